@@ -1,0 +1,5 @@
+# No pretraining: finetune the same architecture and vocabulary from random weights.
+pretrain:
+  init: none
+finetune:
+  init: random

@@ -1,0 +1,60 @@
+"""Finetune on single texts or pairs: classification, multi-label classification or regression.
+
+    accelerate launch run_finetune.py recipes/self/qqp.yaml
+    python run_finetune.py --model_name_or_path FacebookAI/roberta-base --train_file train.csv --test_file test.csv
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from transformers import AutoModelForSequenceClassification, DataCollatorWithPadding
+
+from selfpretrain.data.encoding import encode_texts
+from selfpretrain.data.features import Features
+from selfpretrain.errors import exit_status
+from selfpretrain.modeling.fast_encoder import tune_encoder
+from selfpretrain.scoring.scored import Scored
+from selfpretrain.scoring.whole_text import PROBLEM_TYPES, mean_by_example, score_whole_text, targets
+from selfpretrain.training.finetuning import FinetuningTrainer, encode_task, load_model, name_classes
+from selfpretrain.training.run import Run, run_script
+
+
+def finetune(run: Run) -> None:
+    settings, task = run.recipe.finetune, run.data
+    tokenizer = run.load_tokenizer()
+    config = run.load_config(tokenizer)
+    name_classes(run, task, config)
+    config.problem_type = PROBLEM_TYPES[task.kind]  # chooses the stock head's loss
+
+    model = load_model(run, AutoModelForSequenceClassification, config)
+    tune_encoder(model, settings.fast_layers, first_token_only=True)
+
+    def encode(batch: dict[str, list[Any]]) -> dict[str, Any]:
+        features = encode_texts(tokenizer, batch["text"], settings.max_seq_length)
+        labels = targets(task.kind, batch["label"], task.class_ids, config.num_labels)
+        return features | {"labels": labels[features["example"]].tolist()}
+
+    def score(features: Features, logits: list[np.ndarray]) -> Scored:
+        by_text = mean_by_example(logits, features.column("example"))
+        return score_whole_text(task.kind, by_text, features.split.labels, task.classes, task.class_ids)
+
+    trainer = FinetuningTrainer(
+        run,
+        model,
+        encode_task(run, task, encode, tokenizer),
+        score,
+        data_collator=DataCollatorWithPadding(tokenizer),
+        processing_class=tokenizer,
+    )
+    if run.does("train"):
+        trainer.train(resume_from_checkpoint=run.checkpoint)
+    trainer.finish()
+
+
+def main(argv: list[str] | None = None) -> dict[str, Any]:
+    return run_script("finetune", finetune, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

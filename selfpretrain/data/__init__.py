@@ -1,0 +1,1 @@
+"""Files and Hub sets to examples, splits, vocabularies and corpora."""

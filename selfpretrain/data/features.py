@@ -1,0 +1,63 @@
+"""A split's model inputs, cached by content and memory-mapped."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+
+from selfpretrain.data.task import Split
+from selfpretrain.data.vocabulary import tokenizer_digest
+from selfpretrain.storage import cached
+
+INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+TARGETS = ("labels", "start_positions", "end_positions")
+
+# Takes a batch of examples. Returns one row a feature, with `example` (its place in the batch) and `length`.
+Encode = Callable[[dict[str, list[Any]]], dict[str, list[Any]]]
+
+
+@dataclass
+class Features:
+    split: Split
+    dataset: Any
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def column(self, name: str) -> np.ndarray:
+        return self.dataset.data.column(name).to_numpy()
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.column("length")
+
+    def only(self, names: tuple[str, ...]) -> Any:
+        return self.dataset.select_columns([name for name in self.dataset.column_names if name in names])
+
+
+def encode_split(split: Split, encode: Encode, tokenizer: Any, settings: Any) -> Features:
+    """`settings` holds whatever else `encode` depends on."""
+
+    def numbered(batch: dict[str, list[Any]], places: list[int]) -> dict[str, list[Any]]:
+        features = dict(encode(batch))
+        return features | {"example": [places[place] for place in features["example"]]}
+
+    def build(folder: Path) -> None:
+        split.dataset.map(
+            numbered,
+            batched=True,
+            with_indices=True,
+            remove_columns=split.dataset.column_names,
+            cache_file_name=str(folder / "features.arrow"),
+            new_fingerprint=folder.stem,
+            desc="Tokenising",
+        )
+
+    # Users edit the scripts, so the code is part of the key.
+    key = [split.fingerprint(labels=True), tokenizer_digest(tokenizer), inspect.getsource(encode), settings]
+    return Features(split, datasets.Dataset.from_file(str(cached("features", key, build) / "features.arrow")))

@@ -1,0 +1,101 @@
+"""From the names that a user gives to streams of bytes and text."""
+
+import codecs
+import glob
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+
+from selfpretrain.errors import InputError
+
+MAX_LINE = 50_000_000  # characters
+NOT_DATA = ("readme", "license", "licence", "~$", ".", "_")
+
+
+def expand(names: list[str]) -> list[Path]:
+    """Each name is a file, a folder of files or a glob."""
+    found: list[Path] = []
+    for name in names:
+        path = Path(name).expanduser()
+        if path.is_dir():
+            paths = [p for p in path.rglob("*") if not is_clutter(p.relative_to(path))]
+        else:
+            paths = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]
+        if not (files := sorted(p for p in paths if p.is_file())):
+            raise InputError(f"{name}: no such file.")
+        found += files
+    return list(dict.fromkeys(found))
+
+
+def is_clutter(relative: Path) -> bool:
+    return any(part.lower().startswith(NOT_DATA) for part in relative.parts)
+
+
+def suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    try:
+        with path.open("rb") as file:
+            compressed = file.read(2) == b"\x1f\x8b"
+        return cast(IO[bytes], gzip.open(path)) if compressed else path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    with open_bytes(path) as file:
+        try:
+            while block := file.read(1 << 20):
+                yield block
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise InputError(f"{path}: the gzip data is damaged or cut short.") from None
+
+
+def find_encoding(path: Path) -> str:
+    """UTF-16 by its mark or its zero bytes; else the first block that is not ASCII tells UTF-8 from Windows-1252."""
+    for number, block in enumerate(blocks(path)):
+        if number == 0 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        if number == 0 and block[:2].count(0) == 1 and block.count(0) > len(block) // 4:
+            return "utf-16-be" if block[0] == 0 else "utf-16-le"
+        if not block.isascii():
+            text = codecs.getincrementaldecoder("utf-8")("replace").decode(block)
+            if len(text) - len(text.encode("ascii", "ignore")) > text.count("\ufffd") or "\ufffd".encode() in block:
+                break
+            if text.count("\ufffd") > len(text) / 4 or b"\0" in block:
+                raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. If it is text, pass --encoding.")
+            return "cp1252" if "\ufffd" in text else "utf-8-sig"
+    return "utf-8-sig"
+
+
+def open_text(path: Path, encoding: str) -> IO[str]:
+    try:
+        # Bad bytes are let through so that `lines` can name the line that holds them.
+        return io.TextIOWrapper(open_bytes(path), encoding=encoding, errors="surrogateescape")  # type: ignore[type-var]
+    except LookupError:
+        raise InputError(f"--encoding: {encoding} is not a known text encoding.") from None
+
+
+def lines(path: Path, encoding: str, limit: int = MAX_LINE) -> Iterator[str]:
+    """Lines with any kind of line end turned into a newline."""
+    number = 0
+    with open_text(path, encoding) as file:
+        try:
+            while line := file.readline(limit):
+                number += 1
+                if len(line) == limit:
+                    raise InputError(f"{path}, line {number}: longer than the limit of {limit:,} characters.")
+                if not line.isascii():
+                    line.encode()
+                    line = line.removeprefix("\ufeff")  # files joined with `cat` keep their marks
+                yield line
+        except UnicodeError:
+            name = encoding.removesuffix("-sig")
+            raise InputError(f"{path}, line {max(number, 1)}: not {name} text. Name it with --encoding.") from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise InputError(f"{path}, line {number + 1}: the gzip data is damaged or cut short.") from None

@@ -1,0 +1,87 @@
+"""Open a file as a table. Its content decides the format; the extension only breaks ties."""
+
+import itertools
+import json
+import re
+from pathlib import Path
+
+from selfpretrain.data.delimited import delimited_table, find_separator
+from selfpretrain.data.files import blocks, find_encoding, lines, open_bytes, suffix
+from selfpretrain.data.json_records import MAX_DOCUMENT, json_table, jsonl_table
+from selfpretrain.data.table import Rows, Table
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Data
+
+HEAD_LINES = 1000
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{"\]])')
+
+
+def parquet_table(path: Path) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def rows() -> Rows:
+        try:
+            with open_bytes(path) as file:
+                batches = pq.ParquetFile(file).iter_batches(batch_size=1000)
+                yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{path}: not a readable Parquet file ({error}).") from None
+
+    return Table(str(path), rows, "Parquet", unit="row")
+
+
+def text_table(path: Path, encoding: str) -> Table:
+    def rows() -> Rows:
+        return ((number, {"text": line}) for number, line in enumerate(lines(path, encoding), 1) if line.strip())
+
+    return Table(str(path), rows, "plain text", ["text"], fixed_columns=True)
+
+
+def is_json_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line, strict=False), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def find_format(path: Path, head: list[str]) -> str | None:
+    """None leaves the choice between delimited and plain text to the search for a separator."""
+    written = [line for line in head if line.strip()]
+    if JSON_START.match("".join(line[:100] for line in written[:3])) or suffix(path) in (".jsonl", ".ndjson"):
+        objects = [is_json_object(line) for line in written[:20]] if len(written) > 1 else []
+        whole_lines = sum(objects) > 1 or objects[:1] == [True] or suffix(path) in (".jsonl", ".ndjson")
+        return "jsonl" if whole_lines and not written[0].lstrip().startswith("[") else "json"
+    return None
+
+
+def text_file_table(path: Path, encoding: str, options: Data) -> Table:
+    head = list(itertools.islice(lines(path, encoding, MAX_DOCUMENT), HEAD_LINES))
+    if not any(line.strip() for line in head):
+        raise InputError(f"{path}: no rows.")
+    if sum("\0" in line for line in head) > len(head) / 4:
+        raise InputError(f"{path}: not a text, Parquet or xlsx file.")
+    form = options.file_format or ("delimited" if options.delimiter else find_format(path, head))
+    if form == "json":
+        return json_table(path, encoding)
+    if form == "jsonl":
+        return jsonl_table(path, encoding)
+    if form == "text":
+        return text_table(path, encoding)
+    separator = {"tab": "\t", "\\t": "\t"}.get(options.delimiter or "", options.delimiter) or find_separator(path, head)
+    if separator and (len(separator) != 1 or separator in '"\n\r'):
+        raise InputError(f"--delimiter must be one character or `tab`, not {separator!r}.")
+    if separator is None and (form or suffix(path) in (".csv", ".tsv")):
+        separator = "\t"  # one column, whose commas are text
+    return delimited_table(path, encoding, head, separator, options) if separator else text_table(path, encoding)
+
+
+def open_table(path: Path, options: Data) -> Table:
+    start = next(blocks(path), b"")
+    if start.startswith(b"PAR1"):
+        return parquet_table(path)
+    encoding = options.encoding or find_encoding(path)
+    table = text_file_table(path, encoding, options)
+    if not encoding.startswith("utf-8"):
+        table.form += f", {encoding}"
+    return table

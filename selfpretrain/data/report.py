@@ -1,0 +1,54 @@
+"""The account of one source: what was read, and which rows were repaired or skipped. It never quotes a text."""
+
+from dataclasses import dataclass, field
+
+from selfpretrain.errors import InputError
+
+ALWAYS_TOLERATED = 5  # bad rows, so that one slip does not stop a very small file
+
+
+class BadRow(Exception):
+    """A row that cannot be used; the message says why."""
+
+
+@dataclass
+class Report:
+    source: str
+    unit: str = "line"
+    rows: int = 0
+    skipped: int = 0
+    choices: list[str] = field(default_factory=list)
+    places: dict[str, list[list[int]]] = field(default_factory=dict)  # remark -> runs of line numbers
+
+    def remark(self, line: int, remark: str) -> None:
+        runs = self.places.setdefault(remark, [])
+        if runs and runs[-1][1] in (line - 1, line):
+            runs[-1][1] = line
+        else:
+            runs.append([line, line])
+
+    def skip(self, line: int, reason: str) -> None:
+        self.skipped += 1
+        self.remark(line, f"skipped, {reason}")
+
+    def remarks(self, most: int | None = 10) -> list[str]:
+        """One line for each remark, listing at most `most` places."""
+        described = []
+        for remark, runs in self.places.items():
+            count = sum(last - first + 1 for first, last in runs)
+            shown = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
+            more = f", ... ({count:,} in all)" if most and len(runs) > most else ""
+            described.append(f"{self.source}, {self.unit}{'s' * (count > 1)} {shown}{more}: {remark}")
+        return described
+
+    def require_mostly_good(self, max_bad_share: float) -> None:
+        total = self.rows + self.skipped
+        if not total:
+            raise InputError(f"{self.source}: no rows.")
+        tolerated = max(max_bad_share * total, min(ALWAYS_TOLERATED, total / 2) if max_bad_share else 0)
+        if self.skipped > tolerated or not self.rows:
+            reasons = [line for line in self.remarks(5) if ": skipped, " in line][:5]
+            raise InputError(
+                f"{self.source}: {self.skipped:,} of {total:,} rows are unusable, more than --max_bad_share "
+                f"({max_bad_share:g}) allows.\n  " + "\n  ".join(reasons)
+            )

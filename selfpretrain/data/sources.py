@@ -1,0 +1,107 @@
+"""The recipe's files or Hub splits, each as a stream of examples with an account of how it was read."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.data.columns import Columns, find_columns, listing
+from selfpretrain.data.examples import Example, classes_of, read_examples, text_fields
+from selfpretrain.data.files import expand
+from selfpretrain.data.formats import open_table
+from selfpretrain.data.hub_sets import hub_table, load_splits
+from selfpretrain.data.labels import NUMBER
+from selfpretrain.data.report import Report
+from selfpretrain.data.table import Table
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Data
+from selfpretrain.storage import file_digest
+
+ROLES = ("train", "validation", "test", "unlabeled")
+
+
+@dataclass
+class Source:
+    role: str
+    names: list[str]
+    tables: Callable[[], Iterator[Table]]
+    content: Callable[[], Any]  # changes whenever the rows do
+
+
+@dataclass
+class Reading:
+    """Filled in as the examples are read."""
+
+    kind: str | None = None
+    reports: list[Report] = field(default_factory=list)
+    classes: Counter[str] = field(default_factory=Counter)
+    class_order: list[str] | None = None
+
+
+def file_source(role: str, paths: list[Path], options: Data) -> Source:
+    return Source(
+        role,
+        [str(path) for path in paths],
+        lambda: (open_table(path, options) for path in paths),
+        lambda: [file_digest(path) for path in paths],
+    )
+
+
+def hub_source(role: str, split: Any, options: Data) -> Source:
+    name = f"{options.dataset_name} ({split.split})"
+    return Source(role, [name], lambda: iter([hub_table(split, name)]), lambda: split._fingerprint)
+
+
+def find_sources(options: Data) -> dict[str, Source]:
+    files = {role: expand(names) for role in ROLES if (names := getattr(options, f"{role}_file"))}
+    held_out = {path.resolve() for role in ("validation", "test") for path in files.get(role, [])}
+    if shared := [path for path in files.get("train", []) + files.get("unlabeled", []) if path.resolve() in held_out]:
+        raise InputError(f"{shared[0]} is given both to train on and to score on.")
+    splits = load_splits(options) if options.dataset_name else {}
+    sources = {role: hub_source(role, split, options) for role, split in splits.items()}
+    sources |= {role: file_source(role, paths, options) for role, paths in files.items()}
+    if not sources:
+        raise InputError("No data: give a recipe, --task, --train_file or --dataset_name.")
+    return {role: sources[role] for role in ROLES if role in sources}
+
+
+def unlabeled_columns(table: Table, options: Data) -> Columns:
+    """Extra text need not be laid out like the task's own files."""
+    options = dataclasses.replace(options, label_column_name=None, group_column_name=None)
+    try:
+        columns = find_columns(table, options, None, "unused")
+    except InputError:
+        columns = find_columns(table, dataclasses.replace(options, text_column_names=None), None, "unused")
+    return dataclasses.replace(columns, label=[])
+
+
+def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
+    """Set `reading.kind` beforehand to impose a kind. `labels` is as for `find_columns`."""
+    guessed = reading.kind is None
+    for table in source.tables():
+        if source.role == "unlabeled":
+            columns = unlabeled_columns(table, options)
+        else:
+            columns = find_columns(table, options, reading.kind, labels)
+        if labels == "required" and not columns.label:
+            raise InputError(f"{table.source} ({table.form}): no label column. Pass --label_column_name. {listing(table)}")
+        reading.kind = "text" if source.role == "unlabeled" else columns.kind
+        if len(columns.label) == 1:
+            reading.class_order = reading.class_order or table.classes.get(columns.label[0])
+        elif columns.label:
+            reading.class_order = reading.class_order or columns.label
+        report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
+        reading.reports.append(report)
+        for example in read_examples(table, columns, report, options.max_bad_share):
+            if len(source.names) > 1 and not columns.id:
+                example["id"] = f"{Path(table.source).name}:{example['id']}"
+            if source.role == "unlabeled":
+                example = {"id": example["id"], "group": None, "text": text_fields(columns.kind, example), "label": None}
+            reading.classes.update(classes_of(reading.kind, example))
+            yield example
+    if guessed and reading.kind == "classification" and labels != "unused":
+        # The kind was told from the first rows; later ones may disagree.
+        if all(map(NUMBER.fullmatch, reading.classes)) and any("." in name or "," in name for name in reading.classes):
+            raise InputError(f"{source.names[0]}: the labels start as whole numbers and do not stay so. Pass --kind.")

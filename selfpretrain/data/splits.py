@@ -1,0 +1,61 @@
+"""Cut held-out rows from the training rows. Repeated texts, and rows of one group, stay on one side."""
+
+import numpy as np
+
+from selfpretrain.errors import InputError
+
+DEFAULT_SHARE, DEFAULT_MOST = 0.1, 5000
+
+
+def find_groups(marks: np.ndarray) -> np.ndarray:
+    """Number the rows so that those which must stay together share a number."""
+    groups = np.unique(marks["repeat"], return_inverse=True)[1]
+    if not (named := marks["group"] != 0).any():
+        return groups
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    others = len(marks) + np.unique(marks["group"][named], return_inverse=True)[1]
+    links = coo_array((np.ones(len(others)), (groups[named], others)), shape=(2 * len(marks),) * 2)
+    return np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+
+
+def rows_wanted(size: float | None, available: int, key: str) -> int:
+    """`size` is a share below 1, or a number of rows."""
+    if size is None:
+        return min(DEFAULT_MOST, max(1, round(DEFAULT_SHARE * available))) if available > 1 else 0
+    if size >= available:
+        raise InputError(f"{key}: cannot hold out {size:,.0f} of {available:,} training rows. Lower --{key}.")
+    return int(size) if size >= 1 or size == 0 else max(1, round(size * available))
+
+
+def spread_order(strata: np.ndarray, random: np.random.Generator, rare_first: bool = False) -> np.ndarray:
+    """A random order in which every prefix holds each stratum in proportion to its size.
+
+    With `rare_first` each stratum has one member at the very start; otherwise it keeps one for the very end.
+    """
+    shuffled = random.permutation(len(strata))
+    grouped = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    _, starts, counts = np.unique(strata[grouped], return_index=True, return_counts=True)
+    rank, size = np.arange(len(strata)) - np.repeat(starts, counts), np.repeat(counts, counts)
+    progress = (rank + random.random(len(strata))) / size
+    if rare_first:
+        progress[rank == 0] -= 1
+    else:
+        progress[rank == size - 1] += 1
+    return grouped[np.argsort(progress, kind="stable")]
+
+
+def cut(marks: np.ndarray, rows: np.ndarray, wanted: int, seed: list[int], stratify: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Split `rows` into those kept and about `wanted` held out. At least one group is always kept."""
+    if not wanted:
+        return rows, rows[:0]
+    groups = find_groups(marks[rows])
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    strata = marks["stratum"][rows[first]] if stratify else np.zeros(len(first))
+    order = spread_order(strata, np.random.default_rng(seed))
+    # A text repeated thousands of times would fill the held-out split by itself.
+    order = order[np.argsort(sizes[order] > max(wanted / 2, np.median(sizes)), kind="stable")]
+    taken = min(int(np.searchsorted(np.cumsum(sizes[order]), wanted)) + 1, len(order) - 1)
+    held = np.isin(groups, order[:taken])
+    return rows[~held], rows[held]

@@ -1,0 +1,82 @@
+"""Examples on disk as Arrow, cached by the content of their source."""
+
+import dataclasses
+import hashlib
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from selfpretrain.data.examples import Example, text_fields
+from selfpretrain.data.report import Report
+from selfpretrain.data.sources import Reading, Source, read_source
+from selfpretrain.recipe.schema import Data
+from selfpretrain.storage import cached, read_json, write_json
+
+TEXTS = pa.list_(pa.string())
+SCHEMAS: dict[str, dict[str, Any]] = {
+    "text": {"text": TEXTS, "label": pa.null()},
+    "classification": {"text": TEXTS, "label": pa.string()},
+    "multilabel": {"text": TEXTS, "label": TEXTS},
+    "regression": {"text": TEXTS, "label": pa.float64()},
+}
+# A few numbers a row, from which splits are cut and fingerprinted without reading any text.
+MARKS = np.dtype([(name, "<u8") for name in ("repeat", "group", "text", "label", "stratum")] + [("labelled", "?")])
+READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
+    quoting header sheet decimal label_delimiter""".split()
+
+
+def short_hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=8).digest())
+
+
+def marks_of(kind: str, example: Example) -> tuple[int, int, int, int, int, bool]:
+    """Texts that differ only in letter case or spacing are repeats."""
+    text, label = "\x1f".join(text_fields(kind, example)), example["label"]
+    return (
+        short_hash(" ".join(text.casefold().split())),
+        short_hash(example["group"]) if example["group"] else 0,
+        short_hash(text),
+        short_hash(f"{example['id']}\x1f{label}"),
+        short_hash(label) if kind == "classification" and label is not None else 0,
+        label is not None,
+    )
+
+
+@dataclass
+class Stored:
+    folder: Path
+    reading: Reading
+    marks: np.ndarray
+
+    @property
+    def kind(self) -> str:
+        assert self.reading.kind
+        return self.reading.kind
+
+
+def store(source: Source, options: Data, kind: str | None, labels: str) -> Stored:
+    def build(folder: Path) -> None:
+        reading = Reading(kind)
+        examples = read_source(source, options, labels, reading)
+        batch = list(itertools.islice(examples, 1000))
+        assert reading.kind
+        schema = pa.schema({"id": pa.string(), **SCHEMAS[reading.kind]})
+        with pa.ipc.new_stream(folder / "examples.arrow", schema) as writer, (folder / "marks").open("wb") as marks:
+            while batch:
+                writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
+                marks.write(np.array([marks_of(reading.kind, example) for example in batch], MARKS).tobytes())
+                batch = list(itertools.islice(examples, 1000))
+        write_json(folder / "reading.json", vars(reading) | {"reports": list(map(dataclasses.asdict, reading.reports))})
+
+    settings = {key: getattr(options, key) for key in READING_KEYS}
+    key = [source.role == "unlabeled", source.names, source.content(), kind, labels, settings]
+    folder = cached("examples", key, build)
+    saved = read_json(folder / "reading.json")
+    reports = [Report(**report) for report in saved["reports"]]
+    reading = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"])
+    return Stored(folder, reading, np.fromfile(folder / "marks", MARKS))

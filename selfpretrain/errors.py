@@ -1,0 +1,41 @@
+"""How commands fail: status 2 for the user's input, 1 for anything else."""
+
+import difflib
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+
+class InputError(ValueError):
+    """The user's files, recipe or flags are at fault. The message names the file, line or key."""
+
+
+class RunError(RuntimeError):
+    """A failure that is understood well enough to need no traceback."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def exit_status(main: Callable[[], object]) -> int:
+    """Run a command's `main` with the package's log on standard error."""
+    log = logging.getLogger("selfpretrain")
+    if not log.handlers:
+        log.addHandler(logging.StreamHandler())
+        log.propagate = False
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        main()
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("error: interrupted", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # piped into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""Encoders, the ELECTRA pair, masking and the fast paths."""

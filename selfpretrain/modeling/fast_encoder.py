@@ -1,0 +1,90 @@
+"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. Weights and their names stay as they are."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
+
+from selfpretrain.modeling.dropout import add_dropout, keep_mask
+
+SAME_LAYERS = ("bert", "roberta", "xlm-roberta", "electra")
+
+
+def pick(hidden: Tensor, positions: Tensor) -> Tensor:
+    """[rows, length, width] at [rows, k] positions -> [rows, k, width]."""
+    rows, length, width = hidden.shape
+    flat = positions + length * torch.arange(rows, device=positions.device)[:, None]
+    return hidden.reshape(-1, width).index_select(0, flat.reshape(-1)).view(rows, -1, width)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+    if query.device.type != "cpu" or torch.compiler.is_compiling() or not query.requires_grad:
+        bias = None if bias is None else bias.to(query.dtype)
+        return F.scaled_dot_product_attention(query, key, value, attn_mask=bias, dropout_p=rate)
+    # The CPU's fused kernel has no dropout and a slow backward pass.
+    rows, heads, length, size = query.shape
+    query, key, value = (part.reshape(rows * heads, -1, size) for part in (query, key, value))
+    scores = torch.bmm(query * size**-0.5, key.transpose(1, 2))
+    if bias is not None:
+        scores += bias.expand(rows, heads, 1, -1).reshape(rows * heads, 1, -1)
+    weights = scores.softmax(-1)
+    if rate:
+        mask, scale = keep_mask(weights, rate)
+        weights, value = weights * mask, value * scale
+    return torch.bmm(weights, value).view(rows, heads, length, size)
+
+
+def run_layer(layer: Any, hidden: Tensor, bias: Tensor | None, positions: Tensor | None) -> Tensor:
+    """One post-LayerNorm block. With `positions`, all tokens are attended to but only those are computed."""
+    attention, mixer, output = layer.attention.self, layer.attention.output, layer.output
+    wanted = hidden if positions is None else pick(hidden, positions)
+
+    def heads(projected: Tensor) -> Tensor:
+        return projected.unflatten(-1, (-1, attention.attention_head_size)).transpose(1, 2)
+
+    def rate(dropout: nn.Dropout) -> float:
+        return dropout.p if dropout.training else 0.0
+
+    query, key, value = heads(attention.query(wanted)), heads(attention.key(hidden)), heads(attention.value(hidden))
+    context = attend(query, key, value, bias, rate(attention.dropout)).transpose(1, 2).flatten(2)
+    wanted = mixer.LayerNorm(add_dropout(wanted, mixer.dense(context), rate(mixer.dropout)))
+    return output.LayerNorm(add_dropout(wanted, output.dense(layer.intermediate(wanted)), rate(output.dropout)))
+
+
+class FastEncoder(nn.Module):
+    """Stands in for a model's `encoder`, and spares the last layer the tokens that the head does not read."""
+
+    def __init__(self, layers: nn.ModuleList, first_token_only: bool) -> None:
+        super().__init__()
+        self.layer = layers
+        self.first_token_only = first_token_only
+
+    def forward(
+        self, hidden: Tensor, attention_mask: Tensor | None = None, positions: Tensor | None = None, **_: Any
+    ) -> BaseModelOutputWithPastAndCrossAttentions:
+        bias = None if attention_mask is None else attention_mask[:, :, :1]
+        if bias is not None and bias.dtype == torch.bool:
+            bias = torch.where(bias, 0.0, float("-inf"))
+        if self.first_token_only:
+            positions = hidden.new_zeros((len(hidden), 1), dtype=torch.long)
+        for number, layer in enumerate(self.layer, 1):
+            hidden = run_layer(layer, hidden, bias, positions if number == len(self.layer) else None)
+        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden)  # type: ignore[arg-type]
+
+
+def pick_after_encoding(_: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> Any:
+    if kwargs.get("positions") is not None:
+        output.last_hidden_state = pick(output.last_hidden_state, kwargs["positions"])
+    return output
+
+
+def tune_encoder(model: PreTrainedModel, fast: bool = True, first_token_only: bool = False) -> None:
+    """Make `model(..., positions=p)` run its head at `p` alone, through the fast layers where they apply."""
+    base: Any = model.base_model
+    if fast and model.config.model_type in SAME_LAYERS and not model.config.is_decoder:
+        base.encoder = FastEncoder(base.encoder.layer, first_token_only).train(base.training)
+    else:
+        base.register_forward_hook(pick_after_encoding, with_kwargs=True)

@@ -1,0 +1,97 @@
+"""Build a model from a recipe's architecture, or load a checkpoint and make sure that its encoder came with it."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoTokenizer
+
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Encoder, Stage
+
+ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
+    max_position_embeddings type_vocab_size layer_norm_eps""".split()
+DROPOUT_NAMES = {
+    "dropout": ("hidden_dropout_prob", "dropout"),
+    "attention_dropout": ("attention_probs_dropout_prob", "attention_dropout"),
+}
+
+
+@contextlib.contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Hide transformers' table of new head weights, which is expected, and name the checkpoint in any error."""
+    if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+        raise InputError(f"{name}: no such model folder.")
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"{name}: cannot load it as a folder or a Hub model. {str(error).splitlines()[0]}") from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def load_tokenizer(name: str, **options: Any) -> Any:
+    with loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", **options)
+    # With no vocabulary file, transformers makes a tokenizer of special tokens alone.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1 or not tokenizer.is_fast:
+        raise InputError(f"{name} has no usable tokenizer. Name one with --tokenizer_name.")
+    return tokenizer
+
+
+def load_config(name: str, **options: Any) -> Any:
+    with loading(name):
+        return AutoConfig.from_pretrained(name, **options)
+
+
+def new_config(encoder: Encoder, tokenizer: Any) -> Any:
+    if not encoder.model_type:
+        raise InputError("encoder.model_type is not set. Name a --model, or a checkpoint with --model_name_or_path.")
+    sizes = {key: value for key in ARCHITECTURE if (value := getattr(encoder, key)) is not None}
+    if encoder.model_type != "electra":
+        sizes.pop("embedding_size", None)
+    ids = {"pad_token_id": tokenizer.pad_token_id, "bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = AutoConfig.for_model(encoder.model_type, vocab_size=len(tokenizer), **ids, **sizes)
+    if config.hidden_size % config.num_attention_heads:
+        raise InputError(
+            f"encoder.hidden_size ({config.hidden_size}) must be a multiple of "
+            f"encoder.num_attention_heads ({config.num_attention_heads})."
+        )
+    return config
+
+
+def set_dropout(config: Any, stage: Stage) -> Any:
+    for key, names in DROPOUT_NAMES.items():
+        for name in names:
+            if getattr(stage, key) is not None and hasattr(config, name):
+                setattr(config, name, getattr(stage, key))
+    return config
+
+
+def longest_input(config: Any) -> int:
+    """RoBERTa's positions start after the padding id."""
+    unused = config.pad_token_id + 1 if "roberta" in config.model_type or config.model_type in ("camembert", "mpnet") else 0
+    return int(getattr(config, "max_position_embeddings", 10**9)) - unused
+
+
+def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **options: Any) -> Any:
+    """With `whole`, the head has to be in the checkpoint too."""
+    with loading(name):
+        model, found = kind.from_pretrained(
+            name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True, **options
+        )
+    absent = sorted({*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])})
+    encoder = [key for key in absent if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
+    if encoder:
+        raise InputError(f"{name} lacks {len(encoder)} of the encoder's weights, such as {encoder[0]}.")
+    if whole and absent:
+        raise InputError(f"{name} has no trained head for this job ({absent[0]} is missing).")
+    return model

@@ -1,0 +1,30 @@
+"""What makes two runs the same run."""
+
+from typing import Any
+
+from selfpretrain.recipe.merge import Recipe
+
+# Settings that change how a result is reached or reported, and not the result.
+INCIDENTAL = set(
+    """output_dir run_name project report_to disable_tqdm debug skip_memory_metrics include_num_input_tokens_seen
+    per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps eval_accumulation_steps
+    bf16 fp16 tf32 use_cpu fast_layers deepspeed accelerator_config full_determinism torch_empty_cache_steps
+    push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
+    model_name_or_path generator_name_or_path""".split()
+)
+INCIDENTAL_PREFIXES = (
+    *("log_", "logging_", "trackio_", "hub_", "save_", "dataloader_", "ddp_", "torch_compile"),
+    *("activation_checkpointing", "gradient_checkpointing"),
+)
+# Pretraining only watches its held-out loss; finetuning picks a checkpoint by it.
+PRETRAINING_ONLY = ("eval_", "do_eval", "do_predict")
+
+
+def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
+    """Unset keys are absent, so a release can add a key without renaming old runs. Files count by content instead."""
+    prefixes = INCIDENTAL_PREFIXES + (PRETRAINING_ONLY if stage == "pretrain" else ())
+    return {
+        key: value
+        for key, value in recipe.section(stage).items()
+        if value is not None and key not in INCIDENTAL and not key.startswith(prefixes)
+    }

@@ -1,0 +1,99 @@
+"""Find and read the layers of a recipe: YAML files and flags. Every value remembers where it was written."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from selfpretrain.errors import InputError, suggestion
+
+ROOT = Path(__file__).resolve().parents[2]
+# A checkout has the scripts and recipes beside the package; a wheel installs them in a folder beside it.
+SHIPPED = ROOT / "selfpretrain_shipped" if (ROOT / "selfpretrain_shipped").is_dir() else ROOT
+RECIPES = SHIPPED / "recipes"
+
+
+@dataclass
+class Setting:
+    value: Any
+    origin: str
+
+
+Layer = dict[str, Setting]  # by dotted key
+
+
+def as_text(node: yaml.Node, path: Path) -> Any:
+    """Scalars stay text until their key's type is known: YAML's own guesses misread `5e-4`, `no` and `01`."""
+    if isinstance(node, yaml.MappingNode):
+        return {key: as_text(value, path) for key, _, value in entries(node, path)}
+    if isinstance(node, yaml.SequenceNode):
+        return [as_text(item, path) for item in node.value]
+    return None if node.tag.endswith(":null") else node.value
+
+
+def entries(node: yaml.Node, path: Path) -> list[tuple[str, str, yaml.Node]]:
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError(f"{path}, line {node.start_mark.line + 1}: expected `key: value` lines.")
+    found: dict[str, tuple[str, str, yaml.Node]] = {}
+    for key_node, value in node.value:
+        key, origin = str(key_node.value), f"{path}, line {key_node.start_mark.line + 1}"
+        if key in found:
+            raise InputError(f"{origin}: {key} is given twice.")
+        found[key] = (key, origin, value)
+    return list(found.values())
+
+
+def read_layer(path: Path) -> Layer:
+    try:
+        root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{where}: not valid YAML ({getattr(error, 'problem', 'not text')}).") from None
+    layer: Layer = {}
+    for name, origin, node in entries(root, path) if root else []:
+        if isinstance(node, yaml.MappingNode):
+            for key, key_origin, value in entries(node, path):
+                layer[f"{name}.{key}"] = Setting(as_text(value, path), key_origin)
+        else:
+            layer[name] = Setting(as_text(node, path), origin)
+    return layer
+
+
+def find_file(name: str, folder: str, near: Path | None = None) -> Path:
+    """`name` is a path, or a file of `recipes/<folder>`: beside the recipe, under this folder, or shipped."""
+    roots = [*([near.parent, near.parent.parent] if near else []), Path("recipes"), RECIPES]
+    if name.endswith((".yaml", ".yml")):
+        candidates = [Path(name).expanduser(), *([near.parent / name] if near else []), SHIPPED / name]
+    else:
+        candidates = [root / folder / f"{name}.yaml" for root in roots] + [RECIPES / f"{name}.yaml"]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    known = sorted({path.stem for root in roots for path in (root / folder).glob("*.yaml")})
+    hint = suggestion(Path(name).stem, known) or f" Known: {', '.join(known)}."
+    raise InputError(f"{name} is neither a YAML file nor a name in recipes/{folder}.{hint}")
+
+
+def split_command_line(argv: list[str]) -> tuple[str | None, dict[str, Any]]:
+    """Return the recipe and the flags. A flag with no value is true, and one with several is a list."""
+    recipe: str | None = None
+    words: dict[str, list[str]] = {}
+    key: str | None = None
+    for word in argv:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            key = name.replace("-", "_")
+            words[key] = [value] if equals else []
+            if equals:
+                key = None
+        elif key is not None and (key in ("model", "task", "arm") and not words[key] or not word.endswith(".yaml")):
+            words[key].append(word)
+        elif recipe is None:
+            recipe, key = word, None
+        else:
+            raise InputError(f"{word}: only one recipe can be given, and settings are written `--key value`.")
+    words.pop("local_rank", None)  # added by the deepspeed launcher, which also sets LOCAL_RANK
+    flags: dict[str, Any] = {key: given[0] if len(given) == 1 else given or True for key, given in words.items()}
+    return recipe, {key: None if value == "null" else value for key, value in flags.items()}

@@ -1,0 +1,79 @@
+"""`evaluate` metrics that need no download."""
+
+import uuid
+import warnings
+from typing import Any
+
+import datasets
+import evaluate
+import numpy as np
+from scipy import stats
+from sklearn import metrics
+
+from selfpretrain.storage import cache_root
+
+
+class LocalMetric(evaluate.Metric):
+    columns: dict[str, Any]
+
+    def __init__(self) -> None:
+        # `evaluate` locks files by experiment id even when it works in memory.
+        super().__init__(keep_in_memory=True, experiment_id=uuid.uuid4().hex, cache_dir=str(cache_root() / "metrics"))
+
+    def _info(self) -> evaluate.MetricInfo:
+        return evaluate.MetricInfo(description=self.__doc__, citation="", features=datasets.Features(self.columns))
+
+    @classmethod
+    def score(cls, predictions: Any, references: Any) -> dict[str, float]:
+        """A figure that is undefined, such as the correlation of a constant, is 0."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            values = cls().compute(predictions=predictions, references=references)
+        return {name: float(np.nan_to_num(value)) for name, value in values.items()}
+
+
+class Classification(LocalMetric):
+    """Accuracy, macro-F1 and Matthews' correlation."""
+
+    columns = dict.fromkeys(("predictions", "references"), datasets.Value("int64"))
+
+    @classmethod
+    def score(cls, predictions: Any, references: Any) -> dict[str, float]:
+        if np.asarray(predictions).dtype.kind not in "iub":  # `evaluate` would round them silently
+            raise TypeError("predictions must be class ids")
+        return super().score(predictions, references)
+
+    def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+        return {
+            "accuracy": metrics.accuracy_score(references, predictions),
+            "macro_f1": metrics.f1_score(references, predictions, average="macro"),
+            "matthews": metrics.matthews_corrcoef(references, predictions),
+        }
+
+
+class MultiLabel(LocalMetric):
+    """Micro-AUC of probabilities; macro-F1 and the share of wholly right rows at a threshold of one half."""
+
+    columns = {"predictions": datasets.List(datasets.Value("float64")), "references": datasets.List(datasets.Value("int8"))}
+
+    def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+        scores, truth = np.array(predictions), np.array(references)
+        return {
+            "micro_auc": metrics.roc_auc_score(truth.ravel(), scores.ravel()),
+            "macro_f1": metrics.f1_score(truth, scores > 0.5, average="macro"),
+            "accuracy": ((scores > 0.5) == truth).all(1).mean(),
+        }
+
+
+class Regression(LocalMetric):
+    """Pearson's and Spearman's correlations."""
+
+    columns = dict.fromkeys(("predictions", "references"), datasets.Value("float64"))
+
+    def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+        if len(references) < 2:
+            return {"pearson": 0.0, "spearman": 0.0}
+        return {
+            "pearson": stats.pearsonr(predictions, references).statistic,
+            "spearman": stats.spearmanr(predictions, references).statistic,
+        }

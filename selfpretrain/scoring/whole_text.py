@@ -1,0 +1,67 @@
+"""Targets, predictions and scores for tasks with one label, set of labels or number a text."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax
+
+from selfpretrain.scoring.metrics import Classification, MultiLabel, Regression
+from selfpretrain.scoring.scored import Scored
+
+PROBLEM_TYPES = {
+    "classification": "single_label_classification",
+    "multilabel": "multi_label_classification",
+    "regression": "regression",
+}
+
+
+def targets(kind: str, labels: list[Any], class_ids: dict[str, int], width: int) -> np.ndarray:
+    """Labels as a head of this width is trained on them. A class that it lacks gets the id `width`."""
+    if kind == "regression":
+        return np.array([label or 0.0 for label in labels], np.float32)
+    if kind == "classification":
+        return np.array([class_ids.get(label, width) for label in labels], np.int64)
+    ticks = np.zeros((len(labels), width + 1), np.float32)
+    for row, names in enumerate(labels):
+        ticks[row, [class_ids.get(name, width) for name in names or []]] = 1
+    return ticks[:, :width]
+
+
+def mean_by_example(logits: list[np.ndarray], examples: np.ndarray) -> np.ndarray:
+    """Average the logits of each text's windows. `examples` rises."""
+    _, starts, counts = np.unique(examples, return_index=True, return_counts=True)
+    return (np.add.reduceat(np.stack(logits), starts) / counts[:, None]).astype(np.float32)
+
+
+def describe(kind: str, logits: np.ndarray, classes: list[str]) -> list[dict[str, Any]]:
+    if kind == "regression":
+        return [{"prediction": float(row[0])} for row in logits]
+    if kind == "classification":
+        return [{"prediction": classes[row.argmax()], "probability": float(row.max())} for row in softmax(logits, 1)]
+    return [
+        {"prediction": [classes[i] for i in np.flatnonzero(row > 0.5)], "probability": row[row > 0.5].tolist()}
+        for row in expit(logits)
+    ]
+
+
+def measure(kind: str, logits: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    logits = logits.astype(np.float64)
+    if kind == "regression":
+        return Regression.score(logits[:, 0], truth) | {"loss": float(np.mean((logits[:, 0] - truth) ** 2))}
+    if kind == "multilabel":
+        loss = np.mean(np.logaddexp(0, logits) - truth * logits)
+        return MultiLabel.score(expit(logits), truth.astype(np.int8)) | {"loss": float(loss)}
+    known = np.flatnonzero(truth < logits.shape[1])
+    loss = -log_softmax(logits, 1)[known, truth[known]].sum() / max(1, len(known))
+    return Classification.score(logits.argmax(1), truth) | {"loss": float(loss)}
+
+
+def score_whole_text(kind: str, logits: np.ndarray, labels: list[Any], classes: list[str], class_ids: dict[str, int]) -> Scored:
+    truth = targets(kind, labels, class_ids, logits.shape[1])
+    labelled = np.array([label is not None for label in labels])
+    scored = Scored({}, describe(kind, logits, classes), {"logits": logits, "labels": truth, "labelled": labelled})
+    if labelled.any():
+        scored.metrics = measure(kind, logits[labelled], truth[labelled])
+        answers = {"classification": logits.argmax(1), "multilabel": logits > 0}.get(kind, logits.round(3))
+        scored.constant = len(np.unique(answers, axis=0)) == 1 < len(np.unique(truth[labelled], axis=0))
+    return scored

@@ -1,0 +1,1 @@
+"""Trainers, hardware choices and run folders."""

@@ -1,0 +1,67 @@
+"""Keep a run's checkpoints good, and stop it when it should stop."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import EarlyStoppingCallback, TrainerCallback
+
+from selfpretrain.errors import RunError
+from selfpretrain.training import folder as folders
+from selfpretrain.training.run import Run
+
+NEVER = 2**62
+
+
+class Keeper(TrainerCallback):
+    def __init__(self, run: Run, accelerator: Any) -> None:
+        self.run, self.accelerator = run, accelerator
+        self.first_bad_step = torch.tensor(NEVER, device=accelerator.device)
+        self.saved_step = -1
+
+    def watch(self, loss: Tensor, step: int) -> None:
+        """Noted on the device, so that a GPU is not made to wait at every step."""
+        self.first_bad_step = torch.where(loss.isfinite(), self.first_bad_step, self.first_bad_step.clamp(max=step))
+
+    def stop_if_broken(self, step: int, weights: Any = None) -> None:
+        if weights is not None:
+            self.watch(torch.stack([weight.detach().sum() for weight in weights.parameters()]).sum(), step)
+        if (first := int(self.accelerator.gather(self.first_bad_step).min())) != NEVER:
+            last = [f"{path} is the last good checkpoint." for path in folders.checkpoints(self.run.folder)[-1:]]
+            raise RunError(f"Training turned NaN or infinite at step {first}. Lower learning_rate. {''.join(last)}")
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.saved_step = state.global_step
+        if state.best_global_step:  # the folder may have moved since
+            state.best_model_checkpoint = str(self.run.folder / f"checkpoint-{state.best_global_step}")
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # Dropout then depends on the step and the process alone, whatever ran before.
+        torch.manual_seed(np.random.SeedSequence([args.seed, state.global_step, args.process_index]).generate_state(1)[0])
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        ending = control.should_save or control.should_evaluate or control.should_training_stop
+        if ending or control.should_log or (args.device.type == "cpu" and args.world_size == 1):
+            self.stop_if_broken(state.global_step, model if ending else None)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        if state.global_step == self.saved_step:  # never write over a whole checkpoint
+            control.should_save = control.should_evaluate = False
+        if control.should_save or control.should_evaluate:
+            self.stop_if_broken(state.global_step, model)
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.saved_step = state.global_step
+        self.accelerator.wait_for_everyone()
+        if state.is_world_process_zero:
+            folders.seal(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+            folders.keep_newest(self.run.folder, self.run.settings.trainer.get("save_total_limit"), state.best_global_step)
+
+
+class Patience(EarlyStoppingCallback):
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **rest: Any) -> None:
+        super().on_evaluate(args, state, control, metrics, **rest)
+        if self.early_stopping_patience_counter >= self.early_stopping_patience:
+            control.should_save = False  # a run resumed from here would train on past its stop

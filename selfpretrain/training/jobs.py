@@ -1,0 +1,157 @@
+"""Which script does what, what it starts from, and where its run goes. Nothing here imports torch."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.data.task import TaskData, load_task
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.identity import result_settings
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.storage import digest, file_digest
+from selfpretrain.training.folder import IDENTITY, RESULT, differences, read_stored
+
+OBJECTIVES = {"pretrain_electra": "electra", "pretrain_mlm": "mlm"}
+KINDS = {"finetune": ("classification", "multilabel", "regression")}
+MODEL_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin", "tokenizer*", "vocab.*", "merges.txt", "*.model")
+
+
+def stage_of(script: str) -> str:
+    return "pretrain" if script in OBJECTIVES else "finetune"
+
+
+def script_for(kind: str) -> str | None:
+    return next((script for script, kinds in KINDS.items() if kind in kinds), None)
+
+
+def check_kind(script: str, kind: str) -> None:
+    if kind not in KINDS[script]:
+        right = f"run_{script_for(kind)}.py" if script_for(kind) else "a pretraining script, having no labels"
+        raise InputError(f"data.kind is {kind}, which is for {right}, not run_{script}.py.")
+
+
+def check_objective(script: str, recipe: Recipe) -> None:
+    objective = recipe.pretrain.objective or OBJECTIVES[script]
+    if recipe.encoder.model_type not in (None, "electra") and not recipe.pretrain.model_name_or_path:
+        objective = "mlm"
+    if objective != OBJECTIVES[script]:
+        raise InputError(f"pretrain.objective is {objective}, which is for run_pretrain_{objective}.py, not run_{script}.py.")
+    if recipe.pretrain.init == "none" and not recipe.pretrain.model_name_or_path:
+        raise InputError(f"arm: {recipe.parts.get('arm')} has no pretraining. Run the finetuning script, or --arm self.")
+    recipe.pretrain.objective = objective  # type: ignore[assignment]
+
+
+def load_data(script: str, recipe: Recipe) -> TaskData:
+    if script in OBJECTIVES:
+        task = load_task(recipe.data, "required" if recipe.data.stratify else "unused")
+        if not task.corpus:
+            raise InputError("No text to pretrain on: give --train_file or --dataset_name.")
+        return task
+    if recipe.data.kind:
+        check_kind(script, recipe.data.kind)
+    task = load_task(recipe.data, "required", KINDS[script][0] if len(KINDS[script]) == 1 else None)
+    check_kind(script, task.kind)
+    return task
+
+
+def model_identity(name: str | None) -> str | None:
+    """A local model counts by its content, and a Hub model by its id."""
+    if not name or not Path(name).is_dir():
+        return name
+    files = sorted({path for pattern in MODEL_FILES for path in Path(name).glob(pattern)})
+    return digest({path.name: file_digest(path) for path in files})
+
+
+def published(recipe: Recipe) -> str:
+    if not recipe.encoder.published:
+        raise InputError(
+            f"encoder.published is not set for the model {recipe.parts.get('model')}, so it has no off-the-shelf "
+            "weights. Pass --model_name_or_path."
+        )
+    return recipe.encoder.published
+
+
+def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -> dict[str, Any]:
+    """All that decides the result, by dotted key. Data counts by the rows that the run will see."""
+    identity = {f"{stage}.{key}": value for key, value in result_settings(recipe, stage).items()}
+    identity["start"] = model_identity(start)
+    if not start:
+        identity |= {f"encoder.{k}": v for k, v in recipe.section("encoder").items() if not k.startswith("published")}
+    identity["encoder.tokenizer_name"] = model_identity(recipe.encoder.tokenizer_name)
+    if stage == "pretrain" or not start:
+        identity["data.corpus"] = [split.fingerprint(labels=False) for split in task.corpus]
+    if stage == "pretrain":
+        identity["pretrain.generator_name_or_path"] = model_identity(recipe.pretrain.generator_name_or_path)
+    else:
+        identity |= {f"data.{role}": split.fingerprint(labels=True) for role, split in task.splits.items()}
+        identity |= {"data.kind": task.kind, "data.metric": recipe.data.metric, "data.labels": task.classes}
+    if stage == "pretrain" or recipe.finetune.max_train_samples or recipe.finetune.max_eval_samples:
+        identity["data.split_seed"] = recipe.data.split_seed
+    return json.loads(json.dumps({key: value for key, value in identity.items() if value is not None}))
+
+
+def data_name(recipe: Recipe) -> str:
+    data = recipe.data
+    files = data.train_file or data.validation_file or data.test_file or data.unlabeled_file or ["data"]
+    path = Path(files[0]).absolute()
+    stem = path.name.partition(".")[0]
+    from_files = path.parent.name if stem in ("train", "dev", "test") else stem
+    return data.name or Path(recipe.parts.get("task") or data.dataset_config_name or data.dataset_name or from_files).stem
+
+
+def run_folder(recipe: Recipe, stage: str, identity: dict[str, Any], start: str | None) -> Path:
+    if given := getattr(recipe, stage).trainer.get("output_dir"):
+        return Path(given).expanduser()
+    ending = digest(identity)[:12]
+    # The same data under another file name is the same run.
+    if existing := sorted(Path("runs", stage).glob(f"*-{ending}")):
+        return existing[0]
+    model = Path(recipe.parts["model"]).stem if "model" in recipe.parts else Path(start or "model").name
+    words = [re.sub(r"[^\w.]+", "-", name)[:40].strip("-") for name in (model, data_name(recipe))]
+    return Path("runs", stage, "-".join([*words, ending]))
+
+
+def pretraining_start(recipe: Recipe) -> str | None:
+    return recipe.pretrain.model_name_or_path or (published(recipe) if recipe.pretrain.init == "published" else None)
+
+
+def near_misses(identities: list[dict[str, Any]]) -> list[str]:
+    """Finished runs on the same text that differ only in settings, with the flags that select them."""
+    hints = []
+    for result in sorted(Path("runs", "pretrain").glob(f"*/{RESULT}")):
+        theirs = (read_stored(result.with_name(IDENTITY)) or {}).get("identity", {})
+        changed = min((differences(identity, theirs) for identity in identities), key=len)
+        if len(changed) <= 6 and all(key.startswith(("pretrain.", "encoder.")) for key in changed):
+            flags = shlex.join(word for key in changed for word in (f"--{key}", str(theirs.get(key, "null"))))
+            hints.append(f"To use {result.parent}, add: {flags}" if flags else f"Found {result.parent}")
+    return hints[:5]
+
+
+def find_pretraining(recipe: Recipe, task: TaskData) -> str:
+    """The finished pretraining run of this same recipe. Where the recipe leaves the objective open, either counts."""
+    start, declared = pretraining_start(recipe), recipe.pretrain.objective
+    objectives = [declared] if declared else ["electra", "mlm"] if recipe.encoder.model_type == "electra" else ["mlm"]
+    identities = [identity_of(recipe, "pretrain", task, start) | {"pretrain.objective": name} for name in objectives]
+    found = []
+    for identity in identities:
+        folder = run_folder(recipe, "pretrain", identity, start)
+        if (folder / RESULT).is_file() and (read_stored(folder / IDENTITY) or {}).get("identity") == identity:
+            found.append(str(folder))
+    if len(found) > 1:
+        raise InputError(f"Both {' and '.join(found)} fit this recipe. Pass --pretrain.objective electra or mlm.")
+    if not found:
+        command = recipe.command(f"pretrain_{objectives[0]}", "pretrain")
+        advice = [*near_misses(identities), "To finetune any other checkpoint, pass --model_name_or_path."]
+        raise InputError(f"This recipe has no finished pretraining run. Make it with:\n  {command}\n" + "\n".join(advice))
+    return found[0]
+
+
+def starting_point(recipe: Recipe, stage: str, task: TaskData) -> str | None:
+    """The checkpoint that a stage starts from; None for random weights."""
+    if stage == "pretrain":
+        return pretraining_start(recipe)
+    if recipe.finetune.model_name_or_path or recipe.finetune.init == "random":
+        return recipe.finetune.model_name_or_path
+    return published(recipe) if recipe.finetune.init == "published" else find_pretraining(recipe, task)

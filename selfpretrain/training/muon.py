@@ -1,0 +1,68 @@
+"""Muon for the encoder's matrices and fused AdamW for the rest, as one optimizer.
+
+torch.optim.Muon always iterates in bf16, which is a hundred times slower than fp32 on a CPU without bf16
+instructions, and it takes one matrix at a time. The update here is the same, with `match_rms_adamw` scaling.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.95
+COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+ITERATIONS = 5
+
+
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Newton-Schulz iteration on a stack of matrices that are no taller than wide."""
+    a, b, c = COEFFICIENTS
+    x = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
+    for _ in range(ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class MuonWithAdamW(torch.optim.AdamW):
+    """Parameter groups marked `muon` take Muon's update."""
+
+    def __init__(self, groups: list[dict[str, Any]], iteration_dtype: torch.dtype, **adamw: Any) -> None:
+        super().__init__(groups, fused=True, **adamw)
+        self.iteration_dtype = iteration_dtype
+        # A fused step would otherwise be handed fp16 gradients that are still scaled.
+        self._step_supports_amp_scaling = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for values in state["state"].values():
+            values.setdefault("step", torch.zeros(()))  # Adam expects one for every parameter that has state
+        super().__setstate__(state)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        groups = self.param_groups
+        for group in groups:
+            if group.get("muon"):
+                self.muon_step(group)
+        self.param_groups = [group for group in groups if not group.get("muon")]
+        try:
+            super().step()
+        finally:
+            self.param_groups = groups
+
+    def muon_step(self, group: dict[str, Any]) -> None:
+        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            if "momentum" not in self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            update = weight.grad.lerp(self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+            pair = (weight.T, update.T) if weight.shape[0] > weight.shape[1] else (weight, update)
+            by_shape[pair[0].shape].append(pair)
+        for shape, pairs in by_shape.items():
+            updates = orthogonalise(torch.stack([update for _, update in pairs]), self.iteration_dtype)
+            for (weight, _), update in zip(pairs, updates, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.add_(update, alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)

@@ -1,0 +1,138 @@
+"""What the two pretraining objectives share: the corpus, masked batches, health figures and the held-out loss."""
+
+import logging
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from selfpretrain.data.corpus import Corpus, build_corpus
+from selfpretrain.errors import InputError
+from selfpretrain.modeling.masking import IGNORE, NOISE_PLANES, Masker
+from selfpretrain.training.batches import Share
+from selfpretrain.training.results import write_result
+from selfpretrain.training.run import Run
+from selfpretrain.training.trainer import Batch, RunTrainer
+
+log = logging.getLogger(__name__)
+
+HELD_OUT_BATCH = 64
+Sums = dict[str, Any]
+
+
+def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
+    """The training corpus, and the validation rows laid out the same way."""
+    if lacking := [role for role in ("cls", "sep", "mask", "pad") if getattr(tokenizer, f"{role}_token_id") is None]:
+        raise InputError(f"The tokenizer {tokenizer.name_or_path} has no {lacking[0]} token, which pretraining needs.")
+    settings = run.recipe.pretrain
+    assert settings.objective
+    layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, run.recipe.data.split_seed)
+    corpus = build_corpus(run.data.corpus, *layout)
+    if not corpus.facts["tokens"]:
+        raise InputError(f"{run.data.reports[0].source}: the tokenizer finds no tokens in its text.")
+    log.info("Corpus: %s tokens in %s sequences.", f"{corpus.facts['tokens']:,}", f"{len(corpus):,}")
+    held_out = run.data.splits.get("validation")
+    return corpus, build_corpus([held_out], *layout) if held_out else None
+
+
+def masked_batch(corpus: Corpus, masker: Masker, share: Share) -> Batch:
+    """A row's mask depends on its step and its place in the global batch, not on which process gets it."""
+    width = int(corpus.lengths[share.batch].max())
+    bits = np.random.PCG64([*share.seed, 1]).advance(share.part.start * NOISE_PLANES * width)
+    noise = np.random.Generator(bits).random((len(share.rows), NOISE_PLANES, width)).astype(np.float32)
+    return masker(corpus.rows(share.rows, width), np.minimum(noise, np.float32(1 - 2**-24)))
+
+
+class PretrainingTrainer(RunTrainer):
+    """Subclasses say how a batch becomes sums, and sums become a loss and health figures."""
+
+    def __init__(self, run: Run, model: Any, **trainer: Any) -> None:
+        super().__init__(run, model, {"ddp_find_unused_parameters": False}, **trainer)
+        self.running: Sums = {}
+        self.held_out: tuple[int, dict[str, float]] = (-1, {})
+
+    def sums(self, model: Callable[..., Any], batch: Batch) -> Sums:
+        raise NotImplementedError
+
+    def loss_from(self, sums: Sums, masked: Any, tokens: Any) -> Any:
+        raise NotImplementedError
+
+    def health(self, sums: Sums) -> dict[str, float]:
+        raise NotImplementedError
+
+    def batch_builder(self) -> Callable[[Share], Any]:
+        return partial(masked_batch, self.train_dataset, self.data_collator)  # type: ignore[arg-type]
+
+    def count_targets(self, batch: Batch) -> list[int]:
+        return [int((batch["labels"] != IGNORE).sum()), int(batch["attention_mask"].sum())]
+
+    def compute_loss(self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None) -> Tensor:
+        sums = self.sums(model, inputs)
+        add_sums(self.running, sums, inputs)
+        return self.loss_from(sums, *num_items_in_batch)
+
+    def totals(self, sums: Sums) -> dict[str, float]:
+        values = self.accelerator.reduce(torch.stack([value.to(self.args.device) for value in sums.values()]), "sum")
+        totals = dict(zip(sums, values.tolist(), strict=True))
+        return totals | {"masked": max(1, totals["masked"])}
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            logs |= self.health(self.totals(self.running))
+            self.running = {}
+        super().log(logs, start_time)
+
+    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict[str, float]:
+        """The loss on validation rows, under the same masks every time. Only sums are kept, so memory stays flat."""
+        corpus, sums = self.eval_dataset, dict[str, Any]()
+        order, size = np.argsort(corpus.lengths, kind="stable"), min(self.most_rows, self.args.per_device_train_batch_size)
+        shares = [
+            Share(batch, slice(start, start + size), (0, number))
+            for number, batch in enumerate(np.array_split(order, math.ceil(len(order) / HELD_OUT_BATCH)))
+            for start in range(0, len(batch), size)
+        ]
+        for share, counts in self.own_turns(shares):
+            batch = masked_batch(corpus, self.data_collator, share)  # type: ignore[arg-type]
+            batch = {name: values.to(self.args.device) for name, values in batch.items()}
+            add_sums(sums, self.sums(lambda **inputs: self.infer(inputs), batch), batch, counts)
+        totals = self.totals(sums)
+        self.held_out = (self.state.global_step, {"loss": self.loss_from(totals, totals["masked"], totals["tokens"])} | self.health(totals))
+        if self.state.global_step > self.args.get_warmup_steps(self.state.max_steps):
+            self.warn_of_collapse(self.held_out[1])
+        return self.report_evaluation(self.held_out[1], metric_key_prefix)
+
+    def warn_of_collapse(self, figures: dict[str, float]) -> None:
+        """Compare each network with the best that a constant output could do."""
+        share = min(max(figures.get("replaced_share", 0.5), 1e-6), 1 - 1e-6)
+        constant = {
+            "generator_loss" if "generator_loss" in figures else "loss": self.train_dataset.facts["unigram_entropy"],
+            "discriminator_loss": -share * math.log(share) - (1 - share) * math.log(1 - share),
+        }
+        self.run.warnings[:] = [warning for warning in self.run.warnings if not warning.startswith("The held-out")]
+        for name, bound in constant.items():
+            if figures.get(name, 0) > 0.99 * bound:
+                self.run.warn(
+                    f"The held-out {name} at step {self.state.global_step} is {figures[name]:.3f}, and a constant output "
+                    f"scores {bound:.3f}. The run is too short or has collapsed; a lower learning_rate prevents collapse."
+                )
+
+    def finish(self, save: Callable[[dict[str, Any]], None]) -> None:
+        """Score the final weights, hand them to `save`, and mark the run finished."""
+        if self.eval_dataset and self.held_out[0] != self.state.global_step:
+            self.evaluate()
+        weights = self.whole_weights()
+        if self.is_world_process_zero():
+            assert weights
+            save(weights)
+            facts = {"objective": self.run.settings.objective, "corpus_tokens": self.train_dataset.facts["tokens"]}
+            write_result(self, {"validation": self.held_out[1], "test": {}}, facts)
+
+
+def add_sums(running: Sums, sums: Sums, batch: Batch, weight: float = 1) -> None:
+    counts = {"masked": (batch["labels"] != IGNORE).sum(), "tokens": batch["attention_mask"].sum()}
+    for name, value in (sums | counts).items():
+        running[name] = running.get(name, 0) + value.detach().float() * weight

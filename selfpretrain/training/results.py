@@ -1,0 +1,57 @@
+"""What a finished run leaves beside its weights."""
+
+import json
+import logging
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain import __version__
+from selfpretrain.data.task import Split
+from selfpretrain.scoring.scored import Scored
+from selfpretrain.storage import write_atomically, write_json
+from selfpretrain.training.card import model_card
+from selfpretrain.training.folder import FORMAT, RESULT
+from selfpretrain.training.hardware import describe_hardware
+
+log = logging.getLogger(__name__)
+
+LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers")
+
+
+def save_scored(folder: Path, role: str, split: Split, scored: Scored) -> None:
+    ids = list(split.dataset["id"][:])
+    np.savez_compressed(folder / f"{role}_logits.npz", ids=np.array(ids), **scored.arrays)  # type: ignore[arg-type]
+    with (folder / f"{role}_predictions.jsonl").open("w", encoding="utf-8") as file:
+        for identifier, prediction in zip(ids, scored.predictions, strict=True):
+            print(json.dumps({"id": identifier, **prediction}, ensure_ascii=False), file=file)
+
+
+def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict[str, Any]) -> None:
+    """result.json comes last: its presence means that the run is finished."""
+    run, args, state = trainer.run, trainer.args, trainer.state
+    result = {
+        "format": FORMAT,
+        "script": run.script,
+        "kind": run.data.kind,
+        "start": run.start,
+        "metrics": metrics,
+        "rows": {role: len(split) for role, split in run.data.splits.items()},
+        **facts,
+        "steps": state.global_step,
+        "best_step": state.best_global_step,
+        "warnings": run.warnings,
+        "versions": {"selfpretrain": __version__} | {name: version(name) for name in LIBRARIES},
+        "hardware": describe_hardware(args.device)
+        | {"processes": args.world_size, "precision": "bf16" if args.bf16 else "fp16" if args.fp16 else "fp32"},
+        "history": [{key: value for key, value in entry.items() if np.isfinite(value)} for entry in state.log_history],
+    }
+    trainer.processing_class.save_pretrained(run.folder)
+    write_atomically(run.folder / "README.md", model_card(run.recipe, result))
+    write_json(run.folder / RESULT, result)
+    for role, values in metrics.items():
+        if values:
+            log.info("%s: %s", role, ", ".join(f"{name} {value:.4f}" for name, value in values.items()))
+    log.info("Saved in %s", run.folder)

@@ -1,0 +1,154 @@
+"""One run of one stage, and the life cycle that every script shares."""
+
+import contextlib
+import dataclasses
+import logging
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import datasets
+import transformers
+from transformers import TrainingArguments
+
+from selfpretrain.data.corpus import corpus_texts
+from selfpretrain.data.task import TaskData
+from selfpretrain.data.vocabulary import train_vocabulary
+from selfpretrain.errors import InputError
+from selfpretrain.modeling.loading import load_config, load_tokenizer, longest_input, new_config, set_dropout
+from selfpretrain.recipe.merge import Recipe, recipe_from_command
+from selfpretrain.recipe.usage import script_usage
+from selfpretrain.storage import cached, write_atomically, write_json
+from selfpretrain.training import folder as folders
+from selfpretrain.training import jobs
+from selfpretrain.training.arguments import split_batch, training_arguments
+from selfpretrain.training.hardware import keep_freed_memory
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Run:
+    script: str
+    recipe: Recipe
+    data: TaskData
+    start: str | None  # the checkpoint that it starts from; None for random weights
+    identity: dict[str, Any]
+    folder: Path
+    args: TrainingArguments = field(init=False)
+    checkpoint: str | None = None  # where it resumes
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def plan(cls, script: str, recipe: Recipe) -> "Run":
+        stage = jobs.stage_of(script)
+        if stage == "pretrain":
+            jobs.check_objective(script, recipe)
+        data = jobs.load_data(script, recipe)
+        start = jobs.starting_point(recipe, stage, data)
+        identity = jobs.identity_of(recipe, stage, data, start)
+        return cls(script, recipe, data, start, identity, jobs.run_folder(recipe, stage, identity, start))
+
+    @property
+    def stage(self) -> str:
+        return jobs.stage_of(self.script)
+
+    @property
+    def settings(self) -> Any:
+        return getattr(self.recipe, self.stage)
+
+    def does(self, action: str) -> bool:
+        """`train`, `eval` or `predict`. With none of the --do_* flags, a run does all that its data allows."""
+        asked = {name: self.settings.trainer.get(f"do_{name}") for name in ("train", "eval", "predict")}
+        if any(asked.values()):
+            return bool(asked[action])
+        return asked[action] is None and {"eval": "validation", "predict": "test"}.get(action, action) in self.data.splits
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            log.warning("warning: %s", message)
+
+    def load_tokenizer(self, **options: Any) -> Any:
+        """The starting checkpoint's, the recipe's named one, or one trained on the corpus."""
+        encoder = self.recipe.encoder
+        if self.checkpoint:
+            return load_tokenizer(self.checkpoint, **options)
+        if self.start and "encoder.tokenizer_name" not in self.recipe.flags:
+            try:
+                return load_tokenizer(self.start, **options)
+            except InputError:
+                if not encoder.tokenizer_name:
+                    raise
+                load_config(self.start)  # a missing model is the real fault
+                self.warn(f"{self.start} has no tokenizer; using {encoder.tokenizer_name}.")
+        if encoder.tokenizer_name:
+            return load_tokenizer(encoder.tokenizer_name, **options)
+        if not (encoder.vocabulary and encoder.vocab_size and self.data.corpus):
+            raise InputError("encoder needs tokenizer_name, or else vocabulary, vocab_size and a training split.")
+        segments = encoder.type_vocab_size != 1
+        settings = (encoder.vocabulary, encoder.vocab_size, bool(encoder.lowercase), segments)
+
+        def train(folder: Path) -> None:
+            log.info("Training a %s vocabulary of %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")
+            trained = train_vocabulary(lambda: (text for row in corpus_texts(self.data.corpus) for text in row), *settings)
+            trained.save_pretrained(folder)
+
+        texts = [split.fingerprint(labels=False) for split in self.data.corpus]
+        return load_tokenizer(str(cached("vocabularies", [texts, settings], train)), **options)
+
+    def load_config(self, tokenizer: Any) -> Any:
+        """Also seeds the weights that the caller is about to draw."""
+        config = load_config(self.start) if self.start else new_config(self.recipe.encoder, tokenizer)
+        if self.settings.max_seq_length > (longest := longest_input(config)):
+            raise InputError(f"{self.stage}.max_seq_length is {self.settings.max_seq_length}, but the model takes {longest} at most.")
+        if len(tokenizer) > config.vocab_size:
+            raise InputError(f"{self.start} has {config.vocab_size:,} token ids, and its tokenizer {len(tokenizer):,}.")
+        if getattr(config, "type_vocab_size", 2) < 2:
+            tokenizer.model_input_names = ["input_ids", "attention_mask"]
+        # Stock pipelines then cut texts where this run did.
+        tokenizer.model_max_length = self.settings.max_seq_length if self.stage == "finetune" else longest
+        transformers.set_seed(self.settings.trainer.get("seed", 42))
+        return set_dropout(config, self.settings)
+
+
+def claim(run: Run) -> None:
+    folders.check_owner(run.folder, run.identity)
+    folders.discard_broken(run.folder)
+    write_json(run.folder / folders.IDENTITY, {"format": folders.FORMAT, "script": run.script, "identity": run.identity})
+    write_atomically(run.folder / "recipe.yaml", run.recipe.to_yaml())
+    write_json(run.folder / "data_report.json", [dataclasses.asdict(report) for report in run.data.reports])
+
+
+def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None) -> dict[str, Any]:
+    """Do `work` in the run's folder, unless that run is finished. Returns the contents of result.json."""
+    argv = sys.argv[1:] if argv is None else argv
+    if not argv or {"-h", "--help"} & set(argv):
+        print(script_usage(script))
+        if argv:
+            return {}
+    if not sys.stderr.isatty():
+        datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    run = Run.plan(script, recipe_from_command(argv, jobs.stage_of(script)))
+    run.args = training_arguments(run.settings, run.folder)
+    split_batch(run.settings, run.args.world_size, 1)
+    processes = run.args.distributed_state
+    assert processes
+
+    folders.check_owner(run.folder, run.identity)
+    if result := folders.read_stored(run.folder / folders.RESULT):
+        log.info("%s is finished already.", run.folder)
+        return result
+    with folders.locked(run.folder) if processes.is_main_process else contextlib.nullcontext():
+        if processes.is_main_process:
+            claim(run)
+        processes.wait_for_everyone()
+        run.checkpoint = next(map(str, reversed(folders.checkpoints(run.folder))), None)
+        log.info("%s %s", "Resuming from" if run.checkpoint else "Starting", run.checkpoint or run.folder)
+        keep_freed_memory()
+        work(run)
+        processes.wait_for_everyone()
+    return folders.read_stored(run.folder / folders.RESULT) or {}

@@ -1,0 +1,152 @@
+"""The Trainer that every script builds on: exact losses in any layout, repeatable batches, and a guard against NaN."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+from transformers import Trainer
+
+from selfpretrain.training.arguments import split_batch, training_arguments
+from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
+from selfpretrain.training.callbacks import Keeper
+from selfpretrain.training.hardware import has_native_bf16, rows_per_pass
+from selfpretrain.training.muon import MuonWithAdamW
+from selfpretrain.training.run import Run
+
+Batch = dict[str, Tensor]
+
+
+class RunTrainer(Trainer):
+    """Subclasses sum their losses and divide by `num_items_in_batch`, which holds counts over the global batch."""
+
+    model: Any
+    train_dataset: Any
+    eval_dataset: Any
+
+    def __init__(self, run: Run, model: Any, derived: dict[str, Any], **trainer: Any) -> None:
+        self.run = run
+        data = trainer["train_dataset"] or trainer["eval_dataset"]
+        lengths = data.lengths if data else np.array([run.settings.max_seq_length])
+        self.most_rows = rows_per_pass(model.config, lengths, run.args.device, getattr(run.settings, "mask_rate", 0))
+        rows, passes = split_batch(run.settings, run.args.world_size, self.most_rows)
+        derived |= {"per_device_train_batch_size": rows, "gradient_accumulation_steps": passes}
+        if not trainer["eval_dataset"]:
+            derived |= {"eval_strategy": "no", "eval_on_start": False}
+        super().__init__(model=model, args=training_arguments(run.settings, run.folder, **derived), **trainer)
+        self.loss_is_scaled_for_ga = True
+        self.keeper = Keeper(run, self.accelerator)
+        self.add_callback(self.keeper)
+        self.tokens = 0  # in the global batches of this process's lifetime
+        self.last_log = (time.perf_counter(), 0)
+
+    @property
+    def order_seed(self) -> int:
+        return self.args.seed if self.args.data_seed is None else self.args.data_seed
+
+    def batch_builder(self) -> Callable[[Share], Any]:
+        raise NotImplementedError
+
+    def count_targets(self, batch: Batch) -> list[int]:
+        """What each term of the loss is averaged over."""
+        raise NotImplementedError
+
+    def batch_plan(self) -> Plan:
+        order = self.args.train_sampling_strategy
+        return EpochPlan(self.train_dataset.lengths, self.run.settings.batch_size, order, self.order_seed)
+
+    def get_train_dataloader(self) -> BatchLoader:
+        self.last_log = (time.perf_counter(), self.tokens)
+        return BatchLoader(self.batch_plan(), self.batch_builder(), self.args, self.order_seed)
+
+    def get_resumed_dataloader(self, _: Any, done: int) -> BatchLoader:  # type: ignore[override]
+        loader = self.get_train_dataloader()
+        loader.shares.skipped = done
+        return loader
+
+    def num_examples(self, _: Any) -> int:  # type: ignore[override]
+        return len(self.train_dataset)
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0  # Trainer's estimate walks every module at every step
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device) -> tuple[list[Any], Any]:
+        if self.state.global_step >= self.state.max_steps:  # resumed from the very last checkpoint
+            self.control.should_training_stop = True
+            return [], None
+        batches = [next(epoch_iterator) for _ in range(num_batches)]
+        counts = [[*self.count_targets(batch), int(batch["attention_mask"].sum())] for batch in batches]
+        totals = torch.tensor(counts).sum(0)
+        if self.args.world_size > 1:
+            totals = self.accelerator.reduce(totals.to(device), "sum")
+        self.tokens += totals[-1]  # type: ignore[assignment]
+        # Gradients are averaged over processes, so each divides by its share of the global count.
+        return batches, (totals[:-1].clamp(min=1) / self.args.world_size).to(device, non_blocking=True)
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        loss = super().training_step(model, inputs, num_items_in_batch)
+        self.keeper.watch(loss, self.state.global_step + 1)
+        return loss
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        logs.pop("total_flos", None)
+        if "loss" in logs:
+            (then, seen), self.last_log = self.last_log, (time.perf_counter(), int(self.tokens))
+            logs["tokens_per_second"] = (self.last_log[1] - seen) / (self.last_log[0] - then)
+        super().log(logs, start_time)
+
+    def report_evaluation(self, metrics: dict[str, float], prefix: str) -> dict[str, float]:
+        named = {f"{prefix}_{name}": value for name, value in metrics.items()}
+        self.log(dict(named))
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, named)
+        return named
+
+    def own_turns(self, batches: list[Any]) -> Iterator[tuple[Any, bool]]:
+        """This process's batches, and whether each counts. ZeRO-3 needs every process to make as many passes."""
+        for start in range(0, len(batches), self.args.world_size):
+            turn = start + self.args.process_index
+            yield batches[min(turn, len(batches) - 1)], turn < len(batches)
+
+    def infer(self, batch: Batch) -> Any:
+        model: Any = self.model_wrapped if self.is_deepspeed_enabled else self.model
+        with torch.no_grad():
+            return model.eval()(**{name: values.to(self.args.device) for name, values in batch.items()})
+
+    def get_decay_parameter_names(self, model: Any) -> list[str]:
+        if self.run.settings.decay_all_parameters:
+            return [name for name, _ in model.named_parameters()]
+        return super().get_decay_parameter_names(model)
+
+    def create_optimizer(self, model: Any = None) -> Any:
+        if self.optimizer is not None or self.run.settings.trainer.get("optim") != "muon":
+            return super().create_optimizer(model)
+        args, decayed = self.args, set(self.get_decay_parameter_names(self.model))
+        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        for name, weight in self.model.named_parameters():
+            in_block = weight.ndim == 2 and (".layer." in name or ".layers." in name)
+            groups.setdefault((in_block, name in decayed), []).append(weight)
+        self.optimizer = MuonWithAdamW(
+            [{"params": weights, "muon": muon, "weight_decay": args.weight_decay * decay} for (muon, decay), weights in groups.items()],
+            torch.bfloat16 if args.bf16 and has_native_bf16(args.use_cpu) else torch.float32,
+            lr=args.learning_rate,
+            betas=(args.adam_beta1, args.adam_beta2),
+            eps=args.adam_epsilon,
+        )
+        return self.optimizer
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        warmup = self.args.get_warmup_steps(num_training_steps)
+        if self.lr_scheduler is None and self.run.settings.decay_during_warmup and self.args.lr_scheduler_type == "linear":
+            self.lr_scheduler = LambdaLR(
+                optimizer or self.optimizer,
+                lambda step: max(0, 1 - step / num_training_steps) * (min(1, step / warmup) if warmup else 1),
+            )
+        return super().create_scheduler(num_training_steps, optimizer)
+
+    def whole_weights(self) -> dict[str, Any] | None:
+        """Every process must call this; under ZeRO-3 only the main one gets the weights."""
+        trained_by_deepspeed = self.is_deepspeed_enabled and self.model_wrapped is not self.model
+        return self.accelerator.get_state_dict(self.model_wrapped) if trained_by_deepspeed else self.model.state_dict()
