@@ -1,7 +1,7 @@
 """Finetune on single texts or pairs: classification, multi-label classification or regression.
 
-    accelerate launch run_finetune.py recipes/self/qqp.yaml
-    python run_finetune.py --model_name_or_path FacebookAI/roberta-base --train_file train.csv --test_file test.csv
+accelerate launch run_finetune.py recipes/self/qqp.yaml
+python run_finetune.py --model_name_or_path FacebookAI/roberta-base --train_file train.csv --test_file test.csv
 """
 
 import sys

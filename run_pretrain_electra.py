@@ -1,7 +1,7 @@
 """Pretrain ELECTRA: a generator fills in masked tokens, and the encoder learns to tell which were replaced.
 
-    accelerate launch run_pretrain_electra.py recipes/self/qqp.yaml
-    python run_pretrain_electra.py --model tiny --train_file tickets.csv
+accelerate launch run_pretrain_electra.py recipes/self/qqp.yaml
+python run_pretrain_electra.py --model tiny --train_file tickets.csv
 """
 
 import sys

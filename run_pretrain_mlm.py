@@ -1,7 +1,7 @@
 """Pretrain a masked language model such as RoBERTa or BERT, from random weights or from a checkpoint.
 
-    accelerate launch run_pretrain_mlm.py recipes/self/qqp.yaml --model roberta-base
-    python run_pretrain_mlm.py --model_name_or_path FacebookAI/roberta-base --train_file tickets.csv
+accelerate launch run_pretrain_mlm.py recipes/self/qqp.yaml --model roberta-base
+python run_pretrain_mlm.py --model_name_or_path FacebookAI/roberta-base --train_file tickets.csv
 """
 
 import sys

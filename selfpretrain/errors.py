@@ -20,13 +20,16 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def exit_status(main: Callable[[], object]) -> int:
-    """Run a command's `main` with the package's log on standard error."""
+def log_to_stderr() -> None:
     log = logging.getLogger("selfpretrain")
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
         log.propagate = False
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+
+
+def exit_status(main: Callable[[], object]) -> int:
+    log_to_stderr()
     try:
         main()
     except (InputError, RunError) as error:

@@ -46,7 +46,7 @@ def matching(table: Table, name: str) -> list[str]:
 def resolve(table: Table, asked: list[str], key: str) -> list[str]:
     """Each is a name or a 1-based number; `a,b` names two, as in the transformers examples."""
     found = []
-    for name in (part for name in asked for part in ([name] if name in table.columns else name.split(","))):
+    for name in (part for given in asked for part in ([given] if given in table.columns else given.split(","))):
         if len(matches := matching(table, name.strip())) != 1:
             problem = "several columns match" if matches else "there is no column"
             hint = suggestion(name, table.columns) if not matches else ""
@@ -93,7 +93,9 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
     if not prose and len(free) == 1:
         return free
     if not 1 <= len(prose) <= 2:
-        raise InputError(f"{table.source}: cannot tell which column is the text. Pass --text_column_names. {listing(table)}")
+        raise InputError(
+            f"{table.source}: cannot tell which column is the text. Pass --text_column_names. {listing(table)}"
+        )
     return prose
 
 
@@ -104,7 +106,11 @@ def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     found = found or [column for column in named(table, names.LIKELY_LABELS) if column in free]
     if not found:
         found = [c for c in free if (cells := table.values(c)) and not is_identifier(table, c) and not is_prose(cells)]
-        ticks = [c for c in found if {str(cell).lower().removesuffix(".0") for cell in table.values(c)} <= {"0", "1", "true", "false"}]
+        ticks = [
+            c
+            for c in found
+            if {str(cell).lower().removesuffix(".0") for cell in table.values(c)} <= {"0", "1", "true", "false"}
+        ]
         if len(ticks) == len(found) > 1 and table.has_header:
             return ticks
     if len(found) > 1 and required:
@@ -148,7 +154,9 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: str | N
     elif columns.label:
         cells, where = table.values(columns.label[0]), f"{table.source}, column {columns.label[0]}"
         try:
-            columns.kind = kind or ("multilabel" if options.label_delimiter else find_kind(cells, where, options.decimal))
+            columns.kind = kind or (
+                "multilabel" if options.label_delimiter else find_kind(cells, where, options.decimal)
+            )
         except InputError:
             if labels != "unused":
                 raise

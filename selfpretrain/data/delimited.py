@@ -118,7 +118,9 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
     def quoted_grid() -> Grid:
         number = 1
         for cells, taken in records(lines(path, encoding), separator, strict=True):
-            if len(taken) > 1 and (cells is None or not options.quoting and swallowed_rows(taken[:3], separator, width) and len(taken) > 2):
+            if len(taken) > 1 and (
+                cells is None or not options.quoting and swallowed_rows(taken[:3], separator, width) and len(taken) > 2
+            ):
                 raise InputError(
                     f"{path}, line {number}: a quote mark opened here runs on to line {number + len(taken) - 1}. "
                     "Close it, or pass --quoting raw if quote marks are plain characters in this file "

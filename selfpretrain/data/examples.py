@@ -32,7 +32,9 @@ def whole_text_example(record: Record, columns: Columns, remark: Remark) -> Exam
     if all(map(is_blank, cells)):
         pass
     elif len(cells) > 1:
-        label = sorted(name for name, cell in zip(columns.label, cells, strict=True) if not is_blank(cell) and is_ticked(cell))
+        label = sorted(
+            name for name, cell in zip(columns.label, cells, strict=True) if not is_blank(cell) and is_ticked(cell)
+        )
     elif columns.kind == "multilabel":
         label = class_names(cells[0], columns.label_separator)
     elif columns.kind == "regression":
@@ -55,7 +57,12 @@ def classes_of(kind: str, example: Example) -> list[str]:
 def check_width(record: Record, table: Table, columns: Columns, remark: Remark) -> None:
     """A stray separator shifts the cells after it. Extra cells are let pass only where that cannot move a label."""
     order = table.columns.index
-    if table.has_header or not columns.label or max(map(order, columns.label)) > min(map(order, columns.text)) or "tab" not in table.form:
+    if (
+        table.has_header
+        or not columns.label
+        or max(map(order, columns.label)) > min(map(order, columns.text))
+        or "tab" not in table.form
+    ):
         raise BadRow(f"more cells than the table's {len(table.columns)} columns")
     remark(f"cells past column {len(table.columns)} ignored")
 

@@ -76,7 +76,7 @@ def find_encoding(path: Path) -> str:
 def open_text(path: Path, encoding: str) -> IO[str]:
     try:
         # Bad bytes are let through so that `lines` can name the line that holds them.
-        return io.TextIOWrapper(open_bytes(path), encoding=encoding, errors="surrogateescape")  # type: ignore[type-var]
+        return io.TextIOWrapper(open_bytes(path), encoding=encoding, errors="surrogateescape")
     except LookupError:
         raise InputError(f"--encoding: {encoding} is not a known text encoding.") from None
 

@@ -12,7 +12,9 @@ def load_splits(options: Data) -> dict[str, Any]:
     import datasets
 
     try:
-        found = datasets.load_dataset(options.dataset_name, options.dataset_config_name, revision=options.dataset_revision)
+        found = datasets.load_dataset(
+            options.dataset_name, options.dataset_config_name, revision=options.dataset_revision
+        )
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"dataset_name: cannot load {options.dataset_name} ({str(error).splitlines()[0]}). "

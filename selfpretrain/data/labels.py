@@ -18,7 +18,10 @@ WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
 INTEGER = re.compile(r"[-+]?\d+")
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 ONE_COMMA = re.compile(r"[-+]?\d+,\d+")
-THOUSANDS = {".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"), ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")}
+THOUSANDS = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
 LIST_SEPARATORS = ",;|"
 
 
@@ -84,7 +87,9 @@ def find_decimal(cells: list[Any], where: str) -> str:
         return "," if len(commas) >= sum("." in number and "," not in number for number in numbers) else "."
     if any("." in number for number in numbers):
         return "."
-    raise InputError(f"{where}: the comma in {commas[0]} may mark decimals or thousands. Pass --decimal , or --decimal .")
+    raise InputError(
+        f"{where}: the comma in {commas[0]} may mark decimals or thousands. Pass --decimal , or --decimal ."
+    )
 
 
 def find_list_separator(cells: Iterable[Any], declared: bool) -> str | None:

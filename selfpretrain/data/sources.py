@@ -86,7 +86,9 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
         else:
             columns = find_columns(table, options, reading.kind, labels)
         if labels == "required" and not columns.label:
-            raise InputError(f"{table.source} ({table.form}): no label column. Pass --label_column_name. {listing(table)}")
+            raise InputError(
+                f"{table.source} ({table.form}): no label column. Pass --label_column_name. {listing(table)}"
+            )
         reading.kind = "text" if source.role == "unlabeled" else columns.kind
         if len(columns.label) == 1:
             reading.class_order = reading.class_order or table.classes.get(columns.label[0])
@@ -98,7 +100,12 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             if len(source.names) > 1 and not columns.id:
                 example["id"] = f"{Path(table.source).name}:{example['id']}"
             if source.role == "unlabeled":
-                example = {"id": example["id"], "group": None, "text": text_fields(columns.kind, example), "label": None}
+                example = {
+                    "id": example["id"],
+                    "group": None,
+                    "text": text_fields(columns.kind, example),
+                    "label": None,
+                }
             reading.classes.update(classes_of(reading.kind, example))
             yield example
     if guessed and reading.kind == "classification" and labels != "unused":

@@ -46,7 +46,9 @@ def spread_order(strata: np.ndarray, random: np.random.Generator, rare_first: bo
     return grouped[np.argsort(progress, kind="stable")]
 
 
-def cut(marks: np.ndarray, rows: np.ndarray, wanted: int, seed: list[int], stratify: bool) -> tuple[np.ndarray, np.ndarray]:
+def cut(
+    marks: np.ndarray, rows: np.ndarray, wanted: int, seed: list[int], stratify: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Split `rows` into those kept and about `wanted` held out. At least one group is always kept."""
     if not wanted:
         return rows, rows[:0]

@@ -44,4 +44,4 @@ class Table:
 
 
 def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip()) or cell != cell  # noqa: PLR0124  (NaN)
+    return cell is None or (isinstance(cell, str) and not cell.strip()) or cell != cell  # NaN differs from itself

@@ -16,6 +16,7 @@ from selfpretrain.data.sources import find_sources
 from selfpretrain.data.splits import cut, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
 from selfpretrain.errors import InputError
+from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Data
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,10 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def source(self) -> str:
+        return self.stored.reading.reports[0].source
 
     @property
     def marks(self) -> np.ndarray:
@@ -73,6 +78,17 @@ class TaskData:
     reports: list[Report]
     classes: list[str] = field(default_factory=list)  # by id
     class_ids: dict[str, int] = field(default_factory=dict)  # by the name in the files
+
+    def finetuning_rows(self, role: str, recipe: Recipe) -> Split:
+        """The test split whole; of the others the labelled rows, with validation no larger than a limited train."""
+        split, settings = self.splits[role], recipe.finetune
+        if role == "test":
+            return split
+        labelled = Split(split.stored, split.rows[split.marks["labelled"]])
+        if not len(labelled):
+            raise InputError(f"{split.source}: the {role} split has no labels.")
+        most = settings.max_eval_samples if role == "validation" else None
+        return labelled.subset(most or settings.max_train_samples, recipe.data.split_seed)
 
     def adopt_classes(self, classes: list[str]) -> bool:
         """Take over a list of classes if the files' labels are its names, or else its ids."""
@@ -151,9 +167,13 @@ def load_task(options: Data, labels: str, kind: str | None = None) -> TaskData:
 def check_classes(task: TaskData) -> None:
     """Name the classes that only the held-out rows have. No model can predict them, so they count as errors."""
     for role, split in task.splits.items():
-        counts, source = split.stored.reading.classes, split.stored.reading.reports[0].source
+        counts, source = split.stored.reading.classes, split.source
         if new := in_order(set(counts) - set(task.class_ids)):
             listed = ", ".join(new[:10]) + (", ..." if len(new) > 10 else "")
             if sum(counts[name] for name in new) > counts.total() / 2:
-                raise InputError(f"{source}: most of its labels ({listed}) are not among {', '.join(task.classes[:10])}.")
-            log.warning("%s: the %s split has classes that training lacks, and they count as errors: %s", source, role, listed)
+                raise InputError(
+                    f"{source}: most of its labels ({listed}) are not among {', '.join(task.classes[:10])}."
+                )
+            log.warning(
+                "%s: the %s split has classes that training lacks, and they count as errors: %s", source, role, listed
+            )

@@ -47,7 +47,7 @@ class ElectraPair(ElectraPreTrainedModel):
         self.generator = generator
         self.post_init()
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input_ids: Tensor,
         attention_mask: Tensor,
@@ -59,10 +59,10 @@ class ElectraPair(ElectraPreTrainedModel):
         """Return sums over the batch; the Trainer divides each by its count over the whole global batch."""
         layout = {"attention_mask": attention_mask, "token_type_ids": token_type_ids}
         logits = self.generator(input_ids, positions=positions, **layout).logits
-        generator_loss, generator_correct, log_probs = vocabulary_loss(logits, labels)
+        generator_loss, generator_correct, probabilities = vocabulary_loss(logits, labels)
 
         masked = labels != IGNORE
-        samples = sample_tokens(log_probs.exp(), uniforms)
+        samples = sample_tokens(probabilities, uniforms)
         corrupted = input_ids.scatter(1, positions, torch.where(masked, samples, input_ids.gather(1, positions)))
         real = attention_mask.bool()
         replaced = torch.zeros_like(real).scatter(1, positions, masked & (samples != labels))

@@ -1,4 +1,4 @@
-"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. Weights and their names stay as they are."""
+"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. Weights keep their names."""
 
 from typing import Any
 
@@ -72,7 +72,7 @@ class FastEncoder(nn.Module):
             positions = hidden.new_zeros((len(hidden), 1), dtype=torch.long)
         for number, layer in enumerate(self.layer, 1):
             hidden = run_layer(layer, hidden, bias, positions if number == len(self.layer) else None)
-        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden)  # type: ignore[arg-type]
+        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden)
 
 
 def pick_after_encoding(_: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> Any:

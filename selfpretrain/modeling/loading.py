@@ -58,7 +58,11 @@ def new_config(encoder: Encoder, tokenizer: Any) -> Any:
     sizes = {key: value for key in ARCHITECTURE if (value := getattr(encoder, key)) is not None}
     if encoder.model_type != "electra":
         sizes.pop("embedding_size", None)
-    ids = {"pad_token_id": tokenizer.pad_token_id, "bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    ids = {
+        "pad_token_id": tokenizer.pad_token_id,
+        "bos_token_id": tokenizer.bos_token_id,
+        "eos_token_id": tokenizer.eos_token_id,
+    }
     config = AutoConfig.for_model(encoder.model_type, vocab_size=len(tokenizer), **ids, **sizes)
     if config.hidden_size % config.num_attention_heads:
         raise InputError(
@@ -78,7 +82,9 @@ def set_dropout(config: Any, stage: Stage) -> Any:
 
 def longest_input(config: Any) -> int:
     """RoBERTa's positions start after the padding id."""
-    unused = config.pad_token_id + 1 if "roberta" in config.model_type or config.model_type in ("camembert", "mpnet") else 0
+    unused = (
+        config.pad_token_id + 1 if "roberta" in config.model_type or config.model_type in ("camembert", "mpnet") else 0
+    )
     return int(getattr(config, "max_position_embeddings", 10**9)) - unused
 
 

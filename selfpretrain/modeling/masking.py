@@ -25,7 +25,7 @@ class Masker:
         return max(1, int(self.rate * width + (0.5 if self.objective == "electra" else 1)))
 
     def __call__(self, rows: dict[str, np.ndarray], noise: np.ndarray) -> dict[str, Tensor]:
-        """`rows` holds padded `input_ids`, `attention_mask` and `token_type_ids`; `noise` is [rows, NOISE_PLANES, width]."""
+        """`rows` holds padded model inputs; `noise` is [rows, NOISE_PLANES, width]."""
         ids, real = rows["input_ids"].copy(), rows["attention_mask"].astype(bool)
         order, action, draw = noise[:, 0], noise[:, 1], noise[:, 2]
         eligible = real & self.maskable[ids]

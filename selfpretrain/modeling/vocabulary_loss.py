@@ -1,4 +1,6 @@
-"""The loss over the vocabulary, and sampling from it, at the masked positions alone."""
+"""The loss over the vocabulary, and sampling from it, with few passes over the large table of logits."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -6,20 +8,53 @@ from torch.nn import functional as F
 
 from selfpretrain.modeling.masking import IGNORE
 
+BLOCK = 128
 
-def sample_tokens(weights: Tensor, uniforms: Tensor) -> Tensor:
-    """Draw one id a row in proportion to `weights`, by inverse CDF: one random number a row, not one an entry."""
-    cumulative = weights.float().cumsum(-1)
-    # Scaling by the real total keeps rounding from pushing a draw past the last possible id.
-    draws = uniforms[..., None] * cumulative[..., -1:]
-    return torch.searchsorted(cumulative, draws, right=True).squeeze(-1).clamp(max=weights.shape[-1] - 1)
+
+def locate(weights: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Inverse CDF: the entry in which each share of the total weight falls, and how far into that entry."""
+    edges = F.pad(weights.cumsum(-1), (1, 0))
+    # Kept under the total, or rounding could pick an entry of no weight at the end.
+    points = shares.clamp(max=1 - 2**-23) * edges[..., -1:]
+    index = (torch.searchsorted(edges, points, right=True) - 1).clamp(0, weights.shape[-1] - 1)
+    low, high = edges.gather(-1, index), edges.gather(-1, index + 1)
+    return index, (points - low) / (high - low)
+
+
+def sample_tokens(probabilities: Tensor, uniforms: Tensor) -> Tensor:
+    """Draw an id from each row with one random number. Finding its block first spares a slow running sum."""
+    weights, size = probabilities.float(), probabilities.shape[-1]
+    whole = size - size % BLOCK
+    blocks = weights[..., :whole].unflatten(-1, (whole // BLOCK, BLOCK)).sum(-1)
+    block, rest = locate(torch.cat([blocks, weights[..., whole:].sum(-1, keepdim=True)], -1), uniforms[..., None])
+    ids = block * BLOCK + torch.arange(BLOCK, device=weights.device)
+    offset, _ = locate(weights.gather(-1, ids.clamp(max=size - 1)) * (ids < size), rest)
+    return (block * BLOCK + offset).squeeze(-1).clamp(max=size - 1)
+
+
+class CrossEntropy(torch.autograd.Function):
+    """One softmax serves the loss, its gradient and the sampler."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        used, ids = labels != IGNORE, labels.clamp(min=0)[..., None]
+        probabilities = logits.softmax(-1, dtype=torch.float32)
+        # Measured from the top entry, since the label's own probability can underflow.
+        behind = logits.amax(-1).float() - logits.gather(-1, ids).squeeze(-1).float()
+        loss = ((behind - probabilities.amax(-1).log()) * used).sum()
+        correct = (used & (behind == 0)).sum()
+        ctx.save_for_backward(probabilities, ids, used)
+        ctx.mark_non_differentiable(correct, probabilities)
+        ctx.set_materialize_grads(False)
+        return loss, correct, probabilities
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor, *_: Any) -> tuple[Tensor, None]:
+        probabilities, ids, used = ctx.saved_tensors
+        scale = (gradient * used)[..., None]
+        return (probabilities * scale).scatter_add_(-1, ids, -scale), None
 
 
 def vocabulary_loss(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the summed cross-entropy, the number of labels that rank first, and detached log-probabilities."""
-    log_probs = F.log_softmax(logits, dim=-1, dtype=torch.float32)
-    losses = F.nll_loss(log_probs.flatten(0, -2), labels.flatten(), ignore_index=IGNORE, reduction="none")
-    log_probs = log_probs.detach()
-    # amax is vectorised and argmax is not.
-    correct = (labels != IGNORE) & (-losses.detach().view_as(labels) >= log_probs.amax(-1))
-    return losses.sum(), correct.sum(), log_probs
+    """Return the summed cross-entropy, the number of labels that rank first, and the probabilities."""
+    return CrossEntropy.apply(logits, labels)

@@ -1,5 +1,7 @@
 """Find and read the layers of a recipe: YAML files and flags. Every value remembers where it was written."""
 
+import runpy
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,11 @@ ROOT = Path(__file__).resolve().parents[2]
 # A checkout has the scripts and recipes beside the package; a wheel installs them in a folder beside it.
 SHIPPED = ROOT / "selfpretrain_shipped" if (ROOT / "selfpretrain_shipped").is_dir() else ROOT
 RECIPES = SHIPPED / "recipes"
+
+
+def load_script(name: str) -> Callable[[list[str]], dict[str, Any]]:
+    """The `main` of a shipped script."""
+    return runpy.run_path(str(SHIPPED / f"run_{name}.py"))["main"]
 
 
 @dataclass

@@ -153,8 +153,8 @@ def load_recipe(file: str | None, flags: dict[str, Any], stage: str, check_train
             for key, setting in layer.items()
             if key not in PARTS and not (key in SECTIONS and setting.value is None)
         }
-        for key in (displaced for key in typed if typed[key] is not None for displaced in DISPLACES.get(key, ())):
-            values.pop(key, None)
+        displaced = {other for key in typed if typed[key] is not None for other in DISPLACES.get(key, ())}
+        values = {key: value for key, value in values.items() if key not in displaced}
         values |= typed
     sections = {
         name: build_section(name, {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{name}.")})

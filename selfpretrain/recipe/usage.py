@@ -13,11 +13,13 @@ def script_usage(script: str) -> str:
     stage = "pretrain" if script.startswith("pretrain") else "finetune"
     groups = {"parts": ["model", "task", "arm"], **{name: list(own_keys(name)) for name in ("data", stage, "encoder")}}
     flags = [
-        textwrap.fill(" ".join(f"--{key}" for key in keys), 100, initial_indent=f"{name:10}", subsequent_indent=" " * 10)
+        textwrap.fill(
+            " ".join(f"--{key}" for key in keys), 100, initial_indent=f"{name:10}", subsequent_indent=" " * 10
+        )
         for name, keys in groups.items()
     ]
     closing = (
         "Any TrainingArguments field is a flag too, such as --learning_rate or --output_dir. --pretrain.KEY and\n"
-        "--finetune.KEY name a stage. `selfpretrain show RECIPE` prints the values in force; docs/recipes.md explains them."
+        "--finetune.KEY name a stage. `selfpretrain show RECIPE` prints the values; docs/recipes.md explains them."
     )
     return "\n\n".join([f"usage: run_{script}.py [RECIPE] [--key value ...]", str(about), "\n".join(flags), closing])

@@ -72,7 +72,14 @@ def convert(value: Any, annotation: Any) -> Any:
             return convert_one(value, option)
         except (ValueError, TypeError):
             continue
-    words = {bool: "true or false", int: "a whole number", float: "a number", str: "text", list: "a list", dict: "a map"}
+    words = {
+        bool: "true or false",
+        int: "a whole number",
+        float: "a number",
+        str: "text",
+        list: "a list",
+        dict: "a map",
+    }
     expected = [
         f"one of {', '.join(map(str, choices(option)))}" if choices(option) else words.get(base)
         for option in allowed

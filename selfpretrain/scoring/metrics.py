@@ -54,7 +54,10 @@ class Classification(LocalMetric):
 class MultiLabel(LocalMetric):
     """Micro-AUC of probabilities; macro-F1 and the share of wholly right rows at a threshold of one half."""
 
-    columns = {"predictions": datasets.List(datasets.Value("float64")), "references": datasets.List(datasets.Value("int8"))}
+    columns = {
+        "predictions": datasets.List(datasets.Value("float64")),
+        "references": datasets.List(datasets.Value("int8")),
+    }
 
     def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
         scores, truth = np.array(predictions), np.array(references)

@@ -56,7 +56,9 @@ def measure(kind: str, logits: np.ndarray, truth: np.ndarray) -> dict[str, float
     return Classification.score(logits.argmax(1), truth) | {"loss": float(loss)}
 
 
-def score_whole_text(kind: str, logits: np.ndarray, labels: list[Any], classes: list[str], class_ids: dict[str, int]) -> Scored:
+def score_whole_text(
+    kind: str, logits: np.ndarray, labels: list[Any], classes: list[str], class_ids: dict[str, int]
+) -> Scored:
     truth = targets(kind, labels, class_ids, logits.shape[1])
     labelled = np.array([label is not None for label in labels])
     scored = Scored({}, describe(kind, logits, classes), {"logits": logits, "labels": truth, "labelled": labelled})

@@ -24,7 +24,9 @@ def split_batch(stage: Stage, processes: int, most_rows: int) -> tuple[int, int]
     """Return the rows a pass and the accumulation steps that together make up `batch_size`."""
     share, remainder = divmod(stage.batch_size, processes)
     if remainder:
-        raise InputError(f"batch_size ({stage.batch_size}) must be a multiple of the number of processes ({processes}).")
+        raise InputError(
+            f"batch_size ({stage.batch_size}) must be a multiple of the number of processes ({processes})."
+        )
     rows, steps = (stage.trainer.get(key) for key in ("per_device_train_batch_size", "gradient_accumulation_steps"))
     if steps is None:
         rows = max(size for size in range(1, share + 1) if share % size == 0 and size <= (rows or most_rows))

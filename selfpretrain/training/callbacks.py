@@ -39,7 +39,9 @@ class Keeper(TrainerCallback):
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # Dropout then depends on the step and the process alone, whatever ran before.
-        torch.manual_seed(np.random.SeedSequence([args.seed, state.global_step, args.process_index]).generate_state(1)[0])
+        torch.manual_seed(
+            np.random.SeedSequence([args.seed, state.global_step, args.process_index]).generate_state(1)[0]
+        )
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         ending = control.should_save or control.should_evaluate or control.should_training_stop
@@ -57,7 +59,9 @@ class Keeper(TrainerCallback):
         self.accelerator.wait_for_everyone()
         if state.is_world_process_zero:
             folders.seal(Path(args.output_dir, f"checkpoint-{state.global_step}"))
-            folders.keep_newest(self.run.folder, self.run.settings.trainer.get("save_total_limit"), state.best_global_step)
+            folders.keep_newest(
+                self.run.folder, self.run.settings.trainer.get("save_total_limit"), state.best_global_step
+            )
 
 
 class Patience(EarlyStoppingCallback):

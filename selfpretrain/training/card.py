@@ -42,7 +42,13 @@ def model_card(recipe: Recipe, result: dict[str, Any]) -> str:
         eval_results=measured or None,
     )
     origin = as_text(start if from_hub else Path(start).name) if start else "random weights"
-    work = f"Pretrained with {objective.upper()} on the text of" if objective else "Finetuned on" if result["steps"] else "Scored on"
+    work = (
+        f"Pretrained with {objective.upper()} on the text of"
+        if objective
+        else "Finetuned on"
+        if result["steps"]
+        else "Scored on"
+    )
     rows = ", ".join(f"{count:,} {role}" for role, count in result["rows"].items())
     lines = [
         f"---\n{metadata.to_yaml()}\n---\n",
@@ -52,6 +58,6 @@ def model_card(recipe: Recipe, result: dict[str, Any]) -> str:
         f"\nTo repeat the run: `selfpretrain {result['script']} recipe.yaml`\n",
         *(["| Split | Metric | Value |", "|---|---|---|"] if scores else []),
         *(f"| {role} | {as_text(name)} | {value:.4f} |" for role, name, value in scores),
-        f"\nHardware: {result['hardware']['processes']} x {result['hardware']['device']}, {result['hardware']['precision']}.",
+        "\nHardware: {processes} x {device}, {precision}.".format(**result["hardware"]),
     ]
     return "\n".join(lines) + "\n"

@@ -39,7 +39,9 @@ def name_classes(run: Run, task: TaskData, config: Any) -> None:
                 f"nor the ids of the classes of {run.start} ({', '.join(theirs[:10])})."
             )
         if len(task.classes) < (1 if task.kind == "multilabel" else 2):
-            raise InputError(f"{task.reports[0].source}: training needs at least two classes, and it has {len(task.classes)}.")
+            raise InputError(
+                f"{task.reports[0].source}: training needs at least two classes, and it has {len(task.classes)}."
+            )
     check_classes(task)
     config.id2label = dict(enumerate(task.classes))
     config.label2id = {name: index for index, name in enumerate(task.classes)}
@@ -52,30 +54,30 @@ def load_model(run: Run, kind: Any, config: Any) -> Any:
 
 
 def splits_in_use(run: Run, task: TaskData) -> dict[str, Split]:
-    settings, seed = run.recipe.finetune, run.recipe.data.split_seed
     for action, role in (("train", "train"), ("eval", "validation"), ("predict", "test")):
         if run.does(action) and role not in task.splits:
             raise InputError(f"--do_{action} needs a {role} split. Pass --{role}_file.")
-    used = {"train": run.does("train"), "validation": run.does("train") or run.does("eval"), "test": run.does("predict")}
-    splits = {role: split for role, split in task.splits.items() if used[role]}
-    for role in set(splits) - {"test"}:
-        labelled = Split(splits[role].stored, splits[role].rows[splits[role].marks["labelled"]])
-        if not len(labelled):
-            raise InputError(f"{labelled.stored.reading.reports[0].source}: the {role} split has no labels.")
-        most = settings.max_eval_samples if role == "validation" else None
-        splits[role] = labelled.subset(most or settings.max_train_samples, seed)
+    used = {
+        "train": run.does("train"),
+        "validation": run.does("train") or run.does("eval"),
+        "test": run.does("predict"),
+    }
+    splits = {role: task.finetuning_rows(role, run.recipe) for role in task.splits if used[role]}
     if "test" in splits and not splits["test"].marks["labelled"].any():
-        run.warn(f"{splits['test'].stored.reading.reports[0].source} has no labels, so it is predicted and not scored.")
+        run.warn(f"{splits['test'].source} has no labels, so it is predicted and not scored.")
     log.info("Rows: %s.", ", ".join(f"{len(split):,} {role}" for role, split in splits.items()))
     return splits
 
 
 def encode_task(run: Run, task: TaskData, encode: Encode, tokenizer: Any) -> dict[str, Features]:
     settings = [task.kind, task.class_ids, task.classes, run.settings.max_seq_length]
-    features = {role: encode_split(split, encode, tokenizer, settings) for role, split in splits_in_use(run, task).items()}
+    features = {
+        role: encode_split(split, encode, tokenizer, settings) for role, split in splits_in_use(run, task).items()
+    }
     for role, part in features.items():
         if "cut" in part.dataset.column_names and (cut := int(part.column("cut").sum())):
-            run.warn(f"{cut:,} of {len(part):,} {role} texts ({cut / len(part):.1%}) are cut short at max_seq_length {run.settings.max_seq_length}.")
+            share, limit = cut / len(part.split), run.settings.max_seq_length
+            run.warn(f"{cut:,} of {len(part.split):,} {role} texts ({share:.1%}) are cut to fit {limit} tokens.")
     return features
 
 
@@ -100,7 +102,11 @@ class FinetuningTrainer(RunTrainer):
         given = run.settings.trainer
         derived: dict[str, Any] = {}
         if "validation" in features and given.get("eval_strategy", "no") != "no":
-            derived = {"save_strategy": given["eval_strategy"], "metric_for_best_model": deciding, "load_best_model_at_end": True}
+            derived = {
+                "save_strategy": given["eval_strategy"],
+                "metric_for_best_model": deciding,
+                "load_best_model_at_end": True,
+            }
             if given["eval_strategy"] == "steps":
                 derived["save_steps"] = given.get("eval_steps") or given.get("logging_steps") or 500
         callbacks = [Patience(run.settings.patience)] if derived and run.settings.patience else []
@@ -113,7 +119,9 @@ class FinetuningTrainer(RunTrainer):
     def count_targets(self, batch: Batch) -> list[int]:
         return [len(batch["input_ids"])]
 
-    def compute_loss(self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None) -> Tensor:
+    def compute_loss(
+        self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Tensor:
         """Stock heads return a mean over this pass; weigh it by the pass's share of the global batch."""
         [count] = self.count_targets(inputs)
         return super().compute_loss(model, inputs) * count / num_items_in_batch[0]
@@ -134,14 +142,18 @@ class FinetuningTrainer(RunTrainer):
     def score_split(self, features: Any) -> Scored:
         return self.score(features, self.predict_logits(features))
 
-    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict[str, float]:
+    def evaluate(
+        self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval"
+    ) -> dict[str, float]:
         return self.report_evaluation(self.score_split(self.eval_dataset).metrics, metric_key_prefix)
 
     def finish(self) -> None:
         """Score the best checkpoint, save it as the run's model, and mark the run finished."""
         scored = {role: self.score_split(part) for role, part in self.features.items() if role != "train"}
         if constant := [role for role, result in scored.items() if result.constant]:
-            self.run.warn(f"The model gives every {constant[0]} row the same answer. Try another learning_rate, or more epochs.")
+            self.run.warn(
+                f"The model gives every {constant[0]} row the same answer. Try another learning_rate, or more epochs."
+            )
         weights = self.whole_weights()
         if self.is_world_process_zero():
             self.model.save_pretrained(self.run.folder, state_dict=weights)

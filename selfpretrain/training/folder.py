@@ -45,9 +45,15 @@ def check_owner(folder: Path, identity: dict[str, Any]) -> None:
     if stored and ((folder / RESULT).exists() or checkpoints(folder)):
         changed = ", ".join(differences(identity, stored["identity"]))
         raise InputError(f"output_dir: {folder} holds another run, which differs in {changed}. Choose a new folder.")
-    taken = [path.name for pattern in ("config.json", "README.md", "recipe.yaml", RESULT, "checkpoint-*") for path in folder.glob(pattern)]
+    taken = [
+        path.name
+        for pattern in ("config.json", "README.md", "recipe.yaml", RESULT, "checkpoint-*")
+        for path in folder.glob(pattern)
+    ]
     if taken and not stored:
-        raise InputError(f"output_dir: {folder} already holds {taken[0]}, which a run would overwrite. Choose a new folder.")
+        raise InputError(
+            f"output_dir: {folder} already holds {taken[0]}, which a run would overwrite. Choose a new folder."
+        )
 
 
 @contextlib.contextmanager

@@ -47,6 +47,10 @@ def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabu
 def describe_hardware(device: torch.device) -> dict[str, Any]:
     cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     return {
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else cpu if device.type == "cpu" else device.type,
+        "device": torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else cpu
+        if device.type == "cpu"
+        else device.type,
         "cpu_cores": os.cpu_count(),
     }

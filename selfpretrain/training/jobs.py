@@ -15,7 +15,15 @@ from selfpretrain.training.folder import IDENTITY, RESULT, differences, read_sto
 
 OBJECTIVES = {"pretrain_electra": "electra", "pretrain_mlm": "mlm"}
 KINDS = {"finetune": ("classification", "multilabel", "regression")}
-MODEL_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin", "tokenizer*", "vocab.*", "merges.txt", "*.model")
+MODEL_FILES = (
+    "config.json",
+    "model*.safetensors",
+    "pytorch_model*.bin",
+    "tokenizer*",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+)
 
 
 def stage_of(script: str) -> str:
@@ -37,9 +45,13 @@ def check_objective(script: str, recipe: Recipe) -> None:
     if recipe.encoder.model_type not in (None, "electra") and not recipe.pretrain.model_name_or_path:
         objective = "mlm"
     if objective != OBJECTIVES[script]:
-        raise InputError(f"pretrain.objective is {objective}, which is for run_pretrain_{objective}.py, not run_{script}.py.")
+        raise InputError(
+            f"pretrain.objective is {objective}, which is for run_pretrain_{objective}.py, not run_{script}.py."
+        )
     if recipe.pretrain.init == "none" and not recipe.pretrain.model_name_or_path:
-        raise InputError(f"arm: {recipe.parts.get('arm')} has no pretraining. Run the finetuning script, or --arm self.")
+        raise InputError(
+            f"arm: {recipe.parts.get('arm')} has no pretraining. Run the finetuning script, or --arm self."
+        )
     recipe.pretrain.objective = objective  # type: ignore[assignment]
 
 
@@ -98,7 +110,9 @@ def data_name(recipe: Recipe) -> str:
     path = Path(files[0]).absolute()
     stem = path.name.partition(".")[0]
     from_files = path.parent.name if stem in ("train", "dev", "test") else stem
-    return data.name or Path(recipe.parts.get("task") or data.dataset_config_name or data.dataset_name or from_files).stem
+    return (
+        data.name or Path(recipe.parts.get("task") or data.dataset_config_name or data.dataset_name or from_files).stem
+    )
 
 
 def run_folder(recipe: Recipe, stage: str, identity: dict[str, Any], start: str | None) -> Path:
@@ -144,7 +158,9 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
     if not found:
         command = recipe.command(f"pretrain_{objectives[0]}", "pretrain")
         advice = [*near_misses(identities), "To finetune any other checkpoint, pass --model_name_or_path."]
-        raise InputError(f"This recipe has no finished pretraining run. Make it with:\n  {command}\n" + "\n".join(advice))
+        raise InputError(
+            f"This recipe has no finished pretraining run. Make it with:\n  {command}\n" + "\n".join(advice)
+        )
     return found[0]
 
 

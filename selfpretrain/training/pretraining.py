@@ -65,12 +65,14 @@ class PretrainingTrainer(RunTrainer):
         raise NotImplementedError
 
     def batch_builder(self) -> Callable[[Share], Any]:
-        return partial(masked_batch, self.train_dataset, self.data_collator)  # type: ignore[arg-type]
+        return partial(masked_batch, self.train_dataset, self.data_collator)
 
     def count_targets(self, batch: Batch) -> list[int]:
         return [int((batch["labels"] != IGNORE).sum()), int(batch["attention_mask"].sum())]
 
-    def compute_loss(self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None) -> Tensor:
+    def compute_loss(
+        self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Tensor:
         sums = self.sums(model, inputs)
         add_sums(self.running, sums, inputs)
         return self.loss_from(sums, *num_items_in_batch)
@@ -86,21 +88,29 @@ class PretrainingTrainer(RunTrainer):
             self.running = {}
         super().log(logs, start_time)
 
-    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict[str, float]:
+    def evaluate(
+        self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval"
+    ) -> dict[str, float]:
         """The loss on validation rows, under the same masks every time. Only sums are kept, so memory stays flat."""
         corpus, sums = self.eval_dataset, dict[str, Any]()
-        order, size = np.argsort(corpus.lengths, kind="stable"), min(self.most_rows, self.args.per_device_train_batch_size)
+        order, size = (
+            np.argsort(corpus.lengths, kind="stable"),
+            min(self.most_rows, self.args.per_device_train_batch_size),
+        )
         shares = [
             Share(batch, slice(start, start + size), (0, number))
             for number, batch in enumerate(np.array_split(order, math.ceil(len(order) / HELD_OUT_BATCH)))
             for start in range(0, len(batch), size)
         ]
         for share, counts in self.own_turns(shares):
-            batch = masked_batch(corpus, self.data_collator, share)  # type: ignore[arg-type]
+            batch = masked_batch(corpus, self.data_collator, share)
             batch = {name: values.to(self.args.device) for name, values in batch.items()}
             add_sums(sums, self.sums(lambda **inputs: self.infer(inputs), batch), batch, counts)
         totals = self.totals(sums)
-        self.held_out = (self.state.global_step, {"loss": self.loss_from(totals, totals["masked"], totals["tokens"])} | self.health(totals))
+        self.held_out = (
+            self.state.global_step,
+            {"loss": self.loss_from(totals, totals["masked"], totals["tokens"])} | self.health(totals),
+        )
         if self.state.global_step > self.args.get_warmup_steps(self.state.max_steps):
             self.warn_of_collapse(self.held_out[1])
         return self.report_evaluation(self.held_out[1], metric_key_prefix)
@@ -116,8 +126,8 @@ class PretrainingTrainer(RunTrainer):
         for name, bound in constant.items():
             if figures.get(name, 0) > 0.99 * bound:
                 self.run.warn(
-                    f"The held-out {name} at step {self.state.global_step} is {figures[name]:.3f}, and a constant output "
-                    f"scores {bound:.3f}. The run is too short or has collapsed; a lower learning_rate prevents collapse."
+                    f"The held-out {name} at step {self.state.global_step} is {figures[name]:.3f}, and a constant "
+                    f"output scores {bound:.3f}. The run is too short, or has collapsed: try a lower learning_rate."
                 )
 
     def finish(self, save: Callable[[dict[str, Any]], None]) -> None:

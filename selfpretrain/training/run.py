@@ -64,7 +64,9 @@ class Run:
         asked = {name: self.settings.trainer.get(f"do_{name}") for name in ("train", "eval", "predict")}
         if any(asked.values()):
             return bool(asked[action])
-        return asked[action] is None and {"eval": "validation", "predict": "test"}.get(action, action) in self.data.splits
+        return (
+            asked[action] is None and {"eval": "validation", "predict": "test"}.get(action, action) in self.data.splits
+        )
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -93,7 +95,9 @@ class Run:
 
         def train(folder: Path) -> None:
             log.info("Training a %s vocabulary of %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")
-            trained = train_vocabulary(lambda: (text for row in corpus_texts(self.data.corpus) for text in row), *settings)
+            trained = train_vocabulary(
+                lambda: (text for row in corpus_texts(self.data.corpus) for text in row), *settings
+            )
             trained.save_pretrained(folder)
 
         texts = [split.fingerprint(labels=False) for split in self.data.corpus]
@@ -103,7 +107,9 @@ class Run:
         """Also seeds the weights that the caller is about to draw."""
         config = load_config(self.start) if self.start else new_config(self.recipe.encoder, tokenizer)
         if self.settings.max_seq_length > (longest := longest_input(config)):
-            raise InputError(f"{self.stage}.max_seq_length is {self.settings.max_seq_length}, but the model takes {longest} at most.")
+            raise InputError(
+                f"{self.stage}.max_seq_length is {self.settings.max_seq_length}, but the model takes {longest} at most."
+            )
         if len(tokenizer) > config.vocab_size:
             raise InputError(f"{self.start} has {config.vocab_size:,} token ids, and its tokenizer {len(tokenizer):,}.")
         if getattr(config, "type_vocab_size", 2) < 2:
@@ -117,7 +123,9 @@ class Run:
 def claim(run: Run) -> None:
     folders.check_owner(run.folder, run.identity)
     folders.discard_broken(run.folder)
-    write_json(run.folder / folders.IDENTITY, {"format": folders.FORMAT, "script": run.script, "identity": run.identity})
+    write_json(
+        run.folder / folders.IDENTITY, {"format": folders.FORMAT, "script": run.script, "identity": run.identity}
+    )
     write_atomically(run.folder / "recipe.yaml", run.recipe.to_yaml())
     write_json(run.folder / "data_report.json", [dataclasses.asdict(report) for report in run.data.reports])
 

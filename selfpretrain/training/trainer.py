@@ -26,6 +26,9 @@ class RunTrainer(Trainer):
     model: Any
     train_dataset: Any
     eval_dataset: Any
+    control: Any
+    optimizer: Any
+    lr_scheduler: Any
 
     def __init__(self, run: Run, model: Any, derived: dict[str, Any], **trainer: Any) -> None:
         self.run = run
@@ -62,18 +65,20 @@ class RunTrainer(Trainer):
         self.last_log = (time.perf_counter(), self.tokens)
         return BatchLoader(self.batch_plan(), self.batch_builder(), self.args, self.order_seed)
 
-    def get_resumed_dataloader(self, _: Any, done: int) -> BatchLoader:  # type: ignore[override]
+    def get_resumed_dataloader(self, _: Any, done: int) -> BatchLoader:
         loader = self.get_train_dataloader()
         loader.shares.skipped = done
         return loader
 
-    def num_examples(self, _: Any) -> int:  # type: ignore[override]
+    def num_examples(self, _: Any) -> int:
         return len(self.train_dataset)
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0  # Trainer's estimate walks every module at every step
 
-    def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device) -> tuple[list[Any], Any]:
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
+    ) -> tuple[list[Any], Any]:
         if self.state.global_step >= self.state.max_steps:  # resumed from the very last checkpoint
             self.control.should_training_stop = True
             return [], None
@@ -129,7 +134,10 @@ class RunTrainer(Trainer):
             in_block = weight.ndim == 2 and (".layer." in name or ".layers." in name)
             groups.setdefault((in_block, name in decayed), []).append(weight)
         self.optimizer = MuonWithAdamW(
-            [{"params": weights, "muon": muon, "weight_decay": args.weight_decay * decay} for (muon, decay), weights in groups.items()],
+            [
+                {"params": weights, "muon": muon, "weight_decay": args.weight_decay * decay}
+                for (muon, decay), weights in groups.items()
+            ],
             torch.bfloat16 if args.bf16 and has_native_bf16(args.use_cpu) else torch.float32,
             lr=args.learning_rate,
             betas=(args.adam_beta1, args.adam_beta2),
@@ -139,7 +147,11 @@ class RunTrainer(Trainer):
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         warmup = self.args.get_warmup_steps(num_training_steps)
-        if self.lr_scheduler is None and self.run.settings.decay_during_warmup and self.args.lr_scheduler_type == "linear":
+        if (
+            self.lr_scheduler is None
+            and self.run.settings.decay_during_warmup
+            and self.args.lr_scheduler_type == "linear"
+        ):
             self.lr_scheduler = LambdaLR(
                 optimizer or self.optimizer,
                 lambda step: max(0, 1 - step / num_training_steps) * (min(1, step / warmup) if warmup else 1),

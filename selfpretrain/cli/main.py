@@ -1,0 +1,54 @@
+"""The selfpretrain command. Each subcommand imports what it needs, so that --help is instant."""
+
+import importlib
+import sys
+
+from selfpretrain import __version__
+from selfpretrain.errors import InputError, exit_status, suggestion
+
+SCRIPTS = {
+    "pretrain_electra": "pretrain with ELECTRA's replaced-token detection",
+    "pretrain_mlm": "pretrain a masked language model",
+    "finetune": "finetune for classification, multi-label classification or regression",
+}
+# command: (module in selfpretrain.cli, summary)
+COMMANDS = {
+    "demo": ("experiments", "compare self-pretraining with the baselines on WordNet"),
+    "show": ("recipes", "print a merged recipe"),
+    "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
+}
+
+
+def usage() -> str:
+    summaries = {name: summary for name, (_, summary) in COMMANDS.items()} | SCRIPTS
+    listed = "\n".join(f"  {name:18}{summary}" for name, summary in summaries.items())
+    return f"usage: selfpretrain COMMAND [--help] ...\n\n{listed}"
+
+
+def dispatch(argv: list[str]) -> None:
+    # The deepspeed launcher puts --local_rank first.
+    command, *rest = [word for word in argv if not word.startswith("--local_rank=")] or ["--help"]
+    if command in ("-h", "--help"):
+        print(usage())
+    elif command == "--version":
+        print(__version__)
+    elif command in SCRIPTS:
+        from selfpretrain.recipe.layers import load_script
+        from selfpretrain.recipe.usage import script_usage
+
+        if {"-h", "--help"} & set(rest):
+            print(script_usage(command))
+        else:
+            load_script(command)(rest)
+    elif command in COMMANDS:
+        run = getattr(importlib.import_module(f"selfpretrain.cli.{COMMANDS[command][0]}"), command)
+        if {"-h", "--help"} & set(rest):
+            print("usage:", run.__doc__.replace("\n    ", "\n").strip())
+        else:
+            run(rest)
+    else:
+        raise InputError(f"{command} is not a command.{suggestion(command, [*COMMANDS, *SCRIPTS])}\n{usage()}")
+
+
+def main(argv: list[str] | None = None) -> int:
+    return exit_status(lambda: dispatch(sys.argv[1:] if argv is None else argv))

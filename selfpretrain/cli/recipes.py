@@ -1,0 +1,38 @@
+"""Commands about recipes."""
+
+import shutil
+from pathlib import Path
+
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.layers import RECIPES, SHIPPED
+from selfpretrain.recipe.merge import recipe_from_command
+
+
+def show(argv: list[str]) -> None:
+    """selfpretrain show [RECIPE] [--key value ...]
+
+    Print the merged recipe as YAML. A flag that names no stage, such as --learning_rate, goes to pretraining.
+    """
+    print(recipe_from_command(argv, "pretrain").to_yaml(), end="")
+
+
+def copy(argv: list[str]) -> None:
+    """selfpretrain copy DIR
+
+    Copy the scripts and recipes into DIR. Commands run there prefer its recipes/ to the shipped ones.
+    """
+    if len(argv) != 1 or argv[0].startswith("-"):
+        raise InputError("usage: selfpretrain copy DIR")
+    files = [*SHIPPED.glob("run_*.py"), *(path for path in RECIPES.rglob("*") if path.is_file())]
+    targets = {file: Path(argv[0]) / file.relative_to(SHIPPED) for file in files}
+    try:
+        for file, target in targets.items():
+            if target.exists() and target.read_bytes() != file.read_bytes():
+                raise InputError(f"{target} exists and differs, so nothing was copied.")
+        for file, target in targets.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if not target.exists():
+                shutil.copyfile(file, target)
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}.") from None
+    print(f"Copied {len(files)} files to {argv[0]}")
