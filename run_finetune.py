@@ -16,7 +16,8 @@ from selfpretrain.errors import exit_status
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.scoring.whole_text import PROBLEM_TYPES, mean_by_example, score_whole_text, targets
-from selfpretrain.training.finetuning import FinetuningTrainer, encode_task, load_model, name_classes
+from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.preparation import encode_task, load_model, name_classes
 from selfpretrain.training.run import Run, run_script
 
 
@@ -24,14 +25,16 @@ def finetune(run: Run) -> None:
     settings, task = run.recipe.finetune, run.data
     tokenizer = run.load_tokenizer()
     config = run.load_config(tokenizer)
-    name_classes(run, task, config)
+    name_classes(run, task, config, head="SequenceClassification")
     config.problem_type = PROBLEM_TYPES[task.kind]  # chooses the stock head's loss
 
     model = load_model(run, AutoModelForSequenceClassification, config)
     tune_encoder(model, settings.fast_layers, first_token_only=True)
 
+    overlap = settings.doc_stride if settings.windows else None
+
     def encode(batch: dict[str, list[Any]]) -> dict[str, Any]:
-        features = encode_texts(tokenizer, batch["text"], settings.max_seq_length)
+        features = encode_texts(tokenizer, batch["text"], settings.max_seq_length, overlap)
         labels = targets(task.kind, batch["label"], task.class_ids, config.num_labels)
         return features | {"labels": labels[features["example"]].tolist()}
 

@@ -36,6 +36,11 @@ finetune:                      # Krishna et al. (2023), A.3 and Table 9
   patience: 3
   learning_rate: 2e-5
   eval_strategy: epoch
+  doc_stride: 128              # tokens that neighbouring windows share. These four: the transformers examples
+  n_best_size: 20
+  max_answer_length: 30
+  null_score_diff_threshold: 0
+  mixing: sequential           # of several tasks: Nwamu, 5.3
   # The paper gives none of the rest; these are BERT's usual values.
   lr_scheduler_type: linear
   warmup_steps: 0.1

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
+from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.recipe.layers import load_script
+from selfpretrain.recipe.schema import Data
 
 TOPICS = {
     "fruit": "apple pear plum cherry mango melon".split(),
@@ -58,3 +60,68 @@ def largest_gap(one, other):
 
 def read_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def examples(name, content=None, labels="optional", **options):
+    """The examples of a file, as `check --rows` would print them, and the remarks about it."""
+    data = Data(train_file=[name if content is None else write(name, content)], **options)
+    reading = Reading(data.kind)
+    found = [
+        {key: value for key, value in example.items() if key not in ("id", "group")}
+        for example in read_source(find_sources(data)["train"], data, labels, reading)
+    ]
+    return found, [remark for report in reading.reports for remark in report.remarks()]
+
+
+def tagged_rows(count, seed=0):
+    dice, rows = random.Random(seed), []
+    for topic in dice.choices(list(TOPICS), k=count):
+        tokens = dice.choices(FILLER, k=dice.randint(2, 9))
+        tokens.insert(dice.randint(0, len(tokens)), dice.choice(TOPICS[topic]))
+        rows.append({"tokens": tokens, "tags": ["O" if word in FILLER else f"B-{topic}" for word in tokens]})
+    return rows
+
+
+def question_rows(count, seed=0, unanswerable=0.0):
+    dice, rows = random.Random(seed), []
+    for number in range(count):
+        before, after = (" ".join(dice.choices(FILLER, k=dice.randint(1, 12))) for _ in range(2))
+        word = dice.choice(TOPICS["fruit"]) if dice.random() >= unanswerable else None
+        answers = {"text": [word], "answer_start": [len(before) + 1]} if word else {"text": [], "answer_start": []}
+        context = f"{before} {word or 'and'} {after}"
+        rows.append({"id": f"q{number}", "question": "which fruit", "context": context, "answers": answers})
+    return rows
+
+
+def choice_rows(count, seed=0):
+    dice, rows = random.Random(seed), []
+    for _ in range(count):
+        choices = [sentence(dice, "metal") for _ in range(dice.randint(1, 4))]
+        choices.insert(label := dice.randint(0, len(choices)), sentence(dice, "fruit"))
+        rows.append({"context": sentence(dice), "choices": choices, "label": label})
+    return rows
+
+
+def multitask_recipe(count):
+    dice = random.Random(0)
+    for role, size in (("train", count), ("test", 50)):
+        write(f"topic-{role}.jsonl", topic_rows(size, seed=size))
+        topics = dice.choices(list(TOPICS), k=size)
+        pairs = [
+            {"text1": sentence(dice), "text2": sentence(dice, t), "label": list(TOPICS).index(t) / 2} for t in topics
+        ]
+        write(f"amount-{role}.jsonl", pairs[: max(size // 2, 8)])
+    tasks = [{"name": n, "train_file": f"{n}-train.jsonl", "test_file": f"{n}-test.jsonl"} for n in ("topic", "amount")]
+    return write("tasks.yaml", json.dumps({"data": {"tasks": tasks}}))
+
+
+MAKERS = {"finetune": topic_rows, "ner": tagged_rows, "qa": question_rows, "swag": choice_rows}
+SCRIPTS = ["pretrain_electra", "pretrain_mlm", *MAKERS, "multitask"]
+
+
+def data_flags(script, count):
+    """Flags that give any script `count` training rows to start on from random weights."""
+    arm = [] if script.startswith("pretrain") else ["--arm", "random"]
+    if script == "multitask":
+        return [multitask_recipe(count), *arm]
+    return ["--train_file", write(f"{script}.jsonl", MAKERS.get(script, topic_rows)(count)), *arm]

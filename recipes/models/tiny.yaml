@@ -5,13 +5,13 @@ encoder:
   num_hidden_layers: 2
   hidden_size: 128
   num_attention_heads: 2
-  intermediate_size: 512
+  intermediate_size: 256
   embedding_size: 128
   max_position_embeddings: 512
   type_vocab_size: 2
   layer_norm_eps: 1e-12
   vocabulary: wordpiece
-  vocab_size: 8192
+  vocab_size: 4096
   lowercase: true
 
 pretrain:
@@ -23,18 +23,19 @@ pretrain:
   mask_rate: 0.3
   dropout: 0.0                   # a short run does not overfit
   attention_dropout: 0.0
-  batch_size: 64
-  max_steps: 2500
+  batch_size: 128
+  max_steps: 1600
   warmup_steps: 0.05
   optim: muon
-  learning_rate: 3e-3
+  learning_rate: 4e-3   # three times this collapses the discriminator
   adam_beta2: 0.98
   eval_steps: 1000
   save_steps: 1000
 
 finetune:
   max_seq_length: 128
-  learning_rate: 1e-3
+  optim: muon
+  learning_rate: 3e-3
   num_train_epochs: 8
   dropout: 0.1
   attention_dropout: 0.0

@@ -27,8 +27,8 @@ def demo(argv: list[str]) -> None:
         arms = Arms(worker, recipe, load_task(recipe.data, "required"), folder)
         arms.pretrain()
         scores = {
-            "self": arms.finetune("self", [5e-4, 1e-3], "--model_name_or_path", folder / "pretrain"),
-            "random": arms.finetune("random", [5e-4, 1e-3], "--init", "random"),
+            "self": arms.finetune("self", [1.5e-3, 3e-3, 6e-3], "--model_name_or_path", folder / "pretrain"),
+            "random": arms.finetune("random", [1.5e-3, 3e-3, 6e-3], "--init", "random"),
             "tfidf": arms.tfidf("accuracy"),
         }
     arms.keep_as_model(scores["self"])

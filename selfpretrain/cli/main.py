@@ -10,6 +10,10 @@ SCRIPTS = {
     "pretrain_electra": "pretrain with ELECTRA's replaced-token detection",
     "pretrain_mlm": "pretrain a masked language model",
     "finetune": "finetune for classification, multi-label classification or regression",
+    "qa": "finetune for extractive question answering",
+    "ner": "finetune a tagger of named entities",
+    "swag": "finetune for multiple choice",
+    "multitask": "finetune on several tasks at once",
 }
 # command: (module in selfpretrain.cli, summary)
 COMMANDS = {

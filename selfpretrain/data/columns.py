@@ -1,4 +1,4 @@
-"""Decide which columns hold what. Where it is not obvious, ask for a flag."""
+"""Decide which columns hold the text and its label. Where it is not obvious, ask for a flag."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,9 +19,14 @@ class Columns:
     group: str | None = None
     decimal: str = "."
     label_separator: str | None = None
+    tag_names: list[str] | None = None  # for tags given as numbers
+    answer_start: str | None = None
+    first_choice: int = 0
+    choice_opening: str | None = None
 
     def describe(self) -> str:
         label = f"label in {', '.join(self.label)}" if self.label else "no labels"
+        label += ", counted from 1" * self.first_choice
         return f"{self.kind}; text in {', '.join(self.text)}; {label}"
 
 
@@ -126,14 +131,10 @@ def asked_label(table: Table, options: Data, required: bool) -> list[str] | None
     return resolve(table, options.label_column_name, "label_column_name") if required or present else []
 
 
-def find_columns(table: Table, options: Data, kind: str | None, labels: str) -> Columns:
-    """`labels` is `required`, `optional` (a test file) or `unused` (pretraining, where doubt does no harm)."""
+def whole_text_columns(table: Table, options: Data, kind: str | None, labels: str, group: str | None) -> Columns:
     flagged = options.text_column_names and not table.fixed_columns
     text = resolve(table, options.text_column_names or [], "text_column_names") if flagged else None
     label = [] if kind == "text" else asked_label(table, options, labels == "required")
-    group = None
-    if options.group_column_name and (labels != "optional" or matching(table, options.group_column_name)):
-        [group] = resolve(table, [options.group_column_name], "group_column_name")
     if clash := set(text or []) & set(label or []):
         raise InputError(f"{table.source}: {clash.pop()} is named as both text and label.")
 
@@ -142,7 +143,6 @@ def find_columns(table: Table, options: Data, kind: str | None, labels: str) -> 
         label = find_label(table, [*text, *filter(None, [group])], labels != "unused")
     columns = Columns(kind or "text", text, label)
     describe_labels(columns, table, options, kind, labels)
-    columns.id, columns.group = next(iter(named(table, names.IDS)), None), group
     return columns
 
 

@@ -50,8 +50,9 @@ def corpus_texts(splits: list[Split], seed: int | None = None) -> Iterator[list[
         return itertools.chain.from_iterable(split.texts() for split in splits)
     random = np.random.default_rng(seed)
     streams = [Split(split.stored, random.permutation(split.rows)).texts() for split in splits]
+    # A QA split has more rows than examples, so each stream is drained at the end.
     turns = random.permutation(np.repeat(np.arange(len(splits)), [len(split) for split in splits]))
-    return (next(streams[turn]) for turn in turns)
+    return itertools.chain((next(streams[turn]) for turn in turns), *streams)
 
 
 def tokenised(rows: Iterator[list[str]], tokenizer: Any) -> Iterator[list[Line]]:

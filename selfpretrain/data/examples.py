@@ -1,57 +1,29 @@
-"""From a table's rows to examples. An example is a dict whose `label` is None when the row has none."""
+"""From a table to a stream of examples, with every row accounted for."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from selfpretrain.data.columns import Columns, listing
-from selfpretrain.data.labels import MAX_CLASSES, class_name, class_names, is_ticked, parse_number
+from selfpretrain.data.convert import Example, Remark, convert
+from selfpretrain.data.labels import MAX_CLASSES
 from selfpretrain.data.report import BadRow, Report
 from selfpretrain.data.table import EXTRA, Record, Table, is_blank
 from selfpretrain.errors import InputError
 
-Example = dict[str, Any]
-Remark = Callable[[str], None]
-
-
-def text_of(cell: Any) -> str:
-    if isinstance(cell, list | dict):
-        raise BadRow("the text is a list or a map")
-    text = "" if is_blank(cell) else str(cell).strip()
-    # JSON can spell half of a surrogate pair, which no tokenizer accepts.
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
-
-
-def whole_text_example(record: Record, columns: Columns, remark: Remark) -> Example:
-    texts = [text_of(record.get(column)) for column in columns.text]
-    if not any(texts):
-        raise BadRow("no text")
-    if not all(texts):
-        remark("one of its texts is empty")
-    cells = [record.get(column) for column in columns.label]
-    label: Any = None
-    if all(map(is_blank, cells)):
-        pass
-    elif len(cells) > 1:
-        label = sorted(
-            name for name, cell in zip(columns.label, cells, strict=True) if not is_blank(cell) and is_ticked(cell)
-        )
-    elif columns.kind == "multilabel":
-        label = class_names(cells[0], columns.label_separator)
-    elif columns.kind == "regression":
-        label = parse_number(cells[0], columns.decimal)
-    else:
-        label = class_name(cells[0])
-    return {"text": texts, "label": label}
-
 
 def text_fields(kind: str, example: Example) -> list[str]:
-    """What an example gives a pretraining corpus."""
-    return [text for text in example["text"] if text]
+    """What an example gives a pretraining corpus. For QA the passage comes first."""
+    if kind == "ner":
+        return [" ".join(example["tokens"])]
+    if kind == "qa":
+        return [example["context"], example["question"]]
+    texts = [example["context"], *example["choices"]] if kind == "choice" else example["text"]
+    return [text for text in texts if text]
 
 
 def classes_of(kind: str, example: Example) -> list[str]:
-    label = example["label"]
-    return [] if label is None or kind == "regression" else [label] if kind == "classification" else label
+    if example["label"] is None or kind not in ("classification", "multilabel", "ner"):
+        return []
+    return [example["label"]] if kind == "classification" else example["label"]
 
 
 def check_width(record: Record, table: Table, columns: Columns, remark: Remark) -> None:
@@ -72,7 +44,7 @@ def convert_row(record: Record | BadRow, table: Table, columns: Columns, remark:
         raise record
     if EXTRA in record:
         check_width(record, table, columns, remark)
-    return whole_text_example(record, columns, remark)
+    return convert(record, columns, remark)
 
 
 def read_examples(table: Table, columns: Columns, report: Report, max_bad_share: float) -> Iterator[Example]:

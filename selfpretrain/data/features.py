@@ -29,6 +29,10 @@ class Features:
     def __len__(self) -> int:
         return len(self.dataset)
 
+    @property
+    def examples(self) -> int:
+        return len(self.split)
+
     def column(self, name: str) -> np.ndarray:
         return self.dataset.data.column(name).to_numpy()
 

@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+from selfpretrain.data.conll import conll_table, is_one_word_a_line, looks_like_conll
 from selfpretrain.data.delimited import delimited_table, find_separator
 from selfpretrain.data.files import blocks, find_encoding, lines, open_bytes, suffix
 from selfpretrain.data.json_records import MAX_DOCUMENT, json_table, jsonl_table
@@ -52,7 +53,7 @@ def find_format(path: Path, head: list[str]) -> str | None:
         objects = [is_json_object(line) for line in written[:20]] if len(written) > 1 else []
         whole_lines = sum(objects) > 1 or objects[:1] == [True] or suffix(path) in (".jsonl", ".ndjson")
         return "jsonl" if whole_lines and not written[0].lstrip().startswith("[") else "json"
-    return None
+    return "conll" if looks_like_conll(path, head) else None
 
 
 def text_file_table(path: Path, encoding: str, options: Data) -> Table:
@@ -66,6 +67,8 @@ def text_file_table(path: Path, encoding: str, options: Data) -> Table:
         return json_table(path, encoding)
     if form == "jsonl":
         return jsonl_table(path, encoding)
+    if form == "conll" or (not form and options.kind == "ner" and is_one_word_a_line(head)):
+        return conll_table(path, encoding, head, options)
     if form == "text":
         return text_table(path, encoding)
     separator = {"tab": "\t", "\\t": "\t"}.get(options.delimiter or "", options.delimiter) or find_separator(path, head)

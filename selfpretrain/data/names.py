@@ -22,11 +22,12 @@ TOKENS = ["tokens", "words"]
 TAGS = ["nertags", "tags", "namedentities", "ner", "labels", "label"]
 CONTEXTS = ["context", "ctx", "prompt", "question", "premise", "startphrase", "text"]
 CHOICE_LISTS = ["choices", "endings", "options"]
-CHOICE = re.compile(r"(ending|choice|option|answer|sol)(\d+|[a-z])(?<!s)|[a-h]")
+CHOICE = re.compile(r"(ending|choice|option|answer|sol)(\d+|[a-h])|[a-h]")
+SPANS = ["answers", "answer", "answertext"]
 ANSWERS = ["label", "answer", "answerkey", "correct", "gold"]
 
 KNOWN = {name for pair in PAIRS for name in pair}.union(
-    TEXTS, LIKELY_TEXTS, LABELS, LIKELY_LABELS, IDS, TOKENS, TAGS, CONTEXTS, CHOICE_LISTS, ANSWERS
+    TEXTS, LIKELY_TEXTS, LABELS, LIKELY_LABELS, IDS, TOKENS, TAGS, CONTEXTS, CHOICE_LISTS, SPANS, ANSWERS
 )
 
 

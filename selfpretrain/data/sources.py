@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.data.columns import Columns, find_columns, listing
-from selfpretrain.data.examples import Example, classes_of, read_examples, text_fields
+from selfpretrain.data.columns import Columns, listing
+from selfpretrain.data.convert import Example
+from selfpretrain.data.examples import classes_of, read_examples, text_fields
 from selfpretrain.data.files import expand
 from selfpretrain.data.formats import open_table
 from selfpretrain.data.hub_sets import hub_table, load_splits
 from selfpretrain.data.labels import NUMBER
+from selfpretrain.data.layouts import find_columns
+from selfpretrain.data.nested import unnest
 from selfpretrain.data.report import Report
 from selfpretrain.data.table import Table
 from selfpretrain.errors import InputError
@@ -80,7 +83,7 @@ def unlabeled_columns(table: Table, options: Data) -> Columns:
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
     """Set `reading.kind` beforehand to impose a kind. `labels` is as for `find_columns`."""
     guessed = reading.kind is None
-    for table in source.tables():
+    for table in map(unnest, source.tables()):
         if source.role == "unlabeled":
             columns = unlabeled_columns(table, options)
         else:

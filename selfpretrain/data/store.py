@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from selfpretrain.data.examples import Example, text_fields
+from selfpretrain.data.convert import Example
+from selfpretrain.data.examples import text_fields
 from selfpretrain.data.report import Report
 from selfpretrain.data.sources import Reading, Source, read_source
 from selfpretrain.recipe.schema import Data
@@ -23,11 +24,18 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     "classification": {"text": TEXTS, "label": pa.string()},
     "multilabel": {"text": TEXTS, "label": TEXTS},
     "regression": {"text": TEXTS, "label": pa.float64()},
+    "ner": {"tokens": TEXTS, "label": TEXTS},
+    "qa": {
+        "question": pa.string(),
+        "context": pa.string(),
+        "label": pa.struct({"text": TEXTS, "answer_start": pa.list_(pa.int64())}),
+    },
+    "choice": {"context": pa.string(), "choices": TEXTS, "label": pa.int64()},
 }
 # A few numbers a row, from which splits are cut and fingerprinted without reading any text.
 MARKS = np.dtype([(name, "<u8") for name in ("repeat", "group", "text", "label", "stratum")] + [("labelled", "?")])
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
-    quoting header sheet decimal label_delimiter""".split()
+    quoting header sheet decimal label_delimiter labels""".split()
 
 
 def short_hash(text: str) -> int:
@@ -35,10 +43,11 @@ def short_hash(text: str) -> int:
 
 
 def marks_of(kind: str, example: Example) -> tuple[int, int, int, int, int, bool]:
-    """Texts that differ only in letter case or spacing are repeats."""
+    """Texts that differ only in letter case or spacing are repeats, and so are questions on one passage."""
     text, label = "\x1f".join(text_fields(kind, example)), example["label"]
+    repeatable = example["context"] if kind == "qa" else text
     return (
-        short_hash(" ".join(text.casefold().split())),
+        short_hash(" ".join(repeatable.casefold().split())),
         short_hash(example["group"]) if example["group"] else 0,
         short_hash(text),
         short_hash(f"{example['id']}\x1f{label}"),

@@ -1,5 +1,6 @@
 """A task's data: its splits, classes and unlabelled text."""
 
+import dataclasses
 import hashlib
 import logging
 from collections.abc import Iterator
@@ -9,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.data.examples import Example, text_fields
+from selfpretrain.data.convert import Example
+from selfpretrain.data.examples import text_fields
 from selfpretrain.data.labels import in_order
 from selfpretrain.data.report import Report
 from selfpretrain.data.sources import find_sources
 from selfpretrain.data.splits import cut, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
+from selfpretrain.data.tags import all_tags
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Data
 
 log = logging.getLogger(__name__)
+
+MOST_REMARKS = 20
 
 
 @dataclass
@@ -55,7 +60,14 @@ class Split:
             yield from batch.to_pylist()
 
     def texts(self) -> Iterator[list[str]]:
-        return (text_fields(self.stored.kind, example) for example in self.examples())
+        """Rows for a corpus. A passage counts once, however many questions it has, and each question is a row."""
+        rows = (text_fields(self.stored.kind, example) for example in self.examples())
+        if self.stored.kind != "qa":
+            yield from rows
+            return
+        firsts = set(np.unique(self.marks["repeat"], return_index=True)[1].tolist())
+        for place, (context, question) in enumerate(rows):
+            yield from [[context], [question]] if place in firsts else [[question]]
 
     def fingerprint(self, labels: bool) -> str:
         columns = ("text", "label") if labels else ("text",)
@@ -78,6 +90,12 @@ class TaskData:
     reports: list[Report]
     classes: list[str] = field(default_factory=list)  # by id
     class_ids: dict[str, int] = field(default_factory=dict)  # by the name in the files
+    metric: str | None = None
+    tasks: dict[str, "TaskData"] = field(default_factory=dict)  # of a multitask run, whose splits are named task/role
+    scorable: bool = True  # false when a checkpoint only predicts, in classes that are not the files'
+
+    def of_role(self, role: str) -> list[Split]:
+        return [split for name, split in self.splits.items() if name.rpartition("/")[2] == role]
 
     def finetuning_rows(self, role: str, recipe: Recipe) -> Split:
         """The test split whole; of the others the labelled rows, with validation no larger than a limited train."""
@@ -136,7 +154,10 @@ def without_held_out(extra: Split, held_out: list[Split]) -> Split:
 
 def load_task(options: Data, labels: str, kind: str | None = None) -> TaskData:
     """`labels` says what the training rows need, as for `find_columns`. `kind` applies where the recipe has none."""
-    kind = options.kind or kind
+    if options.tasks:
+        return load_tasks(options, labels)
+    options = dataclasses.replace(options, kind=options.kind or kind)  # type: ignore[arg-type]
+    kind = options.kind
     stored: dict[str, Stored] = {}
     for role, source in find_sources(options).items():
         need = "unused" if role == "unlabeled" else "optional" if role == "test" and labels == "required" else labels
@@ -145,8 +166,12 @@ def load_task(options: Data, labels: str, kind: str | None = None) -> TaskData:
     reports = [report for part in stored.values() for report in part.reading.reports]
     for report in reports:
         log.info("%s: %s rows (%s)", report.source, f"{report.rows:,}", "; ".join(report.choices))
-        for remark in report.remarks():
+        for remark in (remarks := report.remarks())[:MOST_REMARKS]:
             log.warning("%s", remark)
+        if len(remarks) > MOST_REMARKS:
+            log.warning(
+                "%s: and %s more; the run's data_report.json has all.", report.source, len(remarks) - MOST_REMARKS
+            )
 
     splits, extra = cut_splits(stored, options)
     if "unlabeled" in stored:
@@ -157,11 +182,36 @@ def load_task(options: Data, labels: str, kind: str | None = None) -> TaskData:
 
     first = next(iter(stored.values())).reading
     assert kind
-    task = TaskData(kind, splits, corpus, in_order(first.classes), reports)
-    if not task.adopt_classes(options.labels or first.class_order or task.found_classes):
+    task = TaskData(kind, splits, corpus, in_order(first.classes), reports, metric=options.metric)
+    listed = options.labels or first.class_order
+    if kind == "regression":
+        task.classes = ["score"]
+    elif kind == "ner" and not (listed and task.adopt_classes(listed)):  # a list may be in another scheme
+        task.adopt_classes(all_tags(task.found_classes))
+    elif kind != "ner" and not task.adopt_classes(listed or task.found_classes):
         unknown = [name for name in task.found_classes if name not in (options.labels or [])]
         raise InputError(f"labels: {reports[0].source} also has {', '.join(unknown[:10])}.")
     return task
+
+
+def load_tasks(options: Data, labels: str) -> TaskData:
+    """The corpus is the training text of the tasks in `corpora`, and any extra unlabelled text."""
+    tasks = {str(entry.name): load_task(entry, labels) for entry in options.tasks or []}
+    if unknown := set(options.corpora or []) - set(tasks):
+        raise InputError(f"corpora: {unknown.pop()} is not one of the tasks ({', '.join(tasks)}).")
+    splits = {f"{name}/{role}": split for name, task in tasks.items() for role, split in task.splits.items()}
+    reports = [report for task in tasks.values() for report in task.reports]
+    together = TaskData("multitask", splits, [], [], reports, tasks=tasks)
+    chosen = [task for name, task in tasks.items() if name in (options.corpora or tasks) and task.corpus]
+    most = min(len(task.corpus[0]) for task in chosen) if options.equal_corpora and chosen else None
+    for task in chosen:
+        together.corpus += [task.corpus[0].subset(most, options.split_seed)] if most else task.corpus
+    if options.unlabeled_file:
+        extra = load_task(dataclasses.replace(options, tasks=None), "unused").corpus
+        together.corpus += [
+            without_held_out(split, together.of_role("validation") + together.of_role("test")) for split in extra
+        ]
+    return together
 
 
 def check_classes(task: TaskData) -> None:

@@ -16,7 +16,7 @@ from selfpretrain.recipe.schema import Encoder, Stage
 ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
     max_position_embeddings type_vocab_size layer_norm_eps""".split()
 DROPOUT_NAMES = {
-    "dropout": ("hidden_dropout_prob", "dropout"),
+    "dropout": ("hidden_dropout_prob", "dropout", "summary_last_dropout"),
     "attention_dropout": ("attention_probs_dropout_prob", "attention_dropout"),
 }
 

@@ -1,9 +1,8 @@
 """Merge the layers into one checked recipe: defaults, model, task, arm, the file, the flags."""
 
 import dataclasses
-import functools
+import re
 import shlex
-import typing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,12 @@ from typing import Any
 import yaml
 
 from selfpretrain.errors import InputError, suggestion
+from selfpretrain.recipe.keys import checked, flag_key, own_keys
 from selfpretrain.recipe.layers import RECIPES, Layer, Setting, find_file, read_layer, split_command_line
-from selfpretrain.recipe.schema import FILE_KEYS, PARTS, RANGES, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
-from selfpretrain.recipe.trainer_keys import REPLACED, trainer_keys
-from selfpretrain.recipe.values import convert
+from selfpretrain.recipe.schema import FILE_KEYS, PARTS, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
 
+TASK_LIST = "data.tasks"
+OUTER_ONLY = ("data.name", "data.corpora", "data.equal_corpora", "data.unlabeled_file")
 # Setting the key on the left clears what lower layers said about its alternative.
 DISPLACES = {
     "data.train_file": ("data.dataset_name", "data.dataset_config_name", "data.dataset_revision"),
@@ -24,6 +24,10 @@ DISPLACES = {
     "encoder.tokenizer_name": ("encoder.vocabulary",),
     **{f"{stage}.num_train_epochs": (f"{stage}.max_steps",) for stage in STAGES},
 }
+
+
+def without_unset(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 @dataclass
@@ -39,12 +43,14 @@ class Recipe:
     def section(self, name: str) -> dict[str, Any]:
         values = dataclasses.asdict(getattr(self, name))
         trainer = values.pop("trainer", {})
-        return {key: value for key, value in values.items() if value is not None} | trainer
+        if values.get("tasks"):
+            values["tasks"] = list(map(without_unset, values["tasks"]))
+        return without_unset(values) | trainer
 
     def to_yaml(self) -> str:
         """The whole recipe in one file that runs as it is, from any folder. Tokens are left out."""
         sections = {name: self.section(name) for name in SECTIONS}
-        for values in sections.values():
+        for values in (*sections.values(), *sections["data"].get("tasks", [])):
             values.pop("hub_token", None)
             for key in set(FILE_KEYS) & set(values):
                 values[key] = [str(Path(name).expanduser().absolute()) for name in values[key]]
@@ -61,48 +67,6 @@ class Recipe:
                 values = value if isinstance(value, list) else ["null" if value is None else value]
                 words += [f"--{key.removeprefix('data.')}", *map(str, values)]
         return shlex.join(["selfpretrain", script, *words])
-
-
-@functools.cache
-def own_keys(section: str) -> dict[str, Any]:
-    return {key: kind for key, kind in typing.get_type_hints(SECTIONS[section]).items() if key != "trainer"}
-
-
-def flag_key(flag: str, stage: str) -> str:
-    """A plain flag belongs to the running stage, unless only another section has it."""
-    if "." in flag or flag in PARTS:
-        return flag
-    section = next((name for name in (stage, *SECTIONS) if flag in own_keys(name)), stage)
-    return f"{section}.{flag}"
-
-
-def checked(dotted: str, setting: Setting, check_trainer: bool) -> Any:
-    section, _, key = dotted.partition(".")
-    if section not in SECTIONS or not key:
-        homes = [name for name in SECTIONS if section in own_keys(name) or name in STAGES and section in trainer_keys()]
-        hint = f" It belongs under {' or '.join(homes)}." if homes else suggestion(section, [*SECTIONS, *PARTS])
-        raise InputError(f"{setting.origin}: {section} is not a section of a recipe.{hint}")
-    known = own_keys(section)
-    if key not in known and section in STAGES:
-        if not check_trainer:
-            return setting.value
-        known = known | trainer_keys()
-    if key not in known:
-        if key in REPLACED:
-            raise InputError(f"{setting.origin}: {key} is no longer a Trainer setting; {REPLACED[key]}.")
-        homes = [name for name in SECTIONS if key in own_keys(name)]
-        others = [name for other in SECTIONS for name in own_keys(other)] if setting.origin.startswith("--") else []
-        hint = f" It belongs under {homes[0]}." if homes else suggestion(key, [*known, *others])
-        raise InputError(f"{setting.origin}: unknown key {key}.{hint}")
-    try:
-        value = convert(setting.value, known[key])
-    except ValueError as expected:
-        raise InputError(f"{setting.origin}: {key} must be {expected}, not {setting.value!r}.") from None
-    if key in RANGES and value is not None and not RANGES[key][0] <= value <= RANGES[key][1]:
-        low, high = RANGES[key]
-        bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
-        raise InputError(f"{setting.origin}: {key} must be {bounds}, not {value}.")
-    return value
 
 
 def model_part_of(checkpoint: Setting | None) -> str | None:
@@ -131,7 +95,8 @@ def stack_layers(path: Path | None, flags: Layer, stage: str) -> tuple[dict[str,
     return parts, [read_layer(RECIPES / "defaults.yaml"), *named, file, flags]
 
 
-def build_section(name: str, values: dict[str, Any]) -> Any:
+def build_section(name: str, dotted: dict[str, Any]) -> Any:
+    values = {key.partition(".")[2]: value for key, value in dotted.items() if key.startswith(f"{name}.")}
     own = {key: value for key, value in values.items() if key in own_keys(name)}
     if name in STAGES:
         own["trainer"] = {key: value for key, value in values.items() if key not in own_keys(name)}
@@ -141,25 +106,60 @@ def build_section(name: str, values: dict[str, Any]) -> Any:
         raise InputError(f"The merged recipe's {name} section lacks {str(error).rpartition(': ')[2]}.") from None
 
 
-def load_recipe(file: str | None, flags: dict[str, Any], stage: str, check_trainer: bool = True) -> Recipe:
-    """`check_trainer=False` leaves Trainer settings unchecked, which spares importing transformers."""
-    path = find_file(file, "self") if file else None
-    given = {flag_key(flag, stage): Setting(value, f"--{flag}") for flag, value in flags.items()}
-    parts, layers = stack_layers(path, given, stage)
+def merge_layers(layers: list[Layer], check_trainer: bool) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for layer in layers:
         typed = {
             key: checked(key, setting, check_trainer)
             for key, setting in layer.items()
-            if key not in PARTS and not (key in SECTIONS and setting.value is None)
+            if key not in (*PARTS, TASK_LIST)
+            and not key.startswith("tasks.")
+            and not (key in SECTIONS and setting.value is None)
         }
         displaced = {other for key in typed if typed[key] is not None for other in DISPLACES.get(key, ())}
-        values = {key: value for key, value in values.items() if key not in displaced}
-        values |= typed
-    sections = {
-        name: build_section(name, {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{name}.")})
-        for name in SECTIONS
-    }
+        values = {key: value for key, value in values.items() if key not in displaced} | typed
+    return values
+
+
+def task_list(layers: list[Layer], path: Path | None) -> list[Data] | None:
+    """Each entry of data.tasks is a data section: the outer one, its `task` part, its own keys, `--tasks.NAME.KEY`."""
+    every = {key: setting for layer in layers for key, setting in layer.items()}
+    listed = every.get(TASK_LIST, Setting(None, ""))
+    entries = listed.value if isinstance(listed.value, list) else [listed.value] if listed.value else []
+    outer = {key: setting for key, setting in every.items() if key.startswith("data.") and key not in OUTER_ONLY}
+    tasks: dict[str, Data] = {}
+    for entry in entries:
+        entry = dict(entry) if isinstance(entry, dict) else {"task": entry}
+        part = entry.pop("task", None)
+        name = str(entry.get("name") or Path(part or "").stem)
+        if not re.fullmatch(r"[\w-]+", name) or name in tasks:
+            raise InputError(f"{listed.origin}: each of the tasks needs its own `name`, of letters, digits, _ and -.")
+        named = read_layer(find_file(part, "tasks", path)) if part else {}
+        own = {f"data.{key}": Setting(value, f"{listed.origin}, task {name}") for key, value in entry.items()}
+        prefix = f"tasks.{name}."
+        flags = {
+            f"data.{key.removeprefix(prefix)}": setting for key, setting in every.items() if key.startswith(prefix)
+        }
+        named = {key: setting for key, setting in named.items() if key.startswith("data.")}
+        values = merge_layers([outer, named, own, flags], check_trainer=False) | {"data.name": name}
+        tasks[name] = build_section("data", values)
+    for key, setting in every.items():
+        if key.startswith("tasks.") and (name := key.split(".")[1]) not in tasks:
+            raise InputError(f"{setting.origin}: data.tasks has no task {name}.{suggestion(name, tasks)}")
+        if tasks and key in ("data.train_file", "data.validation_file", "data.test_file", "data.dataset_name"):
+            raise InputError(
+                f"{setting.origin}: with data.tasks, name the task, as in --tasks.{next(iter(tasks))}.{key[5:]}."
+            )
+    return list(tasks.values()) or None
+
+
+def load_recipe(file: str | None, flags: dict[str, Any], stage: str, check_trainer: bool = True) -> Recipe:
+    """`check_trainer=False` leaves Trainer settings unchecked, which spares importing transformers."""
+    path = find_file(file, "self") if file else None
+    given = {flag_key(flag, stage): Setting(value, f"--{flag}") for flag, value in flags.items()}
+    parts, layers = stack_layers(path, given, stage)
+    values = merge_layers(layers, check_trainer) | {TASK_LIST: task_list(layers, path)}
+    sections = {name: build_section(name, values) for name in SECTIONS}
     return Recipe(parts, **sections, file=file, flags={key: setting.value for key, setting in given.items()})
 
 

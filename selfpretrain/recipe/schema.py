@@ -59,6 +59,9 @@ class Data:
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     label_delimiter: str | None = None
+    tasks: "list[Data] | None" = None
+    corpora: list[str] | None = None
+    equal_corpora: bool | None = None
 
 
 @dataclass(kw_only=True)
@@ -89,6 +92,14 @@ class Pretrain(Stage):
 @dataclass(kw_only=True)
 class Finetune(Stage):
     init: Literal["pretrained", "random", "published"]
+    doc_stride: int
+    n_best_size: int
+    max_answer_length: int
+    null_score_diff_threshold: float
+    mixing: Literal["sequential", "alternating", "proportional"]
+    version_2_with_negative: bool | None = None
+    windows: bool | None = None
+    class_weights: bool | None = None
     patience: int | None = None
     max_train_samples: int | None = None
     max_eval_samples: int | None = None
@@ -104,12 +115,13 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(
         """batch_size per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps patience
         max_train_samples max_eval_samples num_hidden_layers hidden_size num_attention_heads intermediate_size
+        n_best_size max_answer_length
         embedding_size vocab_size type_vocab_size generator_hidden_size generator_layers save_total_limit""".split(),
         (1, float("inf")),
     ),
     **dict.fromkeys(
         """learning_rate weight_decay warmup_steps num_train_epochs validation_size test_size discriminator_weight
-        dataloader_num_workers""".split(),
+        dataloader_num_workers doc_stride""".split(),
         (0, float("inf")),
     ),
     **dict.fromkeys(("seed", "data_seed", "split_seed"), (0, 2**32 - 1)),

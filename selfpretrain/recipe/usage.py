@@ -3,8 +3,8 @@
 import ast
 import textwrap
 
+from selfpretrain.recipe.keys import own_keys
 from selfpretrain.recipe.layers import SHIPPED
-from selfpretrain.recipe.merge import own_keys
 
 
 def script_usage(script: str) -> str:

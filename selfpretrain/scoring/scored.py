@@ -10,6 +10,10 @@ METRICS = {
     "classification": ("accuracy", "macro_f1", "matthews", "loss"),
     "multilabel": ("micro_auc", "macro_f1", "accuracy", "loss"),
     "regression": ("pearson", "spearman", "loss"),
+    "ner": ("f1", "precision", "recall"),
+    "qa": ("f1", "exact_match"),
+    "choice": ("accuracy", "loss"),
+    "multitask": ("mean",),
 }
 
 
@@ -19,3 +23,4 @@ class Scored:
     predictions: list[dict[str, Any]]  # one an example, in input order
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # logits, and labels where they are numbers
     constant: bool = False  # the model gave one answer to rows whose labels differ
+    parts: dict[str, "Scored"] = field(default_factory=dict)  # by task, in a multitask run

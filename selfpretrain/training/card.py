@@ -49,7 +49,8 @@ def model_card(recipe: Recipe, result: dict[str, Any]) -> str:
         if result["steps"]
         else "Scored on"
     )
-    rows = ", ".join(f"{count:,} {role}" for role, count in result["rows"].items())
+    counts = {role: sum(n.values()) if isinstance(n, dict) else n for role, n in result["rows"].items()}
+    rows = ", ".join(f"{count:,} {role}" for role, count in counts.items())
     lines = [
         f"---\n{metadata.to_yaml()}\n---\n",
         f"# {as_text(title)}\n",

@@ -14,7 +14,13 @@ from selfpretrain.storage import digest, file_digest
 from selfpretrain.training.folder import IDENTITY, RESULT, differences, read_stored
 
 OBJECTIVES = {"pretrain_electra": "electra", "pretrain_mlm": "mlm"}
-KINDS = {"finetune": ("classification", "multilabel", "regression")}
+KINDS = {
+    "finetune": ("classification", "multilabel", "regression"),
+    "qa": ("qa",),
+    "ner": ("ner",),
+    "swag": ("choice",),
+    "multitask": ("multitask",),
+}
 MODEL_FILES = (
     "config.json",
     "model*.safetensors",
@@ -37,7 +43,7 @@ def script_for(kind: str) -> str | None:
 def check_kind(script: str, kind: str) -> None:
     if kind not in KINDS[script]:
         right = f"run_{script_for(kind)}.py" if script_for(kind) else "a pretraining script, having no labels"
-        raise InputError(f"data.kind is {kind}, which is for {right}, not run_{script}.py.")
+        raise InputError(f"The data's kind is {kind}, which is for {right}, not run_{script}.py.")
 
 
 def check_objective(script: str, recipe: Recipe) -> None:
@@ -61,10 +67,15 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
         if not task.corpus:
             raise InputError("No text to pretrain on: give --train_file or --dataset_name.")
         return task
-    if recipe.data.kind:
-        check_kind(script, recipe.data.kind)
+    if declared := "multitask" if recipe.data.tasks else recipe.data.kind:
+        check_kind(script, declared)
+    elif script == "multitask":
+        raise InputError("run_multitask.py needs a list under data.tasks; see recipes/multitask/default.yaml.")
     task = load_task(recipe.data, "required", KINDS[script][0] if len(KINDS[script]) == 1 else None)
     check_kind(script, task.kind)
+    for name, part in task.tasks.items():
+        if part.kind not in KINDS["finetune"]:
+            raise InputError(f"data.tasks: {name} is {part.kind}; tasks must be {', '.join(KINDS['finetune'])}.")
     return task
 
 
@@ -99,6 +110,10 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
     else:
         identity |= {f"data.{role}": split.fingerprint(labels=True) for role, split in task.splits.items()}
         identity |= {"data.kind": task.kind, "data.metric": recipe.data.metric, "data.labels": task.classes}
+        identity |= {
+            f"data.{name}": [place, part.kind, part.metric, part.classes]
+            for place, (name, part) in enumerate(task.tasks.items())
+        }
     if stage == "pretrain" or recipe.finetune.max_train_samples or recipe.finetune.max_eval_samples:
         identity["data.split_seed"] = recipe.data.split_seed
     return json.loads(json.dumps({key: value for key, value in identity.items() if value is not None}))

@@ -35,8 +35,8 @@ def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
     if not corpus.facts["tokens"]:
         raise InputError(f"{run.data.reports[0].source}: the tokenizer finds no tokens in its text.")
     log.info("Corpus: %s tokens in %s sequences.", f"{corpus.facts['tokens']:,}", f"{len(corpus):,}")
-    held_out = run.data.splits.get("validation")
-    return corpus, build_corpus([held_out], *layout) if held_out else None
+    held_out = run.data.of_role("validation")
+    return corpus, build_corpus(held_out, *layout) if held_out else None
 
 
 def masked_batch(corpus: Corpus, masker: Masker, share: Share) -> Batch:
@@ -105,7 +105,7 @@ class PretrainingTrainer(RunTrainer):
         for share, counts in self.own_turns(shares):
             batch = masked_batch(corpus, self.data_collator, share)
             batch = {name: values.to(self.args.device) for name, values in batch.items()}
-            add_sums(sums, self.sums(lambda **inputs: self.infer(inputs), batch), batch, counts)
+            add_sums(sums, self.sums(self.infer, batch), batch, counts)
         totals = self.totals(sums)
         self.held_out = (
             self.state.global_step,

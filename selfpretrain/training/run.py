@@ -64,9 +64,8 @@ class Run:
         asked = {name: self.settings.trainer.get(f"do_{name}") for name in ("train", "eval", "predict")}
         if any(asked.values()):
             return bool(asked[action])
-        return (
-            asked[action] is None and {"eval": "validation", "predict": "test"}.get(action, action) in self.data.splits
-        )
+        role = {"train": "train", "eval": "validation", "predict": "test"}[action]
+        return asked[action] is None and bool(self.data.of_role(role))
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

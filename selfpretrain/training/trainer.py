@@ -115,7 +115,7 @@ class RunTrainer(Trainer):
             turn = start + self.args.process_index
             yield batches[min(turn, len(batches) - 1)], turn < len(batches)
 
-    def infer(self, batch: Batch) -> Any:
+    def infer(self, **batch: Tensor) -> Any:
         model: Any = self.model_wrapped if self.is_deepspeed_enabled else self.model
         with torch.no_grad():
             return model.eval()(**{name: values.to(self.args.device) for name, values in batch.items()})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import largest_gap, run, topic_rows, write
+from samples import SCRIPTS, data_flags, largest_gap, run, topic_rows, write
 
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Stage
@@ -17,10 +17,9 @@ ONE_STEP = (
 )
 
 
-@pytest.mark.parametrize("script", ["pretrain_electra", "pretrain_mlm", "finetune"])
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_8x1_equals_2x4(script):
-    flags = [*ONE_STEP, "--train_file", write("t.jsonl", topic_rows(8)), "--validation_size", 0]
-    flags += ["--arm", "random"] * (script == "finetune")
+    flags = [*data_flags(script, 8), *ONE_STEP, "--validation_size", 0]
     whole = run(script, *flags, "--learning_rate", 0.1, "--output_dir", "whole")
     parts = run(script, *flags, "--learning_rate", 0.1, "--output_dir", "parts", "--per_device_train_batch_size", 2)
     run(script, *flags, "--learning_rate", 0, "--output_dir", "still")

@@ -1,0 +1,75 @@
+"""Which keys a recipe may hold, where a flag belongs, and whether a value is allowed."""
+
+import dataclasses
+import functools
+import typing
+from typing import Any, Literal
+
+from selfpretrain.errors import InputError, suggestion
+from selfpretrain.recipe.layers import Setting
+from selfpretrain.recipe.schema import PARTS, RANGES, SECTIONS, STAGES
+from selfpretrain.recipe.values import convert
+
+REPLACED = {
+    "warmup_ratio": "put the fraction in warmup_steps",
+    "overwrite_output_dir": "a run is never overwritten: delete its folder or choose another output_dir",
+    "save_safetensors": "weights are always saved as safetensors",
+    "evaluation_strategy": "use eval_strategy",
+    "no_cuda": "use use_cpu",
+    "group_by_length": "use train_sampling_strategy: group_by_length",
+    "logging_dir": "TensorBoard logs go to the run's folder, or to $TENSORBOARD_LOGGING_DIR",
+}
+
+
+@functools.cache
+def trainer_keys() -> dict[str, Any]:
+    from transformers import TrainingArguments  # takes seconds, and brings torch
+    from transformers.training_args import OptimizerNames
+
+    keys: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init}
+    keys["optim"] = OptimizerNames | Literal["muon"]
+    keys["train_sampling_strategy"] = Literal["random", "group_by_length", "sequential"]
+    keys["debug"] = str
+    return keys
+
+
+@functools.cache
+def own_keys(section: str) -> dict[str, Any]:
+    return {key: kind for key, kind in typing.get_type_hints(SECTIONS[section]).items() if key != "trainer"}
+
+
+def flag_key(flag: str, stage: str) -> str:
+    """A plain flag belongs to the running stage, unless only another section has it."""
+    if "." in flag or flag in PARTS:
+        return flag
+    section = next((name for name in (stage, *SECTIONS) if flag in own_keys(name)), stage)
+    return f"{section}.{flag}"
+
+
+def checked(dotted: str, setting: Setting, check_trainer: bool) -> Any:
+    section, _, key = dotted.partition(".")
+    if section not in SECTIONS or not key:
+        homes = [name for name in SECTIONS if section in own_keys(name) or name in STAGES and section in trainer_keys()]
+        hint = f" It belongs under {' or '.join(homes)}." if homes else suggestion(section, [*SECTIONS, *PARTS])
+        raise InputError(f"{setting.origin}: {section} is not a section of a recipe.{hint}")
+    known = own_keys(section)
+    if key not in known and section in STAGES:
+        if not check_trainer:
+            return setting.value
+        known = known | trainer_keys()
+    if key not in known:
+        if key in REPLACED:
+            raise InputError(f"{setting.origin}: {key} is no longer a Trainer setting; {REPLACED[key]}.")
+        homes = [name for name in SECTIONS if key in own_keys(name)]
+        others = [name for other in SECTIONS for name in own_keys(other)] if setting.origin.startswith("--") else []
+        hint = f" It belongs under {homes[0]}." if homes else suggestion(key, [*known, *others])
+        raise InputError(f"{setting.origin}: unknown key {key}.{hint}")
+    try:
+        value = convert(setting.value, known[key])
+    except ValueError as expected:
+        raise InputError(f"{setting.origin}: {key} must be {expected}, not {setting.value!r}.") from None
+    if key in RANGES and value is not None and not RANGES[key][0] <= value <= RANGES[key][1]:
+        low, high = RANGES[key]
+        bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
+        raise InputError(f"{setting.origin}: {key} must be {bounds}, not {value}.")
+    return value

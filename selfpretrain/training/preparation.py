@@ -1,0 +1,87 @@
+"""What the finetuning scripts do before the first step: settle the classes, load the model and encode the rows."""
+
+import logging
+from typing import Any
+
+from selfpretrain.data.features import Encode, Features, encode_split
+from selfpretrain.data.task import Split, TaskData, check_classes
+from selfpretrain.errors import InputError
+from selfpretrain.modeling.loading import load_weights
+from selfpretrain.training.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def set_classes(config: Any, classes: list[str]) -> None:
+    config.id2label = dict(enumerate(classes))
+    config.label2id = {name: index for index, name in enumerate(classes)}
+
+
+def check_own_classes(task: TaskData) -> None:
+    if len(task.classes) < (2 if task.kind in ("classification", "ner") else 1):
+        raise InputError(
+            f"{task.reports[0].source}: training needs two classes or more, and it has {len(task.classes)}."
+        )
+    check_classes(task)
+
+
+def name_classes(run: Run, task: TaskData, config: Any, head: str) -> None:
+    """Put the task's classes in `config`. A checkpoint whose head fits the files' labels keeps its ids and names."""
+    theirs = [config.id2label[index] for index in sorted(config.id2label)]
+    has_head = any(name.endswith(head) for name in config.architectures or [])
+    only_scoring = has_head and not run.does("train")
+    if only_scoring and task.kind != "regression" and not task.adopt_classes(theirs):
+        mismatch = (
+            f"{task.reports[0].source}: its labels ({', '.join(task.found_classes[:10])}) are neither the names "
+            f"nor the ids of the checkpoint's classes ({', '.join(theirs[:10])})"
+        )
+        if run.does("eval"):
+            raise InputError(f"{mismatch}.")
+        run.warn(f"{mismatch}, so it is predicted and not scored.")
+        task.classes, task.class_ids, task.scorable = theirs, {}, False
+    elif not only_scoring:
+        if has_head and len(theirs) == len(task.classes) and not run.recipe.data.labels:
+            task.adopt_classes(theirs)
+        check_own_classes(task)
+    set_classes(config, task.classes)
+
+
+def load_model(run: Run, kind: Any, config: Any) -> Any:
+    if not run.start:
+        return kind.from_config(config)
+    return load_weights(kind, run.start, config, whole=not run.does("train"))
+
+
+def splits_in_use(run: Run, task: TaskData) -> dict[str, Split]:
+    for action, role in (("train", "train"), ("eval", "validation"), ("predict", "test")):
+        if run.does(action) and not run.data.of_role(role):
+            raise InputError(f"--do_{action} needs a {role} split. Pass --{role}_file.")
+    used = {
+        "train": run.does("train"),
+        "validation": run.does("train") or run.does("eval"),
+        "test": run.does("predict"),
+    }
+    splits = {role: task.finetuning_rows(role, run.recipe) for role in task.splits if used[role]}
+    if "test" in splits and not splits["test"].marks["labelled"].any():
+        run.warn(f"{splits['test'].source} has no labels, so it is predicted and not scored.")
+    log.info("Rows: %s.", ", ".join(f"{len(split):,} {role}" for role, split in splits.items()))
+    return splits
+
+
+def encode_task(run: Run, task: TaskData, encode: Encode, tokenizer: Any) -> dict[str, Features]:
+    settings = [
+        task.kind,
+        task.class_ids,
+        task.classes,
+        run.settings.max_seq_length,
+        run.settings.doc_stride,
+        run.settings.windows,
+    ]
+    features = {
+        role: encode_split(split, encode, tokenizer, settings) for role, split in splits_in_use(run, task).items()
+    }
+    for role, part in features.items():
+        if "cut" in part.dataset.column_names and (cut := len(set(part.column("example")[part.column("cut")]))):
+            share, limit = cut / len(part.split), run.settings.max_seq_length
+            run.warn(f"{cut:,} of {len(part.split):,} {role} texts ({share:.1%}) are cut to fit {limit} tokens.")
+    return features

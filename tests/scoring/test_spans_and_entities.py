@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from selfpretrain.scoring.entities import Entities
+from selfpretrain.scoring.spans import Answers, SpanDecoder
+
+
+def test_squad_scores_by_hand():
+    scores = Answers.score(
+        ["The Eiffel tower!", "big red car", "", "x"], [["eiffel Tower"], ["bus", "red car park here"], [], []]
+    )
+    assert scores == pytest.approx({"exact_match": 0.5, "f1": (1 + 4 / 7 + 1 + 0) / 4})
+
+
+def test_decoding_skips_backward_and_overlong_spans_and_can_abstain():
+    window = {"example": 0, "first": 1, "starts": [0, 2, 4], "ends": [1, 3, 5]}
+    logits = np.array([[4, 4], [5, 0], [0, 1], [1, 6]], float)
+
+    def answer(longest, threshold):
+        return SpanDecoder(20, longest, threshold).decode([window], [logits], ["a b c"])[0]["prediction"]
+
+    assert [answer(3, None), answer(2, None), answer(2, 0), answer(2, 2)] == ["a b c", "c", "", "c"]
+
+
+def test_entities_count_only_when_whole():
+    scores = Entities.score([["B-A", "O", "B-B"]], [["B-A", "I-A", "B-B"]])
+    assert scores == {"f1": 0.5, "precision": 0.5, "recall": 0.5, "f1/A": 0, "f1/B": 1}
