@@ -5,9 +5,12 @@ python run_finetune.py --model_name_or_path FacebookAI/roberta-base --train_file
 """
 
 import sys
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
+from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification, DataCollatorWithPadding
 
 from selfpretrain.data.encoding import encode_texts
@@ -15,10 +18,34 @@ from selfpretrain.data.features import Features
 from selfpretrain.errors import exit_status
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.scoring.scored import Scored
-from selfpretrain.scoring.whole_text import PROBLEM_TYPES, mean_by_example, score_whole_text, targets
+from selfpretrain.scoring.whole_text import PROBLEM_TYPES, class_weights, mean_by_example, score_whole_text, targets
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.preparation import encode_task, load_model, name_classes
 from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.trainer import Batch
+
+
+class BalancedTrainer(FinetuningTrainer):
+    """For --class_weights. The weights come from the whole training split, so no batch changes their scale."""
+
+    @cached_property
+    def weights(self) -> torch.Tensor:
+        task = self.run.data
+        truth = targets(task.kind, self.train_dataset.split.labels, task.class_ids, len(task.classes))
+        return torch.tensor(class_weights(task.kind, truth, len(task.classes)), device=self.args.device)
+
+    def compute_loss(
+        self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
+        labels = inputs.pop("labels")
+        logits = model(**inputs).logits.float()
+        if self.run.data.kind == "multilabel":
+            losses = F.binary_cross_entropy_with_logits(logits, labels, pos_weight=self.weights, reduction="none").mean(
+                1
+            )
+        else:
+            losses = F.cross_entropy(logits, labels, self.weights, reduction="none")
+        return losses.sum() / num_items_in_batch[0]
 
 
 def finetune(run: Run) -> None:
@@ -42,7 +69,7 @@ def finetune(run: Run) -> None:
         by_text = mean_by_example(logits, features.column("example"))
         return score_whole_text(task.kind, by_text, features.split.labels, task.classes, task.class_ids)
 
-    trainer = FinetuningTrainer(
+    trainer = (BalancedTrainer if settings.class_weights else FinetuningTrainer)(
         run,
         model,
         encode_task(run, task, encode, tokenizer),

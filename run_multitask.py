@@ -19,13 +19,12 @@ from selfpretrain.data.features import INPUTS, Features
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import exit_status
 from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.scoring.scored import Scored
+from selfpretrain.scoring.scored import Scored, reported_metric, save_scored
 from selfpretrain.scoring.whole_text import mean_by_example, score_whole_text, targets
 from selfpretrain.training.batches import Plan, Share
-from selfpretrain.training.finetuning import FinetuningTrainer, reported_metric
+from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.multitask import MixedPlan, TaskFeatures, export_task, head_slices
 from selfpretrain.training.preparation import check_own_classes, encode_task, load_model, set_classes
-from selfpretrain.training.results import save_scored
 from selfpretrain.training.run import Run, run_script
 
 
@@ -63,7 +62,11 @@ class MultitaskTrainer(FinetuningTrainer):
                 task.kind, logits, part.split.labels, task.classes, task.class_ids
             )
             scored.metrics |= {f"{name}/{metric}": value for metric, value in own.metrics.items()}
-        leading = [own.metrics[reported_metric(tasks[name])] for name, own in scored.parts.items() if own.metrics]
+        leading = [
+            own.metrics[reported_metric(tasks[name].kind, tasks[name].metric)]
+            for name, own in scored.parts.items()
+            if own.metrics
+        ]
         scored.metrics |= {"mean": fmean(leading)} if leading else {}
         return scored
 
@@ -75,7 +78,7 @@ class MultitaskTrainer(FinetuningTrainer):
             self.processing_class.save_pretrained(folder)
             for role, result in scored.items():
                 if name in result.parts:
-                    save_scored(folder, role, self.features[role].parts[name].split, result.parts[name])
+                    save_scored(folder, role, self.features[role].parts[name].split.ids, result.parts[name])
 
 
 def finetune(run: Run) -> None:

@@ -15,7 +15,7 @@ from selfpretrain.modeling.electra import ElectraPair, generator_config
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import load_config, load_weights, set_dropout
 from selfpretrain.modeling.masking import Masker
-from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora
+from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora, start_from_counts
 from selfpretrain.training.run import Run, run_script
 from selfpretrain.training.trainer import Batch
 
@@ -74,6 +74,7 @@ def pretrain(run: Run) -> None:
     corpus, held_out = load_corpora(run, tokenizer)
 
     pair = continued_pair(run, run.start, config) if run.start else new_pair(run, config)
+    start_from_counts(run, pair.generator, corpus)
     tune_encoder(pair, settings.fast_layers)
     tune_encoder(pair.generator, settings.fast_layers)
 

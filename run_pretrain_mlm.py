@@ -15,7 +15,7 @@ from selfpretrain.modeling.fast_encoder import pick, tune_encoder
 from selfpretrain.modeling.loading import load_weights
 from selfpretrain.modeling.masking import Masker
 from selfpretrain.modeling.vocabulary_loss import vocabulary_loss
-from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora
+from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora, start_from_counts
 from selfpretrain.training.run import Run, run_script
 from selfpretrain.training.trainer import Batch
 
@@ -47,6 +47,7 @@ def pretrain(run: Run) -> None:
         model = load_weights(AutoModelForMaskedLM, run.start, config)
     else:
         model = AutoModelForMaskedLM.from_config(config)
+    start_from_counts(run, model, corpus)
     tune_encoder(model, settings.fast_layers)
 
     trainer = MaskedLMTrainer(

@@ -11,10 +11,11 @@ encoder:
   type_vocab_size: 2
   layer_norm_eps: 1e-12
   vocabulary: wordpiece
-  vocab_size: 4096
+  vocab_size: 8192
   lowercase: true
 
 pretrain:
+  count_embeddings: 0.1          # word vectors from co-occurrence counts, at the size that training gives them
   generator_hidden_size: 128     # in a short run, a narrow generator teaches the shared embeddings too little
   generator_layers: 1
   discriminator_weight: 5
@@ -35,7 +36,8 @@ pretrain:
 finetune:
   max_seq_length: 128
   optim: muon
-  learning_rate: 3e-3
+  batch_size: 64
+  learning_rate: 5e-3
   num_train_epochs: 8
   dropout: 0.1
   attention_dropout: 0.0

@@ -1,37 +1,37 @@
 """Commands that run several scripts."""
 
-from pathlib import Path
-
-from selfpretrain.data.task import load_task
-from selfpretrain.experiments.arms import Arms
+from selfpretrain.errors import InputError
+from selfpretrain.experiments.fitting import run_fit
 from selfpretrain.experiments.wordnet import glosses_file
-from selfpretrain.experiments.worker import Worker
-from selfpretrain.recipe.layers import split_command_line
-from selfpretrain.recipe.merge import load_recipe
-from selfpretrain.storage import write_atomically, write_json
+from selfpretrain.recipe.layers import split_words
+
+DEMO = {"budget": "7m", "model": "tiny", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
+
+
+def print_summary(summary: dict[str, object]) -> None:
+    from selfpretrain.experiments.summary import summary_text
+
+    print(f"\n{summary_text(summary)}")
+
+
+def fit(argv: list[str]) -> None:
+    """selfpretrain fit FILE...|RECIPE [--budget 10m] [--test_file F] [--text COL ...] [--label COL] [--kind K]
+                    [--group COL] [--unlabeled FILE ...] [--against HUB_ID] [--class_weights] [--windows]
+                    [--output_dir D]
+
+    Pretrain an encoder on the file's text, finetune it, and compare it with random weights and with TF-IDF.
+    Leaves model/, report.html, summary.json and recipe.yaml. The same command again resumes.
+    Any recipe key is a flag too; one that names no stage goes to finetuning. See docs/fit.md.
+    """
+    print_summary(run_fit(*split_words(argv)))
 
 
 def demo(argv: list[str]) -> None:
-    """selfpretrain demo [--output_dir DIR]
+    """selfpretrain demo [--budget 7m] [--output_dir D]
 
-    Pretrain on WordNet's glosses, finetune on 2,000 labels, and compare with random weights and with TF-IDF.
+    `fit` on the glosses of WordNet 3.0 (Princeton University), with 2,000 labels of their 45 classes.
     """
-    flags = split_command_line(argv)[1]
-    folder = Path(flags.pop("output_dir", "runs/demo"))
-    given = {"train_file": str(glosses_file()), "test_size": 5000, "max_train_samples": 2000, "objective": "electra"}
-    recipe = load_recipe(None, given | flags, "pretrain")
-    folder.mkdir(parents=True, exist_ok=True)
-    recipe.file = str(folder / "recipe.yaml")
-    write_atomically(folder / "recipe.yaml", recipe.to_yaml())
-    with Worker() as worker:
-        arms = Arms(worker, recipe, load_task(recipe.data, "required"), folder)
-        arms.pretrain()
-        scores = {
-            "self": arms.finetune("self", [1.5e-3, 3e-3, 6e-3], "--model_name_or_path", folder / "pretrain"),
-            "random": arms.finetune("random", [1.5e-3, 3e-3, 6e-3], "--init", "random"),
-            "tfidf": arms.tfidf("accuracy"),
-        }
-    arms.keep_as_model(scores["self"])
-    write_json(folder / "summary.json", {"format": 1, "metric": "accuracy", "arms": scores})
-    for name, arm in scores.items():
-        print(f"{name:8}{arm['score']:.1%}")
+    names, flags = split_words(argv)
+    if names:
+        raise InputError("The demo brings its own data. For yours, use `selfpretrain fit`.")
+    print_summary(run_fit([str(glosses_file())], DEMO | flags))

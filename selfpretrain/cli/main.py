@@ -18,7 +18,11 @@ SCRIPTS = {
 # command: (module in selfpretrain.cli, summary)
 COMMANDS = {
     "demo": ("experiments", "compare self-pretraining with the baselines on WordNet"),
+    "fit": ("experiments", "from a labelled file to a model, and a verdict on pretraining"),
+    "check": ("data", "read a file as a run would, and report on it"),
+    "predict": ("data", "label a new file with a model"),
     "show": ("recipes", "print a merged recipe"),
+    "prepare": ("recipes", "build the data, vocabulary and corpus ahead of a run"),
     "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
 }
 

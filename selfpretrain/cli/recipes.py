@@ -36,3 +36,14 @@ def copy(argv: list[str]) -> None:
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}.") from None
     print(f"Copied {len(files)} files to {argv[0]}")
+
+
+def prepare(argv: list[str]) -> None:
+    """selfpretrain prepare [RECIPE] [--key value ...]
+
+    Download and build all that the recipe's runs read: data, vocabulary, corpus and starting checkpoint. Nodes that
+    share $HF_HOME can then train with HF_HUB_OFFLINE=1, and no process waits while another tokenises.
+    """
+    from selfpretrain.training.ahead import prepare_recipe
+
+    prepare_recipe(recipe_from_command(argv, "pretrain"))

@@ -87,6 +87,11 @@ def is_identifier(table: Table, column: str) -> bool:
     return len(cells) >= 5 and len(set(cells)) > 0.95 * len(cells) and not fractions
 
 
+def holds_ticks(table: Table, column: str) -> bool:
+    cells = {str(cell).strip().lower().removesuffix(".0") for cell in table.values(column)}
+    return bool(cells) and cells <= {"0", "1", "true", "false"}
+
+
 def find_text(table: Table, taken: list[str]) -> list[str]:
     for group in (*names.PAIRS, *([name] for name in names.TEXTS)):
         if all(named(table, [name]) for name in group) and not set(found := named(table, list(group))) & set(taken):
@@ -111,11 +116,7 @@ def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     found = found or [column for column in named(table, names.LIKELY_LABELS) if column in free]
     if not found:
         found = [c for c in free if (cells := table.values(c)) and not is_identifier(table, c) and not is_prose(cells)]
-        ticks = [
-            c
-            for c in found
-            if {str(cell).lower().removesuffix(".0") for cell in table.values(c)} <= {"0", "1", "true", "false"}
-        ]
+        ticks = [column for column in found if holds_ticks(table, column)]
         if len(ticks) == len(found) > 1 and table.has_header:
             return ticks
     if len(found) > 1 and required:

@@ -29,12 +29,8 @@ def classes_of(kind: str, example: Example) -> list[str]:
 def check_width(record: Record, table: Table, columns: Columns, remark: Remark) -> None:
     """A stray separator shifts the cells after it. Extra cells are let pass only where that cannot move a label."""
     order = table.columns.index
-    if (
-        table.has_header
-        or not columns.label
-        or max(map(order, columns.label)) > min(map(order, columns.text))
-        or "tab" not in table.form
-    ):
+    label_first = max(map(order, columns.label), default=-1) < min(map(order, columns.text))
+    if table.has_header or not label_first or not table.form.startswith("tab"):
         raise BadRow(f"more cells than the table's {len(table.columns)} columns")
     remark(f"cells past column {len(table.columns)} ignored")
 
@@ -52,7 +48,7 @@ def read_examples(table: Table, columns: Columns, report: Report, max_bad_share:
     classes: set[str] = set()
     for line, record in table.rows():
         try:
-            example = convert_row(record, table, columns, lambda remark, line=line: report.remark(line, remark))  # type: ignore[misc]
+            example = convert_row(record, table, columns, report.remarker(line))
         except BadRow as problem:
             report.skip(line, str(problem))
             continue

@@ -33,6 +33,13 @@ class Features:
     def examples(self) -> int:
         return len(self.split)
 
+    @property
+    def cut_share(self) -> float:
+        """Of the examples, those that lost tokens to the length limit."""
+        if "cut" not in self.dataset.column_names:
+            return 0.0
+        return len(set(self.column("example")[self.column("cut")])) / self.examples
+
     def column(self, name: str) -> np.ndarray:
         return self.dataset.data.column(name).to_numpy()
 

@@ -14,6 +14,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Data
 
 HEAD_LINES = 1000
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+FASTTEXT_LINE = re.compile(r"\s*__label__[^\s,;|]+(\s|$)")
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{"\]])')
 
 
@@ -39,6 +41,19 @@ def text_table(path: Path, encoding: str) -> Table:
     return Table(str(path), rows, "plain text", ["text"], fixed_columns=True)
 
 
+def fasttext_table(path: Path, encoding: str) -> Table:
+    def rows() -> Rows:
+        for number, line in enumerate(lines(path, encoding), 1):
+            labels = FASTTEXT_LABEL.findall(line)
+            if line.strip():
+                yield (
+                    number,
+                    {"text": FASTTEXT_LABEL.sub("", line), "label": labels if len(labels) > 1 else "".join(labels)},
+                )
+
+    return Table(str(path), rows, "fastText", ["text", "label"], fixed_columns=True)
+
+
 def is_json_object(line: str) -> bool:
     try:
         return isinstance(json.loads(line, strict=False), dict)
@@ -53,6 +68,8 @@ def find_format(path: Path, head: list[str]) -> str | None:
         objects = [is_json_object(line) for line in written[:20]] if len(written) > 1 else []
         whole_lines = sum(objects) > 1 or objects[:1] == [True] or suffix(path) in (".jsonl", ".ndjson")
         return "jsonl" if whole_lines and not written[0].lstrip().startswith("[") else "json"
+    if sum(bool(FASTTEXT_LINE.match(line)) for line in written) > len(written) / 2:
+        return "fasttext"
     return "conll" if looks_like_conll(path, head) else None
 
 
@@ -69,6 +86,8 @@ def text_file_table(path: Path, encoding: str, options: Data) -> Table:
         return jsonl_table(path, encoding)
     if form == "conll" or (not form and options.kind == "ner" and is_one_word_a_line(head)):
         return conll_table(path, encoding, head, options)
+    if form == "fasttext":
+        return fasttext_table(path, encoding)
     if form == "text":
         return text_table(path, encoding)
     separator = {"tab": "\t", "\\t": "\t"}.get(options.delimiter or "", options.delimiter) or find_separator(path, head)
@@ -83,6 +102,12 @@ def open_table(path: Path, options: Data) -> Table:
     start = next(blocks(path), b"")
     if start.startswith(b"PAR1"):
         return parquet_table(path)
+    if start.startswith(b"PK\x03\x04"):
+        from selfpretrain.data.spreadsheet import xlsx_table
+
+        return xlsx_table(path, options)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path}: an old or encrypted Office file. Save it as xlsx or CSV.")
     encoding = options.encoding or find_encoding(path)
     table = text_file_table(path, encoding, options)
     if not encoding.startswith("utf-8"):

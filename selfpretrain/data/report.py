@@ -1,9 +1,14 @@
 """The account of one source: what was read, and which rows were repaired or skipped. It never quotes a text."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from selfpretrain.errors import InputError
 
+log = logging.getLogger(__name__)
+
+MOST_LOGGED = 20
 ALWAYS_TOLERATED = 5  # bad rows, so that one slip does not stop a very small file
 
 
@@ -27,6 +32,9 @@ class Report:
         else:
             runs.append([line, line])
 
+    def remarker(self, line: int) -> Callable[[str], None]:
+        return lambda remark: self.remark(line, remark)
+
     def skip(self, line: int, reason: str) -> None:
         self.skipped += 1
         self.remark(line, f"skipped, {reason}")
@@ -40,6 +48,13 @@ class Report:
             more = f", ... ({count:,} in all)" if most and len(runs) > most else ""
             described.append(f"{self.source}, {self.unit}{'s' * (count > 1)} {shown}{more}: {remark}")
         return described
+
+    def log(self) -> None:
+        log.info("%s: %s rows (%s)", self.source, f"{self.rows:,}", "; ".join(self.choices))
+        for remark in (remarks := self.remarks())[:MOST_LOGGED]:
+            log.warning("%s", remark)
+        if len(remarks) > MOST_LOGGED:
+            log.warning("%s: and %s more; `selfpretrain check` lists all.", self.source, len(remarks) - MOST_LOGGED)
 
     def require_mostly_good(self, max_bad_share: float) -> None:
         total = self.rows + self.skipped

@@ -41,6 +41,7 @@ class Reading:
     reports: list[Report] = field(default_factory=list)
     classes: Counter[str] = field(default_factory=Counter)
     class_order: list[str] | None = None
+    layout: dict[str, Any] = field(default_factory=dict)  # of the first table, for `predict` to recognise
 
 
 def file_source(role: str, paths: list[Path], options: Data) -> Source:
@@ -97,6 +98,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             reading.class_order = reading.class_order or table.classes.get(columns.label[0])
         elif columns.label:
             reading.class_order = reading.class_order or columns.label
+        reading.layout = reading.layout or {"text_columns": columns.text, "columns": len(table.columns)}
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
         reading.reports.append(report)
         for example in read_examples(table, columns, report, options.max_bad_share):

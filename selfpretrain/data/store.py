@@ -87,5 +87,5 @@ def store(source: Source, options: Data, kind: str | None, labels: str) -> Store
     folder = cached("examples", key, build)
     saved = read_json(folder / "reading.json")
     reports = [Report(**report) for report in saved["reports"]]
-    reading = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"])
+    reading = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"], saved["layout"])
     return Stored(folder, reading, np.fromfile(folder / "marks", MARKS))

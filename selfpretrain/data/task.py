@@ -24,8 +24,6 @@ from selfpretrain.recipe.schema import Data
 
 log = logging.getLogger(__name__)
 
-MOST_REMARKS = 20
-
 
 @dataclass
 class Split:
@@ -50,6 +48,10 @@ class Split:
 
         whole = datasets.Dataset.from_file(str(self.stored.folder / "examples.arrow"))
         return whole.select(self.rows, keep_in_memory=True, new_fingerprint=self.fingerprint(labels=True)[:32])
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self.dataset["id"][:])
 
     @cached_property
     def labels(self) -> list[Any]:
@@ -152,7 +154,7 @@ def without_held_out(extra: Split, held_out: list[Split]) -> Split:
     return Split(extra.stored, extra.rows[~seen])
 
 
-def load_task(options: Data, labels: str, kind: str | None = None) -> TaskData:
+def load_task(options: Data, labels: str, kind: str | None = None, quiet: bool = False) -> TaskData:
     """`labels` says what the training rows need, as for `find_columns`. `kind` applies where the recipe has none."""
     if options.tasks:
         return load_tasks(options, labels)
@@ -164,14 +166,8 @@ def load_task(options: Data, labels: str, kind: str | None = None) -> TaskData:
         stored[role] = store(source, options, None if role == "unlabeled" else kind, need)
         kind = kind or stored[role].kind
     reports = [report for part in stored.values() for report in part.reading.reports]
-    for report in reports:
-        log.info("%s: %s rows (%s)", report.source, f"{report.rows:,}", "; ".join(report.choices))
-        for remark in (remarks := report.remarks())[:MOST_REMARKS]:
-            log.warning("%s", remark)
-        if len(remarks) > MOST_REMARKS:
-            log.warning(
-                "%s: and %s more; the run's data_report.json has all.", report.source, len(remarks) - MOST_REMARKS
-            )
+    for report in [] if quiet else reports:
+        report.log()
 
     splits, extra = cut_splits(stored, options)
     if "unlabeled" in stored:

@@ -1,5 +1,6 @@
 """The baseline to beat: TF-IDF of word and character n-grams, with a linear model tuned on validation."""
 
+import time
 import warnings
 from typing import Any
 
@@ -12,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.scoring.scored import Scored
-from selfpretrain.scoring.whole_text import score_whole_text, targets
+from selfpretrain.scoring.whole_text import class_weights, score_whole_text, targets
 
 STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
 FIRST_TRY = 3
@@ -43,7 +44,7 @@ def vectorise(splits: dict[str, Split]) -> dict[str, Any]:
 
 
 def fit_scores(
-    kind: str, matrices: dict[str, Any], truth: np.ndarray, width: int, strength: float
+    kind: str, matrices: dict[str, Any], truth: np.ndarray, width: int, balanced: bool, strength: float
 ) -> dict[str, np.ndarray]:
     """Decision values for validation and test, one column a class."""
     held_out = {role: matrix for role, matrix in matrices.items() if role != "train"}
@@ -53,15 +54,20 @@ def fit_scores(
     ticks = truth.astype(bool) if kind == "multilabel" else truth[:, None] == np.arange(width)
     scores = {role: np.zeros((matrix.shape[0], width)) for role, matrix in held_out.items()}
     train = matrices["train"].astype(np.float64)
+    weights = class_weights(kind, truth, width) if balanced else np.ones(width)
     for column, wanted in enumerate(ticks.T):
-        model = LinearSVC(C=strength, tol=1e-2, random_state=0).fit(train, wanted) if 0 < wanted.mean() < 1 else None
+        by_row = np.where(wanted, weights[column], 1) if kind == "multilabel" else weights[truth]
+        model = LinearSVC(C=strength, tol=1e-2, random_state=0)
+        model = model.fit(train, wanted, by_row) if 0 < wanted.mean() < 1 else None
         for role, matrix in held_out.items():
             scores[role][:, column] = model.decision_function(matrix) if model else NEVER_SEEN * (1 - 2 * wanted[0])
     return scores
 
 
-def tfidf_baseline(task: TaskData, splits: dict[str, Split], metric: str) -> tuple[Scored, dict[float, float]]:
-    """Return the test result, and the validation score of each strength that was tried."""
+def tfidf_baseline(
+    task: TaskData, splits: dict[str, Split], metric: str, balanced: bool, deadline: float
+) -> tuple[Scored, dict[float, float]]:
+    """Return the test result, and the validation score of each strength that was tried before `deadline`."""
     matrices, width = vectorise(splits), max(1, len(task.classes))
     truth = targets(task.kind, splits["train"].labels, task.class_ids, width)
     scores: dict[int, dict[str, np.ndarray]] = {}
@@ -77,7 +83,9 @@ def tfidf_baseline(task: TaskData, splits: dict[str, Split], metric: str) -> tup
     ]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            scores[untried[0]] = fit_scores(task.kind, matrices, truth, width, STRENGTHS[untried[0]])
+            scores[untried[0]] = fit_scores(task.kind, matrices, truth, width, balanced, STRENGTHS[untried[0]])
         tried[untried[0]] = score("validation", untried[0]).metrics[metric]
         best = max(tried, key=lambda index: tried[index])
+        if time.monotonic() > deadline and len(tried) > 1:
+            break
     return score("test", best), {STRENGTHS[index]: value for index, value in sorted(tried.items())}

@@ -1,13 +1,14 @@
 """Run scripts in another process. One process serves many runs, as importing torch takes longer than a small run."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
 from functools import partial
 from typing import Any
 
-from selfpretrain.errors import InputError, RunError, log_to_stderr
+from selfpretrain.errors import InputError, RunError
 from selfpretrain.recipe.layers import load_script
 
 ERRORS = {error.__name__: error for error in (InputError, RunError)}
@@ -26,7 +27,7 @@ class Worker:
         self.process.communicate()
 
     def run(self, script: str, *argv: object) -> dict[str, Any]:
-        """Return the run's result, or raise its error."""
+        """Return the run's result, or raise its error. The run shows a progress bar, and no log."""
         assert self.process.stdin and self.process.stdout
         print(json.dumps([script, *map(str, argv)]), file=self.process.stdin, flush=True)
         if not (line := self.process.stdout.readline()):
@@ -41,7 +42,7 @@ def serve() -> None:
     reply = partial(print, file=os.fdopen(os.dup(1), "w"), flush=True)
     os.dup2(2, 1)  # whatever the scripts print must stay out of the replies
     sys.stdout = sys.stderr
-    log_to_stderr()
+    logging.getLogger("selfpretrain").setLevel(logging.ERROR)  # the parent reports on the data and the results
     for line in sys.stdin:
         script, *argv = json.loads(line)
         try:

@@ -83,9 +83,9 @@ def find_file(name: str, folder: str, near: Path | None = None) -> Path:
     raise InputError(f"{name} is neither a YAML file nor a name in recipes/{folder}.{hint}")
 
 
-def split_command_line(argv: list[str]) -> tuple[str | None, dict[str, Any]]:
-    """Return the recipe and the flags. A flag with no value is true, and one with several is a list."""
-    recipe: str | None = None
+def split_words(argv: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """Return the names and the flags. A flag with no value is true, and one with several is a list."""
+    names: list[str] = []
     words: dict[str, list[str]] = {}
     key: str | None = None
     for word in argv:
@@ -97,10 +97,9 @@ def split_command_line(argv: list[str]) -> tuple[str | None, dict[str, Any]]:
                 key = None
         elif key is not None and (key in ("model", "task", "arm") and not words[key] or not word.endswith(".yaml")):
             words[key].append(word)
-        elif recipe is None:
-            recipe, key = word, None
         else:
-            raise InputError(f"{word}: only one recipe can be given, and settings are written `--key value`.")
+            names.append(word)
+            key = None
     words.pop("local_rank", None)  # added by the deepspeed launcher, which also sets LOCAL_RANK
     flags: dict[str, Any] = {key: given[0] if len(given) == 1 else given or True for key, given in words.items()}
-    return recipe, {key: None if value == "null" else value for key, value in flags.items()}
+    return names, {key: None if value == "null" else value for key, value in flags.items()}

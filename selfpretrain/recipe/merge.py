@@ -11,7 +11,7 @@ import yaml
 
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.recipe.keys import checked, flag_key, own_keys
-from selfpretrain.recipe.layers import RECIPES, Layer, Setting, find_file, read_layer, split_command_line
+from selfpretrain.recipe.layers import RECIPES, Layer, Setting, find_file, read_layer, split_words
 from selfpretrain.recipe.schema import FILE_KEYS, PARTS, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
 
 TASK_LIST = "data.tasks"
@@ -164,4 +164,7 @@ def load_recipe(file: str | None, flags: dict[str, Any], stage: str, check_train
 
 
 def recipe_from_command(argv: list[str], stage: str) -> Recipe:
-    return load_recipe(*split_command_line(argv), stage)
+    names, flags = split_words(argv)
+    if len(names) > 1:
+        raise InputError(f"{names[1]}: only one recipe can be given, and settings are written `--key value`.")
+    return load_recipe(names[0] if names else None, flags, stage)

@@ -86,6 +86,7 @@ class Pretrain(Stage):
     objective: Literal["electra", "mlm"] | None = None
     generator_hidden_size: int | None = None
     generator_layers: int | None = None
+    count_embeddings: float | None = None
     generator_name_or_path: str | None = None
 
 
@@ -100,6 +101,7 @@ class Finetune(Stage):
     version_2_with_negative: bool | None = None
     windows: bool | None = None
     class_weights: bool | None = None
+    learning_rates: list[float] | None = None
     patience: int | None = None
     max_train_samples: int | None = None
     max_eval_samples: int | None = None
@@ -121,7 +123,7 @@ RANGES: dict[str, tuple[float, float]] = {
     ),
     **dict.fromkeys(
         """learning_rate weight_decay warmup_steps num_train_epochs validation_size test_size discriminator_weight
-        dataloader_num_workers doc_stride""".split(),
+        dataloader_num_workers doc_stride count_embeddings""".split(),
         (0, float("inf")),
     ),
     **dict.fromkeys(("seed", "data_seed", "split_seed"), (0, 2**32 - 1)),

@@ -46,7 +46,7 @@ def convert_one(value: Any, annotation: Any) -> Any:
     if value in choices(annotation):
         return value
     if base is list and not isinstance(value, dict):
-        return [convert_one(item, str) for item in ([value] if scalar else value)]
+        return [convert_one(item, typing.get_args(annotation)[0]) for item in ([value] if scalar else value)]
     if base is dict and isinstance(block := untyped(value), dict):
         return block
     if base is bool and str(value).lower() in BOOLEANS:

@@ -1,9 +1,13 @@
 """What scoring a split yields, for every kind of task."""
 
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from selfpretrain.errors import InputError
 
 # The first is the default for reporting and for early stopping.
 METRICS = {
@@ -24,3 +28,16 @@ class Scored:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # logits, and labels where they are numbers
     constant: bool = False  # the model gave one answer to rows whose labels differ
     parts: dict[str, "Scored"] = field(default_factory=dict)  # by task, in a multitask run
+
+
+def reported_metric(kind: str, name: str | None, key: str = "data.metric") -> str:
+    if name and name not in METRICS[kind]:
+        raise InputError(f"{key}: {kind} is scored by {', '.join(METRICS[kind])}, not {name}.")
+    return name or METRICS[kind][0]
+
+
+def save_scored(folder: Path, role: str, ids: list[str], scored: Scored) -> None:
+    np.savez_compressed(folder / f"{role}_logits.npz", ids=np.array(ids), **scored.arrays)  # type: ignore[arg-type]
+    with (folder / f"{role}_predictions.jsonl").open("w", encoding="utf-8") as file:
+        for identifier, prediction in zip(ids, scored.predictions, strict=True):
+            print(json.dumps({"id": identifier, **prediction}, ensure_ascii=False), file=file)

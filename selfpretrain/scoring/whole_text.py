@@ -27,6 +27,14 @@ def targets(kind: str, labels: list[Any], class_ids: dict[str, int], width: int)
     return ticks[:, :width]
 
 
+def class_weights(kind: str, truth: np.ndarray, width: int) -> np.ndarray:
+    """Classification: every class weighs the same in all, and a row 1 on average. Multi-label: so do yes and no."""
+    if kind == "multilabel":
+        return (np.maximum(1, len(truth) - truth.sum(0)) / np.maximum(1, truth.sum(0))).astype(np.float32)
+    counts = np.bincount(truth, minlength=width)
+    return (len(truth) / np.count_nonzero(counts) / np.maximum(1, counts)).astype(np.float32)
+
+
 def mean_by_example(logits: list[np.ndarray], examples: np.ndarray) -> np.ndarray:
     """Average the logits of each text's windows. `examples` rises."""
     _, starts, counts = np.unique(examples, return_index=True, return_counts=True)

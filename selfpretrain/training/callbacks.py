@@ -1,16 +1,19 @@
 """Keep a run's checkpoints good, and stop it when it should stop."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import EarlyStoppingCallback, TrainerCallback
+from transformers import EarlyStoppingCallback, ProgressCallback, TrainerCallback
 
 from selfpretrain.errors import RunError
 from selfpretrain.training import folder as folders
 from selfpretrain.training.run import Run
+
+log = logging.getLogger(__name__)
 
 NEVER = 2**62
 
@@ -62,6 +65,18 @@ class Keeper(TrainerCallback):
             folders.keep_newest(
                 self.run.folder, self.run.settings.trainer.get("save_total_limit"), state.best_global_step
             )
+
+
+class Progress(ProgressCallback):
+    """The bar, with the loss and the speed beside it. Whole log lines come only where the package's log is on."""
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **rest: Any) -> None:
+        if self.training_bar is not None and "loss" in logs:
+            self.training_bar.set_postfix_str(
+                f"loss {logs['loss']:.3f}, {logs['tokens_per_second']:,.0f} tokens/s", False
+            )
+        if log.isEnabledFor(logging.INFO):
+            super().on_log(args, state, control, logs, **rest)
 
 
 class Patience(EarlyStoppingCallback):

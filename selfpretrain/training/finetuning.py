@@ -10,12 +10,10 @@ from accelerate.utils import gather_object
 from torch import Tensor
 
 from selfpretrain.data.features import INPUTS, TARGETS, Features
-from selfpretrain.data.task import TaskData
-from selfpretrain.errors import InputError
-from selfpretrain.scoring.scored import METRICS, Scored
+from selfpretrain.scoring.scored import Scored, reported_metric, save_scored
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
-from selfpretrain.training.results import save_scored, write_result
+from selfpretrain.training.results import write_result
 from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch, RunTrainer
 
@@ -26,22 +24,15 @@ def collated(dataset: Any, collate: Callable[[list[Any]], Any], share: Share) ->
     return dict(collate(dataset.__getitems__(share.rows.tolist())))
 
 
-def reported_metric(task: TaskData, name: str | None = None, key: str = "data.metric") -> str:
-    name = name or task.metric or METRICS[task.kind][0]
-    if name not in METRICS[task.kind]:
-        raise InputError(f"{key}: {task.kind} is scored by {', '.join(METRICS[task.kind])}, not {name}.")
-    return name
-
-
 class FinetuningTrainer(RunTrainer):
     def __init__(
         self, run: Run, model: Any, features: dict[str, Any], score: Score | None = None, **trainer: Any
     ) -> None:
         self.features, self.score = features, score
         given = run.settings.trainer
-        self.metric, *_ = map(reported_metric, (run.data, *run.data.tasks.values()))
+        self.metric, *_ = [reported_metric(task.kind, task.metric) for task in (run.data, *run.data.tasks.values())]
         asked = (given.get("metric_for_best_model") or "").removeprefix("eval_")
-        deciding = reported_metric(run.data, asked, "finetune.metric_for_best_model")
+        deciding = reported_metric(run.data.kind, asked or self.metric, "finetune.metric_for_best_model")
         derived: dict[str, Any] = {}
         if "validation" in features and given.get("eval_strategy", "no") != "no":
             derived = {
@@ -52,6 +43,10 @@ class FinetuningTrainer(RunTrainer):
             if given["eval_strategy"] == "steps":
                 derived["save_steps"] = given.get("eval_steps") or given.get("logging_steps") or 500
         callbacks = [Patience(run.settings.patience)] if derived and run.settings.patience else []
+        # What `selfpretrain predict` needs to read new rows as this run read its own.
+        layout = {} if run.data.tasks else next(iter(features.values())).split.stored.reading.layout
+        reading = {"kind": run.data.kind, "doc_stride": run.settings.doc_stride, "windows": bool(run.settings.windows)}
+        model.config.selfpretrain = reading | layout
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
 
@@ -93,7 +88,7 @@ class FinetuningTrainer(RunTrainer):
     def save_outputs(self, weights: dict[str, Any], scored: dict[str, Scored]) -> None:
         self.model.save_pretrained(self.run.folder, state_dict=weights)
         for role, result in scored.items():
-            save_scored(self.run.folder, role, self.features[role].split, result)
+            save_scored(self.run.folder, role, self.features[role].split.ids, result)
 
     def finish(self) -> None:
         """Score the best checkpoint, save it as the run's model, and mark the run finished."""
@@ -109,4 +104,5 @@ class FinetuningTrainer(RunTrainer):
             self.save_outputs(weights, scored)
             metrics = {role: result.metrics for role, result in scored.items() if self.run.data.scorable}
             facts = {"metric": self.metric, "rows": {role: part.examples for role, part in self.features.items()}}
-            write_result(self, {"validation": {}, "test": {}} | metrics, facts)
+            cut = {role: part.cut_share for role, part in self.features.items()}
+            write_result(self, {"validation": {}, "test": {}} | metrics, facts | {"cut_share": cut})

@@ -46,6 +46,12 @@ def check_kind(script: str, kind: str) -> None:
         raise InputError(f"The data's kind is {kind}, which is for {right}, not run_{script}.py.")
 
 
+def possible_objectives(recipe: Recipe) -> list[str]:
+    if recipe.pretrain.objective:
+        return [recipe.pretrain.objective]
+    return ["electra", "mlm"] if recipe.encoder.model_type == "electra" else ["mlm"]
+
+
 def check_objective(script: str, recipe: Recipe) -> None:
     objective = recipe.pretrain.objective or OBJECTIVES[script]
     if recipe.encoder.model_type not in (None, "electra") and not recipe.pretrain.model_name_or_path:
@@ -73,6 +79,8 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
         raise InputError("run_multitask.py needs a list under data.tasks; see recipes/multitask/default.yaml.")
     task = load_task(recipe.data, "required", KINDS[script][0] if len(KINDS[script]) == 1 else None)
     check_kind(script, task.kind)
+    if recipe.finetune.class_weights and task.kind not in ("classification", "multilabel"):
+        raise InputError(f"class_weights is for classification and multilabel, not {task.kind}.")
     for name, part in task.tasks.items():
         if part.kind not in KINDS["finetune"]:
             raise InputError(f"data.tasks: {name} is {part.kind}; tasks must be {', '.join(KINDS['finetune'])}.")
@@ -160,8 +168,7 @@ def near_misses(identities: list[dict[str, Any]]) -> list[str]:
 
 def find_pretraining(recipe: Recipe, task: TaskData) -> str:
     """The finished pretraining run of this same recipe. Where the recipe leaves the objective open, either counts."""
-    start, declared = pretraining_start(recipe), recipe.pretrain.objective
-    objectives = [declared] if declared else ["electra", "mlm"] if recipe.encoder.model_type == "electra" else ["mlm"]
+    start, objectives = pretraining_start(recipe), possible_objectives(recipe)
     identities = [identity_of(recipe, "pretrain", task, start) | {"pretrain.objective": name} for name in objectives]
     found = []
     for identity in identities:

@@ -27,6 +27,7 @@ class TaskFeatures:
         self.lengths = np.concatenate([part.lengths for part in self.parts.values()])
         self.starts = np.cumsum([0, *map(len, self.parts.values())])
         self.inputs = {name: part.only(INPUTS + TARGETS) for name, part in self.parts.items()}
+        self.cut_share = {name: part.cut_share for name, part in self.parts.items()}
         self.examples = {name: part.examples for name, part in self.parts.items()}
 
     def __len__(self) -> int:
@@ -78,6 +79,7 @@ def head_slices(tasks: dict[str, TaskData]) -> dict[str, slice]:
 def export_task(folder: Path, joint_config: Any, weights: dict[str, Any], task: TaskData, head: slice) -> None:
     config = copy.deepcopy(joint_config)
     set_classes(config, task.classes)
+    config.selfpretrain |= {"kind": task.kind, **next(iter(task.splits.values())).stored.reading.layout}
     config.problem_type = PROBLEM_TYPES[task.kind]
     model = AutoModelForSequenceClassification.from_config(config)
     shapes = {name: value.shape for name, value in model.state_dict().items()}

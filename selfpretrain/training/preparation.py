@@ -81,7 +81,7 @@ def encode_task(run: Run, task: TaskData, encode: Encode, tokenizer: Any) -> dic
         role: encode_split(split, encode, tokenizer, settings) for role, split in splits_in_use(run, task).items()
     }
     for role, part in features.items():
-        if "cut" in part.dataset.column_names and (cut := len(set(part.column("example")[part.column("cut")]))):
-            share, limit = cut / len(part.split), run.settings.max_seq_length
-            run.warn(f"{cut:,} of {len(part.split):,} {role} texts ({share:.1%}) are cut to fit {limit} tokens.")
+        if share := part.cut_share:
+            cut, limit = round(share * part.examples), run.settings.max_seq_length
+            run.warn(f"{cut:,} of {part.examples:,} {role} texts ({share:.1%}) are cut to fit {limit} tokens.")
     return features

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from selfpretrain.data.cooccurrence import counted_vectors
 from selfpretrain.data.corpus import Corpus, build_corpus
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.masking import IGNORE, NOISE_PLANES, Masker
@@ -37,6 +38,17 @@ def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
     log.info("Corpus: %s tokens in %s sequences.", f"{corpus.facts['tokens']:,}", f"{len(corpus):,}")
     held_out = run.data.of_role("validation")
     return corpus, build_corpus(held_out, *layout) if held_out else None
+
+
+def start_from_counts(run: Run, masked_lm: Any, corpus: Corpus) -> None:
+    """For `count_embeddings`: give new word embeddings, and the output bias, what counting the corpus can tell."""
+    if not (scale := run.recipe.pretrain.count_embeddings) or run.start or run.checkpoint:
+        return
+    table, bias = masked_lm.get_input_embeddings().weight, masked_lm.get_output_embeddings().bias
+    vectors, log_shares = counted_vectors(corpus, *table.shape)
+    with torch.no_grad():
+        table += scale * torch.from_numpy(vectors)
+        bias.copy_(torch.from_numpy(log_shares))
 
 
 def masked_batch(corpus: Corpus, masker: Masker, share: Share) -> Batch:

@@ -1,16 +1,13 @@
 """What a finished run leaves beside its weights."""
 
-import json
 import logging
+import time
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from selfpretrain import __version__
-from selfpretrain.data.task import Split
-from selfpretrain.scoring.scored import Scored
 from selfpretrain.storage import write_atomically, write_json
 from selfpretrain.training.card import model_card
 from selfpretrain.training.folder import FORMAT, RESULT
@@ -19,14 +16,6 @@ from selfpretrain.training.hardware import describe_hardware
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers")
-
-
-def save_scored(folder: Path, role: str, split: Split, scored: Scored) -> None:
-    ids = list(split.dataset["id"][:])
-    np.savez_compressed(folder / f"{role}_logits.npz", ids=np.array(ids), **scored.arrays)  # type: ignore[arg-type]
-    with (folder / f"{role}_predictions.jsonl").open("w", encoding="utf-8") as file:
-        for identifier, prediction in zip(ids, scored.predictions, strict=True):
-            print(json.dumps({"id": identifier, **prediction}, ensure_ascii=False), file=file)
 
 
 def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict[str, Any]) -> None:
@@ -42,6 +31,8 @@ def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict
         **facts,
         "steps": state.global_step,
         "best_step": state.best_global_step,
+        "seconds": round(time.monotonic() - run.started, 1),  # since it last resumed
+        "tokens_an_epoch": int(trainer.train_dataset.lengths.sum()) if trainer.train_dataset else 0,
         "warnings": run.warnings,
         "versions": {"selfpretrain": __version__} | {name: version(name) for name in LIBRARIES},
         "hardware": describe_hardware(args.device)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,7 @@ class Run:
     args: TrainingArguments = field(init=False)
     checkpoint: str | None = None  # where it resumes
     warnings: list[str] = field(default_factory=list)
+    started: float = field(default_factory=time.monotonic)
 
     @classmethod
     def plan(cls, script: str, recipe: Recipe) -> "Run":

@@ -1,5 +1,6 @@
 """The Trainer that every script builds on: exact losses in any layout, repeatable batches, and a guard against NaN."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
-from transformers import Trainer
+from transformers import PrinterCallback, ProgressCallback, Trainer
 
 from selfpretrain.training.arguments import split_batch, training_arguments
 from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
-from selfpretrain.training.callbacks import Keeper
+from selfpretrain.training.callbacks import Keeper, Progress
 from selfpretrain.training.hardware import has_native_bf16, rows_per_pass
 from selfpretrain.training.muon import MuonWithAdamW
 from selfpretrain.training.run import Run
@@ -43,6 +44,11 @@ class RunTrainer(Trainer):
         self.loss_is_scaled_for_ga = True
         self.keeper = Keeper(run, self.accelerator)
         self.add_callback(self.keeper)
+        self.remove_callback(ProgressCallback)
+        if not run.settings.trainer.get("disable_tqdm"):
+            self.add_callback(Progress)
+        if not run.settings.trainer.get("disable_tqdm") or not logging.getLogger(__name__).isEnabledFor(logging.INFO):
+            self.remove_callback(PrinterCallback)
         self.tokens = 0  # in the global batches of this process's lifetime
         self.last_log = (time.perf_counter(), 0)
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import topic_rows, write
 
+from selfpretrain.data.cooccurrence import counted_vectors
 from selfpretrain.data.corpus import build_corpus, corpus_texts
 from selfpretrain.data.packing import one_example_each, pack_lines, pack_segments, sentences
 from selfpretrain.data.task import load_task
@@ -120,3 +121,15 @@ def test_no_validation_or_test_row_reaches_the_corpus_or_the_vocabulary():
     }
     assert {texts[0][-1] for texts in corpus_texts(run.data.corpus)} == letters["train"] | {"ξ"}
     assert tokenizer.unk_token_id not in corpus.tokens
+
+
+def test_counted_vectors_put_the_words_of_a_topic_together():
+    rows = topic_rows(2000)
+    task = load_task(Data(train_file=[write("t.jsonl", rows)]), "unused")
+    tokenizer = vocabulary([row["text"] for row in rows])
+    vectors, log_shares = counted_vectors(
+        build_corpus(task.corpus, tokenizer, "examples", "mlm", 32, 0), len(tokenizer), 8
+    )
+    iron, zinc, plum, unseen = vectors[tokenizer.convert_tokens_to_ids(["iron", "zinc", "plum", "q"])]
+    assert iron @ zinc / 8 > iron @ plum / 8 + 0.5 and not unseen.any()
+    assert np.exp(log_shares).sum() == pytest.approx(1, rel=1e-4)

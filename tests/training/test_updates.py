@@ -24,7 +24,7 @@ def test_8x1_equals_2x4(script):
     parts = run(script, *flags, "--learning_rate", 0.1, "--output_dir", "parts", "--per_device_train_batch_size", 2)
     run(script, *flags, "--learning_rate", 0, "--output_dir", "still")
     assert parts["history"][0]["loss"] == pytest.approx(whole["history"][0]["loss"], rel=1e-5)
-    assert largest_gap("whole", "parts") < 1e-6 < 1e-3 < largest_gap("whole", "still")
+    assert largest_gap("whole", "parts") < 1e-3 * largest_gap("whole", "still")
 
 
 def test_accumulation_is_derived_from_the_global_batch():

@@ -1,0 +1,47 @@
+"""Word vectors from counts: the SVD of positive pointwise mutual information. It takes seconds, not epochs."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from selfpretrain.data.corpus import Corpus
+from selfpretrain.storage import cached
+
+WINDOW = 8
+MOST_TOKENS = 5_000_000
+SMOOTHING = 0.75  # of the context's frequency, or rare neighbours would dominate
+
+
+def neighbour_counts(corpus: Corpus, size: int) -> sparse.coo_array:
+    """How often two ordinary tokens stand near each other in one sequence, nearer ones counting more."""
+    rows = np.arange(0, len(corpus), -(-len(corpus.tokens) // MOST_TOKENS))
+    inside = [corpus.tokens[corpus.starts[row] + 1 : corpus.starts[row] + corpus.lengths[row] - 1] for row in rows]
+    tokens, owners = np.concatenate(inside).astype(np.int32), np.repeat(rows, corpus.lengths[rows] - 2)
+    counts = sparse.csr_array((size, size), dtype=np.float32)
+    for distance in range(1, WINDOW + 1):
+        together = owners[distance:] == owners[:-distance]
+        weights = np.full(together.sum(), 1 - (distance - 1) / WINDOW, np.float32)
+        counts += sparse.csr_array((weights, (tokens[distance:][together], tokens[:-distance][together])), (size, size))
+    return (counts + counts.T).tocoo()
+
+
+def counted_vectors(corpus: Corpus, size: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's vector, with entries of about 1 (0 if it never occurs), and the logarithm of its share."""
+
+    def build(folder: Path) -> None:
+        from sklearn.utils.extmath import randomized_svd
+
+        counts = neighbour_counts(corpus, size)
+        totals = counts.sum(1) + 1
+        contexts = totals**SMOOTHING / (totals**SMOOTHING).sum()
+        counts.data = np.log(counts.data / totals[counts.row] / contexts[counts.col]).clip(min=0)
+        left, strengths, _ = randomized_svd(counts.tocsr(), min(width, size), n_iter=4, random_state=0)
+        vectors = np.pad(left * np.sqrt(strengths), ((0, 0), (0, width - len(strengths))))
+        seen = totals > 1
+        vectors[seen] -= vectors[seen].sum(0) / max(1, seen.sum())
+        vectors *= seen[:, None] * np.sqrt(width) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+        np.savez(folder / "vectors.npz", vectors=vectors, log_shares=np.log(totals / totals.sum()))
+
+    saved = np.load(cached("vectors", [corpus.folder.name, size, width], build) / "vectors.npz")
+    return saved["vectors"], saved["log_shares"]

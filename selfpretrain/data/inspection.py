@@ -1,0 +1,86 @@
+"""`selfpretrain check`: read the data as a run would, and say what is in it. Nothing here imports torch."""
+
+import itertools
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from selfpretrain.data.convert import Example
+from selfpretrain.data.examples import text_fields
+from selfpretrain.data.labels import in_order
+from selfpretrain.data.sources import Reading, find_sources, read_source
+from selfpretrain.data.store import short_hash
+from selfpretrain.recipe.schema import Data
+
+LABEL_KEYS = {"ner": "tags", "qa": "answers"}
+MOST_CLASSES_SHOWN = 20
+
+
+def readings(options: Data) -> Iterator[tuple[str, Reading, Iterator[Example]]]:
+    """Each source's examples have to be read before the next source is asked for."""
+    kind: str | None = options.kind
+    for role, source in find_sources(options).items():
+        named = options.label_column_name and role in ("train", "validation") and kind != "text"
+        reading = Reading(None if role == "unlabeled" else kind)
+        yield role, reading, read_source(source, options, "required" if named else "optional", reading)
+        kind = kind or reading.kind
+
+
+def as_printed(kind: str, example: Example) -> Example:
+    shown = {key: value for key, value in example.items() if key not in ("id", "group", "label")}
+    return ({"id": example["id"]} if kind == "qa" else {}) | shown | {LABEL_KEYS.get(kind, "label"): example["label"]}
+
+
+@dataclass
+class Tally:
+    reading: Reading
+    texts: array = field(default_factory=lambda: array("Q"))
+    words: Counter[int] = field(default_factory=Counter)
+    amounts: array = field(default_factory=lambda: array("d"))
+    unlabelled: int = 0
+
+    def add(self, example: Example) -> None:
+        words = " ".join(text_fields(str(self.reading.kind), example)).casefold().split()
+        self.texts.append(short_hash(" ".join(words)))
+        self.words[len(words)] += 1
+        self.unlabelled += example["label"] is None
+        if isinstance(example["label"], float):
+            self.amounts.append(example["label"])
+
+    def length_at(self, share: float) -> int:
+        lengths = sorted(self.words)
+        running = np.cumsum([self.words[length] for length in lengths])
+        return lengths[np.searchsorted(running, share * running[-1])]
+
+    def describe(self, role: str) -> Iterator[str]:
+        skipped = sum(report.skipped for report in self.reading.reports)
+        yield f"{role}: {len(self.texts):,} rows, {skipped:,} skipped, {self.unlabelled:,} without a label"
+        for report in self.reading.reports:
+            yield f"  {report.source}: {'; '.join(report.choices)}"
+        if classes := self.reading.classes:
+            shown = ", ".join(f"{name} {count:,}" for name, count in classes.most_common(MOST_CLASSES_SHOWN))
+            rest = f", ... down to {min(classes.values()):,}" if len(classes) > MOST_CLASSES_SHOWN else ""
+            yield f"  {len(classes):,} labels: {shown}{rest}"
+        if self.amounts:
+            yield f"  labels from {min(self.amounts):g} to {max(self.amounts):g}, mean {np.mean(self.amounts):.3g}"
+        median, long, longest = map(self.length_at, (0.5, 0.95, 1))
+        yield f"  words a row: median {median:,}, 95% within {long:,}, most {longest:,}"
+        yield f"  repeats: {len(self.texts) - len(np.unique(self.texts)):,} rows have the text of an earlier one"
+        for report in self.reading.reports:
+            yield from (f"  {remark}" for remark in report.remarks(most=None))
+
+
+def describe_data(options: Data) -> Iterator[str]:
+    tallies: dict[str, Tally] = {}
+    for role, reading, examples in readings(options):
+        tallies[role] = Tally(reading)
+        for example in examples:
+            tallies[role].add(example)
+        yield from tallies[role].describe(role)
+    for (role, one), (later_role, other) in itertools.combinations(tallies.items(), 2):
+        yield f"overlap: {np.isin(other.texts, one.texts).sum():,} {later_role} rows have a text that is in {role}"
+        if role == "train" and (new := set(other.reading.classes) - set(one.reading.classes)):
+            yield f"labels in {later_role} and not in train: {', '.join(in_order(new))}"

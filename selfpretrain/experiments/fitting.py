@@ -1,0 +1,173 @@
+"""`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
+
+import dataclasses
+import logging
+import re
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.data.task import TaskData, check_classes, load_task
+from selfpretrain.errors import InputError
+from selfpretrain.experiments import sizing
+from selfpretrain.experiments.arms import Arms
+from selfpretrain.experiments.plan import Plan
+from selfpretrain.experiments.worker import Worker
+from selfpretrain.recipe.keys import flag_key
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.request import SHORT, is_recipe, requested_recipe
+from selfpretrain.storage import digest, write_atomically, write_json
+from selfpretrain.training.folder import locked, read_stored
+from selfpretrain.training.jobs import KINDS, data_name, possible_objectives, script_for
+
+log = logging.getLogger(__name__)
+
+DEFAULT_BUDGET = "10m"
+FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
+PROBE = "--max_steps 18 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
+REPORT_SECONDS = 8
+
+
+def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
+    """Read the data and cut the one split that every arm uses. What was decided is added to `flags`."""
+    recipe = requested_recipe(names, flags)
+    if recipe.data.tasks or recipe.data.kind == "text":
+        raise InputError("fit takes one labelled task. Use `selfpretrain multitask` or a pretraining script instead.")
+    if not (recipe.data.train_file or recipe.data.dataset_name):
+        raise InputError("usage: selfpretrain fit FILE|RECIPE [--budget 10m]")
+    task = load_task(recipe.data, "required")
+    rows = sum(len(split) for split in task.splits.values() if split.stored is task.splits["train"].stored)
+    if rows < FEWEST_ROWS:
+        raise InputError(f"{task.reports[0].source}: fit needs {FEWEST_ROWS} labelled rows or more, and it has {rows}.")
+    if "test" in task.splits and not task.splits["test"].marks["labelled"].any():
+        raise InputError(
+            f"{task.splits['test'].source} has no labels to score. Leave it out, then use `selfpretrain predict`."
+        )
+    if "test" not in task.splits and recipe.data.test_size is None:
+        flags["data.test_size"] = min(MOST_TEST_ROWS, round(TEST_SHARE * rows))
+    if recipe.data.stratify is None and not recipe.file:
+        flags["data.stratify"] = True
+    flags["data.kind"] = task.kind
+    flags["pretrain.objective"] = possible_objectives(recipe)[0]
+    recipe = requested_recipe(names, flags)
+    task = load_task(recipe.data, "required", quiet=True)
+    if missing := [role for role in ("validation", "test") if role not in task.splits]:
+        raise InputError(
+            f"{task.reports[0].source}: too few distinct texts or groups to hold out a {missing[0]} split."
+        )
+    check_classes(task)
+    return recipe, task
+
+
+def probe(worker: Worker, recipe: Recipe, script: str, *flags: object) -> dict[str, Any]:
+    """A few real steps. They also leave the vocabulary and the tokenised text in the cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        return worker.run(script, recipe.file, *PROBE, *flags, "--push_to_hub", "false", "--output_dir", folder)
+
+
+def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget: float, own_model: bool) -> None:
+    log.info("== Timing a few steps")
+    lengths, settings = sizing.text_lengths(task), dict[str, Any]()
+    pretraining_seconds = budget * (1 - sizing.FINETUNING_SHARE - sizing.BASELINE_SHARE)
+    model = "tiny"
+    while True:
+        settings = {} if own_model else {"model": model, **sizing.choose_lengths(lengths, model)}
+        recipe = plan.recipe(settings)
+        result = probe(worker, recipe, f"pretrain_{recipe.pretrain.objective}")
+        pace = sizing.Pace.of(result)
+        if (
+            own_model
+            or model != "tiny"
+            or (model := sizing.choose_model(pace, result["corpus_tokens"], pretraining_seconds)) == "tiny"
+        ):
+            break
+    plan.paces["pretrain"] = list(dataclasses.astuple(pace))
+
+    rows = {role: len(task.finetuning_rows(role, recipe)) for role in task.splits}
+    sample = min(rows["train"], 2000)
+    result = probe(
+        worker,
+        recipe,
+        str(script_for(task.kind)),
+        "--init",
+        "random",
+        "--max_train_samples",
+        sample,
+        "--max_eval_samples",
+        8,
+    )
+    pace, seconds = sizing.Pace.of(result, rows["train"] / sample), sizing.FINETUNING_SHARE * (budget - plan.spent) / 2
+    plan.settings = settings | sizing.choose_finetuning(pace, rows, recipe.finetune.trainer["learning_rate"], seconds)
+    if "finetune.learning_rate" in plan.flags:
+        del plan.settings["finetune.learning_rates"]
+    plan.save()
+
+
+def compare(plan: Plan, worker: Worker, task: TaskData, budget: float | None, against: str | None) -> dict[str, Any]:
+    """The baselines go first, so that pretraining can be given exactly the time that is left."""
+    arms = Arms(worker, plan.recipe(), task, plan.folder)
+    scores = {"random": arms.finetune("random", "--init", "random")}
+    if task.kind in KINDS["finetune"]:
+        scores["tfidf"] = arms.tfidf(budget * sizing.BASELINE_SHARE if budget else None)
+    if budget and "pretrain.max_steps" not in plan.settings:
+        left = budget - plan.spent - scores["random"]["seconds"] - REPORT_SECONDS
+        share = len(task.splits["validation"]) / sum(map(len, task.corpus))
+        plan.settings |= sizing.choose_pretraining(sizing.Pace(*plan.paces["pretrain"]), share, max(left, budget / 10))
+        plan.save()
+    arms.recipe = plan.recipe()
+    arms.pretrain()
+    scores = {"self": arms.finetune("self", "--model_name_or_path", plan.folder / "pretrain"), **scores}
+    if against:
+        scores["against"] = arms.off_the_shelf(against)
+    return scores
+
+
+def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
+    started, flags = time.monotonic(), dict(flags)
+    from_recipe = len(names) == 1 and is_recipe(names[0])
+    given = flags.pop("budget", None) or (None if from_recipe else DEFAULT_BUDGET)
+    budget, against, output = (
+        sizing.parse_budget(given) if given else None,
+        flags.pop("against", None),
+        flags.pop("output_dir", None),
+    )
+    if not all(value is None or isinstance(value, str) for value in (against, output)):
+        raise InputError("--against and --output_dir take one name each.")
+    requested_recipe(names, flags)  # so that an error names the flag as it was typed
+    flags = {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
+    recipe, task = settle_data(names, flags)
+    if against:
+        from selfpretrain.modeling.loading import load_config
+
+        load_config(against)
+
+    rows = [split.fingerprint(labels=True) for split in (*task.splits.values(), *task.corpus)]
+    request = digest(
+        [rows, task.kind, recipe.data.metric, budget, [recipe.section(s) for s in ("encoder", "pretrain", "finetune")]]
+    )
+    folder = Path(output or Path("runs", "fit", re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")))
+    with locked(folder):
+        plan = Plan(folder, request, names, flags, started)
+        summary = read_stored(folder / "summary.json")
+        if summary and against in (None, summary["arms"].get("against", {}).get("name")):
+            log.info("%s is finished already.", folder)
+            return summary | {"folder": str(folder)}
+        with Worker() as worker:
+            if budget and not plan.settings:
+                size_model_and_finetuning(plan, worker, task, budget, from_recipe or "model" in flags)
+            scores = compare(plan, worker, task, budget, against)
+        return conclude(plan, task, scores, budget)
+
+
+def conclude(plan: Plan, task: TaskData, scores: dict[str, Any], budget: float | None) -> dict[str, Any]:
+    from selfpretrain.experiments.report import report_page
+    from selfpretrain.experiments.summary import keep_best_model, summarise
+
+    rates = {"finetune.learning_rates": list(map(float, scores["self"]["validation"]))}
+    recipe = plan.recipe(rates | {"finetune.learning_rate": scores["self"]["learning_rate"]})
+    summary = summarise(plan.folder, recipe, task, scores) | {"model_arm": keep_best_model(plan.folder, scores)}
+    summary |= {"budget_seconds": budget, "seconds": round(plan.spent)}
+    write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task))
+    write_json(plan.folder / "summary.json", summary)
+    return summary

@@ -1,0 +1,1 @@
+"""Label new rows with a trained model."""

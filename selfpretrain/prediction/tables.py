@@ -1,0 +1,115 @@
+"""Predict a table a few rows at a time. One row comes out for each that goes in."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.data.columns import Columns, matching
+from selfpretrain.data.examples import convert_row
+from selfpretrain.data.files import expand
+from selfpretrain.data.formats import open_table
+from selfpretrain.data.layouts import find_columns
+from selfpretrain.data.nested import unnest
+from selfpretrain.data.report import BadRow, Report
+from selfpretrain.data.table import EXTRA, Record, Table
+from selfpretrain.errors import InputError
+from selfpretrain.prediction.predictor import Predictor
+from selfpretrain.prediction.writers import row_writer
+from selfpretrain.recipe.request import requested_recipe
+from selfpretrain.recipe.schema import Data
+
+log = logging.getLogger(__name__)
+
+CHUNK = 512
+EXTRA_COLUMN = "extra_cells"
+
+
+def reading_options(flags: dict[str, Any], predictor: Predictor) -> Data:
+    return requested_recipe([], flags | {"kind": predictor.kind}, check_trainer=False).data
+
+
+def input_columns(table: Table, options: Data, predictor: Predictor) -> Columns:
+    """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
+    trained = predictor.trained.get("text_columns", [])
+    same_layout = (
+        table.has_header
+        and not any(map(str.isdigit, trained))
+        or len(table.columns) == predictor.trained.get("columns")
+    )
+    if not options.text_column_names and trained and same_layout and all(matching(table, name) for name in trained):
+        options = dataclasses.replace(options, text_column_names=trained)
+    whole_text = predictor.kind not in ("ner", "qa", "choice")
+    columns = find_columns(table, options, "text" if whole_text else predictor.kind, "unused")
+    if whole_text and trained and not options.text_column_names and len(columns.text) != len(trained):
+        raise InputError(
+            f"{table.source}: the model reads {len(trained)} text column(s), {', '.join(trained)}, and this file "
+            f"seems to have {len(columns.text)}. Name them with --text."
+        )
+    log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
+    return dataclasses.replace(columns, label=[])
+
+
+def added_names(table: Table, predictor: Predictor) -> dict[str, str]:
+    """An input column is never overwritten."""
+    names = {}
+    for output in predictor.outputs:
+        names[output] = output
+        while names[output] in table.columns:
+            names[output] = f"new_{names[output]}"
+    return names
+
+
+def predicted_rows(table: Table, options: Data, predictor: Predictor) -> Iterator[Record]:
+    """A row that cannot be read keeps its place, with an empty prediction."""
+    columns, names, report = (
+        input_columns(table, options, predictor),
+        added_names(table, predictor),
+        Report(table.source, table.unit),
+    )
+    rows = table.rows()
+    while chunk := list(itertools.islice(rows, CHUNK)):
+        examples = {}
+        for line, record in chunk:
+            try:
+                examples[line] = convert_row(record, table, columns, report.remarker(line))
+            except BadRow as problem:
+                report.remark(line, f"not predicted, {problem}")
+        predictions = dict(zip(examples, predictor(list(examples.values())), strict=True))
+        for line, record in chunk:
+            cells = (
+                {} if isinstance(record, BadRow) else {EXTRA_COLUMN if k == EXTRA else k: v for k, v in record.items()}
+            )
+            yield cells | {name: predictions.get(line, {}).get(output) for output, name in names.items()}
+    for remark in report.remarks():
+        log.warning("%s", remark)
+    if predictor.cut:
+        log.warning("%s: %s texts were cut to fit %s tokens.", table.source, f"{predictor.cut:,}", predictor.length)
+
+
+def open_input(name: str, options: Data) -> Table:
+    """Several files are read as one table, if they have the same columns."""
+    first, *others = (unnest(open_table(path, options)) for path in expand([name]))
+    if different := [table for table in others if table.columns != first.columns]:
+        raise InputError(
+            f"{different[0].source} and {first.source} have different columns. Predict them one at a time."
+        )
+    if not others:
+        return first
+    records = lambda: (record for table in (first, *others) for _, record in table.rows())  # noqa: E731
+    return dataclasses.replace(first, source=name, unit="row", rows=lambda: enumerate(records(), 1))
+
+
+def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any], every_class: bool) -> None:
+    if any(output and Path(output).resolve() == path.resolve() for path in expand([name])):
+        raise InputError(f"--output: {output} is the input. Choose another name.")
+    predictor = Predictor(model, every_class)
+    options = reading_options(flags, predictor)
+    table = open_input(name, options)
+    extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
+    columns = [*table.columns, *extra, *added_names(table, predictor).values()]
+    with row_writer(output, columns, as_json=table.form.startswith(("JSON", "CoNLL", "Parquet"))) as write:
+        for row in predicted_rows(table, options, predictor):
+            write(row)

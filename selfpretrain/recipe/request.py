@@ -1,0 +1,39 @@
+"""The short way to ask for data, which `fit`, `check` and `predict` share: file names first, and brief flags."""
+
+import os
+from typing import Any
+
+from selfpretrain.errors import InputError, suggestion
+from selfpretrain.recipe.keys import flag_key, own_keys
+from selfpretrain.recipe.layers import RECIPES
+from selfpretrain.recipe.merge import Recipe, load_recipe
+
+SHORT = {
+    "text": "text_column_names",
+    "label": "label_column_name",
+    "group": "group_column_name",
+    "unlabeled": "unlabeled_file",
+}
+
+
+def pop_switch(argv: list[str], switch: str) -> tuple[list[str], bool]:
+    return [word for word in argv if word != switch], switch in argv
+
+
+def is_recipe(name: str) -> bool:
+    return name.endswith((".yaml", ".yml")) or (
+        not os.path.exists(name) and (RECIPES / "self" / f"{name}.yaml").is_file()
+    )
+
+
+def requested_recipe(names: list[str], flags: dict[str, Any], check_trainer: bool = True) -> Recipe:
+    """`names` is one recipe, or training files."""
+    flags = {SHORT.get(flag, flag): value for flag, value in flags.items()}
+    if not check_trainer:  # a misspelt flag would otherwise pass for a Trainer setting
+        for flag in flags:
+            section, _, key = flag_key(flag, "finetune").partition(".")
+            if section == "finetune" and "." not in flag and key not in own_keys(section):
+                raise InputError(f"--{flag}: unknown flag.{suggestion(flag, [*SHORT, *own_keys('data')])}")
+    if len(names) == 1 and is_recipe(names[0]):
+        return load_recipe(names[0], flags, "finetune", check_trainer)
+    return load_recipe(None, ({"train_file": names} if names else {}) | flags, "finetune", check_trainer)

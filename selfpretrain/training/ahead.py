@@ -1,0 +1,49 @@
+"""`selfpretrain prepare`: fill the caches, on a machine that has a network and time to spare."""
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import HfApi, snapshot_download
+
+from selfpretrain.data.task import load_task
+from selfpretrain.modeling.loading import loading
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.storage import cache_root
+from selfpretrain.training import jobs
+from selfpretrain.training.pretraining import load_corpora
+from selfpretrain.training.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def download_model(name: str) -> str:
+    """Fetch one form of the weights, and the generator and tokenizer if they are there. Returns the local folder."""
+    if Path(name).is_dir():
+        return name
+    with loading(name):
+        files = HfApi().list_repo_files(name)
+        weights = "*.safetensors" if "model.safetensors" in files else "pytorch_model*.bin"
+        wanted = [weights, "*.json", "*.txt", "*.model", "recipe.yaml"]
+        return snapshot_download(
+            name, allow_patterns=wanted, ignore_patterns=["last-checkpoint/*", "onnx/*", "coreml/*"]
+        )
+
+
+def prepare_recipe(recipe: Recipe) -> None:
+    settings, encoder = recipe.pretrain, recipe.encoder
+    if settings.init != "none" or settings.model_name_or_path:
+        run = Run.plan(f"pretrain_{jobs.possible_objectives(recipe)[0]}", recipe)
+        tokenizer = run.load_tokenizer()
+        run.load_config(tokenizer)
+        load_corpora(run, tokenizer)
+        generator = (
+            encoder.published_generator if run.start == encoder.published and settings.objective == "electra" else None
+        )
+        for name in filter(None, (run.start, settings.generator_name_or_path or generator)):
+            download_model(name)
+    if recipe.finetune.init != "pretrained" or recipe.finetune.model_name_or_path:
+        run = Run.plan(str(jobs.script_for(load_task(recipe.data, "required", quiet=True).kind)), recipe)
+        run.load_tokenizer()
+        if run.start:
+            download_model(run.start)
+    log.info("Prepared in %s", cache_root())

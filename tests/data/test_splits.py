@@ -1,0 +1,47 @@
+from collections import Counter
+
+import pytest
+from samples import write
+
+from selfpretrain.data.task import check_classes, load_task
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Data
+
+
+def task_of(rows, **options):
+    return load_task(Data(train_file=[write("train.jsonl", rows)], **options), "required")
+
+
+def test_a_stratified_split_keeps_shares_and_leaves_a_rare_class_in_train():
+    rows = [{"text": f"t{n}", "label": "rare" if n == 0 else "a" if n % 5 else "b"} for n in range(501)]
+    splits = task_of(rows, stratify=True, test_size=100, validation_size=50).splits
+    assert Counter(splits["test"].labels) == {"a": 80, "b": 20} and Counter(splits["validation"].labels) == {
+        "a": 40,
+        "b": 10,
+    }
+    assert sorted(name for split in splits.values() for name in split.ids) == sorted(map(str, range(1, 502)))
+    assert task_of(rows, stratify=True, test_size=100, split_seed=1).splits["test"].ids != splits["test"].ids
+
+
+def test_groups_and_repeated_texts_stay_on_one_side():
+    rows = [{"text": f"t{n % 150}", "label": n % 2, "customer": n // 4} for n in range(200)]
+    splits = task_of(rows, group_column_name="customer", test_size=0.3).splits
+    for key in ("text", "customer"):
+        sides = [{rows[row][key] for row in split.rows} for split in splits.values()]
+        assert len(sides) == 3 and sum(map(len, sides)) == len(set.union(*sides))
+
+
+def test_rows_without_a_label_are_text_for_the_corpus():
+    task = task_of([{"text": f"t{n}", "label": n % 2 if n < 20 else None} for n in range(30)])
+    assert [len(split) for split in task.corpus] == [18, 10]
+
+
+def test_class_ids_come_from_training_and_a_new_class_is_named(caplog):
+    rows = [{"text": f"t{n}", "label": label} for n, label in enumerate(["10", "9", "1.0"])]
+    task = task_of(rows, validation_file=[write("v.csv", "text,label\nx,1\ny,10\nz,7\n")])
+    check_classes(task)
+    assert (
+        task.classes == ["1", "9", "10"] and "classes that training lacks, and they count as errors: 7" in caplog.text
+    )
+    with pytest.raises(InputError, match=r"v.csv: most of its labels \(yes\)"):
+        check_classes(task_of(rows, validation_file=[write("v.csv", "text,label\nx,yes\n")]))

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from selfpretrain.experiments.summary import verdict
+from selfpretrain.scoring.comparison import benefit, bootstrap, entity_f1, interval, micro_auc
+
+
+def test_intervals_match_the_binomial_and_pairing_narrows_a_difference():
+    right = np.arange(1000) < 800
+    scores = bootstrap({"a": lambda rows: right[rows].mean(), "b": lambda rows: (rows < 780).mean()}, np.arange(1000))
+    assert interval(scores["a"]) == pytest.approx([0.775, 0.825], abs=0.004)
+    assert interval(scores["a"] - scores["b"]) == pytest.approx([0.0115, 0.029], abs=0.002)
+    grouped = bootstrap({"a": lambda rows: right[rows].mean()}, np.arange(1000) // 4)
+    assert interval(grouped["a"]) == pytest.approx([0.75, 0.85], abs=0.008)
+
+
+def test_resampled_metrics_equal_the_plain_ones():
+    random = np.random.default_rng(0)
+    logits, truth, rows = (
+        random.integers(5, size=(50, 3)),
+        random.integers(2, size=(50, 3)),
+        random.integers(50, size=50),
+    )
+    assert micro_auc(logits, truth)(rows) == pytest.approx(roc_auc_score(truth[rows].ravel(), logits[rows].ravel()))
+    assert entity_f1([["B-A"], ["O"]], [["B-A"], ["B-A"]])(np.array([0, 1, 1])) == 0.5
+
+
+def test_benefit_of_the_papers_qqp_row():
+    assert benefit(90.66, 82.93, 90.34) == pytest.approx(104.34, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("other", "ends", "opening"),
+    [
+        ("random", [0.01, 0.05], "Pretraining helped"),
+        ("random", [-0.05, -0.01], "Pretraining hurt"),
+        ("tfidf", [-0.01, 0.05], "TF-IDF is as good here"),
+    ],
+)
+def test_the_verdict_follows_the_interval(other, ends, opening):
+    assert verdict(other, {"value": np.mean(ends), "interval": ends}).startswith(opening)
