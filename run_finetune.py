@@ -20,8 +20,9 @@ from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.scoring.whole_text import PROBLEM_TYPES, class_weights, mean_by_example, score_whole_text, targets
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.preparation import encode_task, load_model, name_classes
-from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
 

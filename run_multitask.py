@@ -23,9 +23,10 @@ from selfpretrain.scoring.scored import Scored, reported_metric, save_scored
 from selfpretrain.scoring.whole_text import mean_by_example, score_whole_text, targets
 from selfpretrain.training.batches import Plan, Share
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.multitask import MixedPlan, TaskFeatures, export_task, head_slices
 from selfpretrain.training.preparation import check_own_classes, encode_task, load_model, set_classes
-from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.run import Run
 
 
 class MultitaskTrainer(FinetuningTrainer):

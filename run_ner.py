@@ -16,8 +16,9 @@ from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.scoring.entities import score_tags, word_logits
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.preparation import encode_task, load_model, name_classes
-from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
 

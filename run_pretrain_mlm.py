@@ -15,8 +15,9 @@ from selfpretrain.modeling.fast_encoder import pick, tune_encoder
 from selfpretrain.modeling.loading import load_weights
 from selfpretrain.modeling.masking import Masker
 from selfpretrain.modeling.vocabulary_loss import vocabulary_loss
+from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora, start_from_counts
-from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
 

@@ -19,8 +19,9 @@ from selfpretrain.modeling.heads import span_logits
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.scoring.spans import SpanDecoder, score_answers
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.preparation import encode_task, load_model
-from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
 

@@ -18,8 +18,9 @@ from selfpretrain.modeling.heads import ChoiceCollator, choice_logits
 from selfpretrain.scoring.choices import score_choices, stack_choices
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.preparation import encode_task, load_model
-from selfpretrain.training.run import Run, run_script
+from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
 

@@ -2,14 +2,32 @@ import logging
 import os
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
-# Before any Hugging Face import. Two test workers share two cores, and DeepSpeed looks for ninja on PATH.
-os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
-os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
 import pytest
+from fake_hub import FakeHub
 from hypothesis import HealthCheck, settings
+
+HUB, HOME = FakeHub(), tempfile.TemporaryDirectory()
+
+# The Hugging Face libraries read these on import. Two test workers share two cores.
+os.environ.update(
+    HF_ENDPOINT=HUB.url,
+    HF_HOME=HOME.name,
+    HF_TOKEN="hf_not_a_real_token",
+    HF_HUB_DISABLE_XET="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    NO_PROXY="127.0.0.1",
+    OMP_NUM_THREADS="1",
+    TOKENIZERS_PARALLELISM="false",
+    CUDA_VISIBLE_DEVICES="",
+    GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
+    PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+)
+for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE", "HF_DATASETS_CACHE"):
+    os.environ.pop(name, None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -17,9 +35,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def hub(monkeypatch):
+    monkeypatch.setattr("selfpretrain.training.hub.RETRY_WAITS", (0, 0))
+    monkeypatch.setattr("datasets.config.USE_PARQUET_EXPORT", False)  # it would ask another host
+    return HUB
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """Each test has its own folder and an empty cache, and fails if it so much as tries to reach another host."""
+def isolated(tmp_path, monkeypatch, request):
+    """Each test has its own folder and an empty cache. It fails if it tries to reach a host, or the Hub unasked."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SELFPRETRAIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(logging.getLogger("selfpretrain"), "handlers", [])
@@ -33,5 +58,6 @@ def isolated(tmp_path, monkeypatch):
         return resolve(host, *rest, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    HUB.reset()
     yield
-    assert not attempts
+    assert not attempts and ("hub" in request.fixturenames or not HUB.requests)

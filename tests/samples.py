@@ -1,14 +1,18 @@
 """Made-up tasks that a very small model can learn, and ways to run the scripts on them."""
 
+import contextlib
 import json
+import os
 import random
 from pathlib import Path
+from unittest import mock
 
 from safetensors.torch import load_file
 
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.recipe.layers import load_script
 from selfpretrain.recipe.schema import Data
+from selfpretrain.training.trainer import RunTrainer
 
 TOPICS = {
     "fruit": "apple pear plum cherry mango melon".split(),
@@ -21,6 +25,10 @@ SMALL = """--model tiny --hidden_size 32 --embedding_size 32 --intermediate_size
     --finetune.optim adamw_torch_fused
     --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm""".split()
 LEARN = "--arm random --learning_rate 3e-3 --batch_size 16 --dropout 0".split()
+# SGD without clipping: Adam or clipping would hide a wrongly scaled loss.
+ONE_STEP = (
+    "--batch_size 8 --max_steps 1 --warmup_steps 0 --optim sgd --max_grad_norm 0 --dropout 0 --logging_steps 1".split()
+)
 
 
 def sentence(dice, *topics):
@@ -126,3 +134,21 @@ def data_flags(script, count):
     if script == "multitask":
         return [multitask_recipe(count), *arm]
     return ["--train_file", write(f"{script}.jsonl", MAKERS.get(script, topic_rows)(count)), *arm]
+
+
+@contextlib.contextmanager
+def at_step(step, action):
+    """Call `action(trainer)` as that step begins."""
+    original = RunTrainer.get_batch_samples
+
+    def interfering(trainer, *arguments):
+        if trainer.state.global_step + 1 == step:
+            action(trainer)
+        return original(trainer, *arguments)
+
+    with mock.patch.object(RunTrainer, "get_batch_samples", interfering):
+        yield
+
+
+def send(number):
+    return lambda _: os.kill(os.getpid(), number)

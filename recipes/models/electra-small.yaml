@@ -12,6 +12,7 @@ encoder:
   tokenizer_name: google-bert/bert-base-uncased     # ELECTRA's vocabulary is BERT's
   published: google/electra-small-discriminator
   published_generator: google/electra-small-generator
+  released_prefix: kundank/dspt-electra-small-
 
 pretrain:
   objective: electra

@@ -10,6 +10,7 @@ encoder:
   layer_norm_eps: 1e-5
   tokenizer_name: FacebookAI/roberta-base
   published: FacebookAI/roberta-base
+  released_prefix: kundank/dspt-roberta-base-
 
 pretrain:
   objective: mlm

@@ -5,5 +5,6 @@ data:
   text_column_names: [text]
   label_column_name: label
   metric: accuracy
+  released_name: agnews
   validation_size: 5000        # cut from the training rows: Krishna et al. (2023), A.3
   test_split: test

@@ -6,5 +6,6 @@ data:
   text_column_names: [question1, question2]
   label_column_name: label
   metric: accuracy
+  released_name: qqp
   validation_size: 5000        # cut from the training rows: Krishna et al. (2023), A.3
   test_split: validation       # GLUE's test labels are not public

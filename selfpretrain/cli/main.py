@@ -23,6 +23,8 @@ COMMANDS = {
     "predict": ("data", "label a new file with a model"),
     "show": ("recipes", "print a merged recipe"),
     "prepare": ("recipes", "build the data, vocabulary and corpus ahead of a run"),
+    "push": ("sharing", "upload a run to the Hub"),
+    "models": ("sharing", "list or download the models that the paper released"),
     "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
 }
 

@@ -41,7 +41,11 @@ def qa_text(table: Table, insisted: bool) -> list[str]:
 
 def choice_text(table: Table, insisted: bool) -> list[str]:
     choices = [column for column in named(table, names.CHOICE_LISTS)[:1] if table.values(column)]
-    choices = choices or [column for column in table.columns if names.CHOICE.fullmatch(names.plain(column)) and not holds_ticks(table, column)]
+    choices = choices or [
+        column
+        for column in table.columns
+        if names.CHOICE.fullmatch(names.plain(column)) and not holds_ticks(table, column)
+    ]
     context = named(table, ["sent1", *names.CONTEXTS])[:1]
     if context and (len(choices) > 1 or choices and named(table, names.CHOICE_LISTS)):
         return context + choices

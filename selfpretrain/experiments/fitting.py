@@ -34,6 +34,8 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     recipe = requested_recipe(names, flags)
     if recipe.data.tasks or recipe.data.kind == "text":
         raise InputError("fit takes one labelled task. Use `selfpretrain multitask` or a pretraining script instead.")
+    if any(stage.trainer.get("push_to_hub") for stage in (recipe.pretrain, recipe.finetune)):
+        raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if not (recipe.data.train_file or recipe.data.dataset_name):
         raise InputError("usage: selfpretrain fit FILE|RECIPE [--budget 10m]")
     task = load_task(recipe.data, "required")
@@ -63,7 +65,7 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
 def probe(worker: Worker, recipe: Recipe, script: str, *flags: object) -> dict[str, Any]:
     """A few real steps. They also leave the vocabulary and the tokenised text in the cache."""
     with tempfile.TemporaryDirectory() as folder:
-        return worker.run(script, recipe.file, *PROBE, *flags, "--push_to_hub", "false", "--output_dir", folder)
+        return worker.run(script, recipe.file, *PROBE, *flags, "--output_dir", folder)
 
 
 def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget: float, own_model: bool) -> None:

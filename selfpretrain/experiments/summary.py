@@ -132,9 +132,8 @@ def summary_text(summary: dict[str, Any]) -> str:
         f"{'':18}test {summary['metric']} (95% interval)",
     ]
     for name, arm in summary["arms"].items():
-        lines.append(
-            f"{TITLES[name]:18}{100 * arm['score']:.1f} ({100 * arm['interval'][0]:.1f} to {100 * arm['interval'][1]:.1f})"
-        )
+        score, low, high = (100 * value for value in (arm["score"], *arm["interval"]))
+        lines.append(f"{TITLES[name]:18}{score:.1f} ({low:.1f} to {high:.1f})")
     lines += ["", *summary["verdict"]]
     if summary["benefit"] is not None:
         lines.append(f"Benefit: {summary['benefit']:.0f}% of the off-the-shelf model's gain over random weights.")

@@ -1,12 +1,15 @@
 """Build a model from a recipe's architecture, or load a checkpoint and make sure that its encoder came with it."""
 
 import contextlib
+import os
+import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import HfApi, snapshot_download
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
@@ -26,16 +29,29 @@ def loading(name: str) -> Iterator[None]:
     """Hide transformers' table of new head weights, which is expected, and name the checkpoint in any error."""
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise InputError(f"{name}: no such model folder.")
+    # Given only pytorch_model.bin, transformers would ask the Hub to open a pull request on that repository.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, SafetensorError, pickle.UnpicklingError) as error:
         raise InputError(f"{name}: cannot load it as a folder or a Hub model. {str(error).splitlines()[0]}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
+
+
+def download_model(name: str) -> str:
+    """Fetch one form of the weights, and the generator and tokenizer if they are there. Returns the local folder."""
+    if Path(name).is_dir():
+        return name
+    with loading(name):
+        files = HfApi().list_repo_files(name)
+        weights = "*.safetensors" if "model.safetensors" in files else "pytorch_model*.bin"
+        wanted = [weights, "*.json", "*.txt", "*.model", "recipe.yaml"]
+        return snapshot_download(name, allow_patterns=wanted, ignore_patterns=["checkpoint-*", "onnx/*", "coreml/*"])
 
 
 def load_tokenizer(name: str, **options: Any) -> Any:

@@ -25,6 +25,7 @@ class Encoder:
     lowercase: bool | None = None
     published: str | None = None
     published_generator: str | None = None
+    released_prefix: str | None = None
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Data:
     name: str | None = None
     kind: Kind | None = None
     metric: Metric | None = None
+    released_name: str | None = None
     dataset_name: str | None = None
     dataset_config_name: str | None = None
     dataset_revision: str | None = None
@@ -92,7 +94,7 @@ class Pretrain(Stage):
 
 @dataclass(kw_only=True)
 class Finetune(Stage):
-    init: Literal["pretrained", "random", "published"]
+    init: Literal["pretrained", "random", "published", "released"]
     doc_stride: int
     n_best_size: int
     max_answer_length: int

@@ -1,12 +1,9 @@
 """`selfpretrain prepare`: fill the caches, on a machine that has a network and time to spare."""
 
 import logging
-from pathlib import Path
-
-from huggingface_hub import HfApi, snapshot_download
 
 from selfpretrain.data.task import load_task
-from selfpretrain.modeling.loading import loading
+from selfpretrain.modeling.loading import download_model
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.storage import cache_root
 from selfpretrain.training import jobs
@@ -14,19 +11,6 @@ from selfpretrain.training.pretraining import load_corpora
 from selfpretrain.training.run import Run
 
 log = logging.getLogger(__name__)
-
-
-def download_model(name: str) -> str:
-    """Fetch one form of the weights, and the generator and tokenizer if they are there. Returns the local folder."""
-    if Path(name).is_dir():
-        return name
-    with loading(name):
-        files = HfApi().list_repo_files(name)
-        weights = "*.safetensors" if "model.safetensors" in files else "pytorch_model*.bin"
-        wanted = [weights, "*.json", "*.txt", "*.model", "recipe.yaml"]
-        return snapshot_download(
-            name, allow_patterns=wanted, ignore_patterns=["last-checkpoint/*", "onnx/*", "coreml/*"]
-        )
 
 
 def prepare_recipe(recipe: Recipe) -> None:

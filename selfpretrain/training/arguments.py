@@ -1,5 +1,6 @@
 """From a recipe's stage to TrainingArguments, with the batch arithmetic."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from transformers import TrainingArguments
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Stage
 from selfpretrain.training.hardware import has_accelerator, has_native_bf16
+from selfpretrain.training.launch import deepspeed_config
 
 # Carried out by this package and not by Trainer, which would upload and delete too much.
 OURS = ("push_to_hub", "hub_", "save_total_limit", "enable_jit_checkpoint", "resume_from_checkpoint", "do_")
@@ -39,18 +41,35 @@ def split_batch(stage: Stage, processes: int, most_rows: int) -> tuple[int, int]
     return share // steps, steps
 
 
-def training_arguments(stage: Stage, folder: Path, **derived: Any) -> TrainingArguments:
+def uses_cpu(stage: Stage) -> bool:
+    return bool(stage.trainer.get("use_cpu")) or not has_accelerator()
+
+
+def precision_of(stage: Stage) -> str:
+    if stage.trainer.get("fp16"):
+        return "fp16"
+    asked = stage.trainer.get("bf16")
+    return "bf16" if (has_native_bf16(uses_cpu(stage)) if asked is None else asked) else "fp32"
+
+
+def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derived: Any) -> TrainingArguments:
+    """Without `engine`, DeepSpeed is left out. Models are built before it is switched on, and so are built whole."""
     given = {key: value for key, value in stage.trainer.items() if value is not None and not key.startswith(OURS)}
-    on_cpu = given.get("use_cpu") or not has_accelerator()
-    defaults = {"bf16": not given.get("fp16") and has_native_bf16(on_cpu), "dataloader_pin_memory": not on_cpu}
+    precision = precision_of(stage)
+    deepspeed = deepspeed_config(stage, precision) if engine else None
+    if deepspeed or precision == "fp32":
+        os.environ.pop("ACCELERATE_MIXED_PRECISION", None)  # the recipe decides, not the launcher's saved config
     fixed = {
         "output_dir": str(folder),
-        "use_cpu": on_cpu,
+        "use_cpu": uses_cpu(stage),
+        "deepspeed": deepspeed,
+        "bf16": precision == "bf16" and not deepspeed,
+        "fp16": precision == "fp16" and not deepspeed,
         "logging_nan_inf_filter": False,  # it would hide a NaN behind an average
         "restore_callback_states_from_checkpoint": True,
         "optim": "adamw_torch_fused" if given.get("optim", "muon") == "muon" else given["optim"],
     }
     try:
-        return OneDeviceArguments(**(defaults | given | fixed | derived))
-    except ValueError as error:
+        return OneDeviceArguments(**({"dataloader_pin_memory": not uses_cpu(stage)} | given | fixed | derived))
+    except (ValueError, ImportError) as error:
         raise InputError(f"Trainer refuses these settings: {error}") from None

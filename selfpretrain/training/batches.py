@@ -10,6 +10,8 @@ import torch
 from torch.utils.data import DataLoader, Dataset, Sampler
 from transformers import TrainingArguments
 
+from selfpretrain.training.stopping import ignore_stop_signals
+
 SORTING_POOL = 50  # batches that are sorted by length together
 
 
@@ -88,6 +90,7 @@ class BatchLoader(DataLoader[Any]):
             persistent_workers=args.dataloader_persistent_workers,
             prefetch_factor=args.dataloader_prefetch_factor,
             multiprocessing_context=args.dataloader_multiprocessing_context,
+            worker_init_fn=ignore_stop_signals,
             generator=torch.Generator(),  # or starting an epoch would draw from the stream that dropout uses
         )
 

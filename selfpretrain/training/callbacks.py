@@ -12,6 +12,7 @@ from transformers import EarlyStoppingCallback, ProgressCallback, TrainerCallbac
 from selfpretrain.errors import RunError
 from selfpretrain.training import folder as folders
 from selfpretrain.training.run import Run
+from selfpretrain.training.stopping import StopRequest, last_good
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class Keeper(TrainerCallback):
         self.run, self.accelerator = run, accelerator
         self.first_bad_step = torch.tensor(NEVER, device=accelerator.device)
         self.saved_step = -1
+        self.request, self.stopping = StopRequest(), False
 
     def watch(self, loss: Tensor, step: int) -> None:
         """Noted on the device, so that a GPU is not made to wait at every step."""
@@ -32,8 +34,19 @@ class Keeper(TrainerCallback):
         if weights is not None:
             self.watch(torch.stack([weight.detach().sum() for weight in weights.parameters()]).sum(), step)
         if (first := int(self.accelerator.gather(self.first_bad_step).min())) != NEVER:
-            last = [f"{path} is the last good checkpoint." for path in folders.checkpoints(self.run.folder)[-1:]]
-            raise RunError(f"Training turned NaN or infinite at step {first}. Lower learning_rate. {''.join(last)}")
+            raise RunError(
+                f"Training turned NaN or infinite at step {first}. Lower learning_rate. {last_good(self.run.folder)}"
+            )
+
+    def stop_was_asked(self, args: Any, step: int) -> bool:
+        """All processes must agree, as a signal may reach only one. A GPU waits for that only now and then."""
+        if args.world_size == 1:
+            return self.request.since is not None
+        if args.device.type != "cpu" and step % 10:
+            return False
+        return bool(
+            self.accelerator.gather(torch.tensor([int(self.request.since is not None)], device=args.device)).any()
+        )
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.saved_step = state.global_step
@@ -47,11 +60,16 @@ class Keeper(TrainerCallback):
         )
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        self.stopping = self.stopping or self.stop_was_asked(args, state.global_step)
+        # A save that is about to come anyway follows an evaluation, which a resumed run would miss.
+        epoch_ends = state.epoch.is_integer() or control.should_training_stop
+        control.should_save |= self.stopping and not (epoch_ends and args.eval_strategy == "epoch")
         ending = control.should_save or control.should_evaluate or control.should_training_stop
         if ending or control.should_log or (args.device.type == "cpu" and args.world_size == 1):
             self.stop_if_broken(state.global_step, model if ending else None)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        control.should_save |= self.stopping
         if state.global_step == self.saved_step:  # never write over a whole checkpoint
             control.should_save = control.should_evaluate = False
         if control.should_save or control.should_evaluate:
@@ -61,10 +79,17 @@ class Keeper(TrainerCallback):
         self.saved_step = state.global_step
         self.accelerator.wait_for_everyone()
         if state.is_world_process_zero:
-            folders.seal(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+            folders.seal(
+                Path(args.output_dir, f"checkpoint-{state.global_step}"), self.run.engine, state.best_global_step
+            )
             folders.keep_newest(
                 self.run.folder, self.run.settings.trainer.get("save_total_limit"), state.best_global_step
             )
+            if self.run.uploads:
+                self.run.uploads.add_newest()
+        if self.stopping:
+            self.accelerator.wait_for_everyone()  # a launcher kills the rest when the first one exits
+            raise RunError(f"Stopped by a signal, and saved at step {state.global_step}. The same command resumes.")
 
 
 class Progress(ProgressCallback):

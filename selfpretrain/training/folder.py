@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -18,6 +19,17 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 IDENTITY, RESULT = "run.json", "result.json"
 SEAL = "complete.json"  # written into a checkpoint after everything else
+
+# The allow-lists of what may leave the machine. Predictions, logits, reports on the data and logs are not in them.
+MODEL_FILE = (
+    r"config\.json|model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|tokenizer(_config)?\.json"
+    r"|special_tokens_map\.json|added_tokens\.json|vocab\.(txt|json)|merges\.txt|(spiece|spm|sentencepiece\.bpe)\.model"
+)
+SHARED_FILE = re.compile(rf"(generator/|tasks/[\w-]+/)?({MODEL_FILE})|README\.md|recipe\.yaml|run\.json|result\.json")
+CHECKPOINT_FILE = re.compile(
+    rf"{MODEL_FILE}|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth|trainer_state\.json"
+    r"|latest|global_step\d+/\w+_states\.pt"
+)
 
 
 def read_stored(path: Path) -> dict[str, Any] | None:
@@ -70,15 +82,32 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def is_shared(name: str) -> bool:
+    return bool(SHARED_FILE.fullmatch(name))
+
+
+def step_of(checkpoint: Path | str) -> int:
+    return int(Path(checkpoint).name.partition("-")[2])
+
+
+def checkpoint_files(checkpoint: Path) -> list[str]:
+    names = (path.relative_to(checkpoint).as_posix() for path in checkpoint.rglob("*") if path.is_file())
+    return sorted(filter(CHECKPOINT_FILE.fullmatch, names))
+
+
 def checkpoints(folder: Path) -> list[Path]:
     """Oldest first, whole or not."""
     found = [path for path in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
-    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
+    return sorted(found, key=step_of)
 
 
-def seal(checkpoint: Path) -> None:
-    sizes = {str(path.relative_to(checkpoint)): path.stat().st_size for path in checkpoint.rglob("*") if path.is_file()}
-    write_json(checkpoint / SEAL, {"format": FORMAT, "sizes": sizes})
+def seal(checkpoint: Path, engine: str, best_step: int | None) -> None:
+    sizes = {}
+    for name in checkpoint_files(checkpoint):
+        with (checkpoint / name).open("rb+") as file:
+            os.fsync(file.fileno())
+        sizes[name] = (checkpoint / name).stat().st_size
+    write_json(checkpoint / SEAL, {"format": FORMAT, "engine": engine, "best_step": best_step, "sizes": sizes})
 
 
 def is_whole(checkpoint: Path) -> bool:
@@ -103,3 +132,21 @@ def keep_newest(folder: Path, count: int | None, best_step: int | None) -> None:
     for checkpoint in checkpoints(folder)[:-count] if count else []:
         if checkpoint.name != f"checkpoint-{best_step}":
             remove(checkpoint)
+
+
+def needed_to_resume(folder: Path) -> list[Path]:
+    """The best checkpoint so far, if that is another one, and the newest."""
+    whole = list(filter(is_whole, checkpoints(folder)))
+    best = read_json(whole[-1] / SEAL)["best_step"] if whole else None
+    return [checkpoint for checkpoint in whole[:-1] if step_of(checkpoint) == best] + whole[-1:]
+
+
+def resume_point(folder: Path, engine: str) -> str | None:
+    if not (found := checkpoints(folder)):
+        return None
+    if (theirs := read_json(found[-1] / SEAL)["engine"]) != engine:
+        raise InputError(
+            f"{found[-1]} was written under {theirs}, and its optimizer state cannot be read under {engine}. "
+            "Launch as before, or start from its weights with --model_name_or_path."
+        )
+    return str(found[-1])

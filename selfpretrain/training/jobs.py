@@ -109,7 +109,11 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
     identity = {f"{stage}.{key}": value for key, value in result_settings(recipe, stage).items()}
     identity["start"] = model_identity(start)
     if not start:
-        identity |= {f"encoder.{k}": v for k, v in recipe.section("encoder").items() if not k.startswith("published")}
+        identity |= {
+            f"encoder.{k}": v
+            for k, v in recipe.section("encoder").items()
+            if not k.startswith(("published", "released"))
+        }
     identity["encoder.tokenizer_name"] = model_identity(recipe.encoder.tokenizer_name)
     if stage == "pretrain" or not start:
         identity["data.corpus"] = [split.fingerprint(labels=False) for split in task.corpus]
@@ -192,4 +196,11 @@ def starting_point(recipe: Recipe, stage: str, task: TaskData) -> str | None:
         return pretraining_start(recipe)
     if recipe.finetune.model_name_or_path or recipe.finetune.init == "random":
         return recipe.finetune.model_name_or_path
+    if recipe.finetune.init == "released":
+        if not (recipe.encoder.released_prefix and recipe.data.released_name):
+            raise InputError(
+                "arm: released needs one of the paper's models and tasks, or --released_name. "
+                "`selfpretrain models` lists them."
+            )
+        return recipe.encoder.released_prefix + recipe.data.released_name
     return published(recipe) if recipe.finetune.init == "published" else find_pretraining(recipe, task)

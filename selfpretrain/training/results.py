@@ -9,6 +9,7 @@ import numpy as np
 
 from selfpretrain import __version__
 from selfpretrain.storage import write_atomically, write_json
+from selfpretrain.training.arguments import precision_of
 from selfpretrain.training.card import model_card
 from selfpretrain.training.folder import FORMAT, RESULT
 from selfpretrain.training.hardware import describe_hardware
@@ -36,7 +37,7 @@ def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict
         "warnings": run.warnings,
         "versions": {"selfpretrain": __version__} | {name: version(name) for name in LIBRARIES},
         "hardware": describe_hardware(args.device)
-        | {"processes": args.world_size, "precision": "bf16" if args.bf16 else "fp16" if args.fp16 else "fp32"},
+        | {"processes": args.world_size, "precision": precision_of(run.settings), "engine": run.engine},
         "history": [{key: value for key, value in entry.items() if np.isfinite(value)} for entry in state.log_history],
     }
     trainer.processing_class.save_pretrained(run.folder)

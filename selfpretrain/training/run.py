@@ -1,16 +1,11 @@
-"""One run of one stage, and the life cycle that every script shares."""
+"""One run of one stage: its recipe, data and folder, and the tokenizer and architecture that it starts from."""
 
-import contextlib
-import dataclasses
 import logging
-import sys
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import datasets
 import transformers
 from transformers import TrainingArguments
 
@@ -19,13 +14,10 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import load_config, load_tokenizer, longest_input, new_config, set_dropout
-from selfpretrain.recipe.merge import Recipe, recipe_from_command
-from selfpretrain.recipe.usage import script_usage
-from selfpretrain.storage import cached, write_atomically, write_json
-from selfpretrain.training import folder as folders
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.storage import cached
 from selfpretrain.training import jobs
-from selfpretrain.training.arguments import split_batch, training_arguments
-from selfpretrain.training.hardware import keep_freed_memory
+from selfpretrain.training.uploads import Uploads
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +32,8 @@ class Run:
     folder: Path
     args: TrainingArguments = field(init=False)
     checkpoint: str | None = None  # where it resumes
+    engine: str = "torch"
+    uploads: Uploads | None = None
     warnings: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
 
@@ -119,45 +113,3 @@ class Run:
         tokenizer.model_max_length = self.settings.max_seq_length if self.stage == "finetune" else longest
         transformers.set_seed(self.settings.trainer.get("seed", 42))
         return set_dropout(config, self.settings)
-
-
-def claim(run: Run) -> None:
-    folders.check_owner(run.folder, run.identity)
-    folders.discard_broken(run.folder)
-    write_json(
-        run.folder / folders.IDENTITY, {"format": folders.FORMAT, "script": run.script, "identity": run.identity}
-    )
-    write_atomically(run.folder / "recipe.yaml", run.recipe.to_yaml())
-    write_json(run.folder / "data_report.json", [dataclasses.asdict(report) for report in run.data.reports])
-
-
-def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None) -> dict[str, Any]:
-    """Do `work` in the run's folder, unless that run is finished. Returns the contents of result.json."""
-    argv = sys.argv[1:] if argv is None else argv
-    if not argv or {"-h", "--help"} & set(argv):
-        print(script_usage(script))
-        if argv:
-            return {}
-    if not sys.stderr.isatty():
-        datasets.disable_progress_bars()
-    transformers.logging.disable_progress_bar()
-    run = Run.plan(script, recipe_from_command(argv, jobs.stage_of(script)))
-    run.args = training_arguments(run.settings, run.folder)
-    split_batch(run.settings, run.args.world_size, 1)
-    processes = run.args.distributed_state
-    assert processes
-
-    folders.check_owner(run.folder, run.identity)
-    if result := folders.read_stored(run.folder / folders.RESULT):
-        log.info("%s is finished already.", run.folder)
-        return result
-    with folders.locked(run.folder) if processes.is_main_process else contextlib.nullcontext():
-        if processes.is_main_process:
-            claim(run)
-        processes.wait_for_everyone()
-        run.checkpoint = next(map(str, reversed(folders.checkpoints(run.folder))), None)
-        log.info("%s %s", "Resuming from" if run.checkpoint else "Starting", run.checkpoint or run.folder)
-        keep_freed_memory()
-        work(run)
-        processes.wait_for_everyone()
-    return folders.read_stored(run.folder / folders.RESULT) or {}

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import PrinterCallback, ProgressCallback, Trainer
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from selfpretrain.training.arguments import split_batch, training_arguments
 from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
@@ -41,6 +42,7 @@ class RunTrainer(Trainer):
         if not trainer["eval_dataset"]:
             derived |= {"eval_strategy": "no", "eval_on_start": False}
         super().__init__(model=model, args=training_arguments(run.settings, run.folder, **derived), **trainer)
+        run.args = self.args
         self.loss_is_scaled_for_ga = True
         self.keeper = Keeper(run, self.accelerator)
         self.add_callback(self.keeper)
@@ -55,6 +57,10 @@ class RunTrainer(Trainer):
     @property
     def order_seed(self) -> int:
         return self.args.seed if self.args.data_seed is None else self.args.data_seed
+
+    def train(self, *args: Any, **options: Any) -> Any:
+        with self.keeper.request.listening():
+            return super().train(*args, **options)
 
     def batch_builder(self) -> Callable[[Share], Any]:
         raise NotImplementedError
@@ -123,8 +129,9 @@ class RunTrainer(Trainer):
 
     def infer(self, **batch: Tensor) -> Any:
         model: Any = self.model_wrapped if self.is_deepspeed_enabled else self.model
+        model.eval()  # DeepSpeed's returns nothing
         with torch.no_grad():
-            return model.eval()(**{name: values.to(self.args.device) for name, values in batch.items()})
+            return model(**{name: values.to(self.args.device) for name, values in batch.items()})
 
     def get_decay_parameter_names(self, model: Any) -> list[str]:
         if self.run.settings.decay_all_parameters:
@@ -167,4 +174,8 @@ class RunTrainer(Trainer):
     def whole_weights(self) -> dict[str, Any] | None:
         """Every process must call this; under ZeRO-3 only the main one gets the weights."""
         trained_by_deepspeed = self.is_deepspeed_enabled and self.model_wrapped is not self.model
-        return self.accelerator.get_state_dict(self.model_wrapped) if trained_by_deepspeed else self.model.state_dict()
+        weights = (
+            self.accelerator.get_state_dict(self.model_wrapped) if trained_by_deepspeed else self.model.state_dict()
+        )
+        unset_hf_deepspeed_config()  # or the models built for export would be sharded too
+        return weights

@@ -3,18 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from samples import SCRIPTS, data_flags, largest_gap, run, topic_rows, write
+from samples import ONE_STEP, SCRIPTS, data_flags, largest_gap, run, topic_rows, write
 
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Stage
 from selfpretrain.training.arguments import split_batch
 from selfpretrain.training.batches import EpochPlan
 from selfpretrain.training.muon import MuonWithAdamW
-
-# SGD without clipping: Adam or clipping would hide a wrongly scaled loss.
-ONE_STEP = (
-    "--batch_size 8 --max_steps 1 --warmup_steps 0 --optim sgd --max_grad_norm 0 --dropout 0 --logging_steps 1".split()
-)
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

@@ -1,0 +1,165 @@
+"""A run's repository on the Hub. Only the files that training/folder.py lists are ever uploaded."""
+
+import json
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError, OfflineModeIsEnabled
+
+from selfpretrain.errors import InputError, RunError
+from selfpretrain.training import folder as folders
+
+log = logging.getLogger(__name__)
+
+RETRY_WAITS = (2, 5, 15, 30)  # seconds
+LONGEST_WAIT = 300
+T = TypeVar("T")
+
+
+class Repository:
+    def __init__(self, settings: dict[str, Any], folder: Path) -> None:
+        self.folder, self.api = folder, HfApi(token=settings.get("hub_token"))
+        self.name = settings.get("hub_model_id") or folder.resolve().name
+        self.revision, self.private = settings.get("hub_revision"), settings.get("hub_private_repo")
+        self.strategy = settings.get("hub_strategy") or "checkpoint"
+
+    def call(self, request: Callable[[], T]) -> T:
+        """Try again after a rate limit, a server error or a lost connection. A refusal is final."""
+        for wait in (*RETRY_WAITS, None):
+            try:
+                return request()
+            except (HFValidationError, OfflineModeIsEnabled) as error:
+                raise InputError(f"hub_model_id: cannot push to {self.name}. {error}") from None
+            except Exception as error:
+                response = getattr(error, "response", None)
+                if response is None and not is_connection_fault(error):
+                    raise
+                status = getattr(response, "status_code", None)
+                if status and status < 500 and status not in (408, 429):
+                    raise InputError(
+                        f"hub_model_id: the Hub refuses access to {self.name} (HTTP {status}). "
+                        "Log in with `hf auth login`, with a token that may write there."
+                    ) from None
+                if wait is None:
+                    raise RunError(
+                        f"The Hub is not answering for {self.name} ({status or type(error).__name__})."
+                    ) from None
+                asked = response.headers.get("Retry-After", "") if response is not None else ""
+                time.sleep(min(max(wait, int(asked) if asked.isdigit() else 0), LONGEST_WAIT))
+        raise AssertionError
+
+    def files(self) -> list[str]:
+        return self.call(lambda: self.api.list_repo_files(self.name, revision=self.revision))
+
+    def download(self, names: list[str], target: Path) -> None:
+        for name in names:
+            self.call(
+                lambda name=name: self.api.hf_hub_download(self.name, name, revision=self.revision, local_dir=target)
+            )  # type: ignore[misc]
+
+    def commit(self, files: dict[str, Path], deleted: list[str], message: str) -> None:
+        def request() -> None:
+            operations: list[Any] = [CommitOperationAdd(name, path) for name, path in files.items()]
+            operations += [CommitOperationDelete(name) for name in deleted]
+            self.api.create_commit(self.name, operations, commit_message=message, revision=self.revision)
+
+        self.call(request)
+
+    def claim(self) -> None:
+        """Make the repository if need be, refuse one that holds anything else, and prove that it can be written."""
+        self.name = self.call(
+            lambda: self.api.create_repo(self.name, private=self.private is not False, exist_ok=True)
+        ).repo_id
+        if self.private is not False and not self.call(lambda: self.api.model_info(self.name)).private:
+            raise InputError(f"hub_model_id: {self.name} is public. To push there, pass --hub_private_repo false.")
+        if self.revision:
+            self.call(lambda: self.api.create_branch(self.name, branch=self.revision, exist_ok=True))
+        files = self.files()
+        # A run that never got as far as its first checkpoint has left nothing to lose.
+        if set(files) - {".gitattributes", "README.md", folders.IDENTITY, "recipe.yaml"}:
+            with tempfile.TemporaryDirectory() as scratch:
+                self.download([folders.IDENTITY] * (folders.IDENTITY in files), Path(scratch))
+                theirs = folders.read_stored(Path(scratch, folders.IDENTITY)) or {}
+            if theirs.get("identity") != json.loads((self.folder / folders.IDENTITY).read_bytes())["identity"]:
+                raise InputError(f"hub_model_id: {self.name} holds another model. Choose a new name.")
+        self.commit({name: self.folder / name for name in (folders.IDENTITY, "recipe.yaml")}, [], "Add the recipe")
+
+    def restore(self) -> None:
+        """Fetch what the Hub has and this folder lacks: the finished model, or else newer checkpoints."""
+        files = self.files()
+        if folders.RESULT in files:
+            wanted = [
+                name for name in files if folders.is_shared(name) and name not in (folders.IDENTITY, "recipe.yaml")
+            ]
+        else:
+            newest = max(map(folders.step_of, folders.checkpoints(self.folder)), default=-1)
+            theirs = {name: folders.step_of(Path(name).parts[0]) for name in files if name.startswith("checkpoint-")}
+            ahead = max(theirs.values(), default=-1) > newest
+            wanted = [name for name in theirs if ahead and not (self.folder / Path(name).parts[0]).exists()]
+        if not wanted:
+            return
+        log.info("Fetching the run from %s.", self.name)
+        scratch = self.folder / ".download"
+        self.download(wanted, scratch)
+        # Whatever marks a thing as whole moves last, and older checkpoints before newer ones.
+        last = (folders.RESULT, folders.SEAL)
+        for name in sorted(wanted, key=lambda name: (Path(name).name in last, len(name), name)):
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).replace(self.folder / name)
+        shutil.rmtree(scratch)
+
+    def push_checkpoints(self, checkpoints: list[Path]) -> None:
+        """Make the Hub hold these checkpoints, in one commit, so that it never has half of one."""
+        there, names = self.files(), [checkpoint.name for checkpoint in checkpoints]
+        files = {
+            f"{checkpoint.name}/{name}": checkpoint / name
+            for checkpoint in checkpoints
+            if f"{checkpoint.name}/{folders.SEAL}" not in there
+            for name in (*folders.checkpoint_files(checkpoint), folders.SEAL)
+        }
+        if files:
+            self.commit(files, self.outdated(there, names), f"Add {names[-1]}")
+
+    def outdated(self, files: list[str], kept: list[str]) -> list[str]:
+        if self.strategy == "all_checkpoints":
+            return []
+        return [name for name in files if name.startswith("checkpoint-") and Path(name).parts[0] not in kept]
+
+    def push_model(self) -> None:
+        names = [path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file()]
+        files = {name: self.folder / name for name in names if folders.is_shared(name)}
+        self.commit(files, self.outdated(self.files(), []), "Add the finished model")
+        log.info("Pushed to %s/%s", self.api.endpoint, self.name)
+
+
+def is_connection_fault(error: Exception) -> bool:
+    """The HTTP library is huggingface_hub's choice, and has changed before, so its errors go by name."""
+    names = {kind.__name__ for kind in type(error).__mro__}
+    causes = (
+        error.__cause__ is not None and isinstance(error.__cause__, Exception) and is_connection_fault(error.__cause__)
+    )
+    return (
+        "TransportError" in names
+        or isinstance(error, ConnectionError | TimeoutError | LocalEntryNotFoundError)
+        or causes
+    )
+
+
+def push_run(folder: Path, settings: dict[str, Any]) -> None:
+    """The finished model, or else the checkpoints that a resume needs."""
+    repository = Repository(settings, folder)
+    finished, checkpoints = (folder / folders.RESULT).is_file(), folders.needed_to_resume(folder)
+    if not finished and not checkpoints:
+        raise InputError(f"{folder} has no model and no checkpoint yet.")
+    repository.claim()
+    if finished:
+        repository.push_model()
+    else:
+        repository.push_checkpoints(checkpoints)
+        log.info("Pushed %s to %s. The run is not finished.", checkpoints[-1].name, repository.name)

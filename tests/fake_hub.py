@@ -1,0 +1,105 @@
+"""Enough of the Hub, on the loopback address, for the real client to create, upload to and download from."""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+ROUTE = re.compile(r"/(?:api/(?:models|datasets)/|datasets/)?([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?")
+
+
+def sha(content):
+    return hashlib.sha1(content).hexdigest()
+
+
+class FakeHub(ThreadingHTTPServer):
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.reset()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def reset(self):
+        self.repos, self.public, self.requests, self.uploaded = {}, set(), [], []
+        self.fault = lambda path, body: None  # an HTTP status to answer with instead
+
+    def revision(self, repo):
+        return sha(repr(sorted((name, sha(content)) for name, content in self.repos[repo].items())).encode())
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def reply(self, content, status=200, **headers):
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def answer(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        hub.requests.append(path)
+        if status := hub.fault(path, body):
+            return self.reply({"error": "as arranged"}, status)
+        if path == "/api/validate-yaml":
+            return self.reply({"errors": [], "warnings": []})
+        if path == "/api/repos/create":
+            asked = json.loads(body)
+            repo = f"{asked.get('organization') or 'user'}/{asked['name']}"
+            status = 409 if repo in hub.repos else 200
+            if status == 200 and not (asked.get("private") or asked.get("visibility") == "private"):
+                hub.public.add(repo)
+            hub.repos.setdefault(repo, {})
+            return self.reply({"url": f"{hub.url}/{repo}"}, status)
+        repo, action, _, name = route.groups() if (route := ROUTE.fullmatch(path)) else [None] * 4
+        if repo not in hub.repos:
+            return self.reply({}, 404, X_Error_Code="RepoNotFound")
+        return self.answer_about(repo, action, name, body)
+
+    def answer_about(self, repo, action, name, body):
+        hub, files = self.server, self.server.repos[repo]
+        if action == "preupload":
+            return self.reply(
+                {
+                    "files": [
+                        file | {"uploadMode": "regular", "shouldIgnore": False} for file in json.loads(body)["files"]
+                    ]
+                }
+            )
+        if action == "commit":
+            for line in map(json.loads, body.splitlines()):
+                if line["key"] == "file":
+                    files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+                    hub.uploaded.append((line["value"]["path"], files[line["value"]["path"]]))
+                elif line["key"] == "deletedFile":
+                    del files[line["value"]["path"]]
+            return self.reply(
+                {"commitOid": hub.revision(repo), "commitUrl": f"{hub.url}/{repo}/commit/{hub.revision(repo)}"}
+            )
+        if action == "tree":
+            listed = [
+                {"type": "file", "path": n, "size": len(c), "oid": sha(c)}
+                for n, c in files.items()
+                if n.startswith(name)
+            ]
+            return self.reply(listed)
+        if action == "resolve" and name not in files:
+            return self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=hub.revision(repo))
+        if action == "resolve":
+            return self.reply(files[name], ETag=f'"{sha(files[name])}"', X_Repo_Commit=hub.revision(repo))
+        siblings = [{"rfilename": name} for name in files]
+        return self.reply(
+            {"id": repo, "sha": hub.revision(repo), "private": repo not in hub.public, "siblings": siblings}
+        )
+
+    do_GET = do_HEAD = do_POST = answer
