@@ -1,6 +1,7 @@
 """The selfpretrain command. Each subcommand imports what it needs, so that --help is instant."""
 
 import importlib
+import io
 import sys
 
 from selfpretrain import __version__
@@ -61,4 +62,6 @@ def dispatch(argv: list[str]) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # rows are data, whatever the locale
     return exit_status(lambda: dispatch(sys.argv[1:] if argv is None else argv))

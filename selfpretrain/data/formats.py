@@ -64,7 +64,7 @@ def is_json_object(line: str) -> bool:
 def find_format(path: Path, head: list[str]) -> str | None:
     """None leaves the choice between delimited and plain text to the search for a separator."""
     written = [line for line in head if line.strip()]
-    if JSON_START.match("".join(line[:100] for line in written[:3])) or suffix(path) in (".jsonl", ".ndjson"):
+    if JSON_START.match("".join(line[:100] for line in written[:3])) or suffix(path) in (".json", ".jsonl", ".ndjson"):
         objects = [is_json_object(line) for line in written[:20]] if len(written) > 1 else []
         whole_lines = sum(objects) > 1 or objects[:1] == [True] or suffix(path) in (".jsonl", ".ndjson")
         return "jsonl" if whole_lines and not written[0].lstrip().startswith("[") else "json"

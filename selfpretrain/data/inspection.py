@@ -10,7 +10,7 @@ import numpy as np
 
 from selfpretrain.data.convert import Example
 from selfpretrain.data.examples import text_fields
-from selfpretrain.data.labels import in_order
+from selfpretrain.data.labels import in_order, lookalikes
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.data.store import short_hash
 from selfpretrain.recipe.schema import Data
@@ -64,6 +64,7 @@ class Tally:
             shown = ", ".join(f"{name} {count:,}" for name, count in classes.most_common(MOST_CLASSES_SHOWN))
             rest = f", ... down to {min(classes.values()):,}" if len(classes) > MOST_CLASSES_SHOWN else ""
             yield f"  {len(classes):,} labels: {shown}{rest}"
+            yield from (f"  {remark}" for remark in lookalikes(classes))
         if self.amounts:
             yield f"  labels from {min(self.amounts):g} to {max(self.amounts):g}, mean {np.mean(self.amounts):.3g}"
         median, long, longest = map(self.length_at, (0.5, 0.95, 1))

@@ -29,7 +29,7 @@ def class_name(cell: Any) -> str:
     """Labels are text: `1.0` and `1` are one class, and `01` is another."""
     if isinstance(cell, list | dict):
         raise BadRow("several labels where one is expected")
-    text = unicodedata.normalize("NFC", str(cell).strip())
+    text = unicodedata.normalize("NFC", str(cell).strip()).removeprefix("__label__")
     if whole := WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
@@ -118,12 +118,26 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> str:
             raise InputError(
                 f"{where}: {commas[0]} may be one number or two labels. Pass --kind regression or --kind multilabel."
             )
-        if not commas and len(distinct) > max(20, len(names) / 5):
+        if commas:
+            return "multilabel"
+        if len(distinct) > max(20, len(names) / 5):
             raise InputError(
                 f"{where}: {len(distinct):,} different whole numbers may be classes or amounts. "
                 "Pass --kind classification or --kind regression."
             )
     return "multilabel" if find_list_separator(distinct, declared=False) else "classification"
+
+
+def lookalikes(classes: Iterable[str]) -> list[str]:
+    """Remarks on classes that may be one class typed in two ways."""
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        spellings.setdefault(" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), []).append(
+            name
+        )
+    return [
+        f"{' and '.join(sorted(alike))} count as different classes" for alike in spellings.values() if len(alike) > 1
+    ]
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -46,6 +46,7 @@ def choice_text(table: Table, insisted: bool) -> list[str]:
         for column in table.columns
         if names.CHOICE.fullmatch(names.plain(column)) and not holds_ticks(table, column)
     ]
+    choices.sort(key=lambda column: (len(names.plain(column)), names.plain(column)))  # answers go by name, not place
     context = named(table, ["sent1", *names.CONTEXTS])[:1]
     if context and (len(choices) > 1 or choices and named(table, names.CHOICE_LISTS)):
         return context + choices

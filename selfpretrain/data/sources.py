@@ -13,7 +13,7 @@ from selfpretrain.data.examples import classes_of, read_examples, text_fields
 from selfpretrain.data.files import expand
 from selfpretrain.data.formats import open_table
 from selfpretrain.data.hub_sets import hub_table, load_splits
-from selfpretrain.data.labels import NUMBER
+from selfpretrain.data.labels import NUMBER, find_list_separator
 from selfpretrain.data.layouts import find_columns
 from selfpretrain.data.nested import unnest
 from selfpretrain.data.report import Report
@@ -115,5 +115,8 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             yield example
     if guessed and reading.kind == "classification" and labels != "unused":
         # The kind was told from the first rows; later ones may disagree.
-        if all(map(NUMBER.fullmatch, reading.classes)) and any("." in name or "," in name for name in reading.classes):
-            raise InputError(f"{source.names[0]}: the labels start as whole numbers and do not stay so. Pass --kind.")
+        fractions = all(map(NUMBER.fullmatch, reading.classes)) and any(
+            {".", ","} & set(name) for name in reading.classes
+        )
+        if fractions or find_list_separator(reading.classes, declared=False):
+            raise InputError(f"{source.names[0]}: the labels start as plain classes and do not stay so. Pass --kind.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from selfpretrain.data.convert import Example
 from selfpretrain.data.examples import text_fields
-from selfpretrain.data.labels import in_order
+from selfpretrain.data.labels import in_order, lookalikes
 from selfpretrain.data.report import Report
 from selfpretrain.data.sources import find_sources
 from selfpretrain.data.splits import cut, rows_wanted, spread_order
@@ -212,6 +212,8 @@ def load_tasks(options: Data, labels: str) -> TaskData:
 
 def check_classes(task: TaskData) -> None:
     """Name the classes that only the held-out rows have. No model can predict them, so they count as errors."""
+    for remark in lookalikes(task.found_classes):
+        log.warning("%s: %s", task.reports[0].source, remark)
     for role, split in task.splits.items():
         counts, source = split.stored.reading.classes, split.source
         if new := in_order(set(counts) - set(task.class_ids)):

@@ -59,6 +59,8 @@ def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derive
     deepspeed = deepspeed_config(stage, precision) if engine else None
     if deepspeed or precision == "fp32":
         os.environ.pop("ACCELERATE_MIXED_PRECISION", None)  # the recipe decides, not the launcher's saved config
+    if not has_accelerator():
+        os.environ.setdefault("DS_ACCELERATOR", "cpu")  # accelerate imports DeepSpeed, which warns if left to guess
     fixed = {
         "output_dir": str(folder),
         "use_cpu": uses_cpu(stage),

@@ -11,6 +11,7 @@ from typing import Any
 import datasets
 import transformers
 from accelerate.utils import gather_object
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from selfpretrain.errors import InputError, RunError
 from selfpretrain.recipe.merge import recipe_from_command
@@ -95,6 +96,7 @@ def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None)
     # The data is read before the processes join up, so that a slow read cannot time them out.
     run = Run.plan(script, recipe_from_command(argv, stage_of(script)))
     run.args = training_arguments(run.settings, run.folder, engine=False)
+    unset_hf_deepspeed_config()  # an earlier run in this process may have left ZeRO-3 on
     check_launch(run.settings, run.args.world_size)
     split_batch(run.settings, run.args.world_size, 1)
     run.engine = engine_name(run.settings, run.args.world_size)

@@ -173,9 +173,10 @@ class RunTrainer(Trainer):
 
     def whole_weights(self) -> dict[str, Any] | None:
         """Every process must call this; under ZeRO-3 only the main one gets the weights."""
-        trained_by_deepspeed = self.is_deepspeed_enabled and self.model_wrapped is not self.model
-        weights = (
-            self.accelerator.get_state_dict(self.model_wrapped) if trained_by_deepspeed else self.model.state_dict()
-        )
+        if not self.is_deepspeed_enabled or self.model_wrapped is self.model:
+            weights = self.model.state_dict()
+        elif weights := self.accelerator.get_state_dict(self.model_wrapped):
+            # It copies each tensor apart, and a tied one would be saved twice.
+            weights.update({tied: weights[source] for tied, source in self.model.all_tied_weights_keys.items()})
         unset_hf_deepspeed_config()  # or the models built for export would be sharded too
         return weights

@@ -33,6 +33,11 @@ def test_rows_prints_each_kind_in_its_documented_shape(capsys):
         assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == expected
 
 
+def test_classes_typed_in_two_ways_are_pointed_out(capsys):
+    assert main(["check", write("a.csv", "text,label\nx,Spam\ny,spam.\nz,ham\n")]) == 0
+    assert "Spam and spam. count as different classes" in capsys.readouterr().out
+
+
 def test_bad_input_is_status_2_and_one_line(capsys):
     assert main(["check", "missing.csv"]) == main(["check", "a.csv", "--lable", "x"]) == 2
     assert capsys.readouterr().err.splitlines() == [

@@ -151,6 +151,7 @@ def two_sheets():
         ('[{"text": "a"},\n{"text": }]', {}, "line 2, column 10: not valid JSON"),
         (two_sheets(), {}, r"\(Sheet, Other\) with --sheet"),
         (bytes(range(256)) * 9, {}, "not UTF-8"),
+        ("text,label\n" + "x,a\ny,b\n" * 2500 + "z,a|b\n", {}, "do not stay so. Pass --kind"),
         ("", {}, "no rows"),
         ("text,label\n", {}, "no rows"),
         ("text," * 5001 + "\n", {}, "over the limit of 5,000"),

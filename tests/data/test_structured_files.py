@@ -96,6 +96,7 @@ def test_a_wrong_offset_is_repaired_only_when_there_is_one_place_for_it():
                 "label": "1",
             }
         ],
+        "context,ending2,ending0,ending1,label\nIt rains.,She sings.,She runs.,She sits.,1\n",
         "question,A,B,C,D,answer\nIt rains.,She runs.,She sits.,She sings.,,b\n",
         "context;option 1;option 2;option 3;answer\nIt rains.;She runs.;She sits.;She sings.;She sits.\n",
     ],
