@@ -17,11 +17,12 @@ from selfpretrain.data.encoding import encode_texts
 from selfpretrain.data.features import Features
 from selfpretrain.errors import exit_status
 from selfpretrain.modeling.fast_encoder import tune_encoder
+from selfpretrain.modeling.heads import OutputScale
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.scoring.whole_text import PROBLEM_TYPES, class_weights, mean_by_example, score_whole_text, targets
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.lifecycle import run_script
-from selfpretrain.training.preparation import encode_task, load_model, name_classes
+from selfpretrain.training.preparation import encode_task, has_head, load_model, name_classes
 from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
@@ -59,6 +60,8 @@ def finetune(run: Run) -> None:
     model = load_model(run, AutoModelForSequenceClassification, config)
     tune_encoder(model, settings.fast_layers, first_token_only=True)
 
+    new_regression = task.kind == "regression" and run.does("train") and not has_head(config, "SequenceClassification")
+    scale = OutputScale(model, task.finetuning_rows("train", run.recipe).labels) if new_regression else None
     overlap = settings.doc_stride if settings.windows else None
 
     def encode(batch: dict[str, list[Any]]) -> dict[str, Any]:
@@ -80,7 +83,7 @@ def finetune(run: Run) -> None:
     )
     if run.does("train"):
         trainer.train(resume_from_checkpoint=run.checkpoint)
-    trainer.finish()
+    trainer.finish(scale.fold if scale else dict)
 
 
 def main(argv: list[str] | None = None) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any]
     for axes in panels.values():
         axes.set_xlabel("step")
         if axes.lines:
-            axes.legend(frameon=False)
+            axes.legend(edgecolor="none")
     return data_url(figure)
 
 

@@ -80,6 +80,7 @@ def choose_finetuning(pace: Pace, rows: dict[str, int], rate: float, seconds: fl
         if epochs >= fewest * wanted:
             break
     chosen: dict[str, Any] = {"num_train_epochs": max(1.0, round(epochs, 1) if epochs < 4 else round(epochs))}
+    chosen["logging_steps"] = 0.04  # a share of the run: 25 points on its curve
     if epochs < 0.7 and rows["train"] > 1000:
         chosen["max_train_samples"] = max(1000, round(rows["train"] * epochs))
     # The model's rate suits about 250 steps, and longer runs want less.

@@ -39,11 +39,7 @@ def saved_predictions(folder: Path) -> list[Any]:
 def verdict(other: str, difference: dict[str, Any]) -> str:
     low, high = (100 * end for end in difference["interval"])
     ahead, behind, level = VERDICTS[other]
-    gap = (
-        f"self-pretraining is {100 * difference['value']:+.1f} points from it"
-        if other != "random"
-        else f"{100 * difference['value']:+.1f} points against random weights"
-    )
+    gap = f"{100 * difference['value']:+.1f} points for self-pretraining"
     return f"{ahead if low > 0 else behind if high < 0 else level}: {gap} (95% interval {low:+.1f} to {high:+.1f})."
 
 

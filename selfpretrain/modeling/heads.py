@@ -1,10 +1,11 @@
-"""Logits of the QA and multiple-choice heads, with padding out of the running."""
+"""What stock heads lack: padding kept out of the QA and choice logits, and regression on any scale."""
 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 @dataclass
@@ -38,3 +39,18 @@ def span_logits(model: Any, batch: dict[str, Tensor]) -> Tensor:
     output = model(**{name: values for name, values in batch.items() if not name.endswith("_positions")})
     logits = torch.stack([output.start_logits, output.end_logits], -1).float()
     return logits.masked_fill(batch["attention_mask"].to(logits.device)[..., None] == 0, float("-inf"))
+
+
+class OutputScale:
+    """Lets a new regression head learn prices or years as it would standard scores. `fold` makes it stock again."""
+
+    def __init__(self, model: nn.Module, labels: list[float]) -> None:
+        self.mean, self.spread = float(np.mean(labels)), float(np.std(labels)) or 1.0
+        if abs(self.mean) <= 10 and 0.1 <= self.spread <= 10:  # as in the papers, which leave labels as they are
+            self.mean, self.spread = 0.0, 1.0
+        self.name, last = [(name, layer) for name, layer in model.named_modules() if isinstance(layer, nn.Linear)][-1]
+        last.register_forward_hook(lambda _layer, _inputs, output: output.float() * self.spread + self.mean)
+
+    def fold(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        weight, bias = f"{self.name}.weight", f"{self.name}.bias"
+        return weights | {weight: weights[weight] * self.spread, bias: weights[bias] * self.spread + self.mean}

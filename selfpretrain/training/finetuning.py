@@ -90,8 +90,11 @@ class FinetuningTrainer(RunTrainer):
         for role, result in scored.items():
             save_scored(self.run.folder, role, self.features[role].split.ids, result)
 
-    def finish(self) -> None:
-        """Score the best checkpoint, save it as the run's model, and mark the run finished."""
+    def finish(self, prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> None:
+        """Score the best checkpoint, save it as the run's model, and mark the run finished.
+
+        `prepare` may change the weights before they are saved.
+        """
         scored = {role: self.score_split(part) for role, part in self.features.items() if role != "train"}
         for role, result in scored.items():
             for name, part in (result.parts or {"": result}).items():
@@ -101,7 +104,7 @@ class FinetuningTrainer(RunTrainer):
         weights = self.whole_weights()
         if self.is_world_process_zero():
             assert weights
-            self.save_outputs(weights, scored)
+            self.save_outputs(prepare(weights), scored)
             metrics = {role: result.metrics for role, result in scored.items() if self.run.data.scorable}
             facts = {"metric": self.metric, "rows": {role: part.examples for role, part in self.features.items()}}
             cut = {role: part.cut_share for role, part in self.features.items()}

@@ -99,6 +99,8 @@ def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None)
     unset_hf_deepspeed_config()  # an earlier run in this process may have left ZeRO-3 on
     check_launch(run.settings, run.args.world_size)
     split_batch(run.settings, run.args.world_size, 1)
+    if run.args.activation_checkpointing:
+        run.settings.fast_layers = False  # only transformers' own layers can be checkpointed
     run.engine = engine_name(run.settings, run.args.world_size)
 
     with explained(run.folder, lambda: run.args.per_device_train_batch_size), contextlib.ExitStack() as held:

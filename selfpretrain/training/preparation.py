@@ -25,11 +25,14 @@ def check_own_classes(task: TaskData) -> None:
     check_classes(task)
 
 
+def has_head(config: Any, head: str) -> bool:
+    return any(name.endswith(head) for name in config.architectures or [])
+
+
 def name_classes(run: Run, task: TaskData, config: Any, head: str) -> None:
     """Put the task's classes in `config`. A checkpoint whose head fits the files' labels keeps its ids and names."""
     theirs = [config.id2label[index] for index in sorted(config.id2label)]
-    has_head = any(name.endswith(head) for name in config.architectures or [])
-    only_scoring = has_head and not run.does("train")
+    only_scoring = has_head(config, head) and not run.does("train")
     if only_scoring and task.kind != "regression" and not task.adopt_classes(theirs):
         mismatch = (
             f"{task.reports[0].source}: its labels ({', '.join(task.found_classes[:10])}) are neither the names "
@@ -40,7 +43,7 @@ def name_classes(run: Run, task: TaskData, config: Any, head: str) -> None:
         run.warn(f"{mismatch}, so it is predicted and not scored.")
         task.classes, task.class_ids, task.scorable = theirs, {}, False
     elif not only_scoring:
-        if has_head and len(theirs) == len(task.classes) and not run.recipe.data.labels:
+        if has_head(config, head) and len(theirs) == len(task.classes) and not run.recipe.data.labels:
             task.adopt_classes(theirs)
         check_own_classes(task)
     set_classes(config, task.classes)

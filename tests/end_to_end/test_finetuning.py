@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.torch import save_file
 from samples import LEARN, TOPICS, largest_gap, read_lines, run, sentence, topic_rows, weights, write
+from transformers import pipeline
 
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.layers import load_script
@@ -59,6 +60,15 @@ def test_regression_on_pairs_whose_second_text_decides():
     )
     result = run("finetune", *DATA, *LEARN, "--kind", "regression")
     assert result["metrics"]["test"]["pearson"] > 0.9
+
+
+def test_regression_on_large_amounts_saves_a_stock_model_in_their_units():
+    prices = {"fruit": 100_000.5, "metal": 250_000, "river": 900_000}
+    write_task([row | {"label": prices[row["label"]]} for row in topic_rows(360)])
+    result = run("finetune", *DATA, *LEARN, "--metric_for_best_model", "loss", "--output_dir", "out")
+    assert result["metrics"]["test"]["loss"] ** 0.5 < 80_000
+    stock = pipeline("text-classification", "out")(read_lines("test.jsonl")[0]["text"])[0]["score"]
+    assert stock == pytest.approx(read_lines("out/test_predictions.jsonl")[0]["prediction"], rel=1e-4)
 
 
 def test_multilabel():
