@@ -46,7 +46,8 @@ def finetune(run: Run) -> None:
 
     may_abstain = settings.version_2_with_negative
     if may_abstain is None:
-        may_abstain = any(label and not label["text"] for label in next(iter(task.splits.values())).labels)
+        may_abstain = getattr(config, "span_decoder", {}).get("null_score_diff_threshold") is not None
+        may_abstain |= any(label and not label["text"] for label in next(iter(task.splits.values())).labels)
     threshold = settings.null_score_diff_threshold if may_abstain else None
     decoder = SpanDecoder(settings.n_best_size, settings.max_answer_length, threshold)
     config.span_decoder = dataclasses.asdict(decoder)  # for `selfpretrain predict`

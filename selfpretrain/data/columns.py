@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from selfpretrain.data import names
-from selfpretrain.data.labels import NUMBER, class_name, find_decimal, find_kind, find_list_separator, written_list
+from selfpretrain.data.labels import NUMBER, class_name, declared_separator, find_decimal, find_kind, written_list
 from selfpretrain.data.table import Table
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.recipe.schema import Data
@@ -21,12 +21,12 @@ class Columns:
     label_separator: str | None = None
     tag_names: list[str] | None = None  # for tags given as numbers
     answer_start: str | None = None
-    first_choice: int = 0
+    choice_answers: str | None = None
     choice_opening: str | None = None
 
     def describe(self) -> str:
         label = f"label in {', '.join(self.label)}" if self.label else "no labels"
-        label += ", counted from 1" * self.first_choice
+        label += ", counted from 1" * (self.choice_answers == "from_1")
         return f"{self.kind}; text in {', '.join(self.text)}; {label}"
 
 
@@ -113,7 +113,10 @@ def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     """Columns with an obvious name first, then the only one that could be a label, then a set of 0/1 columns."""
     free = [column for column in table.columns if column not in taken]
     found = [column for column in named(table, names.LABELS) if column in free]
-    found = found or [column for column in named(table, names.LIKELY_LABELS) if column in free]
+    if not found:
+        found = [column for column in named(table, names.LIKELY_LABELS) if column in free]
+        if len(found) == 1 and holds_ticks(table, found[0]):  # it may be one of a set
+            found = [column for column in free if holds_ticks(table, column) and not is_identifier(table, column)]
     if not found:
         found = [c for c in free if (cells := table.values(c)) and not is_identifier(table, c) and not is_prose(cells)]
         ticks = [column for column in found if holds_ticks(table, column)]
@@ -165,4 +168,4 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: str | N
         if columns.kind == "regression":
             columns.decimal = options.decimal or find_decimal(cells, where)
         if columns.kind == "multilabel":
-            columns.label_separator = options.label_delimiter or find_list_separator(cells, declared=True) or ","
+            columns.label_separator = options.label_delimiter or declared_separator(cells, where)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from selfpretrain.data.columns import Columns
-from selfpretrain.data.labels import INTEGER, class_name, class_names, is_ticked, parse_number, written_list
+from selfpretrain.data.labels import INTEGER, class_name, class_names, decoded, is_ticked, parse_number, written_list
 from selfpretrain.data.report import BadRow
 from selfpretrain.data.table import Record, is_blank
 from selfpretrain.data.tags import as_bio
@@ -19,6 +19,7 @@ Remark = Callable[[str], None]
 def text_of(cell: Any, strip: bool = True) -> str:
     if isinstance(cell, list | dict):
         raise BadRow("the text is a list or a map")
+    cell = decoded(cell)
     text = "" if is_blank(cell) else str(cell).strip() if strip else str(cell)
     # JSON can spell half of a surrogate pair, which no tokenizer accepts.
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
@@ -123,8 +124,8 @@ def choice_example(record: Record, columns: Columns, remark: Remark) -> Example:
         raise BadRow("fewer than two choices, or an empty one")
     label = None
     if (cell := label_cell(record, columns)) is not None and (answer := class_name(cell)) != "-1":
-        if INTEGER.fullmatch(answer):
-            label = int(answer) - columns.first_choice
+        if INTEGER.fullmatch(answer) and columns.choice_answers != "text":
+            label = int(answer) - (columns.choice_answers == "from_1")
         elif choices.count(answer) == 1:
             label = choices.index(answer)
         else:

@@ -128,7 +128,7 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
                 )
             if cells is None:  # as in: "Hello" she said,greeting
                 cells = taken[0].removesuffix("\n").split(separator)
-                yield number, cells if len(cells) == width else BadRow("unbalanced quote marks")
+                yield number, cells if len(cells) == width else BadRow("unbalanced quote marks", taken[0].rstrip("\n"))
             elif number > 1 or not EXCEL_HINT.fullmatch(taken[0]):
                 yield number, cells
             number += len(taken)

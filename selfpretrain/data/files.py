@@ -4,6 +4,7 @@ import codecs
 import glob
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import IO, cast
 from selfpretrain.errors import InputError
 
 MAX_LINE = 50_000_000  # characters
-NOT_DATA = ("readme", "license", "licence", "~$", ".", "_")
+NOT_DATA = re.compile(r"(readme|licen[sc]e)(\..*)?|(~\$|[._]).*", re.IGNORECASE)
 
 
 def expand(names: list[str]) -> list[Path]:
@@ -31,7 +32,7 @@ def expand(names: list[str]) -> list[Path]:
 
 
 def is_clutter(relative: Path) -> bool:
-    return any(part.lower().startswith(NOT_DATA) for part in relative.parts)
+    return any(NOT_DATA.fullmatch(part) for part in relative.parts)
 
 
 def suffix(path: Path) -> str:

@@ -90,7 +90,7 @@ def grid_table(source: str, grid: Callable[[], Grid], form: str, options: Data, 
                 yield line, cells
             elif cells == header:
                 yield line, BadRow("a repeat of the header")
-            elif "".join(cells).strip():
+            elif "".join(cells).strip() or (width == 1 and cells):  # `""` is a row of a one-column table
                 record: dict[str, object] = dict(zip(columns, cells, strict=False))
                 if len(cells) > width and filled(cells[width:]):
                     record[EXTRA] = cells[width:]

@@ -11,6 +11,7 @@ import numpy as np
 from selfpretrain.data.convert import Example
 from selfpretrain.data.examples import text_fields
 from selfpretrain.data.labels import in_order, lookalikes
+from selfpretrain.data.layouts import Layout
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.data.store import short_hash
 from selfpretrain.recipe.schema import Data
@@ -22,11 +23,12 @@ MOST_CLASSES_SHOWN = 20
 def readings(options: Data) -> Iterator[tuple[str, Reading, Iterator[Example]]]:
     """Each source's examples have to be read before the next source is asked for."""
     kind: str | None = options.kind
+    layout: Layout = {}
     for role, source in find_sources(options).items():
         named = options.label_column_name and role in ("train", "validation") and kind != "text"
-        reading = Reading(None if role == "unlabeled" else kind)
+        reading = Reading(None if role == "unlabeled" else kind, layout=layout)
         yield role, reading, read_source(source, options, "required" if named else "optional", reading)
-        kind = kind or reading.kind
+        kind, layout = kind or reading.kind, layout or reading.layout
 
 
 def as_printed(kind: str, example: Example) -> Example:

@@ -15,7 +15,7 @@ MAX_DOCUMENT = 2_000_000_000  # characters; one JSON document has to be parsed w
 def as_record(value: Any) -> Record | BadRow:
     if isinstance(value, str):
         return {"text": value}
-    return value if isinstance(value, dict) else BadRow("not a JSON object")
+    return value if isinstance(value, dict) else BadRow("not a JSON object", value)
 
 
 def jsonl_table(path: Path, encoding: str) -> Table:
@@ -25,7 +25,7 @@ def jsonl_table(path: Path, encoding: str) -> Table:
                 try:
                     yield number, as_record(json.loads(line, strict=False))
                 except (ValueError, RecursionError):
-                    yield number, BadRow("not valid JSON")
+                    yield number, BadRow("not valid JSON", line.rstrip("\n"))
 
     return Table(str(path), rows, "JSON Lines")
 

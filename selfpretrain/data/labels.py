@@ -22,14 +22,23 @@ THOUSANDS = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 LIST_SEPARATORS = ",;|"
+
+
+def decoded(cell: Any) -> Any:
+    """Some Parquet writers store text as bytes."""
+    try:
+        return cell.decode() if isinstance(cell, bytes) else cell
+    except UnicodeDecodeError:
+        raise BadRow("a cell holds bytes that are not UTF-8 text") from None
 
 
 def class_name(cell: Any) -> str:
     """Labels are text: `1.0` and `1` are one class, and `01` is another."""
     if isinstance(cell, list | dict):
         raise BadRow("several labels where one is expected")
-    text = unicodedata.normalize("NFC", str(cell).strip()).removeprefix("__label__")
+    text = unicodedata.normalize("NFC", str(decoded(cell)).strip()).removeprefix("__label__")
     if whole := WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
@@ -41,6 +50,11 @@ def written_list(cell: Any) -> list[Any] | None:
         return cell
     if not isinstance(cell, str) or not (text := cell.strip()).startswith("[") or not text.endswith("]"):
         return None
+    # NumPy writes no commas, and Python would join the strings into one.
+    if not (between := QUOTED.sub("", text[1:-1])).strip() and between:
+        text = f"[{','.join(QUOTED.findall(text))}]"
+    elif re.fullmatch(r"\[[\d\s]+]", text):
+        return text[1:-1].split()
     for parse in (json.loads, ast.literal_eval):
         try:
             return list(parse(text))
@@ -92,16 +106,25 @@ def find_decimal(cells: list[Any], where: str) -> str:
     )
 
 
-def find_list_separator(cells: Iterable[Any], declared: bool) -> str | None:
+def find_list_separator(cells: Iterable[Any]) -> str | None:
     """A mark joins labels if what it joins recurs in other company; `Food, drink` alone is one class."""
     distinct = {cell.strip() for cell in cells if isinstance(cell, str) and written_list(cell) is None}
     for separator in LIST_SEPARATORS:
         joined = [[part.strip() for part in cell.split(separator)] for cell in distinct if separator in cell]
         uses = Counter(part.strip() for cell in distinct for part in set(cell.split(separator)))
         recurring = sum(all(uses[part] > 1 for part in parts) for parts in joined)
-        if joined and (declared or recurring > len(joined) / 2):
+        if joined and recurring > len(joined) / 2:
             return separator
     return None
+
+
+def declared_separator(cells: list[Any], where: str) -> str:
+    """For a column that is known to hold several labels."""
+    plain = [cell for cell in cells if isinstance(cell, str) and written_list(cell) is None]
+    present = [separator for separator in LIST_SEPARATORS if any(separator in cell for cell in plain)]
+    if len(present) > 1:
+        raise InputError(f"{where}: labels may be joined by any of {' '.join(present)}. Pass --label_delimiter.")
+    return "".join(present) or ","
 
 
 def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> str:
@@ -114,9 +137,9 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> str:
         commas = sorted(name for name in distinct if "," in name)
         if any("." in name for name in distinct) or (commas and decimal):
             return "regression"
-        if commas and all(ONE_COMMA.fullmatch(name) for name in commas):
+        if commas and all(ONE_COMMA.fullmatch(name) or THOUSANDS["."].fullmatch(name) for name in commas):
             raise InputError(
-                f"{where}: {commas[0]} may be one number or two labels. Pass --kind regression or --kind multilabel."
+                f"{where}: {commas[0]} may be one number or several labels. Pass --kind regression or multilabel."
             )
         if commas:
             return "multilabel"
@@ -125,7 +148,7 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> str:
                 f"{where}: {len(distinct):,} different whole numbers may be classes or amounts. "
                 "Pass --kind classification or --kind regression."
             )
-    return "multilabel" if find_list_separator(distinct, declared=False) else "classification"
+    return "multilabel" if find_list_separator(distinct) else "classification"
 
 
 def lookalikes(classes: Iterable[str]) -> list[str]:

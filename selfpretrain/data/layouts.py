@@ -1,5 +1,8 @@
 """The columns of a table as a whole: first the layouts of NER, QA and multiple choice, then plain labelled text."""
 
+import dataclasses
+from typing import Any
+
 from selfpretrain.data import names
 from selfpretrain.data.columns import (
     Columns,
@@ -12,11 +15,12 @@ from selfpretrain.data.columns import (
     resolve,
     whole_text_columns,
 )
-from selfpretrain.data.labels import class_name, written_list
+from selfpretrain.data.labels import written_list
 from selfpretrain.data.table import Table
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Data
 
+Layout = dict[str, Any]  # how a table was read; empty when there is none to go by
 TEXT_ORDER = {
     "ner": "the column of words",
     "qa": "the question and the context",
@@ -54,15 +58,22 @@ def choice_text(table: Table, insisted: bool) -> list[str]:
     return prose if len(prose) >= (3 if insisted else 4) and (insisted or not table.has_header) else []
 
 
-def first_choice_number(table: Table, columns: Columns) -> int:
-    """Answers count from 0, unless none is 0 and some equal the number of choices."""
-    cells = table.values(columns.label[0]) if columns.label else []
-    answers = {class_name(cell) for cell in cells if not isinstance(cell, list | dict)}
-    listed = (len(written_list(cell) or []) for cell in table.values(columns.text[1]))
-    count = len(columns.text) - 1 if len(columns.text) > 2 else max(listed, default=0)
-    return int(
-        "0" not in answers and str(count) in answers and sum(class_name(cell) == str(count) for cell in cells) > 1
-    )
+def find_choice_answers(table: Table, columns: Columns, trained: str | None) -> str:
+    """Numbers count from 0, unless none is 0 and either training's count from 1 or some equal the number of choices."""
+    numbered, highest, quoted = [], 0, 0
+    for record in table.sample:
+        if (answer := str(record.get(columns.label[0])).strip().removesuffix(".0")).isdigit():
+            cells = [record.get(column) for column in columns.text[1:]]
+            choices = [str(cell).strip() for cell in (written_list(cells[0]) or [] if len(cells) == 1 else cells)]
+            numbered.append(int(answer))
+            highest += int(answer) == len(choices)
+            quoted += answer in choices
+    if numbered and quoted == len(numbered) > len(table.sample) / 2:
+        raise InputError(
+            f"{table.source}: its answers may be the choices' numbers or their text. "
+            "Pass --choice_answers from_0, from_1 or text."
+        )
+    return "from_1" if 0 not in numbered and (highest > 1 or trained == "from_1") else "from_0"
 
 
 def structured_columns(table: Table, options: Data, kind: str | None, labels: str) -> Columns | None:
@@ -90,19 +101,59 @@ def structured_columns(table: Table, options: Data, kind: str | None, labels: st
     if candidate == "qa":
         columns.answer_start = next(iter(named(table, ["answerstart", "start"])), None)
     if candidate == "choice":
-        columns.first_choice = first_choice_number(table, columns)
         if names.plain(text[0]) == "sent1":  # SWAG: sent2 opens every ending
             columns.choice_opening = next(iter(named(table, ["sent2"])), None)
     return columns
 
 
-def find_columns(table: Table, options: Data, kind: str | None, labels: str) -> Columns:
-    """`labels` is `required`, `optional` (a test file) or `unused` (pretraining, where doubt does no harm)."""
+def layout_of(table: Table, columns: Columns) -> Layout:
+    return {
+        "text_columns": columns.text,
+        "label_columns": columns.label,
+        "other_columns": [names.plain(name) for name in table.columns if name not in columns.text + columns.label],
+        "columns": len(table.columns),
+        "header": table.has_header,
+        "choice_answers": columns.choice_answers,
+    }
+
+
+def options_like(table: Table, options: Data, trained: Layout) -> Data:
+    """Ask for training's columns if this table has them: by name under a header, by place in a table as wide."""
+    comparable = table.has_header == trained["header"] and (
+        table.has_header or len(table.columns) == trained["columns"]
+    )
+    for key, columns in (("text_column_names", "text_columns"), ("label_column_name", "label_columns")):
+        wanted: Any = trained.get(columns)
+        found = wanted and all(name in table.columns or named(table, [names.plain(name)]) for name in wanted)
+        if comparable and found and not getattr(options, key):
+            options = dataclasses.replace(options, **{key: wanted})
+    return options
+
+
+def find_columns(table: Table, options: Data, kind: str | None, labels: str, trained: Layout) -> Columns:
+    """`labels` is `required`, `optional` (a test file) or `unused` (pretraining, where doubt does no harm).
+
+    `trained` is the layout of the first training file, if this is a later one; it must not be read differently.
+    """
     group = None
     if options.group_column_name and (labels != "optional" or matching(table, options.group_column_name)):
         [group] = resolve(table, [options.group_column_name], "group_column_name")
-    columns = structured_columns(table, options, kind, labels) or whole_text_columns(
-        table, options, kind, labels, group
-    )
+    whole_text = trained and kind not in TEXT_ORDER
+    if whole_text:
+        options = options_like(table, options, trained)
+    columns = structured_columns(table, options, kind, labels)
+    columns = columns or whole_text_columns(table, options, kind, labels, group)
+    if whole_text and not options.text_column_names and len(columns.text) != len(trained["text_columns"]):
+        if trained.get("label_columns", True):  # a corpus may mix single texts and pairs
+            raise InputError(
+                f"{table.source}: training has {len(trained['text_columns'])} text column(s), and this seems to have "
+                f"{len(columns.text)}. Name them with --text_column_names. {listing(table)}"
+            )
+    if whole_text and table.has_header and not options.label_column_name:
+        columns.label = [name for name in columns.label if names.plain(name) not in trained.get("other_columns", [])]
+    if columns.kind == "choice" and columns.label:
+        columns.choice_answers = options.choice_answers or find_choice_answers(
+            table, columns, trained.get("choice_answers")
+        )
     columns.id, columns.group = next(iter(named(table, names.IDS)), None), group
     return columns

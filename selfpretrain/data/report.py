@@ -13,7 +13,10 @@ ALWAYS_TOLERATED = 5  # bad rows, so that one slip does not stop a very small fi
 
 
 class BadRow(Exception):
-    """A row that cannot be used; the message says why."""
+    """A row that cannot be used; the message says why. A second argument holds its line, if it has no cells."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 @dataclass

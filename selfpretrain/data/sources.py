@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.data.columns import Columns, listing
+from selfpretrain.data.columns import Columns, listing, matching
 from selfpretrain.data.convert import Example
 from selfpretrain.data.examples import classes_of, read_examples, text_fields
 from selfpretrain.data.files import expand
 from selfpretrain.data.formats import open_table
 from selfpretrain.data.hub_sets import hub_table, load_splits
 from selfpretrain.data.labels import NUMBER, find_list_separator
-from selfpretrain.data.layouts import find_columns
+from selfpretrain.data.layouts import find_columns, layout_of
 from selfpretrain.data.nested import unnest
 from selfpretrain.data.report import Report
 from selfpretrain.data.table import Table
@@ -41,7 +41,7 @@ class Reading:
     reports: list[Report] = field(default_factory=list)
     classes: Counter[str] = field(default_factory=Counter)
     class_order: list[str] | None = None
-    layout: dict[str, Any] = field(default_factory=dict)  # of the first table, for `predict` to recognise
+    layout: dict[str, Any] = field(default_factory=dict)  # of the task's first table
 
 
 def file_source(role: str, paths: list[Path], options: Data) -> Source:
@@ -73,22 +73,24 @@ def find_sources(options: Data) -> dict[str, Source]:
 
 def unlabeled_columns(table: Table, options: Data) -> Columns:
     """Extra text need not be laid out like the task's own files."""
-    options = dataclasses.replace(options, label_column_name=None, group_column_name=None)
+    options = dataclasses.replace(options, label_column_name=None)
+    if options.group_column_name and not matching(table, options.group_column_name):
+        options.group_column_name = None
     try:
-        columns = find_columns(table, options, None, "unused")
+        columns = find_columns(table, options, None, "unused", {})
     except InputError:
-        columns = find_columns(table, dataclasses.replace(options, text_column_names=None), None, "unused")
+        columns = find_columns(table, dataclasses.replace(options, text_column_names=None), None, "unused", {})
     return dataclasses.replace(columns, label=[])
 
 
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
-    """Set `reading.kind` beforehand to impose a kind. `labels` is as for `find_columns`."""
+    """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
     guessed = reading.kind is None
     for table in map(unnest, source.tables()):
         if source.role == "unlabeled":
             columns = unlabeled_columns(table, options)
         else:
-            columns = find_columns(table, options, reading.kind, labels)
+            columns = find_columns(table, options, reading.kind, labels, reading.layout)
         if labels == "required" and not columns.label:
             raise InputError(
                 f"{table.source} ({table.form}): no label column. Pass --label_column_name. {listing(table)}"
@@ -98,7 +100,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             reading.class_order = reading.class_order or table.classes.get(columns.label[0])
         elif columns.label:
             reading.class_order = reading.class_order or columns.label
-        reading.layout = reading.layout or {"text_columns": columns.text, "columns": len(table.columns)}
+        reading.layout = reading.layout or layout_of(table, columns)
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
         reading.reports.append(report)
         for example in read_examples(table, columns, report, options.max_bad_share):
@@ -107,7 +109,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             if source.role == "unlabeled":
                 example = {
                     "id": example["id"],
-                    "group": None,
+                    "group": example["group"],
                     "text": text_fields(columns.kind, example),
                     "label": None,
                 }
@@ -118,5 +120,5 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
         fractions = all(map(NUMBER.fullmatch, reading.classes)) and any(
             {".", ","} & set(name) for name in reading.classes
         )
-        if fractions or find_list_separator(reading.classes, declared=False):
+        if fractions or find_list_separator(reading.classes):
             raise InputError(f"{source.names[0]}: the labels start as plain classes and do not stay so. Pass --kind.")

@@ -33,21 +33,29 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     "choice": {"context": pa.string(), "choices": TEXTS, "label": pa.int64()},
 }
 # A few numbers a row, from which splits are cut and fingerprinted without reading any text.
-MARKS = np.dtype([(name, "<u8") for name in ("repeat", "group", "text", "label", "stratum")] + [("labelled", "?")])
+MARKS = np.dtype(
+    [(name, "<u8") for name in ("repeat", "first", "last", "group", "text", "label", "stratum")] + [("labelled", "?")]
+)
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
-    quoting header sheet decimal label_delimiter labels""".split()
+    quoting header sheet decimal label_delimiter choice_answers labels""".split()
 
 
 def short_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=8).digest())
 
 
-def marks_of(kind: str, example: Example) -> tuple[int, int, int, int, int, bool]:
+def loose_hash(text: str) -> int:
+    return short_hash(" ".join(text.casefold().split()))
+
+
+def marks_of(kind: str, example: Example) -> tuple[int, ...]:
     """Texts that differ only in letter case or spacing are repeats, and so are questions on one passage."""
-    text, label = "\x1f".join(text_fields(kind, example)), example["label"]
-    repeatable = example["context"] if kind == "qa" else text
+    fields, label = text_fields(kind, example), example["label"]
+    text, first = "\x1f".join(fields), loose_hash(fields[0])
     return (
-        short_hash(" ".join(repeatable.casefold().split())),
+        first if kind == "qa" or len(fields) == 1 else loose_hash(text),
+        first,
+        first if len(fields) == 1 else loose_hash(fields[-1]),
         short_hash(example["group"]) if example["group"] else 0,
         short_hash(text),
         short_hash(f"{example['id']}\x1f{label}"),
@@ -68,9 +76,9 @@ class Stored:
         return self.reading.kind
 
 
-def store(source: Source, options: Data, kind: str | None, labels: str) -> Stored:
+def store(source: Source, options: Data, kind: str | None, labels: str, layout: dict[str, Any]) -> Stored:
     def build(folder: Path) -> None:
-        reading = Reading(kind)
+        reading = Reading(kind, layout=layout)
         examples = read_source(source, options, labels, reading)
         batch = list(itertools.islice(examples, 1000))
         assert reading.kind
@@ -83,7 +91,7 @@ def store(source: Source, options: Data, kind: str | None, labels: str) -> Store
         write_json(folder / "reading.json", vars(reading) | {"reports": list(map(dataclasses.asdict, reading.reports))})
 
     settings = {key: getattr(options, key) for key in READING_KEYS}
-    key = [source.role == "unlabeled", source.names, source.content(), kind, labels, settings]
+    key = [source.role == "unlabeled", source.names, source.content(), kind, labels, settings, layout]
     folder = cached("examples", key, build)
     saved = read_json(folder / "reading.json")
     reports = [Report(**report) for report in saved["reports"]]

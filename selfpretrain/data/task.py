@@ -38,6 +38,11 @@ class Split:
         return self.stored.reading.reports[0].source
 
     @property
+    def text_layout(self) -> dict[str, Any]:
+        """What a model keeps, to find the text in a new file."""
+        return {key: self.stored.reading.layout[key] for key in ("text_columns", "columns", "header")}
+
+    @property
     def marks(self) -> np.ndarray:
         return self.stored.marks[self.rows]
 
@@ -147,7 +152,8 @@ def without_held_out(extra: Split, held_out: list[Split]) -> Split:
     """Unlabelled text is often a dump that also holds the rows to be scored."""
     seen = np.zeros(len(extra), bool)
     for split in held_out:
-        seen |= np.isin(extra.marks["repeat"], split.marks["repeat"])
+        texts = np.concatenate([split.marks["first"], split.marks["last"]])  # half of a pair counts, or a passage
+        seen |= np.isin(extra.marks["first"], texts) | np.isin(extra.marks["last"], texts)
         seen |= np.isin(extra.marks["group"], split.marks["group"]) & (extra.marks["group"] != 0)
     if seen.any():
         log.info("Left out %s unlabelled texts that repeat validation or test rows.", f"{seen.sum():,}")
@@ -161,10 +167,11 @@ def load_task(options: Data, labels: str, kind: str | None = None, quiet: bool =
     options = dataclasses.replace(options, kind=options.kind or kind)  # type: ignore[arg-type]
     kind = options.kind
     stored: dict[str, Stored] = {}
+    layout: dict[str, Any] = {}
     for role, source in find_sources(options).items():
         need = "unused" if role == "unlabeled" else "optional" if role == "test" and labels == "required" else labels
-        stored[role] = store(source, options, None if role == "unlabeled" else kind, need)
-        kind = kind or stored[role].kind
+        stored[role] = store(source, options, None if role == "unlabeled" else kind, need, layout)
+        kind, layout = kind or stored[role].kind, layout or stored[role].reading.layout
     reports = [report for part in stored.values() for report in part.reading.reports]
     for report in [] if quiet else reports:
         report.log()

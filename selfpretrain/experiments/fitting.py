@@ -19,7 +19,7 @@ from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.request import SHORT, is_recipe, requested_recipe
 from selfpretrain.storage import digest, write_atomically, write_json
 from selfpretrain.training.folder import locked, read_stored
-from selfpretrain.training.jobs import KINDS, data_name, possible_objectives, script_for
+from selfpretrain.training.jobs import KINDS, data_name, identity_of, possible_objectives, pretraining_start, script_for
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,8 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         raise InputError("fit takes one labelled task. Use `selfpretrain multitask` or a pretraining script instead.")
     if any(stage.trainer.get("push_to_hub") for stage in (recipe.pretrain, recipe.finetune)):
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
+    if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
+        raise InputError("fit sets the arms itself. To compare with a checkpoint, pass --against.")
     if not (recipe.data.train_file or recipe.data.dataset_name):
         raise InputError("usage: selfpretrain fit FILE|RECIPE [--budget 10m]")
     task = load_task(recipe.data, "required")
@@ -125,15 +127,21 @@ def compare(plan: Plan, worker: Worker, task: TaskData, budget: float | None, ag
     return scores
 
 
+def request_digest(recipe: Recipe, task: TaskData, budget: float | None) -> str:
+    """What the user asked for, less whatever may change between two sittings."""
+    stages = [
+        identity_of(recipe, "pretrain", task, pretraining_start(recipe)),
+        identity_of(recipe, "finetune", task, None),
+    ]
+    return digest([stages, recipe.finetune.learning_rates, budget])
+
+
 def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
     started, flags = time.monotonic(), dict(flags)
     from_recipe = len(names) == 1 and is_recipe(names[0])
     given = flags.pop("budget", None) or (None if from_recipe else DEFAULT_BUDGET)
-    budget, against, output = (
-        sizing.parse_budget(given) if given else None,
-        flags.pop("against", None),
-        flags.pop("output_dir", None),
-    )
+    budget = sizing.parse_budget(given) if given else None
+    against, output = flags.pop("against", None), flags.pop("output_dir", None)
     if not all(value is None or isinstance(value, str) for value in (against, output)):
         raise InputError("--against and --output_dir take one name each.")
     requested_recipe(names, flags)  # so that an error names the flag as it was typed
@@ -144,10 +152,7 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
 
         load_config(against)
 
-    rows = [split.fingerprint(labels=True) for split in (*task.splits.values(), *task.corpus)]
-    request = digest(
-        [rows, task.kind, recipe.data.metric, budget, [recipe.section(s) for s in ("encoder", "pretrain", "finetune")]]
-    )
+    request = request_digest(recipe, task, budget)
     folder = Path(output or Path("runs", "fit", re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")))
     with locked(folder):
         plan = Plan(folder, request, names, flags, started)

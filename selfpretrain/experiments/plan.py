@@ -10,7 +10,7 @@ from selfpretrain.recipe.request import requested_recipe
 from selfpretrain.storage import write_atomically, write_json
 from selfpretrain.training.folder import FORMAT, read_stored
 
-OUTPUTS = ("model", "pretrain", "recipe.yaml", "summary.json", "report.html")
+OUTPUTS = ("model", "pretrain", "tfidf", "recipe.yaml", "summary.json", "report.html")
 
 
 class Plan:
@@ -18,7 +18,7 @@ class Plan:
         self.folder, self.request, self.names, self.flags = folder, request, names, flags
         stored = read_stored(folder / "plan.json")
         taken = [name for name in OUTPUTS if (folder / name).exists()]
-        if stored and stored["request"] != request and not stored["settings"]:
+        if stored and stored["request"] != request and not any(folder.glob("*/run.json")):
             stored, taken = None, []  # it stopped before any work worth keeping
         if (stored and stored["request"] != request) or (not stored and taken):
             raise InputError(f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder.")
@@ -34,7 +34,10 @@ class Plan:
 
     def recipe(self, settings: dict[str, Any] | None = None) -> Recipe:
         """Write out the recipe as it stands. The user's own flags outrank whatever was chosen for them."""
-        recipe = requested_recipe(self.names, self.settings | (settings or {}) | self.flags)
+        chosen = self.settings | (settings or {})
+        if "pretrain.num_train_epochs" in self.flags:
+            chosen.pop("pretrain.max_steps", None)
+        recipe = requested_recipe(self.names, chosen | self.flags)
         recipe.file = str(self.folder / "recipe.yaml")
         write_atomically(self.folder / "recipe.yaml", recipe.to_yaml())
         return recipe

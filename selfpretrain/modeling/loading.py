@@ -96,6 +96,12 @@ def set_dropout(config: Any, stage: Stage) -> Any:
     return config
 
 
+def kind_of_classifier(config: Any) -> str:
+    if config.problem_type == "multi_label_classification":
+        return "multilabel"
+    return "regression" if config.num_labels == 1 else "classification"
+
+
 def longest_input(config: Any) -> int:
     """RoBERTa's positions start after the padding id."""
     unused = (

@@ -13,7 +13,7 @@ from selfpretrain.data.encoding import Rows, encode_choices, encode_questions, e
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.heads import ChoiceCollator, choice_logits, span_logits
-from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.loading import kind_of_classifier, load_config, load_tokenizer, load_weights, longest_input
 from selfpretrain.recipe.merge import load_recipe
 from selfpretrain.scoring.choices import describe_choices, stack_choices
 from selfpretrain.scoring.entities import describe_tags, word_logits
@@ -36,9 +36,7 @@ def find_head(name: str, config: Any) -> tuple[str, str]:
         raise InputError(f"{name} has no head that predicts labels. Finetune it first.")
     if getattr(config, "selfpretrain", {}).get("kind") == "multitask":
         raise InputError(f"{name} holds several tasks. Name one of the models in its tasks folder.")
-    if config.problem_type == "multi_label_classification":
-        return head, "multilabel"
-    return head, HEADS[head] or ("regression" if config.num_labels == 1 else "classification")
+    return head, HEADS[head] or kind_of_classifier(config)
 
 
 class Predictor:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.data.columns import Columns, matching
+from selfpretrain.data.columns import Columns
 from selfpretrain.data.examples import convert_row
 from selfpretrain.data.files import expand
 from selfpretrain.data.formats import open_table
@@ -33,21 +33,10 @@ def reading_options(flags: dict[str, Any], predictor: Predictor) -> Data:
 
 def input_columns(table: Table, options: Data, predictor: Predictor) -> Columns:
     """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
-    trained = predictor.trained.get("text_columns", [])
-    same_layout = (
-        table.has_header
-        and not any(map(str.isdigit, trained))
-        or len(table.columns) == predictor.trained.get("columns")
-    )
-    if not options.text_column_names and trained and same_layout and all(matching(table, name) for name in trained):
-        options = dataclasses.replace(options, text_column_names=trained)
-    whole_text = predictor.kind not in ("ner", "qa", "choice")
-    columns = find_columns(table, options, "text" if whole_text else predictor.kind, "unused")
-    if whole_text and trained and not options.text_column_names and len(columns.text) != len(trained):
-        raise InputError(
-            f"{table.source}: the model reads {len(trained)} text column(s), {', '.join(trained)}, and this file "
-            f"seems to have {len(columns.text)}. Name them with --text."
-        )
+    kind = predictor.kind if predictor.kind in ("ner", "qa", "choice") else "text"
+    trained = predictor.trained if "text_columns" in predictor.trained else {}
+    # Any labels in the file are only passed on, so doubt about them must not stop it.
+    columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), kind, "unused", trained)
     log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
     return dataclasses.replace(columns, label=[])
 
@@ -64,11 +53,8 @@ def added_names(table: Table, predictor: Predictor) -> dict[str, str]:
 
 def predicted_rows(table: Table, options: Data, predictor: Predictor) -> Iterator[Record]:
     """A row that cannot be read keeps its place, with an empty prediction."""
-    columns, names, report = (
-        input_columns(table, options, predictor),
-        added_names(table, predictor),
-        Report(table.source, table.unit),
-    )
+    columns, names = input_columns(table, options, predictor), added_names(table, predictor)
+    report = Report(table.source, table.unit)
     rows = table.rows()
     while chunk := list(itertools.islice(rows, CHUNK)):
         examples = {}
@@ -79,9 +65,9 @@ def predicted_rows(table: Table, options: Data, predictor: Predictor) -> Iterato
                 report.remark(line, f"not predicted, {problem}")
         predictions = dict(zip(examples, predictor(list(examples.values())), strict=True))
         for line, record in chunk:
-            cells = (
-                {} if isinstance(record, BadRow) else {EXTRA_COLUMN if k == EXTRA else k: v for k, v in record.items()}
-            )
+            cells = {} if isinstance(record, BadRow) else dict(record)
+            if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
+                cells[EXTRA_COLUMN] = list(extra)
             yield cells | {name: predictions.get(line, {}).get(output) for output, name in names.items()}
     for remark in report.remarks():
         log.warning("%s", remark)

@@ -23,8 +23,11 @@ PRETRAINING_ONLY = ("eval_", "do_eval", "do_predict")
 def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
     """Unset keys are absent, so a release can add a key without renaming old runs. Files count by content instead."""
     prefixes = INCIDENTAL_PREFIXES + (PRETRAINING_ONLY if stage == "pretrain" else ())
+    settings = recipe.section(stage)
+    if settings.get("eval_strategy") == "steps" and not settings.get("eval_steps"):
+        settings["eval_steps"] = settings.get("logging_steps")  # Trainer's fallback
     return {
         key: value
-        for key, value in recipe.section(stage).items()
+        for key, value in settings.items()
         if value is not None and key not in INCIDENTAL and not key.startswith(prefixes)
     }

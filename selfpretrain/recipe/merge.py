@@ -159,6 +159,8 @@ def load_recipe(file: str | None, flags: dict[str, Any], stage: str, check_train
     given = {flag_key(flag, stage): Setting(value, f"--{flag}") for flag, value in flags.items()}
     parts, layers = stack_layers(path, given, stage)
     values = merge_layers(layers, check_trainer) | {TASK_LIST: task_list(layers, path)}
+    if values.get("encoder.tokenizer_name") and "encoder.tokenizer_name" in given:
+        values.setdefault("encoder.replace_tokenizer", True)  # so that the stored recipe means the same
     sections = {name: build_section(name, values) for name in SECTIONS}
     return Recipe(parts, **sections, file=file, flags={key: setting.value for key, setting in given.items()})
 

@@ -25,6 +25,7 @@ class Encoder:
     lowercase: bool | None = None
     published: str | None = None
     published_generator: str | None = None
+    replace_tokenizer: bool | None = None
     released_prefix: str | None = None
 
 
@@ -61,6 +62,7 @@ class Data:
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     label_delimiter: str | None = None
+    choice_answers: Literal["from_0", "from_1", "text"] | None = None
     tasks: "list[Data] | None" = None
     corpora: list[str] | None = None
     equal_corpora: bool | None = None

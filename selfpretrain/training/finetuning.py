@@ -44,7 +44,7 @@ class FinetuningTrainer(RunTrainer):
                 derived["save_steps"] = given.get("eval_steps") or given.get("logging_steps") or 500
         callbacks = [Patience(run.settings.patience)] if derived and run.settings.patience else []
         # What `selfpretrain predict` needs to read new rows as this run read its own.
-        layout = {} if run.data.tasks else next(iter(features.values())).split.stored.reading.layout
+        layout = {} if run.data.tasks else next(iter(features.values())).split.text_layout
         reading = {"kind": run.data.kind, "doc_stride": run.settings.doc_stride, "windows": bool(run.settings.windows)}
         model.config.selfpretrain = reading | layout
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}

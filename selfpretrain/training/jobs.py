@@ -1,4 +1,4 @@
-"""Which script does what, what it starts from, and where its run goes. Nothing here imports torch."""
+"""Which script does what, what it starts from, and where its run goes."""
 
 import json
 import re
@@ -78,6 +78,10 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
     elif script == "multitask":
         raise InputError("run_multitask.py needs a list under data.tasks; see recipes/multitask/default.yaml.")
     task = load_task(recipe.data, "required", KINDS[script][0] if len(KINDS[script]) == 1 else None)
+    if task.kind == "text" and "train" not in task.splits and (name := recipe.finetune.model_name_or_path):
+        from selfpretrain.modeling.loading import kind_of_classifier, load_config
+
+        task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), quiet=True)
     check_kind(script, task.kind)
     if recipe.finetune.class_weights and task.kind not in ("classification", "multilabel"):
         raise InputError(f"class_weights is for classification and multilabel, not {task.kind}.")
@@ -115,6 +119,7 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
             if not k.startswith(("published", "released"))
         }
     identity["encoder.tokenizer_name"] = model_identity(recipe.encoder.tokenizer_name)
+    identity["encoder.replace_tokenizer"] = recipe.encoder.replace_tokenizer if start else None
     if stage == "pretrain" or not start:
         identity["data.corpus"] = [split.fingerprint(labels=False) for split in task.corpus]
     if stage == "pretrain":
@@ -183,6 +188,7 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
         raise InputError(f"Both {' and '.join(found)} fit this recipe. Pass --pretrain.objective electra or mlm.")
     if not found:
         command = recipe.command(f"pretrain_{objectives[0]}", "pretrain")
+        command += f" --kind {task.kind}" * (task.kind in ("ner", "qa", "choice") and not recipe.data.kind)
         advice = [*near_misses(identities), "To finetune any other checkpoint, pass --model_name_or_path."]
         raise InputError(
             f"This recipe has no finished pretraining run. Make it with:\n  {command}\n" + "\n".join(advice)

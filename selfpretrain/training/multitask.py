@@ -79,7 +79,7 @@ def head_slices(tasks: dict[str, TaskData]) -> dict[str, slice]:
 def export_task(folder: Path, joint_config: Any, weights: dict[str, Any], task: TaskData, head: slice) -> None:
     config = copy.deepcopy(joint_config)
     set_classes(config, task.classes)
-    config.selfpretrain |= {"kind": task.kind, **next(iter(task.splits.values())).stored.reading.layout}
+    config.selfpretrain |= {"kind": task.kind, **next(iter(task.splits.values())).text_layout}
     config.problem_type = PROBLEM_TYPES[task.kind]
     model = AutoModelForSequenceClassification.from_config(config)
     shapes = {name: value.shape for name, value in model.state_dict().items()}

@@ -73,7 +73,7 @@ class Run:
         encoder = self.recipe.encoder
         if self.checkpoint:
             return load_tokenizer(self.checkpoint, **options)
-        if self.start and "encoder.tokenizer_name" not in self.recipe.flags:
+        if self.start and not encoder.replace_tokenizer:
             try:
                 return load_tokenizer(self.start, **options)
             except InputError:

@@ -79,10 +79,10 @@ def test_no_header_unknown_names_and_columns_by_number():
 
 
 def test_globs_and_folders():
-    write("parts/1.csv", delimited(ROWS[:9]))
-    write("parts/2.jsonl", [{"text": text, "label": label} for text, label in ROWS[9:]])
+    write("parts/license_requests.csv", delimited(ROWS[:9]))
+    write("parts/more.jsonl", [{"text": text, "label": label} for text, label in ROWS[9:]])
     write("parts/README.md", "Not data")
-    assert examples("parts") == examples("parts/[12].*") == expected(ROWS)
+    assert examples("parts") == examples("parts/[lm]*") == expected(ROWS)
 
 
 def test_prose_with_commas_is_plain_text():
@@ -120,6 +120,7 @@ def test_the_recipes_kind_wins_and_decimal_commas_are_numbers():
         'text,labels\nx,"a, b"\ny,a\nz,b\n',
         "text,labels\nx,a|b\ny,a\nz,b\n",
         "text,labels\nx,\"['a', 'b']\"\ny,['a']\nz,['b']\n",
+        "text,labels\nx,['a' 'b']\ny,['a']\nz,['b']\n",
         "id,text,a,b\n1,x,1,1\n2,y,1,0\n3,z,0,1\n",
         "__label__a __label__b x\n__label__a y\n__label__b z\n",
     ],
@@ -139,7 +140,7 @@ def two_sheets():
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("text;label\na;4,27\nb;3\n", {}, "4,27 may be one number or two labels. Pass --kind"),
+        ("text;label\na;4,27\nb;3\n", {}, "4,27 may be one number or several labels. Pass --kind"),
         ("text;label\na;1,234\nb;3\n", {"kind": "regression"}, "decimals or thousands. Pass --decimal"),
         ("text,topic,sentiment\na,b,c\n", {}, "any of sentiment, topic. Pass --label_column_name"),
         ("text,label,label\na,b,c\n", {}, "two columns are called label"),
@@ -152,6 +153,9 @@ def two_sheets():
         (two_sheets(), {}, r"\(Sheet, Other\) with --sheet"),
         (bytes(range(256)) * 9, {}, "not UTF-8"),
         ("text,label\n" + "x,a\ny,b\n" * 2500 + "z,a|b\n", {}, "do not stay so. Pass --kind"),
+        ("text;label\na;993,500\nb;1,250,500\n", {}, "Pass --kind regression"),
+        ("text\tlabel\nx\ta, b|c\ny\tc|d\n", {"kind": "multilabel"}, "Pass --label_delimiter"),
+        ("text,price,quality\nx,0,1\ny,1,1\n", {}, "any of price, quality"),
         ("", {}, "no rows"),
         ("text,label\n", {}, "no rows"),
         ("text," * 5001 + "\n", {}, "over the limit of 5,000"),

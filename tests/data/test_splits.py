@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from samples import write
+from samples import question_rows, write
 
 from selfpretrain.data.task import check_classes, load_task
 from selfpretrain.errors import InputError
@@ -45,3 +45,31 @@ def test_class_ids_come_from_training_and_a_new_class_is_named(caplog):
     )
     with pytest.raises(InputError, match=r"v.csv: most of its labels \(yes\)"):
         check_classes(task_of(rows, validation_file=[write("v.csv", "text,label\nx,yes\n")]))
+
+
+def test_later_files_are_read_by_the_training_files_columns():
+    rows = [
+        {"title": f"a long title {n}", "body": f"a long body {n}", "year": 2000 + n, "score": n / 2} for n in range(9)
+    ]
+    test = task_of(rows, test_file=[write("t.csv", "body,year,Title\nb,2001,t\n")]).splits["test"]
+    assert [(row["text"], row["label"]) for row in test.examples()] == [(["t", "b"], None)]
+    with pytest.raises(InputError, match="training has 2 text column"):
+        task_of(rows, test_file=[write("t.csv", "text,score\nb,1\n")])
+
+
+def test_choice_numbers_count_as_in_training():
+    rows = [{"context": f"c{n}", "choices": ["x", "y", "z"], "label": n % 3 + 1} for n in range(9)]
+    assert task_of(rows, test_file=[write("t.jsonl", rows[:2])]).splits["test"].labels == [0, 1]
+    sums = [{"context": f"1+{n}", "choices": ["1", "2", "3"], "label": n + 1} for n in range(2)]
+    with pytest.raises(InputError, match="--choice_answers"):
+        task_of(sums)
+    assert task_of(sums, choice_answers="text", validation_size=0).splits["train"].labels == [0, 1]
+
+
+def test_held_out_passages_and_groups_do_not_return_as_unlabelled_text():
+    rows = [row | {"user": number} for number, row in enumerate(question_rows(20))]
+    dump = [{"question": "another", "context": row["context"]} for row in rows]
+    notes = [{"text": f"note {number}", "user": number} for number in range(20)]
+    extra = [write("dump.jsonl", dump), write("notes.jsonl", notes)]
+    task = task_of(rows, validation_size=5, unlabeled_file=extra, group_column_name="user")
+    assert [len(split) for split in task.corpus] == [15, 30]

@@ -112,3 +112,26 @@ def test_class_weights_balance_the_classes():
     for extra, share in (([], 7 / 8), (["--class_weights"], 1 / 2)):
         run("finetune", *flags, *extra, "--num_train_epochs", 60, "--save_strategy", "no", "--output_dir", share)
         assert selfpretrain.predict(str(share), ["same"])["probability"][0] == pytest.approx(share, abs=0.04)
+
+
+def test_a_model_trained_without_a_header_finds_the_text_and_every_row_comes_out(capsys):
+    write("a.tsv", "".join(f"{row['text']}\t{row['label']}\n" for row in topic_rows(300)))
+    run("finetune", "--train_file", "a.tsv", *LEARN, "--output_dir", "out")
+    write("new.csv", 'id,text\n1,we saw iron zinc\n2,"broken"x,y\n3,the plum pear\n')
+    predicted = selfpretrain.predict("out", "new.csv").fillna("")
+    assert predicted["prediction"].tolist() == ["metal", "", "fruit"] and predicted["extra_cells"][1] == [
+        '2,"broken"x,y'
+    ]
+    assert len(selfpretrain.predict("out", write("one.csv", 'text\niron\n""\nplum\n'))) == 3
+    run("finetune", "--model_name_or_path", "out", "--test_file", "new.csv", "--do_predict", "--output_dir", "bare")
+    assert [row["prediction"] for row in read_lines("bare/test_predictions.jsonl")] == ["metal", "fruit"]
+
+
+def test_fit_refuses_a_checkpoint_for_its_arms_and_another_recipes_folder():
+    write("a.yaml", f"data:\n  train_file: {write('a.jsonl', topic_rows(60))}")
+    with pytest.raises(selfpretrain.InputError, match="--against"):
+        selfpretrain.fit("a.yaml", model_name_or_path="other")
+    write("out/plan.json", json.dumps({"format": 1, "request": "another", "settings": {}, "paces": {}, "spent": 1}))
+    write("out/pretrain/run.json", "{}")
+    with pytest.raises(selfpretrain.InputError, match="other data or settings"):
+        selfpretrain.fit("a.yaml", output_dir="out")
