@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,9 +60,7 @@ class Repository:
 
     def download(self, names: list[str], target: Path) -> None:
         for name in names:
-            self.call(
-                lambda name=name: self.api.hf_hub_download(self.name, name, revision=self.revision, local_dir=target)
-            )  # type: ignore[misc]
+            self.call(partial(self.api.hf_hub_download, self.name, name, revision=self.revision, local_dir=target))
 
     def commit(self, files: dict[str, Path], deleted: list[str], message: str) -> None:
         def request() -> None:
@@ -79,7 +78,7 @@ class Repository:
         if self.private is not False and not self.call(lambda: self.api.model_info(self.name)).private:
             raise InputError(f"hub_model_id: {self.name} is public. To push there, pass --hub_private_repo false.")
         if self.revision:
-            self.call(lambda: self.api.create_branch(self.name, branch=self.revision, exist_ok=True))
+            self.call(lambda: self.api.create_branch(self.name, branch=str(self.revision), exist_ok=True))
         files = self.files()
         # A run that never got as far as its first checkpoint has left nothing to lose.
         if set(files) - {".gitattributes", "README.md", folders.IDENTITY, "recipe.yaml"}:
