@@ -18,6 +18,7 @@ from selfpretrain.data.features import Features
 from selfpretrain.errors import exit_status
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.heads import OutputScale
+from selfpretrain.modeling.linear_head import LinearHead
 from selfpretrain.scoring.scored import Scored
 from selfpretrain.scoring.whole_text import PROBLEM_TYPES, class_weights, mean_by_example, score_whole_text, targets
 from selfpretrain.training.finetuning import FinetuningTrainer
@@ -60,8 +61,10 @@ def finetune(run: Run) -> None:
     model = load_model(run, AutoModelForSequenceClassification, config)
     tune_encoder(model, settings.fast_layers, first_token_only=True)
 
-    new_regression = task.kind == "regression" and run.does("train") and not has_head(config, "SequenceClassification")
-    scale = OutputScale(model, task.finetuning_rows("train", run.recipe).labels) if new_regression else None
+    # Changes to the head that last while it trains. The saved model is a stock one.
+    folds = [LinearHead(model).fold] if settings.linear_head and run.does("train") else []
+    if task.kind == "regression" and run.does("train") and (folds or not has_head(config, "SequenceClassification")):
+        folds.insert(0, OutputScale(model, task.finetuning_rows("train", run.recipe).labels, settings.label_scale).fold)
     overlap = settings.doc_stride if settings.windows else None
 
     def encode(batch: dict[str, list[Any]]) -> dict[str, Any]:
@@ -83,7 +86,7 @@ def finetune(run: Run) -> None:
     )
     if run.does("train"):
         trainer.train(resume_from_checkpoint=run.checkpoint)
-    trainer.finish(scale.fold if scale else dict)
+    trainer.finish(*folds)
 
 
 def main(argv: list[str] | None = None) -> dict[str, Any]:

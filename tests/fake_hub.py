@@ -6,7 +6,8 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from pathlib import PurePosixPath
+from urllib.parse import parse_qs, unquote, urlsplit
 
 ROUTE = re.compile(r"/(?:api/(?:models|datasets)/|datasets/)?([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?")
 
@@ -26,7 +27,13 @@ class FakeHub(ThreadingHTTPServer):
 
     def reset(self):
         self.repos, self.public, self.requests, self.uploaded = {}, set(), [], []
+        self.bytes_sent = 0
         self.fault = lambda path, body: None  # an HTTP status to answer with instead
+
+    def branch(self, repo, revision):
+        """A branch other than main is kept as the repository `repo@branch`, and is found by name or by commit."""
+        branches = [name for name in self.repos if name.startswith(f"{repo}@")]
+        return next((name for name in branches if revision in (name.partition("@")[2], self.revision(name))), repo)
 
     def revision(self, repo):
         return sha(repr(sorted((name, sha(content)) for name, content in self.repos[repo].items())).encode())
@@ -43,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         if self.command != "HEAD":
+            self.server.bytes_sent += len(body)
             self.wfile.write(body)
 
     def answer(self):
@@ -61,10 +69,23 @@ class Handler(BaseHTTPRequestHandler):
                 hub.public.add(repo)
             hub.repos.setdefault(repo, {})
             return self.reply({"url": f"{hub.url}/{repo}"}, status)
-        repo, action, _, name = route.groups() if (route := ROUTE.fullmatch(path)) else [None] * 4
+        route = ROUTE.fullmatch(urlsplit(self.path).path)
+        repo, action, revision, name = map(unquote, route.groups("")) if route else [None] * 4
         if repo not in hub.repos:
             return self.reply({}, 404, X_Error_Code="RepoNotFound")
-        return self.answer_about(repo, action, name, body)
+        return self.answer_about(hub.branch(repo, revision), action, name, body)
+
+    def listing(self, files):
+        folders = {str(parent) for name in files for parent in PurePosixPath(name).parents} - {"."}
+        found = [{"type": "directory", "path": name, "size": 0, "oid": sha(name.encode())} for name in sorted(folders)]
+        return found + [{"type": "file", "path": n, "size": len(c), "oid": sha(c)} for n, c in files.items()]
+
+    def send_file(self, content, commit):
+        headers = {"ETag": f'"{sha(content)}"', "X_Repo_Commit": commit}
+        if not (asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
+            return self.reply(content, **headers)
+        part = content[int(asked[1]) : int(asked[2]) + 1]
+        return self.reply(part, 206, Content_Range=f"bytes {asked[1]}-{asked[2]}/{len(content)}", **headers)
 
     def answer_about(self, repo, action, name, body):
         hub, files = self.server, self.server.repos[repo]
@@ -87,16 +108,19 @@ class Handler(BaseHTTPRequestHandler):
                 {"commitOid": hub.revision(repo), "commitUrl": f"{hub.url}/{repo}/commit/{hub.revision(repo)}"}
             )
         if action == "tree":
-            listed = [
-                {"type": "file", "path": n, "size": len(c), "oid": sha(c)}
-                for n, c in files.items()
-                if n.startswith(name)
-            ]
-            return self.reply(listed)
+            prefix, deep = f"{name}/".lstrip("/"), "recursive=true" in self.path.lower()
+            below = [entry for entry in self.listing(files) if entry["path"].startswith(prefix)]
+            if name and not below:
+                return self.reply({}, 404, X_Error_Code="EntryNotFound")
+            return self.reply([entry for entry in below if deep or "/" not in entry["path"][len(prefix) :]])
+        if action == "paths-info":
+            return self.reply(
+                [entry for entry in self.listing(files) if entry["path"] in parse_qs(body.decode())["paths"]]
+            )
         if action == "resolve" and name not in files:
             return self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=hub.revision(repo))
         if action == "resolve":
-            return self.reply(files[name], ETag=f'"{sha(files[name])}"', X_Repo_Commit=hub.revision(repo))
+            return self.send_file(files[name], hub.revision(repo))
         siblings = [{"rfilename": name} for name in files]
         return self.reply(
             {"id": repo, "sha": hub.revision(repo), "private": repo not in hub.public, "siblings": siblings}

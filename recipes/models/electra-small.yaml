@@ -36,6 +36,7 @@ pretrain:
   save_steps: 10000
 
 finetune:                      # Table 9
-  learning_rate: 1e-4          # the paper tries 1e-4 and 1e-5
+  learning_rate: 1e-4          # for a single run
+  learning_rates: [1e-4, 1e-5] # for studies
   dropout: 0.1
   attention_dropout: 0.1

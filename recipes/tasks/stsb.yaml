@@ -1,7 +1,8 @@
-# STS Benchmark, as in GLUE: similarity from 0 to 5; 5,749 training pairs (Cer et al., 2017).
+# STS Benchmark, as in GLUE: similarity from 0 to 5 (Cer et al., 2017).
 data:
   dataset_name: nyu-mll/glue
   dataset_config_name: stsb
   kind: regression
   metric: pearson
-  test_split: validation       # GLUE's test labels are not public
+  test_split: validation       # the test labels are not public
+  expected_rows: {train: 5749, test: 1500}

@@ -22,6 +22,8 @@ COMMANDS = {
     "fit": ("experiments", "from a labelled file to a model, and a verdict on pretraining"),
     "check": ("data", "read a file as a run would, and report on it"),
     "predict": ("data", "label a new file with a model"),
+    "study": ("studies", "run all the jobs of one of the papers' tables or figures"),
+    "report": ("studies", "write a study's tables and figures"),
     "show": ("recipes", "print a merged recipe"),
     "prepare": ("recipes", "build the data, vocabulary and corpus ahead of a run"),
     "push": ("sharing", "upload a run to the Hub"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from selfpretrain.data.files import lines, suffix
 from selfpretrain.data.report import BadRow
-from selfpretrain.data.table import Record, Rows, Table
+from selfpretrain.data.table import DOCUMENT, Record, Rows, Table
 from selfpretrain.data.tags import TAG, from_brackets
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Data
@@ -118,6 +118,8 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
             if tag is not None and not (ENTITY_CELL if bracketed else TAG).fullmatch(cells[tag]):
                 return number, BadRow("its sentence has a tag outside the BIO, IOB1 and BIOES schemes")
         record: Record = {"tokens": [cells[word] for _, cells in sentence]}
+        if bracketed:
+            record[DOCUMENT] = sentence[0][1][0]
         try:
             if tag is not None:
                 tags = [cells[tag] for _, cells in sentence]

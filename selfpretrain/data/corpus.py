@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.packing import Line, Segments, one_example_each, pack_lines, pack_segments, sentences
+from selfpretrain.data.sentence_order import reordered
 from selfpretrain.data.task import Split
 from selfpretrain.data.vocabulary import plain_backend, tokenizer_digest
 from selfpretrain.storage import cached, read_json, write_json
@@ -90,12 +91,16 @@ def write_corpus(folder: Path, sequences: Iterable[Segments], tokenizer: Any) ->
     write_json(folder / "facts.json", facts)
 
 
-def build_corpus(splits: list[Split], tokenizer: Any, layout: str, objective: str, length: int, seed: int) -> Corpus:
+def build_corpus(
+    splits: list[Split], tokenizer: Any, layout: str, objective: str, length: int, seed: int, order: str | None = None
+) -> Corpus:
     rule = objective if layout == "packed" else layout
 
     def build(folder: Path) -> None:
         rows = corpus_texts(splits, seed if layout == "packed" else None)
-        if rule == "electra":
+        if order:
+            rows = reordered(rows, order, seed, folder)
+        elif rule == "electra":
             rows = ([sentence for text in row for sentence in sentences(text)] for row in rows)
         encoded = tokenised(rows, tokenizer)
         lines = itertools.chain.from_iterable(encoded)
@@ -108,4 +113,4 @@ def build_corpus(splits: list[Split], tokenizer: Any, layout: str, objective: st
         write_corpus(folder, sequences, tokenizer)
 
     texts = [split.fingerprint(labels=False) for split in splits]
-    return Corpus(cached("corpora", [texts, tokenizer_digest(tokenizer), rule, length, seed], build))
+    return Corpus(cached("corpora", [texts, tokenizer_digest(tokenizer), rule, length, seed, order], build))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from selfpretrain.data.columns import Columns, listing
 from selfpretrain.data.convert import Example, Remark, convert
 from selfpretrain.data.labels import MAX_CLASSES
-from selfpretrain.data.report import BadRow, Report
+from selfpretrain.data.report import BadRow, LeftOut, Report
 from selfpretrain.data.table import EXTRA, Record, Table, is_blank
 from selfpretrain.errors import InputError
 
@@ -49,6 +49,9 @@ def read_examples(table: Table, columns: Columns, report: Report, max_bad_share:
     for line, record in table.rows():
         try:
             example = convert_row(record, table, columns, report.remarker(line))
+        except LeftOut as reason:
+            report.left_out[str(reason)] = report.left_out.get(str(reason), 0) + 1
+            continue
         except BadRow as problem:
             report.skip(line, str(problem))
             continue

@@ -12,6 +12,7 @@ import numpy as np
 
 from selfpretrain.data.task import Split
 from selfpretrain.data.vocabulary import tokenizer_digest
+from selfpretrain.errors import InputError
 from selfpretrain.storage import cached
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -51,10 +52,15 @@ class Features:
         return self.dataset.select_columns([name for name in self.dataset.column_names if name in names])
 
 
-def encode_split(split: Split, encode: Encode, tokenizer: Any, settings: Any) -> Features:
-    """`settings` holds whatever else `encode` depends on."""
+def encode_split(split: Split, encode: Encode, tokenizer: Any, settings: Any, swapped: bool = False) -> Features:
+    """`settings` holds whatever else `encode` depends on. With `swapped`, each pair comes in both orders."""
+    if swapped and len(split.text_layout["text_columns"]) != 2:
+        raise InputError(f"swap_pairs needs two text columns, which {split.source} does not have.")
 
     def numbered(batch: dict[str, list[Any]], places: list[int]) -> dict[str, list[Any]]:
+        if swapped:
+            texts = batch["text"] + [pair[::-1] for pair in batch["text"]]
+            batch, places = {"text": texts, "label": batch["label"] * 2}, places * 2
         features = dict(encode(batch))
         return features | {"example": [places[place] for place in features["example"]]}
 
@@ -70,5 +76,5 @@ def encode_split(split: Split, encode: Encode, tokenizer: Any, settings: Any) ->
         )
 
     # Users edit the scripts, so the code is part of the key.
-    key = [split.fingerprint(labels=True), tokenizer_digest(tokenizer), inspect.getsource(encode), settings]
+    key = [split.fingerprint(labels=True), tokenizer_digest(tokenizer), inspect.getsource(encode), settings, swapped]
     return Features(split, datasets.Dataset.from_file(str(cached("features", key, build) / "features.arrow")))

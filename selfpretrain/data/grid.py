@@ -80,7 +80,8 @@ def grid_table(source: str, grid: Callable[[], Grid], form: str, options: Data, 
     index = find_header(head, source, options)
     header_line, header = (0, []) if index is None else head[index]
     width = len(header) or Counter(len(cells) for _, cells in head).most_common(1)[0][0]
-    columns = column_names(header, width)
+    named = index is None and len(options.column_names or []) == width
+    columns = column_names(options.column_names or [] if named else header, width)
 
     def rows() -> Rows:
         for line, cells in grid():

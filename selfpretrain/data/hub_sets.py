@@ -4,6 +4,7 @@ from typing import Any
 
 from selfpretrain.data.table import Rows, Table
 from selfpretrain.errors import InputError
+from selfpretrain.recipe.merge import without_unset
 from selfpretrain.recipe.schema import Data
 
 
@@ -11,16 +12,15 @@ def load_splits(options: Data) -> dict[str, Any]:
     """Map train, validation and test to the set's splits. A validation split that serves as test is not used twice."""
     import datasets
 
+    place = {"revision": options.dataset_revision, "data_dir": options.dataset_folder}
     try:
-        found = datasets.load_dataset(
-            options.dataset_name, options.dataset_config_name, revision=options.dataset_revision
-        )
+        found = datasets.load_dataset(options.dataset_name, options.dataset_config_name, **without_unset(place))
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"dataset_name: cannot load {options.dataset_name} ({str(error).splitlines()[0]}). "
-            "To use local files instead, pass --train_file and --test_file."
+            + (options.download or "To use local files instead, pass --train_file and --test_file.")
         ) from None
-    asked = {"train": options.train_split, "validation": options.validation_split, "test": options.test_split}
+    asked = {role: getattr(options, f"{role}_split") for role in ("train", "validation", "test", "extra_test")}
     for role, name in asked.items():
         if name and name not in found:
             raise InputError(f"{role}_split: {options.dataset_name} has {', '.join(found)}, and no {name}.")

@@ -43,14 +43,26 @@ class Tally:
     words: Counter[int] = field(default_factory=Counter)
     amounts: array = field(default_factory=lambda: array("d"))
     unlabelled: int = 0
+    size: int = 0  # bytes of corpus text
+    passages: set[int] = field(default_factory=set)
 
     def add(self, example: Example) -> None:
-        words = " ".join(text_fields(str(self.reading.kind), example)).casefold().split()
+        fields = text_fields(str(self.reading.kind), example)
+        words = " ".join(fields).casefold().split()
+        if self.reading.kind == "qa":  # a passage counts once
+            passage = short_hash(fields[0])
+            fields = fields[passage in self.passages :]
+            self.passages.add(passage)
+        self.size += sum(len(text.encode()) + 1 for text in fields)
         self.texts.append(short_hash(" ".join(words)))
         self.words[len(words)] += 1
         self.unlabelled += example["label"] is None
         if isinstance(example["label"], float):
             self.amounts.append(example["label"])
+
+    @property
+    def skipped(self) -> int:
+        return sum(report.skipped for report in self.reading.reports)
 
     def length_at(self, share: float) -> int:
         lengths = sorted(self.words)
@@ -58,8 +70,7 @@ class Tally:
         return lengths[np.searchsorted(running, share * running[-1])]
 
     def describe(self, role: str) -> Iterator[str]:
-        skipped = sum(report.skipped for report in self.reading.reports)
-        yield f"{role}: {len(self.texts):,} rows, {skipped:,} skipped, {self.unlabelled:,} without a label"
+        yield f"{role}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label"
         for report in self.reading.reports:
             yield f"  {report.source}: {'; '.join(report.choices)}"
         if classes := self.reading.classes:
@@ -76,6 +87,18 @@ class Tally:
             yield from (f"  {remark}" for remark in report.remarks(most=None))
 
 
+def comparisons(tallies: dict[str, Tally], options: Data) -> Iterator[str]:
+    """Beside the published row counts, and the corpus size that Krishna et al. (2023) give."""
+    for role, expected in (options.expected_rows or {}).items():
+        rows = len(tallies[role].texts) + tallies[role].skipped if role in tallies else 0
+        verdict = "as published" if rows == expected else f"DIFFERS from the published {expected:,}"
+        yield f"{role} count: {rows:,}, {verdict}"
+    if "train" in tallies:
+        size = tallies["train"].size / 2**20
+        paper = options.expected_mib
+        yield f"corpus: {size:,.1f} MiB" + (f", {size / paper:.0%} of the paper's {paper:,g}" if paper else "")
+
+
 def describe_data(options: Data) -> Iterator[str]:
     tallies: dict[str, Tally] = {}
     for role, reading, examples in readings(options):
@@ -87,3 +110,4 @@ def describe_data(options: Data) -> Iterator[str]:
         yield f"overlap: {np.isin(other.texts, one.texts).sum():,} {later_role} rows have a text that is in {role}"
         if role == "train" and (new := set(other.reading.classes) - set(one.reading.classes)):
             yield f"labels in {later_role} and not in train: {', '.join(in_order(new))}"
+    yield from comparisons(tallies, options)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from selfpretrain.data.report import BadRow
-from selfpretrain.data.table import Record, Rows, Table
+from selfpretrain.data.table import DOCUMENT, Record, Rows, Table
 
 
 def questions(record: Record) -> Iterator[Record]:
@@ -22,7 +22,8 @@ def questions(record: Record) -> Iterator[Record]:
 def sentences(record: Record) -> Iterator[Record]:
     for number, sentence in enumerate(record["sentences"], 1):
         name = f"{record['document_id']}#{number}" if "document_id" in record else None
-        yield {"id": name, "tokens": sentence["words"], "tags": sentence.get("named_entities")}
+        words, tags = sentence["words"], sentence.get("named_entities")
+        yield {"id": name, "tokens": words, "tags": tags, DOCUMENT: record.get("document_id")}
 
 
 def unnest(table: Table) -> Table:

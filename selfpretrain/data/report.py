@@ -19,6 +19,10 @@ class BadRow(Exception):
         return str(self.args[0])
 
 
+class LeftOut(BadRow):
+    """A sound row that the recipe excludes. These are counted, and are no sign of a misread file."""
+
+
 @dataclass
 class Report:
     source: str
@@ -27,6 +31,7 @@ class Report:
     skipped: int = 0
     choices: list[str] = field(default_factory=list)
     places: dict[str, list[list[int]]] = field(default_factory=dict)  # remark -> runs of line numbers
+    left_out: dict[str, int] = field(default_factory=dict)  # reason -> rows
 
     def remark(self, line: int, remark: str) -> None:
         runs = self.places.setdefault(remark, [])
@@ -44,7 +49,7 @@ class Report:
 
     def remarks(self, most: int | None = 10) -> list[str]:
         """One line for each remark, listing at most `most` places."""
-        described = []
+        described = [f"{self.source}: {count:,} rows left out, as {why}" for why, count in self.left_out.items()]
         for remark, runs in self.places.items():
             count = sum(last - first + 1 for first, last in runs)
             shown = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
@@ -61,6 +66,8 @@ class Report:
 
     def require_mostly_good(self, max_bad_share: float) -> None:
         total = self.rows + self.skipped
+        if not total and self.left_out:
+            return
         if not total:
             raise InputError(f"{self.source}: no rows.")
         tolerated = max(max_bad_share * total, min(ALWAYS_TOLERATED, total / 2) if max_bad_share else 0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.data.amendments import with_labels, without_documents
 from selfpretrain.data.columns import Columns, listing, matching
 from selfpretrain.data.convert import Example
 from selfpretrain.data.examples import classes_of, read_examples, text_fields
@@ -22,7 +23,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Data
 from selfpretrain.storage import file_digest
 
-ROLES = ("train", "validation", "test", "unlabeled")
+TEST_ROLES = ("test", "extra_test")
+ROLES = ("train", "validation", *TEST_ROLES, "unlabeled")
 
 
 @dataclass
@@ -45,12 +47,14 @@ class Reading:
 
 
 def file_source(role: str, paths: list[Path], options: Data) -> Source:
-    return Source(
-        role,
-        [str(path) for path in paths],
-        lambda: (open_table(path, options) for path in paths),
-        lambda: [file_digest(path) for path in paths],
-    )
+    labels = paths[0].parent / options.test_label_file if role == "test" and options.test_label_file else None
+
+    def tables() -> Iterator[Table]:
+        for path in paths:
+            yield with_labels(open_table(path, options), labels, options) if labels else open_table(path, options)
+
+    read = [*paths, labels] if labels and labels.is_file() else paths
+    return Source(role, list(map(str, paths)), tables, lambda: list(map(file_digest, read)))
 
 
 def hub_source(role: str, split: Any, options: Data) -> Source:
@@ -59,8 +63,11 @@ def hub_source(role: str, split: Any, options: Data) -> Source:
 
 
 def find_sources(options: Data) -> dict[str, Source]:
-    files = {role: expand(names) for role in ROLES if (names := getattr(options, f"{role}_file"))}
-    held_out = {path.resolve() for role in ("validation", "test") for path in files.get(role, [])}
+    try:
+        files = {role: expand(names) for role in ROLES if (names := getattr(options, f"{role}_file"))}
+    except InputError as error:
+        raise InputError(f"{error} {options.download or ''}".strip()) from None
+    held_out = {path.resolve() for role in ("validation", *TEST_ROLES) for path in files.get(role, [])}
     if shared := [path for path in files.get("train", []) + files.get("unlabeled", []) if path.resolve() in held_out]:
         raise InputError(f"{shared[0]} is given both to train on and to score on.")
     splits = load_splits(options) if options.dataset_name else {}
@@ -86,7 +93,7 @@ def unlabeled_columns(table: Table, options: Data) -> Columns:
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
     """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
     guessed = reading.kind is None
-    for table in map(unnest, source.tables()):
+    for table in (without_documents(unnest(table), options.skip_documents) for table in source.tables()):
         if source.role == "unlabeled":
             columns = unlabeled_columns(table, options)
         else:
@@ -115,6 +122,8 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
                 }
             reading.classes.update(classes_of(reading.kind, example))
             yield example
+    if not any(report.rows for report in reading.reports):
+        raise InputError(f"{source.names[0]}: the recipe leaves out every row.")
     if guessed and reading.kind == "classification" and labels != "unused":
         # The kind was told from the first rows; later ones may disagree.
         fractions = all(map(NUMBER.fullmatch, reading.classes)) and any(

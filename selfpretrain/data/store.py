@@ -4,7 +4,9 @@ import dataclasses
 import hashlib
 import itertools
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,8 @@ MARKS = np.dtype(
     [(name, "<u8") for name in ("repeat", "first", "last", "group", "text", "label", "stratum")] + [("labelled", "?")]
 )
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
-    quoting header sheet decimal label_delimiter choice_answers labels""".split()
+    quoting header sheet decimal label_delimiter choice_answers labels column_names skip_documents
+    test_label_file""".split()
 
 
 def short_hash(text: str) -> int:
@@ -77,9 +80,14 @@ class Stored:
 
 
 def store(source: Source, options: Data, kind: str | None, labels: str, layout: dict[str, Any]) -> Stored:
+    settings = {key: getattr(options, key) for key in READING_KEYS}
+    key = [source.role == "unlabeled", source.names, source.content(), kind, labels, settings, layout]
+    return store_examples(key, Reading(kind, layout=layout), partial(read_source, source, options, labels))
+
+
+def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterator[Example]]) -> Stored:
     def build(folder: Path) -> None:
-        reading = Reading(kind, layout=layout)
-        examples = read_source(source, options, labels, reading)
+        examples = read(reading)
         batch = list(itertools.islice(examples, 1000))
         assert reading.kind
         schema = pa.schema({"id": pa.string(), **SCHEMAS[reading.kind]})
@@ -90,10 +98,8 @@ def store(source: Source, options: Data, kind: str | None, labels: str, layout: 
                 batch = list(itertools.islice(examples, 1000))
         write_json(folder / "reading.json", vars(reading) | {"reports": list(map(dataclasses.asdict, reading.reports))})
 
-    settings = {key: getattr(options, key) for key in READING_KEYS}
-    key = [source.role == "unlabeled", source.names, source.content(), kind, labels, settings, layout]
     folder = cached("examples", key, build)
     saved = read_json(folder / "reading.json")
     reports = [Report(**report) for report in saved["reports"]]
-    reading = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"], saved["layout"])
-    return Stored(folder, reading, np.fromfile(folder / "marks", MARKS))
+    found = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"], saved["layout"])
+    return Stored(folder, found, np.fromfile(folder / "marks", MARKS))

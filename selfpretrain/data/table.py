@@ -12,6 +12,7 @@ from selfpretrain.errors import InputError
 SAMPLE_ROWS = 5000
 MAX_COLUMNS = 5000
 EXTRA = "\0extra"  # the key under which a row keeps cells beyond the table's width
+DOCUMENT = "\0document"  # and the id of the OntoNotes document that it is from
 
 Record = dict[str, Any]
 Rows = Iterator[tuple[int, Record | BadRow]]  # with line numbers

@@ -14,7 +14,7 @@ from selfpretrain.data.convert import Example
 from selfpretrain.data.examples import text_fields
 from selfpretrain.data.labels import in_order, lookalikes
 from selfpretrain.data.report import Report
-from selfpretrain.data.sources import find_sources
+from selfpretrain.data.sources import TEST_ROLES, find_sources
 from selfpretrain.data.splits import cut, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
 from selfpretrain.data.tags import all_tags
@@ -76,6 +76,10 @@ class Split:
         for place, (context, question) in enumerate(rows):
             yield from [[context], [question]] if place in firsts else [[question]]
 
+    def sizes(self) -> np.ndarray:
+        """The bytes of text in each corpus row."""
+        return np.fromiter((sum(len(text.encode()) for text in row) for row in self.texts()), np.int64)
+
     def fingerprint(self, labels: bool) -> str:
         columns = ("text", "label") if labels else ("text",)
         return hashlib.sha256(b"".join(self.stored.marks[name][self.rows].tobytes() for name in columns)).hexdigest()
@@ -91,7 +95,7 @@ class Split:
 @dataclass
 class TaskData:
     kind: str
-    splits: dict[str, Split]  # those of train, validation and test that have rows
+    splits: dict[str, Split]  # those of train, validation, test and extra_test that have rows
     corpus: list[Split]  # all that a vocabulary and pretraining may see
     found_classes: list[str]
     reports: list[Report]
@@ -107,7 +111,7 @@ class TaskData:
     def finetuning_rows(self, role: str, recipe: Recipe) -> Split:
         """The test split whole; of the others the labelled rows, with validation no larger than a limited train."""
         split, settings = self.splits[role], recipe.finetune
-        if role == "test":
+        if role in TEST_ROLES:
             return split
         labelled = Split(split.stored, split.rows[split.marks["labelled"]])
         if not len(labelled):
@@ -143,8 +147,11 @@ def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Spli
             wanted = rows_wanted(size, available, f"{role}_size")
             rows, held = cut(train.marks, rows, wanted, [options.split_seed, number], bool(options.stratify))
             splits[role] = Split(train, held)
+    if options.half:
+        halves = cut(train.marks, rows, len(rows) // 2, [options.split_seed, 3], bool(options.stratify))
+        rows = halves[options.half == "b"]
     splits["train"] = Split(train, rows)
-    ordered = {role: splits[role] for role in ("train", "validation", "test") if len(splits.get(role, ()))}
+    ordered = {role: splits[role] for role in ("train", "validation", *TEST_ROLES) if len(splits.get(role, ()))}
     return ordered, [Split(train, np.flatnonzero(~has_label))]
 
 
@@ -169,7 +176,8 @@ def load_task(options: Data, labels: str, kind: str | None = None, quiet: bool =
     stored: dict[str, Stored] = {}
     layout: dict[str, Any] = {}
     for role, source in find_sources(options).items():
-        need = "unused" if role == "unlabeled" else "optional" if role == "test" and labels == "required" else labels
+        need = "unused" if role == "unlabeled" else labels
+        need = "optional" if role in TEST_ROLES and need == "required" else need
         stored[role] = store(source, options, None if role == "unlabeled" else kind, need, layout)
         kind, layout = kind or stored[role].kind, layout or stored[role].reading.layout
     reports = [report for part in stored.values() for report in part.reading.reports]

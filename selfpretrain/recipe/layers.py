@@ -51,15 +51,18 @@ def entries(node: yaml.Node, path: Path) -> list[tuple[str, str, yaml.Node]]:
     return list(found.values())
 
 
-def read_layer(path: Path) -> Layer:
+def compose(path: Path) -> yaml.Node | None:
     try:
-        root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        return yaml.compose(path.read_bytes(), yaml.SafeLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise InputError(f"{where}: not valid YAML ({getattr(error, 'problem', 'not text')}).") from None
+
+
+def read_layer(path: Path) -> Layer:
     layer: Layer = {}
-    for name, origin, node in entries(root, path) if root else []:
+    for name, origin, node in entries(root, path) if (root := compose(path)) else []:
         if isinstance(node, yaml.MappingNode):
             for key, key_origin, value in entries(node, path):
                 layer[f"{name}.{key}"] = Setting(as_text(value, path), key_origin)

@@ -12,14 +12,15 @@ import yaml
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.recipe.keys import checked, flag_key, own_keys
 from selfpretrain.recipe.layers import RECIPES, Layer, Setting, find_file, read_layer, split_words
-from selfpretrain.recipe.schema import FILE_KEYS, PARTS, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
+from selfpretrain.recipe.schema import FILE_KEYS, HUB_PREFIX, PARTS, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
 
 TASK_LIST = "data.tasks"
-OUTER_ONLY = ("data.name", "data.corpora", "data.equal_corpora", "data.unlabeled_file")
+OUTER_ONLY = [f"data.{key}" for key in "name corpora equal_corpora unlabeled_file outside_file outside_size".split()]
 # Setting the key on the left clears what lower layers said about its alternative.
 DISPLACES = {
-    "data.train_file": ("data.dataset_name", "data.dataset_config_name", "data.dataset_revision"),
-    "data.dataset_name": ("data.train_file",),
+    "data.train_file": tuple(f"data.dataset_{key}" for key in ("name", "config_name", "revision", "folder")),
+    "data.dataset_name": ("data.train_file", "data.dataset_revision", "data.dataset_folder"),
+    "finetune.learning_rate": ("finetune.learning_rates",),
     "encoder.vocabulary": ("encoder.tokenizer_name",),
     "encoder.tokenizer_name": ("encoder.vocabulary",),
     **{f"{stage}.num_train_epochs": (f"{stage}.max_steps",) for stage in STAGES},
@@ -28,6 +29,10 @@ DISPLACES = {
 
 def without_unset(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def absolute(name: str) -> str:
+    return name if name.startswith(HUB_PREFIX) else str(Path(name).expanduser().absolute())
 
 
 @dataclass
@@ -52,8 +57,9 @@ class Recipe:
         sections = {name: self.section(name) for name in SECTIONS}
         for values in (*sections.values(), *sections["data"].get("tasks", [])):
             values.pop("hub_token", None)
+            values.pop("link", None)
             for key in set(FILE_KEYS) & set(values):
-                values[key] = [str(Path(name).expanduser().absolute()) for name in values[key]]
+                values[key] = list(map(absolute, values[key]))
             for key in ("model_name_or_path", "generator_name_or_path", "tokenizer_name", "output_dir"):
                 if values.get(key) and (key == "output_dir" or Path(values[key]).is_dir()):
                     values[key] = str(Path(values[key]).absolute())
@@ -63,7 +69,7 @@ class Recipe:
         """The command that runs another stage of this same recipe."""
         words = [self.file] if self.file else []
         for key, value in self.flags.items():
-            if key.partition(".")[0] not in set(STAGES) - {stage} and not key.endswith("hub_token"):
+            if key.partition(".")[0] not in set(STAGES) - {stage} and not key.endswith(("hub_token", ".link")):
                 values = value if isinstance(value, list) else ["null" if value is None else value]
                 words += [f"--{key.removeprefix('data.')}", *map(str, values)]
         return shlex.join(["selfpretrain", script, *words])
@@ -76,6 +82,13 @@ def model_part_of(checkpoint: Setting | None) -> str | None:
         if stored.is_file() and (part := read_layer(stored).get("model")):
             return str(part.value) if (RECIPES / "models" / f"{part.value}.yaml").is_file() else None
     return None
+
+
+def part_layers(path: Path) -> list[Layer]:
+    """A part, after the settings that it shares with others and names under `protocol`."""
+    layer = read_layer(path)
+    protocol = layer.pop("protocol", None)
+    return [read_layer(find_file(str(protocol.value), "protocols", path)), layer] if protocol else [layer]
 
 
 def stack_layers(path: Path | None, flags: Layer, stage: str) -> tuple[dict[str, str], list[Layer]]:
@@ -91,7 +104,7 @@ def stack_layers(path: Path | None, flags: Layer, stage: str) -> tuple[dict[str,
     checkpoint = (file | flags).get(f"{stage}.model_name_or_path")
     if "model" not in parts and (model := model_part_of(checkpoint) if checkpoint else "tiny"):
         parts = {"model": model, **parts}
-    named = [read_layer(find_file(name, f"{part}s", path)) for part, name in parts.items()]
+    named = [layer for part, name in parts.items() for layer in part_layers(find_file(name, f"{part}s", path))]
     return parts, [read_layer(RECIPES / "defaults.yaml"), *named, file, flags]
 
 

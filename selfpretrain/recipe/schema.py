@@ -38,13 +38,24 @@ class Data:
     dataset_name: str | None = None
     dataset_config_name: str | None = None
     dataset_revision: str | None = None
+    dataset_folder: str | None = None
     train_split: str | None = None
     validation_split: str | None = None
     test_split: str | None = None
+    extra_test_split: str | None = None
     train_file: list[str] | None = None
     validation_file: list[str] | None = None
     test_file: list[str] | None = None
+    extra_test_file: list[str] | None = None
+    test_label_file: str | None = None
     unlabeled_file: list[str] | None = None
+    outside_file: list[str] | None = None
+    outside_size: Literal["task", "all"] | None = None
+    download: str | None = None
+    expected_rows: dict[str, int] | None = None
+    expected_mib: float | None = None
+    column_names: list[str] | None = None
+    skip_documents: str | None = None
     text_column_names: list[str] | None = None
     label_column_name: list[str] | None = None
     group_column_name: str | None = None
@@ -53,6 +64,7 @@ class Data:
     test_size: float | None = None
     split_seed: int = 0
     stratify: bool | None = None
+    half: Literal["a", "b"] | None = None
     max_bad_share: float = 0.05
     file_format: FileFormat | None = None
     encoding: str | None = None
@@ -78,6 +90,7 @@ class Stage:
     decay_during_warmup: bool | None = None
     decay_all_parameters: bool | None = None
     fast_layers: bool = True
+    link: str | None = None
     trainer: dict[str, Any] = field(default_factory=dict)  # the stage's TrainingArguments fields
 
 
@@ -91,6 +104,7 @@ class Pretrain(Stage):
     generator_hidden_size: int | None = None
     generator_layers: int | None = None
     count_embeddings: float | None = None
+    sentence_order: Literal["shuffled", "tfidf"] | None = None
     generator_name_or_path: str | None = None
 
 
@@ -105,6 +119,10 @@ class Finetune(Stage):
     version_2_with_negative: bool | None = None
     windows: bool | None = None
     class_weights: bool | None = None
+    linear_head: bool | None = None
+    layer_decay: float | None = None
+    swap_pairs: bool | None = None
+    label_scale: float | None = None
     learning_rates: list[float] | None = None
     patience: int | None = None
     max_train_samples: int | None = None
@@ -114,7 +132,8 @@ class Finetune(Stage):
 SECTIONS: dict[str, type] = {"encoder": Encoder, "data": Data, "pretrain": Pretrain, "finetune": Finetune}
 STAGES = ("pretrain", "finetune")
 PARTS = ("model", "task", "arm")
-FILE_KEYS = ("train_file", "validation_file", "test_file", "unlabeled_file")
+FILE_KEYS = ("train_file", "validation_file", "test_file", "extra_test_file", "unlabeled_file", "outside_file")
+HUB_PREFIX = "hf://"
 
 # key: (lowest, highest), both allowed
 RANGES: dict[str, tuple[float, float]] = {
@@ -133,6 +152,8 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("seed", "data_seed", "split_seed"), (0, 2**32 - 1)),
     **dict.fromkeys(("dropout", "attention_dropout"), (0, 0.99)),
     "mask_rate": (0.01, 0.9),
+    "layer_decay": (0.01, 1),
+    "label_scale": (1e-9, float("inf")),
     "max_bad_share": (0, 1),
     "max_seq_length": (8, float("inf")),
 }

@@ -48,7 +48,8 @@ def convert_one(value: Any, annotation: Any) -> Any:
     if base is list and not isinstance(value, dict):
         return [convert_one(item, typing.get_args(annotation)[0]) for item in ([value] if scalar else value)]
     if base is dict and isinstance(block := untyped(value), dict):
-        return block
+        counts = typing.get_args(annotation)[1:] == (int,)
+        return {key: convert_one(item, int) for key, item in block.items()} if counts else block
     if base is bool and str(value).lower() in BOOLEANS:
         return BOOLEANS[str(value).lower()]
     if base is int and scalar and number(value).is_integer():

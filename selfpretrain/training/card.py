@@ -7,7 +7,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from selfpretrain.recipe.merge import Recipe
-from selfpretrain.training.jobs import data_name
+from selfpretrain.training.jobs import stage_of, text_name
 
 PIPELINES = {
     "mlm": "fill-mask",
@@ -23,7 +23,8 @@ def as_text(name: str) -> str:
 
 
 def model_card(recipe: Recipe, result: dict[str, Any]) -> str:
-    data, start, objective = data_name(recipe), result["start"], result.get("objective")
+    data, start, objective = text_name(recipe, stage_of(result["script"])), result["start"], result.get("objective")
+    dataset = None if objective and recipe.data.outside_size else recipe.data.dataset_name
     from_hub = start and not Path(start).exists()
     title = f"{Path(recipe.parts.get('model') or start or 'encoder').name.removesuffix('.yaml')}-{data}"
     pipeline = PIPELINES.get(objective or result["kind"], "text-classification")
@@ -38,7 +39,7 @@ def model_card(recipe: Recipe, result: dict[str, Any]) -> str:
         pipeline_tag=pipeline,
         tags=["selfpretrain"],
         base_model=start if from_hub else None,
-        datasets=[recipe.data.dataset_name] if recipe.data.dataset_name else None,
+        datasets=[dataset] if dataset else None,
         eval_results=measured or None,
     )
     origin = as_text(start if from_hub else Path(start).name) if start else "random weights"
@@ -50,11 +51,12 @@ def model_card(recipe: Recipe, result: dict[str, Any]) -> str:
         else "Scored on"
     )
     counts = {role: sum(n.values()) if isinstance(n, dict) else n for role, n in result["rows"].items()}
-    rows = ", ".join(f"{count:,} {role}" for role, count in counts.items())
+    rows = ", ".join(f"{count:,} {role}" for role, count in counts.items()) + " rows"
+    amount = f"{result['corpus_tokens']:,} tokens" if objective else rows
     lines = [
         f"---\n{metadata.to_yaml()}\n---\n",
         f"# {as_text(title)}\n",
-        f"{work} {as_text(data)} ({rows} rows) for {result['steps']:,} steps, starting from {origin}.",
+        f"{work} {as_text(data)} ({amount}) for {result['steps']:,} steps, starting from {origin}.",
         "It loads with stock `transformers`." + " The generator is in `generator/`." * (objective == "electra"),
         f"\nTo repeat the run: `selfpretrain {result['script']} recipe.yaml`\n",
         *(["| Split | Metric | Value |", "|---|---|---|"] if scores else []),

@@ -13,6 +13,7 @@ from selfpretrain.data.features import INPUTS, TARGETS, Features
 from selfpretrain.scoring.scored import Scored, reported_metric, save_scored
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
+from selfpretrain.training.layer_decay import decay_by_layer
 from selfpretrain.training.results import write_result
 from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch, RunTrainer
@@ -63,6 +64,11 @@ class FinetuningTrainer(RunTrainer):
         [count] = self.count_targets(inputs)
         return super().compute_loss(model, inputs) * count / num_items_in_batch[0]
 
+    def create_optimizer(self, model: Any = None) -> Any:
+        if self.optimizer is None and (decay := self.run.settings.layer_decay):
+            decay_by_layer(super().create_optimizer(model), self.model, decay)
+        return super().create_optimizer(model)
+
     def logits_of(self, batch: Batch) -> Tensor:
         return self.infer(**batch).logits
 
@@ -90,10 +96,10 @@ class FinetuningTrainer(RunTrainer):
         for role, result in scored.items():
             save_scored(self.run.folder, role, self.features[role].split.ids, result)
 
-    def finish(self, prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> None:
+    def finish(self, *changes: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         """Score the best checkpoint, save it as the run's model, and mark the run finished.
 
-        `prepare` may change the weights before they are saved.
+        `changes` are applied to the weights, in turn, before they are saved.
         """
         scored = {role: self.score_split(part) for role, part in self.features.items() if role != "train"}
         for role, result in scored.items():
@@ -104,7 +110,9 @@ class FinetuningTrainer(RunTrainer):
         weights = self.whole_weights()
         if self.is_world_process_zero():
             assert weights
-            self.save_outputs(prepare(weights), scored)
+            for change in changes:
+                weights = change(weights)
+            self.save_outputs(weights, scored)
             metrics = {role: result.metrics for role, result in scored.items() if self.run.data.scorable}
             facts = {"metric": self.metric, "rows": {role: part.examples for role, part in self.features.items()}}
             cut = {role: part.cut_share for role, part in self.features.items()}

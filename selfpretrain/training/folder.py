@@ -82,6 +82,17 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def point_at(folder: Path, link: Path) -> None:
+    """The link is relative, so that the two can move together."""
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if link.is_symlink():
+            link.unlink()
+        link.symlink_to(os.path.relpath(folder.resolve(), link.parent.resolve()), target_is_directory=True)
+    except OSError as error:
+        raise InputError(f"link: cannot make {link} ({error.strerror}). The run is finished, in {folder}.") from None
+
+
 def is_shared(name: str) -> bool:
     return bool(SHARED_FILE.fullmatch(name))
 

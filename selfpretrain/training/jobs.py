@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.data.substitution import use_outside_text
 from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.identity import result_settings
@@ -20,6 +21,12 @@ KINDS = {
     "ner": ("ner",),
     "swag": ("choice",),
     "multitask": ("multitask",),
+}
+KINDS_OF_KEY = {
+    "class_weights": ("classification", "multilabel"),
+    "linear_head": KINDS["finetune"],
+    "swap_pairs": KINDS["finetune"],
+    "label_scale": ("regression",),
 }
 MODEL_FILES = (
     "config.json",
@@ -64,15 +71,28 @@ def check_objective(script: str, recipe: Recipe) -> None:
         raise InputError(
             f"arm: {recipe.parts.get('arm')} has no pretraining. Run the finetuning script, or --arm self."
         )
+    if recipe.pretrain.sentence_order and recipe.pretrain.layout != "packed":
+        raise InputError("pretrain.sentence_order needs `layout: packed`, in which neighbours share a sequence.")
     recipe.pretrain.objective = objective  # type: ignore[assignment]
 
 
 def load_data(script: str, recipe: Recipe) -> TaskData:
-    if script in OBJECTIVES:
-        task = load_task(recipe.data, "required" if recipe.data.stratify else "unused")
-        if not task.corpus:
-            raise InputError("No text to pretrain on: give --train_file or --dataset_name.")
-        return task
+    data, pretraining = recipe.data, script in OBJECTIVES
+    if not pretraining:
+        task = load_labelled(script, recipe)
+    elif data.outside_size and not (data.dataset_name or data.train_file or data.unlabeled_file or data.tasks):
+        task = TaskData("text", {}, [], [], [])
+    else:
+        task = load_task(data, "required" if data.stratify else "unused")
+    # Finetuning reads the outside text only to find its pretraining run.
+    if (data.outside_file or data.outside_size) and (pretraining or not recipe.finetune.model_name_or_path):
+        use_outside_text(task, data)
+    if pretraining and not task.corpus:
+        raise InputError("No text to pretrain on: give --train_file or --dataset_name.")
+    return task
+
+
+def load_labelled(script: str, recipe: Recipe) -> TaskData:
     if declared := "multitask" if recipe.data.tasks else recipe.data.kind:
         check_kind(script, declared)
     elif script == "multitask":
@@ -83,8 +103,9 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
 
         task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), quiet=True)
     check_kind(script, task.kind)
-    if recipe.finetune.class_weights and task.kind not in ("classification", "multilabel"):
-        raise InputError(f"class_weights is for classification and multilabel, not {task.kind}.")
+    for key, kinds in KINDS_OF_KEY.items():
+        if getattr(recipe.finetune, key) and task.kind not in kinds:
+            raise InputError(f"finetune.{key} is for {' and '.join(kinds)}, not {task.kind}.")
     for name, part in task.tasks.items():
         if part.kind not in KINDS["finetune"]:
             raise InputError(f"data.tasks: {name} is {part.kind}; tasks must be {', '.join(KINDS['finetune'])}.")
@@ -147,6 +168,14 @@ def data_name(recipe: Recipe) -> str:
     )
 
 
+def text_name(recipe: Recipe, stage: str) -> str:
+    """What a stage trains on."""
+    if stage != "pretrain" or not recipe.data.outside_size:
+        return data_name(recipe)
+    arm = Path(recipe.parts.get("arm") or "outside").stem
+    return arm if recipe.data.outside_size == "all" else f"{arm}-{data_name(recipe)}"
+
+
 def run_folder(recipe: Recipe, stage: str, identity: dict[str, Any], start: str | None) -> Path:
     if given := getattr(recipe, stage).trainer.get("output_dir"):
         return Path(given).expanduser()
@@ -155,7 +184,7 @@ def run_folder(recipe: Recipe, stage: str, identity: dict[str, Any], start: str 
     if existing := sorted(Path("runs", stage).glob(f"*-{ending}")):
         return existing[0]
     model = Path(recipe.parts["model"]).stem if "model" in recipe.parts else Path(start or "model").name
-    words = [re.sub(r"[^\w.]+", "-", name)[:40].strip("-") for name in (model, data_name(recipe))]
+    words = [re.sub(r"[^\w.]+", "-", name)[:40].strip("-") for name in (model, text_name(recipe, stage))]
     return Path("runs", stage, "-".join([*words, ending]))
 
 

@@ -116,4 +116,6 @@ def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None)
             work(run)
             run.args.distributed_state.wait_for_everyone()
         push_model(run)
+        if run.settings.link and run.args.process_index == 0:
+            folders.point_at(run.folder, Path(run.settings.link).expanduser())
     return folders.read_stored(run.folder / folders.RESULT) or {}

@@ -63,6 +63,7 @@ def splits_in_use(run: Run, task: TaskData) -> dict[str, Split]:
         "train": run.does("train"),
         "validation": run.does("train") or run.does("eval"),
         "test": run.does("predict"),
+        "extra_test": run.does("predict"),
     }
     splits = {role: task.finetuning_rows(role, run.recipe) for role in task.splits if used[role]}
     if "test" in splits and not splits["test"].marks["labelled"].any():
@@ -81,7 +82,8 @@ def encode_task(run: Run, task: TaskData, encode: Encode, tokenizer: Any) -> dic
         run.settings.windows,
     ]
     features = {
-        role: encode_split(split, encode, tokenizer, settings) for role, split in splits_in_use(run, task).items()
+        role: encode_split(split, encode, tokenizer, settings, bool(run.settings.swap_pairs) and role == "train")
+        for role, split in splits_in_use(run, task).items()
     }
     for role, part in features.items():
         if share := part.cut_share:

@@ -32,7 +32,7 @@ def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
     settings = run.recipe.pretrain
     assert settings.objective
     layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, run.recipe.data.split_seed)
-    corpus = build_corpus(run.data.corpus, *layout)
+    corpus = build_corpus(run.data.corpus, *layout, settings.sentence_order)
     if not corpus.facts["tokens"]:
         raise InputError(f"{run.data.reports[0].source}: the tokenizer finds no tokens in its text.")
     log.info("Corpus: %s tokens in %s sequences.", f"{corpus.facts['tokens']:,}", f"{len(corpus):,}")

@@ -13,7 +13,7 @@ from selfpretrain.recipe.merge import recipe_from_command
 from selfpretrain.training.arguments import training_arguments
 
 PART_FOLDERS = ("models", "tasks", "arms")
-SHIPPED = [path for path in sorted(RECIPES.rglob("*.yaml")) if path.parent.name != "launch"]
+SHIPPED = [path for path in sorted(RECIPES.rglob("*.yaml")) if path.parent.name not in ("launch", "studies")]
 
 
 def load(command, stage="pretrain"):

@@ -1,0 +1,7 @@
+# MultiNLI (Williams et al., 2018). Matched is the score.
+protocol: glue
+data:
+  dataset_config_name: mnli
+  test_split: validation_matched
+  extra_test_split: validation_mismatched
+  expected_rows: {train: 392702, test: 9815, extra_test: 9832}

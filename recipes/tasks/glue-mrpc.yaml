@@ -1,0 +1,7 @@
+# MRPC: paraphrases in news (Dolan and Brockett, 2005).
+protocol: glue
+data:
+  dataset_config_name: mrpc
+  expected_rows: {train: 3668, test: 408}
+finetune:
+  swap_pairs: true

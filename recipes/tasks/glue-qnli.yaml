@@ -1,0 +1,5 @@
+# QNLI: does a sentence answer a question (Wang et al., 2018).
+protocol: glue
+data:
+  dataset_config_name: qnli
+  expected_rows: {train: 104743, test: 5463}

@@ -1,0 +1,7 @@
+# Recognizing Textual Entailment (Wang et al., 2018).
+protocol: glue
+data:
+  dataset_config_name: rte
+  expected_rows: {train: 2490, test: 277}
+finetune:
+  num_train_epochs: 10

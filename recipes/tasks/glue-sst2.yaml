@@ -1,0 +1,5 @@
+# SST-2: sentiment (Socher et al., 2013).
+protocol: glue
+data:
+  dataset_config_name: sst2
+  expected_rows: {train: 67349, test: 872}

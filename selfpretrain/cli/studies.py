@@ -1,0 +1,92 @@
+"""Commands that reproduce the papers' tables and figures."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.errors import InputError, RunError
+from selfpretrain.recipe.layers import RECIPES, split_words
+from selfpretrain.recipe.request import pop_switch
+
+log = logging.getLogger(__name__)
+
+
+def named_study(argv: list[str], command: str) -> tuple[list[str], dict[str, Any], Path]:
+    """The study's files, its flags, and the folder for its plan, logs and report."""
+    names, flags = split_words(argv)
+    if not names:
+        shipped = ", ".join(sorted(path.stem for path in (RECIPES / "studies").glob("*.yaml")))
+        raise InputError(f"usage: selfpretrain {command} NAME. The studies are {shipped}.")
+    folder = flags.pop("output_dir", None) or str(Path("runs", "studies", Path(names[0]).stem))
+    if not isinstance(folder, str):
+        raise InputError("--output_dir takes one folder.")
+    return names, flags, Path(folder).expanduser()
+
+
+def make_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"output_dir: cannot write to {folder} ({error.strerror}).") from None
+    return folder
+
+
+def outline_of(names: list[str], flags: dict[str, Any]) -> tuple[Any, list[Any]]:
+    from selfpretrain.experiments.studies.definition import load_study
+    from selfpretrain.experiments.studies.expansion import expand_study
+    from selfpretrain.experiments.studies.outline import Outline
+
+    defined = load_study(names, flags)
+    cells, jobs = expand_study(defined)
+    return Outline(defined.title, defined.changes, defined.layouts, cells), jobs
+
+
+def print_report(outline: Any, folder: Path) -> None:
+    from selfpretrain.experiments.studies.report import write_report
+
+    print(write_report(outline, make_folder(folder)), end="")
+    log.info("The report, with its CSV and LaTeX tables and its figures, is in %s", folder)
+
+
+def study(argv: list[str]) -> None:
+    """selfpretrain study NAME [FILE.yaml ...] [--plan] [--sets TASK ...] [--seeds N] [--workers N] [--key value ...]
+
+    Run every job of a table or figure, and write its report. The same command again carries on where it stopped.
+    NAME is table2, table3, table4, table5, table6, table7, figure2, figure3, glue, multitask, or a file of your own.
+    --plan prints the jobs and their estimated cost, and writes Slurm arrays. Jobs are spread over the visible GPUs;
+    --workers sets how many run at once. Any recipe key is a flag, such as --model tiny or --pretrain.max_steps 500;
+    --tasks.TASK.KEY sets one for a single data set. See docs/reproducing.md.
+    """
+    from selfpretrain.experiments.studies import outline as outlines
+    from selfpretrain.experiments.studies.planning import plan_lines
+    from selfpretrain.experiments.studies.runner import run_jobs, visible_gpus, worker_environments
+
+    argv, planning = pop_switch(argv, "--plan")
+    names, flags, folder = named_study(argv, "study")
+    if (workers := flags.pop("workers", None)) is not None and not (str(workers).isdecimal() and int(workers)):
+        raise InputError(f"--workers must be a whole number above 0, not {workers}.")
+    outline, jobs = outline_of(names, flags)
+    outline.save(make_folder(folder) / (outlines.PLANNED if planning else outlines.STARTED))
+    if planning:
+        print("\n".join(plan_lines(Path(names[0]).stem, jobs, folder)))
+        return
+    failures = run_jobs(jobs, worker_environments(visible_gpus(), workers and int(workers)), folder / "logs")
+    print_report(outline, folder)
+    if failures:
+        name, first = next(iter(failures.items()))
+        fault = InputError if all(isinstance(error, InputError) for error in failures.values()) else RunError
+        raise fault(f"{len(failures)} job(s) failed; the same command tries them again. The first was {name}: {first}")
+
+
+def report(argv: list[str]) -> None:
+    """selfpretrain report NAME [FILE.yaml ...] [--output_dir D] [--key value ...]
+
+    Write a study's tables as Markdown, CSV and LaTeX, and its figures, from the jobs that have finished. With NAME
+    alone, it reports the study as it was last run or planned; files and flags select another form of it.
+    """
+    from selfpretrain.experiments.studies.outline import latest_outline
+
+    names, flags, folder = named_study(argv, "report")
+    flags.pop("workers", None)
+    stored = latest_outline(folder) if len(names) == 1 and not flags else None
+    print_report(stored or outline_of(names, flags)[0], folder)

@@ -1,0 +1,59 @@
+"""What a recipe may do to a table before its columns are chosen: join labels to it, and leave documents out."""
+
+import dataclasses
+from pathlib import Path
+
+from selfpretrain.data import names
+from selfpretrain.data.columns import matching, named
+from selfpretrain.data.formats import open_table
+from selfpretrain.data.labels import class_name
+from selfpretrain.data.report import BadRow, LeftOut
+from selfpretrain.data.table import DOCUMENT, Record, Rows, Table
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Data
+
+
+def without_documents(table: Table, prefix: str | None) -> Table:
+    def rows() -> Rows:
+        for line, record in table.rows():
+            unwanted = not isinstance(record, BadRow) and str(record.get(DOCUMENT)).startswith(str(prefix))
+            yield line, LeftOut(f"their document's id starts with {prefix}") if unwanted else record
+
+    return dataclasses.replace(table, rows=rows) if prefix else table
+
+
+def id_column(table: Table) -> str:
+    if not (found := named(table, names.IDS)):
+        raise InputError(f"{table.source}: test_label_file is joined by a column called id, and there is none.")
+    return found[0]
+
+
+def labels_by_id(table: Table) -> dict[str, Record]:
+    key, found = id_column(table), {}
+    for line, record in table.rows():
+        if isinstance(record, BadRow) or str(record.get(key)) in found:
+            raise InputError(f"{table.source}, {table.unit} {line}: the row is unreadable, or its id is a repeat.")
+        found[str(record.pop(key, None))] = record
+    return found
+
+
+def with_labels(table: Table, path: Path, options: Data) -> Table:
+    """Join labels that come in a file of their own, as Kaggle's do. There, -1 marks a row that is not scored."""
+    if any(matching(table, name) for name in options.label_column_name or []):
+        return table
+    if not path.is_file():
+        raise InputError(f"test_label_file: {table.source} has no labels, and there is no {path}.")
+    other = open_table(path, options)
+    key, labels = id_column(table), labels_by_id(other)
+
+    def joined(record: Record) -> Record | BadRow:
+        if (cells := labels.get(str(record.get(key)))) is None:
+            return BadRow(f"its id is not in {path.name}")
+        unscored = set(map(class_name, cells.values())) == {"-1"}
+        return LeftOut(f"{path.name} labels them -1") if unscored else record | cells
+
+    def rows() -> Rows:
+        return ((line, record if isinstance(record, BadRow) else joined(record)) for line, record in table.rows())
+
+    added = [column for column in other.columns if column not in (id_column(other), *table.columns)]
+    return dataclasses.replace(table, rows=rows, columns=table.columns + added)

@@ -1,0 +1,47 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from samples import SMALL, topic_rows, write
+
+from selfpretrain.cli.main import main
+
+
+def finished():
+    return {path.parent.name: path.stat().st_mtime_ns for path in Path("runs").glob("[pf]*/*/result.json")}
+
+
+def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(capsys, caplog):
+    caplog.set_level("INFO", "selfpretrain")
+    tasks = {
+        name: {"kind": "classification", "train_file": f"{name}.jsonl", "test_size": 30} for name in ("lost", "topics")
+    }
+    grids, pairs = [{"task": "sets", "arm": ["self", "random"]}], {"rows": "task", "columns": "arm"}
+    tables = {"scores": pairs, "together": pairs | {"form": "ensembles"}}
+    write("mine.yaml", json.dumps({"sets": list(tasks), "tasks": tasks, "grids": grids, "tables": tables, "seeds": 2}))
+    write("topics.jsonl", topic_rows(200))
+    command = ["study", "mine.yaml", *SMALL, "--learning_rates", "3e-3", "0", "--finetune.batch_size", "16"]
+
+    with subprocess.Popen([sys.executable, "-m", "selfpretrain", *command], stderr=subprocess.PIPE, text=True) as study:
+        while len(finished()) < 3 and study.poll() is None:
+            time.sleep(0.02)
+        study.send_signal(signal.SIGTERM)
+        assert "interrupted" in study.communicate()[1] and study.returncode == 1
+    before = finished()
+    assert 3 <= len(before) < 9
+
+    assert main(command) == 2 and "5 job(s) failed" in capsys.readouterr().err
+    assert "lost.jsonl: no such file" in caplog.text and "4 jobs were not tried" in caplog.text
+    assert len(finished()) == 9 and before.items() < finished().items()
+    assert len(list(Path("runs/pretrain").iterdir())) == 1
+
+    Path("mine.yaml").unlink()
+    assert main(["report", "mine"]) == 0 and "| lost | not run | not run |" in capsys.readouterr().out
+    for table, count in (("scores", 2), ("together", 3)):
+        with open(f"runs/studies/mine/{table}.csv") as file:
+            rows = [row for row in csv.DictReader(file) if row["task"] == "topics"]
+        assert len(rows) == count and all(float(row["ours"]) > 90 and row["status"] == "complete" for row in rows)
