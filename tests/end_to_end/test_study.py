@@ -15,8 +15,7 @@ def finished():
     return {path.parent.name: path.stat().st_mtime_ns for path in Path("runs").glob("[pf]*/*/result.json")}
 
 
-def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(capsys, caplog):
-    caplog.set_level("INFO", "selfpretrain")
+def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(capsys):
     tasks = {
         name: {"kind": "classification", "train_file": f"{name}.jsonl", "test_size": 30} for name in ("lost", "topics")
     }
@@ -34,8 +33,9 @@ def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(caps
     before = finished()
     assert 3 <= len(before) < 9
 
-    assert main(command) == 2 and "5 job(s) failed" in capsys.readouterr().err
-    assert "lost.jsonl: no such file" in caplog.text and "4 jobs were not tried" in caplog.text
+    status, said = main(command), capsys.readouterr().err
+    assert status == 2 and "5 job(s) failed" in said
+    assert "lost.jsonl: no such file" in said and "4 jobs were not tried" in said
     assert len(finished()) == 9 and before.items() < finished().items()
     assert len(list(Path("runs/pretrain").iterdir())) == 1
 

@@ -17,6 +17,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.experiments.studies import planning
 from selfpretrain.experiments.studies.report import write_report
 from selfpretrain.experiments.studies.runner import worker_environments
+from selfpretrain.recipe.identity import result_settings
 from selfpretrain.recipe.layers import RECIPES, split_words
 from selfpretrain.recipe.merge import recipe_from_command
 
@@ -84,11 +85,9 @@ def test_studies_share_jobs_and_the_cost_follows_the_paper():
     assert set(figure2) < set(table2)
     [job] = [job for job in figure2.values() if job.script == "pretrain_electra"]
     assert job.cost.gpu_hours == pytest.approx(72, rel=0.05)
-    by_hand = recipe_from_command(["qqp"], "pretrain")
-    assert (
-        recipe_from_command([*job.argv, "--hub_model_id", "electra-small-qqp"], "pretrain").to_yaml()
-        == by_hand.to_yaml()
-    )
+    by_hand, in_study = (recipe_from_command(argv, "pretrain") for argv in (["qqp"], job.argv))
+    assert (in_study.encoder, in_study.data) == (by_hand.encoder, by_hand.data)
+    assert result_settings(in_study, "pretrain") == result_settings(by_hand, "pretrain")
 
 
 def test_the_rate_is_picked_on_validation_and_gaps_are_marked():

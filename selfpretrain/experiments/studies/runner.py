@@ -75,7 +75,8 @@ def run_jobs(jobs: list[Job], environments: list[dict[str, str]], logs: Path) ->
                 if error:
                     failures[job.name] = error
                     log.error("FAILED %s: %s", job.name, error)
-                    worker.stop()  # a fresh process holds no memory of the failed run
+                    if isinstance(error, RunError):
+                        worker.stop()  # a fresh process holds no memory of the failed run
                 else:
                     done.add(job.name)
                     log.info("[%s/%s] finished %s in %.0f s", len(done), len(jobs), job.name, seconds)
