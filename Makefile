@@ -24,4 +24,4 @@ lint: setup
 
 bench: setup
 	$(BIN)/pip install --quiet --no-deps electra-pytorch==0.1.2
-	$(BIN)/python benchmarks/electra_step.py
+	$(BIN)/python benchmarks/speed

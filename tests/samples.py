@@ -23,7 +23,7 @@ FILLER = "the a we saw some very old new near with from and then".split()
 SMALL = """--model tiny --hidden_size 32 --embedding_size 32 --intermediate_size 64 --num_hidden_layers 2
     --vocab_size 300 --generator_hidden_size 32 --pretrain.batch_size 8 --pretrain.max_steps 6
     --finetune.optim adamw_torch_fused
-    --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm""".split()
+    --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm true""".split()
 LEARN = "--arm random --learning_rate 3e-3 --batch_size 16 --dropout 0".split()
 # SGD without clipping: Adam or clipping would hide a wrongly scaled loss.
 ONE_STEP = (

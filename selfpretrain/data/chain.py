@@ -111,7 +111,7 @@ def chain(vectors: Any, owners: np.ndarray, exact: bool | None = None) -> np.nda
     count, index = len(owners), Index(vectors)
     entries = None if (count <= EXACT_UP_TO if exact is None else exact) else ENTRIES
     used, order = np.zeros(count, bool), np.zeros(count, np.int64)
-    firsts, ends = (np.searchsorted(owners, owners, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    firsts, ends = (np.searchsorted(owners, owners, side) for side in ("left", "right"))
     earliest, next_tidying = 0, 0
     for step in range(1, count):
         current = order[step - 1]

@@ -91,5 +91,5 @@ def store_outside(name: str, size: int | None, seed: int) -> Stored:
             reading.reports[-1].rows += not paths
             yield {"id": str(number), "group": None, "text": [document], "label": None}
 
-    key = ["outside", name, list(map(file_digest, paths)) or [size, seed]]
+    key = ["outside", name, list(map(file_digest, paths)) if paths else [size, seed]]
     return store_examples(key, Reading("text"), read)

@@ -17,10 +17,10 @@ log = logging.getLogger(__name__)
 def reordered(rows: Iterator[list[str]], rule: str, seed: int, folder: Path) -> Iterator[list[str]]:
     """One sentence a row. They wait in a file in `folder`, not in memory."""
     path, bounds, owners = folder / "sentences", array("q", [0]), array("q")
-    with path.open("wb") as file:
+    with path.open("wb") as waiting:
         for number, row in enumerate(rows):
             for sentence in itertools.chain.from_iterable(map(sentences, row)):
-                bounds.append(bounds[-1] + file.write(sentence.encode()))
+                bounds.append(bounds[-1] + waiting.write(sentence.encode()))
                 owners.append(number)
     with path.open("rb") as file:
 

@@ -118,10 +118,9 @@ def test_a_model_trained_without_a_header_finds_the_text_and_every_row_comes_out
     write("a.tsv", "".join(f"{row['text']}\t{row['label']}\n" for row in topic_rows(300)))
     run("finetune", "--train_file", "a.tsv", *LEARN, "--output_dir", "out")
     write("new.csv", 'id,text\n1,we saw iron zinc\n2,"broken"x,y\n3,the plum pear\n')
-    predicted = selfpretrain.predict("out", "new.csv").fillna("")
-    assert predicted["prediction"].tolist() == ["metal", "", "fruit"] and predicted["extra_cells"][1] == [
-        '2,"broken"x,y'
-    ]
+    predicted = selfpretrain.predict("out", "new.csv")
+    assert predicted["prediction"].fillna("").tolist() == ["metal", "", "fruit"]
+    assert predicted["extra_cells"][1] == ['2,"broken"x,y']
     assert len(selfpretrain.predict("out", write("one.csv", 'text\niron\n""\nplum\n'))) == 3
     run("finetune", "--model_name_or_path", "out", "--test_file", "new.csv", "--do_predict", "--output_dir", "bare")
     assert [row["prediction"] for row in read_lines("bare/test_predictions.jsonl")] == ["metal", "fruit"]

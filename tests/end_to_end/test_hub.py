@@ -127,17 +127,7 @@ def test_a_released_model_in_the_old_format_with_no_tokenizer(hub, capsys):
     assert main(["models", "qqp", "--model", "electra-small"]) == 0
     assert Path(capsys.readouterr().out.split()[1], "pytorch_model.bin").read_bytes() == buffer.getvalue()
 
-    flags = [
-        "qqp",
-        "--model",
-        "electra-small",
-        "--arm",
-        "released",
-        "--text_column_names",
-        "text",
-        "--validation_size",
-        4,
-    ]
+    flags = "qqp --model electra-small --arm released --text_column_names text --validation_size 4".split()
     result = run("finetune", *flags, *DATA, "--tokenizer_name", "old", "--learning_rate", 0, "--output_dir", "out")
     assert result["start"] == name
     torch.testing.assert_close(

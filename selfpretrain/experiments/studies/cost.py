@@ -42,7 +42,8 @@ def flops_a_token(layers: int, width: int, inner: int, length: float) -> float:
 def estimate(recipe: Recipe, stage: str) -> Cost:
     """Finetuning is counted to its last epoch, though early stopping usually ends it sooner."""
     settings, encoder, data = getattr(recipe, stage), recipe.encoder, recipe.data
-    tasks = [task for task in data.tasks or [data] if stage == "finetune" or task.name in (data.corpora or [task.name])]
+    corpora = data.corpora if stage == "pretrain" else None
+    tasks = [task for task in data.tasks or [data] if not corpora or task.name in corpora]
     most = recipe.finetune.max_train_samples if stage == "finetune" else None
     sizes = [
         (min(rows / (2 if task.half else 1), most or rows), tokens)

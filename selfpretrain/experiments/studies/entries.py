@@ -1,7 +1,7 @@
 """The numbers in a study's tables, from the results that its jobs left."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -80,7 +80,7 @@ def score_entry(cell: Cell, split: str, task: str | None) -> Entry:
 def mean_entry(entries: list[Entry]) -> Entry:
     """Seed by seed. A mean over only some of its parts would mislead, so it needs them all."""
     if len(entries) == 1:
-        return Entry(**vars(entries[0]) | {"paper": None})
+        return replace(entries[0], paper=None)
     if lacking := [entry.missing for entry in entries if not entry.values] or [NOT_PLANNED] * (not entries):
         return Entry(missing=NOT_RUN if NOT_RUN in lacking else lacking[0])
     seeds = [seed for seed in entries[0].values if all(seed in entry.values for entry in entries)]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from selfpretrain.experiments.studies.entries import NOT_RUN
@@ -34,15 +35,14 @@ def heatmap_figure(table: Table) -> Figure:
     figure = Figure(figsize=(3.4 + 0.75 * len(columns), 2 + 0.5 * len(rows)), layout="constrained")
     axes = figure.subplots()
     means = np.array([[entry.mean for entry in row.values()] for row in rows])
-    limits = {"vmin": 0, "vmax": 130} if table.layout.form == "benefits" else {}
-    picture = axes.imshow(
-        means, cmap=matplotlib.colormaps["Blues"].with_extremes(bad="#eeeeee"), aspect="auto", **limits
-    )  # type: ignore[arg-type]
+    limits = (0, 130) if table.layout.form == "benefits" else ()
+    colours, scale = matplotlib.colormaps["Blues"].with_extremes(bad="#eeeeee"), Normalize(*limits)
+    picture = axes.imshow(means, colours, scale, aspect="auto")
     for y, row in enumerate(rows):
         for x, entry in enumerate(row.values()):
             text = f"{entry.mean:.0f}{'†' * entry.partial}" if entry.values else entry.missing
             text += "" if entry.paper is None else f"\n({entry.paper:.0f})"
-            dark = entry.values and picture.norm(entry.mean) > 0.55
+            dark = entry.values and scale(entry.mean) > 0.55
             axes.text(x, y, text, ha="center", va="center", size=8, color="white" if dark else "black")
     if columns[-1] == MEAN:
         axes.axvline(len(columns) - 1.5, color="white", linewidth=4)

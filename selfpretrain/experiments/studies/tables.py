@@ -34,7 +34,7 @@ class Table:
 def find_cells(layout: Layout, cells: list[Cell]) -> Found:
     found: Found = {}
     for cell in cells:
-        for task in [*cell.metrics] or [None]:
+        for task in [*cell.metrics] or [""]:
             labels = cell.labels | ({"task": task} if task else {})
             fits = layout.only.items() <= labels.items() and (layout.split == "test" or cell.has_extra_test)
             if fits and {*layout.rows, layout.columns} <= set(labels):

@@ -1,0 +1,107 @@
+"""Our scripts beside their baselines. Each contender has a process of its own, and the rounds are interleaved."""
+
+import argparse
+import importlib
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from work import electra_flops, write_inputs
+
+
+class Row(NamedTuple):
+    job: str  # a function of ours.py
+    baseline: str  # one of baselines.py
+    title: str
+    against: str
+    unit: str
+    target: str
+
+
+TABLE = [
+    Row("electra", "electra", "ELECTRA-small step, 32 × 128", "electra-pytorch, fp32", "tokens/s", "5×"),
+    Row("electra", "electra_bf16", "The same", "electra-pytorch, bf16", "tokens/s", "3.5×"),
+    Row("roberta", "roberta", "RoBERTa-base MLM step, 4 × 512", "Stock Trainer", "tokens/s", "1.5×"),
+    Row("finetuning", "finetuning", "ELECTRA-small finetuning epoch", "Stock Trainer", "rows/s", "1.5×"),
+    Row("tiny", "tiny", "`tiny` step", "A bare loop", "tokens/s", "0.91×"),
+    Row("preparation", "preparation", "Corpus preparation, 200 MB", "Batch encoding alone", "MB/s", "0.67×"),
+]
+Figures = dict[str, list[tuple[float, float]]]  # by contender: each round's rate and peak memory
+
+
+def contend(name: str, inputs: Path) -> None:
+    module, function = name.split(".")
+    rate = getattr(importlib.import_module(module), function)(inputs)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        peak = torch.cuda.max_memory_allocated()
+    print("", json.dumps([rate, peak / 2**30]), sep="\n")
+
+
+def measure(name: str, inputs: Path) -> tuple[float, float]:
+    command = [sys.executable, str(Path(__file__).resolve()), "--contender", name, "--inputs", str(inputs)]
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"SELFPRETRAIN_CACHE": f"{folder}/cache"}
+        finished = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment, check=False)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    rate, memory = json.loads(finished.stdout.splitlines()[-1])
+    print(f"{name}: {rate:,.1f}, {memory:.2f} GB", file=sys.stderr)
+    return rate, memory
+
+
+def show(rows: list[Row], found: Figures) -> None:
+    def rate(name: str) -> float:
+        return median(figures[0] for figures in found[name])
+
+    print("| Work | Baseline | Ours / baseline | Speed (range) | Target | Peak GB |", "|---" * 6 + "|", sep="\n")
+    for row in rows:
+        names = (f"ours.{row.job}", f"baselines.{row.baseline}")
+        ratios = [ours[0] / theirs[0] for ours, theirs in zip(*map(found.get, names), strict=True)]
+        rates = " / ".join(f"{rate(name):,.{0 if rate(name) > 50 else 1}f}" for name in names)
+        speed = f"{median(ratios):.2f}× ({min(ratios):.2f}-{max(ratios):.2f})"
+        peaks = " / ".join(f"{median(figures[1] for figures in found[name]):.2f}" for name in names)
+        peaks = "" if row.job == "preparation" else peaks  # ours runs in a further process
+        print(f"| {row.title} | {row.against} | {rates} {row.unit} | {speed} | {row.target} | {peaks} |")
+    print(f"| `selfpretrain --help` | | {1 / rate('ours.usage'):.2f} s | | Under 1 s | |")
+    if "ours.electra" in found:
+        limit = rate("baselines.matrix_limit")
+        share = rate("ours.electra") * electra_flops() / limit
+        print(f"\nThe ELECTRA step reaches {share:.0%} of the matrix-multiply limit, {limit / 1e9:,.0f} GFLOP/s.")
+
+
+def main() -> None:
+    jobs = list(dict.fromkeys(row.job for row in TABLE))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
+    parser.add_argument("--contender", help=argparse.SUPPRESS)
+    parser.add_argument("--inputs", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.contender:
+        contend(options.contender, options.inputs)
+        return
+
+    rows = [row for row in TABLE if row.job in options.only]
+    names = [name for row in rows for name in (f"ours.{row.job}", f"baselines.{row.baseline}")]
+    found: Figures = {name: [] for name in ["baselines.matrix_limit", *names, "ours.usage"]}
+    with tempfile.TemporaryDirectory() as folder:
+        write_inputs(Path(folder), corpus="preparation" in options.only)
+        for _ in range(options.rounds):
+            for name, figures in found.items():
+                figures.append(measure(name, Path(folder)))
+    show(rows, found)
+    from baselines import has_bf16
+
+    if not has_bf16():
+        print("This machine has no bf16, so every row ran in fp32.")
+
+
+if __name__ == "__main__":
+    main()
