@@ -23,9 +23,9 @@ from selfpretrain.training.trainer import Batch
 
 
 class TaggingTrainer(FinetuningTrainer):
-    def count_targets(self, batch: Batch) -> list[int]:
+    def count_targets(self, batch: Batch) -> list[Any]:
         """The loss is a mean over words, not over rows."""
-        return [int((batch["labels"] != IGNORE).sum())]
+        return [(batch["labels"] != IGNORE).sum()]
 
 
 def finetune(run: Run) -> None:

@@ -25,7 +25,8 @@ class ElectraTrainer(PretrainingTrainer):
     """The joint loss. Each term is a sum over this pass, divided by its own count over the whole global batch."""
 
     def sums(self, model: Callable[..., Any], batch: Batch) -> Sums:
-        return model(**batch)  # one forward pass for both networks, or DDP would not keep them in step
+        # One forward pass for both networks, or DDP would not keep them in step.
+        return model(**batch, fast_loss=self.run.recipe.pretrain.fast_loss)
 
     def loss_from(self, sums: Sums, masked: Any, tokens: Any) -> Any:
         weight = self.run.recipe.pretrain.discriminator_weight

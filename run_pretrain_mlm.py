@@ -11,10 +11,10 @@ from typing import Any
 from transformers import AutoModelForMaskedLM
 
 from selfpretrain.errors import exit_status
-from selfpretrain.modeling.fast_encoder import pick, tune_encoder
+from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import load_weights
 from selfpretrain.modeling.masking import Masker
-from selfpretrain.modeling.vocabulary_loss import vocabulary_loss
+from selfpretrain.modeling.vocabulary_loss import score_masked
 from selfpretrain.training.lifecycle import run_script
 from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora, start_from_counts
 from selfpretrain.training.run import Run
@@ -25,10 +25,8 @@ class MaskedLMTrainer(PretrainingTrainer):
     """Cross-entropy at the masked positions, averaged over all of them in the global batch."""
 
     def sums(self, model: Callable[..., Any], batch: Batch) -> Sums:
-        logits = model(**{name: values for name, values in batch.items() if name != "labels"}).logits
-        if logits.shape[1] != batch["labels"].shape[1]:  # a model that does not pass `positions` to its encoder
-            logits = pick(logits, batch["positions"])
-        loss, correct, _ = vocabulary_loss(logits, batch["labels"])
+        inputs = {name: values for name, values in batch.items() if name not in ("positions", "labels")}
+        loss, correct, _ = score_masked(model, inputs, batch["positions"], batch["labels"], self.run.settings.fast_loss)
         return {"loss": loss, "correct": correct}
 
     def loss_from(self, sums: Sums, masked: Any, tokens: Any) -> Any:

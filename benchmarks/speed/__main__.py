@@ -32,28 +32,28 @@ TABLE = [
     Row("tiny", "tiny", "`tiny` step", "A bare loop", "tokens/s", "0.91×"),
     Row("preparation", "preparation", "Corpus preparation, 200 MB", "Batch encoding alone", "MB/s", "0.67×"),
 ]
+TOGETHER = dict.fromkeys(("ours.tiny", "baselines.tiny"), "overhead.tiny")
 Figures = dict[str, list[tuple[float, float]]]  # by contender: each round's rate and peak memory
 
 
 def contend(name: str, inputs: Path) -> None:
     module, function = name.split(".")
-    rate = getattr(importlib.import_module(module), function)(inputs)
+    found = getattr(importlib.import_module(module), function)(inputs)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         peak = torch.cuda.max_memory_allocated()
-    print("", json.dumps([rate, peak / 2**30]), sep="\n")
+    rates = found if isinstance(found, dict) else {name: found}
+    print("", json.dumps({side: [rate, peak / 2**30] for side, rate in rates.items()}), sep="\n")
 
 
-def measure(name: str, inputs: Path) -> tuple[float, float]:
+def measure(name: str, inputs: Path) -> dict[str, tuple[float, float]]:
     command = [sys.executable, str(Path(__file__).resolve()), "--contender", name, "--inputs", str(inputs)]
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"SELFPRETRAIN_CACHE": f"{folder}/cache"}
         finished = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment, check=False)
     if finished.returncode:
         sys.exit(finished.stderr)
-    rate, memory = json.loads(finished.stdout.splitlines()[-1])
-    print(f"{name}: {rate:,.1f}, {memory:.2f} GB", file=sys.stderr)
-    return rate, memory
+    return json.loads(finished.stdout.splitlines()[-1])
 
 
 def show(rows: list[Row], found: Figures) -> None:
@@ -67,7 +67,7 @@ def show(rows: list[Row], found: Figures) -> None:
         rates = " / ".join(f"{rate(name):,.{0 if rate(name) > 50 else 1}f}" for name in names)
         speed = f"{median(ratios):.2f}× ({min(ratios):.2f}-{max(ratios):.2f})"
         peaks = " / ".join(f"{median(figures[1] for figures in found[name]):.2f}" for name in names)
-        peaks = "" if row.job == "preparation" else peaks  # ours runs in a further process
+        peaks = "" if row.job in ("tiny", "preparation") else peaks  # these have no process to themselves
         print(f"| {row.title} | {row.against} | {rates} {row.unit} | {speed} | {row.target} | {peaks} |")
     print(f"| `selfpretrain --help` | | {1 / rate('ours.usage'):.2f} s | | Under 1 s | |")
     if "ours.electra" in found:
@@ -90,12 +90,14 @@ def main() -> None:
 
     rows = [row for row in TABLE if row.job in options.only]
     names = [name for row in rows for name in (f"ours.{row.job}", f"baselines.{row.baseline}")]
-    found: Figures = {name: [] for name in ["baselines.matrix_limit", *names, "ours.usage"]}
+    names = ["baselines.matrix_limit", *(TOGETHER.get(name, name) for name in names), "ours.usage"]
+    found: Figures = {}
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder), corpus="preparation" in options.only)
-        for _ in range(options.rounds):
-            for name, figures in found.items():
-                figures.append(measure(name, Path(folder)))
+        for name in [*dict.fromkeys(names)] * options.rounds:
+            for side, figures in measure(name, Path(folder)).items():
+                print(f"{side}: {figures[0]:,.1f}", file=sys.stderr)
+                found.setdefault(side, []).append(figures)
     show(rows, found)
     from baselines import has_bf16
 

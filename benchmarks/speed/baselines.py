@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ours
 import torch
 import transformers as hf
 import work
@@ -107,28 +106,6 @@ def finetuning(inputs: Path) -> float:
     return len(rows) / trainer.train().metrics["train_runtime"]
 
 
-def tiny(inputs: Path) -> float:
-    """The script's own model, optimizer and batches, made beforehand, in a bare loop in place of `train()`."""
-    from selfpretrain.training.trainer import RunTrainer
-
-    rates = []
-
-    def bare(trainer: Any, **_: Any) -> None:
-        model, optimizer = trainer.model.train(), trainer.create_optimizer()
-        epochs = itertools.chain.from_iterable(itertools.repeat(trainer.get_train_dataloader()))
-        batches = [
-            ({name: values.to(DEVICE) for name, values in batch.items()}, trainer.count_targets(batch))
-            for batch in itertools.islice(epochs, 2 * ours.TINY_STEPS)
-        ]
-        for half in (batches[: ours.TINY_STEPS], batches[ours.TINY_STEPS :]):
-            seconds = train(model, optimizer, lambda it: trainer.loss_from(model(**it[0]), *it[1]), half, has_bf16())
-            rates.append(sum(tokens for _, (_, tokens) in half) / seconds)
-
-    RunTrainer.train = bare
-    ours.run("pretrain_electra", inputs / work.GLOSSES, "--model tiny")
-    return rates[1]
-
-
 def preparation(inputs: Path) -> float:
     """Encoding alone, of lines that are in memory already; the ids are not even fetched."""
     backend = hf.AutoTokenizer.from_pretrained(work.BERT_TOKENIZER).backend_tokenizer
@@ -140,11 +117,11 @@ def preparation(inputs: Path) -> float:
 
 
 def matrix_limit(_: Path) -> float:
-    """FLOP a second in the best of several large products, at the precision that training uses here."""
-    size = 8192 if DEVICE.type == "cuda" else 2048
+    """FLOP a second in the best of many large products, at the precision that training uses here."""
+    size = 8192 if DEVICE.type == "cuda" else 1536
     matrix = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if has_bf16() else torch.float32)
     times = [now()]
-    for _turn in range(20):
+    while times[-1] < times[0] + 5:
         matrix @ matrix
         times.append(now())
     return 2 * size**3 / min(end - start for start, end in itertools.pairwise(times))

@@ -10,8 +10,6 @@ from work import CORPUS, CORPUS_MB, ELECTRA_BATCH, FINETUNING_BATCH, GLOSSES, RO
 
 from selfpretrain.recipe.layers import load_script
 
-TINY_STEPS = 100
-
 
 def run(script: str, file: Path, flags: str) -> dict[str, Any]:
     flags += " --validation_size 0 --save_strategy no"
@@ -37,10 +35,6 @@ def finetuning(inputs: Path) -> float:
     flags = f"--model electra-small --arm random --batch_size {FINETUNING_BATCH} --num_train_epochs 1"
     result = run("finetune", inputs / ROWS, flags)
     return result["rows"]["train"] / result["history"][-1]["train_runtime"]
-
-
-def tiny(inputs: Path) -> float:
-    return tokens_a_second("pretrain_electra", inputs, "--model tiny", TINY_STEPS)
 
 
 def command_seconds(*words: str) -> float:

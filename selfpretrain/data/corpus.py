@@ -13,6 +13,7 @@ from selfpretrain.data.packing import Line, Segments, one_example_each, pack_lin
 from selfpretrain.data.sentence_order import reordered
 from selfpretrain.data.task import Split
 from selfpretrain.data.vocabulary import plain_backend, tokenizer_digest
+from selfpretrain.data.word_cache import WordCache, cache_pays, splits_at_spaces
 from selfpretrain.storage import cached, read_json, write_json
 
 CHUNK = 2000  # rows or sequences handled at a time
@@ -56,12 +57,17 @@ def corpus_texts(splits: list[Split], seed: int | None = None) -> Iterator[list[
     return itertools.chain((next(streams[turn]) for turn in turns), *streams)
 
 
-def tokenised(rows: Iterator[list[str]], tokenizer: Any) -> Iterator[list[Line]]:
+def tokenised(rows: Iterator[list[str]], tokenizer: Any, word_cache: bool) -> Iterator[list[Line]]:
     backend = plain_backend(tokenizer)
     backend.encode_special_tokens = True  # a text that says [MASK] is only text
+
+    def encode_whole(texts: list[str]) -> list[Line]:
+        return [encoded.ids for encoded in backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+    encode = WordCache(backend).encode if word_cache and splits_at_spaces(backend) else encode_whole
     while chunk := list(itertools.islice(rows, CHUNK)):
-        encoded = iter(backend.encode_batch_fast([text for row in chunk for text in row], add_special_tokens=False))
-        yield from ([next(encoded).ids for _ in row] for row in chunk if row)
+        lines = iter(encode([text for row in chunk for text in row]))
+        yield from ([next(lines) for _ in row] for row in chunk if row)
 
 
 def write_corpus(folder: Path, sequences: Iterable[Segments], tokenizer: Any) -> None:
@@ -92,7 +98,14 @@ def write_corpus(folder: Path, sequences: Iterable[Segments], tokenizer: Any) ->
 
 
 def build_corpus(
-    splits: list[Split], tokenizer: Any, layout: str, objective: str, length: int, seed: int, order: str | None = None
+    splits: list[Split],
+    tokenizer: Any,
+    layout: str,
+    objective: str,
+    length: int,
+    seed: int,
+    order: str | None = None,
+    word_cache: bool | None = None,
 ) -> Corpus:
     rule = objective if layout == "packed" else layout
 
@@ -102,7 +115,7 @@ def build_corpus(
             rows = reordered(rows, order, seed, folder)
         elif rule == "electra":
             rows = ([sentence for text in row for sentence in sentences(text)] for row in rows)
-        encoded = tokenised(rows, tokenizer)
+        encoded = tokenised(rows, tokenizer, cache_pays() if word_cache is None else word_cache)
         lines = itertools.chain.from_iterable(encoded)
         if rule == "electra":
             sequences = pack_segments(lines, length, seed)

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator
 Line = list[int]
 Segments = tuple[Line, Line]  # laid out as START a END, then b END if b has tokens
 
-SENTENCE_END = re.compile(r"(?:(?<=[^\W\d_][^\W\d_]\.)|(?<=[!?])|(?<=[ \d\"')]\.))\s+|(?<=[。！？])|\s*\n\s*")
+# It opens with the marks themselves, so that the search can skip all else.
+SENTENCE_END = re.compile(r"[.!?。！？](?:(?<=[。！？])|(?:(?<=[^\W\d_]{2}\.)|(?<=[!?])|(?<=[ \d\"')]\.))(?=\s))")
 SHORT_SHARE, SINGLE_SHARE = 0.05, 0.1
 
 
 def sentences(text: str) -> list[str]:
     """Split at line breaks and sentence-ending marks, but not after an initial."""
-    return [sentence for sentence in SENTENCE_END.split(text) if sentence]
+    lines = SENTENCE_END.sub(lambda mark: mark[0] + "\n", text).split("\n")
+    return [sentence for line in lines if (sentence := line.strip())]
 
 
 def one_example_each(rows: Iterable[list[Line]], length: int) -> Iterator[Segments]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from transformers import ElectraConfig, ElectraForMaskedLM, ElectraForPreTraining, ElectraPreTrainedModel
 
 from selfpretrain.modeling.masking import IGNORE
-from selfpretrain.modeling.vocabulary_loss import sample_tokens, vocabulary_loss
+from selfpretrain.modeling.vocabulary_loss import sample_tokens, score_masked
 
 SHARED = (
     "word_embeddings.weight",
@@ -55,11 +55,13 @@ class ElectraPair(ElectraPreTrainedModel):
         labels: Tensor,
         uniforms: Tensor,
         token_type_ids: Tensor | None = None,
+        fast_loss: bool = True,
     ) -> dict[str, Tensor]:
         """Return sums over the batch; the Trainer divides each by its count over the whole global batch."""
         layout = {"attention_mask": attention_mask, "token_type_ids": token_type_ids}
-        logits = self.generator(input_ids, positions=positions, **layout).logits
-        generator_loss, generator_correct, probabilities = vocabulary_loss(logits, labels)
+        generator_loss, generator_correct, probabilities = score_masked(
+            self.generator, {"input_ids": input_ids, **layout}, positions, labels, fast_loss
+        )
 
         masked = labels != IGNORE
         samples = sample_tokens(probabilities, uniforms)

@@ -21,8 +21,8 @@ def pick(hidden: Tensor, positions: Tensor) -> Tensor:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+    bias = None if bias is None else bias.to(query.dtype)
     if query.device.type != "cpu" or torch.compiler.is_compiling() or not query.requires_grad:
-        bias = None if bias is None else bias.to(query.dtype)
         return F.scaled_dot_product_attention(query, key, value, attn_mask=bias, dropout_p=rate)
     # The CPU's fused kernel has no dropout and a slow backward pass.
     rows, heads, length, size = query.shape
@@ -37,6 +37,15 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate:
     return torch.bmm(weights, value).view(rows, heads, length, size)
 
 
+def project(attention: Any, wanted: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
+    """Queries, keys and values, in one product if it can be. ZeRO-3 gathers a weight only for its module's call."""
+    parts = (attention.query, attention.key, attention.value)
+    if wanted is not hidden or any(type(part) is not nn.Linear or hasattr(part.weight, "ds_id") for part in parts):
+        return attention.query(wanted), attention.key(hidden), attention.value(hidden)
+    weight, bias = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
+    return F.linear(hidden, weight, bias).chunk(3, -1)
+
+
 def run_layer(layer: Any, hidden: Tensor, bias: Tensor | None, positions: Tensor | None) -> Tensor:
     """One post-LayerNorm block. With `positions`, all tokens are attended to but only those are computed."""
     attention, mixer, output = layer.attention.self, layer.attention.output, layer.output
@@ -48,7 +57,7 @@ def run_layer(layer: Any, hidden: Tensor, bias: Tensor | None, positions: Tensor
     def rate(dropout: nn.Dropout) -> float:
         return dropout.p if dropout.training else 0.0
 
-    query, key, value = heads(attention.query(wanted)), heads(attention.key(hidden)), heads(attention.value(hidden))
+    query, key, value = map(heads, project(attention, wanted, hidden))
     context = attend(query, key, value, bias, rate(attention.dropout)).transpose(1, 2).flatten(2)
     wanted = mixer.LayerNorm(add_dropout(wanted, mixer.dense(context), rate(mixer.dropout)))
     return output.LayerNorm(add_dropout(wanted, output.dense(layer.intermediate(wanted)), rate(output.dropout)))
@@ -75,6 +84,13 @@ class FastEncoder(nn.Module):
         return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden)
 
 
+def expand_mask(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """transformers takes a mask of four dimensions as it is. It would inspect a flat one, and so wait for the GPU."""
+    if (mask := kwargs.get("attention_mask")) is not None and mask.ndim == 2:
+        kwargs = kwargs | {"attention_mask": mask.bool()[:, None, None]}
+    return args, kwargs
+
+
 def pick_after_encoding(_: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> Any:
     if kwargs.get("positions") is not None:
         output.last_hidden_state = pick(output.last_hidden_state, kwargs["positions"])
@@ -86,5 +102,6 @@ def tune_encoder(model: PreTrainedModel, fast: bool = True, first_token_only: bo
     base: Any = model.base_model
     if fast and model.config.model_type in SAME_LAYERS and not model.config.is_decoder:
         base.encoder = FastEncoder(base.encoder.layer, first_token_only).train(base.training)
+        base.register_forward_pre_hook(expand_mask, with_kwargs=True)
     else:
         base.register_forward_hook(pick_after_encoding, with_kwargs=True)

@@ -1,11 +1,13 @@
 """The loss over the vocabulary, and sampling from it, with few passes over the large table of logits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from selfpretrain.modeling.fast_encoder import pick
 from selfpretrain.modeling.masking import IGNORE
 
 BLOCK = 128
@@ -58,3 +60,16 @@ class CrossEntropy(torch.autograd.Function):
 def vocabulary_loss(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return the summed cross-entropy, the number of labels that rank first, and the probabilities."""
     return CrossEntropy.apply(logits, labels)
+
+
+def score_masked(
+    model: Callable[..., Any], inputs: dict[str, Any], positions: Tensor, labels: Tensor, fast: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`vocabulary_loss` of a masked language model. Without `fast`, by logits at every position and torch's loss."""
+    logits = model(**inputs, **({"positions": positions} if fast else {})).logits
+    if logits.shape[1] != labels.shape[1]:  # also a model that does not pass `positions` to its encoder
+        logits = pick(logits, positions)
+    if fast:
+        return vocabulary_loss(logits, labels)
+    loss = F.cross_entropy(logits.float().flatten(0, 1), labels.flatten(), ignore_index=IGNORE, reduction="sum")
+    return loss, (logits.argmax(-1) == labels).sum(), logits.detach().float().softmax(-1)

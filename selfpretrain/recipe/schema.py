@@ -90,6 +90,7 @@ class Stage:
     decay_during_warmup: bool | None = None
     decay_all_parameters: bool | None = None
     fast_layers: bool = True
+    tune_allocator: bool = True
     link: str | None = None
     trainer: dict[str, Any] = field(default_factory=dict)  # the stage's TrainingArguments fields
 
@@ -106,6 +107,8 @@ class Pretrain(Stage):
     count_embeddings: float | None = None
     sentence_order: Literal["shuffled", "tfidf"] | None = None
     generator_name_or_path: str | None = None
+    fast_loss: bool = True
+    word_cache: bool | None = None
 
 
 @dataclass(kw_only=True)

@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import TrainingArguments
 
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Stage
-from selfpretrain.training.hardware import has_accelerator, has_native_bf16
+from selfpretrain.training.hardware import has_accelerator, has_native_bf16, has_tf32
 from selfpretrain.training.launch import deepspeed_config
 
 # Carried out by this package and not by Trainer, which would upload and delete too much.
@@ -52,6 +53,16 @@ def precision_of(stage: Stage) -> str:
     return "bf16" if (has_native_bf16(uses_cpu(stage)) if asked is None else asked) else "fp32"
 
 
+def hardware_defaults(stage: Stage) -> dict[str, Any]:
+    """On a GPU, a worker builds the next batches in pinned memory while the step runs."""
+    on_cuda = not uses_cpu(stage) and torch.cuda.is_available()
+    return {
+        "dataloader_pin_memory": on_cuda,
+        "dataloader_num_workers": int(on_cuda),
+        "tf32": (on_cuda and has_tf32()) or None,
+    }
+
+
 def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derived: Any) -> TrainingArguments:
     """Without `engine`, DeepSpeed is left out. Models are built before it is switched on, and so are built whole."""
     given = {key: value for key, value in stage.trainer.items() if value is not None and not key.startswith(OURS)}
@@ -72,6 +83,6 @@ def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derive
         "optim": "adamw_torch_fused" if given.get("optim", "muon") == "muon" else given["optim"],
     }
     try:
-        return OneDeviceArguments(**({"dataloader_pin_memory": not uses_cpu(stage)} | given | fixed | derived))
+        return OneDeviceArguments(**(hardware_defaults(stage) | given | fixed | derived))
     except (ValueError, ImportError) as error:
         raise InputError(f"Trainer refuses these settings: {error}") from None

@@ -55,9 +55,9 @@ class Keeper(TrainerCallback):
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # Dropout then depends on the step and the process alone, whatever ran before.
-        torch.manual_seed(
-            np.random.SeedSequence([args.seed, state.global_step, args.process_index]).generate_state(1)[0]
-        )
+        seed = int(np.random.SeedSequence([args.seed, state.global_step, args.process_index]).generate_state(1)[0])
+        # torch.manual_seed spends 2 ms on devices that are not there.
+        (torch.default_generator if args.device.type == "cpu" else torch).manual_seed(seed)
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         self.stopping = self.stopping or self.stop_was_asked(args, state.global_step)
@@ -65,7 +65,7 @@ class Keeper(TrainerCallback):
         epoch_ends = state.epoch.is_integer() or control.should_training_stop
         control.should_save |= self.stopping and not (epoch_ends and args.eval_strategy == "epoch")
         ending = control.should_save or control.should_evaluate or control.should_training_stop
-        if ending or control.should_log or (args.device.type == "cpu" and args.world_size == 1):
+        if ending or control.should_log:
             self.stop_if_broken(state.global_step, model if ending else None)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:

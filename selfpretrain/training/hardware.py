@@ -1,14 +1,11 @@
 """Choices that follow from the machine and leave the experiment as it is."""
 
-import ctypes
 import os
 import platform
 from typing import Any
 
 import numpy as np
 import torch
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def has_accelerator() -> bool:
@@ -23,12 +20,8 @@ def has_native_bf16(on_cpu: bool) -> bool:
     return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so every step would fault its activations in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**30)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+def has_tf32() -> bool:
+    return torch.version.cuda is not None and torch.cuda.get_device_capability()[0] >= 8
 
 
 def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabulary_share: float = 0) -> int:

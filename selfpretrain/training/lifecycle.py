@@ -18,8 +18,8 @@ from selfpretrain.recipe.merge import recipe_from_command
 from selfpretrain.recipe.usage import script_usage
 from selfpretrain.storage import write_atomically, write_json
 from selfpretrain.training import folder as folders
+from selfpretrain.training.allocator import tune_allocator
 from selfpretrain.training.arguments import split_batch, training_arguments
-from selfpretrain.training.hardware import keep_freed_memory
 from selfpretrain.training.hub import Repository
 from selfpretrain.training.jobs import stage_of
 from selfpretrain.training.launch import check_launch, check_same_run, engine_name
@@ -112,7 +112,8 @@ def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None)
             run.checkpoint = folders.resume_point(run.folder, run.engine)
             check_resume_flag(run)
             log.info("%s %s", "Resuming from" if run.checkpoint else "Starting", run.checkpoint or run.folder)
-            keep_freed_memory()
+            if run.settings.tune_allocator and run.args.device.type == "cpu":
+                tune_allocator()
             work(run)
             run.args.distributed_state.wait_for_everyone()
         push_model(run)

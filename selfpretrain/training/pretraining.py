@@ -32,12 +32,12 @@ def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
     settings = run.recipe.pretrain
     assert settings.objective
     layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, run.recipe.data.split_seed)
-    corpus = build_corpus(run.data.corpus, *layout, settings.sentence_order)
+    corpus = build_corpus(run.data.corpus, *layout, settings.sentence_order, settings.word_cache)
     if not corpus.facts["tokens"]:
         raise InputError(f"{run.data.reports[0].source}: the tokenizer finds no tokens in its text.")
     log.info("Corpus: %s tokens in %s sequences.", f"{corpus.facts['tokens']:,}", f"{len(corpus):,}")
     held_out = run.data.of_role("validation")
-    return corpus, build_corpus(held_out, *layout) if held_out else None
+    return corpus, build_corpus(held_out, *layout, None, settings.word_cache) if held_out else None
 
 
 def start_from_counts(run: Run, masked_lm: Any, corpus: Corpus) -> None:
@@ -51,12 +51,14 @@ def start_from_counts(run: Run, masked_lm: Any, corpus: Corpus) -> None:
         bias.copy_(torch.from_numpy(log_shares))
 
 
-def masked_batch(corpus: Corpus, masker: Masker, share: Share) -> Batch:
-    """A row's mask depends on its step and its place in the global batch, not on which process gets it."""
+def masked_batch(corpus: Corpus, masker: Masker, share: Share, least_width: int = 0) -> Batch:
+    """A row's mask depends on its step and its place in the global batch, not on its process or its padding."""
     width = int(corpus.lengths[share.batch].max())
     bits = np.random.PCG64([*share.seed, 1]).advance(share.part.start * NOISE_PLANES * width)
     noise = np.random.Generator(bits).random((len(share.rows), NOISE_PLANES, width)).astype(np.float32)
-    return masker(corpus.rows(share.rows, width), np.minimum(noise, np.float32(1 - 2**-24)))
+    if least_width > width:
+        noise = np.pad(noise, [(0, 0), (0, 0), (0, least_width - width)], "edge")
+    return masker(corpus.rows(share.rows, noise.shape[-1]), np.minimum(noise, np.float32(1 - 2**-24)))
 
 
 class PretrainingTrainer(RunTrainer):
@@ -77,7 +79,10 @@ class PretrainingTrainer(RunTrainer):
         raise NotImplementedError
 
     def batch_builder(self) -> Callable[[Share], Any]:
-        return partial(masked_batch, self.train_dataset, self.data_collator)
+        # One shape for the whole run, where that costs nothing or spares compiling again.
+        static = self.run.settings.layout == "packed" or self.args.torch_compile
+        width = int(self.train_dataset.lengths.max()) if static else 0
+        return partial(masked_batch, self.train_dataset, self.data_collator, least_width=width)
 
     def count_targets(self, batch: Batch) -> list[int]:
         return [int((batch["labels"] != IGNORE).sum()), int(batch["attention_mask"].sum())]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import PrinterCallback, ProgressCallback, Trainer
@@ -36,7 +37,8 @@ class RunTrainer(Trainer):
         self.run = run
         data = trainer["train_dataset"] or trainer["eval_dataset"]
         lengths = data.lengths if data else np.array([run.settings.max_seq_length])
-        self.most_rows = rows_per_pass(model.config, lengths, run.args.device, getattr(run.settings, "mask_rate", 0))
+        predicted = 0 if run.stage == "finetune" else run.settings.mask_rate if run.settings.fast_loss else 1
+        self.most_rows = rows_per_pass(model.config, lengths, run.args.device, predicted)
         rows, passes = split_batch(run.settings, run.args.world_size, self.most_rows)
         derived |= {"per_device_train_batch_size": rows, "gradient_accumulation_steps": passes}
         if not trainer["eval_dataset"]:
@@ -65,8 +67,8 @@ class RunTrainer(Trainer):
     def batch_builder(self) -> Callable[[Share], Any]:
         raise NotImplementedError
 
-    def count_targets(self, batch: Batch) -> list[int]:
-        """What each term of the loss is averaged over."""
+    def count_targets(self, batch: Batch) -> list[Any]:
+        """What each term of the loss is averaged over: numbers, or tensors of one."""
         raise NotImplementedError
 
     def batch_plan(self) -> Plan:
@@ -98,8 +100,10 @@ class RunTrainer(Trainer):
         counts = [[*self.count_targets(batch), int(batch["attention_mask"].sum())] for batch in batches]
         totals = torch.tensor(counts).sum(0)
         if self.args.world_size > 1:
-            totals = self.accelerator.reduce(totals.to(device), "sum")
+            totals = self.accelerator.reduce(totals.to(device, non_blocking=True), "sum")
         self.tokens += totals[-1]  # type: ignore[assignment]
+        # Trainer's own copy would wait for the GPU to finish the last step.
+        batches = send_to_device(batches, device, non_blocking=True)
         # Gradients are averaged over processes, so each divides by its share of the global count.
         return batches, (totals[:-1].clamp(min=1) / self.args.world_size).to(device, non_blocking=True)
 
@@ -127,11 +131,11 @@ class RunTrainer(Trainer):
             turn = start + self.args.process_index
             yield batches[min(turn, len(batches) - 1)], turn < len(batches)
 
-    def infer(self, **batch: Tensor) -> Any:
+    def infer(self, **batch: Any) -> Any:
         model: Any = self.model_wrapped if self.is_deepspeed_enabled else self.model
         model.eval()  # DeepSpeed's returns nothing
         with torch.no_grad():
-            return model(**{name: values.to(self.args.device) for name, values in batch.items()})
+            return model(**send_to_device(batch, self.args.device))
 
     def get_decay_parameter_names(self, model: Any) -> list[str]:
         if self.run.settings.decay_all_parameters:

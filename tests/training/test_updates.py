@@ -22,6 +22,16 @@ def test_8x1_equals_2x4(script):
     assert largest_gap("whole", "parts") < 1e-3 * largest_gap("whole", "still")
 
 
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_the_fast_paths_can_be_switched_off_and_change_no_update(script):
+    flags = [*data_flags(script, 8), *ONE_STEP, "--validation_size", 0]
+    off = "--fast_layers false --fast_loss false --tune_allocator false".split()
+    run(script, *flags, "--learning_rate", 0.1, "--output_dir", "fast")
+    run(script, *flags, "--learning_rate", 0.1, "--output_dir", "plain", *off)
+    run(script, *flags, "--learning_rate", 0, "--output_dir", "still")
+    assert largest_gap("fast", "plain") < 1e-3 * largest_gap("fast", "still")
+
+
 def test_accumulation_is_derived_from_the_global_batch():
     def split(processes, most, **trainer):
         return split_batch(Stage(batch_size=128, max_seq_length=8, trainer=trainer), processes, most)

@@ -1,0 +1,93 @@
+"""What a GPU needs of a step, as far as a CPU can show it."""
+
+import os
+from unittest import mock
+
+import pytest
+import torch
+from samples import ONE_STEP, SCRIPTS, at_step, data_flags, largest_gap, run
+from torch._dynamo.utils import counters
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from selfpretrain.recipe.schema import Stage
+from selfpretrain.training.arguments import hardware_defaults
+from selfpretrain.training.trainer import RunTrainer
+
+PRETRAINING = SCRIPTS[:2]
+
+
+class Waits(TorchDispatchMode):
+    """Follows the tensors that would be on the GPU, and notes each operation that needs their values on the host."""
+
+    def __init__(self):
+        super().__init__()
+        self.step, self.found = 0, set()
+
+    def mark(self, tree):
+        for leaf in tree_leaves(tree):
+            if isinstance(leaf, torch.Tensor):
+                leaf.on_gpu = True
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        marked = [leaf for leaf in tree_leaves(args) if hasattr(leaf, "on_gpu") or isinstance(leaf, torch.nn.Parameter)]
+        if marked:
+            self.mark(result)
+            by_number = operation is torch.ops.aten.index.Tensor and all(leaf.dtype != torch.bool for leaf in marked)
+            if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*operation.tags} and not by_number:
+                self.found.add((self.step, str(operation)))
+        return result
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_the_host_waits_only_when_it_logs(script):
+    waits, step = Waits(), RunTrainer.training_step
+
+    def watched(trainer, model, inputs, counts):
+        waits.step = trainer.state.global_step + 1
+        waits.mark([inputs, counts])
+        return step(trainer, model, inputs, counts)
+
+    flags = "--batch_size 4 --max_steps 5 --logging_steps 3 --validation_size 0 --per_device_train_batch_size 2".split()
+    with mock.patch.object(RunTrainer, "training_step", watched), at_step(1, lambda _: waits.__enter__()):
+        with at_step(5, lambda _: waits.__exit__(None, None, None)):
+            run(script, *data_flags(script, 40), *flags)
+    assert {step for step, _ in waits.found} == {3}, waits.found
+
+
+@pytest.mark.parametrize(("script", "model_type"), [*zip(PRETRAINING, ("electra", "roberta"), strict=True)])
+def test_the_forward_pass_compiles_whole_and_once_and_trains_the_same(script, model_type):
+    flags = [*data_flags(script, 40), *ONE_STEP, "--max_steps", 4, "--num_hidden_layers", 2, "--validation_size", 0]
+    flags += ["--model_type", model_type]
+    run(script, *flags, "--learning_rate", 0.1, "--output_dir", "plain")
+    run(script, *flags, "--learning_rate", 0, "--output_dir", "still")
+    torch.compiler.reset()
+    counters.clear()
+    with mock.patch.dict(os.environ, ACCELERATE_DYNAMO_USE_FULLGRAPH="true"):
+        run(script, *flags, "--learning_rate", 0.1, "--output_dir", "compiled", "--torch_compile_backend", "aot_eager")
+    assert counters["stats"]["unique_graphs"] == 1 and not counters["graph_break"]
+    assert largest_gap("plain", "compiled") < 1e-3 * largest_gap("plain", "still")
+
+
+@pytest.mark.parametrize("script", PRETRAINING)
+def test_packed_batches_have_one_shape(script):
+    shapes = set()
+
+    def look(trainer):
+        shapes.update(tuple(values.shape for values in batch.values()) for batch in trainer.get_train_dataloader())
+
+    with at_step(1, look):
+        run(script, *data_flags(script, 200), "--layout", "packed", "--max_seq_length", 40, "--batch_size", 2)
+    assert len(shapes) == 1
+
+
+@pytest.mark.parametrize(("generation", "tf32"), [(7, None), (8, True)])
+def test_a_gpu_gets_pinned_prefetching_and_tf32_if_it_has_it(monkeypatch, generation, tf32):
+    stage = Stage(batch_size=1, max_seq_length=8)
+    assert not any(hardware_defaults(stage).values())
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (generation, 0))
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    assert hardware_defaults(stage) == {"dataloader_pin_memory": True, "dataloader_num_workers": 1, "tf32": tf32}
