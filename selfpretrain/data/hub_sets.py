@@ -1,20 +1,31 @@
 """Splits of a Hub data set as tables."""
 
+from pathlib import Path
 from typing import Any
 
 from selfpretrain.data.table import Rows, Table
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.merge import without_unset
 from selfpretrain.recipe.schema import Data
+
+
+def load_set(name: str, config: str | None, revision: str | None, folder: str | None) -> Any:
+    import datasets
+    from huggingface_hub import snapshot_download
+
+    if not folder or Path(name).is_dir():
+        return datasets.load_dataset(name, config, data_dir=folder, revision=revision)
+    # Offline, datasets cannot find what it cached for a data_dir; the Hub's own cache can.
+    files = snapshot_download(name, repo_type="dataset", revision=revision, allow_patterns=f"{folder}/*")
+    return datasets.load_dataset("parquet", data_dir=str(Path(files, folder)))
 
 
 def load_splits(options: Data) -> dict[str, Any]:
     """Map train, validation and test to the set's splits. A validation split that serves as test is not used twice."""
-    import datasets
-
-    place = {"revision": options.dataset_revision, "data_dir": options.dataset_folder}
+    assert options.dataset_name
     try:
-        found = datasets.load_dataset(options.dataset_name, options.dataset_config_name, **without_unset(place))
+        found = load_set(
+            options.dataset_name, options.dataset_config_name, options.dataset_revision, options.dataset_folder
+        )
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"dataset_name: cannot load {options.dataset_name} ({str(error).splitlines()[0]}). "

@@ -72,6 +72,17 @@ def test_a_tasks_loader_finds_its_columns_and_splits(hub, name):
         assert list(task.reports[0].left_out.values()) == [40]
 
 
+@pytest.mark.parametrize("name", ["qqp", "sentiment140", "conll2012"])
+def test_a_set_that_was_loaded_once_loads_offline(hub, monkeypatch, name):
+    data = recipe_of(f"--task {name} --validation_size 10").data
+    publish(hub, data.dataset_name)
+    online = load_task(data, "required").splits["test"].labels
+    hub.reset()
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert load_task(data, "required").splits["test"].labels == online and not hub.requests
+
+
 def test_the_cards_command_and_the_finetuning_after_it(hub):
     publish(hub, "nyu-mll/glue")
     words = sorted({word for row in topic_rows(50) for word in row["text"].split()})
@@ -112,7 +123,8 @@ def test_jigsaw_says_what_to_download_and_joins_its_test_labels(capsys):
 
 
 def test_sentiment140_reads_stanfords_headerless_files(hub, capsys):
-    assert main(["check", "sentiment140"]) == 2 and "trainingandtestdata.zip" in capsys.readouterr().err
+    assert main(["check", "sentiment140", "--dataset_revision", "gone"]) == 2
+    assert "trainingandtestdata.zip" in capsys.readouterr().err
     rows = [
         f'"{4 * (n % 2)}","{1000 + n}","Mon Apr 06 22:19:{n:02} PDT 2009","NO_QUERY","u{n}","café {n}"\n'
         for n in range(20)

@@ -40,9 +40,9 @@ def expand(command):
     return outline_of(*split_words(shlex.split(command)))
 
 
-def finish(trial, test, validation=0.5, loss=1.0):
+def finish(trial, test, validation=0.5, loss=1.0, **more):
     metrics = {"validation": {"m": validation, "loss": loss}, "test": {"m": test}}
-    write(f"{trial.link}/result.json", json.dumps({"format": 1, "metric": "m", "metrics": metrics}))
+    write(f"{trial.link}/result.json", json.dumps({"format": 1, "metric": "m", "metrics": metrics, **more}))
 
 
 def entries(outline, table):
@@ -88,6 +88,13 @@ def test_studies_share_jobs_and_the_cost_follows_the_paper():
     by_hand, in_study = (recipe_from_command(argv, "pretrain") for argv in (["qqp"], job.argv))
     assert (in_study.encoder, in_study.data) == (by_hand.encoder, by_hand.data)
     assert result_settings(in_study, "pretrain") == result_settings(by_hand, "pretrain")
+
+
+def test_the_report_passes_on_the_warnings_of_the_runs_that_it_shows():
+    outline, _ = expand("table2 --sets qqp --arm random --seeds 2")
+    for trial in outline.cells[0].trials:
+        finish(trial, 0.5, validation=trial.rate, warnings=[f"at <{trial.rate}>"])
+    assert "## Warnings\n\n- qqp, random: at \\<0.0001\\>\n\n" in write_report(outline, Path())
 
 
 def test_the_rate_is_picked_on_validation_and_gaps_are_marked():

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError, suggestion
@@ -116,8 +117,8 @@ def check_sets(study: Study, points: list[Settings]) -> None:
     for scope, name in study.scoped:
         if scope == "arms":
             find_file(name, "arms")
-        elif sets and name not in sets and (hint := suggestion(name, sets)) and not is_task(name):
-            raise InputError(f"tasks.{name}: the study has no such set.{hint}")
+        elif sets and name not in sets and get_close_matches(name, sets, cutoff=0.75) and not is_task(name):
+            raise InputError(f"tasks.{name}: the study has no such set.{suggestion(name, sets)}")
 
 
 def is_task(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from selfpretrain.experiments.studies.entries import choose
 from selfpretrain.experiments.studies.figures import draw
 from selfpretrain.experiments.studies.formats import LEGEND, csv_table, latex_table, markdown, markdown_table, remarks
 from selfpretrain.experiments.studies.outline import Outline
@@ -9,6 +10,15 @@ from selfpretrain.experiments.studies.tables import build_table
 from selfpretrain.storage import write_atomically
 
 CHANGED = "This is not the study as it is defined, so the paper's figures are for orientation only."
+
+
+def warning_lines(outline: Outline) -> list[str]:
+    """A score at chance looks like any other in a table, so the reported runs' own warnings are passed on."""
+    return [
+        f"- {markdown(', '.join(cell.labels.values()))}: {markdown(warning)}"
+        for cell in outline.cells
+        for warning in sorted({text for _, result in choose(cell).runs.values() for text in result.get("warnings", [])})
+    ]
 
 
 def write_report(outline: Outline, folder: Path) -> str:
@@ -27,6 +37,8 @@ def write_report(outline: Outline, folder: Path) -> str:
         parts += [f"## {markdown(layout.title or layout.name)}", markdown_table(table), markdown(remarks(table))]
         if layout.figure:
             parts.append(f"![{markdown(layout.title)}]({draw(table, folder).name})")
+    if warnings := warning_lines(outline):
+        parts += ["## Warnings", "\n".join(warnings)]
     if outline.changes:
         parts.insert(1, f"**{CHANGED}** The changes are listed at the end.")
         parts += ["## Changes", "\n".join(f"- {markdown(change)}" for change in outline.changes)]
