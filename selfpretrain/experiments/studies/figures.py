@@ -51,9 +51,9 @@ def heatmap_figure(table: Table) -> Figure:
     names = {"task": "Finetuned on", "corpus": "Pretrained on"}
     across, down = (names.get(axis, axis) for axis in (table.layout.columns, " ".join(table.layout.rows)))
     axes.set(xlabel=across, ylabel=down)
-    figure.colorbar(
-        picture, label="Benefit % (the paper's)" if limits else "Test score", extend="both" if limits else "neither"
-    )
+    printed = any(entry.paper is not None for row in rows for entry in row.values())
+    label = ("Benefit %" if limits else "Test score") + "\n(the paper's in parentheses)" * printed
+    figure.colorbar(picture, label=label, extend="both" if limits else "neither")
     return figure
 
 
