@@ -1,5 +1,6 @@
 """Digests, and writes that a kill cannot leave half done."""
 
+import gc
 import hashlib
 import json
 import os
@@ -56,9 +57,11 @@ def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
+            gc.freeze()  # or the collector would walk all of torch's objects, again and again
             try:
                 build(partial)
                 partial.rename(folder)
             finally:
+                gc.unfreeze()
                 shutil.rmtree(partial, ignore_errors=True)
     return folder

@@ -25,8 +25,10 @@ class Row(NamedTuple):
 
 
 TABLE = [
-    Row("electra", "electra", "ELECTRA-small step, 32 × 128", "electra-pytorch, fp32", "tokens/s", "5×"),
-    Row("electra", "electra_bf16", "The same", "electra-pytorch, bf16", "tokens/s", "3.5×"),
+    Row(
+        "electra", "electra", "ELECTRA-small step, 32 × 128", "electra-pytorch, fp32", "tokens/s", "5×, half the memory"
+    ),
+    Row("electra", "electra_bf16", "The same", "electra-pytorch, bf16", "tokens/s", "3.5×, half the memory"),
     Row("roberta", "roberta", "RoBERTa-base MLM step, 4 × 512", "Stock Trainer", "tokens/s", "1.5×"),
     Row("finetuning", "finetuning", "ELECTRA-small finetuning epoch", "Stock Trainer", "rows/s", "1.5×"),
     Row("tiny", "tiny", "`tiny` step", "A bare loop", "tokens/s", "0.91×"),

@@ -20,7 +20,7 @@ def write_inputs(folder: Path, corpus: bool) -> None:
     random.Random(0).shuffle(rows)
     texts = [json.loads(row)["text"] for row in rows]
     (folder / GLOSSES).write_text("\n".join(texts[:20_000]), encoding="utf-8")
-    (folder / ROWS).write_text("\n".join(rows[:FINETUNING_ROWS]), encoding="utf-8")
+    (folder / ROWS).write_text("\n".join(rows[: scaled(FINETUNING_ROWS)]), encoding="utf-8")
     if corpus:
         words, dice = np.array(" ".join(texts).split(), dtype=object), np.random.default_rng(0)
         with (folder / CORPUS).open("w", encoding="utf-8") as file:

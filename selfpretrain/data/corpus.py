@@ -3,7 +3,7 @@
 import itertools
 from array import array
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from selfpretrain.data.packing import Line, Segments, one_example_each, pack_lin
 from selfpretrain.data.sentence_order import reordered
 from selfpretrain.data.task import Split
 from selfpretrain.data.vocabulary import plain_backend, tokenizer_digest
-from selfpretrain.data.word_cache import WordCache, cache_pays, splits_at_spaces
+from selfpretrain.data.word_cache import WordCache, cache_pays, encode_whole, splits_at_spaces
 from selfpretrain.storage import cached, read_json, write_json
 
 CHUNK = 2000  # rows or sequences handled at a time
@@ -60,11 +60,7 @@ def corpus_texts(splits: list[Split], seed: int | None = None) -> Iterator[list[
 def tokenised(rows: Iterator[list[str]], tokenizer: Any, word_cache: bool) -> Iterator[list[Line]]:
     backend = plain_backend(tokenizer)
     backend.encode_special_tokens = True  # a text that says [MASK] is only text
-
-    def encode_whole(texts: list[str]) -> list[Line]:
-        return [encoded.ids for encoded in backend.encode_batch_fast(texts, add_special_tokens=False)]
-
-    encode = WordCache(backend).encode if word_cache and splits_at_spaces(backend) else encode_whole
+    encode = WordCache(backend).encode if word_cache and splits_at_spaces(backend) else partial(encode_whole, backend)
     while chunk := list(itertools.islice(rows, CHUNK)):
         lines = iter(encode([text for row in chunk for text in row]))
         yield from ([next(lines) for _ in row] for row in chunk if row)

@@ -20,6 +20,7 @@ from selfpretrain.data.sources import Reading, Source, read_source
 from selfpretrain.recipe.schema import Data
 from selfpretrain.storage import cached, read_json, write_json
 
+BATCH, GATHERED = 1000, 10_000  # rows that are stored together, and rows that are fetched together
 TEXTS = pa.list_(pa.string())
 SCHEMAS: dict[str, dict[str, Any]] = {
     "text": {"text": TEXTS, "label": pa.null()},
@@ -78,6 +79,18 @@ class Stored:
         assert self.reading.kind
         return self.reading.kind
 
+    def examples(self, rows: np.ndarray) -> Iterator[Example]:
+        """In the order given. Rows are fetched a stored batch at a time, as one by one is several times slower."""
+        if not len(rows):
+            return
+        batches = list(pa.ipc.open_stream(pa.memory_map(str(self.folder / "examples.arrow"))))
+        for wanted in np.split(rows, range(GATHERED, len(rows), GATHERED)):
+            ascending, order = np.unique(wanted, return_inverse=True)
+            runs = np.split(ascending, np.flatnonzero(np.diff(ascending // BATCH)) + 1)
+            taken = pa.Table.from_batches([batches[run[0] // BATCH].take(run % BATCH) for run in runs])
+            for batch in taken.take(order).to_batches(BATCH):
+                yield from batch.to_pylist()
+
 
 def store(source: Source, options: Data, kind: str | None, labels: str, layout: dict[str, Any]) -> Stored:
     settings = {key: getattr(options, key) for key in READING_KEYS}
@@ -88,14 +101,14 @@ def store(source: Source, options: Data, kind: str | None, labels: str, layout: 
 def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterator[Example]]) -> Stored:
     def build(folder: Path) -> None:
         examples = read(reading)
-        batch = list(itertools.islice(examples, 1000))
+        batch = list(itertools.islice(examples, BATCH))
         assert reading.kind
         schema = pa.schema({"id": pa.string(), **SCHEMAS[reading.kind]})
         with pa.ipc.new_stream(folder / "examples.arrow", schema) as writer, (folder / "marks").open("wb") as marks:
             while batch:
                 writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
                 marks.write(np.array([marks_of(reading.kind, example) for example in batch], MARKS).tobytes())
-                batch = list(itertools.islice(examples, 1000))
+                batch = list(itertools.islice(examples, BATCH))
         write_json(folder / "reading.json", vars(reading) | {"reports": list(map(dataclasses.asdict, reading.reports))})
 
     folder = cached("examples", key, build)

@@ -63,8 +63,7 @@ class Split:
         return list(self.dataset["label"][:])
 
     def examples(self) -> Iterator[Example]:
-        for batch in self.dataset.with_format("arrow").iter(1000) if len(self) else ():
-            yield from batch.to_pylist()
+        return self.stored.examples(self.rows)
 
     def texts(self) -> Iterator[list[str]]:
         """Rows for a corpus. A passage counts once, however many questions it has, and each question is a row."""

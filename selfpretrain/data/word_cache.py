@@ -3,7 +3,6 @@
 import json
 import os
 from array import array
-from itertools import chain
 
 from tokenizers import Tokenizer
 
@@ -13,7 +12,8 @@ LETTER_BY_LETTER = {"BertNormalizer", "NFC", "NFD", "Lowercase", "StripAccents"}
 
 
 def cache_pays() -> bool:
-    return (os.cpu_count() or 1) <= MOST_CORES
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores <= MOST_CORES
 
 
 def splits_at_spaces(backend: Tokenizer) -> bool:
@@ -28,22 +28,37 @@ def splits_at_spaces(backend: Tokenizer) -> bool:
     return known and not parts["model"].get("dropout") and all(token["special"] for token in parts["added_tokens"])
 
 
-def words_of(text: str) -> list[str]:
-    """Each with the space before it. A text with any other whitespace stays whole."""
-    return text.replace(" ", "\0 ").split("\0") if text.isprintable() and "  " not in text else [text]
+def encode_whole(backend: Tokenizer, texts: list[str]) -> list[list[int]]:
+    return [encoded.ids for encoded in backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+
+class Words(dict[str, bytes]):
+    """The ids of each word that follows `prefix`, found when they are first asked for."""
+
+    def __init__(self, backend: Tokenizer, prefix: str) -> None:
+        self.backend, self.prefix, self.characters = backend, prefix, 0
+
+    def __missing__(self, word: str) -> bytes:
+        self.characters += len(word)
+        if self.characters > MOST_CHARACTERS:
+            self.clear()
+            self.characters = 0
+        self[word] = ids = array("I", self.backend.encode(self.prefix + word, add_special_tokens=False).ids).tobytes()
+        return ids
 
 
 class WordCache:
     def __init__(self, backend: Tokenizer) -> None:
-        self.backend, self.characters = backend, 0
-        self.known: dict[str, bytes] = {}
+        self.backend, self.first, self.later = backend, Words(backend, ""), Words(backend, " ")
+
+    def by_word(self, text: str) -> list[int] | None:
+        """Only for words with single spaces between them."""
+        if " " not in text or "  " in text or not text.isprintable():
+            return None
+        words = iter(text.split(" "))
+        return array("I", self.first[next(words)] + b"".join(map(self.later.__getitem__, words))).tolist()
 
     def encode(self, texts: list[str]) -> list[list[int]]:
-        if self.characters > MOST_CHARACTERS:
-            self.known, self.characters = {}, 0
-        rows = list(map(words_of, texts))
-        new = list(set(chain.from_iterable(rows)).difference(self.known))
-        for word, encoded in zip(new, self.backend.encode_batch_fast(new, add_special_tokens=False), strict=True):
-            self.known[word] = array("I", encoded.ids).tobytes()
-        self.characters += sum(map(len, new))
-        return [array("I", b"".join(map(self.known.__getitem__, words))).tolist() for words in rows]
+        found = list(map(self.by_word, texts))
+        rest = iter(encode_whole(self.backend, [text for text, ids in zip(texts, found, strict=True) if ids is None]))
+        return [next(rest) if ids is None else ids for ids in found]

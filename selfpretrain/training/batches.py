@@ -81,6 +81,7 @@ class Built(Dataset[Any]):
 class BatchLoader(DataLoader[Any]):
     def __init__(self, plan: Plan, build: Callable[[Share], Any], args: TrainingArguments, seed: int) -> None:
         self.shares = Shares(plan, args, seed)
+        self.running: Any = None
         super().__init__(
             Built(build),
             batch_size=None,
@@ -96,3 +97,12 @@ class BatchLoader(DataLoader[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         self.shares.epoch = epoch
+
+    def __iter__(self) -> Any:
+        self.running = super().__iter__()
+        return self.running
+
+    def close(self) -> None:
+        """Workers ignore SIGTERM, so Python would wait for ever, on its way out, for any that are left."""
+        if hasattr(self.running, "_shutdown_workers"):
+            self.running._shutdown_workers()

@@ -84,10 +84,17 @@ def engine_name(stage: Stage, processes: int) -> str:
     return f"DeepSpeed ZeRO-{config.get('zero_optimization', {}).get('stage', 0)} on {processes}" if config else "torch"
 
 
-def check_launch(stage: Stage, processes: int) -> None:
+def check_engine(stage: Stage) -> None:
     for key, instead in UNSUPPORTED.items():
         if stage.trainer.get(key) or (key == "fsdp" and switched_on("ACCELERATE_USE_FSDP")):
             raise InputError(f"{key} is not supported: {instead}.")
+    if deepspeed_config(stage, "fp32") and stage.trainer.get("optim") == "muon":
+        raise InputError(
+            "optim: Muon needs whole matrices, and DeepSpeed flattens them. Pass --optim adamw_torch, or use DDP."
+        )
+
+
+def check_launch(stage: Stage, processes: int) -> None:
     for variable in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"):
         started = int(os.environ.get(variable) or 1)
         # Under Slurm or MPI, each task may be a launcher with processes of its own.
@@ -98,10 +105,6 @@ def check_launch(stage: Stage, processes: int) -> None:
             )
     if not asked_config(stage):
         return
-    if stage.trainer.get("optim") == "muon":
-        raise InputError(
-            "optim: Muon needs whole matrices, and DeepSpeed flattens them. Pass --optim adamw_torch, or use DDP."
-        )
     if switched_on("ACCELERATE_USE_CPU"):
         raise InputError(
             "ACCELERATE_USE_CPU (or `accelerate launch --cpu`) switches DeepSpeed off. Pass --use_cpu instead."

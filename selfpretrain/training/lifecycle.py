@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,7 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from selfpretrain.errors import InputError, RunError
 from selfpretrain.recipe.merge import recipe_from_command
+from selfpretrain.recipe.schema import Stage
 from selfpretrain.recipe.usage import script_usage
 from selfpretrain.storage import write_atomically, write_json
 from selfpretrain.training import folder as folders
@@ -22,7 +24,7 @@ from selfpretrain.training.allocator import tune_allocator
 from selfpretrain.training.arguments import split_batch, training_arguments
 from selfpretrain.training.hub import Repository
 from selfpretrain.training.jobs import stage_of
-from selfpretrain.training.launch import check_launch, check_same_run, engine_name
+from selfpretrain.training.launch import check_engine, check_launch, check_same_run, engine_name
 from selfpretrain.training.run import Run
 from selfpretrain.training.stopping import explained
 from selfpretrain.training.uploads import Uploads
@@ -83,6 +85,15 @@ def check_resume_flag(run: Run) -> None:
         )
 
 
+def check_ahead(stage: Stage) -> None:
+    """Fail before any data is read. Building TrainingArguments joins the processes up, so a launched job waits."""
+    check_engine(stage)
+    processes = int(os.environ.get("WORLD_SIZE") or 1)
+    split_batch(stage, processes, 1)
+    if processes == 1:
+        training_arguments(stage, Path(), engine=False)
+
+
 def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None) -> dict[str, Any]:
     """Do `work` in the run's folder, unless that run is finished. Returns the contents of result.json."""
     argv = sys.argv[1:] if argv is None else argv
@@ -93,8 +104,10 @@ def run_script(script: str, work: Callable[[Run], None], argv: list[str] | None)
     if not sys.stderr.isatty():
         datasets.disable_progress_bars()
     transformers.logging.disable_progress_bar()
+    recipe = recipe_from_command(argv, stage_of(script))
+    check_ahead(getattr(recipe, stage_of(script)))
     # The data is read before the processes join up, so that a slow read cannot time them out.
-    run = Run.plan(script, recipe_from_command(argv, stage_of(script)))
+    run = Run.plan(script, recipe)
     run.args = training_arguments(run.settings, run.folder, engine=False)
     unset_hf_deepspeed_config()  # an earlier run in this process may have left ZeRO-3 on
     check_launch(run.settings, run.args.world_size)

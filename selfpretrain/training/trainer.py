@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ class RunTrainer(Trainer):
             self.add_callback(Progress)
         if not run.settings.trainer.get("disable_tqdm") or not logging.getLogger(__name__).isEnabledFor(logging.INFO):
             self.remove_callback(PrinterCallback)
+        self.open_loaders = ExitStack()
         self.tokens = 0  # in the global batches of this process's lifetime
         self.last_log = (time.perf_counter(), 0)
 
@@ -61,7 +63,7 @@ class RunTrainer(Trainer):
         return self.args.seed if self.args.data_seed is None else self.args.data_seed
 
     def train(self, *args: Any, **options: Any) -> Any:
-        with self.keeper.request.listening():
+        with self.keeper.request.listening(), self.open_loaders:
             return super().train(*args, **options)
 
     def batch_builder(self) -> Callable[[Share], Any]:
@@ -77,7 +79,8 @@ class RunTrainer(Trainer):
 
     def get_train_dataloader(self) -> BatchLoader:
         self.last_log = (time.perf_counter(), self.tokens)
-        return BatchLoader(self.batch_plan(), self.batch_builder(), self.args, self.order_seed)
+        loader = BatchLoader(self.batch_plan(), self.batch_builder(), self.args, self.order_seed)
+        return self.open_loaders.enter_context(closing(loader))
 
     def get_resumed_dataloader(self, _: Any, done: int) -> BatchLoader:
         loader = self.get_train_dataloader()

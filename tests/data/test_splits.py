@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from samples import question_rows, write
 
@@ -73,3 +74,11 @@ def test_held_out_passages_and_groups_do_not_return_as_unlabelled_text():
     extra = [write("dump.jsonl", dump), write("notes.jsonl", notes)]
     task = task_of(rows, validation_size=5, unlabeled_file=extra, group_column_name="user")
     assert [len(split) for split in task.corpus] == [15, 30]
+
+
+def test_rows_come_back_in_any_order_across_stored_batches(monkeypatch):
+    monkeypatch.setattr("selfpretrain.data.store.GATHERED", 700)
+    file = write("t.txt", "".join(f"row {number}\n" for number in range(2500)))
+    stored = load_task(Data(train_file=[file], validation_size=0), "unused").corpus[0].stored
+    rows = np.random.default_rng(0).integers(2500, size=1500)
+    assert [example["text"] for example in stored.examples(rows)] == [[f"row {number}"] for number in rows]

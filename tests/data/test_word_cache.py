@@ -7,7 +7,7 @@ from selfpretrain.data import word_cache
 from selfpretrain.data.vocabulary import plain_backend, train_vocabulary
 from selfpretrain.data.word_cache import WordCache, splits_at_spaces
 
-PIECES = [*"ab ab .,'s1Σé日İ", " ", " ", "\u0301", "\t", "\n", "\xa0", "\0", "\u200b", "'s", "[MASK]", "<s>", "😀"]
+PIECES = [*"ab ab .,'s1Σé日İ", *" " * 8, "\u0301", "\t", "\n", "\xa0", "\0", "\u200b", "'s", "[MASK]", "<s>", "😀"]
 TEXTS = st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), max_size=8)
 
 

@@ -1,6 +1,7 @@
 """However a run is cut short, the same command ends with the unbroken run's weights."""
 
 import errno
+import multiprocessing
 import random
 import shutil
 import signal
@@ -46,6 +47,13 @@ def test_a_signal_saves_and_the_run_resumes_exactly(script, step, workers, numbe
     assert [resumed[key] for key in ("metrics", "steps", "best_step")] == [
         whole[key] for key in ("metrics", "steps", "best_step")
     ]
+
+
+def test_a_crash_leaves_no_loader_worker_to_hold_the_process_up():
+    before = set(multiprocessing.active_children())
+    with at_step(2, lambda _: 1 / 0), pytest.raises(ZeroDivisionError) as failure:
+        run("pretrain_mlm", *flags_for("pretrain_mlm"), "--dataloader_num_workers", 1)
+    assert failure.traceback and set(multiprocessing.active_children()) <= before
 
 
 def test_patience_is_remembered():

@@ -90,6 +90,15 @@ def test_studies_share_jobs_and_the_cost_follows_the_paper():
     assert result_settings(in_study, "pretrain") == result_settings(by_hand, "pretrain")
 
 
+def test_released_models_follow_the_corpus_axis():
+    jobs = expand("glue --sets qqp yahoo --glue_sets glue-rte --seeds 1 --arm released")[1]
+    recipes = [recipe_from_command(job.argv, "finetune") for job in jobs]
+    released = [recipe.data.released_name for recipe in recipes if recipe.finetune.init == "released"]
+    assert released == ["qqp", "yahooanswertopics"] and len(jobs) == 4
+    with pytest.raises(InputError, match="varies corpus.half"):
+        expand("table3 --arm released")
+
+
 def test_the_report_passes_on_the_warnings_of_the_runs_that_it_shows():
     outline, _ = expand("table2 --sets qqp --arm random --seeds 2")
     for trial in outline.cells[0].trials:

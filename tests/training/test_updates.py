@@ -1,5 +1,7 @@
 """What one update is: its rows, its optimizer, and its independence of how the batch is divided."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -25,11 +27,18 @@ def test_8x1_equals_2x4(script):
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_the_fast_paths_can_be_switched_off_and_change_no_update(script):
     flags = [*data_flags(script, 8), *ONE_STEP, "--validation_size", 0]
-    off = "--fast_layers false --fast_loss false --tune_allocator false".split()
+    off = "--fast_layers false --fast_loss false".split()
     run(script, *flags, "--learning_rate", 0.1, "--output_dir", "fast")
     run(script, *flags, "--learning_rate", 0.1, "--output_dir", "plain", *off)
     run(script, *flags, "--learning_rate", 0, "--output_dir", "still")
     assert largest_gap("fast", "plain") < 1e-3 * largest_gap("fast", "still")
+
+
+@pytest.mark.parametrize(("flag", "calls"), [("true", 1), ("false", 0)])
+def test_the_allocator_is_tuned_unless_that_is_switched_off(flag, calls):
+    with mock.patch("selfpretrain.training.lifecycle.tune_allocator") as tune:
+        run("pretrain_mlm", *data_flags("pretrain_mlm", 8), *ONE_STEP, "--tune_allocator", flag)
+    assert tune.call_count == calls
 
 
 def test_accumulation_is_derived_from_the_global_batch():
@@ -39,6 +48,21 @@ def test_accumulation_is_derived_from_the_global_batch():
     assert (split(1, 999), split(4, 20), split(2, 999, per_device_train_batch_size=8)) == ((128, 1), (16, 2), (8, 8))
     with pytest.raises(InputError, match="multiple of the number of processes"):
         split(3, 8)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--learning_rte 1", "unknown key learning_rte"),
+        ("--gradient_accumulation_steps 3", "does not fit batch_size"),
+        ("--deepspeed zero9", "neither a file"),
+        ("--deepspeed zero2", "Muon needs whole matrices"),
+        ("--eval_steps 0.5 --logging_steps 2.5", "logging_steps"),
+    ],
+)
+def test_a_recipe_error_comes_before_any_data_or_model_is_looked_for(flags, message):
+    with pytest.raises(InputError, match=message):
+        run("pretrain_mlm", "--train_file", "absent.csv", "--model_name_or_path", "./absent", *flags.split())
 
 
 def test_an_epoch_has_every_row_in_batches_of_like_length():

@@ -127,6 +127,6 @@ def pair_entry(first: Cell, second: Cell, form: str) -> Entry:
     if len({trial.seed for trial in first.trials}) < 2:
         return Entry(missing="needs two seeds")
     for seeds in itertools.product(one.runs, other.runs):
-        if seeds[0] < seeds[1]:
+        if seeds[0] < seeds[1] or (seeds[0] > seeds[1] and first is not second):
             entry.values[seeds] = 100 * pair_score([one.runs[seeds[0]][0], other.runs[seeds[1]][0]], form)
     return entry

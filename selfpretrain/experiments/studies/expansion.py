@@ -80,10 +80,25 @@ def finetuning_script(recipe: Recipe, name: str) -> str:
     return script
 
 
+def released_settings(study: Study, point: Settings) -> Settings:
+    """A released model stands in for pretraining on a whole set, in the paper's standard way, and for no other."""
+    own = [key for key in point if key.startswith(("corpus.", "encoder.", "pretrain.")) and key != "pretrain.objective"]
+    if own:
+        raise InputError(f"arm: {study.name} varies {own[0]}, and no model was released for that.")
+    if not (corpus := point.get("corpus", study.settings.get("corpus"))):
+        return {}
+    if not (name := recipe_of(task_settings(study, corpus)).data.released_name):
+        raise InputError(f"arm: no model was released for {corpus}.")
+    return {"data.released_name": name}
+
+
 def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) -> Cell:
     task = point.get("task", study.settings.get("task"))
     settings = settings_of(study, point, task)
     recipe = recipe_of(settings)
+    if recipe.finetune.init == "released" and not recipe.finetune.model_name_or_path:
+        settings |= released_settings(study, point)
+        recipe = recipe_of(settings)
     stage, data, name = recipe.finetune, recipe.data, task or recipe.data.name or "data"
     script, before = finetuning_script(recipe, name), None
     if stage.init == "pretrained" and not stage.model_name_or_path:
