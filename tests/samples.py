@@ -23,7 +23,7 @@ FILLER = "the a we saw some very old new near with from and then".split()
 SMALL = """--model tiny --hidden_size 32 --embedding_size 32 --intermediate_size 64 --num_hidden_layers 2
     --vocab_size 300 --generator_hidden_size 32 --pretrain.batch_size 8 --pretrain.max_steps 6
     --finetune.optim adamw_torch_fused
-    --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm true""".split()
+    --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm""".split()
 LEARN = "--arm random --learning_rate 3e-3 --batch_size 16 --dropout 0".split()
 # SGD without clipping: Adam or clipping would hide a wrongly scaled loss.
 ONE_STEP = (
@@ -52,7 +52,9 @@ def write(name, content):
 
 
 def run(script, *flags):
-    return load_script(script)([*SMALL, *map(str, flags)])
+    words = list(map(str, flags))
+    recipe = 0 if words[0].startswith("--") else 1
+    return load_script(script)([*words[:recipe], *SMALL, *words[recipe:]])
 
 
 def weights(folder):

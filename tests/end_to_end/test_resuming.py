@@ -81,7 +81,9 @@ def test_a_half_written_checkpoint_is_passed_over_and_earlier_batches_are_not_re
         if path.name != "config.json":
             path.unlink()
     built, build = [], pretraining.masked_batch
-    monkeypatch.setattr(pretraining, "masked_batch", lambda *arguments: built.append(1) or build(*arguments))
+    monkeypatch.setattr(
+        pretraining, "masked_batch", lambda *arguments, **options: built.append(1) or build(*arguments, **options)
+    )
     run("pretrain_mlm", *flags, "broken")
     assert "checkpoint-8 was not written whole" in caplog.text and len(built) == 11
     assert largest_gap("whole", "broken") == 0
