@@ -15,7 +15,9 @@ from selfpretrain.modeling.electra import ElectraPair, generator_config
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import load_config, load_weights, set_dropout
 from selfpretrain.modeling.masking import Masker
+from selfpretrain.modeling.sampled_vocabulary import Candidates, defer_output
 from selfpretrain.training.lifecycle import run_script
+from selfpretrain.training.masked_batches import Extras
 from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora, start_from_counts
 from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
@@ -28,7 +30,7 @@ class ElectraTrainer(PretrainingTrainer):
         # One forward pass for both networks, or DDP would not keep them in step.
         return model(**batch, fast_loss=self.run.recipe.pretrain.fast_loss)
 
-    def loss_from(self, sums: Sums, masked: Any, tokens: Any) -> Any:
+    def loss_from(self, sums: Sums, masked: Any, tokens: Any, rows: Any) -> Any:
         weight = self.run.recipe.pretrain.discriminator_weight
         return sums["generator_loss"] / masked + weight * sums["discriminator_loss"] / tokens
 
@@ -76,13 +78,19 @@ def pretrain(run: Run) -> None:
     corpus, held_out = load_corpora(run, tokenizer)
 
     pair = continued_pair(run, run.start, config) if run.start else new_pair(run, config)
-    start_from_counts(run, pair.generator, corpus)
-    tune_encoder(pair, settings.fast_layers)
-    tune_encoder(pair.generator, settings.fast_layers)
+    start_from_counts(run, pair.generator, corpus, tokenizer)
+    for network in (pair, pair.generator):
+        tune_encoder(run.wired(network), settings.fast_layers)
+
+    extras = Extras()
+    if settings.sampled_vocabulary:
+        extras.candidates = Candidates(corpus.token_counts, settings.sampled_vocabulary)
+        defer_output(pair.generator)
 
     trainer = ElectraTrainer(
         run,
         pair,
+        extras,
         train_dataset=corpus,
         eval_dataset=held_out,
         # 85% of the chosen tokens are hidden and the rest are left; all are sampled anew.

@@ -8,32 +8,57 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from transformers import AutoModelForMaskedLM
 
+from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import load_weights
 from selfpretrain.modeling.masking import Masker
-from selfpretrain.modeling.vocabulary_loss import score_masked
+from selfpretrain.modeling.sampled_vocabulary import Candidates, defer_output, score_sampled, wanted_ids
+from selfpretrain.modeling.side_losses import gist_loss, overlap_loss
+from selfpretrain.modeling.vocabulary_loss import logits_at, score_masked
 from selfpretrain.training.lifecycle import run_script
+from selfpretrain.training.masked_batches import Extras
 from selfpretrain.training.pretraining import PretrainingTrainer, Sums, load_corpora, start_from_counts
 from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch
 
 
 class MaskedLMTrainer(PretrainingTrainer):
-    """Cross-entropy at the masked positions, averaged over all of them in the global batch."""
+    """Cross-entropy at the masked positions, averaged over all of them in the global batch, plus any side losses."""
 
     def sums(self, model: Callable[..., Any], batch: Batch) -> Sums:
-        inputs = {name: values for name, values in batch.items() if name not in ("positions", "labels")}
-        loss, correct, _ = score_masked(model, inputs, batch["positions"], batch["labels"], self.run.settings.fast_loss)
-        return {"loss": loss, "correct": correct}
+        inputs, fast = {name: batch[name] for name in INPUTS if name in batch}, self.run.settings.fast_loss
+        if not self.extras.candidates:
+            loss, correct, _ = score_masked(model, inputs, batch["positions"], batch["labels"], fast)
+            return {"masked_loss": loss, "correct": correct}
 
-    def loss_from(self, sums: Sums, masked: Any, tokens: Any) -> Any:
-        return sums["loss"] / masked
+        # The last layer and the head run at the first token, the masked ones, and those that overlap asks about.
+        slots, no_ids = batch["positions"], batch["positions"][:, :0]
+        parts = [torch.zeros_like(slots[:, :1]), slots, batch.get("asked", no_ids)]
+        states = logits_at(model, inputs, torch.cat(parts, 1), fast)
+        with self.accelerator.autocast():
+            first, masked, asked = states.split([part.shape[1] for part in parts], 1)
+            ids, bags = wanted_ids(batch), batch.get("batch_labels", no_ids).clamp(min=0).flatten()
+            vectors, biases = self.model.get_output_embeddings()(states, torch.cat([ids, bags]))
+            loss, correct, _ = score_sampled(masked, vectors[: len(ids)], biases[: len(ids)], batch)
+            sums = {"masked_loss": loss, "correct": correct}
+            if self.extras.gist:
+                sums["gist_loss"] = gist_loss(first[:, 0], vectors[len(ids) :], batch)
+            if self.extras.overlap:
+                sums["overlap_loss"] = overlap_loss(asked, batch["overlaps"])
+        return sums
+
+    def loss_from(self, sums: Sums, masked: Any, tokens: Any, rows: Any) -> Any:
+        weights = {"gist_loss": self.run.settings.gist_weight, "overlap_loss": self.run.settings.overlap_weight}
+        return sums["masked_loss"] / masked + sum(weights[name] * sums[name] / rows for name in weights if name in sums)
 
     def health(self, sums: Sums) -> dict[str, float]:
-        return {"masked_accuracy": sums["correct"] / sums["masked"]}
+        side = {name: sums[name] / sums["rows"] for name in ("gist_loss", "overlap_loss") if name in sums}
+        masked = sums["masked"]
+        return {"masked_loss": sums["masked_loss"] / masked, "masked_accuracy": sums["correct"] / masked, **side}
 
 
 def pretrain(run: Run) -> None:
@@ -46,12 +71,19 @@ def pretrain(run: Run) -> None:
         model = load_weights(AutoModelForMaskedLM, run.start, config)
     else:
         model = AutoModelForMaskedLM.from_config(config)
-    start_from_counts(run, model, corpus)
-    tune_encoder(model, settings.fast_layers)
+    start_from_counts(run, model, corpus, tokenizer)
+    tune_encoder(run.wired(model), settings.fast_layers)
+
+    pairs = run.data.is_paired and corpus.facts["segments"]
+    extras = Extras(gist=bool(settings.gist_weight), overlap=bool(settings.overlap_weight and pairs))
+    if settings.sampled_vocabulary or extras.gist or extras.overlap:
+        extras.candidates = Candidates(corpus.token_counts, settings.sampled_vocabulary)
+        defer_output(model)
 
     trainer = MaskedLMTrainer(
         run,
         model,
+        extras,
         train_dataset=corpus,
         eval_dataset=held_out,
         # Of the chosen tokens 80% are hidden, 10% are swapped for a random one and 10% are left.

@@ -15,6 +15,10 @@ class RunError(RuntimeError):
     """A failure that is understood well enough to need no traceback."""
 
 
+class CollapseError(RunError):
+    """Training diverged or learns nothing, which a lower learning rate usually cures."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""

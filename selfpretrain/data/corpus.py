@@ -36,6 +36,10 @@ class Corpus:
     def tokens(self) -> np.ndarray:
         return np.memmap(self.folder / "tokens", self.facts["dtype"], "r")
 
+    @property
+    def token_counts(self) -> np.ndarray:
+        return np.load(self.folder / "counts.npy")
+
     def rows(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
         columns = np.arange(width)
         real = columns < self.lengths[rows, None]
@@ -82,6 +86,7 @@ def write_corpus(folder: Path, sequences: Iterable[Segments], tokenizer: Any) ->
             tokens.tofile(token_file)
             lengths.tofile(length_file)
     counts[[start, end]] = 0
+    np.save(folder / "counts.npy", counts)
     shares = counts[counts > 0] / counts.sum()
     facts = {
         "dtype": code,

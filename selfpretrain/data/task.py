@@ -104,6 +104,12 @@ class TaskData:
     tasks: dict[str, "TaskData"] = field(default_factory=dict)  # of a multitask run, whose splits are named task/role
     scorable: bool = True  # false when a checkpoint only predicts, in classes that are not the files'
 
+    @property
+    def is_paired(self) -> bool:
+        """Whether finetuning will show the model two segments at once."""
+        splits = [*self.splits.values()] or self.corpus
+        return self.kind == "qa" or any(len(next(split.subset(1, 0).texts())) > 1 for split in splits if len(split))
+
     def of_role(self, role: str) -> list[Split]:
         return [split for name, split in self.splits.items() if name.rpartition("/")[2] == role]
 

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.errors import InputError, RunError, log_to_stderr
+from selfpretrain.errors import CollapseError, InputError, RunError, log_to_stderr
 from selfpretrain.recipe.layers import load_script
 
-ERRORS = {error.__name__: error for error in (InputError, RunError)}
+ERRORS = {error.__name__: error for error in (InputError, CollapseError, RunError)}
 
 
 class Worker:
@@ -82,7 +82,7 @@ def serve() -> None:
         except (InputError, RunError) as error:
             if log:
                 print(f"error: {error}", flush=True)
-            kind = "InputError" if isinstance(error, InputError) else "RunError"
+            kind = next(name for name, known in ERRORS.items() if isinstance(error, known))
             reply(json.dumps({"error": kind, "message": str(error)}))
         gc.collect()  # a Trainer refers to itself, and would keep its model on the GPU
 

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 from transformers import ElectraConfig, ElectraForMaskedLM, ElectraForPreTraining, ElectraPreTrainedModel
 
 from selfpretrain.modeling.masking import IGNORE
-from selfpretrain.modeling.vocabulary_loss import sample_tokens, score_masked
+from selfpretrain.modeling.sampled_vocabulary import score_sampled, wanted_ids
+from selfpretrain.modeling.vocabulary_loss import logits_at, sample_tokens, score_masked
 
 SHARED = (
     "word_embeddings.weight",
@@ -56,15 +57,25 @@ class ElectraPair(ElectraPreTrainedModel):
         uniforms: Tensor,
         token_type_ids: Tensor | None = None,
         fast_loss: bool = True,
+        **sample: Tensor,
     ) -> dict[str, Tensor]:
-        """Return sums over the batch; the Trainer divides each by its count over the whole global batch."""
-        layout = {"attention_mask": attention_mask, "token_type_ids": token_type_ids}
-        generator_loss, generator_correct, probabilities = score_masked(
-            self.generator, {"input_ids": input_ids, **layout}, positions, labels, fast_loss
-        )
+        """Return sums over the batch; the Trainer divides each by its count over the whole global batch.
 
-        masked = labels != IGNORE
-        samples = sample_tokens(probabilities, uniforms)
+        `sample` is what `Candidates` drew, for a generator whose output is deferred.
+        """
+        layout = {"attention_mask": attention_mask, "token_type_ids": token_type_ids}
+        inputs, masked = {"input_ids": input_ids, **layout}, labels != IGNORE
+        if sample:
+            sample["labels"], states = labels, logits_at(self.generator, inputs, positions, fast_loss)
+            table = self.generator.generator_lm_head(states, wanted_ids(sample))
+            generator_loss, generator_correct, probabilities = score_sampled(states, table[0], table[1], sample)
+            columns = sample_tokens(probabilities, uniforms)
+            samples = torch.where(columns == sample["columns"], labels, sample["candidates"][columns])
+        else:
+            scored = score_masked(self.generator, inputs, positions, labels, fast_loss)
+            generator_loss, generator_correct, probabilities = scored
+            samples = sample_tokens(probabilities, uniforms)
+
         corrupted = input_ids.scatter(1, positions, torch.where(masked, samples, input_ids.gather(1, positions)))
         real = attention_mask.bool()
         replaced = torch.zeros_like(real).scatter(1, positions, masked & (samples != labels))

@@ -62,13 +62,21 @@ def vocabulary_loss(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Ten
     return CrossEntropy.apply(logits, labels)
 
 
+def logits_at(model: Callable[..., Any], inputs: dict[str, Any], positions: Tensor, fast: bool) -> Tensor:
+    """Without `fast`, they are computed at every position and then picked."""
+    if fast and positions.shape[1] != inputs["input_ids"].shape[1]:
+        logits = model(**inputs, positions=positions).logits
+    else:
+        logits = model(**inputs).logits
+    # Also for a model that does not pass `positions` to its encoder.
+    return pick(logits, positions) if logits.shape[1] == inputs["input_ids"].shape[1] else logits
+
+
 def score_masked(
     model: Callable[..., Any], inputs: dict[str, Any], positions: Tensor, labels: Tensor, fast: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`vocabulary_loss` of a masked language model. Without `fast`, by logits at every position and torch's loss."""
-    logits = model(**inputs, **({"positions": positions} if fast else {})).logits
-    if logits.shape[1] != labels.shape[1]:  # also a model that does not pass `positions` to its encoder
-        logits = pick(logits, positions)
+    logits = logits_at(model, inputs, positions, fast)
     if fast:
         return vocabulary_loss(logits, labels)
     loss = F.cross_entropy(logits.float().flatten(0, 1), labels.flatten(), ignore_index=IGNORE, reduction="sum")

@@ -23,6 +23,7 @@ class Encoder:
     vocabulary: Literal["wordpiece", "bpe"] | None = None
     vocab_size: int | None = None
     lowercase: bool | None = None
+    wired_heads: bool | None = None
     published: str | None = None
     published_generator: str | None = None
     replace_tokenizer: bool | None = None
@@ -105,6 +106,10 @@ class Pretrain(Stage):
     generator_hidden_size: int | None = None
     generator_layers: int | None = None
     count_embeddings: float | None = None
+    sampled_vocabulary: int | None = None
+    gist_weight: float | None = None
+    overlap_weight: float | None = None
+    stop_on_collapse: bool | None = None
     sentence_order: Literal["shuffled", "tfidf"] | None = None
     generator_name_or_path: str | None = None
     fast_loss: bool = True
@@ -124,6 +129,7 @@ class Finetune(Stage):
     class_weights: bool | None = None
     linear_head: bool | None = None
     layer_decay: float | None = None
+    embedding_noise: float | None = None
     swap_pairs: bool | None = None
     label_scale: float | None = None
     learning_rates: list[float] | None = None
@@ -149,7 +155,8 @@ RANGES: dict[str, tuple[float, float]] = {
     ),
     **dict.fromkeys(
         """learning_rate weight_decay warmup_steps num_train_epochs validation_size test_size discriminator_weight
-        dataloader_num_workers doc_stride count_embeddings""".split(),
+        dataloader_num_workers doc_stride count_embeddings sampled_vocabulary gist_weight overlap_weight
+        embedding_noise""".split(),
         (0, float("inf")),
     ),
     **dict.fromkeys(("seed", "data_seed", "split_seed"), (0, 2**32 - 1)),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import EarlyStoppingCallback, ProgressCallback, TrainerCallback
 
-from selfpretrain.errors import RunError
+from selfpretrain.errors import CollapseError, RunError
 from selfpretrain.training import folder as folders
 from selfpretrain.training.run import Run
 from selfpretrain.training.stopping import StopRequest, last_good
@@ -34,7 +34,7 @@ class Keeper(TrainerCallback):
         if weights is not None:
             self.watch(torch.stack([weight.detach().sum() for weight in weights.parameters()]).sum(), step)
         if (first := int(self.accelerator.gather(self.first_bad_step).min())) != NEVER:
-            raise RunError(
+            raise CollapseError(
                 f"Training turned NaN or infinite at step {first}. Lower learning_rate. {last_good(self.run.folder)}"
             )
 

@@ -10,6 +10,7 @@ from accelerate.utils import gather_object
 from torch import Tensor
 
 from selfpretrain.data.features import INPUTS, TARGETS, Features
+from selfpretrain.modeling.embedding_noise import add_embedding_noise
 from selfpretrain.scoring.scored import Scored, reported_metric, save_scored
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
@@ -50,6 +51,8 @@ class FinetuningTrainer(RunTrainer):
         model.config.selfpretrain = reading | layout
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
+        if share := run.settings.embedding_noise:
+            add_embedding_noise(model, share, self.args.seed, lambda: self.state.global_step)
 
     def batch_builder(self) -> Callable[[Share], Any]:
         return partial(collated, self.train_dataset.only(INPUTS + TARGETS), self.data_collator)

@@ -54,9 +54,12 @@ def check_kind(script: str, kind: str) -> None:
 
 
 def possible_objectives(recipe: Recipe) -> list[str]:
+    """The one that the recipe is made for comes first."""
     if recipe.pretrain.objective:
         return [recipe.pretrain.objective]
-    return ["electra", "mlm"] if recipe.encoder.model_type == "electra" else ["mlm"]
+    if recipe.encoder.model_type != "electra":
+        return ["mlm"]
+    return ["mlm", "electra"] if recipe.pretrain.gist_weight else ["electra", "mlm"]
 
 
 def check_objective(script: str, recipe: Recipe) -> None:

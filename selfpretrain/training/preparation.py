@@ -51,7 +51,7 @@ def name_classes(run: Run, task: TaskData, config: Any, head: str) -> None:
 
 def load_model(run: Run, kind: Any, config: Any) -> Any:
     if not run.start:
-        return kind.from_config(config)
+        return run.wired(kind.from_config(config))
     return load_weights(kind, run.start, config, whole=not run.does("train"))
 
 

@@ -13,8 +13,10 @@ from torch import Tensor
 from selfpretrain.data.cooccurrence import counted_vectors
 from selfpretrain.data.corpus import Corpus, build_corpus
 from selfpretrain.errors import InputError
-from selfpretrain.modeling.masking import IGNORE, NOISE_PLANES, Masker
+from selfpretrain.modeling.masking import IGNORE
 from selfpretrain.training.batches import Share
+from selfpretrain.training.collapse import stop_if_collapsed, warn_of_collapse
+from selfpretrain.training.masked_batches import Extras, masked_batch
 from selfpretrain.training.results import write_result
 from selfpretrain.training.run import Run
 from selfpretrain.training.trainer import Batch, RunTrainer
@@ -40,39 +42,30 @@ def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
     return corpus, build_corpus(held_out, *layout, None, settings.word_cache) if held_out else None
 
 
-def start_from_counts(run: Run, masked_lm: Any, corpus: Corpus) -> None:
+def start_from_counts(run: Run, masked_lm: Any, corpus: Corpus, tokenizer: Any) -> None:
     """For `count_embeddings`: give new word embeddings, and the output bias, what counting the corpus can tell."""
     if not (scale := run.recipe.pretrain.count_embeddings) or run.start or run.checkpoint:
         return
     table, bias = masked_lm.get_input_embeddings().weight, masked_lm.get_output_embeddings().bias
-    vectors, log_shares = counted_vectors(corpus, *table.shape)
+    vectors, log_shares = counted_vectors(corpus, tokenizer, table.shape[1])
     with torch.no_grad():
         table += scale * torch.from_numpy(vectors)
         bias.copy_(torch.from_numpy(log_shares))
 
 
-def masked_batch(corpus: Corpus, masker: Masker, share: Share, least_width: int = 0) -> Batch:
-    """A row's mask depends on its step and its place in the global batch, not on its process or its padding."""
-    width = int(corpus.lengths[share.batch].max())
-    bits = np.random.PCG64([*share.seed, 1]).advance(share.part.start * NOISE_PLANES * width)
-    noise = np.random.Generator(bits).random((len(share.rows), NOISE_PLANES, width)).astype(np.float32)
-    if least_width > width:
-        noise = np.pad(noise, [(0, 0), (0, 0), (0, least_width - width)], "edge")
-    return masker(corpus.rows(share.rows, noise.shape[-1]), np.minimum(noise, np.float32(1 - 2**-24)))
-
-
 class PretrainingTrainer(RunTrainer):
     """Subclasses say how a batch becomes sums, and sums become a loss and health figures."""
 
-    def __init__(self, run: Run, model: Any, **trainer: Any) -> None:
+    def __init__(self, run: Run, model: Any, extras: Extras, **trainer: Any) -> None:
         super().__init__(run, model, {"ddp_find_unused_parameters": False}, **trainer)
+        self.extras = extras
         self.running: Sums = {}
         self.held_out: tuple[int, dict[str, float]] = (-1, {})
 
     def sums(self, model: Callable[..., Any], batch: Batch) -> Sums:
         raise NotImplementedError
 
-    def loss_from(self, sums: Sums, masked: Any, tokens: Any) -> Any:
+    def loss_from(self, sums: Sums, masked: Any, tokens: Any, rows: Any) -> Any:
         raise NotImplementedError
 
     def health(self, sums: Sums) -> dict[str, float]:
@@ -82,10 +75,10 @@ class PretrainingTrainer(RunTrainer):
         # One shape for the whole run, where that costs nothing or spares compiling again.
         static = self.run.settings.layout == "packed" or self.args.torch_compile
         width = int(self.train_dataset.lengths.max()) if static else 0
-        return partial(masked_batch, self.train_dataset, self.data_collator, least_width=width)
+        return partial(masked_batch, self.train_dataset, self.data_collator, self.extras, least_width=width)
 
     def count_targets(self, batch: Batch) -> list[int]:
-        return [int((batch["labels"] != IGNORE).sum()), int(batch["attention_mask"].sum())]
+        return [int((batch["labels"] != IGNORE).sum()), int(batch["attention_mask"].sum()), len(batch["labels"])]
 
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -99,11 +92,17 @@ class PretrainingTrainer(RunTrainer):
         totals = dict(zip(sums, values.tolist(), strict=True))
         return totals | {"masked": max(1, totals["masked"])}
 
+    @property
+    def is_warm(self) -> bool:
+        return self.state.global_step > self.args.get_warmup_steps(self.state.max_steps)
+
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
             logs |= self.health(self.totals(self.running))
             self.running = {}
         super().log(logs, start_time)
+        if "loss" in logs and self.run.settings.stop_on_collapse and self.is_warm:
+            stop_if_collapsed(logs, self.train_dataset, self.state.global_step, self.state.max_steps)
 
     def evaluate(
         self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval"
@@ -120,32 +119,17 @@ class PretrainingTrainer(RunTrainer):
             for start in range(0, len(batch), size)
         ]
         for share, counts in self.own_turns(shares):
-            batch = masked_batch(corpus, self.data_collator, share)
+            batch = masked_batch(corpus, self.data_collator, self.extras, share)
             batch = {name: values.to(self.args.device) for name, values in batch.items()}
             add_sums(sums, self.sums(self.infer, batch), batch, counts)
         totals = self.totals(sums)
         self.held_out = (
             self.state.global_step,
-            {"loss": self.loss_from(totals, totals["masked"], totals["tokens"])} | self.health(totals),
+            {"loss": self.loss_from(totals, totals["masked"], totals["tokens"], totals["rows"])} | self.health(totals),
         )
-        if self.state.global_step > self.args.get_warmup_steps(self.state.max_steps):
-            self.warn_of_collapse(self.held_out[1])
+        if self.is_warm:
+            warn_of_collapse(self.run, self.held_out[1], self.train_dataset, self.state.global_step)
         return self.report_evaluation(self.held_out[1], metric_key_prefix)
-
-    def warn_of_collapse(self, figures: dict[str, float]) -> None:
-        """Compare each network with the best that a constant output could do."""
-        share = min(max(figures.get("replaced_share", 0.5), 1e-6), 1 - 1e-6)
-        constant = {
-            "generator_loss" if "generator_loss" in figures else "loss": self.train_dataset.facts["unigram_entropy"],
-            "discriminator_loss": -share * math.log(share) - (1 - share) * math.log(1 - share),
-        }
-        self.run.warnings[:] = [warning for warning in self.run.warnings if not warning.startswith("The held-out")]
-        for name, bound in constant.items():
-            if figures.get(name, 0) > 0.99 * bound:
-                self.run.warn(
-                    f"The held-out {name} at step {self.state.global_step} is {figures[name]:.3f}, and a constant "
-                    f"output scores {bound:.3f}. The run is too short, or has collapsed: try a lower learning_rate."
-                )
 
     def finish(self, save: Callable[[dict[str, Any]], None]) -> None:
         """Score the final weights, hand them to `save`, and mark the run finished."""
@@ -161,5 +145,6 @@ class PretrainingTrainer(RunTrainer):
 
 def add_sums(running: Sums, sums: Sums, batch: Batch, weight: float = 1) -> None:
     counts = {"masked": (batch["labels"] != IGNORE).sum(), "tokens": batch["attention_mask"].sum()}
+    counts["rows"] = batch["attention_mask"][:, 0].sum()
     for name, value in (sums | counts).items():
         running[name] = running.get(name, 0) + value.detach().float() * weight

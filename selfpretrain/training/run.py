@@ -14,6 +14,7 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import load_config, load_tokenizer, longest_input, new_config, set_dropout
+from selfpretrain.modeling.wiring import wire_heads
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.storage import cached
 from selfpretrain.training import jobs
@@ -97,6 +98,12 @@ class Run:
 
         texts = [split.fingerprint(labels=False) for split in self.data.corpus]
         return load_tokenizer(str(cached("vocabularies", [texts, settings], train)), **options)
+
+    def wired(self, model: Any) -> Any:
+        """For `wired_heads`. It looks at no text, so the random arm gets it too."""
+        if self.recipe.encoder.wired_heads and not self.start:
+            wire_heads(model, self.data.is_paired)
+        return model
 
     def load_config(self, tokenizer: Any) -> Any:
         """Also seeds the weights that the caller is about to draw."""

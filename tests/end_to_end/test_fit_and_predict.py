@@ -52,7 +52,7 @@ def test_fit_a_dataframe_resume_repeat_and_predict(capsys):
     with pytest.raises(selfpretrain.InputError, match="other data or settings"):
         selfpretrain.fit(frame[1:], budget="1m", output_dir="out", **SETTINGS)
 
-    load_script("pretrain_electra")(["out/recipe.yaml"])
+    load_script("pretrain_mlm")(["out/recipe.yaml"])
     load_script("finetune")(["out/recipe.yaml", "--output_dir", "again"])
     assert largest_gap("again", f"out/{summary['arms']['self']['run']}") == 0
 
