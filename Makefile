@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+DATA ?= data
+
+.PHONY: setup demo test lint bench results
 
 setup: .venv/installed
 
@@ -25,3 +27,6 @@ lint: setup
 bench: setup
 	$(BIN)/pip install --quiet --no-deps electra-pytorch==0.1.2
 	$(BIN)/python benchmarks/speed
+
+results: setup
+	$(BIN)/python benchmarks/results --data "$(DATA)"

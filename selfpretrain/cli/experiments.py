@@ -5,7 +5,7 @@ from selfpretrain.experiments.fitting import run_fit
 from selfpretrain.experiments.wordnet import glosses_file
 from selfpretrain.recipe.layers import split_words
 
-DEMO = {"budget": "7m", "model": "tiny", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
+DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
 
 
 def print_summary(summary: dict[str, object]) -> None:
@@ -27,7 +27,7 @@ def fit(argv: list[str]) -> None:
 
 
 def demo(argv: list[str]) -> None:
-    """selfpretrain demo [--budget 7m] [--output_dir D]
+    """selfpretrain demo [--budget 4m] [--output_dir D]
 
     `fit` on the glosses of WordNet 3.0 (Princeton University), with 2,000 labels of their 45 classes.
     """

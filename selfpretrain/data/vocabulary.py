@@ -26,7 +26,7 @@ def wordpiece_tokenizer(pieces: dict[str, int] | None, lowercase: bool) -> Token
     return tokenizer
 
 
-def train_wordpiece(texts: Texts, size: int, lowercase: bool) -> Tokenizer:
+def train_wordpiece(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenizer:
     """The trainer numbers `##x` pieces in hash order and breaks ties by number, so they are numbered beforehand."""
     tokenizer = wordpiece_tokenizer(None, lowercase)
     normalise, split = tokenizer.normalizer.normalize_str, tokenizer.pre_tokenizer.pre_tokenize_str
@@ -37,18 +37,21 @@ def train_wordpiece(texts: Texts, size: int, lowercase: bool) -> Tokenizer:
     alphabet = sorted(letter for letter in letters if split(letter))
     continuations = [f"##{letter}" for letter in alphabet if len(split(normalise(f"a{letter}"))) == 1]
     fixed = [*WORDPIECE_SPECIALS.values(), *alphabet, *continuations]
-    trainer = trainers.WordPieceTrainer(vocab_size=size, special_tokens=fixed, show_progress=False)
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=size, min_frequency=fewest, special_tokens=fixed, show_progress=False
+    )
     tokenizer.train_from_iterator(texts(), trainer)
     return wordpiece_tokenizer(tokenizer.get_vocab(), lowercase)  # a fresh one, in which letters are not special
 
 
-def train_bpe(texts: Texts, size: int, lowercase: bool) -> Tokenizer:
+def train_bpe(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), *([normalizers.Lowercase()] if lowercase else [])])
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=size,
+        min_frequency=fewest,
         special_tokens=list(BPE_SPECIALS.values()),
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
@@ -57,10 +60,14 @@ def train_bpe(texts: Texts, size: int, lowercase: bool) -> Tokenizer:
     return tokenizer
 
 
-def train_vocabulary(texts: Texts, method: str, size: int, lowercase: bool, segments: bool) -> PreTrainedTokenizerFast:
-    """Every letter of the corpus gets a piece, even where that takes more than `size`."""
+def train_vocabulary(
+    texts: Texts, method: str, size: int, lowercase: bool, segments: bool, fewest: int = 0
+) -> PreTrainedTokenizerFast:
+    """Every letter of the corpus gets a piece, even where that takes more than `size`. A longer piece must
+    occur `fewest` times.
+    """
     train, specials = (train_wordpiece, WORDPIECE_SPECIALS) if method == "wordpiece" else (train_bpe, BPE_SPECIALS)
-    tokenizer = train(texts, size, lowercase)
+    tokenizer = train(texts, size, lowercase, fewest)
     start, end = specials["cls"], specials["sep"]
     template = processors.TemplateProcessing(
         single=f"{start} $A {end}",

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.data.task import TaskData
+from selfpretrain.errors import CollapseError
+from selfpretrain.experiments.sizing import lower_rate, rates_from_random
 from selfpretrain.experiments.worker import Worker
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.storage import write_json
@@ -16,6 +18,8 @@ from selfpretrain.training.jobs import script_for
 
 log = logging.getLogger(__name__)
 
+CONSTANT = "row the same answer"  # in a run's warning
+SMALL_MODELS_OWN = ("dropout", "attention_dropout", "layer_decay", "embedding_noise")
 PUBLISHED_RATES = [2e-5, 5e-5]  # the ends of the range that Devlin et al. (2019) search
 
 
@@ -26,21 +30,38 @@ class Arms:
     task: TaskData
     folder: Path
 
-    def pretrain(self) -> None:
+    @property
+    def rates(self) -> list[float]:
+        return self.recipe.finetune.learning_rates or [self.recipe.finetune.trainer["learning_rate"]]
+
+    def pretrain(self, *flags: object) -> None:
         log.info("== Pretraining")
         script = f"pretrain_{self.recipe.pretrain.objective}"
-        self.worker.run(script, self.recipe.file, "--output_dir", self.folder / "pretrain")
+        self.worker.run(script, self.recipe.file, *flags, "--output_dir", self.folder / "pretrain")
+
+    def try_rate(self, arm: str, rate: float, flags: tuple[object, ...]) -> dict[str, Any] | None:
+        log.info("== Finetuning: %s, learning rate %g", arm, rate)
+        own = ("--learning_rate", rate, "--output_dir", self.folder / f"{arm}-{rate:g}")
+        try:
+            result = self.worker.run(str(script_for(self.task.kind)), self.recipe.file, *flags, *own)
+        except CollapseError:
+            log.warning("It diverged.")
+            return None
+        log.info("validation %s %.4f", result["metric"], result["metrics"]["validation"][result["metric"]])
+        return result
 
     def finetune(self, arm: str, *flags: object, rates: list[float] | None = None) -> dict[str, Any]:
-        """Try each learning rate, and report the test score of the one that does best on validation."""
-        settings, tried = self.recipe.finetune, {}
-        for rate in rates or settings.learning_rates or [settings.trainer["learning_rate"]]:
-            log.info("== Finetuning: %s, learning rate %g", arm, rate)
-            own = ("--learning_rate", rate, "--output_dir", self.folder / f"{arm}-{rate:g}")
-            tried[rate] = self.worker.run(str(script_for(self.task.kind)), self.recipe.file, *flags, *own)
-            log.info(
-                "validation %s %.4f", tried[rate]["metric"], tried[rate]["metrics"]["validation"][tried[rate]["metric"]]
-            )
+        """Try each learning rate, and report the test score of the one that does best on validation.
+
+        If they all diverge or give every row one answer, a lower one is tried.
+        """
+        rates = rates or self.rates
+        tried = {rate: result for rate in rates if (result := self.try_rate(arm, rate, flags))}
+        if all(any(CONSTANT in warning for warning in result["warnings"]) for result in tried.values()):
+            lower = lower_rate(min(rates))
+            tried |= {lower: result} if (result := self.try_rate(arm, lower, flags)) else {}
+        if not tried:
+            raise CollapseError(f"Finetuning the {arm} arm diverged at every learning rate, down to {lower:g}.")
         scores = {rate: result["metrics"]["validation"][result["metric"]] for rate, result in tried.items()}
         best = max(scores, key=lambda rate: scores[rate])
         return {
@@ -52,8 +73,12 @@ class Arms:
             "seconds": sum(result["seconds"] for result in tried.values()),
         }
 
+    def from_random(self) -> dict[str, Any]:
+        return self.finetune("random", "--init", "random", rates=rates_from_random(self.rates, self.recipe.finetune))
+
     def off_the_shelf(self, name: str) -> dict[str, Any]:
-        flags = ("--model_name_or_path", name, "--optim", "adamw_torch_fused", "--attention_dropout", "null")
+        unset = [word for key in SMALL_MODELS_OWN for word in (f"--{key}", "null")]
+        flags = ("--model_name_or_path", name, "--optim", "adamw_torch_fused", *unset)
         arm = "against-" + re.sub(r"\W+", "-", name).strip("-")[-40:]
         return self.finetune(arm, *flags, rates=PUBLISHED_RATES) | {"name": name}
 

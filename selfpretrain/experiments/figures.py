@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from selfpretrain.experiments.summary import TITLES
 
+PRETRAINING_LOSSES = ("generator_loss", "discriminator_loss", "masked_loss", "gist_loss")
 COLOURS = {"self": "#0b6bcb", "random": "#c2570c", "tfidf": "#4b5563", "against": "#15803d"}
 
 
@@ -38,9 +39,7 @@ def curve(axes: Any, history: list[dict[str, float]], key: str, label: str, colo
 
 def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any], metric: str) -> str:
     figure = Figure(figsize=(9, 5.4), layout="constrained")
-    losses = [
-        key for key in ("generator_loss", "discriminator_loss") if any(key in entry for entry in pretraining)
-    ] or ["loss"]
+    losses = [key for key in PRETRAINING_LOSSES if any(key in entry for entry in pretraining)] or ["loss"]
     panels = figure.subplot_mosaic([[losses[0], losses[-1]], ["finetuning", "validation"]])
     for key in losses:
         curve(panels[key], pretraining, key, "training", COLOURS["self"])

@@ -3,13 +3,15 @@
 import dataclasses
 import logging
 import re
+import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from selfpretrain.data.task import TaskData, check_classes, load_task
-from selfpretrain.errors import InputError
+from selfpretrain.errors import CollapseError, InputError
 from selfpretrain.experiments import sizing
 from selfpretrain.experiments.arms import Arms
 from selfpretrain.experiments.plan import Plan
@@ -26,7 +28,9 @@ log = logging.getLogger(__name__)
 DEFAULT_BUDGET = "10m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
 PROBE = "--max_steps 18 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
+PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
 REPORT_SECONDS = 8
+RESTARTS = 2  # of a pretraining run that collapses
 
 
 def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
@@ -70,13 +74,17 @@ def probe(worker: Worker, recipe: Recipe, script: str, *flags: object) -> dict[s
         return worker.run(script, recipe.file, *PROBE, *flags, "--output_dir", folder)
 
 
-def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget: float, own_model: bool) -> None:
+def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget: float, from_recipe: bool) -> None:
+    """A recipe, or a model that is not one of the small ones, keeps its own batches and lengths."""
     log.info("== Timing a few steps")
-    lengths, settings = sizing.text_lengths(task), dict[str, Any]()
+    lengths, recipe = sizing.text_lengths(task), plan.recipe()
+    rows = {role: len(task.finetuning_rows(role, recipe)) for role in task.splits}
+    for_task = sizing.choose_for_task(task, rows["train"], bool(recipe.finetune.class_weights))
     pretraining_seconds = budget * (1 - sizing.FINETUNING_SHARE - sizing.BASELINE_SHARE)
-    model = "tiny"
+    model, own_model = plan.flags.get("model", "tiny"), from_recipe or "model" in plan.flags
+    as_it_is = from_recipe or model not in sizing.LADDER
     while True:
-        settings = {} if own_model else {"model": model, **sizing.choose_lengths(lengths, model)}
+        settings = {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
         recipe = plan.recipe(settings)
         result = probe(worker, recipe, f"pretrain_{recipe.pretrain.objective}")
         pace = sizing.Pace.of(result)
@@ -88,7 +96,6 @@ def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget
             break
     plan.paces["pretrain"] = list(dataclasses.astuple(pace))
 
-    rows = {role: len(task.finetuning_rows(role, recipe)) for role in task.splits}
     sample = min(rows["train"], 2000)
     result = probe(
         worker,
@@ -108,19 +115,42 @@ def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget
     plan.save()
 
 
+def pretrain_until_sound(plan: Plan, arms: Arms, steps_for: Callable[[], dict[str, Any]]) -> None:
+    """A run that collapses is stopped early, and started again at a lower rate in the time that is left."""
+    while True:
+        arms.recipe = plan.recipe()
+        try:
+            return arms.pretrain(*["--stop_on_collapse"] * (len(plan.notes) < RESTARTS))
+        except CollapseError:
+            if len(plan.notes) == RESTARTS:
+                raise
+        rate = arms.recipe.pretrain.trainer["learning_rate"]
+        plan.repairs["pretrain.learning_rate"] = lower = sizing.lower_rate(rate)
+        plan.notes.append(f"Pretraining collapsed at learning rate {rate:g}, and was started again at {lower:g}.")
+        log.warning(plan.notes[-1])
+        plan.settings |= steps_for()
+        shutil.rmtree(plan.folder / "pretrain")
+        plan.save()
+
+
 def compare(plan: Plan, worker: Worker, task: TaskData, budget: float | None, against: str | None) -> dict[str, Any]:
     """The baselines go first, so that pretraining can be given exactly the time that is left."""
     arms = Arms(worker, plan.recipe(), task, plan.folder)
-    scores = {"random": arms.finetune("random", "--init", "random")}
+    scores = {"random": arms.from_random()}
     if task.kind in KINDS["finetune"]:
         scores["tfidf"] = arms.tfidf(budget * sizing.BASELINE_SHARE if budget else None)
-    if budget and "pretrain.max_steps" not in plan.settings:
+
+    def steps_for_the_time_left() -> dict[str, Any]:
+        if not budget:
+            return {}
         left = budget - plan.spent - scores["random"]["seconds"] - REPORT_SECONDS
         share = len(task.splits["validation"]) / sum(map(len, task.corpus))
-        plan.settings |= sizing.choose_pretraining(sizing.Pace(*plan.paces["pretrain"]), share, max(left, budget / 10))
+        return sizing.choose_pretraining(sizing.Pace(*plan.paces["pretrain"]), share, max(left, budget / 10))
+
+    if "pretrain.max_steps" not in plan.settings:
+        plan.settings |= steps_for_the_time_left()
         plan.save()
-    arms.recipe = plan.recipe()
-    arms.pretrain()
+    pretrain_until_sound(plan, arms, steps_for_the_time_left)
     scores = {"self": arms.finetune("self", "--model_name_or_path", plan.folder / "pretrain"), **scores}
     if against:
         scores["against"] = arms.off_the_shelf(against)
@@ -162,7 +192,7 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
             return summary | {"folder": str(folder)}
         with Worker() as worker:
             if budget and not plan.settings:
-                size_model_and_finetuning(plan, worker, task, budget, from_recipe or "model" in flags)
+                size_model_and_finetuning(plan, worker, task, budget, from_recipe)
             scores = compare(plan, worker, task, budget, against)
         return conclude(plan, task, scores, budget)
 
@@ -174,7 +204,7 @@ def conclude(plan: Plan, task: TaskData, scores: dict[str, Any], budget: float |
     rates = {"finetune.learning_rates": list(map(float, scores["self"]["validation"]))}
     recipe = plan.recipe(rates | {"finetune.learning_rate": scores["self"]["learning_rate"]})
     summary = summarise(plan.folder, recipe, task, scores) | {"model_arm": keep_best_model(plan.folder, scores)}
-    summary |= {"budget_seconds": budget, "seconds": round(plan.spent)}
+    summary |= {"budget_seconds": budget, "seconds": round(plan.spent), "notes": plan.notes + summary["notes"]}
     write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task))
     write_json(plan.folder / "summary.json", summary)
     return summary

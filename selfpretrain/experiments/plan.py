@@ -24,6 +24,9 @@ class Plan:
             raise InputError(f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder.")
         self.settings: dict[str, Any] = stored["settings"] if stored else {}
         self.paces: dict[str, list[float]] = stored["paces"] if stored else {}
+        # What was changed after a collapse. It outranks even the user's flags, and the report says so.
+        self.repairs: dict[str, Any] = stored.get("repairs", {}) if stored else {}
+        self.notes: list[str] = stored.get("notes", []) if stored else []
         self.started = started - (stored["spent"] if stored else 0)
         self.save()
 
@@ -37,11 +40,12 @@ class Plan:
         chosen = self.settings | (settings or {})
         if "pretrain.num_train_epochs" in self.flags:
             chosen.pop("pretrain.max_steps", None)
-        recipe = requested_recipe(self.names, chosen | self.flags)
+        recipe = requested_recipe(self.names, chosen | self.flags | self.repairs)
         recipe.file = str(self.folder / "recipe.yaml")
         write_atomically(self.folder / "recipe.yaml", recipe.to_yaml())
         return recipe
 
     def save(self) -> None:
         stored = {"request": self.request, "settings": self.settings, "paces": self.paces, "spent": self.spent}
+        stored |= {"repairs": self.repairs, "notes": self.notes}
         write_json(self.folder / "plan.json", {"format": FORMAT, **stored})

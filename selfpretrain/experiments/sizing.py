@@ -10,16 +10,21 @@ import numpy as np
 from selfpretrain.data.examples import text_fields
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Finetune
 
-# model part: its weights outside the embeddings, in both networks
-LADDER = {"tiny": 0.4e6, "mini": 4.7e6, "small": 12.6e6}
+# model part: its weights outside the embeddings
+LADDER = {"tiny": 0.26e6, "mini": 3.1e6, "small": 9.4e6}
 TOKENS_PER_WEIGHT = 15  # a larger model is worth it only if it will see this many
 CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_STEP = 2500  # for tiny; larger models take more
-MOST_PASSES, PASSES_WITHOUT_DROPOUT = 100, 10
+MOST_PASSES = 50
 FINETUNING_SHARE, BASELINE_SHARE = 0.45, 0.15  # of the budget; pretraining gets the rest
 SCORING_SPEED = 3  # a forward pass against a training step
 RUN_OVERHEAD = 1.5  # seconds to load, save and score, besides the model's own work
+SAFE_RATE = 2e-3
+# The learning rates to try, against the model's own, and the least share of the wanted epochs at which to try so many.
+RATE_GRIDS = (((0.4, 1, 2), 0.9), ((0.5, 1.4), 0.7), ((1,), 0))
+MANY_CLASSES = 10
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -52,6 +57,16 @@ def text_lengths(task: TaskData) -> np.ndarray:
     return np.array([len(" ".join(text_fields(task.kind, row)).encode()) for row in sample]) / CHARACTERS_PER_TOKEN + 2
 
 
+def choose_for_task(task: TaskData, labelled_rows: int, weighted: bool = False) -> dict[str, Any]:
+    """What follows from the kind of labels and their number."""
+    chosen: dict[str, Any] = {"finetune.batch_size": 64 if labelled_rows > 5000 and task.kind != "qa" else 32}
+    if task.kind == "ner":
+        chosen["encoder.lowercase"] = False  # capitals mark names
+    if task.kind == "classification" and len(task.classes) > MANY_CLASSES and not weighted:
+        chosen["finetune.label_smoothing_factor"] = 0.1
+    return chosen
+
+
 def choose_lengths(lengths: np.ndarray, model: str) -> dict[str, Any]:
     length = next((length for length in (128, 256) if np.quantile(lengths, 0.95) <= length), 512)
     rows = TOKENS_PER_STEP * math.sqrt(LADDER[model] / LADDER["tiny"]) / np.minimum(lengths, length).mean()
@@ -70,12 +85,28 @@ def choose_model(pace: Pace, corpus_tokens: int, seconds: float) -> str:
     return fed[-1] if fed else "tiny"
 
 
+def wanted_epochs(steps_an_epoch: float) -> float:
+    """Eight, but more to reach 250 steps, and as few as three to stay within 5,000."""
+    return float(np.clip(max(250 / steps_an_epoch, min(8, 5000 / steps_an_epoch)), 3, 30))
+
+
+def learning_rates(rate: float, factors: tuple[float, ...], steps: float) -> list[float]:
+    """The model's rate suits runs of up to 1,000 steps, and longer ones want less."""
+    rate *= float(np.clip(math.sqrt(1000 / max(1, steps)), 0.4, 1))
+    return [float(f"{rate * factor:.2g}") for factor in factors]
+
+
+def rates_from_random(rates: list[float], settings: Finetune) -> list[float]:
+    """Without layer decay the encoder takes the whole rate, and does best at about half."""
+    return [rate / 2 for rate in rates] if settings.random_layer_decay else rates
+
+
 def choose_finetuning(pace: Pace, rows: dict[str, int], rate: float, seconds: float) -> dict[str, Any]:
     """Spend one arm's `seconds`: first fewer learning rates, then fewer epochs, and only then fewer rows."""
     epoch = pace.step_seconds * pace.steps_an_epoch
     validation, test = (epoch * rows[role] / rows["train"] / SCORING_SPEED for role in ("validation", "test"))
-    wanted = float(np.clip(max(250 / pace.steps_an_epoch, min(8, 5000 / pace.steps_an_epoch)), 3, 30))
-    for factors, fewest in (((0.5, 1, 2), 0.9), ((0.7, 1.4), 0.7), ((1,), 0)):
+    wanted = wanted_epochs(pace.steps_an_epoch)
+    for factors, fewest in RATE_GRIDS:
         epochs = min(wanted, (seconds / len(factors) - RUN_OVERHEAD - validation - test) / (epoch + validation + 0.3))
         if epochs >= fewest * wanted:
             break
@@ -83,10 +114,13 @@ def choose_finetuning(pace: Pace, rows: dict[str, int], rate: float, seconds: fl
     chosen["logging_steps"] = 0.04  # a share of the run: 25 points on its curve
     if epochs < 0.7 and rows["train"] > 1000:
         chosen["max_train_samples"] = max(1000, round(rows["train"] * epochs))
-    # The model's rate suits about 250 steps, and longer runs want less.
-    rate *= float(np.clip(math.sqrt(250 / max(1, epochs * pace.steps_an_epoch)), 0.4, 1))
-    chosen["learning_rates"] = [float(f"{rate * factor:.2g}") for factor in factors]
+    chosen["learning_rates"] = learning_rates(rate, factors, epochs * pace.steps_an_epoch)
     return {f"finetune.{key}": value for key, value in chosen.items()}
+
+
+def lower_rate(rate: float) -> float:
+    """After a collapse. From a wild rate, it goes straight to one that is usually safe."""
+    return float(f"{min(rate / 4, SAFE_RATE):.2g}")
 
 
 def choose_pretraining(pace: Pace, held_out_share: float, seconds: float) -> dict[str, Any]:
@@ -100,6 +134,4 @@ def choose_pretraining(pace: Pace, held_out_share: float, seconds: float) -> dic
         "logging_steps": max(1, steps // 25),
         "save_steps": max(1, min(steps // 4, round(300 / pace.step_seconds))),
     }
-    if steps > PASSES_WITHOUT_DROPOUT * pace.steps_an_epoch:
-        chosen["dropout"] = 0.1
     return {f"pretrain.{key}": value for key, value in chosen.items()}

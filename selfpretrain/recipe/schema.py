@@ -22,6 +22,7 @@ class Encoder:
     tokenizer_name: str | None = None
     vocabulary: Literal["wordpiece", "bpe"] | None = None
     vocab_size: int | None = None
+    min_piece_count: int | None = None
     lowercase: bool | None = None
     wired_heads: bool | None = None
     published: str | None = None
@@ -129,6 +130,7 @@ class Finetune(Stage):
     class_weights: bool | None = None
     linear_head: bool | None = None
     layer_decay: float | None = None
+    random_layer_decay: float | None = None
     embedding_noise: float | None = None
     swap_pairs: bool | None = None
     label_scale: float | None = None
@@ -149,7 +151,7 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(
         """batch_size per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps patience
         max_train_samples max_eval_samples num_hidden_layers hidden_size num_attention_heads intermediate_size
-        n_best_size max_answer_length
+        n_best_size max_answer_length min_piece_count
         embedding_size vocab_size type_vocab_size generator_hidden_size generator_layers save_total_limit""".split(),
         (1, float("inf")),
     ),
@@ -162,7 +164,7 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("seed", "data_seed", "split_seed"), (0, 2**32 - 1)),
     **dict.fromkeys(("dropout", "attention_dropout"), (0, 0.99)),
     "mask_rate": (0.01, 0.9),
-    "layer_decay": (0.01, 1),
+    **dict.fromkeys(("layer_decay", "random_layer_decay"), (0.01, 1)),
     "label_scale": (1e-9, float("inf")),
     "max_bad_share": (0, 1),
     "max_seq_length": (8, float("inf")),

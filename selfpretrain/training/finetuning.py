@@ -51,7 +51,7 @@ class FinetuningTrainer(RunTrainer):
         model.config.selfpretrain = reading | layout
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
-        if share := run.settings.embedding_noise:
+        if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match
             add_embedding_noise(model, share, self.args.seed, lambda: self.state.global_step)
 
     def batch_builder(self) -> Callable[[Share], Any]:
@@ -68,7 +68,9 @@ class FinetuningTrainer(RunTrainer):
         return super().compute_loss(model, inputs) * count / num_items_in_batch[0]
 
     def create_optimizer(self, model: Any = None) -> Any:
-        if self.optimizer is None and (decay := self.run.settings.layer_decay):
+        settings = self.run.settings
+        decay = settings.layer_decay if self.run.start else settings.random_layer_decay or settings.layer_decay
+        if self.optimizer is None and decay:
             decay_by_layer(super().create_optimizer(model), self.model, decay)
         return super().create_optimizer(model)
 

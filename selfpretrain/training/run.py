@@ -86,11 +86,11 @@ class Run:
             return load_tokenizer(encoder.tokenizer_name, **options)
         if not (encoder.vocabulary and encoder.vocab_size and self.data.corpus):
             raise InputError("encoder needs tokenizer_name, or else vocabulary, vocab_size and a training split.")
-        segments = encoder.type_vocab_size != 1
-        settings = (encoder.vocabulary, encoder.vocab_size, bool(encoder.lowercase), segments)
+        segments, fewest = encoder.type_vocab_size != 1, encoder.min_piece_count or 0
+        settings = (encoder.vocabulary, encoder.vocab_size, bool(encoder.lowercase), segments, fewest)
 
         def train(folder: Path) -> None:
-            log.info("Training a %s vocabulary of %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")
+            log.info("Training a %s vocabulary of up to %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")
             trained = train_vocabulary(
                 lambda: (text for row in corpus_texts(self.data.corpus) for text in row), *settings
             )

@@ -55,6 +55,8 @@ def one_update_cases():
     for kind, labels in (("regression", [n / 2 for n in range(8)]), ("multilabel", [["a"], ["a", "b"]] * 4)):
         rows = [row | {"label": label} for row, label in zip(topic_rows(8), labels, strict=True)]
         cases[kind] = ("finetune", ["--train_file", write(f"{kind}.jsonl", rows), "--arm", "random"])
+    pairs = [{"text1": row["text"], "text2": row["text"][4:], "label": row["label"]} for row in topic_rows(8)]
+    cases["pairs"] = ("pretrain_mlm", ["--train_file", write("pairs.jsonl", pairs), "--sampled_vocabulary", 20])
     cases["weighted"] = ("finetune", [*cases["finetune"][1], "--class_weights"])
     shared = [*ONE_STEP, "--validation_size", 0, "--learning_rate", 0.1]
     return {name: (script, [*flags, *shared]) for name, (script, flags) in cases.items()}

@@ -27,8 +27,7 @@ def test_less_time_means_fewer_rates_then_fewer_epochs_then_fewer_rows():
 
 def test_pretraining_fills_its_time_unless_the_text_runs_out_and_the_model_grows_with_both():
     assert choose_pretraining(Pace(0.1, 1000), 0.01, 300)["pretrain.max_steps"] == pytest.approx(3000, rel=0.02)
-    small_text = choose_pretraining(Pace(0.1, 5), 0.1, 300)
-    assert (small_text["pretrain.max_steps"], small_text["pretrain.dropout"]) == (500, 0.1)
+    assert choose_pretraining(Pace(0.1, 10), 0.1, 300)["pretrain.max_steps"] == 500
     sizes = [
         choose_model(Pace(0.01, tokens / 2500), tokens, seconds)
         for tokens, seconds in ((1e7, 300), (1e7, 4e3), (1e7, 4e4), (1e5, 4e4))

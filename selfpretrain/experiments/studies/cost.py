@@ -61,6 +61,7 @@ def estimate(recipe: Recipe, stage: str) -> Cost:
     flops = flops_a_token(layers, width, encoder.intermediate_size or 4 * width, length)
     if stage == "pretrain":
         vocabulary = encoder.vocab_size or USUAL_VOCABULARY.get(encoder.model_type, USUAL_VOCABULARY[None])
+        vocabulary = min(vocabulary, settings.sampled_vocabulary or vocabulary)
         flops += 6 * settings.mask_rate * vocabulary * (encoder.embedding_size or width)
         if settings.objective == "electra":
             published = settings.init == "published" and encoder.published_generator  # Google's is of full width

@@ -1,0 +1,36 @@
+"""Regenerate the tables and pictures of docs/results.md. The same command again carries on where it stopped."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from budgets import fit
+from compute import ablation, compute
+from multitask import multitask
+from plots import update_images
+from replication import all_labels, few_labels, transfer
+from sets import FILES
+from tables import save, update_page
+
+from selfpretrain.errors import InputError, exit_status
+
+PARTS = {part.__name__: part for part in (fit, few_labels, transfer, all_labels, compute, ablation, multitask)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default="data", help="the folder of data sets; see docs/results.md")
+    parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS), help="with none, only redraw")
+    options = parser.parse_args()
+    files = [options.data / value for own in FILES.values() for key, value in own.items() if key.endswith("_file")]
+    if options.only and (missing := [path for path in files if not path.is_file()]):
+        raise InputError(f"{missing[0]}: no such file. docs/results.md lists what the data folder must hold.")
+    for name in options.only or [None]:
+        if name:
+            save(name, PARTS[name](options.data.resolve()))
+        update_page()
+        update_images()
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

@@ -1,0 +1,105 @@
+"""What pretraining time buys with the paper's settings and with ours, and what each part of ours adds."""
+
+import tempfile
+from pathlib import Path
+
+from replication import few_label_problems, from_random, pretrained
+from sets import Problem
+from trials import (
+    SEEDS,
+    Cell,
+    Row,
+    best_choices,
+    fill,
+    finetuning,
+    rate_choices,
+    result_of,
+    run,
+    validation_score,
+)
+
+from selfpretrain.experiments.studies.definition import Settings
+from selfpretrain.experiments.studies.jobs import recipe_of
+
+OUR_STEPS = (150, 600, 2400)
+PAPER_SECONDS = (240, 1200)
+PAPER_RATES, TIMING_STEPS = (5e-4, 1.5e-3, 5e-3), 40
+SAME_SIZE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size vocabulary vocab_size
+    min_piece_count lowercase""".split()
+WITHOUT: dict[str, Settings] = {
+    "nothing": {},
+    "counts": {"pretrain.count_embeddings": 0},
+    "gist": {"pretrain.gist_weight": 0},
+    "wiring": {"encoder.wired_heads": False},
+    "sampling": {"pretrain.sampled_vocabulary": 0},
+    "MLM": {"pretrain.objective": "electra", "pretrain.mask_rate": 0.3},
+}
+
+
+def paper_cell(own: Problem, steps: int, rate: float) -> Cell:
+    """`electra-small` at tiny's size. It may finetune as tiny does, with or without layer decay, or with AdamW."""
+    tiny = recipe_of(own.settings)
+    settings = {key: value for key, value in own.settings.items() if key.startswith("data.")}
+    settings |= {"model": "electra-small"} | {f"encoder.{key}": getattr(tiny.encoder, key) for key in SAME_SIZE}
+    settings["pretrain.generator_hidden_size"] = settings["encoder.hidden_size"] // 4
+    settings |= {"pretrain.max_steps": steps, "pretrain.warmup_steps": max(10, steps // 100)}
+    cell = pretrained(own, "paper", settings | {"pretrain.learning_rate": rate, "pretrain.eval_strategy": "no"})
+    cell.about["pretraining_rate"] = rate
+    cell.settings = own.settings | {"model": "tiny"}
+    plain = {"finetune.layer_decay": 1, "finetune.embedding_noise": 0, "finetune.dropout": 0.1}
+    cell.choices = rate_choices(own.rates[1:]) + rate_choices([1e-3, 3e-3], {"finetune.layer_decay": 1})
+    cell.choices += rate_choices([1e-3], plain | {"finetune.optim": "adamw_torch_fused"})
+    return cell
+
+
+def pretrain_from_nothing(cells: list[Cell]) -> None:
+    """With an empty cache, so that the time includes reading, the vocabulary and the counts."""
+    with tempfile.TemporaryDirectory() as cache:
+        run([cell.start for cell in cells if cell.start], {"SELFPRETRAIN_CACHE": cache})
+
+
+def seconds_a_step(problems: list[Problem]) -> float:
+    cells = [paper_cell(own, TIMING_STEPS, PAPER_RATES[0]) for own in problems]
+    pretrain_from_nothing(cells)
+    history = [entry for cell in cells if cell.start for entry in result_of(cell.start)["history"]]
+    return min(entry["train_runtime"] for entry in history if "train_runtime" in entry) / TIMING_STEPS
+
+
+def ranked_rates(problems: list[Problem], steps: int, rates: list[list[float]]) -> list[list[float]]:
+    """Pretrain for each problem at each of its rates, and order them by the finetuned validation score."""
+    rounds = [
+        [paper_cell(own, steps, rate) for own, rate in zip(problems, turn, strict=True)]
+        for turn in zip(*rates, strict=True)
+    ]
+    for cells in rounds:
+        pretrain_from_nothing(cells)
+    cells = [cell for cells in rounds for cell in cells]
+    scores = {
+        (cell.about["data"], cell.about["pretraining_rate"]): validation_score(finetuning(cell, choice, SEEDS[0]))
+        for cell, choice in zip(cells, best_choices(cells), strict=True)
+    }
+    return [sorted(tried, key=lambda rate: -scores[own.name, rate]) for own, tried in zip(problems, rates, strict=True)]
+
+
+def compute(folder: Path) -> list[Row]:
+    """The paper's settings try three rates on the shorter run, and the better two of them on the longer."""
+    problems = few_label_problems(folder)[:2]
+    cells = list(map(from_random, problems))
+    for steps in OUR_STEPS:
+        cells += [pretrained(own, "ours", own.settings | {"pretrain.max_steps": steps}) for own in problems]
+        pretrain_from_nothing(cells)
+    pace, rates = seconds_a_step(problems), [list(PAPER_RATES) for _ in problems]
+    for seconds in PAPER_SECONDS:
+        steps = round(seconds / pace)
+        rates = [ranked[:2] for ranked in ranked_rates(problems, steps, rates)]
+        cells += [paper_cell(own, steps, best) for own, (best, _) in zip(problems, rates, strict=True)]
+    return fill(cells)
+
+
+def ablation(folder: Path) -> list[Row]:
+    """A row's `arm` is the part that was left out."""
+    short = {"pretrain.max_steps": OUR_STEPS[1] + 100}
+    problems = few_label_problems(folder)[:2]
+    return fill(
+        [pretrained(own, part, own.settings | short | off) for part, off in WITHOUT.items() for own in problems]
+    )

@@ -1,0 +1,72 @@
+"""The pictures of the README and docs/results.md, drawn from the stored tables."""
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from tables import PAGE, Row, grouped, load, score
+
+from selfpretrain.experiments.figures import COLOURS
+from selfpretrain.experiments.summary import TITLES
+
+IMAGES = PAGE.parent / "images"
+SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
+
+
+def labelled(row: Row) -> str:
+    return f"{row['data']}, {int(row['labels']):,} labels"
+
+
+def fit_plot(rows: list[Row]) -> Figure:
+    longest = max(int(row["budget_seconds"]) for row in rows)
+    runs = grouped([row for row in rows if int(row["budget_seconds"]) == longest], "data labels")
+    runs.sort(key=lambda arms: score(arms["random"])[0] - score(arms["self"])[0])
+    figure = Figure(figsize=(8, 2.7), layout="constrained")
+    axes = figure.subplots()
+    for place, arm in enumerate(("random", "tfidf", "self"), -1):
+        places, scores = np.arange(len(runs)) + 0.27 * place, [score(arms[arm])[0] for arms in runs]
+        axes.bar_label(axes.bar(places, scores, 0.25, color=COLOURS[arm], label=TITLES[arm]), fmt="%.1f", size=9)
+    axes.set_xticks(range(len(runs)), [labelled(arms["self"]) for arms in runs], size=9)
+    axes.set(ylim=(0, 102), ylabel="Test accuracy, %")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def compute_plot(rows: list[Row]) -> Figure:
+    sets = list(dict.fromkeys(row["data"] for row in rows))
+    figure = Figure(figsize=(8, 3.3), layout="constrained")
+    for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
+        for arm, (label, colour) in SETTINGS.items():
+            own = [row for row in rows if (row["data"], row["arm"]) == (name, arm)]
+            minutes, scores = [float(row["pretraining_seconds"]) / 60 for row in own], np.array(list(map(score, own)))
+            axes.errorbar(minutes, scores[:, 0], scores[:, 1], fmt="o-", capsize=3, color=colour, label=label)
+        [random] = [row for row in rows if (row["data"], row["arm"]) == (name, "random")]
+        axes.axhline(score(random)[0], color=COLOURS["random"], linestyle="--", label="No pretraining")
+        axes.set(xscale="log", title=labelled(random), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
+        axes.set_xticks([0.5, 1, 2, 4, 10, 20], ["0.5", "1", "2", "4", "10", "20"])
+        axes.minorticks_off()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def transfer_plot(rows: list[Row]) -> Figure:
+    *corpora, random = grouped(rows, "arm", "data")
+    gains = np.array([[score(own[name])[0] - score(random[name])[0] for name in random] for own in corpora])
+    figure = Figure(figsize=(6.8, 3.5), layout="constrained")
+    axes, limit = figure.subplots(), abs(gains).max()
+    picture = axes.imshow(gains, "RdBu", vmin=-limit, vmax=limit, aspect="auto")
+    for (y, x), gain in np.ndenumerate(gains):
+        text = "{:.1f} ± {:.1f}\n({:+.1f})".format(*score(list(corpora[y].values())[x]), gain)
+        axes.text(x, y, text, ha="center", va="center", color="white" if abs(gain) > 0.55 * limit else "black")
+    axes.set_xticks(range(len(random)), [labelled(row).replace(", ", "\n") for row in random.values()])
+    axes.set_yticks(range(len(corpora)), list(random))
+    axes.set(xlabel="Finetuned on", ylabel="Pretrained on", title="Test accuracy, %")
+    figure.colorbar(picture, label="Points over random weights")
+    return figure
+
+
+def update_images() -> None:
+    IMAGES.mkdir(exist_ok=True)
+    for part, plot in {"fit": fit_plot, "compute": compute_plot, "transfer": transfer_plot}.items():
+        if rows := load(part):
+            with matplotlib.rc_context({"axes.spines.top": False, "axes.spines.right": False}):
+                plot(rows).savefig(IMAGES / f"{part}.png", dpi=110, metadata={"Software": None})

@@ -1,0 +1,73 @@
+"""The first paper's comparisons, with `tiny`: arms, outside text, and one set's text for another's task."""
+
+from pathlib import Path
+
+from sets import FEW_LABELS, FILES, Problem, problem, rates_from_random
+from trials import FOLDER, Cell, Row, fill, pretraining, rate_choices
+
+from selfpretrain.experiments.arms import Arms
+from selfpretrain.experiments.studies.definition import Settings
+from selfpretrain.experiments.studies.jobs import recipe_of
+from selfpretrain.experiments.worker import Worker
+from selfpretrain.scoring.scored import reported_metric
+from selfpretrain.storage import digest
+from selfpretrain.training.jobs import KINDS
+
+WIKISUB_SETS = ("Banking77", "WNUT-17")  # the two whose text is no larger than WikiText-2's held-out parts
+WIKISUB_LENGTH = 32  # articles are cut into rows near the tasks' in length, so that a step costs about the same
+
+
+def about(own: Problem, arm: str) -> Row:
+    return {"data": own.name, "labels": own.labels, "arm": arm}
+
+
+def pretrained(own: Problem, arm: str, corpus: Settings) -> Cell:
+    return Cell(about(own, arm), own.settings, rate_choices(own.rates), pretraining(corpus))
+
+
+def from_random(own: Problem) -> Cell:
+    return Cell(about(own, "random"), own.settings | {"arm": "random"}, rate_choices(rates_from_random(own)))
+
+
+def wikisub(own: Problem, folder: Path) -> Cell:
+    outside = {"arm": "wikisub", "data.outside_file": [str(folder / f"wikitext2/{n}.txt") for n in ("valid", "test")]}
+    rows = {"pretrain.max_seq_length": WIKISUB_LENGTH, "pretrain.batch_size": 2048 // WIKISUB_LENGTH}
+    return pretrained(own, "wikisub", own.settings | outside | rows)
+
+
+def tfidf(own: Problem) -> Row:
+    rows = [split.fingerprint(labels=True) for split in own.task.splits.values()]
+    (folder := FOLDER / digest([own.settings, rows])[:12]).mkdir(parents=True, exist_ok=True)
+    arm = Arms(Worker(), recipe_of(own.settings), own.task, folder).tfidf(None)
+    strength = max(arm["validation"], key=arm["validation"].get)
+    return about(own, "tfidf") | {
+        "metric": reported_metric(own.task.kind, own.task.metric),
+        "chosen": f"C={strength}",
+        "validation": round(100 * arm["validation"][strength], 2),
+        "test": round(100 * arm["score"], 2),
+    }
+
+
+def compare_arms(problems: list[Problem], folder: Path) -> list[Row]:
+    cells = [cell for own in problems for cell in (from_random(own), pretrained(own, "self", own.settings))]
+    cells += [wikisub(own, folder) for own in problems if own.name in WIKISUB_SETS]
+    return fill(cells) + [tfidf(own) for own in problems if own.task.kind in KINDS["finetune"]]
+
+
+def few_label_problems(folder: Path) -> list[Problem]:
+    return [problem(folder, name, labels) for name, labels in FEW_LABELS.items()]
+
+
+def all_labels(folder: Path) -> list[Row]:
+    return compare_arms([problem(folder, name) for name in FILES], folder)
+
+
+def few_labels(folder: Path) -> list[Row]:
+    return compare_arms(few_label_problems(folder), folder)
+
+
+def transfer(folder: Path) -> list[Row]:
+    """A row's `arm` is the set that was pretrained on, which also gives the vocabulary."""
+    problems = few_label_problems(folder)
+    cells = [pretrained(own, corpus.name, corpus.settings) for corpus in problems for own in problems]
+    return fill(cells + list(map(from_random, problems)))

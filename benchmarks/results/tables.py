@@ -1,0 +1,109 @@
+"""Keep each part's rows as CSV, and show them as the tables of docs/results.md."""
+
+import csv
+import re
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "docs" / "results.md"
+Row = dict[str, Any]
+ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
+METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1"}
+
+
+def save(part: str, rows: list[Row]) -> None:
+    TABLES.mkdir(exist_ok=True)
+    with (TABLES / f"{part}.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def load(part: str) -> list[Row]:
+    path = TABLES / f"{part}.csv"
+    return list(csv.DictReader(path.read_text().splitlines())) if path.is_file() else []
+
+
+def grouped(rows: list[Row], keys: str, inner: str = "arm") -> list[dict[str, Row]]:
+    groups: dict[tuple[str, ...], dict[str, Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys.split()), {})[row[inner]] = row
+    return list(groups.values())
+
+
+def score(row: Row) -> tuple[float, float | None]:
+    """The seeds' mean and standard deviation."""
+    scores = list(map(float, row["test"].split()))
+    return fmean(scores), stdev(scores) if len(scores) > 1 else None
+
+
+def shown(row: Row | None) -> str:
+    mean, spread = score(row) if row else (None, None)
+    return "" if mean is None else f"{mean:.1f}" if spread is None else f"{mean:.1f} ± {spread:.1f}"
+
+
+def clock(seconds: str) -> str:
+    return "{}m{:02}s".format(*divmod(round(float(seconds)), 60))
+
+
+def fit_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["Data", "Labels", "Budget", "Took", "Random", "TF-IDF", "Self", "Self − random", "Self − TF-IDF"]]
+    for arms in grouped(rows, "data labels budget_seconds"):
+        own = arms["self"]
+        lines.append([own["data"], f"{int(own['labels']):,}", f"{int(own['budget_seconds']) // 60}m"])
+        lines[-1] += [clock(own["seconds"]), *(shown(arms[arm]) for arm in ("random", "tfidf", "self"))]
+        for arm in ("random", "tfidf"):
+            lines[-1].append("{:+.1f} to {:+.1f}".format(*map(float, arms[arm]["lead_of_self"].split())))
+    return lines
+
+
+def arms_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["Data", "Labels", "Metric", *ARMS.values()]]
+    for arms in grouped(rows, "data"):
+        own = arms["self"]
+        lines.append([own["data"], f"{int(own['labels']):,}", METRICS[own["metric"]]])
+        lines[-1] += [shown(arms.get(arm)) for arm in ARMS]
+    return lines
+
+
+def timed_table(heading: str, keys: str) -> Callable[[list[Row]], list[list[str]]]:
+    def table(rows: list[Row]) -> list[list[str]]:
+        sets = list(dict.fromkeys(row["data"] for row in rows))
+        lines = [[heading, *(title for name in sets for title in (name, "Pretraining"))]]
+        for by_set in grouped(rows, keys, "data"):
+            lines.append([by_set[sets[0]]["arm"]])
+            for name in sets:
+                seconds = by_set[name]["pretraining_seconds"]
+                lines[-1] += [shown(by_set[name]), clock(seconds) if seconds else ""]
+        return lines
+
+    return table
+
+
+def multitask_table(rows: list[Row]) -> list[list[str]]:
+    titles = {"offshelf": "As published", "tapt": "Further pretrained on all three"}
+    lines = [["DistilBERT", "SST-5 accuracy", "Quora accuracy", "STS Pearson", "Mean"]]
+    return lines + [[titles[own["mean"]["arm"]], *map(shown, own.values())] for own in grouped(rows, "arm", "metric")]
+
+
+LAYOUTS = {
+    "fit": fit_table,
+    "few_labels": arms_table,
+    "all_labels": arms_table,
+    "compute": timed_table("Settings", "arm pretraining_steps"),
+    "ablation": timed_table("Without", "arm"),
+    "multitask": multitask_table,
+}
+
+
+def update_page() -> None:
+    """A part's table stands between two comments that name it."""
+    page = PAGE.read_text()
+    for part, layout in LAYOUTS.items():
+        if rows := load(part):
+            header, *lines = ("| " + " | ".join(cells) + " |" for cells in layout(rows))
+            table = "\n".join([header, "|---" + "|--:" * (header.count("|") - 2) + "|", *lines])
+            page = re.sub(rf"(<!-- {part} -->).*?(<!-- /{part} -->)", rf"\1\n\n{table}\n\n\2", page, flags=re.S)
+    PAGE.write_text(page)
