@@ -22,9 +22,9 @@ TOPICS = {
 FILLER = "the a we saw some very old new near with from and then".split()
 SMALL = """--model tiny --hidden_size 32 --embedding_size 32 --intermediate_size 64 --num_hidden_layers 2
     --vocab_size 300 --generator_hidden_size 32 --pretrain.batch_size 8 --pretrain.max_steps 6
-    --finetune.optim adamw_torch_fused
+    --finetune.optim adamw_torch_fused --finetune.embedding_noise 0 --finetune.patience 3
     --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm""".split()
-LEARN = "--arm random --learning_rate 3e-3 --batch_size 16 --dropout 0".split()
+LEARN = "--arm random --learning_rate 3e-3 --batch_size 16 --dropout 0 --wired_heads false".split()
 # SGD without clipping: Adam or clipping would hide a wrongly scaled loss.
 ONE_STEP = (
     "--batch_size 8 --max_steps 1 --warmup_steps 0 --optim sgd --max_grad_norm 0 --dropout 0 --logging_steps 1".split()

@@ -5,6 +5,7 @@ The gap is smaller than the drift between two processes, so the script and a bar
 
 import copy
 import itertools
+import types
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -26,6 +27,9 @@ class BareLoop(TrainerCallback):
         optimizer = trainer.create_optimizer()
         self.model, self.optimizer = copy.deepcopy((trainer.model.train(), optimizer))
         self.optimizer.iteration_dtype = optimizer.iteration_dtype
+        # The script's own `sums`, reading the copy's output table.
+        parts = {name: getattr(trainer, name) for name in ("run", "extras", "accelerator")}
+        self.sums = types.MethodType(type(trainer).sums, types.SimpleNamespace(model=self.model, **parts))
         self.loss_from, self.batches = trainer.loss_from, []
         loader = trainer.get_train_dataloader()
         for epoch in itertools.takewhile(lambda _: len(self.batches) < WARMUP + STEPS, itertools.count()):
@@ -38,7 +42,7 @@ class BareLoop(TrainerCallback):
         self.tokens = 0
 
     def loss(self, batch: Any) -> Any:
-        return self.loss_from(self.model(**batch[0]), *batch[1])
+        return self.loss_from(self.sums(self.model, batch[0]), *batch[1])
 
     def on_step_end(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
         if state.global_step % TURN:
@@ -47,7 +51,7 @@ class BareLoop(TrainerCallback):
         bare = train(self.model, self.optimizer, self.loss, turn, has_bf16())
         if state.global_step > WARMUP:
             self.ours, self.bare = self.ours + script, self.bare + bare
-            self.tokens += sum(tokens for _, (_, tokens) in turn)
+            self.tokens += sum(tokens for _, (_, tokens, _) in turn)
         self.since = now()
 
 
@@ -61,5 +65,5 @@ def tiny(inputs: Path) -> dict[str, float]:
 
     with mock.patch.object(RunTrainer, "train", beside_a_bare_loop):
         flags = f"--model tiny --max_steps {WARMUP + STEPS} --gradient_accumulation_steps 1"
-        ours.run("pretrain_electra", inputs / GLOSSES, flags)
+        ours.run("pretrain_mlm", inputs / GLOSSES, flags)
     return {"ours.tiny": loops[0].tokens / loops[0].ours, "baselines.tiny": loops[0].tokens / loops[0].bare}

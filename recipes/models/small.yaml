@@ -14,3 +14,4 @@ pretrain:
 finetune:
   learning_rate: 1.5e-3
   layer_decay: 0.87              # the embeddings learn at about an eighth of the head's rate
+  random_layer_decay: 1          # random weights have nothing to preserve

@@ -35,7 +35,6 @@ finetune:
   batch_size: 32
   num_train_epochs: 8
   patience: null                 # the last epochs, at low rates, are often the best
-  random_layer_decay: 1          # random weights have nothing to preserve
   embedding_noise: 1
   dropout: 0.0
   attention_dropout: 0.0

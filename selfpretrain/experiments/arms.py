@@ -19,8 +19,14 @@ from selfpretrain.training.jobs import script_for
 log = logging.getLogger(__name__)
 
 CONSTANT = "row the same answer"  # in a run's warning
+EXPLODED = 30  # a mean training loss; guessing among 10,000 classes scores 9
 SMALL_MODELS_OWN = ("dropout", "attention_dropout", "layer_decay", "embedding_noise")
 PUBLISHED_RATES = [2e-5, 5e-5]  # the ends of the range that Devlin et al. (2019) search
+
+
+def has_failed(result: dict[str, Any]) -> bool:
+    exploded = any(entry.get("train_loss", 0) > EXPLODED for entry in result["history"])
+    return exploded or any(CONSTANT in warning for warning in result["warnings"])
 
 
 @dataclass
@@ -57,7 +63,7 @@ class Arms:
         """
         rates = rates or self.rates
         tried = {rate: result for rate in rates if (result := self.try_rate(arm, rate, flags))}
-        if all(any(CONSTANT in warning for warning in result["warnings"]) for result in tried.values()):
+        if all(map(has_failed, tried.values())):
             lower = lower_rate(min(rates))
             tried |= {lower: result} if (result := self.try_rate(arm, lower, flags)) else {}
         if not tried:

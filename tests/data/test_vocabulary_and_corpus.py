@@ -127,9 +127,7 @@ def test_counted_vectors_put_the_words_of_a_topic_together():
     rows = topic_rows(2000)
     task = load_task(Data(train_file=[write("t.jsonl", rows)]), "unused")
     tokenizer = vocabulary([row["text"] for row in rows])
-    vectors, log_shares = counted_vectors(
-        build_corpus(task.corpus, tokenizer, "examples", "mlm", 32, 0), len(tokenizer), 8
-    )
+    vectors, log_shares = counted_vectors(build_corpus(task.corpus, tokenizer, "examples", "mlm", 32, 0), tokenizer, 8)
     iron, zinc, plum, unseen = vectors[tokenizer.convert_tokens_to_ids(["iron", "zinc", "plum", "q"])]
     assert iron @ zinc / 8 > iron @ plum / 8 + 0.5 and not unseen.any()
     assert np.exp(log_shares).sum() == pytest.approx(1, rel=1e-4)

@@ -29,7 +29,7 @@ def write_task(rows):
 
 def test_pretrain_then_finetune_then_a_stock_pipeline():
     write_task(topic_rows(360))
-    flags = [*DATA, "--learning_rate", 3e-3, "--batch_size", 16, "--output_dir", "out"]
+    flags = [*DATA, "--learning_rate", 1e-2, "--batch_size", 16, "--output_dir", "out"]
     with pytest.raises(InputError, match="no finished pretraining run") as refusal:
         run("finetune", *flags)
     _, script, *argv = shlex.split(str(refusal.value).splitlines()[1])

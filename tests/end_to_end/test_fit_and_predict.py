@@ -14,6 +14,7 @@ from selfpretrain.recipe.layers import load_script, split_words
 
 NASTY = {"fruit": "<script>alert(1)</script>", "metal": '=HYPERLINK("x")', "river": '"><img src=x>'}
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": [1e-5, 3e-3], "batch_size": 16, "num_train_epochs": 5}
+SETTINGS |= {"hidden_size": 128, "embedding_size": 128, "layer_decay": 1}
 
 
 class Page(HTMLParser):

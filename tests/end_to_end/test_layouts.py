@@ -58,7 +58,7 @@ def one_update_cases():
     pairs = [{"text1": row["text"], "text2": row["text"][4:], "label": row["label"]} for row in topic_rows(8)]
     cases["pairs"] = ("pretrain_mlm", ["--train_file", write("pairs.jsonl", pairs), "--sampled_vocabulary", 20])
     cases["weighted"] = ("finetune", [*cases["finetune"][1], "--class_weights"])
-    shared = [*ONE_STEP, "--validation_size", 0, "--learning_rate", 0.1]
+    shared = [*ONE_STEP, "--validation_size", 0, "--learning_rate", 0.1, "--finetune.embedding_noise", 1]
     return {name: (script, [*flags, *shared]) for name, (script, flags) in cases.items()}
 
 

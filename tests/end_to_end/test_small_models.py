@@ -44,7 +44,7 @@ def test_pretraining_on_pairs_teaches_matching():
     history = run("pretrain_mlm", *data, "--logging_steps", 20, "--output_dir", "pretrained")["history"]
     overlap = [entry["overlap_loss"] for entry in history if "overlap_loss" in entry]
     assert overlap[-1] < 0.5 * overlap[0]
-    short = [*data, "--max_train_samples", 200, "--num_train_epochs", 6]
+    short = [*data, "--max_train_samples", 200, "--num_train_epochs", 6, "--embedding_noise", 1]
     ours = run("finetune", *short, "--model_name_or_path", "pretrained", "--output_dir", "ours")
     plain = run("finetune", *short, "--arm", "random", "--wired_heads", "false")
     assert plain["metrics"]["test"]["accuracy"] < 0.7 < 0.9 < ours["metrics"]["test"]["accuracy"]
@@ -61,6 +61,7 @@ def test_a_collapsed_run_stops_early_when_asked():
 def test_fit_recovers_from_wild_learning_rates_and_says_so():
     settings = split_words(SMALL)[1] | {"pretrain.max_steps": 100, "pretrain.logging_steps": 10}
     settings |= {"pretrain.learning_rate": 30, "learning_rate": 30, "batch_size": 16, "num_train_epochs": 6}
+    settings |= {"hidden_size": 128, "embedding_size": 128}
     summary = selfpretrain.fit(write("t.jsonl", topic_rows(400)), budget="1m", output_dir="out", **settings)
     assert summary["notes"][0] == "Pretraining collapsed at learning rate 30, and was started again at 0.002."
     assert json.loads(Path("out/pretrain/result.json").read_text())["metrics"]["validation"]["masked_loss"] < 3.6

@@ -108,6 +108,6 @@ def test_show_prints_yaml_alone_and_no_token(capsys):
 def test_copied_parts_take_over_and_edits_are_not_overwritten(tmp_path, capsys):
     assert main(["copy", "."]) == 0 and (tmp_path / "run_finetune.py").is_file()
     part = tmp_path / "recipes/models/tiny.yaml"
-    part.write_text(part.read_text().replace("num_attention_heads: 2", "num_attention_heads: 8"))
-    assert load("--model tiny").encoder.num_attention_heads == 8
+    part.write_text(part.read_text().replace("num_hidden_layers: 2", "num_hidden_layers: 8"))
+    assert load("--model tiny").encoder.num_hidden_layers == 8
     assert main(["copy", "."]) == 2 and "tiny.yaml exists" in capsys.readouterr().err
