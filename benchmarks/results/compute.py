@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from replication import few_label_problems, from_random, pretrained
-from sets import Problem
+from sets import PRETRAINING_STEPS, Problem
 from trials import (
     SEEDS,
     Cell,
@@ -21,9 +21,9 @@ from trials import (
 from selfpretrain.experiments.studies.definition import Settings
 from selfpretrain.experiments.studies.jobs import recipe_of
 
-OUR_STEPS = (150, 600, 2400)
-PAPER_SECONDS = (240, 1200)
-PAPER_RATES, TIMING_STEPS = (5e-4, 1.5e-3, 5e-3), 40
+OUR_STEPS = (150, 600, PRETRAINING_STEPS)
+PAPER_SECONDS = (240, 1230)  # with a margin, so that the longer run gets its 20 minutes
+PAPER_RATES, TIMING_STEPS = (5e-4, 1.5e-3, 5e-3), 20
 SAME_SIZE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size vocabulary vocab_size
     min_piece_count lowercase""".split()
 WITHOUT: dict[str, Settings] = {
@@ -58,11 +58,11 @@ def pretrain_from_nothing(cells: list[Cell]) -> None:
         run([cell.start for cell in cells if cell.start], {"SELFPRETRAIN_CACHE": cache})
 
 
-def seconds_a_step(problems: list[Problem]) -> float:
-    cells = [paper_cell(own, TIMING_STEPS, PAPER_RATES[0]) for own in problems]
+def seconds_a_step(problems: list[Problem], steps: int) -> float:
+    cells = [paper_cell(own, steps, PAPER_RATES[0]) for own in problems]
     pretrain_from_nothing(cells)
     history = [entry for cell in cells if cell.start for entry in result_of(cell.start)["history"]]
-    return min(entry["train_runtime"] for entry in history if "train_runtime" in entry) / TIMING_STEPS
+    return min(entry["train_runtime"] for entry in history if "train_runtime" in entry) / steps
 
 
 def ranked_rates(problems: list[Problem], steps: int, rates: list[list[float]]) -> list[list[float]]:
@@ -88,9 +88,9 @@ def compute(folder: Path) -> list[Row]:
     for steps in OUR_STEPS:
         cells += [pretrained(own, "ours", own.settings | {"pretrain.max_steps": steps}) for own in problems]
         pretrain_from_nothing(cells)
-    pace, rates = seconds_a_step(problems), [list(PAPER_RATES) for _ in problems]
+    steps, rates = TIMING_STEPS, [list(PAPER_RATES) for _ in problems]
     for seconds in PAPER_SECONDS:
-        steps = round(seconds / pace)
+        steps = round(seconds / seconds_a_step(problems, steps))
         rates = [ranked[:2] for ranked in ranked_rates(problems, steps, rates)]
         cells += [paper_cell(own, steps, best) for own, (best, _) in zip(problems, rates, strict=True)]
     return fill(cells)
@@ -98,8 +98,8 @@ def compute(folder: Path) -> list[Row]:
 
 def ablation(folder: Path) -> list[Row]:
     """A row's `arm` is the part that was left out."""
-    short = {"pretrain.max_steps": OUR_STEPS[1] + 100}
-    problems = few_label_problems(folder)[:2]
-    return fill(
-        [pretrained(own, part, own.settings | short | off) for part, off in WITHOUT.items() for own in problems]
-    )
+    problems, cells = few_label_problems(folder)[:2], []
+    for part, off in WITHOUT.items():
+        cells += [pretrained(own, part, own.settings | {"pretrain.max_steps": OUR_STEPS[1]} | off) for own in problems]
+        pretrain_from_nothing(cells)
+    return fill(cells)
