@@ -65,34 +65,31 @@ def seconds_a_step(problems: list[Problem], steps: int) -> float:
     return min(entry["train_runtime"] for entry in history if "train_runtime" in entry) / steps
 
 
-def ranked_rates(problems: list[Problem], steps: int, rates: list[list[float]]) -> list[list[float]]:
-    """Pretrain for each problem at each of its rates, and order them by the finetuned validation score."""
-    rounds = [
-        [paper_cell(own, steps, rate) for own, rate in zip(problems, turn, strict=True)]
-        for turn in zip(*rates, strict=True)
-    ]
-    for cells in rounds:
+def best_rates(problems: list[Problem], steps: int) -> list[float]:
+    """Each problem's pretraining rate with the best validation score after finetuning."""
+    cells: list[Cell] = []
+    for rate in PAPER_RATES:
+        cells += [paper_cell(own, steps, rate) for own in problems]
         pretrain_from_nothing(cells)
-    cells = [cell for cells in rounds for cell in cells]
     scores = {
         (cell.about["data"], cell.about["pretraining_rate"]): validation_score(finetuning(cell, choice, SEEDS[0]))
         for cell, choice in zip(cells, best_choices(cells), strict=True)
     }
-    return [sorted(tried, key=lambda rate: -scores[own.name, rate]) for own, tried in zip(problems, rates, strict=True)]
+    return [max(PAPER_RATES, key=lambda rate: scores[own.name, rate]) for own in problems]
 
 
 def compute(folder: Path) -> list[Row]:
-    """The paper's settings try three rates on the shorter run, and the better two of them on the longer."""
+    """The paper's settings try three rates on the shorter run, and take the best to the longer."""
     problems = few_label_problems(folder)[:2]
     cells = list(map(from_random, problems))
     for steps in OUR_STEPS:
         cells += [pretrained(own, "ours", own.settings | {"pretrain.max_steps": steps}) for own in problems]
         pretrain_from_nothing(cells)
-    steps, rates = TIMING_STEPS, [list(PAPER_RATES) for _ in problems]
-    for seconds in PAPER_SECONDS:
-        steps = round(seconds / seconds_a_step(problems, steps))
-        rates = [ranked[:2] for ranked in ranked_rates(problems, steps, rates)]
-        cells += [paper_cell(own, steps, best) for own, (best, _) in zip(problems, rates, strict=True)]
+    short = round(PAPER_SECONDS[0] / seconds_a_step(problems, TIMING_STEPS))
+    rates = best_rates(problems, short)
+    for steps in (short, round(PAPER_SECONDS[1] / seconds_a_step(problems, short))):
+        cells += [paper_cell(own, steps, rate) for own, rate in zip(problems, rates, strict=True)]
+    pretrain_from_nothing(cells)
     return fill(cells)
 
 
