@@ -14,7 +14,8 @@ from tables import save, update_page
 
 from selfpretrain.errors import InputError, exit_status
 
-PARTS = {part.__name__: part for part in (fit, few_labels, transfer, all_labels, compute, ablation, multitask)}
+# The timed parts come first, because later parts share their runs and would start them on a warm cache.
+PARTS = {part.__name__: part for part in (fit, compute, ablation, few_labels, transfer, all_labels, multitask)}
 
 
 def main() -> None:
