@@ -23,7 +23,7 @@ from selfpretrain.experiments.studies.jobs import recipe_of
 
 OUR_STEPS = (150, 600, PRETRAINING_STEPS)
 PAPER_SECONDS = (240, 1230)  # with a margin, so that the longer run gets its 20 minutes
-PAPER_RATES, TIMING_STEPS = (5e-4, 1.5e-3, 5e-3), 20
+PAPER_RATES, TIMING_STEPS = (5e-4, 1.5e-3, 5e-3, 1.5e-2), 20
 SAME_SIZE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size vocabulary vocab_size
     min_piece_count lowercase""".split()
 WITHOUT: dict[str, Settings] = {
@@ -79,7 +79,7 @@ def best_rates(problems: list[Problem], steps: int) -> list[float]:
 
 
 def compute(folder: Path) -> list[Row]:
-    """The paper's settings try three rates on the shorter run, and take the best to the longer."""
+    """The paper's settings try four rates on the shorter run, and take the best to the longer."""
     problems = few_label_problems(folder)[:2]
     cells = list(map(from_random, problems))
     for steps in OUR_STEPS:

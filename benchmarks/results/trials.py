@@ -51,7 +51,8 @@ def result_of(job: Job) -> dict[str, Any]:
 
 def run(jobs: list[Job], environment: dict[str, str] | None = None) -> None:
     """One job a GPU, or else one a core. A learning rate that diverges is no failure: it is just not picked."""
-    if jobs := list({job.name: job for job in jobs if not job.finished}.values()):
+    jobs = list({job.name: job for job in jobs}.values())  # finished ones too, as others wait for them
+    if not all(job.finished for job in jobs):
         gpus = visible_gpus()
         workers = worker_environments(gpus, len(gpus) or min(8, os.cpu_count() or 1))
         failures = run_jobs(jobs, [own | (environment or {}) for own in workers], FOLDER / "logs")
@@ -67,6 +68,8 @@ def validation_score(job: Job) -> float:
 def best_choices(cells: list[Cell]) -> list[Settings]:
     tries = [finetuning(cell, choice, SEEDS[0]) for cell in cells for choice in cell.choices]
     run([cell.start for cell in cells if cell.start] + tries)
+    if not any(job.finished for job in tries):
+        raise RunError(f"No finetuning run finished. The logs are in {FOLDER / 'logs'}.")
     return [max(cell.choices, key=lambda own: validation_score(finetuning(cell, own, SEEDS[0]))) for cell in cells]
 
 
