@@ -89,6 +89,9 @@ def compute(folder: Path) -> list[Row]:
     rates = best_rates(problems, short)
     for steps in (short, round(PAPER_SECONDS[1] / seconds_a_step(problems, short))):
         cells += [paper_cell(own, steps, rate) for own, rate in zip(problems, rates, strict=True)]
+    for cell in cells:
+        if cell.about["arm"] == "paper":  # their best finetuning rate tends to be the highest, so look beyond it
+            cell.choices += rate_choices([6e-3], {"finetune.layer_decay": 1})
     pretrain_from_nothing(cells)
     return fill(cells)
 
