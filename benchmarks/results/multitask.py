@@ -15,17 +15,17 @@ def multitask(folder: Path) -> list[Row]:
     def file(name: str) -> str:
         return str(folder / "cs224n" / f"{name}.csv")
 
-    tasks: list[Settings] = [
-        {"name": "sst5", "train_file": file("ids-sst-train"), "test_file": file("ids-sst-dev")}
-        | {"text_column_names": "sentence", "label_column_name": "sentiment", "kind": "classification"},
-        {"name": "quora", "train_file": file("quora-train-derived"), "test_size": "1000"}
-        | {"text_column_names": PAIR, "label_column_name": "is_duplicate", "kind": "classification"},
-        {"name": "sts", "train_file": file("sts-train"), "test_file": file("sts-dev")}
-        | {"text_column_names": PAIR, "label_column_name": "similarity", "kind": "regression"},
-    ]
+    tasks: dict[str, Settings] = {
+        "sst5": {"train_file": file("ids-sst-train"), "test_file": file("ids-sst-dev")}
+        | {"text_column_names": "sentence", "label_column_name": "sentiment"},
+        "quora": {"train_file": file("quora-train-derived"), "test_size": 1000, "validation_size": 1000}
+        | {"text_column_names": PAIR, "label_column_name": "is_duplicate"},
+        "sts": {"train_file": file("sts-train"), "test_file": file("sts-dev")}
+        | {"text_column_names": PAIR, "label_column_name": "similarity"},
+    }
     settings: Settings = {
         "recipe": "multitask/default",
-        "data.tasks": tasks,
+        **{f"tasks.{name}.{key}": value for name, own in tasks.items() for key, value in own.items()},
         "encoder.published": "distilbert/distilbert-base-uncased",
         "pretrain.max_steps": 400,
         "pretrain.learning_rate": 5e-5,
