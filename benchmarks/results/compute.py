@@ -45,7 +45,7 @@ def paper_cell(own: Problem, steps: int, rate: float) -> Cell:
     settings |= {"pretrain.max_steps": steps, "pretrain.warmup_steps": max(10, steps // 100)}
     cell = pretrained(own, "paper", settings | {"pretrain.learning_rate": rate, "pretrain.eval_strategy": "no"})
     cell.about["pretraining_rate"] = rate
-    cell.settings = own.settings | {"model": "tiny"}
+    cell.settings = own.settings
     plain = {"finetune.layer_decay": 1, "finetune.embedding_noise": 0, "finetune.dropout": 0.1}
     cell.choices = rate_choices(own.rates[1:]) + rate_choices([1e-3, 3e-3], {"finetune.layer_decay": 1})
     cell.choices += rate_choices([1e-3], plain | {"finetune.optim": "adamw_torch_fused"})

@@ -64,6 +64,7 @@ def problem(folder: Path, name: str, most_labels: int | None = None) -> Problem:
     settings = {f"data.{key}": value for key, value in data_flags(folder, name).items()}
     recipe, task = settle_data([], settings)
     lengths, labels = sizing.text_lengths(task), most_labels or len(task.splits["train"])
+    settings["model"] = "tiny"  # else it is read from the pretraining run, and a job's name changes once that exists
     settings |= sizing.choose_for_task(task, labels) | sizing.choose_lengths(lengths, "tiny")
     settings["finetune.max_train_samples"] = most_labels
     settings["finetune.max_eval_samples"] = most_labels or MOST_VALIDATION_ROWS

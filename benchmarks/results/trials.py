@@ -66,11 +66,15 @@ def validation_score(job: Job) -> float:
 
 
 def best_choices(cells: list[Cell]) -> list[Settings]:
-    tries = [finetuning(cell, choice, SEEDS[0]) for cell in cells for choice in cell.choices]
-    run([cell.start for cell in cells if cell.start] + tries)
-    if not any(job.finished for job in tries):
-        raise RunError(f"No finetuning run finished. The logs are in {FOLDER / 'logs'}.")
-    return [max(cell.choices, key=lambda own: validation_score(finetuning(cell, own, SEEDS[0]))) for cell in cells]
+    tries = [[finetuning(cell, choice, SEEDS[0]) for choice in cell.choices] for cell in cells]
+    run([cell.start for cell in cells if cell.start] + [job for jobs in tries for job in jobs])
+    chosen = []
+    for cell, jobs in zip(cells, tries, strict=True):
+        best = max(jobs, key=validation_score)
+        if not best.finished:
+            raise RunError(f"No finetuning run of {cell.about} finished. The logs are in {FOLDER / 'logs'}.")
+        chosen.append(cell.choices[jobs.index(best)])
+    return chosen
 
 
 def fill(cells: list[Cell], metrics: list[str] | None = None) -> list[Row]:
