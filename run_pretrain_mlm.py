@@ -56,7 +56,7 @@ class MaskedLMTrainer(PretrainingTrainer):
         return sums["masked_loss"] / masked + sum(weights[name] * sums[name] / rows for name in weights if name in sums)
 
     def health(self, sums: Sums) -> dict[str, float]:
-        side = {name: sums[name] / sums["rows"] for name in ("gist_loss", "overlap_loss") if name in sums}
+        side = {name: value / sums["rows"] for name, value in sums.items() if name in ("gist_loss", "overlap_loss")}
         masked = sums["masked"]
         return {"masked_loss": sums["masked_loss"] / masked, "masked_accuracy": sums["correct"] / masked, **side}
 

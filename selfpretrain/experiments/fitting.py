@@ -203,7 +203,8 @@ def conclude(plan: Plan, task: TaskData, scores: dict[str, Any], budget: float |
 
     rates = {"finetune.learning_rates": list(map(float, scores["self"]["validation"]))}
     recipe = plan.recipe(rates | {"finetune.learning_rate": scores["self"]["learning_rate"]})
-    summary = summarise(plan.folder, recipe, task, scores) | {"model_arm": keep_best_model(plan.folder, scores)}
+    summary = summarise(plan.folder, recipe, task, scores)
+    summary["model_arm"] = keep_best_model(plan.folder, scores)
     summary |= {"budget_seconds": budget, "seconds": round(plan.spent), "notes": plan.notes + summary["notes"]}
     write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task))
     write_json(plan.folder / "summary.json", summary)

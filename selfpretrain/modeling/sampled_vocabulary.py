@@ -43,7 +43,7 @@ class Candidates:
 class DeferredOutput(nn.Linear):
     """An output layer that passes its input on, so the model's `logits` are the states that it would have scored."""
 
-    def forward(self, states: Tensor, ids: Tensor | None = None) -> Any:  # type: ignore[override]
+    def forward(self, states: Tensor, ids: Tensor | None = None) -> Any:
         """With `ids`, their rows of the table. ZeRO-3 gathers a weight only for its module's call."""
         return states if ids is None else (F.embedding(ids, self.weight).to(states.dtype), self.bias[ids])
 
