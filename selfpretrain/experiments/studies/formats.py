@@ -11,7 +11,7 @@ from selfpretrain.prediction.writers import spreadsheet_cell
 
 LEGEND = (
     "Percent: the mean ± standard deviation over finetuning seeds, at the learning rate that did best on validation. "
-    "The paper's figure is in parentheses. † marks an entry with unfinished jobs."
+    "A figure in parentheses is the paper's. † marks an entry with unfinished jobs."
 )
 LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},

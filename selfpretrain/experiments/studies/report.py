@@ -9,7 +9,7 @@ from selfpretrain.experiments.studies.outline import Outline
 from selfpretrain.experiments.studies.tables import build_table
 from selfpretrain.storage import write_atomically
 
-CHANGED = "This is not the study as it is defined, so the paper's figures are for orientation only."
+CHANGED = "This is not the study as it is defined, so any published figures are for orientation only."
 
 
 def warning_lines(outline: Outline) -> list[str]:
