@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from budgets import fit
-from compute import ablation, compute
+from compute import ablation, compute, gist
 from multitask import multitask
 from plots import update_images
 from replication import all_labels, few_labels, transfer
@@ -15,7 +15,7 @@ from tables import save, update_page
 from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
-PARTS = {part.__name__: part for part in (fit, compute, ablation, few_labels, transfer, all_labels, multitask)}
+PARTS = {part.__name__: part for part in (fit, compute, ablation, few_labels, gist, transfer, all_labels, multitask)}
 
 
 def main() -> None:

@@ -103,3 +103,10 @@ def ablation(folder: Path) -> list[Row]:
         cells += [pretrained(own, part, own.settings | {"pretrain.max_steps": OUR_STEPS[1]} | off) for own in problems]
         pretrain_from_nothing(cells)
     return fill(cells)
+
+
+def gist(folder: Path) -> list[Row]:
+    """At full length, since `ablation`'s short runs show no gain from it."""
+    arms = {"With": {}, "Without": WITHOUT["gist"]}
+    problems = few_label_problems(folder)
+    return fill([pretrained(own, arm, own.settings | off) for arm, off in arms.items() for own in problems])

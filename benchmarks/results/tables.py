@@ -82,6 +82,12 @@ def timed_table(heading: str, keys: str) -> Callable[[list[Row]], list[list[str]
     return table
 
 
+def gist_table(rows: list[Row]) -> list[list[str]]:
+    by_arm = grouped(rows, "arm", "data")
+    lines = [["Gist", *by_arm[0]]]
+    return lines + [[next(iter(own.values()))["arm"], *map(shown, own.values())] for own in by_arm]
+
+
 def multitask_table(rows: list[Row]) -> list[list[str]]:
     titles = {"offshelf": "As published", "tapt": "Further pretrained on all three"}
     lines = [["DistilBERT", "SST-5 accuracy", "Quora accuracy", "STS Pearson", "Mean"]]
@@ -94,6 +100,7 @@ LAYOUTS = {
     "all_labels": arms_table,
     "compute": timed_table("Settings", "arm pretraining_steps"),
     "ablation": timed_table("Without", "arm"),
+    "gist": gist_table,
     "multitask": multitask_table,
 }
 
