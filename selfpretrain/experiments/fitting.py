@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = "10m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
-PROBE = "--max_steps 18 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
+PROBE = "--logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
 PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
 REPORT_SECONDS = 8
 RESTARTS = 2  # of a pretraining run that collapses
@@ -68,10 +68,16 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     return recipe, task
 
 
-def probe(worker: Worker, recipe: Recipe, script: str, *flags: object) -> dict[str, Any]:
+def probe(worker: Worker, recipe: Recipe, budget: float, script: str, *flags: object) -> dict[str, Any]:
     """A few real steps. They also leave the vocabulary and the tokenised text in the cache."""
-    with tempfile.TemporaryDirectory() as folder:
-        return worker.run(script, recipe.file, *PROBE, *flags, "--output_dir", folder)
+
+    def run(steps: int) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            return worker.run(script, recipe.file, *PROBE, *flags, "--max_steps", steps, "--output_dir", folder)
+
+    first = run(sizing.FIRST_TIMING_STEPS)
+    steps = sizing.second_timing_steps(sizing.Pace.of(first), budget)
+    return run(steps) if steps else first
 
 
 def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget: float, from_recipe: bool) -> None:
@@ -86,7 +92,7 @@ def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget
     while True:
         settings = {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
         recipe = plan.recipe(settings)
-        result = probe(worker, recipe, f"pretrain_{recipe.pretrain.objective}")
+        result = probe(worker, recipe, budget, f"pretrain_{recipe.pretrain.objective}")
         pace = sizing.Pace.of(result)
         if (
             own_model
@@ -97,17 +103,8 @@ def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget
     plan.paces["pretrain"] = list(dataclasses.astuple(pace))
 
     sample = min(rows["train"], 2000)
-    result = probe(
-        worker,
-        recipe,
-        str(script_for(task.kind)),
-        "--init",
-        "random",
-        "--max_train_samples",
-        sample,
-        "--max_eval_samples",
-        8,
-    )
+    few_rows = ("--max_train_samples", sample, "--max_eval_samples", 8)
+    result = probe(worker, recipe, budget, str(script_for(task.kind)), "--init", "random", *few_rows)
     pace, seconds = sizing.Pace.of(result, rows["train"] / sample), sizing.FINETUNING_SHARE * (budget - plan.spent) / 2
     plan.settings = settings | sizing.choose_finetuning(pace, rows, recipe.finetune.trainer["learning_rate"], seconds)
     if "finetune.learning_rate" in plan.flags:

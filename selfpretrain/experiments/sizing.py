@@ -19,6 +19,8 @@ CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_STEP = 2500  # for tiny; larger models take more
 MOST_PASSES = 50
 FINETUNING_SHARE, BASELINE_SHARE = 0.45, 0.15  # of the budget; pretraining gets the rest
+FIRST_TIMING_STEPS, MOST_TIMING_STEPS = 18, 96
+TIMING_SHARE = 0.03  # of the budget, for a second timing of one stage
 SCORING_SPEED = 3  # a forward pass against a training step
 RUN_OVERHEAD = 1.5  # seconds to load, save and score, besides the model's own work
 SAFE_RATE = 2e-3
@@ -49,6 +51,12 @@ class Pace:
         rates = [entry["tokens_per_second"] for entry in result["history"] if "tokens_per_second" in entry]
         steps = result["steps"] / result["history"][-1]["epoch"]
         return cls(result["tokens_an_epoch"] / steps / float(np.median(rates[len(rates) // 3 :])), steps * rows_scale)
+
+
+def second_timing_steps(first: Pace, budget: float) -> int:
+    """Zero if the budget is too short. A CPU builds bf16 kernels for each new batch shape, so first steps are slow."""
+    steps = min(MOST_TIMING_STEPS, int(TIMING_SHARE * budget / first.step_seconds))
+    return steps if steps >= 3 * FIRST_TIMING_STEPS else 0  # `Pace.of` skips a third: here, the batches seen before
 
 
 def text_lengths(task: TaskData) -> np.ndarray:

@@ -2,7 +2,14 @@ import pytest
 from samples import write
 
 from selfpretrain.errors import InputError
-from selfpretrain.experiments.sizing import Pace, choose_finetuning, choose_model, choose_pretraining, parse_budget
+from selfpretrain.experiments.sizing import (
+    Pace,
+    choose_finetuning,
+    choose_model,
+    choose_pretraining,
+    parse_budget,
+    second_timing_steps,
+)
 from selfpretrain.experiments.wordnet import find_database, read_glosses
 
 
@@ -10,6 +17,17 @@ def test_budgets():
     assert [parse_budget(text) for text in ("90s", "10m", "1h30m", "2 min")] == [90, 600, 5400, 120]
     with pytest.raises(InputError, match="not a time"):
         parse_budget("10")
+
+
+def test_a_second_timing_outlasts_the_slow_first_steps_where_the_budget_allows():
+    def pace(steps):
+        history = [{"tokens_per_second": 10_000 if step <= 18 else 20_000} for step in range(3, steps + 1, 3)]
+        return Pace.of({"history": [*history, {"epoch": steps / 100}], "steps": steps, "tokens_an_epoch": 125_000})
+
+    first = pace(18)
+    assert first.step_seconds == 0.125
+    assert [second_timing_steps(first, budget) for budget in (60, 252, 600, 86400)] == [0, 60, 96, 96]
+    assert pace(second_timing_steps(first, 252)).step_seconds == 0.0625
 
 
 def test_less_time_means_fewer_rates_then_fewer_epochs_then_fewer_rows():
