@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from replication import few_label_problems, from_random, pretrained
-from sets import PRETRAINING_STEPS, Problem
+from sets import PRETRAINING_STEPS, Problem, problem
 from trials import (
     SEEDS,
     Cell,
@@ -108,5 +108,5 @@ def ablation(folder: Path) -> list[Row]:
 def gist(folder: Path) -> list[Row]:
     """At full length, since `ablation`'s short runs show no gain from it."""
     arms = {"With": {}, "Without": WITHOUT["gist"]}
-    problems = few_label_problems(folder)
+    problems = few_label_problems(folder) + [problem(folder, name, 2000) for name in ("SST-2", "GoEmotions", "Quora")]
     return fill([pretrained(own, arm, own.settings | off) for arm, off in arms.items() for own in problems])
