@@ -133,5 +133,6 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
                 yield number, cells
             number += len(taken)
 
-    form = f"{SEPARATORS.get(separator, repr(separator))}-separated, {'raw' if quoting == 'raw' else 'quoted'}"
+    layout = f"{SEPARATORS.get(separator, repr(separator))}-separated" if width > 1 else "one column"
+    form = f"{layout}, {'raw' if quoting == 'raw' else 'quoted'}"
     return grid_table(str(path), raw_grid if quoting == "raw" else quoted_grid, form, options)

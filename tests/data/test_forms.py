@@ -168,6 +168,11 @@ def test_doubt_and_damage_get_one_message(content, options, message):
         examples("data.csv", content, **options)
 
 
+def test_a_file_of_one_column_is_not_called_tab_separated():
+    with pytest.raises(InputError, match=r"a.csv \(one column, quoted.*no label column"):
+        examples("a.csv", "text\nhello there, you\nsecond one\n", labels="required")
+
+
 def test_a_field_of_a_megabyte_is_read():
     assert examples("a.csv", delimited([("word " * 200_000 + "end", "a")]))[0][0]["text"][0].endswith("end")
     assert len(examples("a.json", json.dumps([{"text": "a b", "label": 1}] * 3))[0]) == 3
