@@ -65,13 +65,13 @@ def predict(model: Any, data: Any, output: Any = None, all_probabilities: bool =
     from selfpretrain.errors import InputError
     from selfpretrain.formats.table import Table
     from selfpretrain.prediction import tables
-    from selfpretrain.prediction.predictor import Predictor
+    from selfpretrain.prediction.system import load_system
 
     if output is not None:
         if not is_path(data):
             raise InputError("output: only a file is streamed to a file. Save the returned DataFrame instead.")
         return tables.predict_file(os.fspath(model), os.fspath(data), os.fspath(output), options, all_probabilities)
-    predictor = Predictor(os.fspath(model), all_probabilities)
+    predictor = load_system(os.fspath(model), all_probabilities)
     reading = tables.reading_options(options, predictor)
     if is_path(data):
         return pd.DataFrame(tables.predicted_rows(tables.open_input(os.fspath(data), reading), reading, predictor))

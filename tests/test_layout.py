@@ -17,7 +17,7 @@ from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
 ORDER = """errors storage recipe formats scoring kinds data corpus modeling small_corpus runs training prediction
-    fitting studies api cli __main__ __init__""".split()
+    reporting fitting studies api cli __main__ __init__""".split()
 
 
 def imports_of(file):

@@ -8,6 +8,7 @@ from budgets import fit
 from compute import ablation, compute, gist
 from multitask import multitask
 from paper_recipes import first_trials, paper_recipes
+from peers import peers
 from plots import update_images
 from replication import all_labels, few_labels, transfer
 from sets import FILES
@@ -17,7 +18,7 @@ from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
 TIMED = (fit, compute, ablation)
-UNTIMED = (few_labels, gist, transfer, all_labels, multitask, paper_recipes, first_trials)
+UNTIMED = (peers, few_labels, gist, transfer, all_labels, multitask, paper_recipes, first_trials)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 
 

@@ -6,39 +6,29 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sets import data_flags
+from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 
 
-def commands(folder: Path) -> list[tuple[str, list[str]]]:
-    def fit(name: str, *flags: str) -> tuple[str, list[str]]:
-        return name, ["fit", *words_of(data_flags(folder, name)), "--budget", "10m", *flags]
-
-    few = "--max_train_samples"
-    return [
-        ("WordNet", ["demo"]),
-        fit("AG News", few, "1000"),
-        fit("Banking77"),
-        fit("AG News"),
-        fit("WordNet", few, "2000"),
-    ]
+def fit_once(folder: Path, name: str, labels: int | None) -> Row:
+    output = FOLDER / f"fit-{name}-{labels or 'all'}"
+    words = [*words_of(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--output_dir", str(output)]
+        subprocess.run(command, env=os.environ | {"SELFPRETRAIN_CACHE": cache}, check=True)
+    summary = read_json(output / "summary.json")
+    scores = {name: summary[name]["score"] for name in ("best", "model")}
+    scores |= {name: arm["score"] for name, arm in summary["arms"].items()}
+    scores["best_member"] = max(member["score"] for member in summary["best"]["members"])
+    scores["best_on_validation"] = summary["best"]["validation"]
+    row = {"data": name, "labels": summary["rows"]["train"], "metric": summary["metric"], "seconds": summary["seconds"]}
+    row |= {name: round(100 * score, 2) for name, score in scores.items()}
+    row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
+    return row | {"verdict": summary["verdict"][0].partition(":")[0]}
 
 
 def fit(folder: Path) -> list[Row]:
-    rows = []
-    for number, (name, words) in enumerate(commands(folder)):
-        output = FOLDER / f"fit-{number}"
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-m", "selfpretrain", *words, "--output_dir", str(output)]
-            subprocess.run(command, env=os.environ | {"SELFPRETRAIN_CACHE": cache}, check=True)
-        summary = read_json(output / "summary.json")
-        for arm, own in summary["arms"].items():
-            row = {"data": name, "labels": summary["rows"]["train"], "arm": arm, "metric": summary["metric"]}
-            row |= {key: round(summary[key]) for key in ("budget_seconds", "seconds")}
-            row |= {"validation": round(100 * max(own["validation"].values()), 2), "test": round(100 * own["score"], 2)}
-            lead = summary["differences"].get(arm, {}).get("interval", [])
-            rows.append(row | {"lead_of_self": " ".join(f"{100 * end:.2f}" for end in lead)})
-    return rows
+    return [fit_once(folder, name, labels) for name, labels in FITTED]

@@ -5,8 +5,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from tables import PAGE, RECIPES, Row, grouped, load, score
 
-from selfpretrain.fitting.figures import COLOURS
-from selfpretrain.fitting.summary import TITLES
+from selfpretrain.reporting.figures import COLOURS
+from selfpretrain.reporting.summary import TITLES
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from sets import FEW_LABELS, FILES, Problem, problem, rates_from_random
+from sets import FEW_LABELS, REPLICATED, Problem, problem, rates_from_random
 from trials import FOLDER, Cell, Row, fill, pretraining, rate_choices
 
-from selfpretrain.fitting.arms import Arms
+from selfpretrain.fitting.baseline import Baseline
 from selfpretrain.kinds import KINDS
-from selfpretrain.runs.worker import Worker
 from selfpretrain.storage import digest
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
@@ -37,7 +36,7 @@ def wikisub(own: Problem, folder: Path) -> Cell:
 def tfidf(own: Problem) -> Row:
     rows = [split.fingerprint(labels=True) for split in own.task.splits.values()]
     (folder := FOLDER / digest([own.settings, rows])[:12]).mkdir(parents=True, exist_ok=True)
-    arm = Arms(Worker(), recipe_of(own.settings), own.task, folder).tfidf(None)
+    arm = Baseline(folder / "tfidf", own.task, recipe_of(own.settings)).arm()
     strength = max(arm["validation"], key=arm["validation"].get)
     return about(own, "tfidf") | {
         "metric": KINDS[own.task.kind].metric(own.task.metric),
@@ -58,7 +57,7 @@ def few_label_problems(folder: Path) -> list[Problem]:
 
 
 def all_labels(folder: Path) -> list[Row]:
-    return compare_arms([problem(folder, name) for name in FILES], folder)
+    return compare_arms([problem(folder, name) for name in REPLICATED], folder)
 
 
 def few_labels(folder: Path) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The eight data sets, and the settings that `fit`'s own rules give each when steps, not seconds, are fixed."""
+"""The data sets, and the settings that `fit`'s own rules give each when steps, not seconds, are fixed."""
 
 import functools
 import math
@@ -37,6 +37,27 @@ FILES: dict[str, Settings] = {
         "test_file": "wnut17/emerging.test.annotated",
     },
 }
+REPLICATED = list(FILES)
+FILES |= {
+    "IMDB": {"train_file": "imdb/train.csv.gz", "test_file": "imdb/test.csv.gz"},
+    "Chinese reviews": {"train_file": "zh_shopping/train.csv", "test_file": "zh_shopping/test.csv"},
+    "STS-B": {
+        "train_file": "stsb/sts-train.tsv",
+        "validation_file": "stsb/sts-dev.tsv",
+        "test_file": "stsb/sts-test.tsv",
+        "text_column_names": ["6", "7"],
+        "label_column_name": "5",
+    },
+    "Ohsumed": {"train_file": "ohsumed/train.csv.gz", "test_file": "ohsumed/test.csv.gz"},
+    "SciCite": {
+        "train_file": "scicite/train.csv",
+        "validation_file": "scicite/dev.csv",
+        "test_file": "scicite/test.csv",
+    },
+}
+# What `fit` and its peers are given: a data set, and the most labels to use.
+FITTED = [("Banking77", None), ("STS-B", None), ("AG News", 1000), ("WordNet", 2000), ("Chinese reviews", None)]
+FITTED += [(name, None) for name in ("AG News", "IMDB", "Ohsumed", "SciCite", "SST-2", "GoEmotions")]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`
@@ -74,7 +95,7 @@ def problem(folder: Path, name: str, most_labels: int | None = None) -> Problem:
     settings |= {"pretrain.max_steps": min(PRETRAINING_STEPS, most_steps), "pretrain.eval_strategy": "no"}
     steps_an_epoch, tokens = math.ceil(labels / settings["finetune.batch_size"]), labels * lengths.mean()
     epochs = max(2, int(min(sizing.wanted_epochs(steps_an_epoch), MOST_FINETUNING_TOKENS / tokens)))
-    factors, _ = sizing.RATE_GRIDS[0 if epochs * tokens <= THREE_RATES_UP_TO else 1]
+    factors = (0.4, 1, 2) if epochs * tokens <= THREE_RATES_UP_TO else (0.5, 1.4)
     rates = sizing.learning_rates(recipe.finetune.trainer["learning_rate"], factors, epochs * steps_an_epoch)
     return Problem(name, task, settings | {"finetune.num_train_epochs": epochs}, labels, rates)
 

@@ -10,7 +10,7 @@ OWN = dict.fromkeys(("budget", "against", "scripts"), str)
 
 
 def print_summary(summary: dict[str, object]) -> None:
-    from selfpretrain.fitting.summary import summary_text
+    from selfpretrain.reporting.verdict import summary_text
 
     print(f"\n{summary_text(summary)}")
 

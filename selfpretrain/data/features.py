@@ -38,7 +38,7 @@ class Features:
         """Of the examples, those that lost tokens to the length limit."""
         if "cut" not in self.dataset.column_names:
             return 0.0
-        return len(set(self.column("example")[self.column("cut")])) / self.examples
+        return len(set(self.column("example")[self.column("cut")])) / len(set(self.column("example")))
 
     def column(self, name: str) -> np.ndarray:
         return self.dataset.data.column(name).to_numpy()

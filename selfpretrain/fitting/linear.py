@@ -1,92 +1,121 @@
-"""The baseline to beat: TF-IDF of word and character n-grams, with a linear model tuned on validation."""
+"""Train the linear members: TF-IDF with an SVM or ridge regression, and NB-SVM (Wang and Manning, 2012)."""
 
 import time
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.prediction.linear import Linear, matrix_of
+from selfpretrain.prediction.ngrams import Unit, Vocabulary, count, features, sides
 from selfpretrain.recipe.scripts import TaskOrTasks
-from selfpretrain.scoring.scored_split import Scored
-from selfpretrain.scoring.whole_text import class_weights, score_whole_text, targets
+from selfpretrain.scoring.whole_text import class_weights
 
-STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
-FIRST_TRY = 3
+STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
+FIRST_TRY = {"tfidf": 0.3, "nbsvm": 0.01}
+SMOOTHING = 0.25  # of NB-SVM's counts
 NEVER_SEEN = -10.0  # the score of a class that has no training row
+MANY_ROWS = 15_000  # from here on, an n-gram that one text alone has is not worth its weights
+MOST_WEIGHTS = 15e6  # of one unit
+MOST_CHARACTERS = 15e6  # past this, their n-grams take gigabytes, and there is text enough for whole words
 
 
-def vectorise(splits: dict[str, Split]) -> dict[str, Any]:
-    """A pair also gets the product and the difference of its sides, and their cosines."""
-    rows = {role: [example["text"] for example in split.examples()] for role, split in splits.items()}
-    paired = any(len(row) > 1 for row in rows["train"])
-    shared = {"sublinear_tf": True, "dtype": np.float32, "min_df": 2 if len(rows["train"]) > 20_000 else 1}
-    blocks: dict[str, list[Any]] = {role: [] for role in rows}
-    for vectoriser in (
-        TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **shared),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **shared),
-    ):
-        for role in ("train", "validation", "test"):
-            texts = [row[0] for row in rows[role]] + [" ".join(row[1:]) for row in rows[role] if paired]
-            matrix = vectoriser.fit_transform(texts) if role == "train" else vectoriser.transform(texts)
-            first, second = matrix[: len(rows[role])], matrix[len(rows[role]) :]
-            if paired:
-                product = first.multiply(second)
-                cosine = sparse.csr_matrix(product.sum(1))
-                blocks[role] += [first / 2, second / 2, product, abs(first - second) / 2, 2 * cosine]
-            else:
-                blocks[role].append(matrix)
-    return {role: sparse.hstack(parts, format="csr") for role, parts in blocks.items()}
+@dataclass
+class Labelled:
+    kind: TaskOrTasks
+    rows: list[list[str]]
+    truth: np.ndarray
+    width: int
+    balanced: bool
+
+    @property
+    def paired(self) -> bool:
+        return any(len(row) > 1 for row in self.rows)
 
 
-def fit_scores(
-    kind: TaskOrTasks, matrices: dict[str, Any], truth: np.ndarray, width: int, balanced: bool, strength: float
-) -> dict[str, np.ndarray]:
-    """Decision values for validation and test, one column a class."""
-    held_out = {role: matrix for role, matrix in matrices.items() if role != "train"}
-    if kind == "regression":
-        ridge = Ridge(alpha=1 / strength).fit(matrices["train"], truth)
-        return {role: ridge.predict(matrix)[:, None] for role, matrix in held_out.items()}
-    ticks = truth.astype(bool) if kind == "multilabel" else truth[:, None] == np.arange(width)
-    scores = {role: np.zeros((matrix.shape[0], width)) for role, matrix in held_out.items()}
-    train = matrices["train"].astype(np.float64)
-    weights = class_weights(kind, truth, width) if balanced else np.ones(width)
+def members_for(kind: TaskOrTasks) -> list[str]:
+    return ["tfidf"] if kind == "regression" else ["tfidf", "nbsvm"]
+
+
+def units_of(member: str, train: Labelled) -> list[Unit]:
+    if member == "nbsvm":
+        return ["phrases"]
+    characters = sum(len(text) for row in train.rows for text in row)
+    return ["words", "characters"] if characters <= MOST_CHARACTERS else ["words"]
+
+
+def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:
+    """Also returns the features of the training rows."""
+    texts = sides(train.rows, train.paired)
+    counts, hashes = count(texts, unit)
+    in_texts = counts.getnnz(0)
+    most = int(MOST_WEIGHTS / train.width / (4 if train.paired else 1))
+    commonest = np.sort(np.argsort(-in_texts, kind="stable")[:most])
+    kept = commonest[in_texts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
+    rarity = 1 + np.log((1 + len(texts)) / (1 + in_texts[kept]))
+    vocabulary = Vocabulary(unit, hashes[kept], rarity.astype(np.float32))
+    return vocabulary, features(vocabulary, counts, hashes, train.paired)
+
+
+def learn_features(member: str, train: Labelled) -> tuple[list[Vocabulary], Any]:
+    vocabularies, blocks = zip(*(learn_vocabulary(unit, train) for unit in units_of(member, train)), strict=True)
+    return list(vocabularies), sparse.hstack(blocks, "csr", np.float64)
+
+
+def log_count_ratios(matrix: Any, wanted: np.ndarray) -> np.ndarray:
+    """How much commoner each feature is inside the class than outside it."""
+    inside, outside = (SMOOTHING + matrix.T @ rows.astype(float) for rows in (wanted, ~wanted))
+    return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
+
+
+def fit_weights(member: str, matrix: Any, train: Labelled, strength: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, one column a class, and the biases."""
+    weights, bias = np.zeros((matrix.shape[1], train.width), np.float32), np.zeros(train.width, np.float32)
+    if train.kind == "regression":
+        ridge = Ridge(alpha=1 / strength).fit(matrix, train.truth)
+        weights[:, 0], bias[0] = ridge.coef_, ridge.intercept_
+        return weights, bias
+    is_multilabel = train.kind == "multilabel"
+    ticks = train.truth.astype(bool) if is_multilabel else train.truth[:, None] == np.arange(train.width)
+    by_class = class_weights(train.kind, train.truth, train.width) if train.balanced else np.ones(train.width)
     for column, wanted in enumerate(ticks.T):
-        by_row = np.where(wanted, weights[column], 1) if kind == "multilabel" else weights[truth]
-        model = LinearSVC(C=strength, tol=1e-2, random_state=0)
-        model = model.fit(train, wanted, by_row) if 0 < wanted.mean() < 1 else None
-        for role, matrix in held_out.items():
-            scores[role][:, column] = model.decision_function(matrix) if model else NEVER_SEEN * (1 - 2 * wanted[0])
-    return scores
+        if wanted.all() or not wanted.any():
+            bias[column] = -NEVER_SEEN if wanted[0] else NEVER_SEEN
+            continue
+        scales, scaled = np.ones(matrix.shape[1]), matrix
+        if member == "nbsvm":
+            scales = log_count_ratios(matrix, wanted)
+            scaled = sparse.csr_matrix(
+                (matrix.data * scales[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
+            )
+        by_row = np.where(wanted, by_class[column], 1) if is_multilabel else by_class[train.truth]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            svm = LinearSVC(C=strength, tol=0.1, dual=True, random_state=0).fit(scaled, wanted, by_row)
+        weights[:, column], bias[column] = svm.coef_[0] * scales, svm.intercept_[0]
+    return weights, bias
 
 
-def tfidf_baseline(
-    task: TaskData, splits: dict[str, Split], metric: str, balanced: bool, deadline: float
-) -> tuple[Scored, dict[float, float]]:
-    """Return the test result, and the validation score of each strength that was tried before `deadline`."""
-    matrices, width = vectorise(splits), max(1, len(task.classes))
-    truth = targets(task.kind, splits["train"].labels, task.class_ids, width)
-    scores: dict[int, dict[str, np.ndarray]] = {}
+def train_linear(
+    member: str, train: Labelled, validation: list[list[str]], score: Callable[[np.ndarray], float], deadline: float
+) -> tuple[Linear, np.ndarray, dict[float, float]]:
+    """Return the best model, its logits on validation, and the score of each strength tried before `deadline`."""
+    vocabularies, matrix = learn_features(member, train)
+    held_out = matrix_of(vocabularies, validation, train.paired)
     tried: dict[int, float] = {}
 
-    def score(role: str, index: int) -> Scored:
-        return score_whole_text(task.kind, scores[index][role], splits[role].labels, task.classes, task.class_ids)
-
     # Climb until both neighbours of the best have been tried.
-    best = FIRST_TRY
-    while untried := [
-        index for index in (best, best - 1, best + 1) if 0 <= index < len(STRENGTHS) and index not in tried
-    ]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            scores[untried[0]] = fit_scores(task.kind, matrices, truth, width, balanced, STRENGTHS[untried[0]])
-        tried[untried[0]] = score("validation", untried[0]).metrics[metric]
-        best = max(tried, key=lambda index: tried[index])
+    best = STRENGTHS.index(FIRST_TRY[member])
+    while untried := [at for at in (best, best + 1, best - 1) if 0 <= at < len(STRENGTHS) and at not in tried]:
+        weights, bias = fit_weights(member, matrix, train, STRENGTHS[untried[0]])
+        tried[untried[0]] = score(held_out @ weights + bias)
+        if untried[0] == best or tried[untried[0]] > tried[best]:
+            best, model = untried[0], Linear(vocabularies, train.paired, weights, bias)
         if time.monotonic() > deadline and len(tried) > 1:
             break
-    return score("test", best), {STRENGTHS[index]: value for index, value in sorted(tried.items())}
+    return model, held_out @ model.weights + model.bias, {STRENGTHS[at]: value for at, value in sorted(tried.items())}

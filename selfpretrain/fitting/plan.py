@@ -1,5 +1,6 @@
 """What a `fit` has decided so far. It is stored, so that the same command resumes with the same decisions."""
 
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,16 @@ from selfpretrain.recipe.request import requested_recipe
 from selfpretrain.runs.folder import FORMAT, read_stored
 from selfpretrain.storage import write_atomically, write_json
 
-OUTPUTS = ("model", "pretrain", "tfidf", "recipe.yaml", "summary.json", "report.html")
+log = logging.getLogger(__name__)
+
+OUTPUTS = ("best", "model", "pretrain", "tfidf", "recipe.yaml", "summary.json", "report.html")
 
 
 class Plan:
-    def __init__(self, folder: Path, request: str, names: list[str], flags: dict[str, Any], started: float) -> None:
-        self.folder, self.request, self.names, self.flags = folder, request, names, flags
+    def __init__(
+        self, folder: Path, request: str, names: list[str], flags: dict[str, Any], budget: float | None, started: float
+    ) -> None:
+        self.folder, self.request, self.names, self.flags, self.budget = folder, request, names, flags, budget
         stored = read_stored(folder / "plan.json")
         taken = [name for name in OUTPUTS if (folder / name).exists()]
         if stored and stored["request"] != request and not any(folder.glob("*/run.json")):
@@ -23,7 +28,9 @@ class Plan:
         if (stored and stored["request"] != request) or (not stored and taken):
             raise InputError(f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder.")
         self.settings: dict[str, Any] = stored["settings"] if stored else {}
-        self.paces: dict[str, list[float]] = stored["paces"] if stored else {}
+        # A plan from before there were blends is carried out as it was made.
+        self.blends: bool = stored.get("blends", False) if stored else True
+        self.best_score: float | None = None  # on validation, so far
         # What was changed after a collapse. It outranks even the user's flags, and the report says so.
         self.repairs: dict[str, Any] = stored.get("repairs", {}) if stored else {}
         self.notes: list[str] = stored.get("notes", []) if stored else []
@@ -34,6 +41,30 @@ class Plan:
     def spent(self) -> float:
         """Seconds, over all the sittings that were saved."""
         return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return self.budget - self.spent if self.budget else float("inf")
+
+    def share(self, part: float) -> float:
+        """Seconds."""
+        return part * (self.budget or float("inf"))
+
+    def announce(self, stage: str) -> None:
+        facts = ["{}m{:02}s left".format(*divmod(max(0, round(self.left)), 60))] if self.budget else []
+        if self.best_score is not None:
+            facts.append(f"best so far {100 * self.best_score:.1f} on validation")
+        log.info("== %s%s", stage, f" ({'; '.join(facts)})" if facts else "")
+        self.save()
+
+    def decide(self, settings: dict[str, Any]) -> None:
+        self.settings |= settings
+        self.save()
+
+    def sets_length_of(self, stage: str) -> bool:
+        """Whether the clock does. The user's flags outrank it, and so does the finetuning of a plan without a blend."""
+        keys = {f"{stage}.{key}" for key in ("max_steps", "num_train_epochs", "revised_ends")}
+        return bool(self.budget) and not keys & set(self.flags) and (self.blends or stage == "pretrain")
 
     def recipe(self, settings: dict[str, Any] | None = None) -> Recipe:
         """Write out the recipe as it stands. The user's own flags outrank whatever was chosen for them."""
@@ -46,6 +77,6 @@ class Plan:
         return recipe
 
     def save(self) -> None:
-        stored = {"request": self.request, "settings": self.settings, "paces": self.paces, "spent": self.spent}
+        stored = {"request": self.request, "settings": self.settings, "blends": self.blends, "spent": self.spent}
         stored |= {"repairs": self.repairs, "notes": self.notes}
         write_json(self.folder / "plan.json", {"format": FORMAT, **stored})

@@ -18,14 +18,10 @@ TOKENS_PER_WEIGHT = 15  # a larger model is worth it only if it will see this ma
 CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_STEP = 2500  # for tiny; larger models take more
 MOST_PASSES = 50
-FINETUNING_SHARE, BASELINE_SHARE = 0.45, 0.15  # of the budget; pretraining gets the rest
-FIRST_TIMING_STEPS, MOST_TIMING_STEPS = 18, 96
-TIMING_SHARE = 0.03  # of the budget, for a second timing of one stage
-SCORING_SPEED = 3  # a forward pass against a training step
-RUN_OVERHEAD = 1.5  # seconds to load, save and score, besides the model's own work
+LOGGED_SHARE = 0.04  # of a run: 25 points on its curve
+SECONDS_BETWEEN_SAVES = 300
 SAFE_RATE = 2e-3
-# The learning rates to try, against the model's own, and the least share of the wanted epochs at which to try so many.
-RATE_GRIDS = (((0.4, 1, 2), 0.9), ((0.5, 1.4), 0.7), ((1,), 0))
+RATE_GRIDS = ((0.4, 1, 2), (0.4, 1), (1,))  # the learning rates to try, against the model's own
 MANY_CLASSES = 10
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -46,17 +42,11 @@ class Pace:
     steps_an_epoch: float
 
     @classmethod
-    def of(cls, result: dict[str, Any], rows_scale: float = 1) -> "Pace":
+    def of(cls, result: dict[str, Any]) -> "Pace":
         """Batches differ in length, so the rate in tokens is applied to the mean batch."""
         rates = [entry["tokens_per_second"] for entry in result["history"] if "tokens_per_second" in entry]
         steps = result["steps"] / result["history"][-1]["epoch"]
-        return cls(result["tokens_an_epoch"] / steps / float(np.median(rates[len(rates) // 3 :])), steps * rows_scale)
-
-
-def second_timing_steps(first: Pace, budget: float) -> int:
-    """Zero if the budget is too short. A CPU builds bf16 kernels for each new batch shape, so first steps are slow."""
-    steps = min(MOST_TIMING_STEPS, int(TIMING_SHARE * budget / first.step_seconds))
-    return steps if steps >= 3 * FIRST_TIMING_STEPS else 0  # `Pace.of` skips a third: here, the batches seen before
+        return cls(result["tokens_an_epoch"] / steps / float(np.median(rates[len(rates) // 3 :])), steps)
 
 
 def text_lengths(task: TaskData) -> np.ndarray:
@@ -107,21 +97,14 @@ def rates_from_random(rates: list[float], settings: Finetune) -> list[float]:
     return [rate / 2 for rate in rates] if settings.random_layer_decay else rates
 
 
-def choose_finetuning(pace: Pace, rows: dict[str, int], rate: float, seconds: float) -> dict[str, Any]:
-    """Spend one arm's `seconds`: first fewer learning rates, then fewer epochs, and only then fewer rows."""
-    epoch = pace.step_seconds * pace.steps_an_epoch
-    validation, test = (epoch * rows[role] / rows["train"] / SCORING_SPEED for role in ("validation", "test"))
-    wanted = wanted_epochs(pace.steps_an_epoch)
-    for factors, fewest in RATE_GRIDS:
-        epochs = min(wanted, (seconds / len(factors) - RUN_OVERHEAD - validation - test) / (epoch + validation + 0.3))
-        if epochs >= fewest * wanted:
-            break
-    chosen: dict[str, Any] = {"num_train_epochs": max(1.0, round(epochs, 1) if epochs < 4 else round(epochs))}
-    chosen["logging_steps"] = 0.04  # a share of the run: 25 points on its curve
-    if epochs < 0.7 and rows["train"] > 1000:
-        chosen["max_train_samples"] = max(1000, round(rows["train"] * epochs))
-    chosen["learning_rates"] = learning_rates(rate, factors, epochs * pace.steps_an_epoch)
-    return {f"finetune.{key}": value for key, value in chosen.items()}
+def choose_finetuning(rows: int, batch_size: int) -> dict[str, Any]:
+    """The most epochs that are worth their time. The clock may allow fewer."""
+    epochs = wanted_epochs(math.ceil(rows / batch_size))
+    return {"finetune.num_train_epochs": round(epochs), "finetune.logging_steps": LOGGED_SHARE}
+
+
+def rate_factors(run_seconds: float, arm_seconds: float) -> tuple[float, ...]:
+    return next((factors for factors in RATE_GRIDS if len(factors) * run_seconds <= arm_seconds), RATE_GRIDS[-1])
 
 
 def lower_rate(rate: float) -> float:
@@ -130,14 +113,12 @@ def lower_rate(rate: float) -> float:
 
 
 def choose_pretraining(pace: Pace, held_out_share: float, seconds: float) -> dict[str, Any]:
-    scoring = pace.step_seconds * pace.steps_an_epoch * held_out_share / 2
-    looks = 4 if 4 * scoring < 0.04 * seconds else 1
-    steps = (seconds - RUN_OVERHEAD - looks * scoring) / pace.step_seconds
-    steps = looks * max(5, int(min(steps, max(200, MOST_PASSES * pace.steps_an_epoch)) / looks))
+    """The most steps that the text can feed. The clock may allow fewer, so the intervals are shares of the run."""
     chosen: dict[str, Any] = {
-        "max_steps": steps,
-        "eval_steps": steps // looks,
-        "logging_steps": max(1, steps // 25),
-        "save_steps": max(1, min(steps // 4, round(300 / pace.step_seconds))),
+        "max_steps": int(max(200, MOST_PASSES * pace.steps_an_epoch)),
+        "logging_steps": LOGGED_SHARE,
+        "save_steps": round(min(0.25, SECONDS_BETWEEN_SAVES / seconds), 6),
     }
+    scoring = pace.step_seconds * pace.steps_an_epoch * held_out_share / 2
+    chosen |= {"eval_steps": 0.25} if scoring < 0.01 * seconds else {"eval_strategy": "no"}  # then only at the end
     return {f"pretrain.{key}": value for key, value in chosen.items()}

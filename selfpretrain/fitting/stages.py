@@ -1,19 +1,15 @@
 """`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
 
-import dataclasses
 import logging
 import re
-import shutil
-import tempfile
+import shlex
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from selfpretrain.data.task import TaskData, check_classes, load_task
-from selfpretrain.errors import CollapseError, InputError
+from selfpretrain.errors import InputError, RunError
 from selfpretrain.fitting import sizing
-from selfpretrain.fitting.arms import Arms
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.kinds import KINDS
 from selfpretrain.recipe.flags import SHORT, pop_name
@@ -22,7 +18,7 @@ from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.request import is_recipe, requested_recipe
 from selfpretrain.recipe.script_code import edited_digest
 from selfpretrain.recipe.scripts import remark_on_edits, script_file
-from selfpretrain.runs.folder import locked, read_stored
+from selfpretrain.runs.folder import RESULT, locked, read_stored
 from selfpretrain.runs.jobs import (
     data_name,
     identity_of,
@@ -31,16 +27,16 @@ from selfpretrain.runs.jobs import (
     pretraining_start,
 )
 from selfpretrain.runs.worker import Worker
-from selfpretrain.storage import digest, write_atomically, write_json
+from selfpretrain.storage import digest, read_json, write_atomically, write_json
+
+if TYPE_CHECKING:
+    from selfpretrain.fitting.best import Best
 
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = "10m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
-PROBE = "--logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
-PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
-REPORT_SECONDS = 8
-RESTARTS = 2  # of a pretraining run that collapses
+EXTRA_KEYS = ("extra_seeds", "student_rows", "student_ends")
 
 
 def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
@@ -75,94 +71,16 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         raise InputError(
             f"{task.reports[0].source}: too few distinct texts or groups to hold out a {missing[0]} split."
         )
+    check_labels_differ(task, recipe)
     check_classes(task)
     return recipe, task
 
 
-def probe(worker: Worker, recipe: Recipe, budget: float, script: str, *flags: object) -> dict[str, Any]:
-    """A few real steps. They also leave the vocabulary and the tokenised text in the cache."""
-
-    def run(steps: int) -> dict[str, Any]:
-        with tempfile.TemporaryDirectory() as folder:
-            return worker.run(script, recipe.file, *PROBE, *flags, "--max_steps", steps, "--output_dir", folder)
-
-    first = run(sizing.FIRST_TIMING_STEPS)
-    steps = sizing.second_timing_steps(sizing.Pace.of(first), budget)
-    return run(steps) if steps else first
-
-
-def size_model_and_finetuning(plan: Plan, worker: Worker, task: TaskData, budget: float, from_recipe: bool) -> None:
-    """A recipe, or a model that is not one of the small ones, keeps its own batches and lengths."""
-    log.info("== Timing a few steps")
-    lengths, recipe = sizing.text_lengths(task), plan.recipe()
-    rows = {role: len(task.finetuning_rows(role, recipe)) for role in task.splits}
-    for_task = sizing.choose_for_task(task, rows["train"], bool(recipe.finetune.class_weights))
-    pretraining_seconds = budget * (1 - sizing.FINETUNING_SHARE - sizing.BASELINE_SHARE)
-    model, own_model = plan.flags.get("model", "tiny"), from_recipe or "model" in plan.flags
-    as_it_is = from_recipe or model not in sizing.LADDER
-    while True:
-        settings = {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
-        recipe = plan.recipe(settings)
-        result = probe(worker, recipe, budget, f"pretrain_{recipe.pretrain.objective}")
-        pace = sizing.Pace.of(result)
-        if (
-            own_model
-            or model != "tiny"
-            or (model := sizing.choose_model(pace, result["corpus_tokens"], pretraining_seconds)) == "tiny"
-        ):
-            break
-    plan.paces["pretrain"] = list(dataclasses.astuple(pace))
-
-    sample = min(rows["train"], 2000)
-    few_rows = ("--max_train_samples", sample, "--max_eval_samples", 8)
-    result = probe(worker, recipe, budget, str(KINDS[task.kind].script), "--init", "random", *few_rows)
-    pace, seconds = sizing.Pace.of(result, rows["train"] / sample), sizing.FINETUNING_SHARE * (budget - plan.spent) / 2
-    plan.settings = settings | sizing.choose_finetuning(pace, rows, recipe.finetune.asked.learning_rate, seconds)
-    if "finetune.learning_rate" in plan.flags:
-        del plan.settings["finetune.learning_rates"]
-    plan.save()
-
-
-def pretrain_until_sound(plan: Plan, arms: Arms, steps_for: Callable[[], dict[str, Any]]) -> None:
-    """A run that collapses is stopped early, and started again at a lower rate in the time that is left."""
-    while True:
-        arms.recipe = plan.recipe()
-        try:
-            return arms.pretrain(*["--stop_on_collapse"] * (len(plan.notes) < RESTARTS))
-        except CollapseError:
-            if len(plan.notes) == RESTARTS:
-                raise
-        rate = arms.recipe.pretrain.asked.learning_rate
-        plan.repairs["pretrain.learning_rate"] = lower = sizing.lower_rate(rate)
-        plan.notes.append(f"Pretraining collapsed at learning rate {rate:g}, and was started again at {lower:g}.")
-        log.warning(plan.notes[-1])
-        plan.settings |= steps_for()
-        shutil.rmtree(plan.folder / "pretrain")
-        plan.save()
-
-
-def compare(plan: Plan, worker: Worker, task: TaskData, budget: float | None, against: str | None) -> dict[str, Any]:
-    """The baselines go first, so that pretraining can be given exactly the time that is left."""
-    arms = Arms(worker, plan.recipe(), task, plan.folder)
-    scores = {"random": arms.from_random()}
-    if not KINDS[task.kind].columns:
-        scores["tfidf"] = arms.tfidf(budget * sizing.BASELINE_SHARE if budget else None)
-
-    def steps_for_the_time_left() -> dict[str, Any]:
-        if not budget:
-            return {}
-        left = budget - plan.spent - scores["random"]["seconds"] - REPORT_SECONDS
-        share = len(task.splits["validation"]) / sum(map(len, task.corpus))
-        return sizing.choose_pretraining(sizing.Pace(*plan.paces["pretrain"]), share, max(left, budget / 10))
-
-    if "pretrain.max_steps" not in plan.settings:
-        plan.settings |= steps_for_the_time_left()
-        plan.save()
-    pretrain_until_sound(plan, arms, steps_for_the_time_left)
-    scores = {"self": arms.finetune("self", "--model_name_or_path", plan.folder / "pretrain"), **scores}
-    if against:
-        scores["against"] = arms.off_the_shelf(against)
-    return scores
+def check_labels_differ(task: TaskData, recipe: Recipe) -> None:
+    train = task.finetuning_rows("train", recipe)
+    if not KINDS[task.kind].columns and all(label == train.labels[0] for label in train.labels):
+        what = "one class only" if task.kind == "classification" else "the same label"
+        raise InputError(f"{train.source}: all its training rows have {what}, so there is nothing to tell apart.")
 
 
 def request_digest(recipe: Recipe, task: TaskData, budget: float | None, edits: list[str]) -> str:
@@ -171,7 +89,8 @@ def request_digest(recipe: Recipe, task: TaskData, budget: float | None, edits: 
         identity_of(recipe, "pretrain", task, pretraining_start(recipe)),
         identity_of(recipe, "finetune", task, None),
     ]
-    return digest([stages, recipe.finetune.learning_rates, budget, *edits])
+    extras = [{key: value} for key in EXTRA_KEYS if (value := getattr(recipe.finetune, key)) is not None]
+    return digest([stages, recipe.finetune.learning_rates, budget, *edits, *extras])
 
 
 def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
@@ -200,30 +119,59 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
     request = request_digest(recipe, task, budget, list(edits.values()))
     folder = Path(output or Path("runs", "fit", re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")))
     with locked(folder):
-        plan = Plan(folder, request, names, flags, started)
+        plan = Plan(folder, request, names, flags, budget, started)
         summary = read_stored(folder / "summary.json")
         if summary and against in (None, summary["arms"].get("against", {}).get("name")):
             log.info("%s is finished already.", folder)
             return summary | {"folder": str(folder)}
         if not recipe.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
             log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
+        return carry_out(plan, task, from_recipe, against, scripts, list(edits))
+
+
+def carry_out(
+    plan: Plan, task: TaskData, from_recipe: bool, against: str | None, scripts: str | None, edited: list[str]
+) -> dict[str, Any]:
+    try:
         with Worker(scripts=scripts) as worker:
-            if budget and not plan.settings:
-                size_model_and_finetuning(plan, worker, task, budget, from_recipe)
-            scores = compare(plan, worker, task, budget, against)
-        plan.notes += [f"run_{name}.py was edited, so this is not the shipped method." for name in edits]
-        return conclude(plan, task, scores, budget)
+            from selfpretrain.fitting.schedule import Schedule  # its imports overlap the worker's
+
+            schedule = Schedule(plan, worker, task, from_recipe)
+            arms = schedule.run()
+            if against:
+                arms["against"] = schedule.arms.off_the_shelf(against)
+        notes = [f"run_{name}.py was edited, so this is not the shipped method." for name in edited]
+        return conclude(plan, task, arms, schedule.best, notes)
+    except (KeyboardInterrupt, RunError):
+        if plan.best_score is not None:
+            log.warning(
+                "The best model so far scores %.1f on validation. The same command resumes, or use it as it is:\n  %s",
+                100 * plan.best_score,
+                shlex.join(["selfpretrain", "predict", str(plan.folder), "FILE"]),
+            )
+        plan.save()
+        raise
 
 
-def conclude(plan: Plan, task: TaskData, scores: dict[str, Any], budget: float | None) -> dict[str, Any]:
-    from selfpretrain.fitting.report import report_page
-    from selfpretrain.fitting.summary import keep_best_model, summarise
+def conclude(plan: Plan, task: TaskData, arms: dict[str, Any], best: "Best | None", notes: list[str]) -> dict[str, Any]:
+    from selfpretrain.fitting.handover import better_arm, hand_over
+    from selfpretrain.reporting.report import report_page
+    from selfpretrain.reporting.summary import summarise
+    from selfpretrain.reporting.verdict import verdict
 
-    rates = {"finetune.learning_rates": list(map(float, scores["self"]["validation"]))}
-    recipe = plan.recipe(rates | {"finetune.learning_rate": scores["self"]["learning_rate"]})
-    summary = summarise(plan.folder, recipe, task, scores)
-    summary["model_arm"] = keep_best_model(plan.folder, scores)
-    summary |= {"budget_seconds": budget, "seconds": round(plan.spent), "notes": plan.notes + summary["notes"]}
-    write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task))
+    plan.announce("Scoring and reporting")
+    own, model_arm = arms["self"], better_arm(arms)
+    chosen = {
+        "finetune.learning_rates": list(map(float, own["validation"])),
+        "finetune.learning_rate": own["learning_rate"],
+        "finetune.revised_ends": read_json(plan.folder / own["run"] / RESULT).get("revised_ends"),
+    }
+    products = hand_over(plan.folder, task, arms[model_arm]["run"], best)
+    summary = summarise(plan.folder, plan.recipe(chosen), task, arms, products, plan.budget or plan.spent)
+    summary |= {"model_arm": model_arm, "budget_seconds": plan.budget, "seconds": round(plan.spent)}
+    if not plan.blends:  # it comes to the verdict that its own release would have given
+        summary["verdict"] = [verdict(name, difference) for name, difference in summary["differences"].items()]
+    summary["notes"] = plan.notes + notes + summary["notes"]
+    write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task, products))
     write_json(plan.folder / "summary.json", summary)
     return summary

@@ -81,6 +81,12 @@ def swallowed_rows(taken: list[str], separator: str, width: int) -> bool:
     return len(taken) > 1 and width > 1 and all(line.count(separator) == width - 1 for line in taken)
 
 
+def repeated_cells(head: list[str], separator: str) -> set[tuple[int, str]]:
+    """The values, each with its column, that several lines have. They are labels and the like, and not prose."""
+    counts = Counter(cell for line in head for cell in enumerate(line.rstrip("\n").split(separator)))
+    return {cell for cell, count in counts.items() if count > 1 and cell[1].strip()}
+
+
 def find_quoting(path: Path, encoding: str, separator: str, width: int) -> str:
     """Rows that only a CSV writer would produce vote against rows that none would."""
     if separator in ",;":
@@ -108,18 +114,23 @@ def find_quoting(path: Path, encoding: str, separator: str, width: int) -> str:
 def delimited_table(path: Path, encoding: str, head: list[str], separator: str, options: Data) -> Table:
     width = agreement(head, separator)[1]
     quoting = options.quoting or find_quoting(path, encoding, separator, width)
+    labels = repeated_cells(head, separator)
 
     def raw_grid() -> Grid:
         for number, line in enumerate(lines(path, encoding), 1):
             if number > 1 or not EXCEL_HINT.fullmatch(line):
                 yield number, line.removesuffix("\n").split(separator)
 
+    def holds_rows(taken: list[str]) -> bool:
+        """Lines of prose may each have the commas of a row. Only real rows have the file's labels too."""
+        if options.quoting or len(taken) < 3 or not swallowed_rows(taken[:3], separator, width):
+            return False
+        return all(labels & set(enumerate(line.rstrip("\n").split(separator))) for line in taken[:2])
+
     def quoted_grid() -> Grid:
         number = 1
         for cells, taken in records(lines(path, encoding), separator, strict=True):
-            if len(taken) > 1 and (
-                cells is None or not options.quoting and swallowed_rows(taken[:3], separator, width) and len(taken) > 2
-            ):
+            if len(taken) > 1 and (cells is None or holds_rows(taken)):
                 raise InputError(
                     f"{path}, line {number}: a quote mark opened here runs on to line {number + len(taken) - 1}. "
                     "Close it, or pass --quoting raw if quote marks are plain characters in this file "

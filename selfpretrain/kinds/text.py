@@ -124,7 +124,7 @@ def whole_text(name: Kind, label_type: Any, keys: tuple[str, ...] = (), **own: A
         name=name,
         title=name.capitalize(),
         script=None if name == "text" else "finetune",
-        keys=("linear_head", "swap_pairs", *keys),
+        keys=("linear_head", "swap_pairs", "soft_targets", *keys),
         example=read_example,
         schema={"text": pa.list_(pa.string()), "label": label_type},
         texts=lambda example: [text for text in example["text"] if text],

@@ -19,6 +19,7 @@ from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import kind_of_classifier, load_config, load_tokenizer, load_weights, longest_input
 from selfpretrain.recipe.script_code import RELEASED
 from selfpretrain.runs.folder import IDENTITY
+from selfpretrain.scoring.whole_text import mean_by_example
 from selfpretrain.storage import read_json
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,19 @@ def warn_of_edits(folder: Path) -> None:
         )
 
 
+def class_columns(kind: TaskKind, classes: list[str]) -> list[str]:
+    has_classes = kind.name == "classification" or kind.name == "multilabel"
+    return [f"probability_{name}" for name in classes if has_classes]
+
+
+def with_class_columns(
+    predictions: list[dict[str, Any]], kind: TaskKind, logits: np.ndarray, columns: list[str]
+) -> list[dict[str, Any]]:
+    chances = expit(logits) if kind.name == "multilabel" else softmax(logits, 1)
+    rows = zip(predictions, chances.tolist(), strict=True)
+    return [prediction | dict(zip(columns, row, strict=True)) for prediction, row in rows]
+
+
 class Predictor:
     def __init__(self, name: str, every_class: bool = False) -> None:
         if Path(name, "model", "config.json").is_file():  # the folder that `fit` leaves
@@ -60,8 +74,7 @@ class Predictor:
         warn_of_edits(Path(name))
         self.kind = kind_of(name, config)
         self.classes = [config.id2label[index] for index in sorted(config.id2label)]
-        has_classes = self.kind.name == "classification" or self.kind.name == "multilabel"
-        self.class_columns = [f"probability_{own}" for own in self.classes if every_class and has_classes]
+        self.class_columns = class_columns(self.kind, self.classes) if every_class else []
         self.outputs = [*self.kind.outputs, *self.class_columns]
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
 
@@ -94,20 +107,26 @@ class Predictor:
             found.update(zip(places, self.forward([features[place] for place in places]), strict=True))
         return [found[place].float().numpy() for place in range(len(features))]
 
-    def __call__(self, examples: list[Example]) -> list[dict[str, Any]]:
-        if not examples:
-            return []
+    def remark_on_cuts(self) -> str | None:
+        return f"{self.cut:,} texts were cut to fit {self.limits.length} tokens." if self.cut else None
+
+    def outputs_for(self, examples: list[Example]) -> Outputs:
         batch = {name: [example[name] for example in examples] for name in examples[0]}
         rows = self.kind.encode(self.tokenizer, batch, self.limits)
         features = [dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True)]
         self.cut += len({feature["example"] for feature in features if feature.get("cut")})
         logits, owners, labels = self.logits(features), np.array(rows["example"]), [None] * len(examples)
-        scored = self.kind.score(
-            Outputs(logits, features, owners, examples, labels, {}, self.classes, self.model.config)
-        )
-        if self.class_columns:
-            by_text = scored.arrays["logits"]
-            chances = expit(by_text) if self.kind.name == "multilabel" else softmax(by_text, 1)
-            for prediction, row in zip(scored.predictions, chances.tolist(), strict=True):
-                prediction |= zip(self.class_columns, row, strict=True)
-        return scored.predictions
+        return Outputs(logits, features, owners, examples, labels, {}, self.classes, self.model.config)
+
+    def class_logits(self, examples: list[Example]) -> np.ndarray:
+        """For whole texts: one row an example."""
+        outputs = self.outputs_for(examples)
+        return mean_by_example(outputs.logits, outputs.owners)
+
+    def __call__(self, examples: list[Example]) -> list[dict[str, Any]]:
+        if not examples:
+            return []
+        scored = self.kind.score(self.outputs_for(examples))
+        if not self.class_columns:
+            return scored.predictions
+        return with_class_columns(scored.predictions, self.kind, scored.arrays["logits"], self.class_columns)

@@ -15,22 +15,22 @@ from selfpretrain.formats.opening import open_table
 from selfpretrain.formats.table import EXTRA, BadRow, Record, Report, Table
 from selfpretrain.kinds.columns import Columns
 from selfpretrain.kinds.layouts import find_columns
-from selfpretrain.prediction.predictor import Predictor
+from selfpretrain.prediction.blend import CHUNK
+from selfpretrain.prediction.system import System, load_system
 from selfpretrain.prediction.writers import row_writer
 from selfpretrain.recipe.request import requested_recipe
 from selfpretrain.recipe.schema import Data
 
 log = logging.getLogger(__name__)
 
-CHUNK = 512
 EXTRA_COLUMN = "extra_cells"
 
 
-def reading_options(flags: dict[str, Any], predictor: Predictor) -> Data:
+def reading_options(flags: dict[str, Any], predictor: System) -> Data:
     return requested_recipe([], flags | {"kind": predictor.kind.name}, check_trainer=False).data
 
 
-def input_columns(table: Table, options: Data, predictor: Predictor) -> Columns:
+def input_columns(table: Table, options: Data, predictor: System) -> Columns:
     """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
     kind = options.kind if predictor.kind.columns else "text"
     trained = predictor.trained if "text_columns" in predictor.trained else {}
@@ -40,7 +40,7 @@ def input_columns(table: Table, options: Data, predictor: Predictor) -> Columns:
     return dataclasses.replace(columns, label=[])
 
 
-def added_names(table: Table, predictor: Predictor) -> dict[str, str]:
+def added_names(table: Table, predictor: System) -> dict[str, str]:
     """An input column is never overwritten."""
     names = {}
     for output in predictor.outputs:
@@ -50,7 +50,7 @@ def added_names(table: Table, predictor: Predictor) -> dict[str, str]:
     return names
 
 
-def predicted_rows(table: Table, options: Data, predictor: Predictor) -> Iterator[Record]:
+def predicted_rows(table: Table, options: Data, predictor: System) -> Iterator[Record]:
     """A row that cannot be read keeps its place, with an empty prediction."""
     columns, names = input_columns(table, options, predictor), added_names(table, predictor)
     report = Report(table.source, table.unit)
@@ -70,10 +70,8 @@ def predicted_rows(table: Table, options: Data, predictor: Predictor) -> Iterato
             yield cells | {name: predictions.get(line, {}).get(output) for output, name in names.items()}
     for remark in report.remarks():
         log.warning("%s", remark)
-    if predictor.cut:
-        log.warning(
-            "%s: %s texts were cut to fit %s tokens.", table.source, f"{predictor.cut:,}", predictor.limits.length
-        )
+    if cuts := predictor.remark_on_cuts():
+        log.warning("%s: %s", table.source, cuts)
 
 
 def open_input(name: str, options: Data) -> Table:
@@ -92,7 +90,7 @@ def open_input(name: str, options: Data) -> Table:
 def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any], every_class: bool) -> None:
     if any(output and Path(output).resolve() == path.resolve() for path in expand([name])):
         raise InputError(f"--output: {output} is the input. Choose another name.")
-    predictor = Predictor(model, every_class)
+    predictor = load_system(model, every_class)
     options = reading_options(flags, predictor)
     table = open_input(name, options)
     extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)

@@ -140,6 +140,7 @@ class Stage:
     tune_allocator: bool = True
     link: str | None = None
     variant: str | None = None
+    revised_ends: list[int] | None = None
     extra: dict[str, Any] | None = None  # an edited script's own keys, as text: only that script knows their types
     trainer: dict[str, Any] = field(default_factory=dict)  # the stage's TrainingArguments fields
 
@@ -188,6 +189,10 @@ class Finetune(Stage):
     swap_pairs: bool | None = None
     label_scale: Annotated[float, Interval(ge=1e-9)] | None = None
     learning_rates: list[float] | None = None
+    extra_seeds: Whole | None = None
+    student_rows: Whole | None = None
+    student_ends: list[int] | None = None
+    soft_targets: str | None = None
     patience: Count | None = None
     max_train_samples: Count | None = None
     max_eval_samples: Count | None = None

@@ -135,6 +135,8 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
     """All that decides the result, by dotted key. Data counts by the rows that the run will see."""
     identity = {f"{stage}.{key}": value for key, value in result_settings(recipe, stage).items()}
     identity["start"] = model_identity(start)
+    if stage == "finetune" and recipe.finetune.soft_targets and Path(recipe.finetune.soft_targets).is_file():
+        identity["finetune.soft_targets"] = file_digest(Path(recipe.finetune.soft_targets))
     if not start:
         identity |= {
             f"encoder.{k}": v

@@ -9,12 +9,18 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from selfpretrain.errors import CollapseError, InputError, RunError, log_to_stderr
 from selfpretrain.recipe.scripts import load_script
 
 ERRORS = {error.__name__: error for error in (InputError, CollapseError, RunError)}
+TIME_LIMIT = "SELFPRETRAIN_TIME_LIMIT"  # in the worker's environment, for the current run
+
+
+class TimeLimit(NamedTuple):
+    deadline: float  # as time.time() counts
+    least_seconds: float = 0  # of training, even if that is past the deadline
 
 
 class Worker:
@@ -48,12 +54,15 @@ class Worker:
             self.process.wait()
         self.process = None
 
-    def run(self, script: str, *argv: object, log: Path | None = None) -> dict[str, Any]:
+    def run(
+        self, script: str, *argv: object, log: Path | None = None, limit: TimeLimit | None = None
+    ) -> dict[str, Any]:
         """Return the run's result, or raise its error. All its output goes to `log`; else only a progress bar shows."""
         process = self.start()
         assert process.stdin and process.stdout
         with contextlib.suppress(BrokenPipeError):
-            print(json.dumps([log and str(log), self.scripts, script, *map(str, argv)]), file=process.stdin, flush=True)
+            request = [log and str(log), limit, self.scripts, script, *map(str, argv)]
+            print(json.dumps(request), file=process.stdin, flush=True)
         if not (line := process.stdout.readline()):
             raise RunError(f"run_{script}.py failed with status {process.wait()}." + (f" See {log}" if log else ""))
         reply = json.loads(line)
@@ -75,7 +84,8 @@ def serve() -> None:
     sys.stdout = sys.stderr
     logging.getLogger("selfpretrain").setLevel(logging.ERROR)  # the parent reports on the data and the results
     for line in sys.stdin:
-        log, folder, script, *argv = json.loads(line)
+        log, limit, folder, script, *argv = json.loads(line)
+        os.environ[TIME_LIMIT] = json.dumps(limit)
         if log:
             write_output_to(log)
         try:

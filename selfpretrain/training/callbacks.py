@@ -93,6 +93,11 @@ class Keeper(TrainerCallback):
 class Progress(ProgressCallback):
     """The bar, with the loss and the speed beside it. Whole log lines come only where the package's log is on."""
 
+    def on_step_end(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
+        if self.training_bar is not None:
+            self.training_bar.total = state.max_steps  # the clock may have moved it
+        super().on_step_end(args, state, control, **rest)
+
     def on_prediction_step(self, *_: Any, **__: Any) -> None:
         """No second bar: the stock one needs a loader, and our scoring has none."""
 

@@ -63,6 +63,10 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         model.config.selfpretrain = reading | layout
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
+        if "train" in features and not run.data.tasks:
+            scored = [features[role] for role in features if role != "train"] + [features.get("validation")]
+            tokens = sum(part.lengths.sum() for part in scored if part)
+            self.clock.leave_time_to_score(tokens, features["train"].lengths)
         if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match
             add_embedding_noise(model, share, self.args.seed, lambda: self.state.global_step)
 
@@ -164,6 +168,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
 
         facts = {
             "metric": self.metric,
+            "constant_on_validation": "validation" in scored and bool(scored["validation"].constant),
             "rows": {role: part.examples for role, part in self.features.items()},
             "cut_share": {role: part.cut_share for role, part in self.features.items()},
             "skipped_rows": self.run.data.skipped_test_rows(),

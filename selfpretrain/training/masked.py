@@ -60,6 +60,8 @@ class MaskedTrainer(RunTrainer[Pretrain]):
         **trainer: Any,
     ) -> None:
         super().__init__(run, model, {"ddp_find_unused_parameters": False}, **trainer)
+        if self.eval_dataset and self.train_dataset:
+            self.clock.leave_time_to_score(self.eval_dataset.lengths.sum(), self.train_dataset.lengths)
         self.batches = MaskedBatches(self.data_collator, ordinary_tokens(self.processing_class), rivals, gist, overlap)
         self.since_log, self.tally = Tally(), Tally()  # `record` adds to the second
         self.divisors: dict[str, str] = {}

@@ -6,6 +6,7 @@ from typing import Any
 import transformers
 
 from selfpretrain.data.features import Encode, Features, encode_split
+from selfpretrain.data.soft_targets import soft_features
 from selfpretrain.data.task import Split, TaskData, check_classes
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
@@ -99,4 +100,6 @@ def encode_task(run: Run[Finetune], task: TaskData, encode: Encode, tokenizer: A
             run.warn(
                 f"{cut:,} of {part.examples:,} {role} texts ({share:.1%}) are cut to fit {limit} tokens.", "cut_texts"
             )
+    if run.settings.soft_targets and "train" in features:
+        features["train"] = soft_features(run.settings.soft_targets, task, features["train"].split, encode)
     return features

@@ -25,6 +25,7 @@ from selfpretrain.runs.results import write_result
 from selfpretrain.runs.run import Run, Settings
 from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
 from selfpretrain.training.callbacks import Keeper, Progress
+from selfpretrain.training.clock import Clock
 from selfpretrain.training.muon import MuonWithAdamW
 
 Batch = dict[str, Any]
@@ -70,6 +71,8 @@ class RunTrainer(Trainer, Generic[Settings]):
         self.loss_is_scaled_for_ga = True
         self.keeper = Keeper(run, self.accelerator)
         self.add_callback(self.keeper)
+        self.clock = Clock(run)
+        self.add_callback(self.clock)
         self.remove_callback(ProgressCallback)
         if not run.settings.asked.disable_tqdm:
             self.add_callback(Progress)
@@ -235,7 +238,9 @@ class RunTrainer(Trainer, Generic[Settings]):
                 optimizer or self.optimizer,
                 lambda step: max(0, 1 - step / num_training_steps) * (min(1, step / warmup) if warmup else 1),
             )
-        return super().create_scheduler(num_training_steps, optimizer)
+        scheduler = super().create_scheduler(num_training_steps, optimizer)
+        self.clock.stretch(scheduler, num_training_steps)
+        return scheduler
 
     def whole_weights(self) -> dict[str, Any] | None:
         """Every process must call this; under ZeRO-3 only the main one gets the weights."""
@@ -255,6 +260,7 @@ class RunTrainer(Trainer, Generic[Settings]):
         if self.is_world_process_zero():
             assert weights
             save(weights)
-            write_result(self, {"validation": {}, "test": {}} | metrics, facts)
+            write_result(self, {"validation": {}, "test": {}} | metrics, facts | self.clock.facts())
+            self.clock.record()
         self.accelerator.wait_for_everyone()
         return self.run.result

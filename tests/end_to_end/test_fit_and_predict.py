@@ -15,7 +15,7 @@ from selfpretrain.recipe.scripts import load_script
 
 NASTY = {"fruit": "<script>alert(1)</script>", "metal": '=HYPERLINK("x")', "river": '"><img src=x>'}
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": [1e-5, 3e-3], "batch_size": 16, "num_train_epochs": 5}
-SETTINGS |= {"hidden_size": 128, "embedding_size": 128, "layer_decay": 1}
+SETTINGS |= {"hidden_size": 128, "embedding_size": 128, "layer_decay": 1, "extra_seeds": 0, "student_rows": 0}
 
 
 class Page(HTMLParser):

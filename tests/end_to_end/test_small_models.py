@@ -52,7 +52,7 @@ def test_a_collapsed_run_stops_early_when_asked():
 def test_fit_recovers_from_wild_learning_rates_and_says_so():
     settings = split_words(SMALL)[1] | {"pretrain.max_steps": 100, "pretrain.logging_steps": 10}
     settings |= {"pretrain.learning_rate": 30, "learning_rate": 30, "batch_size": 16, "num_train_epochs": 6}
-    settings |= {"hidden_size": 128, "embedding_size": 128}
+    settings |= {"hidden_size": 128, "embedding_size": 128, "extra_seeds": 0, "student_rows": 0}
     summary = selfpretrain.fit(write("t.jsonl", topic_rows(400)), budget="1m", output_dir="out", **settings)
     assert summary["notes"][0] == "Pretraining collapsed at learning rate 30, and was started again at 0.002."
     assert json.loads(Path("out/pretrain/result.json").read_text())["metrics"]["validation"]["masked_loss"] < 3.6

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -13,6 +14,8 @@ from hypothesis import strategies as st
 from samples import examples, topic_rows, write
 
 from selfpretrain.errors import InputError
+from selfpretrain.formats.opening import open_table
+from selfpretrain.recipe.schema import Data
 
 TEXT = st.text(st.sampled_from([*"abé€ ,;|\t\n\"'#{[=\\"]), max_size=12).map(lambda text: f"x{text}y")
 TABLES = st.lists(
@@ -181,3 +184,10 @@ def test_a_file_of_one_column_is_not_called_tab_separated():
 def test_a_field_of_a_megabyte_is_read():
     assert examples("a.csv", delimited([("word " * 200_000 + "end", "a")]))[0][0]["text"][0].endswith("end")
     assert len(examples("a.json", json.dumps([{"text": "a b", "label": 1}] * 3))[0]) == 3
+
+
+def test_a_quoted_cell_whose_lines_each_hold_a_comma_is_one_cell():
+    post = "Well, hello\nagain, friend\nand goodbye"
+    write("a.csv", f'text,label\none,x\n"{post}",y\ntwo,y\nthree,x\n')
+    texts = [record["text"] for _, record in open_table(Path("a.csv"), Data()).rows()]
+    assert texts == ["one", post, "two", "three"]

@@ -97,4 +97,5 @@ def test_a_fit_keeps_its_hash_and_resumes_to_the_same_verdict(release):
     assert main(FIT) == 0
     now = json.loads(summary.read_text())
     assert all(now[key] == then[key] for key in ("arms", "verdict", "differences", "model_arm", "provenance"))
+    assert now["best"]["score"] == now["model"]["score"] and not (model_of("fit") / "best").exists()
     assert stamps() == before

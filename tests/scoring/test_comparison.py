@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from selfpretrain.fitting.summary import verdict
 from selfpretrain.kinds import ner
+from selfpretrain.reporting.verdict import verdict, verdicts
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval, micro_auc
 
 
@@ -41,3 +41,20 @@ def test_benefit_of_the_papers_qqp_row():
 )
 def test_the_verdict_follows_the_interval(other, ends, opening):
     assert verdict(other, {"value": np.mean(ends), "interval": ends}).startswith(opening)
+
+
+def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():
+    def lines(finetuning_steps, pretraining_steps):
+        history, rows = [{"epoch": finetuning_steps / 400}], {"train": 25_600}
+        run = {"steps": finetuning_steps, "planned_steps": 3200, "history": history, "rows": rows}
+        results = {"self": run, "random": run, "pretrain": {"steps": pretraining_steps, "planned_steps": 9000}}
+        differences = {"random": [0.02, 0.04], "tfidf": [-0.01, 0.01]}
+        return verdicts(
+            {name: {"value": np.mean(ends), "interval": ends} for name, ends in differences.items()}, results, 600
+        )
+
+    assert lines(800, 2000)[0].startswith("Pretraining helped") and "no clear difference" in lines(800, 2000)[1]
+    assert "the budget was too short to tell: pretraining had 250 of the 500" in lines(800, 250)[0]
+    starved, against_linear = lines(100, 2000)
+    assert "finetuning had 100 of the 400" in starved and "--budget 52m" in starved
+    assert "not compared on the same labels: the network saw 25% of the 25,600" in against_linear

@@ -8,11 +8,12 @@ from typing import Any
 import jinja2
 
 from selfpretrain.data.task import TaskData
-from selfpretrain.fitting import figures
-from selfpretrain.fitting.summary import TITLES, labelled_pairs
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Pairs
 from selfpretrain.kinds.labels import in_order
+from selfpretrain.reporting import figures
+from selfpretrain.reporting.summary import Product, labelled_pairs, test_results
+from selfpretrain.reporting.verdict import model_origin, score_rows
 from selfpretrain.runs.folder import RESULT
 from selfpretrain.storage import read_json
 
@@ -44,10 +45,11 @@ def confusion(pairs: Pairs) -> dict[str, Any]:
     return {"names": names, "matrix": matrix, "mistakes": mistakes[:MOST_CONFUSIONS]}
 
 
-def report_page(folder: Path, summary: dict[str, Any], task: TaskData) -> str:
+def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products: dict[str, Product]) -> str:
     runs = {name: folder / arm["run"] for name, arm in summary["arms"].items()}
-    pairs = {name: labelled_pairs(task, run) for name, run in runs.items()}
-    kept, kind = pairs[summary["model_arm"]], KINDS[task.kind]
+    scored = test_results(folder, summary["arms"], products)
+    pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
+    kept, kind = pairs["best"], KINDS[task.kind]
     histories = {name: read_json(run / RESULT)["history"] for name, run in runs.items() if name != "tfidf"}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -60,7 +62,8 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData) -> str:
     environment.filters["count"] = "{:,}".format
     return environment.get_template("report.html.jinja").render(
         **summary,
-        titles=TITLES,
+        scores=score_rows(summary),
+        model_origin=model_origin(summary),
         scores_figure=figures.scores_figure(summary),
         curves_figure=figures.curves_figure(
             read_json(folder / "pretrain" / RESULT)["history"], histories, summary["metric"]

@@ -6,10 +6,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from selfpretrain.fitting.summary import TITLES
+from selfpretrain.reporting.verdict import TITLES, score_rows
 
 PRETRAINING_LOSSES = ("generator_loss", "discriminator_loss", "masked_loss", "gist_loss")
 COLOURS = {"self": "#0b6bcb", "random": "#c2570c", "tfidf": "#4b5563", "against": "#15803d"}
+COLOURS |= {"best": "#111827", "model": "#7e22ce"}
 
 
 def data_url(figure: Figure) -> str:
@@ -21,13 +22,13 @@ def data_url(figure: Figure) -> str:
 
 
 def scores_figure(summary: dict[str, Any]) -> str:
-    arms = summary["arms"]
+    arms = score_rows(summary)
     figure = Figure(figsize=(9, 0.7 + 0.35 * len(arms)), layout="constrained")
     axes = figure.subplots()
-    for place, (name, arm) in enumerate(arms.items()):
+    for place, (name, (_, arm)) in enumerate(arms.items()):
         axes.plot([100 * end for end in arm["interval"]], [place] * 2, color=COLOURS[name], linewidth=2)
         axes.plot(100 * arm["score"], place, "o", color=COLOURS[name])
-    axes.set_yticks(range(len(arms)), [TITLES[name] for name in arms])
+    axes.set_yticks(range(len(arms)), [title for title, _ in arms.values()])
     axes.set(ylim=(len(arms) - 0.5, -0.5), xlabel=f"Test {summary['metric']}, with its 95% interval")
     return data_url(figure)
 

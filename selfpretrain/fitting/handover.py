@@ -1,0 +1,90 @@
+"""Choose `model/`, and score it and the best system on the test rows, as `predict` will run them."""
+
+import dataclasses
+import functools
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.data.task import TaskData
+from selfpretrain.errors import InputError
+from selfpretrain.fitting.best import Best, class_logits, scored_rows
+from selfpretrain.kinds import KINDS
+from selfpretrain.prediction.blend import blended
+from selfpretrain.reporting.summary import Product, saved_scored
+from selfpretrain.runs.folder import RESULT
+from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.storage import read_json
+
+STUDENT = "student"
+
+
+def better_arm(arms: dict[str, Any]) -> str:
+    """Of the two encoders that are made from the data alone, on validation."""
+    return max(("self", "random"), key=lambda name: max(arms[name]["validation"].values()))
+
+
+def keep_model(folder: Path, run: str) -> None:
+    shutil.rmtree(folder / "model", ignore_errors=True)
+    shutil.copytree(folder / run, folder / "model", ignore=shutil.ignore_patterns("checkpoint-*", ".lock"))
+
+
+def choose_model(arm_run: str, best: Best | None) -> str:
+    """The student, if there is one and it does no worse on validation."""
+    runs = [run for run in (STUDENT, arm_run) if best and run in best.candidates]
+    return max(runs, key=lambda run: best.candidates[run].score) if best and runs else arm_run
+
+
+def score_alone(run: Path, task: TaskData) -> Scored:
+    from selfpretrain.prediction.predictor import Predictor
+
+    try:
+        model = Predictor(str(run))
+    except InputError:  # an edited script's own class, which only that script can run
+        return saved_scored(run, read_json(run / RESULT)["metrics"]["test"])
+    outputs = model.outputs_for(list(task.splits["test"].examples()))
+    return KINDS[task.kind].score(
+        dataclasses.replace(outputs, labels=task.splits["test"].labels, class_ids=task.class_ids)
+    )
+
+
+def hand_over(folder: Path, task: TaskData, arm_run: str, best: Best | None) -> dict[str, Product]:
+    from selfpretrain.prediction.predictor import Predictor
+
+    run, test = choose_model(arm_run, best), task.splits["test"]
+    keep_model(folder, run)
+
+    @functools.cache
+    def logits_of(name: str) -> np.ndarray:
+        assert best
+        own = best.candidates[name]
+        return (
+            class_logits(Predictor(str(own.folder)), test.examples())
+            if own.is_network
+            else np.load(own.folder / "test_logits.npy")
+        )
+
+    alone = (
+        scored_rows(task, test, logits_of(run)) if best and run in best.candidates else score_alone(folder / run, task)
+    )
+    model = Product(alone, {"run": run, "distilled": run == STUDENT})
+    if not best:
+        return {"best": Product(alone, {"members": [{"name": run, "weight": 1.0}]}), "model": model}
+    logits = blended(best.members, {member.name: logits_of(member.name) for member in best.members})
+    metric = KINDS[task.kind].metric(task.metric)
+    members = [
+        {
+            "name": member.name,
+            "weight": member.weight,
+            "temperature": member.temperature,
+            "validation": best.candidates[member.name].score,
+            "score": scored_rows(task, test, member.calibrated(logits_of(member.name))).metrics[metric],
+        }
+        for member in best.members
+    ]
+    return {
+        "best": Product(scored_rows(task, test, logits), {"members": members, "validation": best.score}),
+        "model": model,
+    }

@@ -1,0 +1,40 @@
+"""Choose the model and its settings. A few real steps show the machine's speed, and fill the caches on the way."""
+
+import tempfile
+from typing import Any
+
+from selfpretrain.data.task import TaskData
+from selfpretrain.fitting import sizing
+from selfpretrain.fitting.plan import Plan
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.runs.worker import Worker
+
+PROBE = "--max_steps 9 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
+PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
+PRETRAINING_SHARE = 0.5  # of the budget, roughly
+
+
+def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        return worker.run(f"pretrain_{recipe.pretrain.objective}", recipe.file, *PROBE, "--output_dir", folder)
+
+
+def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: bool) -> dict[str, Any]:
+    """A recipe, or a model that is not one of the small ones, keeps its own batches and lengths."""
+    lengths, recipe = sizing.text_lengths(task), plan.recipe()
+    labels, seconds = len(task.finetuning_rows("train", recipe)), plan.share(PRETRAINING_SHARE)
+    for_task = sizing.choose_for_task(task, labels, bool(recipe.finetune.class_weights))
+    model, is_chosen = plan.flags.get("model", "tiny"), from_recipe or "model" in plan.flags
+    as_it_is = from_recipe or model not in sizing.LADDER
+
+    def settings_for(model: str) -> dict[str, Any]:
+        return {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
+
+    result = probe(worker, plan.recipe(settings_for(model)))
+    if not is_chosen:
+        model = sizing.choose_model(sizing.Pace.of(result), result["corpus_tokens"], seconds)
+        result = result if model == "tiny" else probe(worker, plan.recipe(settings_for(model)))
+
+    held_out = len(task.splits["validation"]) / sum(map(len, task.corpus))
+    finetuning = sizing.choose_finetuning(labels, plan.recipe(settings_for(model)).finetune.batch_size)
+    return settings_for(model) | finetuning | sizing.choose_pretraining(sizing.Pace.of(result), held_out, seconds)

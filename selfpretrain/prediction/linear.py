@@ -1,0 +1,46 @@
+"""A linear model of n-grams, stored as plain arrays."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from scipy import sparse
+
+from selfpretrain.kinds.labels import Example
+from selfpretrain.prediction.ngrams import Vocabulary, count, features, sides
+
+FILE = "linear.safetensors"
+
+
+def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
+    texts = sides(rows, paired)
+    return sparse.hstack([features(own, *count(texts, own.unit), paired) for own in vocabularies], "csr")
+
+
+@dataclass
+class Linear:
+    vocabularies: list[Vocabulary]
+    paired: bool
+    weights: np.ndarray  # one row a feature, and one column a class
+    bias: np.ndarray
+
+    def class_logits(self, examples: list[Example]) -> np.ndarray:
+        rows = [example["text"] for example in examples]
+        return matrix_of(self.vocabularies, rows, self.paired) @ self.weights + self.bias
+
+    def save(self, folder: Path) -> None:
+        arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}
+        for own in self.vocabularies:
+            arrays |= {f"{own.unit}.hashes": own.hashes, f"{own.unit}.rarity": own.rarity}
+        folder.mkdir(parents=True, exist_ok=True)
+        save_file(arrays, folder / FILE, {"units": " ".join(own.unit for own in self.vocabularies)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Linear":
+        with safe_open(folder / FILE, "numpy") as file:
+            read, units = file.get_tensor, file.metadata()["units"].split()
+            vocabularies = [Vocabulary(unit, read(f"{unit}.hashes"), read(f"{unit}.rarity")) for unit in units]
+            return cls(vocabularies, bool(read("paired")[0]), read("weights"), read("bias"))

@@ -1,0 +1,110 @@
+"""Texts as sparse rows of n-grams. An n-gram is known by its hash, so a model keeps arrays and no word list."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import regex
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+
+# Stored models depend on these rules. To change one, add a new unit.
+Unit = Literal["words", "phrases", "characters"]
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)  # in a script without spaces, each character is a word
+LONGEST = {"words": 2, "phrases": 3}
+CHARACTERS = range(2, 6)
+HASHER = FeatureHasher(2**31 - 1, input_type="string", alternate_sign=False, dtype=np.float32)
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()
+
+
+def word_ngrams(text: str, longest: int) -> Iterator[str]:
+    words = WORD.findall(folded(text))
+    for size in range(1, longest + 1):
+        yield from map(" ".join, zip(*(words[start:] for start in range(size)), strict=False))
+
+
+def character_ngrams(word: str) -> list[str]:
+    padded = f" {word} "
+    return [padded[start : start + size] for size in CHARACTERS for start in range(len(padded) - size + 1)]
+
+
+def narrowed(hashed: Any) -> tuple[Any, np.ndarray]:
+    """The matrix without its empty columns, and the hash of each column that is left."""
+    hashes, columns = np.unique(hashed.indices, return_inverse=True)
+    return sparse.csr_matrix((hashed.data, columns, hashed.indptr), (hashed.shape[0], len(hashes))), hashes
+
+
+def count(texts: list[str], unit: Unit) -> tuple[Any, np.ndarray]:
+    """How often each text has each n-gram, and the n-grams' hashes."""
+    if unit != "characters":
+        return narrowed(HASHER.transform(word_ngrams(text, LONGEST[unit]) for text in texts))
+    # Cutting up each distinct word once is several times as fast as cutting up each text.
+    splitter = CountVectorizer(analyzer=lambda text: folded(text).split() or [""], dtype=np.float32)
+    by_word = splitter.fit_transform(texts)
+    in_words, hashes = narrowed(HASHER.transform(map(character_ngrams, splitter.vocabulary_)))
+    return by_word[:, list(splitter.vocabulary_.values())] @ in_words, hashes
+
+
+@dataclass
+class Vocabulary:
+    unit: Unit
+    hashes: np.ndarray  # rising
+    rarity: np.ndarray  # the inverse document frequency of each
+
+    def known(self, counts: Any, hashes: np.ndarray) -> Any:
+        """The counts, in this vocabulary's columns."""
+        _, theirs, ours = np.intersect1d(hashes, self.hashes, assume_unique=True, return_indices=True)
+        ones = np.ones(len(ours), np.float32)
+        return counts @ sparse.csr_matrix((ones, (theirs, ours)), (len(hashes), len(self.hashes)))
+
+    def rarity_of(self, hashes: np.ndarray) -> np.ndarray:
+        """An n-gram that training never saw is as rare as the rarest."""
+        rarity = np.full(len(hashes), self.rarity.max(initial=1), np.float32)
+        _, theirs, ours = np.intersect1d(hashes, self.hashes, assume_unique=True, return_indices=True)
+        rarity[theirs] = self.rarity[ours]
+        return rarity
+
+
+def tfidf(counts: Any, rarity: np.ndarray) -> Any:
+    weighted = counts.copy()
+    weighted.data = (1 + np.log(weighted.data)) * rarity[weighted.indices]
+    return normalize(weighted, copy=False) if weighted.shape[1] else weighted
+
+
+def overlaps(weighted: Any) -> np.ndarray:
+    """How alike the sides of each pair are. `weighted` has all the first sides, and then all the second."""
+    pairs = weighted.shape[0] // 2
+    first, second = weighted[:pairs], weighted[pairs:]
+    cosine = np.asarray(first.multiply(second).sum(1))
+    sides = ((first, second), (second, first))
+    covered = np.hstack([np.asarray(own.power(2).multiply(other > 0).sum(1)) for own, other in sides])
+    sizes = np.stack([first.getnnz(1), second.getnnz(1)], 1) + 1
+    size_ratio = sizes.min(1, keepdims=True) / sizes.max(1, keepdims=True)
+    return np.hstack([cosine, np.sqrt(cosine), covered, covered.min(1, keepdims=True), size_ratio]).astype(np.float32)
+
+
+def features(vocabulary: Vocabulary, counts: Any, hashes: np.ndarray, paired: bool) -> Any:
+    """Phrases count as present or absent, and the other units by TF-IDF. A pair also gets what its sides share."""
+    known = vocabulary.known(counts, hashes)
+    rows = known.sign() if vocabulary.unit == "phrases" else tfidf(known, vocabulary.rarity)
+    if not paired:
+        return rows
+    pairs = rows.shape[0] // 2
+    first, second = rows[:pairs], rows[pairs:]
+    alike = sparse.csr_matrix(overlaps(tfidf(counts, vocabulary.rarity_of(hashes))))
+    return sparse.hstack([first / 2, second / 2, first.minimum(second), abs(first - second) / 2, alike], "csr")
+
+
+def sides(rows: list[list[str]], paired: bool) -> list[str]:
+    """One text a row. For pairs, all the first sides and then all the second."""
+    if not paired:
+        return [" ".join(row) for row in rows]
+    return [row[0] for row in rows] + [" ".join(row[1:]) for row in rows]

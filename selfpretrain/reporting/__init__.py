@@ -1,0 +1,1 @@
+"""What a `fit` found: its summary, its verdict and its report."""

@@ -1,0 +1,89 @@
+"""What a score alone does not tell: the score of guessing, how far probabilities can be trusted, and rare classes."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from selfpretrain.data.task import Split, TaskData
+from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.labels import in_order
+from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.whole_text import score_whole_text, targets
+
+BANDS = 10
+FEWEST_TO_LEARN, FEWEST_TO_TEST, MOST_NAMED = 5, 3, 20
+
+
+def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
+    """For regression, with the errors in the labels' own unit."""
+    if task.kind != "regression":
+        return scored.metrics
+    errors = (scored.arrays["logits"][:, 0].astype(float) - scored.arrays["labels"])[scored.arrays["labelled"]]
+    return scored.metrics | {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(np.abs(errors).mean())}
+
+
+def guess(task: TaskData, train: Split, metric: str) -> dict[str, Any] | None:
+    """The test score of a model that never reads the text."""
+    if KINDS[task.kind].columns:
+        return None
+    width, test = len(task.classes), task.splits["test"]
+    truth = targets(task.kind, train.labels, task.class_ids, width)
+    if task.kind == "regression":
+        answer = np.array([truth.mean()])
+    else:
+        shares = truth.mean(0) if task.kind == "multilabel" else np.bincount(truth, minlength=width) / len(truth)
+        answer = logit(shares.clip(1e-6, 1 - 1e-6))
+    scored = score_whole_text(task.kind, np.tile(answer, (len(test), 1)), test.labels, task.classes, task.class_ids)
+    metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss" or name == metric}
+    return {"score": metrics[metric], "test": metrics}
+
+
+def calibration(task: TaskData, scored: Scored) -> dict[str, Any] | None:
+    """By band of stated probability, how often it came true. `error` is the mean gap between the two."""
+    if task.kind != "classification" and task.kind != "multilabel":
+        return None
+    logits, truth = (scored.arrays[name][scored.arrays["labelled"]] for name in ("logits", "labels"))
+    if task.kind == "multilabel":
+        stated, right = expit(logits).ravel(), truth.ravel()
+    else:
+        stated, right = softmax(logits, 1).max(1), logits.argmax(1) == truth
+    places, bands = np.minimum((stated * BANDS).astype(int), BANDS - 1), []
+    for place in np.unique(places).tolist():
+        inside = places == place
+        means = {"stated": float(stated[inside].mean()), "right": float(right[inside].mean())}
+        bands.append({"from": place / BANDS, "to": (place + 1) / BANDS, "count": int(inside.sum()), **means})
+    return {
+        "error": sum(band["count"] * abs(band["stated"] - band["right"]) for band in bands) / len(stated),
+        "bands": bands,
+    }
+
+
+def rare_classes(task: TaskData, train: Split) -> dict[str, list[str]]:
+    mentions = KINDS[task.kind].mentions
+    if not mentions:
+        return {"to_learn": [], "to_test": []}
+
+    def counts(split: Split) -> Counter[str]:
+        names = (item[0] for label in split.labels if label is not None for item in mentions(label))
+        return Counter(task.classes[task.class_ids[name]] if name in task.class_ids else name for name in names)
+
+    in_train, in_test = counts(train), counts(task.splits["test"])
+    names = in_order({*counts(task.splits["train"]), *counts(task.splits["validation"]), *in_test})
+    return {
+        "to_learn": [name for name in names if in_train[name] < FEWEST_TO_LEARN],
+        "to_test": [name for name in names if in_test[name] < FEWEST_TO_TEST],
+    }
+
+
+def notes_on_rare(rare: dict[str, list[str]]) -> list[str]:
+    openings = {
+        "to_learn": f"Too rare to learn, with under {FEWEST_TO_LEARN} training examples",
+        "to_test": f"Too rare to test, with under {FEWEST_TO_TEST} test examples",
+    }
+    notes = []
+    for key, names in rare.items():
+        more = f", and {len(names) - MOST_NAMED:,} more that summary.json lists" if len(names) > MOST_NAMED else ""
+        notes += [f"{openings[key]}: {', '.join(names[:MOST_NAMED])}{more}."] if names else []
+    return notes

@@ -1,0 +1,138 @@
+"""From the arms' saved predictions to intervals, paired differences and a verdict."""
+
+import json
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.data.splits import find_groups
+from selfpretrain.data.task import TaskData
+from selfpretrain.formats.files import expand
+from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.kind import Pairs
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.schema import FILE_KEYS
+from selfpretrain.reporting import diagnostics
+from selfpretrain.reporting.verdict import headline, verdicts
+from selfpretrain.runs.folder import FORMAT, RESULT
+from selfpretrain.runs.jobs import data_name
+from selfpretrain.scoring.comparison import benefit, bootstrap, interval
+from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.storage import file_digest, read_json
+
+
+@dataclass
+class Product:
+    """A system that `fit` hands over."""
+
+    scored: Scored  # on the test rows
+    facts: dict[str, Any]
+
+
+def saved_scored(run: Path, metrics: dict[str, float]) -> Scored:
+    with (run / "test_predictions.jsonl").open(encoding="utf-8") as file:
+        return Scored(metrics, list(map(json.loads, file)), dict(np.load(run / "test_logits.npz")))
+
+
+def test_results(folder: Path, arms: dict[str, Any], products: dict[str, Product]) -> dict[str, Scored]:
+    of_arms = {name: saved_scored(folder / arm["run"], arm["test"]) for name, arm in arms.items()}
+    return {name: product.scored for name, product in products.items()} | of_arms
+
+
+def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
+    """With the files' labels spelt as the model's classes are."""
+
+    def spelt(label: Any) -> Any:
+        if task.kind == "multilabel" and isinstance(label, list):
+            return list(map(spelt, label))
+        return task.classes[task.class_ids[label]] if isinstance(label, str) and label in task.class_ids else label
+
+    pairs = zip(task.splits["test"].labels, [row["prediction"] for row in scored.predictions], strict=True)
+    return [(spelt(label), predicted) for label, predicted in pairs if label is not None]
+
+
+def provenance(recipe: Recipe, task: TaskData, pretraining: dict[str, Any]) -> dict[str, Any]:
+    files = [(key, path) for key in FILE_KEYS for path in expand(getattr(recipe.data, key) or [])]
+    return {
+        "files": [
+            {"role": key.removesuffix("_file"), "name": path.name, "sha256": file_digest(path)} for key, path in files
+        ],
+        "dataset_name": recipe.data.dataset_name,
+        "splits": {role: split.fingerprint(labels=True) for role, split in task.splits.items()},
+        "outside_weights": pretraining["start"],
+        "outside_vocabulary": pretraining["start"] or recipe.encoder.tokenizer_name,
+        "model": recipe.parts.get("model"),
+        "pretraining": {key: pretraining[key] for key in ("objective", "steps", "corpus_tokens")},
+        "versions": pretraining["versions"],
+        "hardware": pretraining["hardware"],
+    }
+
+
+def notes_on(task: TaskData, arms: dict[str, Any], results: dict[str, dict[str, Any]]) -> list[str]:
+    test, train, labels = task.splits["test"], task.splits["train"], results["self"]["rows"]["train"]
+    notes = [*results["pretrain"]["warnings"], *results["self"]["warnings"]]
+    notes += [f"Random weights: {warning}" for warning in results["random"]["warnings"] if warning not in notes]
+    if labels < len(train):
+        notes.append(f"Every arm was given the labels of {labels:,} of the {len(train):,} training rows.")
+    if len(arms["self"]["validation"]) == 1:
+        notes.append("The encoders were finetuned with one learning rate only. A larger --budget tries more.")
+    if shared := int(np.isin(test.marks["repeat"], train.marks["repeat"]).sum()):
+        notes.append(f"{shared:,} test rows have a text that is also in the training rows, which flatters every arm.")
+    return notes
+
+
+def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str, np.ndarray]:
+    marks = task.splits["test"].marks
+    statistics = {
+        name: KINDS[task.kind].statistic(metric, own.arrays, labelled_pairs(task, own)) for name, own in scored.items()
+    }
+    with warnings.catch_warnings(action="ignore"):  # a small resample may hold one class only
+        return bootstrap(statistics, find_groups(marks[marks["labelled"]]))
+
+
+def summarise(
+    folder: Path, recipe: Recipe, task: TaskData, arms: dict[str, Any], products: dict[str, Product], seconds: float
+) -> dict[str, Any]:
+    results = {name: read_json(folder / arms[name]["run"] / RESULT) for name in ("self", "random")}
+    results["pretrain"] = read_json(folder / "pretrain" / RESULT)
+    metric, train = results["self"]["metric"], task.finetuning_rows("train", recipe)
+    resampled = resample(task, metric, test_results(folder, arms, products))
+    differences = {
+        name: {"value": arms["self"]["score"] - arm["score"], "interval": interval(resampled["self"] - resampled[name])}
+        for name, arm in arms.items()
+        if name != "self"
+    }
+    # The ratio means nothing unless the reference clearly beats random weights.
+    meaningful = "against" in arms and interval(resampled["against"] - resampled["random"])[0] > 0
+    rare = diagnostics.rare_classes(task, train)
+    summary = {
+        "format": FORMAT,
+        "folder": str(folder),
+        "data": data_name(recipe),
+        "kind": task.kind,
+        "metric": metric,
+        "rows": results["self"]["rows"],
+        "cut_share": results["self"]["cut_share"],
+    }
+    for name, product in products.items():
+        metrics = diagnostics.metrics_of(task, product.scored)
+        summary[name] = {
+            "score": metrics[metric],
+            "interval": interval(resampled[name]),
+            "test": metrics,
+        } | product.facts
+        summary[name]["calibration"] = diagnostics.calibration(task, product.scored)
+    summary["guess"] = diagnostics.guess(task, train, metric)
+    return summary | {
+        "headline": headline(summary),
+        "arms": {name: arm | {"interval": interval(resampled[name])} for name, arm in arms.items()},
+        "differences": differences,
+        "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", "against"))) if meaningful else None,
+        "verdict": verdicts(differences, results, seconds),
+        "rare_classes": rare,
+        "notes": notes_on(task, arms, results) + diagnostics.notes_on_rare(rare),
+        "provenance": provenance(recipe, task, results["pretrain"]),
+    }
