@@ -29,6 +29,7 @@ bench: setup
 	$(BIN)/python benchmarks/speed
 
 results: setup
+	$(BIN)/pip install --quiet --no-deps fasttext==0.9.3
 	$(BIN)/python benchmarks/results --data "$(DATA)"
 
 # No `setup`: it would need a network, and would not use the machine's own torch.

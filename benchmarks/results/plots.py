@@ -3,10 +3,11 @@
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from sets import TUNED_ON
 from tables import PAGE, RECIPES, Row, grouped, load, score
 
 from selfpretrain.reporting.figures import COLOURS
-from selfpretrain.reporting.summary import TITLES
+from selfpretrain.reporting.verdict import TITLES
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
@@ -17,17 +18,17 @@ def labelled(row: Row) -> str:
 
 
 def fit_plot(rows: list[Row]) -> Figure:
-    longest = max(int(row["budget_seconds"]) for row in rows)
-    runs = grouped([row for row in rows if int(row["budget_seconds"]) == longest], "data labels")
-    runs.sort(key=lambda arms: score(arms["random"])[0] - score(arms["self"])[0])
-    figure = Figure(figsize=(8, 2.7), layout="constrained")
+    """The data sets that were tuned on and are scored by accuracy, those with the fewest labels first."""
+    runs = sorted((row for row in rows[:TUNED_ON] if row["metric"] == "accuracy"), key=lambda row: int(row["labels"]))
+    figure = Figure(figsize=(9, 2.9), layout="constrained")
     axes = figure.subplots()
-    for place, arm in enumerate(("random", "tfidf", "self"), -1):
-        places, scores = np.arange(len(runs)) + 0.27 * place, [score(arms[arm])[0] for arms in runs]
-        axes.bar_label(axes.bar(places, scores, 0.25, color=COLOURS[arm], label=TITLES[arm]), fmt="%.1f", size=9)
-    axes.set_xticks(range(len(runs)), [labelled(arms["self"]) for arms in runs], size=9)
+    titles = {arm: TITLES[arm] for arm in ("random", "tfidf", "self")} | {"best": "The blend that fit hands over"}
+    for place, (arm, title) in enumerate(titles.items()):
+        places, scores = np.arange(len(runs)) + 0.23 * (place - 1.5), [float(row[arm]) for row in runs]
+        axes.bar_label(axes.bar(places, scores, 0.21, color=COLOURS[arm], label=title), fmt="%.1f", size=7.5)
+    axes.set_xticks(range(len(runs)), [labelled(row).replace(", ", "\n") for row in runs], size=9)
     axes.set(ylim=(0, 102), ylabel="Test accuracy, %")
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 

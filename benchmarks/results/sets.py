@@ -57,7 +57,9 @@ FILES |= {
 }
 # What `fit` and its peers are given: a data set, and the most labels to use.
 FITTED = [("Banking77", None), ("STS-B", None), ("AG News", 1000), ("WordNet", 2000), ("Chinese reviews", None)]
-FITTED += [(name, None) for name in ("AG News", "IMDB", "Ohsumed", "SciCite", "SST-2", "GoEmotions")]
+FITTED += [("AG News", None), ("IMDB", None)]
+TUNED_ON = len(FITTED)  # the defaults were chosen on the validation rows of these, and without the rest
+FITTED += [(name, None) for name in ("Ohsumed", "SciCite", "SST-2", "GoEmotions")]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`

@@ -11,7 +11,7 @@ TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "do
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
-METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1"}
+METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1", "pearson": "Pearson"}
 
 
 def save(part: str, rows: list[Row]) -> None:
@@ -50,13 +50,14 @@ def clock(seconds: str) -> str:
 
 
 def fit_table(rows: list[Row]) -> list[list[str]]:
-    lines = [["Data", "Labels", "Budget", "Took", "Random", "TF-IDF", "Self", "Self − random", "Self − TF-IDF"]]
-    for arms in grouped(rows, "data labels budget_seconds"):
-        own = arms["self"]
-        lines.append([own["data"], f"{int(own['labels']):,}", f"{int(own['budget_seconds']) // 60}m"])
-        lines[-1] += [clock(own["seconds"]), *(shown(arms[arm]) for arm in ("random", "tfidf", "self"))]
-        for arm in ("random", "tfidf"):
-            lines[-1].append("{:+.1f} to {:+.1f}".format(*map(float, arms[arm]["lead_of_self"].split())))
+    own = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
+    others = {"fasttext": "fastText", "encoder": "Sentence encoder"}
+    peers = {(row["data"], row["labels"], row["arm"]): row for row in load("peers")}
+    lines = [["Data", "Labels", "Metric", "Took", *own.values(), *others.values()]]
+    for row in rows:
+        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], clock(row["seconds"])])
+        lines[-1] += [f"{float(row[name]):.1f}" for name in own]
+        lines[-1] += [shown(peers.get((row["data"], row["labels"], name))) for name in others]
     return lines
 
 

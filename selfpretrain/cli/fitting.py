@@ -20,8 +20,8 @@ def fit(argv: list[str]) -> None:
                     [--group COL] [--unlabeled FILE ...] [--against HUB_ID] [--class_weights] [--windows]
                     [--output_dir D] [--scripts DIR]
 
-    Pretrain an encoder on the file's text, finetune it, and compare it with random weights and with TF-IDF.
-    Leaves model/, report.html, summary.json and recipe.yaml. The same command again resumes.
+    Pretrain and finetune an encoder on the file, blend it with linear models, and say whether pretraining helped.
+    Leaves a folder for `predict`, with model/, report.html and summary.json. The same command again resumes.
     Any recipe key is a flag too; one that names no stage goes to finetuning. See docs/fit.md.
     """
     print_summary(run_fit(*split_words(argv, OWN)))

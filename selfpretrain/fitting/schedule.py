@@ -113,7 +113,7 @@ class Schedule:
             plan.decide(
                 {"finetune.learning_rates": rates_for(sizing.rate_factors(first.get("seconds", 0), arm_seconds))}
             )
-        if "revised_ends" in first and "finetune.revised_ends" not in plan.settings:
+        if "revised_ends" in first and not plan.settings.get("finetune.revised_ends"):
             plan.decide({"finetune.revised_ends": first["revised_ends"]})
         rates = sizing.rates_from_random(self.arms.rates, settings)
         limit = self.limit("finetune", plan.left / 3, RUN_SHARE / 3)

@@ -12,6 +12,9 @@ from selfpretrain.runs.worker import Worker
 PROBE = "--max_steps 9 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
 PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
 PRETRAINING_SHARE = 0.5  # of the budget, roughly
+# What the clock decided for an earlier fit, and its recipe.yaml holds. A new budget decides them anew.
+BY_THE_CLOCK = ["pretrain.revised_ends", "finetune.revised_ends"]
+BY_THE_CLOCK += ["finetune.extra_seeds", "finetune.student_rows", "finetune.student_ends"]
 
 
 def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:
@@ -28,7 +31,8 @@ def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: boo
     as_it_is = from_recipe or model not in sizing.LADDER
 
     def settings_for(model: str) -> dict[str, Any]:
-        return {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
+        own = {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
+        return own | dict.fromkeys(BY_THE_CLOCK)
 
     result = probe(worker, plan.recipe(settings_for(model)))
     if not is_chosen:

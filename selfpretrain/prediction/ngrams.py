@@ -59,16 +59,21 @@ class Vocabulary:
     hashes: np.ndarray  # rising
     rarity: np.ndarray  # the inverse document frequency of each
 
+    def shared_with(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the hashes that both have stand in `hashes`, and where in this vocabulary."""
+        first, after = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
+        return np.flatnonzero(after > first), first[after > first]
+
     def known(self, counts: Any, hashes: np.ndarray) -> Any:
         """The counts, in this vocabulary's columns."""
-        _, theirs, ours = np.intersect1d(hashes, self.hashes, assume_unique=True, return_indices=True)
+        theirs, ours = self.shared_with(hashes)
         ones = np.ones(len(ours), np.float32)
         return counts @ sparse.csr_matrix((ones, (theirs, ours)), (len(hashes), len(self.hashes)))
 
     def rarity_of(self, hashes: np.ndarray) -> np.ndarray:
         """An n-gram that training never saw is as rare as the rarest."""
         rarity = np.full(len(hashes), self.rarity.max(initial=1), np.float32)
-        _, theirs, ours = np.intersect1d(hashes, self.hashes, assume_unique=True, return_indices=True)
+        theirs, ours = self.shared_with(hashes)
         rarity[theirs] = self.rarity[ours]
         return rarity
 

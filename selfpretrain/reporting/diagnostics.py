@@ -36,7 +36,7 @@ def guess(task: TaskData, train: Split, metric: str) -> dict[str, Any] | None:
         shares = truth.mean(0) if task.kind == "multilabel" else np.bincount(truth, minlength=width) / len(truth)
         answer = logit(shares.clip(1e-6, 1 - 1e-6))
     scored = score_whole_text(task.kind, np.tile(answer, (len(test), 1)), test.labels, task.classes, task.class_ids)
-    metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss" or name == metric}
+    metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss"}
     return {"score": metrics[metric], "test": metrics}
 
 
