@@ -66,6 +66,7 @@ class Best:
     candidates: dict[str, Candidate] = field(default_factory=dict)
     members: list[blend.Member] = field(default_factory=list)
     score: float | None = None  # on validation
+    additions: int = 0
 
     def score_of(self, logits: np.ndarray) -> float:
         return scored_rows(self.task, self.validation, logits).metrics[KINDS[self.task.kind].metric(self.task.metric)]
@@ -86,7 +87,10 @@ class Best:
         self.members = self.blend_of(list(self.candidates))
         by_name = {name: own.logits for name, own in self.candidates.items()}
         self.score = self.score_of(blend.blended(self.members, by_name))
-        self.publish()
+        self.additions += 1
+        # A resumed fit adds its finished members again, and must not replace a later blend with an earlier one.
+        if self.additions >= blend.read_blend(self.folder / blend.FOLDER).get("additions", 0):
+            self.publish()
 
     def add_linear(self, folder: Path) -> None:
         self.add(folder, folder.name, np.load(folder / "validation_logits.npy"))
@@ -119,7 +123,7 @@ class Best:
             "trained": self.task.splits["train"].text_layout,
             "members": list(map(dataclasses.asdict, self.members)),
         }
-        write_json(home / blend.FILE, stored)
+        write_json(home / blend.FILE, stored | {"additions": self.additions, "validation": self.score})
         for other in home.iterdir():
             if other.is_dir() and all(member.name != other.name for member in self.members):
                 shutil.rmtree(other)

@@ -60,8 +60,10 @@ def calibrate(name: str, logits: np.ndarray, labels: Validation) -> Member:
     logits, width = logits[labels.rows].astype(float), logits.shape[1]
     if labels.kind == "regression":
         given, wanted = logits[:, 0] - logits.mean(), labels.wanted[:, 0]
-        slope = max(LEAST_SCALE, given @ wanted / (given @ given)) if given.any() else 1.0
-        return Member(name, 1.0, float(1 / slope), [float(wanted.mean() - slope * logits.mean())])
+        pull = PULL * (wanted.var() or 1.0)  # toward leaving the numbers as they are
+        slope = max(LEAST_SCALE, (given @ wanted + pull) / (given @ given + pull))
+        mean = (wanted.sum() + PULL * logits.mean()) / (len(wanted) + PULL)
+        return Member(name, 1.0, float(1 / slope), [float(mean - slope * logits.mean())])
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         scale, offsets = values[0], values[1:]

@@ -18,7 +18,7 @@ from selfpretrain.runs.folder import RESULT
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import read_json
 
-STUDENT = "student"
+STUDENT, LONGER = "student", "longer"
 
 
 def better_arm(arms: dict[str, Any]) -> str:
@@ -32,8 +32,8 @@ def keep_model(folder: Path, run: str) -> None:
 
 
 def choose_model(arm_run: str, best: Best | None) -> str:
-    """The student, if there is one and it does no worse on validation."""
-    runs = [run for run in (STUDENT, arm_run) if best and run in best.candidates]
+    """The best on validation. In a tie, the one that trained most."""
+    runs = [run for run in (STUDENT, LONGER, arm_run) if best and run in best.candidates]
     return max(runs, key=lambda run: best.candidates[run].score) if best and runs else arm_run
 
 

@@ -116,7 +116,8 @@ class Lesson:
 
     def flags(self, settings: Finetune, arm_rate: float) -> list[object]:
         """On new text, noise lets a student pass its teacher. On variations it should copy it, with every layer."""
-        flags: list[object] = [*FLAGS, "--batch_size", max(settings.batch_size, BATCH)]
+        is_laid_out = settings.asked.gradient_accumulation_steps or settings.asked.per_device_train_batch_size
+        flags: list[object] = [*FLAGS, "--batch_size", max(settings.batch_size, 0 if is_laid_out else BATCH)]
         flags += ["--learning_rate", f"{RATE_SHARE * arm_rate:.2g}"]
         flags += ["--revised_ends", *settings.student_ends] if settings.student_ends else ["--revised_ends", "null"]
         if self.is_self_training:

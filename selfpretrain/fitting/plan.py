@@ -1,6 +1,7 @@
 """What a `fit` has decided so far. It is stored, so that the same command resumes with the same decisions."""
 
 import logging
+import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,13 @@ class Plan:
         taken = [name for name in OUTPUTS if (folder / name).exists()]
         if stored and stored["request"] != request and not any(folder.glob("*/run.json")):
             stored, taken = None, []  # it stopped before any work worth keeping
+            for linear_members in ("tfidf", "best"):
+                shutil.rmtree(folder / linear_members, ignore_errors=True)
         if (stored and stored["request"] != request) or (not stored and taken):
             raise InputError(f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder.")
         self.settings: dict[str, Any] = stored["settings"] if stored else {}
         # A plan from before there were blends is carried out as it was made.
-        self.blends: bool = stored.get("blends", False) if stored else True
+        self.blends: bool = stored.get("blends", not stored["settings"]) if stored else True
         self.best_score: float | None = None  # on validation, so far
         # What was changed after a collapse. It outranks even the user's flags, and the report says so.
         self.repairs: dict[str, Any] = stored.get("repairs", {}) if stored else {}

@@ -15,7 +15,7 @@ from selfpretrain.fitting import sizing
 from selfpretrain.fitting.arms import Arms
 from selfpretrain.fitting.baseline import Baseline
 from selfpretrain.fitting.best import Best
-from selfpretrain.fitting.handover import STUDENT, better_arm, keep_model
+from selfpretrain.fitting.handover import LONGER, STUDENT, better_arm, keep_model
 from selfpretrain.fitting.lessons import LINEAR_STUDENT, Lesson, train_linear_student
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.fitting.timing import choose_settings
@@ -33,6 +33,7 @@ TEACHING_SHARE = 0.35  # of the student's time, for the blend to label its lesso
 CLOSING_SECONDS = 5
 RESTARTS = 2  # of a pretraining run that collapses
 MOST_IN_FAMILY = 4
+LONGER_BY = 1.5  # at least, for a longer run to be worth its time
 NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins the blend
 
 
@@ -47,6 +48,7 @@ class Schedule:
             self.best = Best(plan.folder, task, self.baseline.splits["validation"], bool(recipe.finetune.class_weights))
         self.lesson = Lesson(task, self.train, recipe.finetune.asked.seed)
         self.run_seconds = 0.0  # of one finetuning run
+        self.wanted_steps = 0  # of one, if the clock gave it fewer
 
     def run(self) -> dict[str, Any]:
         """Returns the arms."""
@@ -55,9 +57,11 @@ class Schedule:
         self.join(random["run"], "random")
         self.pretrain()
         arms = {"self": self.from_pretrained(), "random": random, **linear}
-        keep_model(self.plan.folder, arms[better_arm(arms)]["run"])
+        if not (self.plan.folder / "model").is_dir():  # until the student is ready
+            keep_model(self.plan.folder, arms[better_arm(arms)]["run"])
         if self.best:
             self.gather_family(self.best, better_arm(arms), arms[better_arm(arms)])
+            self.train_longer(self.best, better_arm(arms), arms[better_arm(arms)])
             self.teach_student(self.best, arms[better_arm(arms)])
         return arms
 
@@ -106,19 +110,21 @@ class Schedule:
             return sizing.learning_rates(settings.asked.learning_rate, factors, steps)
 
         rate = sizing.rates_from_random(rates_for((1,)) if chooses_rates else self.arms.rates, settings)[0]
-        limit = self.limit("finetune", 0, RUN_SHARE if self.best else LONE_RUN_SHARE)
-        first = self.arms.try_rate("random", rate, *flags, limit=limit) or {}
+        share = RUN_SHARE if self.best else LONE_RUN_SHARE
+        first = self.arms.try_rate("random", rate, *flags, limit=self.limit("finetune", 0, share)) or {}
+        # A resumed run counts only its last sitting, but one that the clock shortened has had its whole share.
+        was_shortened = plan.budget and first.get("steps", 0) < first.get("planned_steps", 0)
+        seconds = max(first.get("seconds", 0), plan.share(share) if was_shortened else 0)
+        self.wanted_steps = first["planned_steps"] if was_shortened else 0
         if chooses_rates:
-            arm_seconds = plan.share(ARM_SHARE if self.best else LONE_RUN_SHARE)
-            plan.decide(
-                {"finetune.learning_rates": rates_for(sizing.rate_factors(first.get("seconds", 0), arm_seconds))}
-            )
+            factors = sizing.rate_factors(seconds, plan.share(ARM_SHARE if self.best else LONE_RUN_SHARE))
+            plan.decide({"finetune.learning_rates": rates_for(factors)})
         if "revised_ends" in first and not plan.settings.get("finetune.revised_ends"):
             plan.decide({"finetune.revised_ends": first["revised_ends"]})
         rates = sizing.rates_from_random(self.arms.rates, settings)
         limit = self.limit("finetune", plan.left / 3, RUN_SHARE / 3)
         arm = self.arms.finetune("random", *flags, rates=rates, limit=limit)
-        self.run_seconds = arm["seconds"] / len(arm["validation"])
+        self.run_seconds = seconds or arm["seconds"]
         return arm
 
     def student_is_worth(self, seconds: float) -> bool:
@@ -127,12 +133,19 @@ class Schedule:
             return False
         return seconds > max(self.best.seconds_to_apply(8 * len(self.train)), CLOSING_SECONDS)
 
+    def longer_is_worth(self, seconds: float) -> bool:
+        """With too many labels for a student, the time is better spent on the epochs that the arms went without."""
+        if not (self.best and self.wanted_steps) or self.student_is_worth(self.plan.share(STUDENT_SHARE)):
+            return False
+        return seconds > LONGER_BY * self.run_seconds
+
     def pretrain(self) -> None:
         """A run that collapses is stopped early, and started again at a lower rate in the time that is left."""
         plan, runs = self.plan, len(self.arms.rates)
-        student = plan.share(STUDENT_SHARE) if plan.budget and self.student_is_worth(plan.share(STUDENT_SHARE)) else 0
+        share = plan.share(STUDENT_SHARE) if plan.budget else 0
+        last_run = share if self.student_is_worth(share) or self.longer_is_worth(share) else 0
         joining = self.best.seconds_to_apply(len(self.best.validation), runs) if self.best else 0
-        later = runs * self.run_seconds + joining + student + self.closing_seconds(runs + bool(student))
+        later = runs * self.run_seconds + joining + last_run + self.closing_seconds(runs + bool(last_run))
         while True:
             settings, limit = plan.recipe().pretrain, self.limit("pretrain", plan.left - later, LEAST_PRETRAINING_SHARE)
             flags = ["--stop_on_collapse"] * (len(plan.notes) < RESTARTS)
@@ -168,34 +181,54 @@ class Schedule:
             self.join(run, name)
         if plan.budget and plan.recipe().finetune.extra_seeds is None:
             spare = plan.left - self.closing_seconds(len(runs) + 1)
+            if self.longer_is_worth(spare):
+                plan.decide({"finetune.longer_ends": [0, self.wanted_steps], "finetune.extra_seeds": 0})
+                return
             spare -= plan.share(STUDENT_SHARE) * self.student_is_worth(plan.share(STUDENT_SHARE))
             each = self.run_seconds + best.seconds_to_apply(len(best.validation) + len(self.task.splits["test"]))
             plan.decide({"finetune.extra_seeds": max(0, min(MOST_IN_FAMILY - len(runs), int(spare / each)))})
         settings = plan.recipe().finetune
-        for seed in range(settings.asked.seed + 1, settings.asked.seed + 1 + (settings.extra_seeds or 0)):
+        for done in range(settings.extra_seeds or 0):
+            seed, seconds = settings.asked.seed + 1 + done, plan.left - self.closing_seconds(len(best.networks) + 1)
+            is_ours = "finetune.extra_seeds" not in plan.flags
+            if is_ours and seconds < self.run_seconds and not self.arms.finished(f"seed-{seed}"):
+                plan.decide({"finetune.extra_seeds": done})  # the machine has grown busier
+                break
             flags = (*self.start_of(name), "--learning_rate", arm["learning_rate"], "--seed", seed, "--do_train")
-            limit = self.limit("finetune", plan.left - self.closing_seconds(len(best.networks) + 1))
-            if self.arms.try_run(f"seed-{seed}", f"Finetuning: {name}, seed {seed}", *flags, limit=limit):
+            title = f"Finetuning: {name}, seed {seed}"
+            if self.arms.try_run(f"seed-{seed}", title, *flags, limit=self.limit("finetune", seconds)):
                 self.join(f"seed-{seed}", name)
+
+    def train_longer(self, best: Best, name: str, arm: dict[str, Any]) -> None:
+        if not (ends := self.plan.recipe().finetune.longer_ends):
+            return
+        flags = (*self.start_of(name), "--learning_rate", arm["learning_rate"], "--revised_ends", *ends)
+        limit = self.limit("finetune", self.seconds_for_one_more(best))
+        if result := self.arms.try_run(LONGER, f"Finetuning: {name}, for longer", *flags, limit=limit):
+            self.plan.decide({"finetune.longer_ends": result["revised_ends"]})
+            self.join(LONGER, LONGER)
+
+    def seconds_for_one_more(self, best: Best) -> float:
+        """To train a network, and still blend it in and report on time."""
+        joining = best.seconds_to_apply(len(best.validation))
+        return self.plan.left - joining - self.closing_seconds(len(best.networks) + 1)
 
     def teach_student(self, best: Best, arm: dict[str, Any]) -> None:
         """The arm's best run goes on to learn from the blend."""
         plan, settings = self.plan, self.plan.recipe().finetune
         rows, deadline = settings.student_rows, float("inf")
 
-        def seconds_left() -> float:
-            joining = best.seconds_to_apply(len(best.validation))
-            return plan.left - joining - self.closing_seconds(len(best.networks) + 1)
-
         if plan.budget and rows is None:
-            rows = self.lesson.most_rows if self.student_is_worth(seconds_left()) else 0
-            deadline = time.monotonic() + TEACHING_SHARE * seconds_left()
+            rows = self.lesson.most_rows if self.student_is_worth(self.seconds_for_one_more(best)) else 0
+            deadline = time.monotonic() + TEACHING_SHARE * self.seconds_for_one_more(best)
         if not rows:
             plan.decide({"finetune.student_rows": 0})
             return
         with tempfile.TemporaryDirectory() as scratch:  # the lesson is the user's text, so it is not kept
             file = Path(scratch, "lesson.parquet")
             if not self.arms.finished(STUDENT):
+                # Another machine would round the lesson differently, and its checkpoint would then be refused.
+                shutil.rmtree(plan.folder / STUDENT, ignore_errors=True)
                 plan.announce("Labelling texts with the blend")
                 texts, logits = self.lesson.taught_by(best, rows, deadline)
                 plan.decide({"finetune.student_rows": len(texts)})
@@ -204,7 +237,7 @@ class Schedule:
                     train_linear_student(plan.folder / LINEAR_STUDENT, best, texts, logits)
             flags = ("--model_name_or_path", plan.folder / arm["run"], "--soft_targets", file)
             own = self.lesson.flags(settings, arm["learning_rate"])
-            limit = TimeLimit(time.time() + seconds_left()) if plan.budget else None
+            limit = TimeLimit(time.time() + self.seconds_for_one_more(best)) if plan.budget else None
             result = self.arms.try_run(STUDENT, "Teaching the student", *flags, *own, limit=limit)
         if (plan.folder / LINEAR_STUDENT).is_dir():
             best.add_linear(plan.folder / LINEAR_STUDENT)

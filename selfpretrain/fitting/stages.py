@@ -12,6 +12,7 @@ from selfpretrain.errors import InputError, RunError
 from selfpretrain.fitting import sizing
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.kinds import KINDS
+from selfpretrain.prediction import blend
 from selfpretrain.recipe.flags import SHORT, pop_name
 from selfpretrain.recipe.keys import flag_key, type_of_flag
 from selfpretrain.recipe.merge import Recipe
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = "10m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
-EXTRA_KEYS = ("extra_seeds", "student_rows", "student_ends")
+EXTRA_KEYS = ("extra_seeds", "longer_ends", "student_rows", "student_ends")
 
 
 def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
@@ -143,10 +144,10 @@ def carry_out(
         notes = [f"run_{name}.py was edited, so this is not the shipped method." for name in edited]
         return conclude(plan, task, arms, schedule.best, notes)
     except (KeyboardInterrupt, RunError):
-        if plan.best_score is not None:
+        if kept := blend.read_blend(plan.folder / blend.FOLDER):
             log.warning(
                 "The best model so far scores %.1f on validation. The same command resumes, or use it as it is:\n  %s",
-                100 * plan.best_score,
+                100 * kept["validation"],
                 shlex.join(["selfpretrain", "predict", str(plan.folder), "FILE"]),
             )
         plan.save()

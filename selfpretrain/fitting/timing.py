@@ -14,7 +14,7 @@ PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
 PRETRAINING_SHARE = 0.5  # of the budget, roughly
 # What the clock decided for an earlier fit, and its recipe.yaml holds. A new budget decides them anew.
 BY_THE_CLOCK = ["pretrain.revised_ends", "finetune.revised_ends"]
-BY_THE_CLOCK += ["finetune.extra_seeds", "finetune.student_rows", "finetune.student_ends"]
+BY_THE_CLOCK += ["finetune.extra_seeds", "finetune.longer_ends", "finetune.student_rows", "finetune.student_ends"]
 
 
 def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:

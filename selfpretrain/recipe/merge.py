@@ -25,7 +25,8 @@ DISPLACES = {
     "finetune.layer_decay": ("finetune.random_layer_decay", "finetune.layer_decay_steps"),
     "encoder.vocabulary": ("encoder.tokenizer_name",),
     "encoder.tokenizer_name": ("encoder.vocabulary",),
-    **{f"{stage}.num_train_epochs": (f"{stage}.max_steps",) for stage in STAGES},
+    **{f"{stage}.num_train_epochs": (f"{stage}.max_steps", f"{stage}.revised_ends") for stage in STAGES},
+    **{f"{stage}.max_steps": (f"{stage}.revised_ends",) for stage in STAGES},
 }
 
 

@@ -190,6 +190,7 @@ class Finetune(Stage):
     label_scale: Annotated[float, Interval(ge=1e-9)] | None = None
     learning_rates: list[float] | None = None
     extra_seeds: Whole | None = None
+    longer_ends: list[int] | None = None
     student_rows: Whole | None = None
     student_ends: list[int] | None = None
     soft_targets: str | None = None

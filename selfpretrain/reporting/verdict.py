@@ -74,6 +74,8 @@ def verdicts(differences: dict[str, Any], results: dict[str, dict[str, Any]], se
     efforts = [Effort.of("pretraining", results["pretrain"]), *(Effort.of("finetuning", run) for run in (own, random))]
     if starved := too_short(efforts, seconds):
         lines["random"] = starved
+        if "against" in lines:
+            lines["against"] += " Both had the few steps that the budget allowed, so that may not hold."
     elif own["steps"] != random["steps"] and "revised_ends" in own | random:
         lines["random"] += f" The clock gave it {own['steps']:,} steps, and random weights {random['steps']:,}."
     if "tfidf" in lines and epochs_of(own) < 1:

@@ -13,6 +13,7 @@ import selfpretrain
 from selfpretrain.cli.main import main
 from selfpretrain.fitting import stages
 from selfpretrain.fitting.arms import Arms
+from selfpretrain.fitting.best import Best
 from selfpretrain.recipe.flags import split_words
 from selfpretrain.recipe.scripts import load_script
 
@@ -31,6 +32,14 @@ def in_this_process(monkeypatch):
     monkeypatch.setattr(stages.Worker, "run", run)
 
 
+def interrupt(*_, **__):
+    raise KeyboardInterrupt
+
+
+def files_in(folder):
+    return [path for path in Path(folder).rglob("*") if path.is_file()]
+
+
 def noisy_rows(count, seed):
     dice = random.Random(seed)
     rows = topic_rows(count, seed)
@@ -45,7 +54,7 @@ def test_the_score_is_that_of_predict_and_the_test_labels_decide_nothing():
     assert {"seed-43", "student", "tfidf-student"} < {path.name for path in Path("out").iterdir()}
     assert summary["best"]["score"] > 0.75 > 0.45 > summary["guess"]["score"]
     assert summary["rare_classes"] == {"to_learn": ["odd"], "to_test": ["odd"]} and "odd" in summary["notes"][-1]
-    assert {file.suffix for file in Path("out/best").rglob("*.*")} <= {".json", ".safetensors"}
+    assert {file.suffix for file in files_in("out/best")} <= {".json", ".safetensors"}
 
     # Its recipe repeats it, whatever the test labels are.
     labels = random.Random(0).sample([row["label"] for row in test], len(test))
@@ -64,12 +73,15 @@ def test_the_score_is_that_of_predict_and_the_test_labels_decide_nothing():
         assert stated == pytest.approx(predicted["probability"].sum(), rel=1e-5)
 
 
-def test_pairs_with_numbers():
+def test_pairs_with_numbers_and_a_longer_run():
     dice = random.Random(0)
     topics = [dice.choices(list(TOPICS), k=2) for _ in range(300)]
     rows = [{"text1": sentence(dice, one), "text2": sentence(dice, other)} for one, other in topics]
     frame = pd.DataFrame(rows).assign(score=[900 + 20.5 * own.count("metal") + dice.random() for own in topics])
-    summary = selfpretrain.fit(frame[:240], test_file=frame[240:], kind="regression", output_dir="out", **SETTINGS)
+    settings = SETTINGS | {"kind": "regression", "revised_ends": [0, 30], "longer_ends": [0, 70]}
+    summary = selfpretrain.fit(frame[:240], test_file=frame[240:], output_dir="out", **settings)
+    steps = [json.loads(Path("out", run, "result.json").read_text())["steps"] for run in ("self-0.003", "longer")]
+    assert steps == [30, 70] and "too short to tell" in summary["verdict"][0]
     predicted = selfpretrain.predict("out", frame[240:])
     errors = predicted["prediction"] - predicted["score"]
     assert summary["best"]["score"] == pytest.approx(predicted["prediction"].corr(predicted["score"]), abs=1e-6)
@@ -78,7 +90,7 @@ def test_pairs_with_numbers():
     assert summary["best"]["test"]["rmse"] < summary["guess"]["test"]["rmse"] / 2 and "RMSE" in summary["headline"]
 
 
-def test_several_labels():
+def test_several_labels_and_an_interrupted_comparison(monkeypatch):
     dice = random.Random(0)
     labels = [dice.sample(list(TOPICS), dice.randint(1, 2)) for _ in range(300)]
     rows = [{"text": sentence(dice, *own[: dice.randint(1, 9)]), "label": own} for own in labels]
@@ -89,16 +101,24 @@ def test_several_labels():
     assert summary["best"]["score"] == pytest.approx(roc_auc_score(truth, chances.to_numpy().ravel()))
     assert summary["best"]["score"] > 0.9
 
+    kept = {file: file.read_bytes() for file in files_in("out/best") + files_in("out/model")}
+    monkeypatch.setattr(Best, "add_network", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        selfpretrain.fit("a.jsonl", test_file=test, output_dir="out", against="out/pretrain", **SETTINGS)
+    assert all(file.read_bytes() == content for file, content in kept.items())
+
 
 def test_ctrl_c_leaves_a_model_and_says_where(monkeypatch, capsys):
-    def interrupt(*_, **__):
-        raise KeyboardInterrupt
-
     monkeypatch.setattr(Arms, "run", interrupt)
     assert main(["fit", write("a.jsonl", topic_rows(200)), *SMALL, "--output_dir", "my out"]) == 1
     assert "selfpretrain predict 'my out' FILE" in capsys.readouterr().err
     assert selfpretrain.predict("my out", ["iron and zinc", "a plum"])["prediction"].tolist() == ["metal", "fruit"]
     assert json.loads(Path("my out/plan.json").read_text())["spent"] > 0
+
+    # Corrected labels, in the same folder, are learnt anew.
+    write("a.jsonl", [row | {"label": {"metal": "alloy"}.get(row["label"], row["label"])} for row in topic_rows(200)])
+    assert main(["fit", "a.jsonl", *SMALL, "--output_dir", "my out"]) == 1
+    assert selfpretrain.predict("my out", ["iron and zinc", "a plum"])["prediction"].tolist() == ["alloy", "fruit"]
 
 
 @pytest.mark.parametrize(("label", "said"), [("a", "one class only"), (2.5, "the same label")])

@@ -85,7 +85,7 @@ def test_numbers_are_blended_on_any_scale_and_ticks_are_calibrated():
     random = np.random.default_rng(0)
     prices = 5e5 + 1e4 * random.normal(size=2000)
     guesses = {name: (prices + 5e3 * random.normal(size=2000))[:, None] for name in "ab"}
-    guesses["b"] = guesses["b"] / 2
+    guesses["b"] = 5e5 + (guesses["b"] - 5e5) / 2
     errors = blended(blend_of(prices, guesses, "regression", 1), guesses)[:, 0] - prices
     assert abs(errors.mean()) < 10 and errors.std() < 3600
 
@@ -93,6 +93,12 @@ def test_numbers_are_blended_on_any_scale_and_ticks_are_calibrated():
     margins = {"svm": ticks + random.normal(size=ticks.shape)}
     chances = expit(blended(blend_of(ticks, margins, "multilabel", 2), margins))
     assert chances.mean(0) == pytest.approx(ticks.mean(0), abs=0.01)
+
+
+def test_three_unlucky_rows_do_not_flatten_a_regression():
+    guesses = {"ridge": np.array([[3.1], [3.0], [2.9]])}
+    members = blend_of(np.array([2.0, 3.0, 4.0]), guesses, "regression", 1)
+    assert blended(members, {"ridge": np.array([[1.0], [5.0]])})[:, 0] == pytest.approx([1, 5], abs=0.3)
 
 
 def test_variations_hold_only_words_of_their_two_rows():

@@ -47,6 +47,8 @@ def test_a_run_ends_on_time_when_the_machine_slows_and_its_recipe_repeats_it(wat
     monkeypatch.delenv(TIME_LIMIT)
     assert load_script("finetune")(["timed/recipe.yaml", "--output_dir", "again"])["steps"] == result["steps"]
     assert largest_gap("timed", "again") == 0
+    longer = load_script("finetune")(["timed/recipe.yaml", "--max_steps", "100", "--output_dir", "longer"])
+    assert longer["steps"] == 100 > result["steps"]
     assert Path("timed/run.json").read_text().count("revised_ends") == 1
 
 
