@@ -6,7 +6,7 @@ python run_finetune.py --model_name_or_path FacebookAI/roberta-base --train_file
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -92,12 +92,14 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         tune_encoder(model, settings.fast_layers, first_token_only=True)
         heads = training_heads(run, model) if run.does("train") else []
 
-        def encode(batch: Rows) -> Rows:
-            rows = text.encode(tokenizer, batch, Limits(settings.max_seq_length, settings.doc_stride, settings.windows))
+        def encode(batch: Rows, ends: bool = False) -> Rows:
+            limits = Limits(settings.max_seq_length, settings.doc_stride, settings.windows, ends)
+            rows = text.encode(tokenizer, batch, limits)
             labels = targets(task.kind, batch["label"], task.class_ids, config.num_labels)
             return rows | {"labels": labels[rows["example"]].tolist()}
 
-        features = encode_task(run, run.data, encode, tokenizer)
+        for_training = partial(encode, ends=True) if settings.train_on_ends else None
+        features = encode_task(run, run.data, encode, tokenizer, for_training)
         collator = DataCollatorWithPadding(tokenizer)
         trainer = TextTrainer(run, model, features, data_collator=collator, processing_class=tokenizer)
         if run.does("train"):

@@ -74,7 +74,8 @@ def predict(model: Any, data: Any, output: Any = None, all_probabilities: bool =
     predictor = load_system(os.fspath(model), all_probabilities)
     reading = tables.reading_options(options, predictor)
     if is_path(data):
-        return pd.DataFrame(tables.predicted_rows(tables.open_input(os.fspath(data), reading), reading, predictor))
+        table = tables.open_input(os.fspath(data), reading)
+        return pd.DataFrame(tables.predicted_rows(table, tables.input_columns(table, reading, predictor), predictor))
     if not isinstance(data, pd.DataFrame):
         rows = [row if isinstance(row, dict) else {"text": row} for row in data]
         data = pd.DataFrame(
@@ -82,7 +83,7 @@ def predict(model: Any, data: Any, output: Any = None, all_probabilities: bool =
         )
     records = frame_records(data)
     table = Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", list(map(str, data.columns)), "row")
-    predicted = list(tables.predicted_rows(table, reading, predictor))
-    return data.assign(
-        **{name: [row[name] for row in predicted] for name in tables.added_names(table, predictor).values()}
-    )
+    columns = tables.input_columns(table, reading, predictor)
+    predicted = list(tables.predicted_rows(table, columns, predictor))
+    added = tables.added_names(table, columns, predictor).values()
+    return data.assign(**{name: [row[name] for row in predicted] for name in added})

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock
 
 # Part of every cache key. Raise it when the same input would be prepared differently.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 
 
 def digest(value: Any) -> str:

@@ -16,8 +16,8 @@ from selfpretrain.recipe.layers import SHIPPED
 from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
-ORDER = """errors storage recipe formats scoring kinds data corpus modeling small_corpus runs training prediction
-    reporting fitting studies api cli __main__ __init__""".split()
+ORDER = """errors storage recipe formats scoring kinds data corpus modeling small_corpus runs training members
+    prediction reporting fitting studies api cli __main__ __init__""".split()
 
 
 def imports_of(file):

@@ -54,12 +54,22 @@ FILES |= {
         "validation_file": "scicite/dev.csv",
         "test_file": "scicite/test.csv",
     },
+    "NCBI disease": {
+        "train_file": "ncbi_disease/train.conll",
+        "validation_file": "ncbi_disease/dev.conll",
+        "test_file": "ncbi_disease/test.conll",
+    },
+    "MIT restaurant": {"train_file": "mit_restaurant/train.conll", "test_file": "mit_restaurant/test.conll"},
+    "Japanese entities": {"train_file": "ja_ner/train.json", "test_file": "ja_ner/test.json"},
+    "CODAH": {"train_file": "codah/train.tsv", "validation_file": "codah/dev.tsv", "test_file": "codah/test.tsv"},
+    "RTE": {"train_file": "rte/train.tsv", "test_file": "rte/dev.tsv"},
 }
 # What `fit` and its peers are given: a data set, and the most labels to use.
 FITTED = [("Banking77", None), ("STS-B", None), ("AG News", 1000), ("WordNet", 2000), ("Chinese reviews", None)]
-FITTED += [("AG News", None), ("IMDB", None)]
+FITTED += [(name, None) for name in ("AG News", "IMDB", "Quora", "SQuAD")]
+FITTED += [(name, None) for name in ("NCBI disease", "MIT restaurant", "Japanese entities")]
 TUNED_ON = len(FITTED)  # the defaults were chosen on the validation rows of these, and without the rest
-FITTED += [(name, None) for name in ("Ohsumed", "SciCite", "SST-2", "GoEmotions")]
+FITTED += [(name, None) for name in ("Ohsumed", "SciCite", "SST-2", "GoEmotions", "WNUT-17", "RTE", "CODAH")]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`

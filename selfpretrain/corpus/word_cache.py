@@ -21,10 +21,12 @@ def splits_at_spaces(backend: Tokenizer) -> bool:
     parts = json.loads(backend.to_str())
     normaliser, splitter = parts["normalizer"] or {"normalizers": []}, parts["pre_tokenizer"] or {"type": None}
     steps = {step["type"] for step in normaliser.get("normalizers", [normaliser])}
+    splitter, *later = splitter.get("pretokenizers") or [splitter]  # later steps see one word at a time
     if splitter["type"] == "ByteLevel":  # it keeps spaces, so no step may add any, or remove what stands between two
-        known = splitter["use_regex"] and steps <= {"NFC", "Lowercase"}
+        known = splitter["use_regex"] and steps <= {"NFC", "Lowercase"} and not later
     else:
         known = splitter["type"] == "BertPreTokenizer" and steps <= LETTER_BY_LETTER
+        known &= all(step["type"] == "Split" for step in later)
     return known and not parts["model"].get("dropout") and all(token["special"] for token in parts["added_tokens"])
 
 

@@ -32,7 +32,9 @@ def readings(options: Data) -> Iterator[tuple[str, Reading, Iterator[Example]]]:
 
 def as_printed(kind: Kind, example: Example) -> Example:
     """Examples that share a passage are known by their ids."""
-    hidden = ("id", "group", "label")
+    if printed := KINDS[kind].printed(example):
+        return printed
+    hidden = ("id", "group", "label", "raw")
     shown = {"id": example["id"]} if KINDS[kind].shares_passages else {}
     return (
         shown | {key: example[key] for key in example if key not in hidden} | {KINDS[kind].label_key: example["label"]}

@@ -49,7 +49,7 @@ def marks_of(kind: Kind, example: Example) -> tuple[int, ...]:
         first if len(fields) == 1 else loose_hash(fields[-1]),
         short_hash(example["group"]) if example["group"] else 0,
         short_hash(text),
-        short_hash(f"{example['id']}\x1f{label}"),
+        short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}"),
         short_hash(label) if kind == "classification" and label is not None else 0,
         label is not None,
     )

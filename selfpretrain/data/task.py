@@ -39,7 +39,8 @@ class Split:
     @property
     def text_layout(self) -> dict[str, Any]:
         """What a model keeps, to find the text in a new file."""
-        return {key: self.stored.reading.layout[key] for key in ("text_columns", "columns", "header")}
+        layout = self.stored.reading.layout
+        return {key: layout[key] for key in ("text_columns", "columns", "header", "spans") if key in layout}
 
     @property
     def marks(self) -> np.ndarray:

@@ -4,9 +4,10 @@ import string
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
+from selfpretrain.scoring.words import UNSPACED
 from selfpretrain.storage import digest
 
 Texts = Callable[[], Iterator[str]]
@@ -15,33 +16,39 @@ BPE_SPECIALS = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "ma
 LONGEST_WORD = 1000  # characters; languages written without spaces pass WordPiece's usual 100
 
 
-def wordpiece_tokenizer(pieces: dict[str, int] | None, lowercase: bool) -> Tokenizer:
+def wordpiece_tokenizer(pieces: dict[str, int] | None, lowercase: bool, alone: list[str]) -> Tokenizer:
+    """A character that matches a pattern in `alone` is a word of its own."""
     tokenizer = Tokenizer(models.WordPiece(pieces, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD))
     # BERT's own accent stripping also removes the vowel signs of Indic scripts.
     tokenizer.normalizer = normalizers.Sequence(
         [normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False, lowercase=lowercase)]
     )
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in alone]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), *splits])
     tokenizer.decoder = decoders.WordPiece()
     return tokenizer
 
 
-def train_wordpiece(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenizer:
+def train_wordpiece(texts: Texts, size: int, lowercase: bool, fewest: int, single_characters: bool) -> Tokenizer:
     """The trainer numbers `##x` pieces in hash order and breaks ties by number, so they are numbered beforehand."""
-    tokenizer = wordpiece_tokenizer(None, lowercase)
+    alone = [rf"[{UNSPACED}]\p{{M}}*"] * single_characters
+    tokenizer = wordpiece_tokenizer(None, lowercase, alone)
     normalise, split = tokenizer.normalizer.normalize_str, tokenizer.pre_tokenizer.pre_tokenize_str
     letters = set(normalise(string.printable))
     for text in texts():
         if not text.isascii():
             letters.update(normalise(text))
     alphabet = sorted(letter for letter in letters if split(letter))
-    continuations = [f"##{letter}" for letter in alphabet if len(split(normalise(f"a{letter}"))) == 1]
+    in_words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
+    continuations = [f"##{letter}" for letter in alphabet if len(in_words(normalise(f"a{letter}"))) == 1]
     fixed = [*WORDPIECE_SPECIALS.values(), *alphabet, *continuations]
     trainer = trainers.WordPieceTrainer(
         vocab_size=size, min_frequency=fewest, special_tokens=fixed, show_progress=False
     )
     tokenizer.train_from_iterator(texts(), trainer)
-    return wordpiece_tokenizer(tokenizer.get_vocab(), lowercase)  # a fresh one, in which letters are not special
+    # WordPiece gives up on a whole word for one letter that it lacks.
+    unseen = "[^" + "".join(rf"\x{{{ord(letter):x}}}" for letter in alphabet) + "]+"
+    return wordpiece_tokenizer(tokenizer.get_vocab(), lowercase, [*alone, unseen])  # its letters are not special
 
 
 def train_bpe(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenizer:
@@ -61,13 +68,21 @@ def train_bpe(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenize
 
 
 def train_vocabulary(
-    texts: Texts, method: str, size: int, lowercase: bool, segments: bool, fewest: int = 0
+    texts: Texts,
+    method: str,
+    size: int,
+    lowercase: bool,
+    segments: bool,
+    fewest: int = 0,
+    single_characters: bool = False,
 ) -> PreTrainedTokenizerFast:
     """Every letter of the corpus gets a piece, even where that takes more than `size`. A longer piece must
     occur `fewest` times.
     """
-    train, specials = (train_wordpiece, WORDPIECE_SPECIALS) if method == "wordpiece" else (train_bpe, BPE_SPECIALS)
-    tokenizer = train(texts, size, lowercase, fewest)
+    if method == "wordpiece":
+        tokenizer, specials = train_wordpiece(texts, size, lowercase, fewest, single_characters), WORDPIECE_SPECIALS
+    else:
+        tokenizer, specials = train_bpe(texts, size, lowercase, fewest), BPE_SPECIALS
     start, end = specials["cls"], specials["sep"]
     template = processors.TemplateProcessing(
         single=f"{start} $A {end}",
@@ -81,6 +96,16 @@ def train_vocabulary(
         model_input_names=["input_ids", *["token_type_ids"] * segments, "attention_mask"],
         **{f"{role}_token": token for role, token in specials.items()},
     )
+
+
+def space_before_words(tokenizer: Any) -> None:
+    """Make a word that is given alone look as it does in running text. Generic classes ignore `add_prefix_space`."""
+    splitter = tokenizer.backend_tokenizer.pre_tokenizer
+    for step in splitter if isinstance(splitter, pre_tokenizers.Sequence) else [splitter]:
+        if isinstance(step, pre_tokenizers.ByteLevel) and step.use_regex:
+            step.add_prefix_space = True
+        if isinstance(step, pre_tokenizers.Metaspace) and step.prepend_scheme == "never":
+            step.prepend_scheme = "always"
 
 
 def plain_backend(tokenizer: Any) -> Tokenizer:

@@ -1,4 +1,4 @@
-"""The `tfidf` arm: train each linear member, keep it in the arm's folder, and report the best on validation."""
+"""The arm `tfidf`, or for entities `crf`: train and keep each cheap member, and report the best on validation."""
 
 import time
 from collections.abc import Iterator
@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.fitting.best import class_logits, scored_rows
-from selfpretrain.fitting.linear import Labelled, members_for, train_linear
-from selfpretrain.kinds import KINDS
-from selfpretrain.prediction.linear import Linear
+from selfpretrain.fitting.best import class_logits
+from selfpretrain.kinds.labels import Example
+from selfpretrain.members.crf import Crf, train_crf
+from selfpretrain.members.linear import Linear, text_rows
+from selfpretrain.members.linear_training import Labelled, members_for, train_linear
+from selfpretrain.members.stacking import CHOICES, TAGS, Stacking
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
 from selfpretrain.scoring.scored_split import save_scored
-from selfpretrain.scoring.whole_text import targets
 from selfpretrain.storage import write_json
 
 ROWS_A_PASS = 4096  # a linear model gives a row the same logits in any company
@@ -25,9 +26,18 @@ ROWS_A_PASS = 4096  # a linear model gives a row the same logits in any company
 
 @dataclass
 class Baseline:
-    folder: Path
+    home: Path  # the fit's folder
     task: TaskData
     recipe: Recipe
+    stacking: Stacking
+
+    @property
+    def name(self) -> str:
+        return "crf" if self.stacking.kind.head == TAGS else "tfidf"
+
+    @property
+    def folder(self) -> Path:
+        return self.home / self.name
 
     @cached_property
     def splits(self) -> dict[str, Split]:
@@ -35,18 +45,27 @@ class Baseline:
 
     @property
     def metric(self) -> str:
-        return KINDS[self.task.kind].metric(self.task.metric)
+        return self.stacking.kind.metric(self.task.metric)
 
-    def train(self, member: str, deadline: float) -> None:
-        task, started, width = self.task, time.monotonic(), len(self.task.classes)
-        train, validation = ([row["text"] for row in self.splits[role].examples()] for role in ("train", "validation"))
-        truth = targets(task.kind, self.splits["train"].labels, task.class_ids, width)
-        labelled = Labelled(task.kind, train, truth, width, bool(self.recipe.finetune.class_weights))
+    def fit_model(
+        self, member: str, train: list[Example], validation: list[Example], deadline: float
+    ) -> tuple[Crf | Linear, np.ndarray, dict[float, float]]:
+        truth, width = self.stacking.truth(train), len(self.task.classes)
 
         def score(logits: np.ndarray) -> float:
-            return scored_rows(task, self.splits["validation"], logits).metrics[self.metric]
+            return self.stacking.scored(logits, validation).metrics[self.metric]
 
-        model, logits, tried = train_linear(member, labelled, validation, score, deadline)
+        if member == "crf":
+            return train_crf(train, self.stacking.split(truth, train), width, validation, score, deadline)
+        labelled = Labelled(self.task.kind, text_rows(train), truth, width, bool(self.recipe.finetune.class_weights))
+        if self.stacking.kind.head == CHOICES:  # it learns of each choice whether it is right
+            labelled.kind, labelled.width = "multilabel", 1
+        return train_linear(member, labelled, text_rows(validation), score, deadline)
+
+    def train(self, member: str, deadline: float) -> None:
+        started = time.monotonic()
+        train, validation = (list(self.splits[role].examples()) for role in ("train", "validation"))
+        model, logits, tried = self.fit_model(member, train, validation, deadline)
         model.save(self.folder / member)
         np.save(self.folder / member / "validation_logits.npy", logits)
         by_strength = {f"{strength:g}": value for strength, value in tried.items()}
@@ -55,13 +74,14 @@ class Baseline:
 
     def members(self, deadline: float = float("inf")) -> Iterator[Path]:
         """Each member's folder, as soon as it is ready."""
-        for member in members_for(self.task.kind):
+        for member in ["crf"] if self.name == "crf" else members_for(self.task.kind):
             if not (self.folder / member / RESULT).is_file():
                 self.train(member, deadline)
             yield self.folder / member
 
     def test_logits(self, member: str) -> np.ndarray:
-        return class_logits(Linear.load(self.folder / member), self.splits["test"].examples(), ROWS_A_PASS)
+        model = (Crf if member == "crf" else Linear).load(self.folder / member)
+        return class_logits(model, self.splits["test"].examples(), ROWS_A_PASS)
 
     def arm(self) -> dict[str, Any]:
         if stored := read_stored(self.folder / RESULT):
@@ -71,7 +91,7 @@ class Baseline:
         logits = {member: self.test_logits(member) for member in results}
         for member, own in logits.items():
             np.save(self.folder / member / "test_logits.npy", own)
-        scored = scored_rows(self.task, self.splits["test"], logits[best])
+        scored = self.stacking.scored(logits[best], list(self.splits["test"].examples()))
         save_scored(self.folder, "test", self.splits["test"].ids, scored)
         test = {name: value for name, value in scored.metrics.items() if name != "loss"}  # margins are not logits
         arm = {"score": test[self.metric], "test": test, "validation": results[best]["validation"], "member": best}

@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,18 @@ from selfpretrain.errors import InputError
 from selfpretrain.fitting.blending import Validation, fit_blend
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example
+from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS, Stacking
 from selfpretrain.prediction import blend
-from selfpretrain.prediction.linear import FILE as LINEAR_FILE
+from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.folder import FORMAT
-from selfpretrain.scoring.scored_split import Scored
-from selfpretrain.scoring.whole_text import score_whole_text, targets
+from selfpretrain.scoring.spans import SpanDecoder
 from selfpretrain.storage import write_json
 
 log = logging.getLogger(__name__)
 
-MEMBER_FILES = (LINEAR_FILE, "config.json", "model*.safetensors*", "tokenizer*.json")
+MEMBER_FILES = ("*.safetensors*", "config.json", "tokenizer*.json")
+OUTSIDE_OFFSETS = (-0.5, -1, -1.5, -2, -2.5)  # to the logit of O
+LEAST_GAIN = 0.003  # in F1, for such an offset to be more than luck
 
 
 def in_chunks(examples: Iterable[Example], size: int = blend.CHUNK) -> Iterator[list[Example]]:
@@ -40,8 +43,16 @@ def class_logits(model: Any, examples: Iterable[Example], size: int = blend.CHUN
     return np.concatenate([model.class_logits(chunk) for chunk in in_chunks(examples, size)])
 
 
-def scored_rows(task: TaskData, split: Split, logits: np.ndarray) -> Scored:
-    return score_whole_text(task.kind, logits, split.labels, task.classes, task.class_ids)
+def stacking_for(task: TaskData, settings: Finetune) -> Stacking:
+    stacking = Stacking(KINDS[task.kind], task.classes, task.class_ids)
+    if stacking.kind.head == ANSWERS:
+        may_abstain = settings.version_2_with_negative
+        if may_abstain is None:
+            may_abstain = any(label and not label["text"] for label in task.splits["train"].labels)
+        threshold = settings.null_score_diff_threshold if may_abstain else None
+        decoder = SpanDecoder(settings.n_best_size, settings.max_answer_length, threshold)
+        stacking.span_decoder = dataclasses.asdict(decoder)
+    return stacking
 
 
 @dataclass
@@ -54,13 +65,15 @@ class Candidate:
 
     @property
     def is_network(self) -> bool:
-        return not (self.folder / LINEAR_FILE).is_file()
+        """A stock model. The other members are scored when they are trained."""
+        return not (self.folder / "validation_logits.npy").is_file()
 
 
 @dataclass
 class Best:
     folder: Path  # the fit's
     task: TaskData
+    stacking: Stacking
     validation: Split
     balanced: bool
     candidates: dict[str, Candidate] = field(default_factory=dict)
@@ -68,8 +81,24 @@ class Best:
     score: float | None = None  # on validation
     additions: int = 0
 
+    @property
+    def metric(self) -> str:
+        return self.stacking.kind.metric(self.task.metric)
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return list(self.validation.examples())
+
+    @cached_property
+    def labels(self) -> Validation:
+        truth, head = self.stacking.truth(self.examples), self.stacking.kind.head
+        if head in (CHOICES, ANSWERS):
+            return Validation.among(truth, np.array(list(map(self.stacking.rows_of, self.examples))))
+        kind = "classification" if head == TAGS else self.task.kind
+        return Validation.of(kind, truth, len(self.task.classes), self.balanced)
+
     def score_of(self, logits: np.ndarray) -> float:
-        return scored_rows(self.task, self.validation, logits).metrics[KINDS[self.task.kind].metric(self.task.metric)]
+        return self.stacking.scored(logits, self.examples).metrics[self.metric]
 
     def rank(self, name: str) -> float:
         return -self.candidates[name].score
@@ -78,22 +107,34 @@ class Best:
         families: dict[str, dict[str, np.ndarray]] = {}
         for name in names:
             families.setdefault(self.candidates[name].family, {})[name] = self.candidates[name].logits
-        width = len(self.task.classes)
-        truth = targets(self.task.kind, self.validation.labels, self.task.class_ids, width)
-        return fit_blend(list(families.values()), Validation.of(self.task.kind, truth, width, self.balanced))
+        return fit_blend(list(families.values()), self.labels)
+
+    def with_more_entities(self, logits: np.ndarray) -> float:
+        """F1 pays for guesses that are less than half sure, so O is made less likely. Returns the new score."""
+        outside = np.array([name == "O" for name in self.task.classes])
+        scores = {0.0: self.score_of(logits)}
+        for offset in OUTSIDE_OFFSETS:
+            scores[offset] = self.score_of(logits + offset * outside)
+            if scores[offset] < max(scores.values()) - LEAST_GAIN:
+                break
+        chosen = next(offset for offset, score in scores.items() if score >= max(scores.values()) - LEAST_GAIN)
+        for member in self.members:
+            member.offset = (member.offset + chosen * outside).tolist()
+        return scores[chosen]
 
     def add(self, folder: Path, family: str, logits: np.ndarray, seconds_a_row: float = 0) -> None:
         self.candidates[folder.name] = Candidate(folder, family, logits, self.score_of(logits), seconds_a_row)
         self.members = self.blend_of(list(self.candidates))
         by_name = {name: own.logits for name, own in self.candidates.items()}
-        self.score = self.score_of(blend.blended(self.members, by_name))
+        together = blend.blended(self.members, by_name)
+        self.score = self.with_more_entities(together) if self.stacking.kind.head == TAGS else self.score_of(together)
         self.additions += 1
         # A resumed fit adds its finished members again, and must not replace a later blend with an earlier one.
         if self.additions >= blend.read_blend(self.folder / blend.FOLDER).get("additions", 0):
             self.publish()
 
-    def add_linear(self, folder: Path) -> None:
-        self.add(folder, folder.name, np.load(folder / "validation_logits.npy"))
+    def add_scored(self, folder: Path, family: str | None = None) -> None:
+        self.add(folder, family or folder.name, np.load(folder / "validation_logits.npy"))
 
     def add_network(self, folder: Path, family: str) -> None:
         """It is scored as `predict` would run it."""
@@ -121,6 +162,7 @@ class Best:
         stored: dict[str, Any] = {"format": FORMAT, "kind": self.task.kind, "classes": self.task.classes}
         stored |= {
             "trained": self.task.splits["train"].text_layout,
+            "span_decoder": self.stacking.span_decoder,
             "members": list(map(dataclasses.asdict, self.members)),
         }
         write_json(home / blend.FILE, stored | {"additions": self.additions, "validation": self.score})

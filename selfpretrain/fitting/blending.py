@@ -25,6 +25,14 @@ class Validation:
     wanted: np.ndarray
     importance: np.ndarray  # of each row, or for multi-label of each cell
     rows: np.ndarray  # those that count: no member can know a class that training lacks
+    sizes: np.ndarray | None = None  # where an example's rows compete with each other: how many each example has
+
+    @classmethod
+    def among(cls, truth: np.ndarray, sizes: np.ndarray) -> "Validation":
+        """For choices, and for the words of a passage."""
+        doubt = 1 / (len(sizes) + 2)
+        wanted = (1 - doubt) * truth + doubt / np.repeat(sizes, sizes)[:, None]
+        return cls("choice", wanted, np.ones((len(truth), 1)), np.arange(len(truth)), sizes)
 
     @classmethod
     def of(cls, kind: TaskOrTasks, truth: np.ndarray, width: int, balanced: bool = False) -> "Validation":
@@ -40,6 +48,10 @@ class Validation:
 
     def losses(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's negative log-likelihood, and the gradient of their sum."""
+        if self.sizes is not None:
+            starts = self.sizes.cumsum() - self.sizes
+            logs = logits - np.repeat(np.logaddexp.reduceat(logits, starts), self.sizes, 0)
+            return np.add.reduceat(-self.wanted * logs, starts).sum(1), np.exp(logs) - self.wanted
         if self.kind == "regression":
             error, variance = logits - self.wanted, self.wanted.var() or 1.0
             losses, gradient = error**2 / variance, 2 * error / variance

@@ -10,7 +10,7 @@ import numpy as np
 
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.best import Best, class_logits, scored_rows
+from selfpretrain.fitting.best import Best, class_logits
 from selfpretrain.kinds import KINDS
 from selfpretrain.prediction.blend import blended
 from selfpretrain.reporting.summary import Product, saved_scored
@@ -66,25 +66,26 @@ def hand_over(folder: Path, task: TaskData, arm_run: str, best: Best | None) -> 
             else np.load(own.folder / "test_logits.npy")
         )
 
-    alone = (
-        scored_rows(task, test, logits_of(run)) if best and run in best.candidates else score_alone(folder / run, task)
-    )
+    examples = list(test.examples())
+    if best and run in best.candidates and not KINDS[task.kind].columns:
+        alone = best.stacking.scored(logits_of(run), examples)
+    else:  # it decodes in its own way
+        alone = score_alone(folder / run, task)
     model = Product(alone, {"run": run, "distilled": run == STUDENT})
-    if not best:
+    if not (best and best.members):
         return {"best": Product(alone, {"members": [{"name": run, "weight": 1.0}]}), "model": model}
     logits = blended(best.members, {member.name: logits_of(member.name) for member in best.members})
-    metric = KINDS[task.kind].metric(task.metric)
     members = [
         {
             "name": member.name,
             "weight": member.weight,
             "temperature": member.temperature,
             "validation": best.candidates[member.name].score,
-            "score": scored_rows(task, test, member.calibrated(logits_of(member.name))).metrics[metric],
+            "score": best.stacking.scored(member.calibrated(logits_of(member.name)), examples).metrics[best.metric],
         }
         for member in best.members
     ]
     return {
-        "best": Product(scored_rows(task, test, logits), {"members": members, "validation": best.score}),
+        "best": Product(best.stacking.scored(logits, examples), {"members": members, "validation": best.score}),
         "model": model,
     }

@@ -14,7 +14,8 @@ from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
-OUTPUTS = ("best", "model", "pretrain", "tfidf", "recipe.yaml", "summary.json", "report.html")
+FIRST_MEMBERS = ("best", "tfidf", "crf", "plain_reader")
+OUTPUTS = (*FIRST_MEMBERS, "model", "pretrain", "reader", "recipe.yaml", "summary.json", "report.html")
 
 
 class Plan:
@@ -26,8 +27,8 @@ class Plan:
         taken = [name for name in OUTPUTS if (folder / name).exists()]
         if stored and stored["request"] != request and not any(folder.glob("*/run.json")):
             stored, taken = None, []  # it stopped before any work worth keeping
-            for linear_members in ("tfidf", "best"):
-                shutil.rmtree(folder / linear_members, ignore_errors=True)
+            for members in FIRST_MEMBERS:
+                shutil.rmtree(folder / members, ignore_errors=True)
         if (stored and stored["request"] != request) or (not stored and taken):
             raise InputError(f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder.")
         self.settings: dict[str, Any] = stored["settings"] if stored else {}

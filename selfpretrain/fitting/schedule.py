@@ -14,12 +14,14 @@ from selfpretrain.errors import CollapseError
 from selfpretrain.fitting import sizing
 from selfpretrain.fitting.arms import Arms
 from selfpretrain.fitting.baseline import Baseline
-from selfpretrain.fitting.best import Best
+from selfpretrain.fitting.best import Best, stacking_for
 from selfpretrain.fitting.handover import LONGER, STUDENT, better_arm, keep_model
 from selfpretrain.fitting.lessons import LINEAR_STUDENT, Lesson, train_linear_student
 from selfpretrain.fitting.plan import Plan
+from selfpretrain.fitting.readers import PLAIN_READER, READER, Readers
 from selfpretrain.fitting.timing import choose_settings
 from selfpretrain.kinds import KINDS
+from selfpretrain.members.stacking import ANSWERS, TAGS
 from selfpretrain.runs.worker import TimeLimit, Worker
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 # Shares of the budget. Pretraining gets what the others leave.
 LINEAR_SHARE = 0.2  # after which the linear members stop tuning
 RUN_SHARE, LONE_RUN_SHARE = 0.09, 0.18  # to finetune once: in a blend, and where the network is all that there is
+READER_SHARE, READER_SLOWDOWN = 0.2, 1.3  # the encoder's states make a reader so much slower
 ARM_SHARE = 0.06  # further learning rates are tried if they all fit in this
 LEAST_PRETRAINING_SHARE, STUDENT_SHARE, CLOSING_SHARE = 0.1, 0.22, 0.01
 TEACHING_SHARE = 0.35  # of the student's time, for the blend to label its lesson
@@ -35,6 +38,7 @@ RESTARTS = 2  # of a pretraining run that collapses
 MOST_IN_FAMILY = 4
 LONGER_BY = 1.5  # at least, for a longer run to be worth its time
 NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins the blend
+CAN_PREDICT = "%s can predict from now on, even if you stop it with Ctrl-C."
 
 
 class Schedule:
@@ -42,25 +46,39 @@ class Schedule:
         self.plan, self.task, self.from_recipe = plan, task, from_recipe
         self.arms, recipe = Arms(worker, plan, task), plan.recipe()
         self.train = task.finetuning_rows("train", recipe)
-        self.baseline = None if KINDS[task.kind].columns else Baseline(plan.folder / "tfidf", task, recipe)
+        stacking, self.seed = stacking_for(task, recipe.finetune), recipe.finetune.asked.seed
+        self.baseline: Baseline | None = None
         self.best: Best | None = None
-        if self.baseline and plan.blends:
-            self.best = Best(plan.folder, task, self.baseline.splits["validation"], bool(recipe.finetune.class_weights))
-        self.lesson = Lesson(task, self.train, recipe.finetune.asked.seed)
+        self.readers: Readers | None = None
+        if stacking.kind.head != ANSWERS and (plan.blends or not stacking.kind.columns):
+            self.baseline = Baseline(plan.folder, task, recipe, stacking)
+        if plan.blends:
+            validation = task.finetuning_rows("validation", recipe)
+            self.best = Best(plan.folder, task, stacking, validation, bool(recipe.finetune.class_weights))
+        if self.best and stacking.kind.head in (TAGS, ANSWERS) and recipe.finetune.reader_steps != 0:
+            self.readers = Readers(plan, self.best, self.train)
+        self.lesson = Lesson(task, self.train, self.seed)
         self.run_seconds = 0.0  # of one finetuning run
         self.wanted_steps = 0  # of one, if the clock gave it fewer
 
     def run(self) -> dict[str, Any]:
         """Returns the arms."""
-        linear = self.start()
+        cheap = self.start()
+        if self.readers and self.readers.answers_questions:
+            cheap |= self.readers.arm(PLAIN_READER, self.plan.share(READER_SHARE), self.seed)
+            log.info(CAN_PREDICT, self.plan.folder)
         random = self.from_random()
         self.join(random["run"], "random")
         self.pretrain()
-        arms = {"self": self.from_pretrained(), "random": random, **linear}
+        arms = {"self": self.from_pretrained(), "random": random, **cheap}
         if not (self.plan.folder / "model").is_dir():  # until the student is ready
             keep_model(self.plan.folder, arms[better_arm(arms)]["run"])
         if self.best:
             self.gather_family(self.best, better_arm(arms), arms[better_arm(arms)])
+        if self.best and self.readers:
+            arms |= self.train_readers(self.best, self.readers)
+        elif self.best:
+            self.more_seeds(self.best, better_arm(arms), arms[better_arm(arms)])
             self.train_longer(self.best, better_arm(arms), arms[better_arm(arms)])
             self.teach_student(self.best, arms[better_arm(arms)])
         return arms
@@ -68,17 +86,17 @@ class Schedule:
     def start(self) -> dict[str, Any]:
         """The linear members train on one core, while the worker makes its vocabulary on the others."""
         plan, helper, settings = self.plan, ThreadPoolExecutor(1), None
-        plan.announce("Linear models, and the vocabulary" if self.baseline else "The vocabulary")
+        plan.announce("The cheap members, and the vocabulary" if self.baseline else "The vocabulary")
         if plan.budget and "pretrain.max_steps" not in plan.settings:
             settings = helper.submit(choose_settings, plan, self.arms.worker, self.task, self.from_recipe)
         helper.shutdown(wait=False)
         if self.baseline and self.best:
             for folder in self.baseline.members(time.monotonic() + plan.share(LINEAR_SHARE)):
-                self.best.add_linear(folder)
+                self.best.add_scored(folder)
                 plan.best_score = self.best.score
                 log.info("%s: validation %.1f", folder.name, 100 * self.best.candidates[folder.name].score)
-            log.info("%s can predict from now on, even if you stop it with Ctrl-C.", plan.folder)
-        linear = {"tfidf": self.baseline.arm()} if self.baseline else {}
+            log.info(CAN_PREDICT, plan.folder)
+        linear = {self.baseline.name: self.baseline.arm()} if self.baseline else {}
         if settings:
             plan.decide(settings.result() | plan.settings)
         return linear
@@ -110,7 +128,7 @@ class Schedule:
             return sizing.learning_rates(settings.asked.learning_rate, factors, steps)
 
         rate = sizing.rates_from_random(rates_for((1,)) if chooses_rates else self.arms.rates, settings)[0]
-        share = RUN_SHARE if self.best else LONE_RUN_SHARE
+        share = KINDS[self.task.kind].run_share or RUN_SHARE if self.best else LONE_RUN_SHARE
         first = self.arms.try_rate("random", rate, *flags, limit=self.limit("finetune", 0, share)) or {}
         # A resumed run counts only its last sitting, but one that the clock shortened has had its whole share.
         was_shortened = plan.budget and first.get("steps", 0) < first.get("planned_steps", 0)
@@ -131,6 +149,8 @@ class Schedule:
         """It needs time to see about twice as many rows as there are labels, or it only repeats the finetuning."""
         if not (self.best and self.best.seconds_to_apply(1)) or self.plan.recipe().finetune.student_rows == 0:
             return False
+        if "soft_targets" not in KINDS[self.task.kind].keys:
+            return False
         return seconds > max(self.best.seconds_to_apply(8 * len(self.train)), CLOSING_SECONDS)
 
     def longer_is_worth(self, seconds: float) -> bool:
@@ -144,6 +164,8 @@ class Schedule:
         plan, runs = self.plan, len(self.arms.rates)
         share = plan.share(STUDENT_SHARE) if plan.budget else 0
         last_run = share if self.student_is_worth(share) or self.longer_is_worth(share) else 0
+        if self.readers and plan.budget:
+            last_run = self.readers.seconds * READER_SLOWDOWN or plan.share(READER_SHARE)
         joining = self.best.seconds_to_apply(len(self.best.validation), runs) if self.best else 0
         later = runs * self.run_seconds + joining + last_run + self.closing_seconds(runs + bool(last_run))
         while True:
@@ -173,12 +195,34 @@ class Schedule:
         return self.arms.finetune("self", *self.start_of("self"), rates=rates, limit=limit)
 
     def gather_family(self, best: Best, name: str, arm: dict[str, Any]) -> None:
-        """The better arm's good runs join the blend, and so do more seeds of its best run, if there is time."""
-        plan, top = self.plan, max(arm["validation"].values())
+        """The better arm's good runs join the blend."""
+        top = max(arm["validation"].values())
         runs = [f"{name}-{rate}" for rate, score in arm["validation"].items() if score >= top - NEAR_THE_BEST]
         best.candidates = {key: own for key, own in best.candidates.items() if not own.is_network}
         for run in runs:
             self.join(run, name)
+
+    def train_readers(self, best: Best, readers: Readers) -> dict[str, Any]:
+        """Returns the first as an arm. Whatever time it leaves goes to further seeds."""
+        plan, asked = self.plan, self.plan.recipe().finetune.extra_seeds
+
+        def spare() -> float:
+            return plan.left - self.closing_seconds(len(best.networks) + 1)
+
+        arm = readers.arm(READER, spare(), self.seed)
+        most = 0 if not arm else MOST_IN_FAMILY - 1 if asked is None and plan.budget else asked or 0
+        for done, seed in enumerate(range(self.seed + 1, self.seed + 1 + most)):
+            is_ours = "finetune.extra_seeds" not in plan.flags
+            if is_ours and spare() < readers.seconds and not readers.finished(f"{READER}-{seed}"):
+                most = done
+                break
+            readers.arm(f"{READER}-{seed}", spare(), seed)
+        plan.decide({"finetune.extra_seeds": most})
+        return arm
+
+    def more_seeds(self, best: Best, name: str, arm: dict[str, Any]) -> None:
+        """Of the better arm's best run, if there is time."""
+        plan, runs = self.plan, [own for own in best.candidates.values() if own.is_network]
         if plan.budget and plan.recipe().finetune.extra_seeds is None:
             spare = plan.left - self.closing_seconds(len(runs) + 1)
             if self.longer_is_worth(spare):
@@ -221,7 +265,7 @@ class Schedule:
         if plan.budget and rows is None:
             rows = self.lesson.most_rows if self.student_is_worth(self.seconds_for_one_more(best)) else 0
             deadline = time.monotonic() + TEACHING_SHARE * self.seconds_for_one_more(best)
-        if not rows:
+        if not rows or "soft_targets" not in KINDS[self.task.kind].keys:
             plan.decide({"finetune.student_rows": 0})
             return
         with tempfile.TemporaryDirectory() as scratch:  # the lesson is the user's text, so it is not kept
@@ -240,7 +284,7 @@ class Schedule:
             limit = TimeLimit(time.time() + self.seconds_for_one_more(best)) if plan.budget else None
             result = self.arms.try_run(STUDENT, "Teaching the student", *flags, *own, limit=limit)
         if (plan.folder / LINEAR_STUDENT).is_dir():
-            best.add_linear(plan.folder / LINEAR_STUDENT)
+            best.add_scored(plan.folder / LINEAR_STUDENT)
         if result:
             plan.decide({"finetune.student_ends": result.get("revised_ends")})
             self.join(STUDENT, STUDENT)

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = "10m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
-EXTRA_KEYS = ("extra_seeds", "longer_ends", "student_rows", "student_ends")
+EXTRA_KEYS = ("extra_seeds", "longer_ends", "reader_steps", "student_rows", "student_ends")
 
 
 def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:

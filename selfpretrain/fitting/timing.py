@@ -13,7 +13,7 @@ PROBE = "--max_steps 9 --logging_steps 3 --eval_strategy no --save_strategy no -
 PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
 PRETRAINING_SHARE = 0.5  # of the budget, roughly
 # What the clock decided for an earlier fit, and its recipe.yaml holds. A new budget decides them anew.
-BY_THE_CLOCK = ["pretrain.revised_ends", "finetune.revised_ends"]
+BY_THE_CLOCK = ["pretrain.revised_ends", "finetune.revised_ends", "finetune.reader_steps"]
 BY_THE_CLOCK += ["finetune.extra_seeds", "finetune.longer_ends", "finetune.student_rows", "finetune.student_ends"]
 
 

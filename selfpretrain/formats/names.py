@@ -20,6 +20,7 @@ LIKELY_LABELS = """class category target sentiment topic intent isduplicate simi
 IDS = ["id", "idx", "ind", "index", "uid", "guid"]
 TOKENS = ["tokens", "words"]
 TAGS = ["nertags", "tags", "namedentities", "ner", "labels", "label"]
+ENTITIES = ["entities", "spans"]
 CONTEXTS = ["context", "ctx", "prompt", "question", "premise", "startphrase", "text"]
 CHOICE_LISTS = ["choices", "endings", "options"]
 CHOICE = re.compile(r"(ending|choice|option|answer|sol)(\d+|[a-h])|[a-h]")

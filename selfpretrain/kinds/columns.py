@@ -23,6 +23,8 @@ class Columns:
     decimal: str = "."
     label_separator: str | None = None
     tag_names: list[str] | None = None  # for tags given as numbers
+    raw_text: bool = False  # the words to tag come as one text, and not as a list
+    spans: bool = False  # entities are given by their characters
     answer_start: str | None = None
     choice_answers: str | None = None
     choice_opening: str | None = None
@@ -34,6 +36,7 @@ class Columns:
     def describe(self) -> str:
         label = f"label in {', '.join(self.label)}" if self.label else "no labels"
         label += ", counted from 1" * (self.choice_answers == "from_1")
+        label += ", as character spans" * bool(self.spans and self.label)
         return f"{self.kind}; text in {', '.join(self.text)}; {label}"
 
 

@@ -13,6 +13,7 @@ class Limits:
     length: int  # tokens in a feature
     overlap: int = 0  # tokens that neighbouring windows share
     windows: bool | None = None  # read a long whole text in windows, instead of cutting it
+    ends: bool | None = None  # instead of either, keep its head and its tail
 
 
 def windows(total: int, room: int, overlap: int) -> list[range]:

@@ -44,6 +44,8 @@ class OwnColumns:
     text_order: str  # for the message that asks for them
     find_label: Callable[[Table, list[str]], list[str]]
     complete: Callable[[Columns, Table, Data, Layout], None]
+    # For tables that only their cells give away. Takes the text columns that were asked for, and returns its own.
+    claims: Callable[[Table, Data, list[str] | None], list[str]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,7 @@ class TaskKind:
     texts: Callable[[Example], list[str]]  # what it gives a pretraining corpus
     shares_passages: bool = False  # its first text is a passage, which many examples ask about
     label_key: str = "label"  # in `check --rows`
+    printed: Callable[[Example], Example | None] = lambda example: None  # there, instead of the example's fields
     classes_in: Callable[[Any], list[str]] = lambda label: []
     # From the classes found and those listed, the lists to try as the model's classes
     class_lists: Callable[[list[str], list[str] | None], list[list[str]]] = lambda found, listed: [listed or found]
@@ -77,10 +80,13 @@ class TaskKind:
     score: Callable[[Outputs], Scored]
     statistic: Callable[[str, Any, Pairs], "Statistic"]  # for the bootstrap; takes the metric and the saved arrays
     outputs: tuple[str, ...] = ("prediction", "probability")  # the columns that `predict` adds
+    # From an example and its row of predictions, the label and the prediction in the form that they are compared in
+    compared: Callable[[Example, dict[str, Any]], tuple[Any, Any]] = lambda own, row: (own["label"], row["prediction"])
     has_one_class: bool = False  # so that models can be compared row by row, and ensembled
 
     # `fit` and `study`
     fit_settings: dict[str, Any] = field(default_factory=dict)
+    run_share: float | None = None  # of the budget, to finetune once, where the usual share does not suit
     tokens_a_row: int | None = None  # where that does not follow from the size of the text
     mentions: Callable[[Any], set[tuple[Any, ...]]] | None = None  # what a label asserts, each item led by its class
     confused: Callable[[Pairs], Pairs] | None = None  # the pairs of class names for a confusion matrix

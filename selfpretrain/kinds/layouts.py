@@ -19,6 +19,8 @@ def structured_columns(table: Table, options: Data, kind: Kind | None, labels: s
         flagged = resolve(table, options.text_column_names, "text_column_names")
     for name, own in ((name, candidate.columns) for name, candidate in KINDS.items() if candidate.columns):
         text = own.find_text(table, kind == name)
+        if kind is None and own.claims:
+            text = own.claims(table, options, flagged) or text
         if kind == name or (kind is None and text and flagged in (None, text)):
             text = flagged or text
             break
@@ -43,7 +45,7 @@ def layout_of(table: Table, columns: Columns) -> Layout:
         "columns": len(table.columns),
         "header": table.has_header,
         "choice_answers": columns.choice_answers,
-    }
+    } | ({"spans": True} if columns.spans else {})
 
 
 def options_like(table: Table, options: Data, trained: Layout) -> Data:

@@ -1,4 +1,4 @@
-"""Named entities: a sentence is a list of words, with a tag for each."""
+"""Named entities: a sentence is a list of words, with a tag for each. It may be cut from a `raw` text."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, Record, Table
 from selfpretrain.formats.tags import all_tags, as_bio
-from selfpretrain.kinds.columns import Columns, Layout, named
+from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named
 from selfpretrain.kinds.encoding import IGNORE, Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import Example, Remark, text_of, written_list
+from selfpretrain.kinds.spans import holds_spans, span_columns, span_example
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
 
@@ -23,11 +25,45 @@ def holds_lists(table: Table, column: str) -> bool:
 
 def text_columns(table: Table, insisted: bool) -> list[str]:
     found = named(table, names.TOKENS + names.TEXTS * insisted)[:1]
+    if insisted and (spans := span_columns(table)):
+        return raw_text_column(table, spans)
     return [column for column in found if insisted or holds_lists(table, column) or named(table, names.TAGS[:4])]
+
+
+def raw_text_column(table: Table, spans: list[str]) -> list[str]:
+    """Empty where that is in doubt, as the caller then asks for it."""
+    try:
+        return named(table, names.TEXTS)[:1] or find_text(table, spans)
+    except InputError:
+        return []
+
+
+def claims(table: Table, options: Data, flagged: list[str] | None) -> list[str]:
+    """Character spans are the labels, unless the table has labels of another sort or the user names others."""
+    spans = span_columns(table)
+    others = named(table, names.LABELS + names.LIKELY_LABELS + names.TAGS + names.SPANS)
+    if not spans or set(asked_label(table, options, False) or others) - set(spans):
+        return []
+    return flagged or raw_text_column(table, spans)
+
+
+def label_column(table: Table, text: list[str]) -> list[str]:
+    tags = [column for column in named(table, names.TAGS) if not holds_spans(table, column)]
+    if holds_lists(table, text[0]) or named(table, names.TAGS[:4]) and tags:
+        return tags[:1]
+    if len(spans := span_columns(table)) > 1:
+        raise InputError(f"{table.source}: the entities could be in any of {', '.join(spans)}. Pass --label.")
+    return spans or tags[:1] or [name for name in named(table, names.ENTITIES) if holds_lists(table, name)][:1]
 
 
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:
     columns.tag_names = options.labels
+    texts = table.values(columns.text[0])[:20]
+    columns.raw_text = sum(written_list(cell) is None for cell in texts) > len(texts) / 2
+    cells = [cell for column in columns.label for cell in table.values(column)]
+    has_spans = any(holds_spans(table, column) for column in columns.label)
+    has_tags = not has_spans and any(written_list(cell) != [] for cell in cells)
+    columns.spans = columns.raw_text and not has_tags and bool(cells or trained.get("spans"))
 
 
 def items_of(cell: Any) -> list[str]:
@@ -36,7 +72,10 @@ def items_of(cell: Any) -> list[str]:
 
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
-    if not (tokens := items_of(record.get(columns.text[0]))):
+    words = record.get(columns.text[0])
+    if columns.spans:
+        return span_example(text_of(words, strip=False), columns.label_in(record), remark)
+    if not (tokens := items_of(words)):
         raise BadRow("no words")
     if (cell := columns.label_in(record)) is None:
         return {"tokens": tokens, "label": None}
@@ -48,6 +87,13 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
             raise BadRow("its tags are numbers; list the tag of each number with --labels")
         tags = [columns.tag_names[int(tag)] for tag in tags]
     return {"tokens": tokens, "label": as_bio(tags)}
+
+
+def printed(example: Example) -> Example | None:
+    if not example.get("raw"):
+        return None
+    spans = example.get("entities")
+    return {"text": example["raw"], "entities": spans and [list(span.values()) for span in spans]}
 
 
 def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
@@ -74,15 +120,23 @@ def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
 def score(outputs: Outputs) -> Scored:
     from selfpretrain.scoring.entities import score_tags, word_logits
 
-    sizes = [len(example["tokens"]) for example in outputs.examples]
+    examples = list(outputs.examples)
+    sizes = [len(example["tokens"]) for example in examples]
     sentences = word_logits(outputs.features, outputs.logits, sizes, outputs.classes)
-    return score_tags(sentences, outputs.labels, outputs.classes)
+    only_valid = getattr(outputs.config, "selfpretrain", {}).get("valid_tags", False)
+    return score_tags(sentences, outputs.labels, outputs.classes, only_valid, examples)
 
 
-def entities_in(tags: list[str]) -> set[tuple[Any, ...]]:
-    from seqeval.metrics.sequence_labeling import get_entities
+def compared(example: Example, row: dict[str, Any]) -> tuple[Any, Any]:
+    if example.get("entities") is None:
+        return example["label"], row["prediction"]
+    return example["entities"], row["entities"]
 
-    return set(get_entities(tags))
+
+def entities_in(label: list[Any]) -> set[tuple[Any, ...]]:
+    from selfpretrain.scoring.entities import entity_set
+
+    return entity_set(label)
 
 
 def statistic(metric: str, arrays: Any, pairs: Pairs) -> Any:
@@ -91,26 +145,35 @@ def statistic(metric: str, arrays: Any, pairs: Pairs) -> Any:
     return lambda rows: right[rows].sum() / max(1, total[rows].sum())
 
 
-def word_types(pairs: Pairs) -> Pairs:
-    words = (word for tags, predicted in pairs for word in zip(tags, predicted, strict=True))
-    return [(tag[2:] or "O", predicted[2:] or "O") for tag, predicted in words]
+def entity_types(pairs: Pairs) -> Pairs:
+    """An entity is paired with the one that has its very bounds, or else with O."""
+    types = []
+    for pair in pairs:
+        wanted, found = ({(start, end): name for name, start, end in sorted(entities_in(own))} for own in pair)
+        types += [(wanted.get(bounds, "O"), found.get(bounds, "O")) for bounds in wanted | found]
+    return types
 
 
+SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "label": pa.string()})
+WORDS = pa.list_(pa.string())
 NER = TaskKind(
     name="ner",
     title="Named entities",
     script="ner",
+    keys=("valid_tags", "spelling"),
     columns=OwnColumns(
         find_text=text_columns,
         text_count=range(1, 2),
         text_order="the column of words",
-        find_label=lambda table, text: named(table, names.TAGS)[:1],
+        find_label=label_column,
         complete=complete_columns,
+        claims=claims,
     ),
     example=read_example,
-    schema={"tokens": pa.list_(pa.string()), "label": pa.list_(pa.string())},
+    schema={"tokens": WORDS, "label": WORDS, "raw": pa.string(), "entities": pa.list_(SPAN)},
     texts=lambda example: [" ".join(example["tokens"])],
     label_key="tags",
+    printed=printed,
     classes_in=list,
     class_lists=lambda found, listed: [listed or all_tags(found), all_tags(found)],  # a list may be in another scheme
     fewest_classes=2,
@@ -121,9 +184,16 @@ NER = TaskKind(
     metrics=("f1", "precision", "recall"),
     score=score,
     statistic=statistic,
-    fit_settings={"encoder.lowercase": False},  # capitals mark names
+    compared=compared,
+    fit_settings={
+        "encoder.lowercase": False,  # capitals mark names
+        "encoder.single_characters": True,
+        "finetune.valid_tags": True,
+        "finetune.spelling": True,
+        "finetune.batch_size": 32,
+    },
     mentions=entities_in,
-    confused=word_types,
-    confusion_unit="words",
+    confused=entity_types,
+    confusion_unit="entities, and O stands for none with the same bounds",
 )
 KINDS = [NER]

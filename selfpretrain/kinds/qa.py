@@ -155,7 +155,8 @@ QA = TaskKind(
     score=score,
     statistic=statistic,
     outputs=("prediction", "answer_start", "probability"),
-    fit_settings={"finetune.batch_size": 32},
+    fit_settings={"finetune.batch_size": 32, "encoder.single_characters": True},
+    run_share=0.04,  # the readers make better use of the time
     tokens_a_row=170,  # the passage is read again for each question
 )
 KINDS = [QA]

@@ -28,6 +28,8 @@ from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
 from selfpretrain.scoring.scored_split import Scored
 
+HEAD_SHARE = 0.25  # of a text of which only the ends are kept, as in Sun et al. (2019)
+
 
 def whole_text_columns(table: Table, options: Data, kind: Kind | None, labels: str, group: str | None) -> Columns:
     flagged = options.text_column_names and not table.fixed_columns
@@ -98,6 +100,12 @@ def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
         shorter, longer = sorted((span_of(encoding, 0), span_of(encoding, 1)), key=len)
         room = len(shorter) + len(longer) - excess
         kept = min(len(shorter), room // 2)
+        if limits.ends:
+            head = int(HEAD_SHARE * (room - kept))
+            middle = longer[head : len(longer) - (room - kept - head)]
+            dropped = sorted([shorter[kept:], middle], key=lambda gap: gap.start)
+            add_feature(rows, tokenizer, encoding, dropped, example=example, cut=True)
+            continue
         for window in windows(len(longer), room - kept, limits.overlap)[: None if limits.windows else 1]:
             dropped = sorted([shorter[kept:], *around(longer, window)], key=lambda gap: gap.start)
             add_feature(
@@ -124,7 +132,7 @@ def whole_text(name: Kind, label_type: Any, keys: tuple[str, ...] = (), **own: A
         name=name,
         title=name.capitalize(),
         script=None if name == "text" else "finetune",
-        keys=("linear_head", "swap_pairs", "soft_targets", *keys),
+        keys=("linear_head", "swap_pairs", "soft_targets", "train_on_ends", *keys),
         example=read_example,
         schema={"text": pa.list_(pa.string()), "label": label_type},
         texts=lambda example: [text for text in example["text"] if text],

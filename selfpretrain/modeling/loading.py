@@ -123,4 +123,7 @@ def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **optio
         raise InputError(f"{name} lacks {len(encoder)} of the encoder's weights, such as {encoder[0]}.")
     if whole and absent:
         raise InputError(f"{name} has no trained head for this job ({absent[0]} is missing).")
+    # A new head for a new task is expected. One that pretraining lacks, or that replaces a trained one, is not.
+    is_expected = not found["mismatched_keys"] and not type(model).__name__.endswith(("MaskedLM", "PreTraining"))
+    model.unexpectedly_new = [] if is_expected else absent
     return model

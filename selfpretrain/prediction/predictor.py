@@ -15,11 +15,11 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.encoding import Limits
 from selfpretrain.kinds.kind import Outputs, TaskKind
 from selfpretrain.kinds.labels import Example
+from selfpretrain.members.stacking import stacked
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import kind_of_classifier, load_config, load_tokenizer, load_weights, longest_input
 from selfpretrain.recipe.script_code import RELEASED
 from selfpretrain.runs.folder import IDENTITY
-from selfpretrain.scoring.whole_text import mean_by_example
 from selfpretrain.storage import read_json
 
 log = logging.getLogger(__name__)
@@ -119,9 +119,7 @@ class Predictor:
         return Outputs(logits, features, owners, examples, labels, {}, self.classes, self.model.config)
 
     def class_logits(self, examples: list[Example]) -> np.ndarray:
-        """For whole texts: one row an example."""
-        outputs = self.outputs_for(examples)
-        return mean_by_example(outputs.logits, outputs.owners)
+        return stacked(self.kind, self.outputs_for(examples))
 
     def __call__(self, examples: list[Example]) -> list[dict[str, Any]]:
         if not examples:

@@ -14,6 +14,7 @@ from selfpretrain.formats.nested import unnest
 from selfpretrain.formats.opening import open_table
 from selfpretrain.formats.table import EXTRA, BadRow, Record, Report, Table
 from selfpretrain.kinds.columns import Columns
+from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.layouts import find_columns
 from selfpretrain.prediction.blend import CHUNK
 from selfpretrain.prediction.system import System, load_system
@@ -37,32 +38,48 @@ def input_columns(table: Table, options: Data, predictor: System) -> Columns:
     # Any labels in the file are only passed on, so doubt about them must not stop it.
     columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), kind, "unused", trained)
     log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
-    return dataclasses.replace(columns, label=[])
+    return dataclasses.replace(columns, label=[], spans=columns.raw_text and bool(trained.get("spans")))
 
 
-def added_names(table: Table, predictor: System) -> dict[str, str]:
+def added_names(table: Table, columns: Columns, predictor: System) -> dict[str, str]:
     """An input column is never overwritten."""
     names = {}
-    for output in predictor.outputs:
+    for output in [*predictor.outputs, *["entities"] * columns.raw_text]:
         names[output] = output
         while names[output] in table.columns:
             names[output] = f"new_{names[output]}"
     return names
 
 
-def predicted_rows(table: Table, options: Data, predictor: System) -> Iterator[Record]:
+def with_entities(predictor: System, examples: list[Example], texts: list[Example]) -> list[dict[str, Any]]:
+    """For a tagger that learnt from words, and is given raw text.
+
+    Its tags stay those of the words between spaces, in `examples`. Its entities come from the finer words of `texts`.
+    """
+    rows = predictor(texts)
+    unlike = [place for place, own in enumerate(examples) if own["tokens"] != texts[place]["tokens"]]
+    for place, row in zip(unlike, predictor([examples[place] for place in unlike]), strict=True):
+        rows[place] |= row
+    return rows
+
+
+def predicted_rows(table: Table, columns: Columns, predictor: System) -> Iterator[Record]:
     """A row that cannot be read keeps its place, with an empty prediction."""
-    columns, names = input_columns(table, options, predictor), added_names(table, predictor)
-    report = Report(table.source, table.unit)
+    names, report = added_names(table, columns, predictor), Report(table.source, table.unit)
+    finer = dataclasses.replace(columns, spans=True) if columns.raw_text and not columns.spans else None
     rows = table.rows()
     while chunk := list(itertools.islice(rows, CHUNK)):
-        examples = {}
+        examples, texts = {}, []
         for line, record in chunk:
             try:
-                examples[line] = convert_row(record, table, columns, report.remarker(line))
+                example = convert_row(record, table, columns, report.remarker(line))
+                texts += [convert_row(record, table, finer, lambda repeated: None)] if finer else []
+                examples[line] = example
             except BadRow as problem:
                 report.remark(line, f"not predicted, {problem}")
-        predictions = dict(zip(examples, predictor(list(examples.values())), strict=True))
+        usable = list(examples.values())
+        found = with_entities(predictor, usable, texts) if finer else predictor(usable)
+        predictions = dict(zip(examples, found, strict=True))
         for line, record in chunk:
             cells = {} if isinstance(record, BadRow) else dict(record)
             if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
@@ -93,8 +110,9 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
     predictor = load_system(model, every_class)
     options = reading_options(flags, predictor)
     table = open_input(name, options)
+    reading = input_columns(table, options, predictor)
     extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
-    columns = [*table.columns, *extra, *added_names(table, predictor).values()]
+    columns = [*table.columns, *extra, *added_names(table, reading, predictor).values()]
     with row_writer(output, columns, as_json=table.form.startswith(("JSON", "CoNLL", "Parquet"))) as write:
-        for row in predicted_rows(table, options, predictor):
+        for row in predicted_rows(table, reading, predictor):
             write(row)

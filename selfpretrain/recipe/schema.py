@@ -33,6 +33,7 @@ class Encoder:
     vocab_size: Count | None = None
     min_piece_count: Count | None = None
     lowercase: bool | None = None
+    single_characters: bool | None = None
     wired_heads: bool | None = None
     published: str | None = None
     published_generator: str | None = None
@@ -180,6 +181,9 @@ class Finetune(Stage):
     mixing: Literal["sequential", "alternating", "proportional"]
     version_2_with_negative: bool | None = None
     windows: bool | None = None
+    valid_tags: bool | None = None
+    spelling: bool | None = None
+    train_on_ends: bool | None = None
     class_weights: bool | None = None
     linear_head: bool | None = None
     layer_decay: Decay | None = None
@@ -191,6 +195,7 @@ class Finetune(Stage):
     learning_rates: list[float] | None = None
     extra_seeds: Whole | None = None
     longer_ends: list[int] | None = None
+    reader_steps: Whole | None = None
     student_rows: Whole | None = None
     student_ends: list[int] | None = None
     soft_targets: str | None = None

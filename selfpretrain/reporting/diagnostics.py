@@ -26,6 +26,10 @@ def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
 
 def guess(task: TaskData, train: Split, metric: str) -> dict[str, Any] | None:
     """The test score of a model that never reads the text."""
+    if task.kind == "choice":
+        commonest = Counter(train.labels).most_common(1)[0][0]
+        score = float(np.mean([label == commonest for label in task.splits["test"].labels if label is not None]))
+        return {"score": score, "test": {"accuracy": score}}
     if KINDS[task.kind].columns:
         return None
     width, test = len(task.classes), task.splits["test"]

@@ -12,6 +12,7 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Pairs
 from selfpretrain.kinds.labels import in_order
 from selfpretrain.reporting import figures
+from selfpretrain.reporting.entity_errors import entity_errors
 from selfpretrain.reporting.summary import Product, labelled_pairs, test_results
 from selfpretrain.reporting.verdict import model_origin, score_rows
 from selfpretrain.runs.folder import RESULT
@@ -50,7 +51,8 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products:
     scored = test_results(folder, summary["arms"], products)
     pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
     kept, kind = pairs["best"], KINDS[task.kind]
-    histories = {name: read_json(run / RESULT)["history"] for name, run in runs.items() if name != "tfidf"}
+    results = {name: read_json(run / RESULT) for name, run in runs.items()}
+    histories = {name: result["history"] for name, result in results.items() if "history" in result}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -73,6 +75,7 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products:
         else None,
         by_class=kind.mentions and {name: class_scores(kind.mentions, own) for name, own in pairs.items()},
         confusion=kind.confused and confusion(kind.confused(kept)),
+        errors=entity_errors(task, scored["best"]) if kind.head == "TokenClassification" else None,
         about=kind,
         reading=[(Path(report.source).name, report) for report in task.reports],
     )

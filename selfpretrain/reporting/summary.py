@@ -50,7 +50,7 @@ def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
             return list(map(spelt, label))
         return task.classes[task.class_ids[label]] if isinstance(label, str) and label in task.class_ids else label
 
-    pairs = zip(task.splits["test"].labels, [row["prediction"] for row in scored.predictions], strict=True)
+    pairs = map(KINDS[task.kind].compared, task.splits["test"].examples(), scored.predictions)
     return [(spelt(label), predicted) for label, predicted in pairs if label is not None]
 
 
@@ -126,13 +126,16 @@ def summarise(
         } | product.facts
         summary[name]["calibration"] = diagnostics.calibration(task, product.scored)
     summary["guess"] = diagnostics.guess(task, train, metric)
-    return summary | {
+    if "reader" in arms and "plain_reader" in arms:
+        gain = arms["reader"]["score"] - arms["plain_reader"]["score"]
+        summary["reader_gain"] = {"value": gain, "interval": interval(resampled["reader"] - resampled["plain_reader"])}
+    summary |= {
         "headline": headline(summary),
         "arms": {name: arm | {"interval": interval(resampled[name])} for name, arm in arms.items()},
         "differences": differences,
         "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", "against"))) if meaningful else None,
-        "verdict": verdicts(differences, results, seconds),
         "rare_classes": rare,
         "notes": notes_on(task, arms, results) + diagnostics.notes_on_rare(rare),
         "provenance": provenance(recipe, task, results["pretrain"]),
     }
+    return summary | {"verdict": verdicts(summary, results, seconds)}

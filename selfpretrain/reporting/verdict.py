@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 TITLES = {"self": "Self-pretrained", "random": "Random weights", "tfidf": "TF-IDF + linear", "against": "Off the shelf"}
+TITLES |= {"crf": "CRF", "reader": "Reader, pretrained", "plain_reader": "Reader, plain"}
 # What to say when self-pretraining is clearly ahead, clearly behind, or neither.
 VERDICTS = {
     "random": ("Pretraining helped", "Pretraining hurt", "Pretraining made no clear difference"),
     "tfidf": ("The pretrained model beats TF-IDF", "TF-IDF is better here", "TF-IDF is as good here"),
+    "crf": ("The pretrained model beats a CRF", "A CRF is better here", "A CRF is as good here"),
     "against": (
         "It beats the off-the-shelf model",
         "The off-the-shelf model is better",
@@ -18,11 +20,13 @@ VERDICTS = {
 }
 GUESSES = {
     "classification": "always guessing the commonest class",
+    "choice": "always guessing the commonest position",
     "multilabel": "always guessing how common each label is",
     "regression": "always guessing the mean",
 }
 ENOUGH_PRETRAINING, ENOUGH_FINETUNING = 500, 200  # steps
 MARGIN = 1.3  # on the budget that would do
+LITTLE_LEARNT = 1 / 3  # of the way from guessing to no error
 
 
 @dataclass
@@ -64,12 +68,41 @@ def too_short(efforts: list[Effort], seconds: float) -> str | None:
     )
 
 
-def verdicts(differences: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float) -> list[str]:
-    """One line for each arm beside `self`. `results` are those of the runs, by arm, and of `pretrain`."""
+def on_readers(summary: dict[str, Any], pretraining: Effort, seconds: float) -> str:
+    """They have the same features and steps. Only one is given the pretrained encoder's states."""
+    own, plain = summary["arms"]["reader"], summary["arms"]["plain_reader"]
+    needed = min(own["planned_steps"], max(ENOUGH_FINETUNING, own["steps_an_epoch"]))
+    if starved := too_short(
+        [pretraining, *(Effort("a reader", arm["steps"], needed) for arm in (own, plain))], seconds
+    ):
+        return starved
+    line = f"{verdict('random', summary['reader_gain'])} That compares one reader with and without the encoder."
+    unequal = f" The clock gave it {own['steps']:,} steps with the encoder, and {plain['steps']:,} without."
+    return line + unequal * (own["steps"] != plain["steps"])
+
+
+def on_little_learnt(summary: dict[str, Any]) -> list[str]:
+    guess = summary["guess"]["score"] if summary["guess"] else 0
+    if guess >= 1 or (share := (summary["best"]["score"] - guess) / (1 - guess)) >= LITTLE_LEARNT:
+        return []
+    how_far = f"gets only {share:.0%} of the way from guessing to a perfect score"
+    how_far = how_far if summary["best"]["interval"][0] > guess else "is not clearly better than guessing"
+    return [
+        f"Little could be learnt from these {summary['rows']['train']:,} labelled rows: the best system {how_far}. "
+        "More labels, or a published encoder (--against), may do better."
+    ]
+
+
+def verdicts(summary: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float) -> list[str]:
+    """The first says whether pretraining helped. `results` are those of the runs, by arm, and of `pretrain`."""
+    differences = {name: own for name, own in summary["differences"].items() if name in VERDICTS}
     lines = {name: verdict(name, difference) for name, difference in differences.items()}
     for name, difference in differences.items():
         if name != "random" and difference["interval"][0] <= 0 <= difference["interval"][1]:
             lines[name] += " There is no clear difference."
+    is_guessing = summary["guess"] and summary["arms"]["self"]["interval"][0] <= summary["guess"]["score"]
+    if is_guessing and differences["random"]["interval"][0] > 0:
+        lines["random"] = f"{VERDICTS['random'][2]}: the pretrained model is not clearly better than guessing."
     own, random = results["self"], results["random"]
     efforts = [Effort.of("pretraining", results["pretrain"]), *(Effort.of("finetuning", run) for run in (own, random))]
     if starved := too_short(efforts, seconds):
@@ -81,7 +114,10 @@ def verdicts(differences: dict[str, Any], results: dict[str, dict[str, Any]], se
     if "tfidf" in lines and epochs_of(own) < 1:
         seen = f"{epochs_of(own):.0%} of the {own['rows']['train']:,}"
         lines["tfidf"] += f" They were not compared on the same labels: the network saw {seen} that TF-IDF had."
-    return list(lines.values())
+    if "reader_gain" in summary:
+        alone = f"For the stock models, which have no match features: {lines['random']}"
+        lines = {"readers": on_readers(summary, efforts[0], seconds)} | lines | {"random": alone}
+    return [*lines.values(), *on_little_learnt(summary)]
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -116,10 +152,10 @@ def summary_text(summary: dict[str, Any]) -> str:
     rows = ", ".join(f"{count:,} {role}" for role, count in summary["rows"].items())
     lines = [f"{summary['data']}: {summary['kind']}; {rows} rows", ""]
     lines += [summary["headline"], ""] if "headline" in summary else []
-    lines.append(f"{'':18}test {summary['metric']} (95% interval)")
+    lines.append(f"{'':20}test {summary['metric']} (95% interval)")
     for title, own in score_rows(summary).values():
         score, low, high = (100 * value for value in (own["score"], *own["interval"]))
-        lines.append(f"{title:18}{score:.1f} ({low:.1f} to {high:.1f})")
+        lines.append(f"{title:20}{score:.1f} ({low:.1f} to {high:.1f})")
     lines += ["", *summary["verdict"]]
     if summary["benefit"] is not None:
         lines.append(f"Benefit: {summary['benefit']:.0f}% of the off-the-shelf model's gain over random weights.")

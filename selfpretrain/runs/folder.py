@@ -27,6 +27,7 @@ WarningCode = Literal[
     "collapse",
     "plateau",
     "cut_texts",
+    "new_head",
     "not_scored",
     "no_tokenizer",
     "unseen_gpu",

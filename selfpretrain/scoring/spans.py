@@ -9,17 +9,21 @@ from typing import Any
 
 import datasets
 import numpy as np
+import regex
 from scipy.special import softmax
 
 from selfpretrain.scoring.metrics import LocalMetric
 from selfpretrain.scoring.scored_split import LITTLE_F1, Scored
+from selfpretrain.scoring.words import UNSPACED, words_in
 
 NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+WITHOUT_SPACES = regex.compile(rf"[{UNSPACED}\u3001-\u303f\uff01-\uff65]")  # or the punctuation of such a script
 
 
 def answer_words(text: str) -> list[str]:
-    """SQuAD ignores letter case, punctuation and articles."""
-    return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(NO_PUNCTUATION)).split()
+    """SQuAD ignores letter case, punctuation and articles. In a script without spaces, each character is a word."""
+    plain = re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(NO_PUNCTUATION))
+    return words_in(regex.sub(r"\p{P}", "", plain)) if WITHOUT_SPACES.search(plain) else plain.split()
 
 
 def compare_answer(predicted: str, answers: list[str]) -> tuple[float, float]:

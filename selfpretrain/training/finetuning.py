@@ -19,6 +19,7 @@ from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import Run
 from selfpretrain.scoring.scored_split import Scored, save_scored
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
+from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance import warn_of_chance
@@ -37,6 +38,12 @@ def lengths_of(dataset: Dataset) -> np.ndarray:
 
 def collated(dataset: Any, collate: Callable[[list[Any]], Any], share: Share) -> Batch:
     return dict(collate(dataset.__getitems__(share.rows.tolist())))
+
+
+def decodes_valid_tags(run: Run[Finetune], model: Any) -> bool:
+    """Unless the recipe says, a checkpoint goes on decoding as it did."""
+    inherited = getattr(model.config, "selfpretrain", {}).get("valid_tags", False)
+    return bool(inherited if run.settings.valid_tags is None else run.settings.valid_tags)
 
 
 class FinetuningTrainer(RunTrainer[Finetune]):
@@ -60,7 +67,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         # What `selfpretrain predict` needs to read new rows as this run read its own.
         layout = {} if run.data.tasks else next(iter(features.values())).split.text_layout
         reading = {"kind": run.data.kind, "doc_stride": run.settings.doc_stride, "windows": bool(run.settings.windows)}
-        model.config.selfpretrain = reading | layout
+        model.config.selfpretrain = reading | layout | ({"valid_tags": True} if decodes_valid_tags(run, model) else {})
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
         if "train" in features and not run.data.tasks:
@@ -69,6 +76,8 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             self.clock.leave_time_to_score(tokens, features["train"].lengths)
         if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match
             add_embedding_noise(model, share, self.args.seed, lambda: self.state.global_step)
+        is_spelt = run.settings.spelling and "train" in features
+        self.folds = [SpeltEmbeddings(model, self.processing_class).fold] if is_spelt else []
 
     def batch_builder(self) -> Callable[[Share], Any]:
         return partial(collated, self.train_dataset.only(INPUTS + TARGETS), self.data_collator)
@@ -162,7 +171,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             warn_of_chance(self.run, scored, self.state)
 
         def save(weights: dict[str, Any]) -> None:
-            for change in changes:
+            for change in (*changes, *self.folds):
                 weights = change(weights)
             self.save_outputs(weights, scored)
 

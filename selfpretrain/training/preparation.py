@@ -86,14 +86,17 @@ def splits_in_use(run: Run[Finetune], task: TaskData) -> dict[str, Split]:
     return splits
 
 
-def encode_task(run: Run[Finetune], task: TaskData, encode: Encode, tokenizer: Any) -> dict[str, Features]:
+def encode_task(
+    run: Run[Finetune], task: TaskData, encode: Encode, tokenizer: Any, for_training: Encode | None = None
+) -> dict[str, Features]:
+    """`for_training` takes the place of `encode` on the training rows."""
     # Users edit the scripts, so the code and its own keys are part of the cache's key.
     limits = [run.settings.max_seq_length, run.settings.doc_stride, run.settings.windows]
     settings = [run.code, run.settings.extra, task.kind, task.class_ids, task.classes, limits]
-    features = {
-        role: encode_split(split, encode, tokenizer, settings, bool(run.settings.swap_pairs) and role == "train")
-        for role, split in splits_in_use(run, task).items()
-    }
+    features = {}
+    for role, split in splits_in_use(run, task).items():
+        own, key = (for_training, [*settings, "training"]) if for_training and role == "train" else (encode, settings)
+        features[role] = encode_split(split, own, tokenizer, key, bool(run.settings.swap_pairs) and role == "train")
     for role, part in features.items():
         if share := part.cut_share:
             cut, limit = round(share * part.examples), run.settings.max_seq_length
@@ -101,5 +104,7 @@ def encode_task(run: Run[Finetune], task: TaskData, encode: Encode, tokenizer: A
                 f"{cut:,} of {part.examples:,} {role} texts ({share:.1%}) are cut to fit {limit} tokens.", "cut_texts"
             )
     if run.settings.soft_targets and "train" in features:
-        features["train"] = soft_features(run.settings.soft_targets, task, features["train"].split, encode)
+        features["train"] = soft_features(
+            run.settings.soft_targets, task, features["train"].split, for_training or encode
+        )
     return features

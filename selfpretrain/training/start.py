@@ -7,7 +7,7 @@ from typing import Any
 from transformers import ElectraForMaskedLM
 
 from selfpretrain.corpus.sequences import Corpus, build_corpus, corpus_texts
-from selfpretrain.data.vocabulary import train_vocabulary
+from selfpretrain.data.vocabulary import space_before_words, train_vocabulary
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import (
     load_config,
@@ -25,6 +25,14 @@ log = logging.getLogger(__name__)
 
 
 def tokenizer_for(run: Run, **options: Any) -> Any:
+    tokenizer = find_tokenizer(run, **options)
+    # A model that is resumed, or only scored, must go on seeing what it was trained on.
+    if options.get("add_prefix_space") and run.does("train") and not run.checkpoint:
+        space_before_words(tokenizer)
+    return tokenizer
+
+
+def find_tokenizer(run: Run, **options: Any) -> Any:
     """The starting checkpoint's, the recipe's named one, or one trained on the corpus."""
     encoder = run.recipe.encoder
     if run.checkpoint:
@@ -45,7 +53,8 @@ def trained_vocabulary(run: Run) -> Path:
     if not (encoder.vocabulary and encoder.vocab_size and corpus):
         raise InputError("encoder needs tokenizer_name, or else vocabulary, vocab_size and a training split.")
     segments, fewest = encoder.type_vocab_size != 1, encoder.min_piece_count or 0
-    settings = (encoder.vocabulary, encoder.vocab_size, bool(encoder.lowercase), segments, fewest)
+    lowercase, singly = bool(encoder.lowercase), bool(encoder.single_characters)
+    settings = (encoder.vocabulary, encoder.vocab_size, lowercase, segments, fewest, singly)
 
     def train(folder: Path) -> None:
         log.info("Training a %s vocabulary of up to %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")

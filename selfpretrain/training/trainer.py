@@ -57,6 +57,10 @@ class RunTrainer(Trainer, Generic[Settings]):
 
     def __init__(self, run: Run[Settings], model: Any, derived: dict[str, Any], **trainer: Any) -> None:
         self.run = run
+        if new := getattr(model, "unexpectedly_new", None):
+            run.warn(
+                f"{run.start} has no weights that fit these, so they start at random: {', '.join(new)}.", "new_head"
+            )
         data = trainer["train_dataset"] or trainer["eval_dataset"]
         lengths = data.lengths if data else np.array([run.settings.max_seq_length])
         pretrain = run.recipe.pretrain

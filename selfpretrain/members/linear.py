@@ -10,9 +10,16 @@ from safetensors.numpy import save_file
 from scipy import sparse
 
 from selfpretrain.kinds.labels import Example
-from selfpretrain.prediction.ngrams import Vocabulary, count, features, sides
+from selfpretrain.members.ngrams import Vocabulary, count, features, sides
 
 FILE = "linear.safetensors"
+
+
+def text_rows(examples: list[Example]) -> list[list[str]]:
+    """Each choice makes a pair with its context."""
+    if examples and "choices" in examples[0]:
+        return [[example["context"], choice] for example in examples for choice in example["choices"]]
+    return [example["text"] for example in examples]
 
 
 def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
@@ -28,8 +35,7 @@ class Linear:
     bias: np.ndarray
 
     def class_logits(self, examples: list[Example]) -> np.ndarray:
-        rows = [example["text"] for example in examples]
-        return matrix_of(self.vocabularies, rows, self.paired) @ self.weights + self.bias
+        return matrix_of(self.vocabularies, text_rows(examples), self.paired) @ self.weights + self.bias
 
     def save(self, folder: Path) -> None:
         arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}

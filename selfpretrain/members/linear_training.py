@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
-from selfpretrain.prediction.linear import Linear, matrix_of
-from selfpretrain.prediction.ngrams import Unit, Vocabulary, count, features, sides
+from selfpretrain.members.linear import Linear, matrix_of
+from selfpretrain.members.ngrams import FOR_PAIRS, Unit, Vocabulary, count, features, sides
 from selfpretrain.recipe.scripts import TaskOrTasks
 from selfpretrain.scoring.whole_text import class_weights
 
@@ -47,7 +47,8 @@ def units_of(member: str, train: Labelled) -> list[Unit]:
     if member == "nbsvm":
         return ["phrases"]
     characters = sum(len(text) for row in train.rows for text in row)
-    return ["words", "characters"] if characters <= MOST_CHARACTERS else ["words"]
+    units: list[Unit] = ["words", "characters"] if characters <= MOST_CHARACTERS else ["words"]
+    return units + FOR_PAIRS * train.paired
 
 
 def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:

@@ -12,12 +12,15 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
+from selfpretrain.members.likeness import halves, in_bands, leftovers, overlaps
+
 # Stored models depend on these rules. To change one, add a new unit.
-Unit = Literal["words", "phrases", "characters"]
+Unit = Literal["words", "phrases", "characters", "stems", "numbers"]
+FOR_PAIRS: list[Unit] = ["stems", "numbers"]  # they only serve to compare the sides
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)  # in a script without spaces, each character is a word
 LONGEST = {"words": 2, "phrases": 3}
-CHARACTERS = range(2, 6)
+CHARACTERS, STEM = range(2, 6), 4  # letters
 HASHER = FeatureHasher(2**31 - 1, input_type="string", alternate_sign=False, dtype=np.float32)
 
 
@@ -29,6 +32,14 @@ def word_ngrams(text: str, longest: int) -> Iterator[str]:
     words = WORD.findall(folded(text))
     for size in range(1, longest + 1):
         yield from map(" ".join, zip(*(words[start:] for start in range(size)), strict=False))
+
+
+def stems(text: str) -> list[str]:
+    return [word[:STEM] for word in WORD.findall(folded(text)) if word[0].isalnum()]
+
+
+def numbers(text: str) -> list[str]:
+    return [word for word in WORD.findall(folded(text)) if word[0].isdigit()]
 
 
 def character_ngrams(word: str) -> list[str]:
@@ -44,6 +55,9 @@ def narrowed(hashed: Any) -> tuple[Any, np.ndarray]:
 
 def count(texts: list[str], unit: Unit) -> tuple[Any, np.ndarray]:
     """How often each text has each n-gram, and the n-grams' hashes."""
+    if unit in FOR_PAIRS:
+        found = map(stems if unit == "stems" else numbers, texts)
+        return narrowed(HASHER.transform(["", *own] for own in found))  # so that the matrix has a column
     if unit != "characters":
         return narrowed(HASHER.transform(word_ngrams(text, LONGEST[unit]) for text in texts))
     # Cutting up each distinct word once is several times as fast as cutting up each text.
@@ -84,27 +98,28 @@ def tfidf(counts: Any, rarity: np.ndarray) -> Any:
     return normalize(weighted, copy=False) if weighted.shape[1] else weighted
 
 
-def overlaps(weighted: Any) -> np.ndarray:
-    """How alike the sides of each pair are. `weighted` has all the first sides, and then all the second."""
-    pairs = weighted.shape[0] // 2
-    first, second = weighted[:pairs], weighted[pairs:]
-    cosine = np.asarray(first.multiply(second).sum(1))
-    sides = ((first, second), (second, first))
-    covered = np.hstack([np.asarray(own.power(2).multiply(other > 0).sum(1)) for own, other in sides])
-    sizes = np.stack([first.getnnz(1), second.getnnz(1)], 1) + 1
-    size_ratio = sizes.min(1, keepdims=True) / sizes.max(1, keepdims=True)
-    return np.hstack([cosine, np.sqrt(cosine), covered, covered.min(1, keepdims=True), size_ratio]).astype(np.float32)
+def comparison(vocabulary: Vocabulary, counts: Any, hashes: np.ndarray) -> np.ndarray:
+    """A few numbers for each pair. They count words that training never saw too."""
+    rarity = vocabulary.rarity_of(hashes)
+    if vocabulary.unit not in FOR_PAIRS:
+        return overlaps(tfidf(counts, rarity))
+    left = leftovers(counts.sign().multiply(rarity / vocabulary.rarity.max(initial=1)).tocsr())
+    if vocabulary.unit == "numbers":
+        return left
+    values = np.hstack([overlaps(tfidf(counts, rarity)), left])
+    return np.hstack([values, in_bands(values) / 2])
 
 
 def features(vocabulary: Vocabulary, counts: Any, hashes: np.ndarray, paired: bool) -> Any:
     """Phrases count as present or absent, and the other units by TF-IDF. A pair also gets what its sides share."""
+    if vocabulary.unit in FOR_PAIRS:
+        return sparse.csr_matrix(comparison(vocabulary, counts, hashes))
     known = vocabulary.known(counts, hashes)
     rows = known.sign() if vocabulary.unit == "phrases" else tfidf(known, vocabulary.rarity)
     if not paired:
         return rows
-    pairs = rows.shape[0] // 2
-    first, second = rows[:pairs], rows[pairs:]
-    alike = sparse.csr_matrix(overlaps(tfidf(counts, vocabulary.rarity_of(hashes))))
+    first, second = halves(rows)
+    alike = sparse.csr_matrix(comparison(vocabulary, counts, hashes))
     return sparse.hstack([first / 2, second / 2, first.minimum(second), abs(first - second) / 2, alike], "csr")
 
 

@@ -1,0 +1,100 @@
+"""Entities given as character spans of a raw text, as annotation tools write them."""
+
+import bisect
+from typing import Any
+
+from selfpretrain.formats import names
+from selfpretrain.formats.table import BadRow, Table
+from selfpretrain.kinds.columns import named
+from selfpretrain.kinds.labels import Example, Remark, class_name, written_list
+from selfpretrain.scoring.words import word_bounds
+
+STARTS = ("start", "start_offset", "startOffset", "start_char", "begin")
+ENDS = ("end", "end_offset", "endOffset", "end_char")
+TYPES = ("label", "labels", "type", "entity", "entity_type", "entity_group", "tag")
+MENTIONS = ("text", "name")
+
+Span = dict[str, Any]  # start, end and label. The end is exclusive
+
+
+def first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((item[key] for key in keys if item.get(key) is not None), None)
+
+
+def spans_of(item: Any) -> list[Span]:
+    """One for each of the item's labels, and none if it is no span. `mention` is its text, where that is given."""
+    if isinstance(item, list | tuple) and len(item) == 3:
+        item = dict(zip(("start", "end", "label"), item, strict=True))
+    if not isinstance(item, dict):
+        return []
+    pair = item["span"] if isinstance(item.get("span"), list) else [first_of(item, STARTS), first_of(item, ENDS)]
+    labels = types if isinstance(types := first_of(item, TYPES), list) else [types]
+    if [type(place) for place in pair] != [int, int] or not all(isinstance(label, str) for label in labels):
+        return []
+    place = {"start": pair[0], "end": pair[1], "mention": first_of(item, MENTIONS)}
+    return [place | {"label": class_name(label)} for label in labels if label.strip()]
+
+
+def holds_spans(table: Table, column: str) -> bool:
+    items = [item for cell in table.values(column) for item in written_list(cell) or []]
+    return sum(bool(spans_of(item)) for item in items) > len(items) / 2
+
+
+def span_columns(table: Table) -> list[str]:
+    """Those with a usual name come first."""
+    ordered = dict.fromkeys(named(table, names.ENTITIES) + table.columns)
+    return [column for column in ordered if holds_spans(table, column)]
+
+
+def from_utf16(text: str, place: int) -> int:
+    """Tools that run in a browser count an emoji as two characters."""
+    return len(text.encode("utf-16-le")[: 2 * place].decode("utf-16-le", "ignore"))
+
+
+def checked(span: Span, text: str, remark: Remark) -> tuple[int, int, str]:
+    start, end, mention = span["start"], span["end"], span["mention"]
+    if isinstance(mention, str) and text[start:end].strip() != mention.strip():
+        start, end = from_utf16(text, start), from_utf16(text, end)
+        if text[start:end].strip() != mention.strip():
+            raise BadRow("an entity's offsets do not point at its text. They count from 0, and the end is exclusive")
+        remark("offsets counted in UTF-16 were converted to characters")
+    covered = text[start:end]
+    if not 0 <= start < end <= len(text) or not covered.strip():
+        raise BadRow("an entity is empty, or lies outside the text")
+    if covered != covered.strip():
+        remark("spaces at the edge of an entity were left out of it")
+    start += len(covered) - len(covered.lstrip())
+    return start, start + len(covered.strip()), span["label"]
+
+
+def read_spans(cell: Any, text: str, remark: Remark) -> list[Span]:
+    items = written_list(cell)
+    if items is None or not all(map(spans_of, items)):
+        raise BadRow("its entities are not a list of start, end and label")
+    found = {checked(span, text, remark) for item in items for span in spans_of(item)}
+    return [{"start": start, "end": end, "label": label} for start, end, label in sorted(found)]
+
+
+def tags_for(spans: list[Span], bounds: list[tuple[int, int]], remark: Remark) -> list[str]:
+    """What a tagger can learn of the spans. It is scored against the spans themselves."""
+    tags, (starts, ends) = ["O"] * len(bounds), zip(*bounds, strict=True)
+    for span in sorted(spans, key=lambda span: span["start"] - span["end"]):
+        first, after = bisect.bisect_right(ends, span["start"]), bisect.bisect_left(starts, span["end"])
+        if any(tag != "O" for tag in tags[first:after]):
+            remark("entities overlap or share a word; the longest is learnt, and all are scored")
+            continue
+        if (starts[first], ends[after - 1]) != (span["start"], span["end"]):
+            remark("an entity cuts a word; it is learnt with the whole word, and scored as given")
+        tags[first:after] = [f"B-{span['label']}"] + [f"I-{span['label']}"] * (after - first - 1)
+    return tags
+
+
+def span_example(text: str, cell: Any, remark: Remark) -> Example:
+    """The words never depend on the spans, or a test text would give its answers away."""
+    if not (bounds := word_bounds(text)):
+        raise BadRow("no words")
+    example: Example = {"tokens": [text[start:end] for start, end in bounds], "raw": text, "label": None}
+    if cell is None:
+        return example
+    spans = read_spans(cell, text, remark)
+    return example | {"entities": spans, "label": tags_for(spans, bounds, remark)}

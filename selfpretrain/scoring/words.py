@@ -1,0 +1,51 @@
+"""Cut raw text into words, in any script, and give their shapes. Stored models depend on these rules."""
+
+import functools
+import itertools
+import unicodedata
+
+import regex
+
+SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+UNSPACED = "".join(rf"\p{{{script}}}" for script in SCRIPTS) + "ーｰ〆"  # these three belong to no one script
+# A run of letters and digits, or any other character with its marks. Without spaces, each character is a word.
+WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|(?=\S)\X", regex.V1)
+REMEMBERED_WORDS = 200_000
+
+Bounds = list[tuple[int, int]]  # where each word starts and ends in its text
+
+
+@functools.lru_cache(64)  # a passage has many questions
+def word_bounds(text: str) -> Bounds:
+    return [found.span() for found in WORD.finditer(text)]
+
+
+def words_in(text: str) -> list[str]:
+    return list(WORD.findall(text))
+
+
+def locate(words: list[str], text: str) -> Bounds:
+    """For words that were cut from this text, by any rule."""
+    bounds, end = [], 0
+    for word in words:
+        start = text.index(word, end)
+        end = start + len(word)
+        bounds.append((start, end))
+    return bounds
+
+
+@functools.cache
+def letter_class(letter: str) -> str:
+    """Its case, or for a letter without one, its script."""
+    if letter.isupper() or letter.islower():
+        return "X" if letter.isupper() else "x"
+    if letter.isdigit():
+        return "9"
+    return f"<{unicodedata.name(letter, '?').split()[0]}>" if letter.isalpha() else letter
+
+
+@functools.lru_cache(REMEMBERED_WORDS)
+def shape(word: str) -> str:
+    """`BRCA1` gives `XX9`, and `Paris` gives `Xxx`."""
+    runs = itertools.groupby(map(letter_class, word))
+    return "".join(kind * min(2, len(list(run))) for kind, run in runs)[:40]
