@@ -5,6 +5,7 @@ python run_ner.py --model_name_or_path google-bert/bert-base-cased --train_file 
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from torch.nn import functional as F
@@ -15,6 +16,7 @@ from selfpretrain.errors import exit_status
 from selfpretrain.kinds import ner
 from selfpretrain.kinds.encoding import IGNORE, Limits, Rows
 from selfpretrain.modeling.fast_encoder import tune_encoder
+from selfpretrain.modeling.tag_loss import ValidTagLoss
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.lifecycle import open_run
 from selfpretrain.training.finetuning import FinetuningTrainer
@@ -29,6 +31,10 @@ class Keys:
 
 
 class TaggingTrainer(FinetuningTrainer):
+    @cached_property
+    def valid_tag_loss(self) -> ValidTagLoss:
+        return ValidTagLoss(self.run.data.classes)
+
     def count_targets(self, batch: Batch) -> list[Any]:
         """The loss is a mean over words, not over rows."""
         return [(batch["labels"] != IGNORE).sum()]
@@ -37,8 +43,11 @@ class TaggingTrainer(FinetuningTrainer):
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         outputs = model(**{name: inputs[name] for name in INPUTS if name in inputs})
-        logits, labels = outputs.logits.float().flatten(0, 1), inputs["labels"].flatten()
-        total = F.cross_entropy(logits, labels, reduction="sum", label_smoothing=self.args.label_smoothing_factor)
+        logits, labels, smoothing = outputs.logits.float(), inputs["labels"], self.args.label_smoothing_factor
+        if ner.decodes_valid_tags(self.model.config):
+            total = self.valid_tag_loss(logits, labels, smoothing)
+        else:
+            total = F.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum", label_smoothing=smoothing)
         [words] = self.counts(inputs, num_items_in_batch)
         return (total / words, outputs) if return_outputs else total / words
 

@@ -42,6 +42,18 @@ def hub(monkeypatch):
     return HUB
 
 
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """A worker would spend longer on its imports than on the runs of a small `fit`."""
+    from selfpretrain.recipe.scripts import load_script
+
+    def run(_, script, *argv, limit=None):
+        return load_script(script)(list(map(str, argv)))
+
+    monkeypatch.setattr("selfpretrain.runs.worker.Worker.start", lambda _: None)
+    monkeypatch.setattr("selfpretrain.runs.worker.Worker.run", run)
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch, request):
     """Each test has its own folder and an empty cache. It fails if it tries to reach a host, or the Hub unasked."""

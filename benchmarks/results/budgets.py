@@ -25,6 +25,7 @@ def fit_once(folder: Path, name: str, labels: int | None) -> Row:
     scores["best_member"] = max(member["score"] for member in summary["best"]["members"])
     scores["best_on_validation"] = summary["best"]["validation"]
     row = {"data": name, "labels": summary["rows"]["train"], "metric": summary["metric"], "seconds": summary["seconds"]}
+    row["cores"] = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     row |= {name: round(100 * score, 2) for name, score in scores.items()}
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}

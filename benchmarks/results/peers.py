@@ -117,6 +117,8 @@ def peer_rows(folder: Path, peer: str, scores_for: Callable[[TaskData, Splits], 
         if not stored.is_file():
             flags = {f"data.{key}": value for key, value in data_flags(folder, name).items()}
             recipe, task = settle_data([], flags | {"finetune.max_train_samples": labels})
+            if KINDS[task.kind].columns:  # the peers only label whole texts
+                continue
             splits = {role: task.finetuning_rows(role, recipe) for role in task.splits}
             row: Row = {"data": name, "labels": len(splits["train"]), "arm": peer}
             for role, scores in (scores_for(task, splits) or {}).items():

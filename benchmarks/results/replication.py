@@ -11,7 +11,7 @@ from selfpretrain.storage import digest
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
 
-WIKISUB_SETS = ("Banking77", "WNUT-17")  # the two whose text is no larger than WikiText-2's held-out parts
+WIKISUB_SETS = ("Banking77",)  # the only one whose text is no larger than WikiText-2's held-out parts
 WIKISUB_LENGTH = 32  # articles are cut into rows near the tasks' in length, so that a step costs about the same
 
 

@@ -30,15 +30,15 @@ FILES: dict[str, Settings] = {
         "text_column_names": ["sentence1", "sentence2"],
         "label_column_name": "is_duplicate",
     },
+}
+REPLICATED = list(FILES)
+FILES |= {
     "SQuAD": {"train_file": "squad/train-subset-v1.1.json", "test_file": "squad/dev-half1-v1.1.json"},
     "WNUT-17": {
         "train_file": "wnut17/wnut17train.conll",
         "validation_file": "wnut17/emerging.dev.conll",
         "test_file": "wnut17/emerging.test.annotated",
     },
-}
-REPLICATED = list(FILES)
-FILES |= {
     "IMDB": {"train_file": "imdb/train.csv.gz", "test_file": "imdb/test.csv.gz"},
     "Chinese reviews": {"train_file": "zh_shopping/train.csv", "test_file": "zh_shopping/test.csv"},
     "STS-B": {
@@ -98,7 +98,7 @@ def problem(folder: Path, name: str, most_labels: int | None = None) -> Problem:
     recipe, task = settle_data([], settings)
     lengths, labels = sizing.text_lengths(task), most_labels or len(task.splits["train"])
     settings["model"] = "tiny"  # else it is read from the pretraining run, and a job's name changes once that exists
-    settings |= sizing.choose_for_task(task, labels) | sizing.choose_lengths(lengths, "tiny")
+    settings |= sizing.choose_for_task(task, labels) | sizing.choose_lengths(lengths, "tiny", task)
     settings["finetune.layer_decay_steps"] = None  # so that runs of any length are finetuned alike
     settings["finetune.max_train_samples"] = most_labels
     settings["finetune.max_eval_samples"] = most_labels or MOST_VALIDATION_ROWS

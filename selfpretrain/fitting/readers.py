@@ -3,18 +3,19 @@
 import logging
 import shutil
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from selfpretrain.data.task import Split
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.best import Best, class_logits
+from selfpretrain.fitting.best import Best, in_chunks
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.members.reader import Reader
+from selfpretrain.members.reader_network import Row
 from selfpretrain.members.reader_training import Course
 from selfpretrain.members.stacking import ANSWERS, answer_rows
 from selfpretrain.members.states import States
@@ -25,7 +26,18 @@ from selfpretrain.storage import write_json
 log = logging.getLogger(__name__)
 
 READER, PLAIN_READER = "reader", "plain_reader"
+TITLES = {READER: "A reader on the pretrained encoder", PLAIN_READER: "A reader without pretraining"}
+MOST_SEEDS = 4
 TRAINING_SHARE = 0.85  # of a reader's time; the rest is for scoring it
+
+
+@dataclass
+class Prepared:
+    """What readers that differ by their seed alone have in common."""
+
+    course: Course
+    validation: list[list[Row]]  # in the chunks that `predict` uses, so that even the rounding is the same
+    test: list[list[Row]]
 
 
 @dataclass
@@ -33,36 +45,44 @@ class Readers:
     plan: Plan
     best: Best
     train: Split
-    seconds: float = 0  # that the last one took
+    seconds: float = 0  # that the last one took, once its rows were prepared
+    prepared: dict[str, Prepared] = field(default_factory=dict)  # by family
 
     @property
     def answers_questions(self) -> bool:
         return self.best.stacking.kind.head == ANSWERS
 
-    def course(self, encoder: Path | None) -> Course:
-        examples, states = list(self.train.examples()), States(encoder) if encoder else None
+    def course(self, states: States | None) -> Course:
+        examples, stacking = list(self.train.examples()), self.best.stacking
         if self.answers_questions:
             return Course(Reader.for_answers(examples, states), examples, list(map(answer_rows, examples)))
-        stacking = self.best.stacking
         tags = stacking.split(stacking.truth(examples), examples)
-        return Course(Reader.for_tags(examples, len(stacking.classes), states), examples, tags)
+        return Course(Reader.for_tags(examples, stacking.classes, states), examples, tags)
 
-    def teach(self, folder: Path, encoder: Path | None, seed: int, seconds: float) -> None:
+    def prepare(self, family: str) -> Prepared:
+        if family not in self.prepared:
+            course = self.course(None if family == PLAIN_READER else States(self.plan.folder / "pretrain"))
+            splits = (self.best.validation, self.best.task.splits["test"])
+            rows = [list(map(course.reader.rows, in_chunks(split.examples()))) for split in splits]
+            self.prepared[family] = Prepared(course, *rows)
+        return self.prepared[family]
+
+    def teach(self, folder: Path, family: str, seed: int, seconds: float) -> None:
         """The first reader's steps are given to every later one."""
-        started, steps, test = time.monotonic(), self.plan.recipe().finetune.reader_steps, self.best.task.splits["test"]
-        torch.manual_seed(seed)
-        course = self.course(encoder)
-        is_given = "finetune.reader_steps" in self.plan.flags
-        allowed = float("inf") if is_given else TRAINING_SHARE * seconds - (time.monotonic() - started)
-        taken = course.train(seed, allowed, steps)
+        deadline, prepared = time.monotonic() + seconds, self.prepare(family)
+        started, steps, course = time.monotonic(), self.plan.recipe().finetune.reader_steps, prepared.course
+        is_given = "finetune.reader_steps" in self.plan.flags or not self.plan.budget
+        taken = course.train(seed, float("inf") if is_given else TRAINING_SHARE * (deadline - started), steps)
         self.plan.decide({"finetune.reader_steps": steps or taken})
 
         shutil.rmtree(folder, ignore_errors=True)
         course.reader.save(folder)
-        on_validation = class_logits(course.reader, self.best.validation.examples())
-        on_test = class_logits(course.reader, test.examples())
+        on_validation, on_test = (
+            np.concatenate(list(map(course.reader.logits_of, rows))) for rows in (prepared.validation, prepared.test)
+        )
         np.save(folder / "validation_logits.npy", on_validation)
         np.save(folder / "test_logits.npy", on_test)
+        test = self.best.task.splits["test"]
         scored = self.best.stacking.scored(on_test, list(test.examples()))
         save_scored(folder, "test", test.ids, scored)
         arm = {"score": scored.metrics[self.best.metric], "test": scored.metrics, "run": folder.name, "steps": taken}
@@ -73,19 +93,35 @@ class Readers:
     def finished(self, name: str) -> dict[str, Any] | None:
         return read_stored(self.plan.folder / name / RESULT)
 
-    def arm(self, name: str, seconds: float, seed: int) -> dict[str, Any]:
-        """By name, and empty if it cannot be made. Only the plain reader goes without the pretrained encoder."""
-        folder, is_plain = self.plan.folder / name, name == PLAIN_READER
+    def arm(self, family: str, name: str, seconds: float, seed: int) -> dict[str, Any]:
+        """By name, and empty if it cannot be made."""
+        folder = self.plan.folder / name
         if not self.finished(name):
-            self.plan.announce("A reader, without pretraining" if is_plain else "A reader, on the pretrained encoder")
+            self.plan.announce(f"{TITLES[family]}, seed {seed}")
             try:
-                self.teach(folder, None if is_plain else self.plan.folder / "pretrain", seed, seconds)
+                self.teach(folder, family, seed, seconds)
             except InputError as error:  # an edited script's own architecture
                 log.warning("There is no such reader. %s", error)
                 return {}
         arm = (self.finished(name) or {})["arm"]
         self.seconds = arm["seconds"]
-        self.best.add_scored(folder, PLAIN_READER if is_plain else READER)
+        self.best.add_scored(folder, family)
         self.plan.best_score = self.best.score
         log.info("%s: validation %.1f", name, 100 * self.best.candidates[name].score)
         return {name: arm}
+
+    def arms_after_pretraining(self, seed: int, spare: Callable[[], float]) -> dict[str, Any]:
+        """Whatever time the pretrained reader leaves goes to further seeds of the better kind."""
+        plan, asked = self.plan, self.plan.recipe().finetune.extra_seeds
+        arm = self.arm(READER, READER, spare(), seed)
+        families = [name for name in (READER, PLAIN_READER) if name in self.best.candidates]
+        most = MOST_SEEDS - 1 if asked is None and plan.budget else asked or 0
+        for done in range(most if families else 0):
+            family = min(families, key=self.best.rank)
+            name, is_ours = f"{family}-{seed + 1 + done}", "finetune.extra_seeds" not in plan.flags
+            if is_ours and spare() < self.seconds and not self.finished(name):
+                most = done
+                break
+            self.arm(family, name, spare(), seed + 1 + done)
+        plan.decide({"finetune.extra_seeds": most})
+        return arm

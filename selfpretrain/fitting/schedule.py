@@ -18,7 +18,7 @@ from selfpretrain.fitting.best import Best, stacking_for
 from selfpretrain.fitting.handover import LONGER, STUDENT, better_arm, keep_model
 from selfpretrain.fitting.lessons import LINEAR_STUDENT, Lesson, train_linear_student
 from selfpretrain.fitting.plan import Plan
-from selfpretrain.fitting.readers import PLAIN_READER, READER, Readers
+from selfpretrain.fitting.readers import PLAIN_READER, Readers
 from selfpretrain.fitting.timing import choose_settings
 from selfpretrain.kinds import KINDS
 from selfpretrain.members.stacking import ANSWERS, TAGS
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 # Shares of the budget. Pretraining gets what the others leave.
 LINEAR_SHARE = 0.2  # after which the linear members stop tuning
 RUN_SHARE, LONE_RUN_SHARE = 0.09, 0.18  # to finetune once: in a blend, and where the network is all that there is
-READER_SHARE, READER_SLOWDOWN = 0.2, 1.3  # the encoder's states make a reader so much slower
+READER_SHARE, LATER_READERS_SHARE = 0.2, 0.3  # for the first reader, and for questions also for those that follow
 ARM_SHARE = 0.06  # further learning rates are tried if they all fit in this
 LEAST_PRETRAINING_SHARE, STUDENT_SHARE, CLOSING_SHARE = 0.1, 0.22, 0.01
 TEACHING_SHARE = 0.35  # of the student's time, for the blend to label its lesson
@@ -65,7 +65,7 @@ class Schedule:
         """Returns the arms."""
         cheap = self.start()
         if self.readers and self.readers.answers_questions:
-            cheap |= self.readers.arm(PLAIN_READER, self.plan.share(READER_SHARE), self.seed)
+            cheap |= self.readers.arm(PLAIN_READER, PLAIN_READER, self.plan.share(READER_SHARE), self.seed)
             log.info(CAN_PREDICT, self.plan.folder)
         random = self.from_random()
         self.join(random["run"], "random")
@@ -76,7 +76,7 @@ class Schedule:
         if self.best:
             self.gather_family(self.best, better_arm(arms), arms[better_arm(arms)])
         if self.best and self.readers:
-            arms |= self.train_readers(self.best, self.readers)
+            arms |= self.readers.arms_after_pretraining(self.seed, self.seconds_before_closing)
         elif self.best:
             self.more_seeds(self.best, better_arm(arms), arms[better_arm(arms)])
             self.train_longer(self.best, better_arm(arms), arms[better_arm(arms)])
@@ -111,6 +111,9 @@ class Schedule:
             self.best.seconds_to_apply(len(self.task.splits["test"]), networks) if self.best else self.run_seconds / 4
         )
         return CLOSING_SECONDS + self.plan.share(CLOSING_SHARE) + scoring
+
+    def seconds_before_closing(self) -> float:
+        return self.plan.left - self.closing_seconds(len(self.best.networks) + 1 if self.best else 1)
 
     def join(self, run: str, family: str) -> None:
         if self.best:
@@ -165,7 +168,7 @@ class Schedule:
         share = plan.share(STUDENT_SHARE) if plan.budget else 0
         last_run = share if self.student_is_worth(share) or self.longer_is_worth(share) else 0
         if self.readers and plan.budget:
-            last_run = self.readers.seconds * READER_SLOWDOWN or plan.share(READER_SHARE)
+            last_run = plan.share(LATER_READERS_SHARE if self.readers.answers_questions else READER_SHARE)
         joining = self.best.seconds_to_apply(len(self.best.validation), runs) if self.best else 0
         later = runs * self.run_seconds + joining + last_run + self.closing_seconds(runs + bool(last_run))
         while True:
@@ -201,24 +204,6 @@ class Schedule:
         best.candidates = {key: own for key, own in best.candidates.items() if not own.is_network}
         for run in runs:
             self.join(run, name)
-
-    def train_readers(self, best: Best, readers: Readers) -> dict[str, Any]:
-        """Returns the first as an arm. Whatever time it leaves goes to further seeds."""
-        plan, asked = self.plan, self.plan.recipe().finetune.extra_seeds
-
-        def spare() -> float:
-            return plan.left - self.closing_seconds(len(best.networks) + 1)
-
-        arm = readers.arm(READER, spare(), self.seed)
-        most = 0 if not arm else MOST_IN_FAMILY - 1 if asked is None and plan.budget else asked or 0
-        for done, seed in enumerate(range(self.seed + 1, self.seed + 1 + most)):
-            is_ours = "finetune.extra_seeds" not in plan.flags
-            if is_ours and spare() < readers.seconds and not readers.finished(f"{READER}-{seed}"):
-                most = done
-                break
-            readers.arm(f"{READER}-{seed}", spare(), seed)
-        plan.decide({"finetune.extra_seeds": most})
-        return arm
 
     def more_seeds(self, best: Best, name: str, arm: dict[str, Any]) -> None:
         """Of the better arm's best run, if there is time."""

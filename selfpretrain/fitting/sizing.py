@@ -23,6 +23,7 @@ SECONDS_BETWEEN_SAVES = 300
 SAFE_RATE = 2e-3
 RATE_GRIDS = ((0.4, 1, 2), (0.4, 1), (1,))  # the learning rates to try, against the model's own
 MANY_CLASSES = 10
+LONG_DOCUMENTS: dict[str, Any] = {"finetune.train_on_ends": True, "finetune.windows": True, "finetune.doc_stride": 0}
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -63,11 +64,15 @@ def choose_for_task(task: TaskData, labelled_rows: int, weighted: bool = False) 
     return chosen
 
 
-def choose_lengths(lengths: np.ndarray, model: str) -> dict[str, Any]:
-    length = next((length for length in (128, 256) if np.quantile(lengths, 0.95) <= length), 512)
+def choose_lengths(lengths: np.ndarray, model: str, task: TaskData) -> dict[str, Any]:
+    """Long documents are learnt from their ends, so that every row gets its turn. They are predicted whole."""
+    usual, is_whole_text = np.quantile(lengths, 0.95), "train_on_ends" in KINDS[task.kind].keys
+    length, reading = next((length for length in (128, 256) if usual <= length), 512), {}
+    if is_whole_text and not task.is_paired and usual > (256 if model == "tiny" else 512):
+        length, reading = 128 if model == "tiny" else 512, LONG_DOCUMENTS
     rows = TOKENS_PER_STEP * math.sqrt(LADDER[model] / LADDER["tiny"]) / np.minimum(lengths, length).mean()
     rows = int(np.clip(2 ** round(math.log2(rows)), 8, 512))
-    return {"pretrain.max_seq_length": length, "finetune.max_seq_length": length, "pretrain.batch_size": rows}
+    return {"pretrain.max_seq_length": length, "finetune.max_seq_length": length, "pretrain.batch_size": rows} | reading
 
 
 def choose_model(pace: Pace, corpus_tokens: int, seconds: float) -> str:

@@ -31,7 +31,7 @@ def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: boo
     as_it_is = from_recipe or model not in sizing.LADDER
 
     def settings_for(model: str) -> dict[str, Any]:
-        own = {} if as_it_is else {"model": model, **for_task, **sizing.choose_lengths(lengths, model)}
+        own = {} if as_it_is else {"model": model, **sizing.choose_lengths(lengths, model, task), **for_task}
         return own | dict.fromkeys(BY_THE_CLOCK)
 
     result = probe(worker, plan.recipe(settings_for(model)))

@@ -117,14 +117,24 @@ def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
     return dict(rows)
 
 
-def score(outputs: Outputs) -> Scored:
-    from selfpretrain.scoring.entities import score_tags, word_logits
+def decodes_valid_tags(config: Any) -> bool:
+    return bool(getattr(config, "selfpretrain", {}).get("valid_tags"))
 
-    examples = list(outputs.examples)
+
+def sentence_logits(outputs: Outputs, examples: list[Example]) -> list[np.ndarray]:
+    from selfpretrain.scoring.entities import word_logits
+    from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
+
     sizes = [len(example["tokens"]) for example in examples]
     sentences = word_logits(outputs.features, outputs.logits, sizes, outputs.classes)
-    only_valid = getattr(outputs.config, "selfpretrain", {}).get("valid_tags", False)
-    return score_tags(sentences, outputs.labels, outputs.classes, only_valid, examples)
+    return log_marginals(sentences, valid_moves(outputs.classes)) if decodes_valid_tags(outputs.config) else sentences
+
+
+def score(outputs: Outputs) -> Scored:
+    from selfpretrain.scoring.entities import score_tags
+
+    examples, only_valid = list(outputs.examples), decodes_valid_tags(outputs.config)
+    return score_tags(sentence_logits(outputs, examples), outputs.labels, outputs.classes, only_valid, examples)
 
 
 def compared(example: Example, row: dict[str, Any]) -> tuple[Any, Any]:
@@ -190,8 +200,10 @@ NER = TaskKind(
         "encoder.single_characters": True,
         "finetune.valid_tags": True,
         "finetune.spelling": True,
+        "finetune.embedding_noise": 0.3,
         "finetune.batch_size": 32,
     },
+    run_share=0.12,
     mentions=entities_in,
     confused=entity_types,
     confusion_unit="entities, and O stands for none with the same bounds",

@@ -155,7 +155,12 @@ QA = TaskKind(
     score=score,
     statistic=statistic,
     outputs=("prediction", "answer_start", "probability"),
-    fit_settings={"finetune.batch_size": 32, "encoder.single_characters": True},
+    fit_settings={
+        "encoder.single_characters": True,
+        "pretrain.max_seq_length": 128,
+        "pretrain.batch_size": 64,  # most of its rows are questions, which are short
+        "finetune.batch_size": 32,
+    },
     run_share=0.04,  # the readers make better use of the time
     tokens_a_row=170,  # the passage is read again for each question
 )

@@ -11,19 +11,19 @@ import numpy as np
 import pycrfsuite
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
-from scipy.special import log_softmax, softmax
 
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.spelling import Known, spelling
-from selfpretrain.scoring.tag_paths import by_position, by_sentence, like_lengths
+from selfpretrain.scoring.tag_paths import log_marginals
 
 FILE = "crf.safetensors"
 REACH = 2  # words to either side
 # Runs of neighbours, as their first and last offsets. They stand in for words where each character is one.
 WORD_RUNS, SHAPE_RUNS = ((-2, -1), (-1, 0), (0, 1), (1, 2)), ((-1, 0), (0, 1), (-1, 1))
-MOST_FEATURES, ITERATIONS = 2_000_000, 80
+MOST_FEATURES = 2_000_000
+ITERATIONS, FEWEST_ITERATIONS, TIMED_ITERATIONS = 80, 20, 4
+MUCH_WORK = 1e8  # words times pairs of tags; all the iterations then take over a minute
 STRENGTHS, L1_SHARE = (3.0, 10.0, 1.0), 0.2  # the inverse of the L2 penalty, in the order tried; L1 is a share of it
-LEAST_PROBABILITY = 1e-12
 
 
 def features_of(words: list[str]) -> Iterator[list[str]]:
@@ -40,22 +40,6 @@ def features_of(words: list[str]) -> Iterator[list[str]]:
         yield features
 
 
-def marginals(steps: list[np.ndarray], transitions: np.ndarray) -> list[np.ndarray]:
-    """The forward-backward algorithm, on scores laid out by position."""
-    moves, weights = np.exp(transitions - transitions.max()), [softmax(step, 1) for step in steps]
-    forward = [weights[0]]
-    for own in weights[1:]:
-        reached = forward[-1][: len(own)] @ moves * own
-        forward.append(reached / reached.sum(1, keepdims=True))
-    found, later = [], weights[0][:0]
-    for own, before in zip(reversed(weights), reversed(forward), strict=True):
-        after = np.ones_like(own)
-        after[: len(later)] = later @ moves.T
-        found.append(before * after)
-        later = own * after / (own * after).sum(1, keepdims=True)
-    return [own / own.sum(1, keepdims=True) for own in reversed(found)]
-
-
 @dataclass
 class Crf:
     known: Known
@@ -70,12 +54,8 @@ class Crf:
 
     def class_logits(self, examples: list[Example]) -> np.ndarray:
         """One row a word: the log-probability of each tag, given the whole sentence."""
-        sentences, found = [self.scores(example["tokens"]) for example in examples], {}
-        for places in like_lengths(sentences):
-            steps = marginals(by_position([sentences[place] for place in places]), self.transitions.astype(float))
-            found.update(zip(places.tolist(), by_sentence(steps), strict=True))
-        chances = np.concatenate([found[place] for place in range(len(sentences))])
-        return log_softmax(np.log(chances + LEAST_PROBABILITY), 1).astype(np.float32)
+        moves = np.pad(self.transitions, ((0, 1), (0, 0)))  # any tag may come first
+        return np.concatenate(log_marginals([self.scores(example["tokens"]) for example in examples], moves))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -92,15 +72,23 @@ class Crf:
 class CrfTrainer(pycrfsuite.Trainer):
     def __init__(self, sentences: list[list[str]], tags: list[np.ndarray], width: int) -> None:
         super().__init__("lbfgs", verbose=False)
+        self.iterations = ITERATIONS
         counts = Counter(name for words in sentences for own in features_of(words) for name in own)
         self.known, self.width = Known.among(counts, 1, MOST_FEATURES), width
         for words, own in zip(sentences, tags, strict=True):
             ids = map(self.known.of, features_of(words))
             self.append([[str(known) for known in word if known] for word in ids], list(map(str, own)))
 
+    def iterations_before(self, deadline: float) -> int:
+        """CRFsuite cannot be stopped with its model kept, so a few iterations are timed first."""
+        self.iterations, started = TIMED_ITERATIONS, time.monotonic()
+        self.fit(STRENGTHS[0])
+        each = (time.monotonic() - started) / TIMED_ITERATIONS
+        return int(np.clip((deadline - time.monotonic()) / each, FEWEST_ITERATIONS, ITERATIONS))
+
     def fit(self, strength: float) -> Crf:
         penalties = {"c1": L1_SHARE / strength, "c2": 1 / strength}
-        self.set_params(penalties | {"max_iterations": ITERATIONS, "feature.possible_transitions": True})
+        self.set_params(penalties | {"max_iterations": self.iterations, "feature.possible_transitions": True})
         with tempfile.TemporaryDirectory() as folder:
             self.train(f"{folder}/model")
             with pycrfsuite.Tagger().open(f"{folder}/model") as tagger:
@@ -124,6 +112,8 @@ def train_crf(
 ) -> tuple[Crf, np.ndarray, dict[float, float]]:
     """Return the best model, its logits on validation, and the score of each strength tried before `deadline`."""
     trainer = CrfTrainer([example["tokens"] for example in train], tags, width)
+    if sum(map(len, tags)) * width**2 > MUCH_WORK:
+        trainer.iterations = trainer.iterations_before(deadline)
     found: dict[float, tuple[Crf, np.ndarray]] = {}
     scores: dict[float, float] = {}
     for strength in STRENGTHS:

@@ -20,6 +20,7 @@ from selfpretrain.members.ngrams import folded
 from selfpretrain.members.reader_network import Network, Row, Sizes
 from selfpretrain.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, spelling
 from selfpretrain.members.states import States
+from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
 from selfpretrain.scoring.words import REMEMBERED_WORDS, shape
 
 FILE = "reader.safetensors"
@@ -44,10 +45,10 @@ class Reader:
         self.ids_of = functools.lru_cache(REMEMBERED_WORDS)(self.find_ids)
 
     @classmethod
-    def for_tags(cls, examples: list[Example], width: int, states: States | None) -> "Reader":
+    def for_tags(cls, examples: list[Example], tags: list[str], states: States | None) -> "Reader":
         counts = Counter(name for example in examples for word in example["tokens"] for name in spelling(word))
         known = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES)
-        sizes = Sizes(len(known), 0, states.width if states else 0, width, 96, 96, 1, 0.4)
+        sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
         return cls(known, None, Network(sizes), states)
 
     @classmethod
@@ -59,7 +60,7 @@ class Reader:
         for word, count in words.items():
             counts.update(dict.fromkeys(outline(word), count))
         known = Known.among(counts, min(FEWEST_TO_ANSWER, 2 + len(passages) // 20), MOST_FEATURES)
-        sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 2, 32, 64, 1, 0.15)
+        sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 32, 64, 1, 0.15, [])
         return cls(known, matcher, Network(sizes), states)
 
     def find_ids(self, word: str) -> list[int]:
@@ -94,7 +95,8 @@ class Reader:
             size = max(1, WORDS_A_PASS // len(rows[waiting[0]]))
             places, waiting = waiting[:size], waiting[size:]
             found.update(zip(places, self.network([rows[place] for place in places]).numpy(), strict=True))
-        return np.concatenate([found[place][: len(row)] for place, row in enumerate(rows)])
+        logits, tags = [found[place][: len(row)] for place, row in enumerate(rows)], self.network.sizes.tags
+        return np.concatenate(log_marginals(logits, valid_moves(tags)) if tags else logits)
 
     def class_logits(self, examples: list[Example]) -> np.ndarray:
         """One row a word. For a question, the columns are the start and the end, and a row for no answer is first."""

@@ -13,11 +13,11 @@ class Sizes:
     features: int  # ids
     numbers: int  # given with each word
     states: int  # the width of the encoder's, or 0 without one
-    outputs: int
     embedding: int
     hidden: int
     layers: int
     dropout: float
+    tags: list[str]  # or none, for answers
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Network(nn.Module):
         first = sizes.embedding + sizes.numbers + sizes.embedding * bool(sizes.numbers)
         widths = [first] + [2 * sizes.hidden] * (sizes.layers - 1)
         self.layers = nn.ModuleList(BothWays(width, sizes.hidden) for width in widths)
-        self.head = nn.Linear(2 * sizes.hidden, sizes.outputs)
+        self.head = nn.Linear(2 * sizes.hidden, len(sizes.tags) or 2)
 
     def thinned(self, values: Tensor) -> Tensor:
         """Dropout with one mask for all the words of a row, which takes far fewer random numbers."""

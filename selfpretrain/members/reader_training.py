@@ -15,10 +15,11 @@ from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.matching import LIKELY_SENTENCE, passage_of
 from selfpretrain.members.reader import Reader
-from selfpretrain.members.reader_network import Row, padded
+from selfpretrain.members.reader_network import Network, Row, padded
+from selfpretrain.modeling.tag_loss import ValidTagLoss
 
 BATCH, BATCHES_SORTED = 32, 20
-TAGGING_EPOCHS, ANSWERING_EPOCHS, FEWEST_STEPS, MOST_STEPS = 20, 8, 300, 50_000
+TAGGING_EPOCHS, ANSWERING_EPOCHS, FEWEST_STEPS, MOST_STEPS = 15, 4, 300, 50_000
 RATE, WEIGHT_DECAY = 1e-2, 0.05
 WARMUP_STEPS = 30  # they also show the machine's speed
 OVERTIME = 1.3  # of its seconds, after which a run ends whatever steps are left
@@ -53,6 +54,7 @@ class Course:
     def __init__(self, reader: Reader, examples: list[Example], wanted: list[np.ndarray]) -> None:
         self.reader, self.sentences = reader, []
         self.lessons = list(map(Lesson, reader.rows(examples), wanted))
+        self.tag_loss = ValidTagLoss(reader.network.sizes.tags)
         if reader.matcher:  # no answer is sentence 0
             self.sentences = [np.pad(1 + passage_of(own["context"]).sentences, (1, 0)) for own in examples]
 
@@ -84,13 +86,15 @@ class Course:
         logits = self.reader.network([lesson.row for lesson in batch])
         wanted = padded([lesson.wanted for lesson in batch], np.int64, IGNORE)
         if not self.sentences:
-            return F.cross_entropy(logits.flatten(0, 1), wanted.flatten(), reduction="sum") / len(batch)
+            return self.tag_loss(logits, wanted) / len(batch)
         boosts = padded([np.asarray(lesson.boost) for lesson in batch], np.float32, -np.inf)
         return F.cross_entropy(logits + boosts[..., None], wanted)
 
     def train(self, seed: int, seconds: float, steps: int | None = None) -> int:
-        """Unless `steps` is given, they are as many as are wanted and fit in `seconds`. Returns those that it took."""
-        network, started, end = self.reader.network.train(), time.monotonic(), steps or self.wanted_steps
+        """From new weights, for `steps`, or else as many as are wanted and fit in `seconds`. Returns those taken."""
+        torch.manual_seed(seed)
+        network = self.reader.network = Network(self.reader.network.sizes)
+        started, end = time.monotonic(), steps or self.wanted_steps
         optimizer = torch.optim.AdamW(network.parameters(), RATE, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
         for step, batch in enumerate(self.batches(np.random.default_rng(seed))):
             spent = time.monotonic() - started

@@ -13,8 +13,9 @@ from scipy.special import log_softmax
 
 from selfpretrain.kinds.kind import Outputs, TaskKind
 from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.ner import sentence_logits
 from selfpretrain.scoring.choices import score_choices, stack_choices
-from selfpretrain.scoring.entities import score_tags, word_logits
+from selfpretrain.scoring.entities import score_tags
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.scoring.spans import SpanDecoder, score_answers
 from selfpretrain.scoring.whole_text import mean_by_example, score_whole_text, targets
@@ -52,8 +53,7 @@ def answer_logits(outputs: Outputs) -> list[np.ndarray]:
 def stacked(kind: TaskKind, outputs: Outputs) -> np.ndarray:
     """From a stock model's outputs."""
     if kind.head == TAGS:
-        sizes = [len(example["tokens"]) for example in outputs.examples]
-        return np.concatenate(word_logits(outputs.features, outputs.logits, sizes, outputs.classes))
+        return np.concatenate(sentence_logits(outputs, list(outputs.examples)))
     if kind.head == CHOICES:
         return np.concatenate(outputs.logits)[:, None]
     if kind.head == ANSWERS:

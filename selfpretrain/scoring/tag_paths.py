@@ -1,8 +1,14 @@
-"""The best sequence of tags in which every I- continues an entity of its own type."""
+"""Sequences of tags: the best, and how likely each tag is. In a valid one, I- continues an entity of its own type."""
+
+from collections.abc import Callable
 
 import numpy as np
+from scipy.special import softmax
 
 SENTENCES_A_PASS = 256
+LEAST_PROBABILITY = 1e-12
+
+Algorithm = Callable[[list[np.ndarray], np.ndarray], list[np.ndarray]]  # on scores laid out by position
 
 
 def may_follow(classes: list[str]) -> np.ndarray:
@@ -41,10 +47,38 @@ def viterbi(steps: list[np.ndarray], moves: np.ndarray) -> list[np.ndarray]:
     return chosen[::-1]
 
 
-def valid_paths(sentences: list[np.ndarray], classes: list[str]) -> list[np.ndarray]:
-    """From each sentence's logits to the ids of its tags."""
-    moves, paths = np.where(may_follow(classes), 0, -np.inf), {}
+def forward_backward(steps: list[np.ndarray], moves: np.ndarray) -> list[np.ndarray]:
+    weights = [softmax(step.astype(float), 1) + LEAST_PROBABILITY for step in steps]
+    factors, forward = np.exp(moves.astype(float) - moves.max()), list[np.ndarray]()
+    for own in weights:
+        reached = own * (forward[-1][: len(own)] @ factors[:-1] if forward else factors[-1])
+        forward.append(reached / reached.sum(1, keepdims=True))
+    found, later = [], weights[0][:0]
+    for own, before in zip(reversed(weights), reversed(forward), strict=True):
+        after = np.ones_like(own)
+        after[: len(later)] = later @ factors[:-1].T
+        found.append(before * after)
+        later = own * after / (own * after).sum(1, keepdims=True)
+    return [np.log(own / own.sum(1, keepdims=True) + LEAST_PROBABILITY).astype(np.float32) for own in reversed(found)]
+
+
+def run_through(algorithm: Algorithm, sentences: list[np.ndarray], moves: np.ndarray) -> list[np.ndarray]:
+    found: dict[int, np.ndarray] = {}
     for places in like_lengths(sentences):
         steps = by_position([sentences[place] for place in places])
-        paths.update(zip(places.tolist(), by_sentence(viterbi(steps, moves)), strict=True))
-    return [paths[place] for place in range(len(sentences))]
+        found.update(zip(places.tolist(), by_sentence(algorithm(steps, moves)), strict=True))
+    return [found[place] for place in range(len(sentences))]
+
+
+def valid_moves(classes: list[str]) -> np.ndarray:
+    return np.where(may_follow(classes), 0, -np.inf)
+
+
+def valid_paths(sentences: list[np.ndarray], classes: list[str]) -> list[np.ndarray]:
+    """From each sentence's logits to the ids of its tags."""
+    return run_through(viterbi, sentences, valid_moves(classes))
+
+
+def log_marginals(sentences: list[np.ndarray], moves: np.ndarray) -> list[np.ndarray]:
+    """How likely each word's tags are, given its whole sentence. `moves` are scores, laid out as in `may_follow`."""
+    return run_through(forward_backward, sentences, moves)

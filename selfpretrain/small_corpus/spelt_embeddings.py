@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from selfpretrain.scoring.words import shape
 
-NAME = "spelling"  # not among the embeddings, so layer decay leaves it the full rate
+NAME = "spelling_embeddings"  # by its name, layer decay treats it as it does the other embeddings
 FEWEST_PIECES = 2  # a feature of one piece says nothing that its id does not
 
 

@@ -15,6 +15,7 @@ from selfpretrain.data.features import INPUTS, TARGETS, Features, only
 from selfpretrain.data.task import TaskData
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Outputs
+from selfpretrain.kinds.ner import decodes_valid_tags
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import Run
 from selfpretrain.scoring.scored_split import Scored, save_scored
@@ -40,10 +41,9 @@ def collated(dataset: Any, collate: Callable[[list[Any]], Any], share: Share) ->
     return dict(collate(dataset.__getitems__(share.rows.tolist())))
 
 
-def decodes_valid_tags(run: Run[Finetune], model: Any) -> bool:
+def wants_valid_tags(run: Run[Finetune], model: Any) -> bool:
     """Unless the recipe says, a checkpoint goes on decoding as it did."""
-    inherited = getattr(model.config, "selfpretrain", {}).get("valid_tags", False)
-    return bool(inherited if run.settings.valid_tags is None else run.settings.valid_tags)
+    return decodes_valid_tags(model.config) if run.settings.valid_tags is None else run.settings.valid_tags
 
 
 class FinetuningTrainer(RunTrainer[Finetune]):
@@ -67,7 +67,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         # What `selfpretrain predict` needs to read new rows as this run read its own.
         layout = {} if run.data.tasks else next(iter(features.values())).split.text_layout
         reading = {"kind": run.data.kind, "doc_stride": run.settings.doc_stride, "windows": bool(run.settings.windows)}
-        model.config.selfpretrain = reading | layout | ({"valid_tags": True} if decodes_valid_tags(run, model) else {})
+        model.config.selfpretrain = reading | layout | ({"valid_tags": True} if wants_valid_tags(run, model) else {})
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
         if "train" in features and not run.data.tasks:

@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import topic_rows, write
+from tokenizers import pre_tokenizers
+from transformers import AutoTokenizer
 
 from selfpretrain.corpus.packing import one_example_each, pack_lines, pack_segments, sentences
 from selfpretrain.corpus.sequences import build_corpus, corpus_texts
 from selfpretrain.data.task import load_task
-from selfpretrain.data.vocabulary import train_vocabulary
+from selfpretrain.data.vocabulary import space_before_words, train_vocabulary
 from selfpretrain.recipe.merge import recipe_from_command
 from selfpretrain.recipe.schema import Data
 from selfpretrain.runs.run import plan_run
@@ -131,3 +133,24 @@ def test_counted_vectors_put_the_words_of_a_topic_together():
     iron, zinc, plum, unseen = vectors[tokenizer.convert_tokens_to_ids(["iron", "zinc", "plum", "q"])]
     assert iron @ zinc / 8 > iron @ plum / 8 + 0.5 and not unseen.any()
     assert np.exp(log_shares).sum() == pytest.approx(1, rel=1e-4)
+
+
+def test_a_character_that_the_vocabulary_never_saw_hides_only_itself():
+    tokenizer = train_vocabulary(lambda: iter(["great day"] * 5), "wordpiece", 300, True, True)
+    assert tokenizer.tokenize("great😀day жgreat") == ["great", "[UNK]", "day", "[UNK]", "great"]
+
+
+def test_single_characters_gives_each_character_without_spaces_a_token():
+    texts = ["とうきょう ที่นี่ tokyo"] * 5
+    tokenizer = train_vocabulary(lambda: iter(texts), "wordpiece", 300, True, True, single_characters=True)
+    assert tokenizer.tokenize(texts[0]) == [*"とうきょう", "ที่", "นี่", "tokyo"]
+
+
+def test_a_word_given_alone_has_the_pieces_that_it_has_in_running_text(tmp_path):
+    train_vocabulary(lambda: iter(["we saw the river"] * 5), "bpe", 300, False, False).save_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    in_text = tokenizer(" saw the river").input_ids
+    assert tokenizer(["saw", "the", "river"], is_split_into_words=True).input_ids != in_text
+    space_before_words(tokenizer)
+    assert tokenizer(["saw", "the", "river"], is_split_into_words=True).input_ids == in_text

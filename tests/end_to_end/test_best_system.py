@@ -11,25 +11,15 @@ from sklearn.metrics import roc_auc_score
 
 import selfpretrain
 from selfpretrain.cli.main import main
-from selfpretrain.fitting import stages
 from selfpretrain.fitting.arms import Arms
 from selfpretrain.fitting.best import Best
 from selfpretrain.recipe.flags import split_words
-from selfpretrain.recipe.scripts import load_script
 
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "num_train_epochs": 6}
 SETTINGS |= {"budget": "10m", "extra_seeds": 0, "student_rows": 600, "hidden_size": 128, "embedding_size": 128}
 
 
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    """A worker would spend longer on its imports than on these runs."""
-
-    def run(_, script, *argv, limit=None):
-        return load_script(script)(list(map(str, argv)))
-
-    monkeypatch.setattr(stages.Worker, "start", lambda _: None)
-    monkeypatch.setattr(stages.Worker, "run", run)
+pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def interrupt(*_, **__):

@@ -79,9 +79,11 @@ def test_fit_a_dataframe_resume_repeat_and_predict(capsys):
 def test_fit_questions_against_another_model():
     write("a.jsonl", MAKERS["qa"](300))
     run("pretrain_mlm", "--train_file", "a.jsonl", "--output_dir", "other")
-    summary = selfpretrain.fit("a.jsonl", budget="1m", against="other", **SETTINGS | {"learning_rates": 3e-3})
-    assert list(summary["arms"]) == ["self", "random", "against"] and summary["arms"]["self"]["score"] > 0.9
-    assert summary["benefit"] is None and summary["verdict"][1].startswith("It beats the off-the-shelf model")
+    settings = SETTINGS | {"learning_rates": 3e-3, "reader_steps": 40}
+    summary = selfpretrain.fit("a.jsonl", budget="1m", against="other", **settings)
+    assert list(summary["arms"]) == ["self", "random", "plain_reader", "reader", "against"]
+    assert summary["arms"]["self"]["score"] > 0.9 and summary["benefit"] is None
+    assert summary["verdict"][2].startswith("It beats the off-the-shelf model")
 
 
 @pytest.mark.parametrize("script", MAKERS)

@@ -25,3 +25,11 @@ def test_decoding_skips_backward_and_overlong_spans_and_can_abstain():
 def test_entities_count_only_when_whole():
     scores = Entities.score([["B-A", "O", "B-B"]], [["B-A", "I-A", "B-B"]])
     assert scores == {"f1": 0.5, "precision": 0.5, "recall": 0.5, "f1/A": 0, "f1/B": 1}
+
+
+@pytest.mark.parametrize(
+    ("predicted", "answer", "exact", "f1"),
+    [("港町", "東の港町", 0, 2 / 3), ("港町。", "港町", 1, 1), ("น่าน", "เมืองน่าน", 0, 0.6), ("port", "ports", 0, 0)],
+)
+def test_answers_without_spaces_get_credit_by_the_character(predicted, answer, exact, f1):
+    assert Answers.score([predicted], [[answer]]) == pytest.approx({"exact_match": exact, "f1": f1})

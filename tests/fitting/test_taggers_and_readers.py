@@ -1,0 +1,94 @@
+import random
+
+import numpy as np
+import pycrfsuite
+import pytest
+from samples import tagged_rows
+
+from selfpretrain.formats.tags import all_tags
+from selfpretrain.kinds import KINDS
+from selfpretrain.members import crf
+from selfpretrain.members.likeness import leftovers
+from selfpretrain.members.matching import asking_words
+from selfpretrain.members.ngrams import count
+from selfpretrain.members.reader import Reader
+from selfpretrain.members.reader_training import Course
+from selfpretrain.members.stacking import Stacking, answer_rows
+from selfpretrain.reporting.entity_errors import errors_in
+
+
+def test_a_stored_crf_gives_the_probabilities_of_crfsuite(tmp_path):
+    rows = tagged_rows(60)
+    tags = all_tags([tag for row in rows for tag in row["tags"]])
+    ids = [np.array(list(map(tags.index, row["tags"]))) for row in rows]
+    seen = sorted(set(np.concatenate(ids).tolist()))
+    trainer = crf.CrfTrainer([row["tokens"] for row in rows], ids, len(tags))
+    trainer.fit(1.0).save(tmp_path)
+    trainer.train("theirs")
+    words = "we saw a brand new nile near zinc".split()
+    ours = np.exp(crf.Crf.load(tmp_path).class_logits([{"tokens": words}, {"tokens": ["pear"]}]))[: len(words)]
+    with pycrfsuite.Tagger().open("theirs") as tagger:
+        tagger.set([list(map(str, trainer.known.of(own))) for own in crf.features_of(words)])
+        theirs = [[tagger.marginal(str(tag), place) for tag in seen] for place in range(len(words))]
+    np.testing.assert_allclose(ours[:, seen], theirs, atol=1e-4)
+
+
+def made_up_word(dice, letters="abcdefghijklmnopqrstuvwxyz", size=6):
+    return "".join(dice.choices(letters, k=size))
+
+
+def test_a_reader_tags_unseen_words_by_their_shape(tmp_path):
+    dice, tags, rows = random.Random(0), ["O", "B-name", "I-name"], []
+    for _ in range(150):
+        is_name = [dice.random() < 0.3 and place % 2 == 0 for place in range(6)]
+        tokens = [made_up_word(dice).title() if own else made_up_word(dice) for own in is_name]
+        rows.append({"tokens": tokens, "label": [tags[own] for own in is_name]})
+    stacking, train = Stacking(KINDS["ner"], tags, {tag: place for place, tag in enumerate(tags)}), rows[:120]
+    reader = Reader.for_tags(train, tags, None)
+    assert Course(reader, train, stacking.split(stacking.truth(train), train)).train(0, 1e9, 70) == 70
+    reader.save(tmp_path)
+    assert stacking.scored(Reader.load(tmp_path).class_logits(rows[120:]), rows[120:]).metrics["f1"] > 0.95
+
+
+HAN, THAI = "".join(map(chr, range(0x4E00, 0x4F00))), "".join(map(chr, range(0x0E01, 0x0E2F)))
+
+
+@pytest.mark.parametrize(
+    ("letters", "fact", "question"),
+    [
+        ("abcdefghijklmnopqrstuvwxyz", "{} owns {}. ", "What does {} own?"),
+        (HAN, "{}有{}。", "{}有啥？"),
+        (THAI, "{}มี{} ", "{}มีอะไร"),
+    ],
+    ids=["English", "Chinese", "Thai"],
+)
+def test_a_reader_finds_answers_by_words_that_it_never_saw(letters, fact, question, tmp_path):
+    dice, rows = random.Random(0), []
+    for _ in range(340):
+        facts = [(made_up_word(dice, letters, 4), made_up_word(dice, letters, 3)) for _ in range(4)]
+        context, (owner, thing) = "".join(fact.format(*own) for own in facts), dice.choice(facts)
+        label = {"text": [thing], "answer_start": [context.index(thing)]}
+        rows.append({"question": question.format(owner), "context": context, "label": label})
+    reader = Reader.for_answers(rows[:300], None)
+    Course(reader, rows[:300], list(map(answer_rows, rows[:300]))).train(0, 1e9, 120)
+    reader.save(tmp_path)
+    scored = Stacking(KINDS["qa"], []).scored(Reader.load(tmp_path).class_logits(rows[300:]), rows[300:])
+    assert scored.metrics["exact_match"] > 0.85
+
+
+def test_question_words_are_told_from_words_that_are_merely_common():
+    questions = [f"{asker} did the {verb}" for asker in ("what", "what", "who") for verb in ("a", "b", "c", "d")]
+    questions += ["what is it", "what is that", "who is it"] * 2
+    found = asking_words([set(own.split()) for own in questions], {"the": 1, "did": 0.3, "is": 0.8, "who": 0.2})
+    assert found == ["what", "who"]
+
+
+def test_a_pair_shows_which_numbers_only_one_side_has():
+    counts, _ = count(["rose 5 percent", "rose 5 percent", "up 5 percent", "rose 7 percent"], "numbers")
+    assert leftovers(counts.sign())[:, :4].any(1).tolist() == [False, True]
+
+
+def test_errors_are_sorted_by_what_went_wrong():
+    wanted = [("a", 0, 2), ("a", 3, 5), ("a", 6, 8), ("a", 9, 11)]
+    found = [("a", 0, 2), ("b", 3, 5), ("a", 7, 8), ("a", 12, 13)]
+    assert [error[0] for error in errors_in(wanted, found)] == ["Wrong type", "Wrong bounds", "Missed", "Not an entity"]
