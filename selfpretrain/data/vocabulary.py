@@ -101,7 +101,8 @@ def train_vocabulary(
 def space_before_words(tokenizer: Any) -> None:
     """Make a word that is given alone look as it does in running text. Generic classes ignore `add_prefix_space`."""
     splitter = tokenizer.backend_tokenizer.pre_tokenizer
-    for step in splitter if isinstance(splitter, pre_tokenizers.Sequence) else [splitter]:
+    steps: Any = splitter if isinstance(splitter, pre_tokenizers.Sequence) else [splitter]
+    for step in steps:
         if isinstance(step, pre_tokenizers.ByteLevel) and step.use_regex:
             step.add_prefix_space = True
         if isinstance(step, pre_tokenizers.Metaspace) and step.prepend_scheme == "never":

@@ -170,7 +170,7 @@ NER = TaskKind(
     name="ner",
     title="Named entities",
     script="ner",
-    keys=("valid_tags", "spelling"),
+    keys=("valid_tags", "spelling", "position_shift"),
     columns=OwnColumns(
         find_text=text_columns,
         text_count=range(1, 2),
@@ -200,6 +200,7 @@ NER = TaskKind(
         "encoder.single_characters": True,
         "finetune.valid_tags": True,
         "finetune.spelling": True,
+        "finetune.position_shift": 30,
         "finetune.embedding_noise": 0.3,
         "finetune.batch_size": 32,
     },

@@ -17,6 +17,8 @@ from selfpretrain.members.spelling import Known, spelling
 from selfpretrain.scoring.tag_paths import log_marginals
 
 FILE = "crf.safetensors"
+ALWAYS = "always"  # every word has this feature, so its weights are the biases
+NEVER_SEEN = -20.0  # the bias of a tag that no training word has
 REACH = 2  # words to either side
 # Runs of neighbours, as their first and last offsets. They stand in for words where each character is one.
 WORD_RUNS, SHAPE_RUNS = ((-2, -1), (-1, 0), (0, 1), (1, 2)), ((-1, 0), (0, 1), (-1, 1))
@@ -31,7 +33,7 @@ def features_of(words: list[str]) -> Iterator[list[str]]:
     spellings = list(map(spelling, words))
     lowers, shapes = ([*["start"] * REACH, *(own[at] for own in spellings), *["end"] * REACH] for at in (0, 1))
     for place, own in enumerate(spellings, REACH):
-        features = ["always", *own]
+        features = [ALWAYS, *own]
         for offset in (*range(-REACH, 0), *range(1, REACH + 1)):
             features += [f"{offset} {lowers[place + offset]}", f"{offset} {shapes[place + offset]}"]
         features += [f"{offset} ends {lowers[place + offset][-3:]}" for offset in (-1, 1)]
@@ -98,6 +100,8 @@ class CrfTrainer(pycrfsuite.Trainer):
         for table, entries in ((weights, learnt.state_features), (transitions, learnt.transitions)):
             for (row, tag), weight in entries.items():
                 table[int(row), int(tag)] = weight
+        unseen = [tag for tag in range(self.width) if str(tag) not in learnt.labels]
+        weights[self.known.of([ALWAYS])[0], unseen] = NEVER_SEEN
         used = weights.any(1) | (np.arange(len(weights)) == 0)
         return Crf(Known(self.known.hashes[used[1:]]), weights[used], transitions)
 

@@ -18,7 +18,7 @@ from selfpretrain.members import matching
 from selfpretrain.members.matching import Matcher, passage_of
 from selfpretrain.members.ngrams import folded
 from selfpretrain.members.reader_network import Network, Row, Sizes
-from selfpretrain.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, spelling
+from selfpretrain.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, character_pairs, spelling
 from selfpretrain.members.states import States
 from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
 from selfpretrain.scoring.words import REMEMBERED_WORDS, shape
@@ -47,6 +47,7 @@ class Reader:
     @classmethod
     def for_tags(cls, examples: list[Example], tags: list[str], states: States | None) -> "Reader":
         counts = Counter(name for example in examples for word in example["tokens"] for name in spelling(word))
+        counts.update(pair for example in examples for pair in character_pairs(example["tokens"]) if pair)
         known = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES)
         sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
         return cls(known, None, Network(sizes), states)
@@ -78,6 +79,9 @@ class Reader:
         for place, words in enumerate(distinct):
             states = vectors[place] if vectors else np.zeros((len(words), 0), np.float16)
             ids = np.array([self.ids_of(word) for word in (*opening, *words)], np.int32)
+            if not self.matcher:
+                pairs = np.array(self.known.of(character_pairs(list(words))), np.int32)
+                ids = np.column_stack([ids, pairs[:-1], pairs[1:]])
             shared[words] = ids, np.pad(states, ((len(opening), 0), (0, 0))) if opening else states
         return [self.row(example, *shared[words]) for example, words in zip(examples, texts, strict=True)]
 
@@ -90,7 +94,8 @@ class Reader:
     @torch.no_grad()
     def logits_of(self, rows: list[Row]) -> np.ndarray:
         self.network.eval()
-        waiting, found = sorted(range(len(rows)), key=lambda place: -len(rows[place])), {}
+        waiting = sorted(range(len(rows)), key=lambda place: -len(rows[place]))
+        found: dict[int, np.ndarray] = {}
         while waiting:
             size = max(1, WORDS_A_PASS // len(rows[waiting[0]]))
             places, waiting = waiting[:size], waiting[size:]

@@ -37,7 +37,7 @@ class Row:
 
 
 def padded(arrays: list[np.ndarray], dtype: type, fill: float = 0) -> Tensor:
-    batch = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), fill, dtype)
+    batch: np.ndarray = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), fill, dtype)
     for row, own in zip(batch, arrays, strict=True):
         row[: len(own)] = own
     return torch.from_numpy(batch)

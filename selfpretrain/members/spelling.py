@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+import regex
 
 from selfpretrain.members.ngrams import folded
-from selfpretrain.scoring.words import REMEMBERED_WORDS, shape
+from selfpretrain.scoring.words import REMEMBERED_WORDS, UNSPACED, shape
 
 LONGEST_AFFIX, MOST_TRIGRAMS = 4, 10
+TWO_UNSPACED = regex.compile(rf"(?:[{UNSPACED}]\p{{M}}*){{2}}")
 
 
 def hashed(feature: str) -> int:
@@ -27,6 +29,12 @@ def spelling(word: str) -> tuple[str, ...]:
         features += [f"prefix={lower[:size]}", f"suffix={lower[-size:]}"]
     inner = range(1, len(lower) - 3)[-MOST_TRIGRAMS:]
     return (*features, *(f"inside={lower[start : start + 3]}" for start in inner))
+
+
+def character_pairs(words: list[str]) -> list[str]:
+    """Each word with the one before, and the last with the end. They stand in for words in scripts without spaces."""
+    pairs = map("".join, itertools.pairwise(["", *words, ""]))
+    return [f"pair={pair}" if TWO_UNSPACED.fullmatch(pair) else "" for pair in pairs]
 
 
 class Known:

@@ -183,6 +183,7 @@ class Finetune(Stage):
     windows: bool | None = None
     valid_tags: bool | None = None
     spelling: bool | None = None
+    position_shift: Whole | None = None
     train_on_ends: bool | None = None
     class_weights: bool | None = None
     linear_head: bool | None = None

@@ -20,6 +20,7 @@ from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import Run
 from selfpretrain.scoring.scored_split import Scored, save_scored
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
+from selfpretrain.small_corpus.position_shift import add_position_shift
 from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
@@ -76,6 +77,8 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             self.clock.leave_time_to_score(tokens, features["train"].lengths)
         if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match
             add_embedding_noise(model, share, self.args.seed, lambda: self.state.global_step)
+        if most := run.settings.position_shift:
+            add_position_shift(model, most, self.args.seed, lambda: self.state.global_step)
         is_spelt = run.settings.spelling and "train" in features
         self.folds = [SpeltEmbeddings(model, self.processing_class).fold] if is_spelt else []
 

@@ -65,3 +65,10 @@ def test_texts_are_cut_as_transformers_cuts_them_and_windows_cover_them(tokenize
         assert ours["cut"] == (len(tokenizer(*texts)["input_ids"]) > length)
     windows = text.encode(tokenizer, {"text": [[" ".join(first)]]}, Limits(length, windows=True))["input_ids"]
     assert [token for ids in windows for token in ids[1:-1]] == tokenizer(" ".join(first))["input_ids"][1:-1]
+
+
+def test_the_ends_of_a_long_text_are_a_quarter_of_its_start_and_the_rest_of_its_end(tokenizer):
+    long = " ".join(np.random.default_rng(0).choice(["abc", "cab", "é", "日"], 60))
+    whole = tokenizer(long)["input_ids"]
+    rows = text.encode(tokenizer, {"text": [[long]]}, Limits(22, windows=True, ends=True))
+    assert rows["input_ids"] == [whole[:6] + whole[-16:]] and rows["cut"] == [True]

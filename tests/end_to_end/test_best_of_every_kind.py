@@ -75,7 +75,7 @@ def test_choices_that_cannot_be_learnt_claim_no_gain():
 
 def test_long_documents_are_learnt_from_their_ends_and_predicted_whole():
     dice, rows = random.Random(0), topic_rows(200)
-    rows = [row | {"text": " ".join(dice.choices(FILLER, k=260) + TOPICS[row["label"]] * 4)} for row in rows]
+    rows = [row | {"text": " ".join(dice.choices(FILLER + TOPICS[row["label"]], k=260))} for row in rows]
     summary, predicted = fit_and_predict(rows, 150, student_rows=0, num_train_epochs=8)
     assert summary["cut_share"] == {"train": 1, "validation": 0, "test": 0}
     assert summary["arms"]["random"]["score"] > 0.8
@@ -85,7 +85,7 @@ def test_long_documents_are_learnt_from_their_ends_and_predicted_whole():
 def test_a_tagger_of_words_gives_spans_for_raw_text_and_goes_on_decoding_valid_tags():
     rows = [{"tokens": ["to", "New", "York", ".", word], "tags": ["O", "B-x", "I-x", "O", "O"]} for word in FILLER * 4]
     flags = ["--train_file", write("a.jsonl", rows), *LEARN, "--num_train_epochs", 12]
-    run("ner", *flags, "--valid_tags", "--spelling", "--output_dir", "out")
+    run("ner", *flags, "--valid_tags", "--spelling", "--position_shift", 3, "--output_dir", "out")
     assert json.loads(Path("out/config.json").read_text())["selfpretrain"]["valid_tags"]
     [row] = selfpretrain.predict("out", ["to  New York. old"]).to_dict("records")
     assert [(span["start"], span["end"], span["text"]) for span in row["entities"]] == [(4, 12, "New York")]

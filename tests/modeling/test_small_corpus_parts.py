@@ -8,11 +8,14 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModel
 
+from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.small_corpus.cooccurrence import spelling_likeness
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
+from selfpretrain.small_corpus.position_shift import add_position_shift
 from selfpretrain.small_corpus.sampled_vocabulary import Candidates, score_sampled, wanted_ids
 from selfpretrain.small_corpus.side_losses import TEMPERATURE, as_two_segments, gist_loss, overlap_targets
+from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.small_corpus.wiring import wire_heads
 
 COUNTS = 5000 // np.arange(1, 201)
@@ -98,3 +101,23 @@ def test_noise_has_its_size_changes_by_step_and_is_off_when_scoring():
 def test_only_pieces_spelt_alike_share_their_vectors():
     likeness = spelling_likeness(["transfer", "transfers", "river", "##ing"]).toarray()
     assert likeness[0, 1] == likeness[1, 0] > 0.3 and np.count_nonzero(likeness) == 2
+
+
+def test_positions_move_together_while_training_and_never_past_the_table():
+    model, steps = encoder(max_position_embeddings=8), iter(range(40))
+    table, places = model.embeddings.position_embeddings, torch.arange(6)
+    add_position_shift(model, 4, 0, lambda: next(steps))
+    assert torch.equal(table(places), table.weight[:6])
+    model.train()
+    seen = {tuple(torch.cdist(table(places), table.weight).argmin(1).tolist()) for _ in range(40)}
+    assert seen == {tuple(min(7, place + shift) for place in range(6)) for shift in range(5)}
+
+
+def test_spelling_is_folded_into_a_stock_model_that_gives_the_same_outputs():
+    tokenizer = train_vocabulary(lambda: iter(["Paris paris Parma"] * 5), "wordpiece", 200, False, True)
+    model, stock, ids = encoder(), encoder(), tokenizer("Paris paris", return_tensors="pt").input_ids
+    spelt = SpeltEmbeddings(model, tokenizer)
+    torch.nn.init.normal_(spelt.weight[1:])
+    assert not torch.allclose(stock(ids).last_hidden_state, model(ids).last_hidden_state, atol=0.1)
+    stock.load_state_dict(spelt.fold(model.state_dict()))
+    torch.testing.assert_close(stock(ids).last_hidden_state, model(ids).last_hidden_state, atol=1e-4, rtol=0)

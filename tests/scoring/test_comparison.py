@@ -49,9 +49,8 @@ def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():
         run = {"steps": finetuning_steps, "planned_steps": 3200, "history": history, "rows": rows}
         results = {"self": run, "random": run, "pretrain": {"steps": pretraining_steps, "planned_steps": 9000}}
         differences = {"random": [0.02, 0.04], "tfidf": [-0.01, 0.01]}
-        return verdicts(
-            {name: {"value": np.mean(ends), "interval": ends} for name, ends in differences.items()}, results, 600
-        )
+        differences = {name: {"value": np.mean(ends), "interval": ends} for name, ends in differences.items()}
+        return verdicts({"differences": differences, "guess": None, "best": {"score": 0.9}}, results, 600)
 
     assert lines(800, 2000)[0].startswith("Pretraining helped") and "no clear difference" in lines(800, 2000)[1]
     assert "the budget was too short to tell: pretraining had 250 of the 500" in lines(800, 250)[0]
