@@ -9,15 +9,16 @@ from pathlib import Path
 from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
+from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 
 
-def fit_once(folder: Path, name: str, labels: int | None) -> Row:
+def fit_once(folder: Path, name: str, labels: int | None, budget: str) -> Row:
     output = FOLDER / f"fit-{name}-{labels or 'all'}"
     words = [*words_of(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
     with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--output_dir", str(output)]
+        command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--budget", budget, "--output_dir", str(output)]
         subprocess.run(command, env=os.environ | {"SELFPRETRAIN_CACHE": cache}, check=True)
     summary = read_json(output / "summary.json")
     scores = {name: summary[name]["score"] for name in ("best", "model")}
@@ -26,10 +27,11 @@ def fit_once(folder: Path, name: str, labels: int | None) -> Row:
     scores["best_on_validation"] = summary["best"]["validation"]
     row = {"data": name, "labels": summary["rows"]["train"], "metric": summary["metric"], "seconds": summary["seconds"]}
     row["cores"] = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    row |= {"bf16": "yes" if has_native_bf16(True) else "no", "budget": budget}
     row |= {name: round(100 * score, 2) for name, score in scores.items()}
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}
 
 
 def fit(folder: Path) -> list[Row]:
-    return [fit_once(folder, name, labels) for name, labels in FITTED]
+    return [fit_once(folder, name, labels, "10m") for name, labels in FITTED]

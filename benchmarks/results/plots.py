@@ -3,7 +3,7 @@
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from sets import TUNED_ON
+from sets import PICTURED
 from tables import PAGE, RECIPES, Row, grouped, load, score
 
 from selfpretrain.reporting.figures import COLOURS
@@ -18,8 +18,7 @@ def labelled(row: Row) -> str:
 
 
 def fit_plot(rows: list[Row]) -> Figure:
-    """The data sets that were tuned on and are scored by accuracy, those with the fewest labels first."""
-    runs = sorted((row for row in rows[:TUNED_ON] if row["metric"] == "accuracy"), key=lambda row: int(row["labels"]))
+    runs = rows[:PICTURED]
     figure = Figure(figsize=(9, 2.9), layout="constrained")
     axes = figure.subplots()
     titles = {arm: TITLES[arm] for arm in ("random", "tfidf", "self")} | {"best": "The blend that fit hands over"}

@@ -65,11 +65,11 @@ FILES |= {
     "RTE": {"train_file": "rte/train.tsv", "test_file": "rte/dev.tsv"},
 }
 # What `fit` and its peers are given: a data set, and the most labels to use.
-FITTED = [("Banking77", None), ("STS-B", None), ("AG News", 1000), ("WordNet", 2000), ("Chinese reviews", None)]
-FITTED += [(name, None) for name in ("AG News", "IMDB", "Quora", "SQuAD")]
-FITTED += [(name, None) for name in ("NCBI disease", "MIT restaurant", "Japanese entities")]
-TUNED_ON = len(FITTED)  # the defaults were chosen on the validation rows of these, and without the rest
-FITTED += [(name, None) for name in ("Ohsumed", "SciCite", "SST-2", "GoEmotions", "WNUT-17", "RTE", "CODAH")]
+FITTED = [("AG News", 1000), ("WordNet", 2000), ("Banking77", None), ("Chinese reviews", None)]
+FITTED += [("IMDB", None), ("AG News", None)]
+PICTURED = len(FITTED)  # in the README
+FITTED += [(name, None) for name in ("Ohsumed", "SciCite", "SST-2", "GoEmotions", "STS-B", "Quora", "RTE", "CODAH")]
+FITTED += [(name, None) for name in ("NCBI disease", "MIT restaurant", "Japanese entities", "WNUT-17", "SQuAD")]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`

@@ -54,9 +54,9 @@ def fit_table(rows: list[Row]) -> list[list[str]]:
     cheap = {"tfidf": "TF-IDF", "crf": "CRF", "plain_reader": "reader"}
     others = {"fasttext": "fastText", "encoder": "Sentence encoder"}
     peers = {(row["data"], row["labels"], row["arm"]): row for row in load("peers")}
-    lines = [["Data", "Labels", "Metric", "Cores", "Took", *own.values(), "Cheap arm", *others.values()]]
+    lines = [["Data", "Labels", "Metric", "Cores", "bf16", "Took", *own.values(), "Cheap arm", *others.values()]]
     for row in rows:
-        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], row["cores"]])
+        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], row["cores"], row["bf16"]])
         lines[-1] += [clock(row["seconds"]), *(f"{float(row[name]):.1f}" for name in own)]
         lines[-1] += [f"{title} {float(row[name]):.1f}" for name, title in cheap.items() if row.get(name)]
         lines[-1] += [shown(peers.get((row["data"], row["labels"], name))) for name in others]

@@ -73,8 +73,9 @@ def provenance(recipe: Recipe, task: TaskData, pretraining: dict[str, Any]) -> d
 
 def notes_on(task: TaskData, arms: dict[str, Any], results: dict[str, dict[str, Any]]) -> list[str]:
     test, train, labels = task.splits["test"], task.splits["train"], results["self"]["rows"]["train"]
-    notes = [*results["pretrain"]["warnings"], *results["self"]["warnings"]]
-    notes += [f"Random weights: {warning}" for warning in results["random"]["warnings"] if warning not in notes]
+    own, whose = results["self"]["warnings"], "Self-pretrained, without a reader: " * ("plain_reader" in arms)
+    notes = [*results["pretrain"]["warnings"], *(whose + warning for warning in own)]
+    notes += [f"Random weights: {warning}" for warning in results["random"]["warnings"] if warning not in own]
     if labels < len(train):
         notes.append(f"Every arm was given the labels of {labels:,} of the {len(train):,} training rows.")
     if len(arms["self"]["validation"]) == 1:
