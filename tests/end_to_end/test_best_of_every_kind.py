@@ -78,7 +78,7 @@ def test_long_documents_are_learnt_from_their_ends_and_predicted_whole():
     rows = [row | {"text": " ".join(dice.choices(FILLER + TOPICS[row["label"]], k=260))} for row in rows]
     summary, predicted = fit_and_predict(rows, 150, student_rows=0, num_train_epochs=8)
     assert summary["cut_share"] == {"train": 1, "validation": 0, "test": 0}
-    assert summary["arms"]["random"]["score"] > 0.8
+    assert summary["arms"]["self"]["score"] > 0.8
     assert summary["best"]["score"] == pytest.approx((predicted["prediction"] == predicted["label"]).mean())
 
 
