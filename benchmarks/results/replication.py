@@ -6,6 +6,7 @@ from sets import FEW_LABELS, REPLICATED, Problem, problem, rates_from_random
 from trials import FOLDER, Cell, Row, fill, pretraining, rate_choices
 
 from selfpretrain.fitting.baseline import Baseline
+from selfpretrain.fitting.best import stacking_for
 from selfpretrain.kinds import KINDS
 from selfpretrain.storage import digest
 from selfpretrain.studies.definition import Settings
@@ -36,7 +37,8 @@ def wikisub(own: Problem, folder: Path) -> Cell:
 def tfidf(own: Problem) -> Row:
     rows = [split.fingerprint(labels=True) for split in own.task.splits.values()]
     (folder := FOLDER / digest([own.settings, rows])[:12]).mkdir(parents=True, exist_ok=True)
-    arm = Baseline(folder / "tfidf", own.task, recipe_of(own.settings)).arm()
+    recipe = recipe_of(own.settings)
+    arm = Baseline(folder, own.task, recipe, stacking_for(own.task, recipe.finetune)).arm()
     strength = max(arm["validation"], key=arm["validation"].get)
     return about(own, "tfidf") | {
         "metric": KINDS[own.task.kind].metric(own.task.metric),
