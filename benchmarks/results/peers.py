@@ -1,8 +1,9 @@
 """What one might use instead of `fit`, on the same rows: fastText, and a frozen sentence encoder."""
 
+import itertools
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,9 @@ from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.scoring.whole_text import measure, targets
 from selfpretrain.storage import read_json, write_json
 
-TUNING_SECONDS = 90
+# With fewer than 11 threads, fastText leaves part of its weights uninitialised, and may score far too low.
+FASTTEXT = {"thread": 12, "lr": 0.5, "dim": 50, "bucket": 1_000_000, "verbose": 0}
+MOST_FASTTEXT_UPDATES = 8e7
 ENGLISH, MULTILINGUAL = "all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"
 MOST_TOKENS = {ENGLISH: 256, MULTILINGUAL: 128}  # as each is published
 STRENGTHS = (0.3, 1, 3, 10, 30, 100)
@@ -39,32 +42,47 @@ def score_of(task: TaskData, split: Split, scores: np.ndarray) -> float:
     return measure(task.kind, scores, truth_of(task, split))[KINDS[task.kind].metric(task.metric)]
 
 
+def best_of(task: TaskData, splits: Splits, tries: Iterable[Scores]) -> Scores:
+    return max(tries, key=lambda own: score_of(task, splits["validation"], own["validation"]))
+
+
+def fasttext_words(split: Split) -> list[str]:
+    """It splits at spaces only, so punctuation and Chinese characters are given some."""
+    texts = (" ".join(row["text"]).lower() for row in split.examples())
+    return [" ".join(re.findall(rf"[{HAN}]|[^\W{HAN}]+|\S", text)) for text in texts]
+
+
+def fasttext_grid(words: int) -> Iterator[dict[str, int]]:
+    """The settings that a text of so many words can afford. Character n-grams add some ten features a word."""
+    for epochs, ngrams, characters in itertools.product((5, 25, 125), (1, 2), (0, 1)):
+        if epochs * words * (ngrams + 10 * characters) <= MOST_FASTTEXT_UPDATES:
+            yield {"epoch": epochs, "wordNgrams": ngrams, "minn": 3 * characters, "maxn": 5 * characters}
+
+
 def fasttext_scores(task: TaskData, splits: Splits) -> Scores | None:
-    """Tuned by its own search. It splits at spaces only, so punctuation and Chinese characters are given some."""
     import fasttext
 
     if task.kind == "regression":
         return None
-    texts = {
-        role: [
-            " ".join(re.findall(rf"[{HAN}]|[^\W{HAN}]+|\S", " ".join(row["text"]).lower())) for row in split.examples()
-        ]
-        for role, split in splits.items()
-    }
+    texts = {role: fasttext_words(split) for role, split in splits.items()}
+    names = [label if isinstance(label, list) else [label] for label in splits["train"].labels]
+    marks = [" ".join(f"__label__{task.class_ids[name]}" for name in own) for own in names]
+    lines = np.random.default_rng(0).permutation(len(marks))  # it reads the file in order
+    loss = "ova" if task.kind == "multilabel" else "softmax"
+
+    def scores_at(file: Path, settings: dict[str, int]) -> Scores:
+        model = fasttext.train_supervised(str(file), loss=loss, **FASTTEXT, **settings)
+        scores = {role: np.zeros((len(texts[role]), len(task.classes))) for role in ("validation", "test")}
+        for role, chances in scores.items():
+            for row, labels, values in zip(chances, *model.predict(texts[role], k=-1), strict=True):
+                row[[int(label.removeprefix("__label__")) for label in labels]] = values
+        return {role: logit(chances.clip(1e-6, 1 - 1e-6)) for role, chances in scores.items()}
+
     with tempfile.TemporaryDirectory() as folder:
-        for role in ("train", "validation"):
-            names = [label if isinstance(label, list) else [label] for label in splits[role].labels]
-            marks = [" ".join(f"__label__{task.class_ids[name]}" for name in own) for own in names]
-            lines = np.random.default_rng(0).permutation(len(marks))  # it reads the file in order
-            Path(folder, role).write_text("".join(f"{marks[line]} {texts[role][line]}\n" for line in lines))
-        loss = {"loss": "ova"} if task.kind == "multilabel" else {}
-        search = {"autotuneValidationFile": f"{folder}/validation", "autotuneDuration": TUNING_SECONDS}
-        model = fasttext.train_supervised(f"{folder}/train", thread=1, verbose=0, **search, **loss)
-    scores = {role: np.zeros((len(texts[role]), len(task.classes))) for role in ("validation", "test")}
-    for role, chances in scores.items():
-        for row, names, values in zip(chances, *model.predict(texts[role], k=-1), strict=True):
-            row[[int(name.removeprefix("__label__")) for name in names]] = values
-    return {role: logit(chances.clip(1e-6, 1 - 1e-6)) for role, chances in scores.items()}
+        file = Path(folder, "train")
+        file.write_text("".join(f"{marks[line]} {texts['train'][line]}\n" for line in lines))
+        grid = fasttext_grid(sum(len(text.split()) for text in texts["train"]))
+        return best_of(task, splits, (scores_at(file, settings) for settings in grid))
 
 
 @torch.no_grad()
@@ -107,7 +125,7 @@ def sentence_encoder_scores(task: TaskData, splits: Splits) -> Scores:
         seen = np.eye(len(task.classes))[model.classes_]
         return {role: model.predict_proba(own) @ seen for role, own in features.items()}
 
-    return max(map(scores_at, STRENGTHS), key=lambda own: score_of(task, splits["validation"], own["validation"]))
+    return best_of(task, splits, map(scores_at, STRENGTHS))
 
 
 def peer_rows(folder: Path, peer: str, scores_for: Callable[[TaskData, Splits], Scores | None]) -> list[Row]:
