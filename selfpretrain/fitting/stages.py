@@ -1,6 +1,7 @@
 """`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
 
 import logging
+import os
 import re
 import shlex
 import time
@@ -94,7 +95,14 @@ def request_digest(recipe: Recipe, task: TaskData, budget: float | None, edits: 
     return digest([stages, recipe.finetune.learning_rates, budget, *edits, *extras])
 
 
+def share_the_cores() -> None:
+    """OpenMP's threads spin while they wait for each other, which ruins a step if another program takes a core."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
 def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
+    share_the_cores()  # it is read when torch is first imported, here and in the worker
     from selfpretrain.runs.hardware import unseen_gpu
 
     started, flags = time.monotonic(), dict(flags)

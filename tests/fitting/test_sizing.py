@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import pytest
 from samples import write
 
@@ -9,6 +12,7 @@ from selfpretrain.fitting.sizing import (
     parse_budget,
     rate_factors,
 )
+from selfpretrain.fitting.stages import share_the_cores
 from selfpretrain.fitting.wordnet import find_database, read_glosses
 
 
@@ -41,3 +45,12 @@ def test_wnsearchdir_is_used(monkeypatch):
         write(f"dict/data.{part}", f"  1 licence\n00001740 03 n 01 entity 0 000 | a {part}  \n")
     monkeypatch.setenv("WNSEARCHDIR", "dict")
     assert read_glosses(find_database())["a verb"] == "03"
+
+
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, "1000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)]
+)
+def test_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
+    with mock.patch.dict(os.environ, given, clear=True):
+        share_the_cores()
+        assert os.environ.get("GOMP_SPINCOUNT") == spins
