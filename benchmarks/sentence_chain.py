@@ -16,7 +16,7 @@ import numpy as np
 from selfpretrain.corpus.chain import chain, tfidf
 from selfpretrain.corpus.packing import sentences
 from selfpretrain.data.task import load_task
-from selfpretrain.fitting.wordnet import glosses_file
+from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.recipe.schema import Data
 
 PROBES = 300

@@ -1,8 +1,8 @@
 """Commands that run several scripts."""
 
+from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.stages import run_fit
-from selfpretrain.fitting.wordnet import glosses_file
 from selfpretrain.recipe.flags import split_words
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}

@@ -15,11 +15,11 @@ import numpy as np
 
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.blending import Validation, fit_blend
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS, Stacking
 from selfpretrain.prediction import blend
+from selfpretrain.prediction.blending import Validation, fit_blend
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.folder import FORMAT
 from selfpretrain.scoring.spans import SpanDecoder

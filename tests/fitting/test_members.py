@@ -4,12 +4,12 @@ from samples import topic_rows
 from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
-from selfpretrain.fitting.blending import Validation, fit_blend
 from selfpretrain.fitting.lessons import variation
 from selfpretrain.members.linear import Linear
 from selfpretrain.members.linear_training import Labelled, train_linear
 from selfpretrain.members.ngrams import count, word_ngrams
 from selfpretrain.prediction.blend import blended
+from selfpretrain.prediction.blending import Validation, fit_blend
 
 
 def test_scripts_without_spaces_are_read_by_the_character_and_vowel_signs_stay_in_their_word():

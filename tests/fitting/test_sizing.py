@@ -4,6 +4,7 @@ from unittest import mock
 import pytest
 from samples import write
 
+from selfpretrain.data.wordnet import find_database, read_glosses
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.sizing import (
     Pace,
@@ -13,7 +14,6 @@ from selfpretrain.fitting.sizing import (
     rate_factors,
 )
 from selfpretrain.fitting.stages import share_the_cores
-from selfpretrain.fitting.wordnet import find_database, read_glosses
 
 
 def test_budgets():
