@@ -1,32 +1,24 @@
-"""`fit` and `predict` from Python. Keyword arguments are the flags of the commands."""
+"""`fit`, `load` and `predict` from Python. Keyword arguments are the flags of the commands."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from selfpretrain.errors import log_to_stderr
+from selfpretrain.errors import InputError, log_to_stderr
+
+if TYPE_CHECKING:
+    from selfpretrain.prediction.model import Model
 
 
 def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def frame_records(frame: Any) -> list[dict[str, Any]]:
-    """A DataFrame's rows as plain Python values, with None for every kind of missing value."""
-    cells = frame.astype(object).where(frame.notna(), None)
-    return [
-        {
-            str(name): value.tolist() if hasattr(value, "tolist") else value
-            for name, value in zip(frame.columns, row, strict=True)
-        }
-        for row in cells.itertuples(index=False, name=None)
-    ]
-
-
 def as_flag(value: Any) -> Any:
     """A DataFrame is saved in the cache, so that the run's recipe has a file to name."""
     import json
 
+    from selfpretrain.formats.frames import frame_records
     from selfpretrain.storage import cached
 
     if isinstance(value, list | tuple):
@@ -55,35 +47,30 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
     )
 
 
-def predict(model: Any, data: Any, output: Any = None, all_probabilities: bool = False, **options: Any) -> Any:
+def load(model: Any) -> "Model":
+    """Read a fit's folder, a run or a Hub id once, to use it many times and from any thread."""
+    from selfpretrain.prediction.model import Model
+
+    return Model(os.fspath(model))
+
+
+def predict(
+    model: Any,
+    data: Any,
+    output: Any = None,
+    all_probabilities: bool = False,
+    min_probability: float | None = None,
+    **options: Any,
+) -> Any:
     """Label a file, a DataFrame, or a list of texts or of dicts. Returns a DataFrame with the predictions added.
 
     With `output`, a file is streamed to that file instead, and nothing is returned.
     """
-    import pandas as pd
+    from selfpretrain.prediction.tables import predict_file
 
-    from selfpretrain.errors import InputError
-    from selfpretrain.formats.table import Table
-    from selfpretrain.prediction import tables
-    from selfpretrain.prediction.system import load_system
-
-    if output is not None:
-        if not is_path(data):
-            raise InputError("output: only a file is streamed to a file. Save the returned DataFrame instead.")
-        return tables.predict_file(os.fspath(model), os.fspath(data), os.fspath(output), options, all_probabilities)
-    predictor = load_system(os.fspath(model), all_probabilities)
-    reading = tables.reading_options(options, predictor)
-    if is_path(data):
-        table = tables.open_input(os.fspath(data), reading)
-        return pd.DataFrame(tables.predicted_rows(table, tables.input_columns(table, reading, predictor), predictor))
-    if not isinstance(data, pd.DataFrame):
-        rows = [row if isinstance(row, dict) else {"text": row} for row in data]
-        data = pd.DataFrame(
-            rows, index=data.index if isinstance(data, pd.Series) else None, columns=None if rows else ["text"]
-        )
-    records = frame_records(data)
-    table = Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", list(map(str, data.columns)), "row")
-    columns = tables.input_columns(table, reading, predictor)
-    predicted = list(tables.predicted_rows(table, columns, predictor))
-    added = tables.added_names(table, columns, predictor).values()
-    return data.assign(**{name: [row[name] for row in predicted] for name in added})
+    if output is None:
+        return load(model).predict(Path(data) if is_path(data) else data, all_probabilities, min_probability, **options)
+    if not is_path(data):
+        raise InputError("output: only a file is streamed to a file. Save the returned DataFrame instead.")
+    model, data, output = map(os.fspath, (model, data, output))
+    return predict_file(model, data, output, options, all_probabilities, min_probability)

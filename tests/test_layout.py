@@ -17,7 +17,7 @@ from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
 ORDER = """errors storage recipe formats scoring kinds data corpus modeling small_corpus runs training members
-    prediction reporting fitting studies api cli __main__ __init__""".split()
+    prediction reporting fitting upkeep studies api estimators cli __main__ __init__""".split()
 
 
 def imports_of(file):

@@ -13,11 +13,12 @@ from plots import update_images
 from replication import all_labels, few_labels, transfer
 from sets import FILES
 from tables import save, update_page
+from upkeep import label_next, neighbours, wrong_labels
 
 from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
-TIMED = (fit, compute, ablation)
+TIMED = (fit, compute, ablation, wrong_labels, label_next, neighbours)
 UNTIMED = (peers, few_labels, gist, transfer, all_labels, multitask, paper_recipes, first_trials)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 

@@ -113,7 +113,29 @@ def first_trials_table(rows: list[Row]) -> list[list[str]]:
     return lines + [[next(iter(own.values()))["arm"], *map(shown, own.values())] for own in by_start]
 
 
+def wrong_labels_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["First rows of `review`", "Flipped among them", "Share of the flipped rows found"]]
+    for row in rows:
+        listed, flipped, every = (int(row[key]) for key in ("listed", "flipped", "all_flipped"))
+        lines.append([f"{listed:,}", f"{flipped / listed:.1%}", f"{flipped / every:.1%}"])
+    return lines
+
+
+def label_next_table(rows: list[Row]) -> list[list[str]]:
+    titles = {"first": "1,000 random rows", "random": "And 500 more at random", "review": "And 500 that `review` named"}
+    return [["Labelled", "Accuracy"], *([titles[row["arm"]], shown(row)] for row in rows)]
+
+
+def neighbours_table(rows: list[Row]) -> list[list[str]]:
+    titles = {"tfidf": "TF-IDF", "pretrained": "`pretrain/`", "finetuned": "`model/`", "encoder": "all-MiniLM-L6-v2"}
+    lines = [["Data", *titles.values()]]
+    return lines + [[own["tfidf"]["data"], *(shown(own[arm]) for arm in titles)] for own in grouped(rows, "data")]
+
+
 LAYOUTS = {
+    "wrong_labels": wrong_labels_table,
+    "label_next": label_next_table,
+    "neighbours": neighbours_table,
     "paper_recipes": paper_recipes_table,
     "first_trials": first_trials_table,
     "fit": fit_table,

@@ -1,9 +1,8 @@
-"""Commands that read a user's file and train nothing."""
+"""The command that reads a user's file and trains nothing."""
 
 import json
 import logging
 
-from selfpretrain.cli.parser import Parser
 from selfpretrain.recipe.flags import pop_switch, split_words
 from selfpretrain.recipe.request import requested_recipe
 
@@ -34,16 +33,3 @@ def check(argv: list[str]) -> None:
                 print(json.dumps(as_printed(reading.kind or "text", example), ensure_ascii=False))
             for remark in (remark for report in reading.reports for remark in report.remarks(most=None)):
                 log.warning("%s", remark)
-
-
-def predict(argv: list[str]) -> None:
-    about = "Label a file. Every row comes out, in order, with `prediction` and `probability` added to its columns."
-    parser = Parser("predict", about, epilog="--text COL ... names the text columns. Any data key is a flag too.")
-    parser.add_argument("model", metavar="MODEL", help="a run's folder, the folder that fit left, or a Hub id")
-    parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--output", help="a .csv, .tsv or .jsonl file; without it, the rows go to standard output")
-    parser.add_argument("--all_probabilities", action="store_true", help="add a column for each class")
-    options, flags = parser.with_keys(argv, {"output": str, "all_probabilities": bool})
-    from selfpretrain.prediction.tables import predict_file
-
-    predict_file(options.model, options.file, options.output, flags, options.all_probabilities)

@@ -18,7 +18,7 @@ def print_summary(summary: dict[str, object]) -> None:
 def fit(argv: list[str]) -> None:
     """selfpretrain fit FILE...|RECIPE [--budget 10m] [--test_file F] [--text COL ...] [--label COL] [--kind K]
                     [--group COL] [--unlabeled FILE ...] [--against HUB_ID] [--class_weights] [--windows]
-                    [--output_dir D] [--scripts DIR]
+                    [--pretrained FOLDER] [--output_dir D] [--scripts DIR]
 
     Pretrain and finetune an encoder on the file, blend it with linear models, and say whether pretraining helped.
     Leaves a folder for `predict`, with model/, report.html and summary.json. The same command again resumes.

@@ -15,16 +15,20 @@ COMMANDS = {
     "demo": ("fitting", "compare self-pretraining with the baselines on WordNet"),
     "fit": ("fitting", "from a labelled file to a model, and a verdict on pretraining"),
     "check": ("data", "read a file as a run would, and report on it"),
-    "predict": ("data", "label a new file with a model"),
+    "predict": ("using", "label a new file with a model"),
+    "evaluate": ("using", "score a model on new labelled rows"),
+    "review": ("using", "list the labels to check, and the rows to label next"),
+    "embed": ("using", "write one vector for each row"),
+    "export": ("using", "write a model as ONNX"),
     "study": ("studies", "run all the jobs of one of the papers' tables or figures"),
     "report": ("studies", "write a study's tables and figures"),
     "show": ("recipes", "print a merged recipe"),
     "prepare": ("recipes", "build the data, vocabulary and corpus ahead of a run"),
-    "push": ("sharing", "upload a run to the Hub"),
+    "push": ("sharing", "upload a run, or all that fit made, to the Hub"),
     "models": ("sharing", "list or download the models that the paper released"),
     "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
 }
-PARSED = ("predict", "push", "models", "copy")  # argparse writes their help
+PARSED = ("predict", "evaluate", "review", "embed", "export", "push", "models", "copy")  # argparse writes their help
 
 
 def usage() -> str:

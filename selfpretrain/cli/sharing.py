@@ -13,7 +13,7 @@ RELEASED_DATA = """agnews amazonpolarity conll2012 dbpedia14 discovery hellaswag
 
 
 def push(argv: list[str]) -> None:
-    parser = Parser("push", "Upload a run's model or, if it is not finished, its newest checkpoint.")
+    parser = Parser("push", "Upload a fit's best system, a run's model, or an unfinished run's newest checkpoint.")
     parser.add_argument("run", metavar="RUN", help="a run's folder, or the folder that fit left")
     parser.add_argument("--hub_model_id", help="the repository; by default, the name of the run's folder")
     parser.add_argument("--hub_private_repo", nargs="?", const="true", metavar="false", help="make it public")
@@ -23,15 +23,21 @@ def push(argv: list[str]) -> None:
     options, others = parser.with_keys(argv, types)
     if others:
         parser.error(f"unknown flag --{next(iter(others))}")
+    from selfpretrain.prediction import blend
     from selfpretrain.runs.folder import IDENTITY, read_stored
     from selfpretrain.runs.hub import push_run
+    from selfpretrain.upkeep.upload import push_fit
 
     flags = {key: value for key in types if (value := getattr(options, key))}
     folder = Path(options.run, "model") if Path(options.run, "model", IDENTITY).is_file() else Path(options.run)
     if not (run := read_stored(folder / IDENTITY)):
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
-    push_run(folder, load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked)
+    settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked
+    if Path(options.run, blend.FOLDER, blend.FILE).is_file():
+        push_fit(Path(options.run), settings)
+    else:
+        push_run(folder, settings)
 
 
 def models(argv: list[str]) -> None:

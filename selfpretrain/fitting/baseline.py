@@ -10,18 +10,25 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.fitting.best import class_logits
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.crf import Crf, train_crf
 from selfpretrain.members.linear import Linear, text_rows
 from selfpretrain.members.linear_training import Labelled, members_for, train_linear
 from selfpretrain.members.stacking import CHOICES, TAGS, Stacking
+from selfpretrain.prediction.blend import class_logits
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
 from selfpretrain.scoring.scored_split import save_scored
 from selfpretrain.storage import write_json
 
 ROWS_A_PASS = 4096  # a linear model gives a row the same logits in any company
+
+
+def labelled_rows(stacking: Stacking, examples: list[Example], balanced: bool) -> Labelled:
+    rows, truth = text_rows(examples), stacking.truth(examples)
+    if stacking.kind.head == CHOICES:  # it learns of each choice whether it is right
+        return Labelled("multilabel", rows, truth, 1, balanced)
+    return Labelled(stacking.kind.name, rows, truth, len(stacking.classes), balanced)
 
 
 @dataclass
@@ -50,16 +57,13 @@ class Baseline:
     def fit_model(
         self, member: str, train: list[Example], validation: list[Example], deadline: float
     ) -> tuple[Crf | Linear, np.ndarray, dict[float, float]]:
-        truth, width = self.stacking.truth(train), len(self.task.classes)
-
         def score(logits: np.ndarray) -> float:
             return self.stacking.scored(logits, validation).metrics[self.metric]
 
         if member == "crf":
-            return train_crf(train, self.stacking.split(truth, train), width, validation, score, deadline)
-        labelled = Labelled(self.task.kind, text_rows(train), truth, width, bool(self.recipe.finetune.class_weights))
-        if self.stacking.kind.head == CHOICES:  # it learns of each choice whether it is right
-            labelled.kind, labelled.width = "multilabel", 1
+            tags = self.stacking.split(self.stacking.truth(train), train)
+            return train_crf(train, tags, len(self.task.classes), validation, score, deadline)
+        labelled = labelled_rows(self.stacking, train, bool(self.recipe.finetune.class_weights))
         return train_linear(member, labelled, text_rows(validation), score, deadline)
 
     def train(self, member: str, deadline: float) -> None:

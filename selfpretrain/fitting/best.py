@@ -1,11 +1,9 @@
 """The best system so far. Each new member is blended in at once, so the folder can predict at any time."""
 
 import dataclasses
-import itertools
 import logging
 import shutil
 import time
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,20 +25,8 @@ from selfpretrain.storage import write_json
 
 log = logging.getLogger(__name__)
 
-MEMBER_FILES = ("*.safetensors*", "config.json", "tokenizer*.json")
 OUTSIDE_OFFSETS = (-0.5, -1, -1.5, -2, -2.5)  # to the logit of O
 LEAST_GAIN = 0.003  # in F1, for such an offset to be more than luck
-
-
-def in_chunks(examples: Iterable[Example], size: int = blend.CHUNK) -> Iterator[list[Example]]:
-    rest = iter(examples)
-    while chunk := list(itertools.islice(rest, size)):
-        yield chunk
-
-
-def class_logits(model: Any, examples: Iterable[Example], size: int = blend.CHUNK) -> np.ndarray:
-    """In the chunks that `predict` uses, so that even the rounding is the same."""
-    return np.concatenate([model.class_logits(chunk) for chunk in in_chunks(examples, size)])
 
 
 def stacking_for(task: TaskData, settings: Finetune) -> Stacking:
@@ -53,6 +39,14 @@ def stacking_for(task: TaskData, settings: Finetune) -> Stacking:
         decoder = SpanDecoder(settings.n_best_size, settings.max_answer_length, threshold)
         stacking.span_decoder = dataclasses.asdict(decoder)
     return stacking
+
+
+def validation_of(stacking: Stacking, examples: list[Example], balanced: bool) -> Validation:
+    truth, head = stacking.truth(examples), stacking.kind.head
+    if head in (CHOICES, ANSWERS):
+        return Validation.among(truth, np.array(list(map(stacking.rows_of, examples))))
+    kind = "classification" if head == TAGS else stacking.kind.name
+    return Validation.of(kind, truth, len(stacking.classes), balanced)
 
 
 @dataclass
@@ -91,11 +85,7 @@ class Best:
 
     @cached_property
     def labels(self) -> Validation:
-        truth, head = self.stacking.truth(self.examples), self.stacking.kind.head
-        if head in (CHOICES, ANSWERS):
-            return Validation.among(truth, np.array(list(map(self.stacking.rows_of, self.examples))))
-        kind = "classification" if head == TAGS else self.task.kind
-        return Validation.of(kind, truth, len(self.task.classes), self.balanced)
+        return validation_of(self.stacking, self.examples, self.balanced)
 
     def score_of(self, logits: np.ndarray) -> float:
         return self.stacking.scored(logits, self.examples).metrics[self.metric]
@@ -146,7 +136,7 @@ class Best:
             log.warning("It cannot join the blend. %s", error)
             return
         started = time.monotonic()
-        logits = class_logits(model, self.validation.examples())
+        logits = blend.class_logits(model, self.validation.examples())
         self.add(folder, family, logits, (time.monotonic() - started) / len(self.validation))
 
     def publish(self) -> None:
@@ -155,7 +145,7 @@ class Best:
         for member in self.members:
             if not (home / member.name).is_dir():
                 (partial := home / f".{member.name}.partial").mkdir(parents=True, exist_ok=True)
-                for pattern in MEMBER_FILES:
+                for pattern in blend.MEMBER_FILES:
                     for file in self.candidates[member.name].folder.glob(pattern):
                         shutil.copyfile(file, partial / file.name)
                 partial.rename(home / member.name)

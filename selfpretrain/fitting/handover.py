@@ -1,6 +1,5 @@
 """Choose `model/`, and score it and the best system on the test rows, as `predict` will run them."""
 
-import dataclasses
 import functools
 import shutil
 from pathlib import Path
@@ -10,9 +9,9 @@ import numpy as np
 
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.best import Best, class_logits
+from selfpretrain.fitting.best import Best
 from selfpretrain.kinds import KINDS
-from selfpretrain.prediction.blend import blended
+from selfpretrain.prediction.blend import blended, class_logits
 from selfpretrain.reporting.summary import Product, saved_scored
 from selfpretrain.runs.folder import RESULT
 from selfpretrain.scoring.scored_split import Scored
@@ -44,10 +43,7 @@ def score_alone(run: Path, task: TaskData) -> Scored:
         model = Predictor(str(run))
     except InputError:  # an edited script's own class, which only that script can run
         return saved_scored(run, read_json(run / RESULT)["metrics"]["test"])
-    outputs = model.outputs_for(list(task.splits["test"].examples()))
-    return KINDS[task.kind].score(
-        dataclasses.replace(outputs, labels=task.splits["test"].labels, class_ids=task.class_ids)
-    )
+    return model.scored(list(task.splits["test"].examples()), task.class_ids)
 
 
 def hand_over(folder: Path, task: TaskData, arm_run: str, best: Best | None) -> dict[str, Product]:

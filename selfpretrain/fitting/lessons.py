@@ -13,11 +13,11 @@ from scipy.special import expit, softmax
 
 from selfpretrain.data.soft_targets import write_soft_targets
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.fitting.best import Best, class_logits
+from selfpretrain.fitting.best import Best
 from selfpretrain.members.linear import Linear
 from selfpretrain.members.linear_training import Labelled, fit_weights, learn_features
 from selfpretrain.members.ngrams import WORD
-from selfpretrain.prediction.blend import blended
+from selfpretrain.prediction.blend import blended, class_logits
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.storage import publish
 

@@ -12,13 +12,14 @@ import numpy as np
 
 from selfpretrain.data.task import Split
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.best import Best, in_chunks
+from selfpretrain.fitting.best import Best
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.members.reader import Reader
 from selfpretrain.members.reader_network import Row
 from selfpretrain.members.reader_training import Course
 from selfpretrain.members.stacking import ANSWERS, answer_rows
 from selfpretrain.members.states import States
+from selfpretrain.prediction.blend import in_chunks
 from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
 from selfpretrain.scoring.scored_split import save_scored
 from selfpretrain.storage import write_json

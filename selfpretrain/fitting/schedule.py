@@ -132,6 +132,7 @@ class Schedule:
 
         rate = sizing.rates_from_random(rates_for((1,)) if chooses_rates else self.arms.rates, settings)[0]
         share = KINDS[self.task.kind].run_share or RUN_SHARE if self.best else LONE_RUN_SHARE
+        share *= 2 if settings.pretrained else 1  # of the time that pretraining would have had
         first = self.arms.try_rate("random", rate, *flags, limit=self.limit("finetune", 0, share)) or {}
         # A resumed run counts only its last sitting, but one that the clock shortened has had its whole share.
         was_shortened = plan.budget and first.get("steps", 0) < first.get("planned_steps", 0)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from selfpretrain.data.task import TaskData, check_classes, load_task
 from selfpretrain.errors import InputError, RunError
-from selfpretrain.fitting import sizing
+from selfpretrain.fitting import reuse, sizing
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.kinds import KINDS
 from selfpretrain.prediction import blend
@@ -24,10 +24,12 @@ from selfpretrain.runs.folder import RESULT, locked, read_stored
 from selfpretrain.runs.jobs import (
     data_name,
     identity_of,
+    model_identity,
     objective_choice,
     possible_objectives,
     pretraining_start,
 )
+from selfpretrain.runs.starts import find_pretrained
 from selfpretrain.runs.worker import Worker
 from selfpretrain.storage import digest, read_json, write_atomically, write_json
 
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DEFAULT_BUDGET = "10m"
+DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
 EXTRA_KEYS = ("extra_seeds", "longer_ends", "reader_steps", "student_rows", "student_ends")
 
@@ -65,7 +67,8 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     if recipe.data.stratify is None and not recipe.file:
         flags["data.stratify"] = True
     flags["data.kind"] = task.kind
-    log.info(objective_choice(recipe))
+    if not recipe.finetune.pretrained:
+        log.info(objective_choice(recipe))
     flags["pretrain.objective"] = possible_objectives(recipe)[0]
     recipe = requested_recipe(names, flags)
     task = load_task(recipe.data, "required", quiet=True)
@@ -85,7 +88,7 @@ def check_labels_differ(task: TaskData, recipe: Recipe) -> None:
         raise InputError(f"{train.source}: all its training rows have {what}, so there is nothing to tell apart.")
 
 
-def request_digest(recipe: Recipe, task: TaskData, budget: float | None, edits: list[str]) -> str:
+def request_digest(recipe: Recipe, task: TaskData, budget: float | None, edits: list[Any]) -> str:
     """What the user asked for, less whatever may change between two sittings."""
     stages = [
         identity_of(recipe, "pretrain", task, pretraining_start(recipe)),
@@ -107,15 +110,19 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
 
     started, flags = time.monotonic(), dict(flags)
     from_recipe = len(names) == 1 and is_recipe(names[0])
-    given = flags.pop("budget", None) or (None if from_recipe else DEFAULT_BUDGET)
+    default = BUDGET_WITHOUT_PRETRAINING if flags.get("pretrained") else DEFAULT_BUDGET
+    given = flags.pop("budget", None) or (None if from_recipe else default)
     budget = sizing.parse_budget(given) if given else None
     against, output, scripts = (pop_name(flags, key) for key in ("against", "output_dir", "scripts"))
     if scripts and (own := [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), True)]):
         raise InputError(
             f"--{own[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
         )
-    requested_recipe(names, flags)  # so that an error names the flag as it was typed
+    # First, so that an error names the flag as it was typed.
+    earlier = requested_recipe(names, flags).finetune.pretrained
     flags = {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
+    if source := earlier and find_pretrained(earlier):
+        flags |= reuse.settings_of(source, flags, from_recipe)
     recipe, task = settle_data(names, flags)
     if against:
         from selfpretrain.modeling.loading import load_config
@@ -125,7 +132,7 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
     used = [f"pretrain_{recipe.pretrain.objective}", str(KINDS[task.kind].script)]
     remark_on_edits(used, scripts)
     edits = {name: code for name in used if (code := edited_digest(script_file(name, scripts)))}
-    request = request_digest(recipe, task, budget, list(edits.values()))
+    request = request_digest(recipe, task, budget, [*edits.values(), *[model_identity(str(source))] * bool(source)])
     folder = Path(output or Path("runs", "fit", re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")))
     with locked(folder):
         plan = Plan(folder, request, names, flags, budget, started)
@@ -133,6 +140,8 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
         if summary and against in (None, summary["arms"].get("against", {}).get("name")):
             log.info("%s is finished already.", folder)
             return summary | {"folder": str(folder)}
+        if source:
+            reuse.take_over(source, folder)
         if not recipe.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
             log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
         return carry_out(plan, task, from_recipe, against, scripts, list(edits))
@@ -180,6 +189,9 @@ def conclude(plan: Plan, task: TaskData, arms: dict[str, Any], best: "Best | Non
     summary |= {"model_arm": model_arm, "budget_seconds": plan.budget, "seconds": round(plan.spent)}
     if not plan.blends:  # it comes to the verdict that its own release would have given
         summary["verdict"] = [verdict(name, difference) for name, difference in summary["differences"].items()]
+    if earlier := plan.recipe(chosen).finetune.pretrained:
+        summary["pretrained"], note = reuse.account_of(earlier, plan.folder, task)
+        notes = [note, *notes]
     summary["notes"] = plan.notes + notes + summary["notes"]
     write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task, products))
     write_json(plan.folder / "summary.json", summary)

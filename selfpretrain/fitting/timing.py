@@ -7,6 +7,7 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.fitting import sizing
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.recipe.merge import Recipe
+from selfpretrain.runs.folder import RESULT, read_stored
 from selfpretrain.runs.worker import Worker
 
 PROBE = "--max_steps 9 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
@@ -22,11 +23,11 @@ def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:
         return worker.run(f"pretrain_{recipe.pretrain.objective}", recipe.file, *PROBE, "--output_dir", folder)
 
 
-def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: bool) -> dict[str, Any]:
+def choose_encoder(
+    plan: Plan, worker: Worker, task: TaskData, from_recipe: bool, seconds: float, for_task: dict[str, Any]
+) -> dict[str, Any]:
     """A recipe, or a model that is not one of the small ones, keeps its own batches and lengths."""
-    lengths, recipe = sizing.text_lengths(task), plan.recipe()
-    labels, seconds = len(task.finetuning_rows("train", recipe)), plan.share(PRETRAINING_SHARE)
-    for_task = sizing.choose_for_task(task, labels, bool(recipe.finetune.class_weights))
+    lengths = sizing.text_lengths(task)
     model, is_chosen = plan.flags.get("model", "tiny"), from_recipe or "model" in plan.flags
     as_it_is = from_recipe or model not in sizing.LADDER
 
@@ -34,11 +35,19 @@ def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: boo
         own = {} if as_it_is else {"model": model, **sizing.choose_lengths(lengths, model, task), **for_task}
         return own | dict.fromkeys(BY_THE_CLOCK)
 
+    if reused := read_stored(plan.folder / "pretrain" / RESULT):
+        return settings_for(model) | {"pretrain.max_steps": reused["steps"]}
     result = probe(worker, plan.recipe(settings_for(model)))
     if not is_chosen:
         model = sizing.choose_model(sizing.Pace.of(result), result["corpus_tokens"], seconds)
         result = result if model == "tiny" else probe(worker, plan.recipe(settings_for(model)))
+    held_out = len(task.splits.get("validation", ())) / sum(map(len, task.corpus))
+    return settings_for(model) | sizing.choose_pretraining(sizing.Pace.of(result), held_out, seconds)
 
-    held_out = len(task.splits["validation"]) / sum(map(len, task.corpus))
-    finetuning = sizing.choose_finetuning(labels, plan.recipe(settings_for(model)).finetune.batch_size)
-    return settings_for(model) | finetuning | sizing.choose_pretraining(sizing.Pace.of(result), held_out, seconds)
+
+def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: bool) -> dict[str, Any]:
+    recipe = plan.recipe()
+    labels = len(task.finetuning_rows("train", recipe))
+    for_task = sizing.choose_for_task(task, labels, bool(recipe.finetune.class_weights))
+    settings = choose_encoder(plan, worker, task, from_recipe, plan.share(PRETRAINING_SHARE), for_task)
+    return settings | sizing.choose_finetuning(labels, plan.recipe(settings).finetune.batch_size)

@@ -1,118 +1,104 @@
-"""Predict a table a few rows at a time. One row comes out for each that goes in."""
+"""Predict or embed a table a few rows at a time. One row comes out for each that goes in."""
 
 import dataclasses
-import itertools
 import logging
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from selfpretrain.data.examples import convert_row
-from selfpretrain.errors import InputError
-from selfpretrain.formats.files import expand
-from selfpretrain.formats.nested import unnest
-from selfpretrain.formats.opening import open_table
-from selfpretrain.formats.table import EXTRA, BadRow, Record, Report, Table
+from selfpretrain.formats.table import EXTRA, BadRow, Record, Table
+from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.layouts import find_columns
-from selfpretrain.prediction.blend import CHUNK
+from selfpretrain.prediction import inputs
+from selfpretrain.prediction.embedding import Embedder
+from selfpretrain.prediction.labelling import Labeller
+from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import System, load_system
-from selfpretrain.prediction.writers import row_writer
-from selfpretrain.recipe.request import requested_recipe
-from selfpretrain.recipe.schema import Data
+from selfpretrain.prediction.writers import array_writer, check_output, row_writer
 
 log = logging.getLogger(__name__)
 
 EXTRA_COLUMN = "extra_cells"
 
 
-def reading_options(flags: dict[str, Any], predictor: System) -> Data:
-    return requested_recipe([], flags | {"kind": predictor.kind.name}, check_trainer=False).data
-
-
-def input_columns(table: Table, options: Data, predictor: System) -> Columns:
-    """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
-    kind = options.kind if predictor.kind.columns else "text"
-    trained = predictor.trained if "text_columns" in predictor.trained else {}
-    # Any labels in the file are only passed on, so doubt about them must not stop it.
-    columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), kind, "unused", trained)
-    log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
-    return dataclasses.replace(columns, label=[], spans=columns.raw_text and bool(trained.get("spans")))
-
-
-def added_names(table: Table, columns: Columns, predictor: System) -> dict[str, str]:
+def free_names(table: Table, wanted: Iterable[str]) -> dict[str, str]:
     """An input column is never overwritten."""
     names = {}
-    for output in [*predictor.outputs, *["entities"] * columns.raw_text]:
+    for output in wanted:
         names[output] = output
         while names[output] in table.columns:
             names[output] = f"new_{names[output]}"
     return names
 
 
-def with_entities(predictor: System, examples: list[Example], texts: list[Example]) -> list[dict[str, Any]]:
-    """For a tagger that learnt from words, and is given raw text.
-
-    Its tags stay those of the words between spaces, in `examples`. Its entities come from the finer words of `texts`.
-    """
-    rows = predictor(texts)
-    unlike = [place for place, own in enumerate(examples) if own["tokens"] != texts[place]["tokens"]]
-    for place, row in zip(unlike, predictor([examples[place] for place in unlike]), strict=True):
-        rows[place] |= row
-    return rows
+def added_names(table: Table, columns: Columns, labeller: Labeller) -> dict[str, str]:
+    return free_names(table, [*labeller.outputs, *["entities"] * columns.raw_text])
 
 
-def predicted_rows(table: Table, columns: Columns, predictor: System) -> Iterator[Record]:
-    """A row that cannot be read keeps its place, with an empty prediction."""
-    names, report = added_names(table, columns, predictor), Report(table.source, table.unit)
-    finer = dataclasses.replace(columns, spans=True) if columns.raw_text and not columns.spans else None
-    rows = table.rows()
-    while chunk := list(itertools.islice(rows, CHUNK)):
-        examples, texts = {}, []
-        for line, record in chunk:
-            try:
-                example = convert_row(record, table, columns, report.remarker(line))
-                texts += [convert_row(record, table, finer, lambda repeated: None)] if finer else []
-                examples[line] = example
-            except BadRow as problem:
-                report.remark(line, f"not predicted, {problem}")
-        usable = list(examples.values())
-        found = with_entities(predictor, usable, texts) if finer else predictor(usable)
-        predictions = dict(zip(examples, found, strict=True))
-        for line, record in chunk:
-            cells = {} if isinstance(record, BadRow) else dict(record)
-            if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
-                cells[EXTRA_COLUMN] = list(extra)
-            yield cells | {name: predictions.get(line, {}).get(output) for output, name in names.items()}
-    for remark in report.remarks():
-        log.warning("%s", remark)
-    if cuts := predictor.remark_on_cuts():
+def cells_of(record: Record | BadRow) -> Record:
+    cells = {} if isinstance(record, BadRow) else dict(record)
+    if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
+        cells[EXTRA_COLUMN] = list(extra)
+    return cells
+
+
+def write_rows(rows: Iterable[Record], table: Table, added: Iterable[str], output: str | None) -> None:
+    """With the table's own columns first."""
+    extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
+    as_json = table.form.startswith(("JSON", "CoNLL", "Parquet"))
+    with row_writer(output, [*table.columns, *extra, *added], as_json) as write:
+        for row in rows:
+            write(row)
+
+
+def report_cuts(table: Table, system: System) -> None:
+    if cuts := system.remark_on_cuts():
         log.warning("%s: %s", table.source, cuts)
 
 
-def open_input(name: str, options: Data) -> Table:
-    """Several files are read as one table, if they have the same columns."""
-    first, *others = (unnest(open_table(path, options)) for path in expand([name]))
-    if different := [table for table in others if table.columns != first.columns]:
-        raise InputError(
-            f"{different[0].source} and {first.source} have different columns. Predict them one at a time."
-        )
-    if not others:
-        return first
-    records = lambda: (record for table in (first, *others) for _, record in table.rows())  # noqa: E731
-    return dataclasses.replace(first, source=name, unit="row", rows=lambda: enumerate(records(), 1))
+def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterator[Record]:
+    """A row that cannot be read keeps its place, with an empty prediction."""
+    names = added_names(table, columns, labeller)
+    finer = dataclasses.replace(columns, spans=True) if columns.raw_text and not columns.spans else None
+    for chunk in inputs.chunks(table, finer or columns, "not predicted"):
+        examples = list(chunk.examples.values())
+        if finer:
+            spaced = [convert_row(chunk.records[place], table, columns, lambda _: None) for place in chunk.examples]
+        found = labeller(spaced, examples) if finer else labeller(examples)
+        predictions = dict(zip(chunk.examples, found, strict=True))
+        for place, record in enumerate(chunk.records):
+            yield cells_of(record) | {name: predictions.get(place, {}).get(output) for output, name in names.items()}
+    report_cuts(table, labeller.system)
 
 
-def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any], every_class: bool) -> None:
-    if any(output and Path(output).resolve() == path.resolve() for path in expand([name])):
-        raise InputError(f"--output: {output} is the input. Choose another name.")
-    predictor = load_system(model, every_class)
-    options = reading_options(flags, predictor)
-    table = open_input(name, options)
-    reading = input_columns(table, options, predictor)
-    extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
-    columns = [*table.columns, *extra, *added_names(table, reading, predictor).values()]
-    with row_writer(output, columns, as_json=table.form.startswith(("JSON", "CoNLL", "Parquet"))) as write:
-        for row in predicted_rows(table, reading, predictor):
-            write(row)
+def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Iterator[np.ndarray]:
+    for chunk in inputs.chunks(table, columns, "its vector is zero"):
+        yield chunk.spread(embedder(list(map(KINDS[columns.kind].texts, chunk.examples.values()))), 0)
+
+
+def predict_file(
+    model: str, name: str, output: str | None, flags: dict[str, Any], every_class: bool, min_probability: float | None
+) -> None:
+    check_output(output, name)
+    system = load_system(Saved(model))
+    labeller = Labeller(system, every_class, min_probability)
+    options = inputs.reading_options(flags, system.kind)
+    table = inputs.open_input(name, options)
+    columns = inputs.input_columns(table, options, system.kind, system.trained)
+    inputs.announce(table, columns)
+    write_rows(predicted_rows(table, columns, labeller), table, added_names(table, columns, labeller).values(), output)
+    if min_probability:
+        log.info("%s rows are less sure than %g, and have no prediction.", f"{labeller.withheld:,}", min_probability)
+
+
+def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
+    check_output(output, name, (".npy",))
+    embedder, options = Embedder(Saved(model)), inputs.reading_options(flags, None)
+    table = inputs.open_input(name, options)
+    columns = inputs.columns_to_embed(table, options, embedder.trained)
+    inputs.announce(table, columns)
+    with array_writer(output, embedder.width) as write:
+        for vectors in embedded_chunks(table, columns, embedder):
+            write(vectors)

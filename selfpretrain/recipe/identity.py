@@ -12,8 +12,8 @@ INCIDENTAL = set(
     bf16 fp16 tf32 use_cpu deepspeed accelerator_config full_determinism torch_empty_cache_steps
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
     link learning_rates extra_seeds longer_ends reader_steps student_rows student_ends
-    stop_on_collapse model_name_or_path generator_name_or_path layer_decay_steps""".split()
-)  # The last three count through what they lead to: the weights, and an eased decay.
+    stop_on_collapse pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
+)  # The last four count through what they lead to: the weights, and an eased decay.
 INCIDENTAL_PREFIXES = (
     *("log_", "logging_", "trackio_", "hub_", "save_", "dataloader_", "ddp_", "torch_compile"),
     *("activation_checkpointing", "gradient_checkpointing"),

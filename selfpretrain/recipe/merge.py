@@ -67,7 +67,7 @@ class Recipe:
             values.pop("link", None)
             for key in set(FILE_KEYS) & set(values):
                 values[key] = list(map(absolute, values[key]))
-            for key in ("model_name_or_path", "generator_name_or_path", "tokenizer_name", "output_dir"):
+            for key in ("model_name_or_path", "generator_name_or_path", "pretrained", "tokenizer_name", "output_dir"):
                 if values.get(key) and (key == "output_dir" or Path(values[key]).is_dir()):
                     values[key] = str(Path(values[key]).absolute())
         return yaml.safe_dump({"merged": True, **self.parts, **sections}, sort_keys=False, allow_unicode=True)

@@ -200,6 +200,7 @@ class Finetune(Stage):
     student_rows: Whole | None = None
     student_ends: list[int] | None = None
     soft_targets: str | None = None
+    pretrained: str | None = None
     patience: Count | None = None
     max_train_samples: Count | None = None
     max_eval_samples: Count | None = None

@@ -8,11 +8,15 @@ from scipy.special import expit, logit, softmax
 
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.kind import Pairs
 from selfpretrain.kinds.labels import in_order
+from selfpretrain.prediction.labelling import sureness
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.spans import compare_answer
 from selfpretrain.scoring.whole_text import score_whole_text, targets
 
 BANDS = 10
+THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 FEWEST_TO_LEARN, FEWEST_TO_TEST, MOST_NAMED = 5, 3, 20
 
 
@@ -62,6 +66,29 @@ def calibration(task: TaskData, scored: Scored) -> dict[str, Any] | None:
         "error": sum(band["count"] * abs(band["stated"] - band["right"]) for band in bands) / len(stated),
         "bands": bands,
     }
+
+
+def rows_right(task: TaskData, pairs: Pairs) -> np.ndarray:
+    if mentions := KINDS[task.kind].mentions:
+        return np.array([mentions(label) == mentions(predicted) for label, predicted in pairs])
+    return np.array([compare_answer(predicted, label["text"])[0] for label, predicted in pairs], bool)
+
+
+def coverage(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, float]] | None:
+    """For each `--min_probability`, the share of rows that still get a prediction, and how many of those are right."""
+    if "probability" not in KINDS[task.kind].outputs:
+        return None
+    sure, right = sureness(KINDS[task.kind], scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
+    kept = {least: sure >= least for least in THRESHOLDS if (sure >= least).any()}
+    return [
+        {
+            "min_probability": least,
+            "count": int(own.sum()),
+            "share": own.mean().item(),
+            "right": right[own].mean().item(),
+        }
+        for least, own in kept.items()
+    ]
 
 
 def rare_classes(task: TaskData, train: Split) -> dict[str, list[str]]:

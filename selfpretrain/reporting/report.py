@@ -1,4 +1,4 @@
-"""report.html: one page with no scripts and no outside files."""
+"""The reports of `fit` and `evaluate`. Each is one page with no scripts and no outside files."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,7 +15,9 @@ from selfpretrain.reporting import figures
 from selfpretrain.reporting.entity_errors import entity_errors
 from selfpretrain.reporting.summary import Product, labelled_pairs, test_results
 from selfpretrain.reporting.verdict import model_origin, score_rows
+from selfpretrain.reporting.worst_errors import worst_errors
 from selfpretrain.runs.folder import RESULT
+from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import read_json
 
 MOST_IN_MATRIX, MOST_CONFUSIONS = 100, 10
@@ -46,15 +48,10 @@ def confusion(pairs: Pairs) -> dict[str, Any]:
     return {"names": names, "matrix": matrix, "mistakes": mistakes[:MOST_CONFUSIONS]}
 
 
-def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products: dict[str, Product]) -> str:
-    runs = {name: folder / arm["run"] for name, arm in summary["arms"].items()}
-    scored = test_results(folder, summary["arms"], products)
-    pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
-    kept, kind = pairs["best"], KINDS[task.kind]
-    results = {name: read_json(run / RESULT) for name, run in runs.items()}
-    histories = {name: result["history"] for name, result in results.items() if "history" in result}
+def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict[str, Any]) -> str:
+    """Adds what both reports show of the errors of `scored["best"]`."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -62,20 +59,45 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products:
     )
     environment.filters["points"] = lambda value, sign="": f"{100 * value:{sign}.1f}"
     environment.filters["count"] = "{:,}".format
-    return environment.get_template("report.html.jinja").render(
-        **summary,
-        scores=score_rows(summary),
-        model_origin=model_origin(summary),
-        scores_figure=figures.scores_figure(summary),
-        curves_figure=figures.curves_figure(
-            read_json(folder / "pretrain" / RESULT)["history"], histories, summary["metric"]
-        ),
-        scatter_figure=figures.scatter_figure(*map(list, zip(*kept, strict=True)))
-        if kind.name == "regression"
-        else None,
+    pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
+    kept, kind = pairs["best"], KINDS[task.kind]
+    is_regression = kind.name == "regression"
+    return environment.get_template(f"{template}.html.jinja").render(
+        **facts,
+        about=kind,
+        scatter_figure=figures.scatter_figure(*map(list, zip(*kept, strict=True))) if is_regression else None,
         by_class=kind.mentions and {name: class_scores(kind.mentions, own) for name, own in pairs.items()},
         confusion=kind.confused and confusion(kind.confused(kept)),
         errors=entity_errors(task, scored["best"]) if kind.head == "TokenClassification" else None,
-        about=kind,
-        reading=[(Path(report.source).name, report) for report in task.reports],
     )
+
+
+def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products: dict[str, Product]) -> str:
+    results = {name: read_json(folder / arm["run"] / RESULT) for name, arm in summary["arms"].items()}
+    histories = {name: result["history"] for name, result in results.items() if "history" in result}
+    pretraining = read_json(folder / "pretrain" / RESULT)["history"]
+    facts = {
+        "title": f"A model for {summary['data']}",
+        "whose": "the best system",
+        "scores": score_rows(summary),
+        "model_origin": model_origin(summary),
+        "scores_figure": figures.scores_figure(summary),
+        "curves_figure": figures.curves_figure(pretraining, histories, summary["metric"]),
+        "calibration": summary["best"]["calibration"],
+        "model_error": (summary["model"]["calibration"] or {}).get("error"),
+        "coverage": summary["best"]["coverage"],
+        "reading": [(Path(report.source).name, report) for report in task.reports],
+    }
+    return render("fit", task, test_results(folder, summary["arms"], products), summary | facts)
+
+
+def evaluation_page(headline: str, result: dict[str, Any], task: TaskData, scored: Scored) -> str:
+    has_own_errors = KINDS[task.kind].head == "TokenClassification"
+    facts = {
+        "title": f"{Path(result['model']).resolve().name} on {Path(result['file']).name}",
+        "headline": headline,
+        "whose": "the model",
+        "model_error": None,
+        "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored)),
+    }
+    return render("evaluation", task, {"best": scored}, result | facts)

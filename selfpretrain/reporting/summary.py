@@ -13,7 +13,7 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.formats.files import expand
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Pairs
-from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.schema import FILE_KEYS
 from selfpretrain.reporting import diagnostics
 from selfpretrain.reporting.verdict import headline, verdicts
@@ -54,7 +54,11 @@ def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
     return [(spelt(label), predicted) for label, predicted in pairs if label is not None]
 
 
-def provenance(recipe: Recipe, task: TaskData, pretraining: dict[str, Any]) -> dict[str, Any]:
+def provenance(folder: Path, recipe: Recipe, task: TaskData, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    pretraining, of_pretraining, of_this_machine = results["pretrain"], recipe, results["pretrain"]
+    if recipe.finetune.pretrained:
+        of_pretraining = load_recipe(str(folder / "pretrain" / "recipe.yaml"), {}, "pretrain", check_trainer=False)
+        of_this_machine = results["self"]
     files = [(key, path) for key in FILE_KEYS for path in expand(getattr(recipe.data, key) or [])]
     return {
         "files": [
@@ -63,11 +67,11 @@ def provenance(recipe: Recipe, task: TaskData, pretraining: dict[str, Any]) -> d
         "dataset_name": recipe.data.dataset_name,
         "splits": {role: split.fingerprint(labels=True) for role, split in task.splits.items()},
         "outside_weights": pretraining["start"],
-        "outside_vocabulary": pretraining["start"] or recipe.encoder.tokenizer_name,
+        "outside_vocabulary": pretraining["start"] or of_pretraining.encoder.tokenizer_name,
         "model": recipe.parts.get("model"),
         "pretraining": {key: pretraining[key] for key in ("objective", "steps", "corpus_tokens")},
-        "versions": pretraining["versions"],
-        "hardware": pretraining["hardware"],
+        "versions": of_this_machine["versions"],
+        "hardware": of_this_machine["hardware"],
     }
 
 
@@ -126,6 +130,7 @@ def summarise(
             "test": metrics,
         } | product.facts
         summary[name]["calibration"] = diagnostics.calibration(task, product.scored)
+        summary[name]["coverage"] = diagnostics.coverage(task, product.scored, labelled_pairs(task, product.scored))
     summary["guess"] = diagnostics.guess(task, train, metric)
     if "reader" in arms and "plain_reader" in arms:
         gain = arms["reader"]["score"] - arms["plain_reader"]["score"]
@@ -137,6 +142,6 @@ def summarise(
         "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", "against"))) if meaningful else None,
         "rare_classes": rare,
         "notes": notes_on(task, arms, results) + diagnostics.notes_on_rare(rare),
-        "provenance": provenance(recipe, task, results["pretrain"]),
+        "provenance": provenance(folder, recipe, task, results),
     }
-    return summary | {"verdict": verdicts(summary, results, seconds)}
+    return summary | {"verdict": verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))}

@@ -93,7 +93,9 @@ def on_little_learnt(summary: dict[str, Any]) -> list[str]:
     ]
 
 
-def verdicts(summary: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float) -> list[str]:
+def verdicts(
+    summary: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float, reused: bool = False
+) -> list[str]:
     """The first says whether pretraining helped. `results` are those of the runs, by arm, and of `pretrain`."""
     differences = {name: own for name, own in summary["differences"].items() if name in VERDICTS}
     lines = {name: verdict(name, difference) for name, difference in differences.items()}
@@ -105,6 +107,8 @@ def verdicts(summary: dict[str, Any], results: dict[str, dict[str, Any]], second
         lines["random"] = f"{VERDICTS['random'][2]}: the pretrained model is not clearly better than guessing."
     own, random = results["self"], results["random"]
     efforts = [Effort.of("pretraining", results["pretrain"]), *(Effort.of("finetuning", run) for run in (own, random))]
+    if reused:  # no budget would make that pretraining longer
+        efforts[0].needed = 0
     if starved := too_short(efforts, seconds):
         lines["random"] = starved
         if "against" in lines:

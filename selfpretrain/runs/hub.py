@@ -135,10 +135,10 @@ class Repository:
             return []
         return [name for name in files if name.startswith("checkpoint-") and Path(name).parts[0] not in kept]
 
-    def push_model(self) -> None:
+    def push_model(self, extra: dict[str, Path] | None = None) -> None:
         names = [path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file()]
         files = {name: self.folder / name for name in names if folders.is_shared(name)}
-        self.commit(files, self.outdated(self.files(), []), "Add the finished model")
+        self.commit(files | (extra or {}), self.outdated(self.files(), []), "Add the finished model")
         log.info("Pushed to %s/%s", self.api.endpoint, self.name)
 
 

@@ -14,7 +14,7 @@ from selfpretrain.recipe.identity import result_settings
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.scripts import SCRIPTS, Objective, TaskOrTasks, stage_of
 from selfpretrain.runs.folder import IDENTITY, RESULT, differences, read_stored
-from selfpretrain.runs.starts import eased_layer_decay
+from selfpretrain.runs.starts import eased_layer_decay, find_pretrained
 from selfpretrain.storage import digest, file_digest
 
 EASED_DECAY = "eased_layer_decay"
@@ -246,6 +246,8 @@ def starting_point(recipe: Recipe, stage: str, task: TaskData) -> str | None:
         return pretraining_start(recipe)
     if recipe.finetune.model_name_or_path or recipe.finetune.init == "random":
         return recipe.finetune.model_name_or_path
+    if recipe.finetune.pretrained:
+        return str(find_pretrained(recipe.finetune.pretrained))
     if recipe.finetune.init == "released":
         if not (recipe.encoder.released_prefix and recipe.data.released_name):
             raise InputError(

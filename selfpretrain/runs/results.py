@@ -18,6 +18,7 @@ from selfpretrain.runs.arguments import precision_of
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.hardware import describe_hardware
 from selfpretrain.runs.jobs import text_name
+from selfpretrain.runs.seen import save_seen
 from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict
         "history": [{key: value for key, value in entry.items() if np.isfinite(value)} for entry in state.log_history],
     }
     trainer.processing_class.save_pretrained(run.folder)
+    save_seen(run.folder, run.recipe, stage_of(run.script), run.data, run.start)
     write_atomically(run.folder / "README.md", model_card(run.recipe, result))
     write_json(run.folder / RESULT, result)
     for role, values in metrics.items():

@@ -1,7 +1,8 @@
-"""How far a starting checkpoint was pretrained, and the layer decay that suits it."""
+"""Where a starting checkpoint is, how far it was pretrained, and the layer decay that suits it."""
 
 from pathlib import Path
 
+from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.folder import IDENTITY, RESULT, read_stored
 from selfpretrain.storage import read_json
@@ -16,6 +17,27 @@ def hub_copy(name: str) -> Path | None:
         return Path(cached_file(name, RESULT)).parent
     except (OSError, ValueError):
         return None
+
+
+def is_pretraining(folder: Path) -> bool:
+    run = read_stored(folder / IDENTITY)
+    return bool(run) and "pretrain.objective" in run["identity"] and (folder / RESULT).is_file()  # type: ignore[index]
+
+
+def find_pretrained(name: str) -> Path:
+    """The finished pretraining run that `name` is, holds or started from."""
+    if not Path(name).is_dir():
+        from selfpretrain.modeling.loading import download_model
+
+        folder = Path(download_model(name))
+    else:
+        folder = Path(name).resolve()
+    is_in_a_fit = (folder.parent / "plan.json").is_file()
+    start = (read_stored(folder / RESULT) or {}).get("start")
+    for candidate in (folder, folder / "pretrain", is_in_a_fit and folder.parent / "pretrain", start and Path(start)):
+        if candidate and is_pretraining(candidate):
+            return candidate
+    raise InputError(f"--pretrained: {name} has no finished pretraining. Name a pretraining run or a `fit` folder.")
 
 
 def steps_from_scratch(start: str) -> int | None:

@@ -1,0 +1,137 @@
+"""scikit-learn estimators. X is a list, an array or a Series of texts, or a table with one column a text."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from selfpretrain import api
+from selfpretrain.errors import InputError, log_to_stderr
+from selfpretrain.formats.frames import memory_table
+from selfpretrain.formats.table import is_blank
+from selfpretrain.kinds.labels import class_name
+from selfpretrain.storage import digest
+
+TEST_SHARE = 0.05  # the caller scores the model, so `fit` holds out as few rows as it can report on
+
+
+def text_frame(texts: Any) -> pd.DataFrame:
+    """Columns count by their place, as everywhere in scikit-learn."""
+    if isinstance(texts, str):
+        raise InputError("X is one text. Give a list of texts.")
+    table, _ = memory_table(texts)
+    rows = [[record.get(name) for name in table.columns] for _, record in table.rows()]  # type: ignore[union-attr]
+    width = len(table.columns)
+    names = ["text"] if width == 1 else [f"text{number + 1}" for number in range(width)]
+    return pd.DataFrame(rows, columns=names, dtype=object)
+
+
+class TextEstimator(BaseEstimator):
+    """`options` are the flags of `selfpretrain fit`. Each call of `fit` has its own folder inside `output_dir`."""
+
+    def __init__(self, budget: str = "10m", **options: Any) -> None:
+        self.budget, self._options = budget, options
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"budget": self.budget, **self._options}
+
+    def set_params(self, **params: Any) -> Self:
+        self.budget = params.pop("budget", self.budget)
+        self._options = self._options | params
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = tags.non_deterministic = True
+        return tags
+
+    def _flags(self, file: str, own: dict[str, Any]) -> dict[str, Any]:
+        flags = {key: api.as_flag(value) for key, value in (own | self.get_params()).items()}
+        if parent := flags.pop("output_dir", None):
+            flags["output_dir"] = os.path.join(parent, digest([file, flags])[:12])
+        return flags
+
+    def _fit(self, texts: Any, labels: list[Any], **own: Any) -> None:
+        frame = text_frame(texts)
+        check_consistent_length(frame, labels)
+        file = api.as_flag(frame.assign(label=labels))
+        defaults = {"text": list(frame.columns), "label": "label"}
+        defaults |= {} if "test_file" in self._options else {"test_size": max(2, round(TEST_SHARE * len(frame)))}
+        self.summary_ = api.fit(file, **self._flags(file, defaults | own))
+        self.model_ = api.load(self.summary_["folder"])
+
+    def _apply(self, method: str, texts: Any) -> Any:
+        check_is_fitted(self)
+        frame = text_frame(texts)
+        return getattr(self.model_, method)(frame.to_numpy())
+
+
+class TextClassifier(ClassifierMixin, TextEstimator):
+    """`y` has one class a row, or is a table of 0 and 1 with a column for each label."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.multilabel_ = is_multilabel(y)
+        if self.multilabel_:
+            ticks = np.asarray(y.toarray() if hasattr(y, "toarray") else y, bool)
+            self.classes_, self.shares_ = np.arange(ticks.shape[1]), ticks.mean(0)
+            self.names_ = list(map(str, self.classes_))
+            labels: list[Any] = [list(map(str, np.flatnonzero(row))) for row in ticks]
+        else:
+            check_classification_targets(y := column_or_1d(y, warn=True))
+            self.classes_, places, counts = np.unique(y, return_inverse=True, return_counts=True)
+            self.shares_, self.names_ = counts / len(y), list(map(class_name, self.classes_))
+            if len(set(self.names_)) < len(self.names_) or any(map(is_blank, self.names_)):
+                self.names_ = list(map(str, range(len(self.classes_))))  # as a file would not keep them apart
+            labels = [self.names_[place] for place in places]
+        self._fit(X, labels, kind="multilabel" if self.multilabel_ else "classification")
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A row with no text gets the classes' shares of the training rows."""
+        found = pd.DataFrame(self._apply("predict_proba", X), columns=self.model_.classes)
+        chances = found.reindex(columns=self.names_, fill_value=0.0).to_numpy()
+        return np.where(np.isnan(chances).any(1, keepdims=True), self.shares_, chances)
+
+    def predict(self, X: Any) -> np.ndarray:
+        chances = self.predict_proba(X)
+        return (chances > 0.5).astype(int) if self.multilabel_ else self.classes_[chances.argmax(1)]
+
+
+class TextRegressor(RegressorMixin, TextEstimator):
+    def fit(self, X: Any, y: Any) -> Self:
+        numbers = column_or_1d(y, dtype=float, warn=True)
+        self.mean_ = float(np.nanmean(numbers))
+        self._fit(X, numbers.tolist(), kind="regression")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A row with no text gets the mean of the training labels."""
+        return np.nan_to_num(self._apply("predict", X)["prediction"].to_numpy(float), nan=self.mean_)
+
+
+class TextEmbedder(TransformerMixin, TextEstimator):
+    """It pretrains an encoder on X and ignores `y`. With `pretrained=MODEL`, it uses that model as it is."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        from selfpretrain.fitting.unlabelled import pretrain_within
+
+        folder: str | Path | None = self._options.get("pretrained")
+        if not folder:
+            log_to_stderr()
+            frame = text_frame(X)
+            file = api.as_flag(frame)
+            folder = pretrain_within(file, self._flags(file, {"text": list(frame.columns)}))
+        self.model_ = api.load(folder)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        return self._apply("embed", X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([f"embedding{place}" for place in range(self.transform([]).shape[1])], object)

@@ -1,0 +1,103 @@
+"""The rows that a saved model is applied to: files, or texts in memory. They are read a few at a time."""
+
+import dataclasses
+import itertools
+import logging
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from selfpretrain.data.examples import convert_row
+from selfpretrain.errors import InputError
+from selfpretrain.formats.files import expand
+from selfpretrain.formats.nested import unnest
+from selfpretrain.formats.opening import open_table
+from selfpretrain.formats.table import SAMPLE_ROWS, BadRow, Record, Report, Table
+from selfpretrain.kinds.columns import Columns
+from selfpretrain.kinds.kind import TaskKind
+from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.layouts import find_columns
+from selfpretrain.prediction.blend import CHUNK
+from selfpretrain.recipe.request import requested_recipe
+from selfpretrain.recipe.schema import Data
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 10  # of a progress bar that goes to a log
+
+
+def reading_options(flags: dict[str, Any], kind: TaskKind | None) -> Data:
+    return requested_recipe([], flags | ({"kind": kind.name} if kind else {}), check_trainer=False).data
+
+
+def open_input(name: str, options: Data) -> Table:
+    """Several files are read as one table, if they have the same columns."""
+    first, *others = (unnest(open_table(path, options)) for path in expand([name]))
+    if different := [table for table in others if table.columns != first.columns]:
+        raise InputError(f"{different[0].source} and {first.source} have different columns. Give them one at a time.")
+    if not others:
+        return first
+
+    def rows() -> Iterator[tuple[int, Record | BadRow]]:
+        return enumerate((record for table in (first, *others) for _, record in table.rows()), 1)
+
+    return dataclasses.replace(first, source=name, unit="row", rows=rows)
+
+
+def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str, Any]) -> Columns:
+    """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
+    trained = trained if "text_columns" in trained else {}
+    # Any labels in the file are only passed on, so doubt about them must not stop it.
+    options = dataclasses.replace(options, choice_answers="text")
+    columns = find_columns(table, options, options.kind if kind.columns else "text", "unused", trained)
+    return dataclasses.replace(columns, label=[], spans=columns.raw_text and bool(trained.get("spans")))
+
+
+def columns_to_embed(table: Table, options: Data, trained: dict[str, Any]) -> Columns:
+    """Any text will do, whatever the model was trained for."""
+    is_comparable = "text_columns" in trained and trained.get("kind") in ("classification", "multilabel", "regression")
+    layout = trained | {"label_columns": []} if is_comparable else {}
+    columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), options.kind, "unused", layout)
+    return dataclasses.replace(columns, label=[])
+
+
+def announce(table: Table, columns: Columns) -> None:
+    log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
+
+
+@dataclass
+class Chunk:
+    records: list[Record | BadRow]
+    examples: dict[int, Example]  # by their place among the records; a row that cannot be read has none
+
+    def spread(self, values: np.ndarray, filler: float) -> np.ndarray:
+        """From one row an example to one row a record."""
+        whole = np.full((len(self.records), *values.shape[1:]), filler, values.dtype)
+        whole[list(self.examples)] = values
+        return whole
+
+
+def with_progress(table: Table) -> Iterator[tuple[int, Record | BadRow]]:
+    if len(table.sample) < SAMPLE_ROWS:
+        return table.rows()
+    total, interval = sum(1 for _ in table.rows()), 0.2 if sys.stderr.isatty() else SECONDS_BETWEEN_LINES
+    return iter(tqdm(table.rows(), total=total, unit=" rows", mininterval=interval, maxinterval=interval))
+
+
+def chunks(table: Table, columns: Columns, fate: str) -> Iterator[Chunk]:
+    """`fate` says what becomes of a row that cannot be read."""
+    report, rows = Report(table.source, table.unit), with_progress(table)
+    while lines := list(itertools.islice(rows, CHUNK)):
+        chunk = Chunk([record for _, record in lines], {})
+        for place, (line, record) in enumerate(lines):
+            try:
+                chunk.examples[place] = convert_row(record, table, columns, report.remarker(line))
+            except BadRow as problem:
+                report.remark(line, f"{fate}, {problem}")
+        yield chunk
+    for remark in report.remarks():
+        log.warning("%s", remark)

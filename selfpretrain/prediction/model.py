@@ -1,0 +1,106 @@
+"""What `selfpretrain.load` returns: a model that is read once, and then applied to texts in memory."""
+
+import dataclasses
+import os
+import threading
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selfpretrain.errors import InputError
+from selfpretrain.formats.frames import memory_table
+from selfpretrain.formats.table import Table
+from selfpretrain.kinds.kind import TaskKind
+from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
+from selfpretrain.prediction import inputs, tables
+from selfpretrain.prediction.embedding import Embedder
+from selfpretrain.prediction.labelling import WITH_CLASSES, Labeller, chances_of
+from selfpretrain.prediction.predictor import NoHead
+from selfpretrain.prediction.saved import Saved
+from selfpretrain.prediction.system import System, load_system
+from selfpretrain.recipe.schema import Data
+
+
+class Model:
+    """Its methods take a text, any sequence of texts, of pairs or of dicts, a DataFrame, or the `Path` of a file.
+
+    Their keyword arguments are the flags of the commands, such as `text="body"`.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._saved = Saved(os.path.abspath(name) if os.path.isdir(name) else name)
+        self._lock = threading.Lock()  # a tokenizer cannot serve two threads at once
+        self._embedder: Embedder | None = None
+        self._system: System | str
+        try:
+            self._system = load_system(self._saved)
+        except NoHead as reason:
+            self._system, self._embedder = str(reason), Embedder(self._saved)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._saved.name,)
+
+    def __repr__(self) -> str:
+        return f"selfpretrain.load({self._saved.name!r})"
+
+    @property
+    def classes(self) -> list[str]:
+        """Empty for a model that does not choose among named classes."""
+        if isinstance(self._system, str) or self._system.kind.head in (ANSWERS, CHOICES):
+            return []
+        return [] if self._system.kind.name == "regression" else list(self._system.classes)
+
+    def _with_head(self) -> System:
+        if isinstance(self._system, str):
+            raise InputError(self._system)
+        return self._system
+
+    def _open(self, texts: Any, flags: dict[str, Any], kind: TaskKind | None) -> tuple[Table, Data]:
+        # Merging a recipe would take longer than predicting a text.
+        options = inputs.reading_options(flags, kind) if flags else Data(kind=kind and kind.name)  # type: ignore[arg-type]
+        if isinstance(texts, os.PathLike):
+            return inputs.open_input(os.fspath(texts), options), options
+        table, sides = memory_table(texts, lists_are_words=bool(kind and kind.head == TAGS))
+        return table, dataclasses.replace(options, text_column_names=sides) if sides else options
+
+    def predict(
+        self, texts: Any, all_probabilities: bool = False, min_probability: float | None = None, **flags: Any
+    ) -> pd.DataFrame:
+        """The input's columns, with the predictions added."""
+        system = self._with_head()
+        labeller = Labeller(system, all_probabilities, min_probability)
+        table, options = self._open(texts, flags, system.kind)
+        columns = inputs.input_columns(table, options, system.kind, system.trained)
+        with self._lock:
+            rows = list(tables.predicted_rows(table, columns, labeller))
+        added = tables.added_names(table, columns, labeller).values()
+        if isinstance(texts, pd.DataFrame):
+            return texts.assign(**{name: [row[name] for row in rows] for name in added})
+        index = texts.index if isinstance(texts, pd.Series) else None
+        return pd.DataFrame(rows, index, None if rows else [*table.columns, *added])
+
+    def predict_proba(self, texts: Any, **flags: Any) -> np.ndarray:
+        """One column for each of `classes`, or for each choice. A row that cannot be read is NaN."""
+        system = self._with_head()
+        if system.kind.name not in WITH_CLASSES and system.kind.head != CHOICES:
+            raise InputError(f"A {system.kind.name} model has no probability for each class of a row. Use predict.")
+        table, options = self._open(texts, flags, system.kind)
+        columns = inputs.input_columns(table, options, system.kind, system.trained)
+        parts, nothing = [], np.zeros((0, len(self.classes)))
+        with self._lock:
+            for chunk in inputs.chunks(table, columns, "not predicted"):
+                examples = list(chunk.examples.values())
+                chances = chances_of(system.kind, system.scored(examples)) if examples else nothing
+                parts.append(chunk.spread(chances.astype(float), np.nan))
+            tables.report_cuts(table, system)
+        width = max(part.shape[1] for part in (nothing, *parts))  # rows differ in their number of choices
+        return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [nothing])
+
+    def embed(self, texts: Any, **flags: Any) -> np.ndarray:
+        """One vector of length 1 a row. That of a row with no text is zero."""
+        table, options = self._open(texts, flags, None)
+        with self._lock:
+            self._embedder = embedder = self._embedder or Embedder(self._saved)
+            columns = inputs.columns_to_embed(table, options, embedder.trained)
+            return np.concatenate([embedder([]), *tables.embedded_chunks(table, columns, embedder)])

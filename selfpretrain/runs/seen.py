@@ -1,0 +1,76 @@
+"""Which texts a run learnt from. They are kept as hashes, and are never uploaded."""
+
+from pathlib import Path
+
+import numpy as np
+
+from selfpretrain.data.task import Split, TaskData, load_task
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.merge import Recipe, load_recipe
+from selfpretrain.recipe.scripts import stage_of
+from selfpretrain.runs.folder import IDENTITY, read_stored
+
+FILE = "seen.npy"
+
+
+def learnt_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
+    if stage == "pretrain":
+        return task.corpus
+    parts = task.tasks.values() or [task]
+    return [part.finetuning_rows("train", recipe) for part in parts if "train" in part.splits]
+
+
+def hashes_of(splits: list[Split]) -> np.ndarray:
+    """Of whole rows, and of either half of a pair."""
+    columns = [split.marks[name] for split in splits for name in ("repeat", "first", "last")]
+    return np.unique(np.concatenate([np.zeros(0, np.uint64), *columns]))
+
+
+def stage_of_run(folder: Path) -> str | None:
+    run = read_stored(folder / IDENTITY)
+    return stage_of(run["script"]) if run else None
+
+
+def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: str | None) -> None:
+    """A run that continues another of the same stage has seen that one's texts too."""
+    hashes = hashes_of(learnt_splits(recipe, stage, task))
+    if start and stage_of_run(Path(start)) == stage:
+        if not Path(start, FILE).is_file():
+            return
+        hashes = np.union1d(hashes, np.load(Path(start, FILE)))
+    save_hashes(folder, hashes)
+
+
+def save_hashes(folder: Path, hashes: np.ndarray) -> None:
+    np.save(folder / FILE, hashes)
+
+
+def count_seen(split: Split, hashes: np.ndarray | None) -> int | None:
+    """The rows whose text is among `hashes`: as a whole, or in both its halves."""
+    if hashes is None:
+        return None
+    whole, first, last = (np.isin(split.marks[name], hashes) for name in ("repeat", "first", "last"))
+    return int((whole | first & last).sum())
+
+
+def seen_by(folder: Path) -> np.ndarray | None:
+    """None if it cannot be known. A run from before there was such a record needs its files, unchanged."""
+    if (folder / FILE).is_file():
+        return np.load(folder / FILE)
+    if not (run := read_stored(folder / IDENTITY)):
+        return None
+    stage = stage_of(run["script"])
+    try:
+        recipe = load_recipe(str(folder / "recipe.yaml"), {}, stage, check_trainer=False)
+        if recipe.data.dataset_name or recipe.data.tasks:
+            return None
+        need = "unused" if stage == "pretrain" and not recipe.data.stratify else "required"
+        task = load_task(recipe.data, need, run["identity"].get("data.kind"), quiet=True)
+    except InputError:
+        return None
+    if stage == "pretrain":
+        is_unchanged = run["identity"].get("data.corpus") == [split.fingerprint(labels=False) for split in task.corpus]
+    else:
+        train = task.splits.get("train")
+        is_unchanged = train is not None and run["identity"].get("data.train") == train.fingerprint(labels=True)
+    return hashes_of(learnt_splits(recipe, stage, task)) if is_unchanged else None

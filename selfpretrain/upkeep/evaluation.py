@@ -1,0 +1,107 @@
+"""`selfpretrain evaluate`: score a saved model on labelled rows."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.data.sources import file_source
+from selfpretrain.data.store import store
+from selfpretrain.data.task import Split, TaskData
+from selfpretrain.errors import InputError
+from selfpretrain.formats.files import expand
+from selfpretrain.prediction.saved import Saved
+from selfpretrain.prediction.system import System, load_system
+from selfpretrain.reporting import diagnostics
+from selfpretrain.reporting.report import evaluation_page
+from selfpretrain.reporting.summary import labelled_pairs, resample
+from selfpretrain.runs.folder import FORMAT, RESULT
+from selfpretrain.runs.seen import count_seen
+from selfpretrain.scoring.comparison import interval
+from selfpretrain.storage import digest, write_atomically, write_json
+from selfpretrain.upkeep import labelled
+from selfpretrain.upkeep.folders import check_output_dir, made
+
+
+def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> TaskData:
+    """Its test split is the file's labelled rows."""
+    _, options = labelled.open_labelled(saved, system, name, flags)
+    source = file_source("test", expand([name]), options)
+    stored = store(source, options, options.kind, "required", labelled.layout_of_training(system))
+    for report in stored.reading.reports:
+        report.log()
+    test = Split(stored, np.flatnonzero(stored.marks["labelled"]))
+    if not len(test):
+        raise InputError(f"{name} has no labels to score. To label it, use `selfpretrain predict`.")
+    found, reports = list(stored.reading.classes), stored.reading.reports
+    class_ids = labelled.class_ids_for(system.classes, found)
+    return TaskData(system.kind.name, {"test": test}, [], found, reports, system.classes, class_ids, options.metric)
+
+
+def find_unseen(system: System, task: TaskData) -> dict[str, int]:
+    labels = [example["label"] for example in task.splits["test"].examples()]
+    unseen = labelled.unseen_classes(system, labels, task.class_ids)
+    if unseen and all(labelled.classes_in(system, label) <= set(unseen) for label in labels):
+        raise InputError(
+            f"{task.splits['test'].source}: the model knows none of its labels: {labelled.listed(unseen)}. "
+            f"It knows {', '.join(system.classes[:10])}{', ...' * (len(system.classes) > 10)}."
+        )
+    return unseen
+
+
+def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str]:
+    notes = []
+    if unseen := result["unseen_labels"]:
+        fate = "are left out of the score" if task.kind == "multilabel" else "count as errors"
+        notes.append(f"Labels that the model has never seen {fate}. With their rows: {labelled.listed(unseen)}.")
+    if any(name.isdigit() and name in task.class_ids and name not in system.classes for name in task.found_classes):
+        notes.append(f"The labels were read as the classes' numbers, where 0 is {system.classes[0]}.")
+    if seen := result["rows_trained_on"]:
+        notes.append(f"The model was trained on the text of {seen:,} of these rows, which flatters it.")
+    for key, what in (("unlabelled_rows", "have no label"), ("skipped_rows", "could not be read")):
+        notes += [f"{result[key]:,} more rows {what}, and are not scored."] * bool(result[key])
+    return notes + [cuts for cuts in [system.remark_on_cuts()] if cuts]
+
+
+def default_folder(model: str, name: str, result: dict[str, Any]) -> Path:
+    words = f"{Path(model).resolve().name}-{Path(name).name.partition('.')[0]}-{digest(result)[:8]}"
+    return Path("runs", "evaluate", re.sub(r"[^\w.]+", "-", words))
+
+
+def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
+    """Returns what to tell the user."""
+    if output_dir:
+        check_output_dir(output_dir)
+    saved = Saved(model)
+    system = load_system(saved)
+    task = read_task(saved, system, name, flags)
+    test, metric, unseen = task.splits["test"], system.kind.metric(task.metric), find_unseen(system, task)
+
+    scored = system.scored(list(test.examples()), task.class_ids)
+    metrics = diagnostics.metrics_of(task, scored)
+    result: dict[str, Any] = {
+        "format": FORMAT,
+        "model": model,
+        "file": name,
+        "kind": task.kind,
+        "metric": metric,
+        "metrics": {"test": metrics},
+        "interval": interval(resample(task, metric, {"model": scored})["model"]),
+        "rows": {"test": len(test)},
+        "unlabelled_rows": len(test.stored.marks) - len(test),
+        "skipped_rows": sum(report.skipped for report in task.reports),
+        "rows_trained_on": count_seen(test, saved.trained_on()),
+        "unseen_labels": unseen,
+        "calibration": diagnostics.calibration(task, scored),
+        "coverage": diagnostics.coverage(task, scored, labelled_pairs(task, scored)),
+    }
+    result["notes"] = notes_on(result, system, task)
+
+    score, low, high = (100 * value for value in (metrics[metric], *result["interval"]))
+    headline = f"On {len(test):,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."
+    folder = made(Path(output_dir or default_folder(model, name, result)))
+    write_atomically(folder / "report.html", evaluation_page(headline, result, task, scored))
+    write_json(folder / RESULT, result)
+    notes = [f"Note: {note}" for note in result["notes"]]
+    return "\n".join([headline, *notes, f"Result: {folder / RESULT}", f"Report: {folder / 'report.html'}"])

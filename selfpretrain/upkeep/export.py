@@ -1,0 +1,138 @@
+"""`selfpretrain export`: a stock model as ONNX, with its tokenizer."""
+
+import importlib.util
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from selfpretrain.errors import InputError, RunError
+from selfpretrain.kinds.encoding import Limits
+from selfpretrain.kinds.kind import TaskKind
+from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
+from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights
+from selfpretrain.prediction.embedding import pooled, trained_length
+from selfpretrain.prediction.predictor import NoHead, kind_of, limits_of, warn_of_edits
+from selfpretrain.prediction.saved import Saved
+from selfpretrain.upkeep.folders import check_output_dir, made
+
+FILE = "model.onnx"
+NEEDED = ("onnx", "onnxscript", "onnxruntime")
+TRACED, CHECKED = ["one two three four five", "six"], ["a", "some words, and a few more than before", "b c"]
+TOLERANCE = 1e-3  # on logits, of the check that the exporter understood the model
+
+
+class Exported(torch.nn.Module):
+    """A checkpoint with no head gives the vectors of `embed`."""
+
+    def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str]) -> None:
+        super().__init__()
+        self.model, self.head, self.inputs = model, kind and kind.head, inputs
+        self.outputs = {None: ["embedding"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs = dict(zip(self.inputs, tensors, strict=True))
+        if self.head is None:
+            return (pooled(self.model(**inputs).last_hidden_state, inputs["attention_mask"]),)
+        if self.head == CHOICES:  # a row is one choice with its context, so there may be any number of choices
+            inputs = {name: values[:, None] for name, values in inputs.items()}
+        output = self.model(**inputs)
+        return tuple(output[name] for name in self.outputs)
+
+
+def standalone_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None) -> Tokenizer:
+    """It pads and cuts by itself. What it cuts off is in an encoding's `overflowing`."""
+    own = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    own.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
+    if kind and kind.head == ANSWERS:
+        own.enable_truncation(limits.length, stride=min(limits.overlap, limits.length // 4), strategy="only_second")
+    else:
+        own.enable_truncation(limits.length)
+    return own
+
+
+def write_onnx(module: Exported, tokenizer: Any, path: Path) -> None:
+    traced = tokenizer(TRACED, padding=True, return_tensors="pt")
+    tensors = tuple(traced[name] for name in module.inputs)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.eval(),
+            tensors,
+            input_names=module.inputs,
+            output_names=module.outputs,
+            dynamic_shapes=(tuple({0: "batch", 1: "length"} for _ in tensors),),
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    program.save(path)
+
+
+def check_onnx(module: Exported, tokenizer: Any, path: Path) -> None:
+    """At another batch size and length than it was traced at."""
+    import onnxruntime
+
+    batch = tokenizer(CHECKED, padding=True, return_tensors="pt")
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    found = session.run(None, {name: batch[name].numpy() for name in module.inputs})
+    with torch.no_grad():
+        wanted = module(*(batch[name] for name in module.inputs))
+    gap = max(np.abs(ours.numpy() - theirs).max() for ours, theirs in zip(wanted, found, strict=True))
+    if not gap < TOLERANCE:
+        raise RunError(f"The ONNX model's outputs differ from the checkpoint's by {gap:.2g}, so it was not kept.")
+
+
+def remarks(saved: Saved, kind: TaskKind | None, limits: Limits) -> list[str]:
+    lines = []
+    if saved.blend:
+        lines.append("This is model/ alone, not the whole blend that `predict` applies to the folder.")
+    if saved.blend and (summary := saved.summary):
+        alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
+        lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
+    if kind is None:
+        lines.append("The checkpoint has no head for labels, so its output is the vector that `embed` gives.")
+    if limits.windows or (kind and kind.head in (TAGS, ANSWERS)):
+        lines.append(f"Its tokenizer cuts a text at {limits.length} tokens, where selfpretrain reads on in windows.")
+    return lines
+
+
+def export_model(name: str, output_dir: str) -> str:
+    """Returns what to tell the user."""
+    if not all(map(importlib.util.find_spec, NEEDED)):
+        raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED)}")
+    check_output_dir(output_dir)
+    saved = Saved(name)
+    transformers.logging.disable_progress_bar()
+    config = load_config(saved.stock_model(), attn_implementation="eager")
+    warn_of_edits(Path(saved.network))
+    try:
+        kind = kind_of(saved.network, config)
+    except NoHead:
+        if getattr(config, "selfpretrain", {}).get("kind"):
+            raise
+        kind = None
+
+    tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
+    limits = limits_of(tokenizer, config) if kind else Limits(trained_length(saved, tokenizer, config), windows=True)
+    loader = getattr(transformers, f"AutoModelFor{kind.head}" if kind else "AutoModel")
+    module = Exported(load_weights(loader, saved.network, config, whole=bool(kind)), kind, tokenizer.model_input_names)
+
+    folder = made(Path(output_dir))
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
+        write_onnx(module, tokenizer, Path(scratch, FILE))
+        check_onnx(module, tokenizer, Path(scratch, FILE))
+        standalone_tokenizer(tokenizer, limits, kind).save(f"{scratch}/tokenizer.json")
+        config.to_json_file(f"{scratch}/config.json", use_diff=True)
+        for file in list(Path(scratch).iterdir()):
+            file.replace(folder / file.name)
+    ends = f"Inputs: {', '.join(module.inputs)}. Outputs: {', '.join(module.outputs)}."
+    return "\n".join([f"Wrote {folder / FILE}, tokenizer.json and config.json.", ends, *remarks(saved, kind, limits)])

@@ -1,0 +1,64 @@
+"""Read a file's labels as a saved model's classes."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from selfpretrain.formats.table import Table
+from selfpretrain.kinds.columns import matching
+from selfpretrain.kinds.labels import in_order
+from selfpretrain.members.stacking import CHOICES, TAGS
+from selfpretrain.prediction import inputs
+from selfpretrain.prediction.saved import Saved
+from selfpretrain.prediction.system import System
+from selfpretrain.recipe.schema import Data
+
+AS_IN_TRAINING = ("label_delimiter", "choice_answers", "labels", "metric")
+MOST_NAMED = 20
+
+
+def layout_of_training(system: System) -> dict[str, Any]:
+    return system.trained if "text_columns" in system.trained else {}
+
+
+def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> tuple[Table, Data]:
+    """Where no flag says otherwise, the labels are read as those of training were."""
+    options = inputs.reading_options(flags, system.kind)
+    table, training = inputs.open_input(name, options), saved.data_options
+    inherited = {key: getattr(training, key) for key in AS_IN_TRAINING}
+    is_as_wide = len(table.columns) == system.trained.get("columns")
+    for key in ("text_column_names", "label_column_name"):
+        names = getattr(training, key) or []
+        if all(matching(table, name) and (is_as_wide or not name.isdigit()) for name in names):
+            inherited[key] = names or None
+    unset = {key: value for key, value in inherited.items() if getattr(options, key) is None}
+    return table, dataclasses.replace(options, **unset)
+
+
+def class_ids_for(classes: list[str], found: Iterable[str]) -> dict[str, int]:
+    """A label is a class's name, in any letter case. Only if none is, numbers are the classes' places."""
+    by_name = {name: place for place, name in enumerate(classes)}
+    by_folded_name = {name.casefold(): place for name, place in by_name.items()}
+    named = {name: by_folded_name[name.casefold()] for name in found if name.casefold() in by_folded_name}
+    by_place = {} if named else {str(place): place for place in range(len(classes))}
+    return by_place | named | by_name
+
+
+def classes_in(system: System, label: Any) -> set[str]:
+    """For entities, their types."""
+    if label is None or not system.kind.mentions or system.kind.head == CHOICES:
+        return set()
+    return {mention[0] for mention in system.kind.mentions(label)}
+
+
+def unseen_classes(system: System, labels: Iterable[Any], class_ids: dict[str, int]) -> dict[str, int]:
+    """Those that the model lacks, each with its number of rows."""
+    known = {tag.partition("-")[2] for tag in system.classes} if system.kind.head == TAGS else set(class_ids)
+    counts = Counter(name for label in labels for name in classes_in(system, label) - known)
+    return {name: counts[name] for name in sorted(in_order(counts), key=lambda name: -counts[name])}
+
+
+def listed(counts: dict[str, int]) -> str:
+    shown = [f"{name} ({count:,})" for name, count in counts.items()][:MOST_NAMED]
+    return ", ".join(shown) + f", and {len(counts) - MOST_NAMED:,} more" * (len(counts) > MOST_NAMED)
