@@ -64,7 +64,9 @@ def print_latency(model: str, texts: list[str], scratch: str) -> None:
     print("| One text | Milliseconds | Against pipeline() |\n|---|--:|--:|")
     for name, own in times.items():
         print(f"| {name} | {own:.2f} | {own / times['pipeline()']:.2f} |")
-    print(f"\nONNX's probabilities differ by at most {np.abs(in_onnx(texts) - network.predict_proba(texts)).max():.1e}.")
+    print(
+        f"\nONNX's probabilities differ by at most {np.abs(in_onnx(texts) - network.predict_proba(texts)).max():.1e}."
+    )
 
 
 def print_memory(model: str, texts: list[str], scratch: str) -> None:

@@ -35,7 +35,7 @@ class Exported(torch.nn.Module):
     def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str]) -> None:
         super().__init__()
         self.model, self.head, self.inputs = model, kind and kind.head, inputs
-        self.outputs = {None: ["embedding"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
+        self.outputs = {None: ["vectors"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
@@ -99,7 +99,7 @@ def remarks(saved: Saved, kind: TaskKind | None, limits: Limits) -> list[str]:
         alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
         lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
     if kind is None:
-        lines.append("The checkpoint has no head for labels, so its output is the vector that `embed` gives.")
+        lines.append("The checkpoint has no head for labels, so its output is the vectors that `embed` gives.")
     if limits.windows or (kind and kind.head in (TAGS, ANSWERS)):
         lines.append(f"Its tokenizer cuts a text at {limits.length} tokens, where selfpretrain reads on in windows.")
     return lines

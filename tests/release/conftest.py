@@ -1,5 +1,6 @@
 """The released code comes from git, and builds its folders once. No weights are kept in the repository."""
 
+import contextlib
 import io
 import os
 import shutil
@@ -29,10 +30,11 @@ def build(folder):
         pytest.skip(f"these tests need a clone whose history has {RELEASE[:7]}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder / "code", filter="data")
-    write_data()
+    (folder / "stored").mkdir()
+    with contextlib.chdir(folder / "stored"):
+        write_data()
     environment = os.environ | {"PYTHONPATH": str(folder / "code")}
-    subprocess.run([sys.executable, TESTS / "release_jobs.py"], env=environment, check=True)
-    shutil.copytree(".", folder / "stored", symlinks=True)
+    subprocess.run([sys.executable, TESTS / "release_jobs.py"], env=environment, cwd=folder / "stored", check=True)
 
 
 @pytest.fixture
@@ -41,8 +43,7 @@ def release(isolated, tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "release"
     with FileLock(f"{folder}.lock"):
-        if (folder / "stored").is_dir():
-            shutil.copytree(folder / "stored", ".", symlinks=True, dirs_exist_ok=True)
-        else:
+        if not (folder / "stored").is_dir():
             build(folder)
+    shutil.copytree(folder / "stored", ".", symlinks=True, dirs_exist_ok=True)
     return folder / "code"

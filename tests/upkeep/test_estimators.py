@@ -1,0 +1,45 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import SMALL, TOPICS, topic_rows
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from selfpretrain import TextClassifier, TextEmbedder, TextRegressor
+from selfpretrain.recipe.flags import split_words
+
+SIZES = split_words(SMALL)[1]
+QUICK = SIZES | {"learning_rates": 3e-3, "num_train_epochs": 1, "extra_seeds": 0, "student_rows": 0}
+ROWS = pd.DataFrame(topic_rows(160))
+NUMBERS = ROWS["label"].map({name: 10 * place - 10 for place, name in enumerate(TOPICS)})
+
+pytestmark = pytest.mark.usefixtures("in_this_process")
+
+
+def test_a_classifier_is_cloned_cross_validated_and_keeps_the_type_of_its_labels():
+    classifier = TextClassifier(budget="1m", **QUICK)
+    assert clone(classifier).set_params(extra_seeds=1).get_params() == QUICK | {"budget": "1m", "extra_seeds": 1}
+    with pytest.raises(NotFittedError):
+        classifier.predict(["iron"])
+    assert min(cross_val_score(classifier, ROWS["text"], NUMBERS, cv=2, error_score="raise")) > 0.9
+
+    fitted = pickle.loads(pickle.dumps(classifier.fit(list(ROWS["text"][:80]), NUMBERS.to_numpy()[:80])))
+    assert fitted.predict(np.array(["a plum", "the nile"])).tolist() == [-10, 10]
+    assert fitted.predict_proba(["iron", ""]).sum(1) == pytest.approx([1, 1])
+
+
+def test_a_regressor_works_in_a_pipeline():
+    pipeline = make_pipeline(TextRegressor(**QUICK)).fit(ROWS["text"][:120], NUMBERS[:120])
+    assert pipeline.score(tuple(ROWS["text"][120:]), NUMBERS[120:]) > 0.7
+
+
+def test_an_embedder_pretrains_on_text_alone():
+    pipeline = make_pipeline(TextEmbedder(**SIZES), LogisticRegression(C=1000))
+    assert pipeline.fit(ROWS["text"][:120], NUMBERS[:120]).score(ROWS["text"][120:], NUMBERS[120:]) > 0.6
+    lengths = np.linalg.norm(pipeline[0].transform(["a plum", "", "iron " * 500]), axis=1)
+    assert lengths == pytest.approx([1, 0, 1], abs=1e-5)
