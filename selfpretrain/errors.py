@@ -1,10 +1,17 @@
 """How commands fail: status 2 for the user's input, 1 for anything else."""
 
+import contextlib
 import difflib
+import errno
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+
+# torch, safetensors, tokenizers and Arrow each report a full disk in their own way.
+NO_SPACE = re.compile(r"No space left|quota exceeded|File too large|file write failed|unexpected pos", re.IGNORECASE)
+NOT_WRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
 
 
 class InputError(ValueError):
@@ -17,6 +24,23 @@ class RunError(RuntimeError):
 
 class CollapseError(RunError):
     """Training diverged or learns nothing, which a lower learning rate usually cures."""
+
+
+@contextlib.contextmanager
+def writing(place: object, advice: str = "") -> Iterator[None]:
+    """A failed write does not name its file, so `place` does."""
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        if found := NO_SPACE.search(str(error)):
+            raise RunError(
+                f"Cannot write {place} ({found[0]}). Make room on the disk, and try again.{advice}"
+            ) from None
+        if isinstance(error, OSError) and error.errno in NOT_WRITABLE:
+            raise InputError(f"Cannot use {error.filename or place} ({error.strerror}).{advice}") from None
+        raise
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -35,7 +59,8 @@ def log_to_stderr() -> None:
 def exit_status(main: Callable[[], object]) -> int:
     log_to_stderr()
     try:
-        main()
+        with writing("the output"):
+            main()
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -61,7 +61,7 @@ class TextEstimator(BaseEstimator):
         frame = text_frame(texts)
         check_consistent_length(frame, labels)
         file = api.as_flag(frame.assign(label=labels))
-        defaults = {"text": list(frame.columns), "label": "label"}
+        defaults: dict[str, Any] = {"text": list(frame.columns), "label": "label"}
         defaults |= {} if "test_file" in self._options else {"test_size": max(2, round(TEST_SHARE * len(frame)))}
         self.summary_ = api.fit(file, **self._flags(file, defaults | own))
         self.model_ = api.load(self.summary_["folder"])

@@ -13,8 +13,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from selfpretrain.errors import writing
+
 # Part of every cache key. Raise it when the same input would be prepared differently.
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 
 
 def digest(value: Any) -> str:
@@ -28,11 +30,16 @@ def file_digest(path: Path) -> str:
 
 def write_atomically(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    with writing(path):
+        try:
+            with partial.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -70,6 +77,12 @@ def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
     folder = cache_root() / kind / digest([CACHE_VERSION, key])[:32]
     if folder.is_dir():
         return folder
+    with writing(folder, " The variable SELFPRETRAIN_CACHE moves the cache."):
+        build_once(folder, build)
+    return folder
+
+
+def build_once(folder: Path, build: Callable[[Path], None]) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not exists_by_now(folder):
@@ -83,4 +96,3 @@ def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
             finally:
                 gc.unfreeze()
                 shutil.rmtree(partial, ignore_errors=True)
-    return folder

@@ -12,8 +12,8 @@ log = logging.getLogger(__name__)
 def check(argv: list[str]) -> None:
     """selfpretrain check FILE|RECIPE [--test_file F] [--text COL ...] [--label COL] [--kind K] [--rows]
 
-    Read the data as a run would. Print its rows, columns, labels, lengths, repeats and overlap, and every row
-    that is skipped or repaired. --rows prints each example instead, one JSON object a line.
+    Read the data as a run would. Print its rows, columns, labels, lengths, repeats and overlap, and the rows
+    that are skipped or repaired. --rows prints each example instead, one JSON object a line, and lists all such rows.
     Any key of a recipe's data section is a flag too, such as --delimiter, --header, --encoding or --sheet.
     """
     from selfpretrain.data.inspection import as_printed, describe_data, readings

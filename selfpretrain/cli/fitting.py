@@ -1,15 +1,20 @@
 """Commands that run several scripts."""
 
+from typing import Any
+
 from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.stages import run_fit
 from selfpretrain.recipe.flags import split_words
+from selfpretrain.runs.stopping import stopped_by_sigterm
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
 OWN = dict.fromkeys(("budget", "against", "scripts"), str)
 
 
-def print_summary(summary: dict[str, object]) -> None:
+def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
+    with stopped_by_sigterm():
+        summary = run_fit(names, flags)
     from selfpretrain.reporting.verdict import summary_text
 
     print(f"\n{summary_text(summary)}")
@@ -24,7 +29,7 @@ def fit(argv: list[str]) -> None:
     Leaves a folder for `predict`, with model/, report.html and summary.json. The same command again resumes.
     Any recipe key is a flag too; one that names no stage goes to finetuning. See docs/fit.md.
     """
-    print_summary(run_fit(*split_words(argv, OWN)))
+    fit_and_print(*split_words(argv, OWN))
 
 
 def demo(argv: list[str]) -> None:
@@ -35,4 +40,4 @@ def demo(argv: list[str]) -> None:
     names, flags = split_words(argv, OWN)
     if names:
         raise InputError("The demo brings its own data. For yours, use `selfpretrain fit`.")
-    print_summary(run_fit([str(glosses_file())], DEMO | flags))
+    fit_and_print([str(glosses_file())], DEMO | flags)

@@ -92,7 +92,7 @@ def store_outside(name: str, size: int | None, seed: int, held_out: set[int]) ->
 
     def read(reading: Reading) -> Iterator[Example]:
         if paths:
-            rows = read_source(file_source("unlabeled", paths, Data()), Data(), "unused", reading)
+            rows = read_source(file_source("unlabeled", list(map(str, paths)), Data()), Data(), "unused", reading)
             texts: Iterable[str] = unseen_texts(rows, held_out, reading)
         else:
             reading.reports.append(Report(name, "row", choices=["Parquet on the Hub"]))

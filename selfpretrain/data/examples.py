@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import EXTRA, BadRow, LeftOut, Record, Report, Table, is_blank
+from selfpretrain.formats.table import EXTRA, NOTE, BadRow, LeftOut, Record, Report, Table, is_blank
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns, listing
 from selfpretrain.kinds.labels import MAX_CLASSES, Example, Remark
@@ -41,11 +41,14 @@ def read_examples(table: Table, columns: Columns, report: Report, max_bad_share:
             report.left_out[str(reason)] = report.left_out.get(str(reason), 0) + 1
             continue
         except BadRow as problem:
-            report.skip(line, str(problem))
+            report.skip(line, problem)
             continue
         assert not isinstance(record, BadRow)
+        note = record.get(NOTE, {}).get(columns.label[0]) if columns.label else None
         if example["label"] is None and columns.label:
-            report.remark(line, "no label")
+            report.remark(line, f"no label, as {note}" if note else "no label")
+        elif note:
+            report.remark(line, note)
         classes.update(classes_of(columns.kind, example))
         if len(classes) > MAX_CLASSES:
             raise InputError(

@@ -76,7 +76,8 @@ class Tally:
         return lengths[np.searchsorted(running, share * running[-1])]
 
     def describe(self, role: str) -> Iterator[str]:
-        yield f"{role}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label"
+        use = ", which are text for pretraining" * (role == "train" and self.unlabelled > 0)
+        yield f"{role}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label{use}"
         for report in self.reading.reports:
             yield f"  {report.source}: {'; '.join(report.choices)}"
         if classes := self.reading.classes:
@@ -90,7 +91,7 @@ class Tally:
         yield f"  words a row: median {median:,}, 95% within {long:,}, most {longest:,}"
         yield f"  repeats: {len(self.texts) - len(np.unique(self.texts)):,} rows have the text of an earlier one"
         for report in self.reading.reports:
-            yield from (f"  {remark}" for remark in report.remarks(most=None))
+            yield from (f"  {remark}" for remark in report.remarks())
 
 
 def comparisons(tallies: dict[str, Tally], options: Data) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The recipe's files or Hub splits, each as a stream of examples with an account of how it was read."""
 
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,11 +10,12 @@ from typing import Any
 
 from selfpretrain.data.amendments import with_labels, without_documents
 from selfpretrain.data.examples import classes_of, read_examples
+from selfpretrain.data.leaks import leak_warnings
 from selfpretrain.errors import InputError
+from selfpretrain.formats.exports.recognition import one_example_a_row
 from selfpretrain.formats.files import expand
 from selfpretrain.formats.hub_sets import hub_table, load_splits
-from selfpretrain.formats.nested import unnest
-from selfpretrain.formats.opening import open_table
+from selfpretrain.formats.opening import open_tables
 from selfpretrain.formats.table import Report, Table
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns, listing, matching
@@ -25,6 +27,10 @@ from selfpretrain.storage import file_digest
 
 TEST_ROLES = ("test", "extra_test")
 ROLES = ("train", "validation", *TEST_ROLES, "unlabeled")
+LOST_FRAME = (
+    "That was the cache's copy of a DataFrame. Give the DataFrame to `fit` again, or save it and pass --train_file. "
+    "Models that were made from it still predict."
+)
 
 
 @dataclass
@@ -46,12 +52,13 @@ class Reading:
     layout: dict[str, Any] = field(default_factory=dict)  # of the task's first table
 
 
-def file_source(role: str, paths: list[Path], options: Data) -> Source:
+def file_source(role: str, names: list[str], options: Data) -> Source:
+    paths = expand(names)
     labels = paths[0].parent / options.test_label_file if role == "test" and options.test_label_file else None
 
     def tables() -> Iterator[Table]:
-        for path in paths:
-            yield with_labels(open_table(path, options), labels, options) if labels else open_table(path, options)
+        for table in open_tables(names, dataclasses.replace(options, kind="text") if role == "unlabeled" else options):
+            yield with_labels(table, labels, options) if labels else table
 
     read = [*paths, labels] if labels and labels.is_file() else paths
     return Source(role, list(map(str, paths)), tables, lambda: list(map(file_digest, read)))
@@ -66,13 +73,14 @@ def find_sources(options: Data) -> dict[str, Source]:
     try:
         files = {role: expand(names) for role in ROLES if (names := getattr(options, f"{role}_file"))}
     except InputError as error:
-        raise InputError(f"{error} {options.download or ''}".strip()) from None
+        hint = LOST_FRAME if f"{os.sep}frames{os.sep}" in str(error) else options.download or ""
+        raise InputError(f"{error} {hint}".strip()) from None
     held_out = {path.resolve() for role in ("validation", *TEST_ROLES) for path in files.get(role, [])}
     if shared := [path for path in files.get("train", []) + files.get("unlabeled", []) if path.resolve() in held_out]:
         raise InputError(f"{shared[0]} is given both to train on and to score on.")
     splits = load_splits(options) if options.dataset_name else {}
     sources = {role: hub_source(role, split, options) for role, split in splits.items()}
-    sources |= {role: file_source(role, paths, options) for role, paths in files.items()}
+    sources |= {role: file_source(role, getattr(options, f"{role}_file"), options) for role in files}
     if not sources:
         raise InputError("No data: give a recipe, --task, --train_file or --dataset_name.")
     return {role: sources[role] for role in ROLES if role in sources}
@@ -93,7 +101,10 @@ def unlabeled_columns(table: Table, options: Data) -> Columns:
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
     """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
     guessed = reading.kind is None
-    for table in (without_documents(unnest(table), options.skip_documents) for table in source.tables()):
+    for table in source.tables():
+        table = one_example_a_row(table, dataclasses.replace(options, kind=reading.kind))
+        table = without_documents(table, options.skip_documents)
+        guessed &= not table.questions
         if source.role == "unlabeled":
             columns = unlabeled_columns(table, options)
         else:
@@ -109,6 +120,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             reading.class_order = reading.class_order or columns.label
         reading.layout = reading.layout or layout_of(table, columns)
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
+        report.warnings = leak_warnings(table, columns) if source.role == "train" else []
         reading.reports.append(report)
         for example in read_examples(table, columns, report, options.max_bad_share):
             if len(source.names) > 1 and not columns.id:

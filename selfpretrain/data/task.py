@@ -208,6 +208,9 @@ def load_task(options: Data, labels: str, kind: Kind | None = None, quiet: bool 
     corpus = [splits["train"]] if "train" in splits else []
     corpus += [kept for split in extra if len(kept := without_held_out(split, held_out))]
 
+    if (unlabelled := sum(map(len, corpus[1:]))) and not quiet:
+        log.info("%s rows with no label are text for pretraining.", f"{unlabelled:,}")
+
     first = next(iter(stored.values())).reading
     assert kind
     task = TaskData(kind, splits, corpus, in_order(first.classes), reports, metric=options.metric)
@@ -240,6 +243,9 @@ def load_tasks(options: Data, labels: str) -> TaskData:
 
 def check_classes(task: TaskData) -> None:
     """Name the classes that only the held-out rows have. No model can predict them, so they count as errors."""
+    train = task.splits.get("train")
+    if task.kind == "regression" and train and len(train) > 1 and len(set(train.labels)) == 1:
+        raise InputError(f"{train.source}: all its training rows have the same label, so there is nothing to learn.")
     for remark in lookalikes(task.found_classes):
         log.warning("%s: %s", task.reports[0].source, remark)
     for role, split in task.splits.items():

@@ -1,9 +1,12 @@
 """Train a vocabulary on the corpus, with the same result on every run."""
 
+import itertools
+import math
 import string
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import regex
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
@@ -14,6 +17,22 @@ Texts = Callable[[], Iterator[str]]
 WORDPIECE_SPECIALS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 BPE_SPECIALS = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
 LONGEST_WORD = 1000  # characters; languages written without spaces pass WordPiece's usual 100
+MOST_UNSPACED = 2_000_000  # characters
+RUNS = regex.compile(rf"[{UNSPACED}]{{6,}}")
+RUNS_BUT_HAN = regex.compile(rf"[[{UNSPACED}]--\p{{Han}}]{{6,}}", regex.V1)  # WordPiece cuts Han into characters
+
+
+def thinned(texts: Texts, runs: regex.Pattern[str]) -> Texts:
+    """Without spaces nearly every run of letters is a new word, which the trainer keeps. So it gets a sample."""
+    size = sum(len(run) for text in texts() if not text.isascii() for run in runs.findall(text))
+    if size <= MOST_UNSPACED:
+        return texts
+
+    def fewer() -> Iterator[str]:
+        turns = itertools.cycle(range(math.ceil(size / MOST_UNSPACED)))
+        return (runs.sub(lambda run: " " if next(turns) else run[0], text) for text in texts())
+
+    return fewer
 
 
 def wordpiece_tokenizer(pieces: dict[str, int] | None, lowercase: bool, alone: list[str]) -> Tokenizer:
@@ -45,7 +64,7 @@ def train_wordpiece(texts: Texts, size: int, lowercase: bool, fewest: int, singl
     trainer = trainers.WordPieceTrainer(
         vocab_size=size, min_frequency=fewest, special_tokens=fixed, show_progress=False
     )
-    tokenizer.train_from_iterator(texts(), trainer)
+    tokenizer.train_from_iterator((texts if single_characters else thinned(texts, RUNS_BUT_HAN))(), trainer)
     # WordPiece gives up on a whole word for one letter that it lacks.
     unseen = "[^" + "".join(rf"\x{{{ord(letter):x}}}" for letter in alphabet) + "]+"
     return wordpiece_tokenizer(tokenizer.get_vocab(), lowercase, [*alone, unseen])  # its letters are not special
@@ -63,7 +82,7 @@ def train_bpe(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenize
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator(texts(), trainer)
+    tokenizer.train_from_iterator(thinned(texts, RUNS)(), trainer)
     return tokenizer
 
 

@@ -1,5 +1,6 @@
 """`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
 
+import contextlib
 import logging
 import os
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfpretrain.data.task import TaskData, check_classes, load_task
-from selfpretrain.errors import InputError, RunError
+from selfpretrain.errors import InputError, RunError, writing
 from selfpretrain.fitting import reuse, sizing
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.kinds import KINDS
@@ -134,7 +135,7 @@ def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
     edits = {name: code for name in used if (code := edited_digest(script_file(name, scripts)))}
     request = request_digest(recipe, task, budget, [*edits.values(), *[model_identity(str(source))] * bool(source)])
     folder = Path(output or Path("runs", "fit", re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")))
-    with locked(folder):
+    with writing(folder), locked(folder):
         plan = Plan(folder, request, names, flags, budget, started)
         summary = read_stored(folder / "summary.json")
         if summary and against in (None, summary["arms"].get("against", {}).get("name")):
@@ -167,7 +168,8 @@ def carry_out(
                 100 * kept["validation"],
                 shlex.join(["selfpretrain", "predict", str(plan.folder), "FILE"]),
             )
-        plan.save()
+        with contextlib.suppress(RunError):  # the disk may be full
+            plan.save()
         raise
 
 

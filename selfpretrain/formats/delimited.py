@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats.files import MAX_LINE, lines, suffix
 from selfpretrain.formats.grid import Grid, grid_table
 from selfpretrain.formats.names import KNOWN, plain
-from selfpretrain.formats.table import BadRow, Table
+from selfpretrain.formats.table import BadRow, Table, check_width
 from selfpretrain.recipe.schema import Data
 
 # Rarer characters first: a file whose every row has a tab or a semicolon often has a comma in every row too.
@@ -113,6 +113,7 @@ def find_quoting(path: Path, encoding: str, separator: str, width: int) -> str:
 
 def delimited_table(path: Path, encoding: str, head: list[str], separator: str, options: Data) -> Table:
     width = agreement(head, separator)[1]
+    check_width(str(path), width)
     quoting = options.quoting or find_quoting(path, encoding, separator, width)
     labels = repeated_cells(head, separator)
 

@@ -60,7 +60,11 @@ def blocks(path: Path) -> Iterator[bytes]:
 def find_encoding(path: Path) -> str:
     """UTF-8, or what a byte-order mark says. A file with other bytes and no UTF-8 sequence at all is Windows-1252."""
     decoder, encoding = codecs.getincrementaldecoder("utf-8")("ignore"), "utf-8-sig"
+    unbroken = 0
     for number, block in enumerate(blocks(path)):
+        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+        if unbroken > MAX_LINE:  # so that it is refused without being read to its end
+            break
         if number == 0 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return "utf-16"
         if not (text := decoder.decode(block)).isascii():
@@ -71,18 +75,19 @@ def find_encoding(path: Path) -> str:
     return encoding
 
 
-def open_text(path: Path, encoding: str) -> IO[str]:
+def known_encoding(name: str) -> str:
     try:
-        # Bad bytes are let through so that `lines` can name the line that holds them.
-        return io.TextIOWrapper(open_bytes(path), encoding=encoding, errors="surrogateescape")
+        "a".encode(name)
     except LookupError:
-        raise InputError(f"--encoding: {encoding} is not a known text encoding.") from None
+        raise InputError(f"--encoding: {name} is not a known text encoding.") from None
+    return name
 
 
 def lines(path: Path, encoding: str, limit: int = MAX_LINE) -> Iterator[str]:
     """Lines with any kind of line end turned into a newline."""
     number = 0
-    with open_text(path, encoding) as file:
+    # Bad bytes are let through, so that the line that holds them can be named.
+    with io.TextIOWrapper(open_bytes(path), known_encoding(encoding), "surrogateescape") as file:
         try:
             while line := file.readline(limit):
                 number += 1

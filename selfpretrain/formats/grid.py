@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.names import KNOWN, plain
-from selfpretrain.formats.table import EXTRA, SAMPLE_ROWS, BadRow, Rows, Table
+from selfpretrain.formats.table import EXTRA, SAMPLE_ROWS, BadRow, Rows, Table, check_width
 from selfpretrain.recipe.schema import Data
 
 MAX_TITLE_ROWS = 10
@@ -76,6 +76,7 @@ def grid_table(source: str, grid: Callable[[], Grid], form: str, options: Data, 
     head = [(line, cells) for line, cells in start if not isinstance(cells, BadRow) and filled(cells)]
     if not head:
         raise InputError(f"{source}: no rows.")
+    check_width(source, filled(head[0][1]))
     index = find_header(head, source, options)
     header_line, header = (0, []) if index is None else head[index]
     width = len(header) or Counter(len(cells) for _, cells in head).most_common(1)[0][0]

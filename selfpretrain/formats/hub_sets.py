@@ -54,16 +54,16 @@ def named(value: Any, feature: Any) -> Any:
     return value
 
 
+def classes_in(features: dict[str, Any]) -> dict[str, list[str]]:
+    inner = {column: getattr(feature, "feature", feature) for column, feature in features.items()}
+    return {column: list(feature.names) for column, feature in inner.items() if hasattr(feature, "names")}
+
+
 def hub_table(split: Any, source: str) -> Table:
     features = dict(split.features)
-    classes = {
-        column: list(inner.names)
-        for column, feature in features.items()
-        if hasattr(inner := getattr(feature, "feature", feature), "names")
-    }
 
     def rows() -> Rows:
         records = (record for batch in split.with_format("arrow").iter(1000) for record in batch.to_pylist())
         return ((number, named(record, features)) for number, record in enumerate(records, 1))
 
-    return Table(source, rows, "Hub data set", list(features), unit="row", classes=classes)
+    return Table(source, rows, "Hub data set", list(features), unit="row", classes=classes_in(features))

@@ -1,6 +1,8 @@
 """JSON Lines, JSON lists of records, and tables that pandas wrote as JSON."""
 
+import ast
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,19 @@ from selfpretrain.formats.files import lines
 from selfpretrain.formats.table import BadRow, Record, Rows, Table
 
 MAX_DOCUMENT = 2_000_000_000  # characters; one JSON document has to be parsed whole
+PYTHON_START = re.compile(r"""\s*(\w+\s*=\s*)?\[\s*\(\s*["']""")
+
+
+def is_tuple(value: Any) -> bool:
+    """spaCy's training examples are a text and its annotations."""
+    return isinstance(value, list | tuple) and list(map(type, value)) == [str, dict]
 
 
 def as_record(value: Any) -> Record | BadRow:
     if isinstance(value, str):
         return {"text": value}
+    if is_tuple(value):
+        return value[1] | {"text": value[0]}
     return value if isinstance(value, dict) else BadRow("not a JSON object", value)
 
 
@@ -36,7 +46,10 @@ def records_of(document: Any, path: Path) -> list[Any]:
         values = list(document.values())
         if {"columns", "data"} <= set(document):  # pandas, orient="split"
             return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
-        nested = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+        if isinstance(document.get("data"), dict) and "annotations" in document:  # one task of Label Studio
+            return [document]
+        lists = [value for value in values if isinstance(value, list) and value]
+        nested = [value for value in lists if isinstance(value[0], dict) or any(map(is_tuple, value[:20]))]
         if len(nested) == 1:
             return nested[0]
         if not nested and all(isinstance(value, dict) for value in values):
@@ -48,12 +61,22 @@ def records_of(document: Any, path: Path) -> list[Any]:
     raise InputError(f"{path}: expected one list of records, or one record a line.")
 
 
-def json_table(path: Path, encoding: str) -> Table:
+def python_list(text: str, path: Path) -> Any:
+    """Only literals are read, and nothing is run."""
     try:
-        document = json.loads("".join(lines(path, encoding, MAX_DOCUMENT)), strict=False)
+        return json.loads(json.dumps(ast.literal_eval(text[text.index("[") :])))
+    except (SyntaxError, ValueError, TypeError) as error:
+        raise InputError(f"{path}, line {getattr(error, 'lineno', 1)}: not one Python list of plain values.") from None
+
+
+def json_table(path: Path, encoding: str) -> Table:
+    text = "".join(lines(path, encoding, MAX_DOCUMENT))
+    try:
+        document = python_list(text, path) if PYTHON_START.match(text) else json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
     except RecursionError:
         raise InputError(f"{path}: the JSON is nested too deeply.") from None
     records = records_of(document, path)
-    return Table(str(path), lambda: enumerate(map(as_record, records), 1), "JSON", unit="record")
+    form = "JSON, training tuples" if any(map(is_tuple, records[:20])) else "JSON"
+    return Table(str(path), lambda: enumerate(map(as_record, records), 1), form, unit="record")

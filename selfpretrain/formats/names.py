@@ -14,6 +14,8 @@ PAIRS = [
 ]
 TEXTS = ["text", "sentence", "commenttext", "tweet", "utterance"]
 LIKELY_TEXTS = "review comment content body message description title question document summary subject query".split()
+SECOND_TEXTS = "answer abstract headline passage context response reply details narrative claim evidence".split()
+NOT_TEXTS = "id name company author user customer date time url address city category product source".split()
 LABELS = ["label", "labels", "goldlabel"]
 LIKELY_LABELS = """class category target sentiment topic intent isduplicate similarity score quality emotion rating
     stars tag tags y classindex polarity""".split()

@@ -2,16 +2,18 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from selfpretrain.errors import InputError
+from selfpretrain.recipe.scripts import Kind
 
 log = logging.getLogger(__name__)
 
-MOST_LOGGED = 20
+MOST_LOGGED, MOST_PLACES = 20, 5
 ALWAYS_TOLERATED = 5  # bad rows, so that one slip does not stop a very small file
 
 
@@ -20,6 +22,10 @@ class BadRow(Exception):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class NoText(BadRow):
+    """Raw exports have many such rows, so they are no sign of a misread file either."""
 
 
 class LeftOut(BadRow):
@@ -35,6 +41,8 @@ class Report:
     choices: list[str] = field(default_factory=list)
     places: dict[str, list[list[int]]] = field(default_factory=dict)  # remark -> runs of line numbers
     left_out: dict[str, int] = field(default_factory=dict)  # reason -> rows
+    empty: int = 0  # of the skipped rows, those with no text
+    warnings: list[str] = field(default_factory=list)
 
     def remark(self, line: int, remark: str) -> None:
         runs = self.places.setdefault(remark, [])
@@ -46,17 +54,20 @@ class Report:
     def remarker(self, line: int) -> Callable[[str], None]:
         return lambda remark: self.remark(line, remark)
 
-    def skip(self, line: int, reason: str) -> None:
+    def skip(self, line: int, reason: BadRow) -> None:
         self.skipped += 1
+        self.empty += isinstance(reason, NoText)
         self.remark(line, f"skipped, {reason}")
 
-    def remarks(self, most: int | None = 10) -> list[str]:
+    def remarks(self, most: int | None = MOST_PLACES) -> list[str]:
         """One line for each remark, listing at most `most` places."""
-        described = [f"{self.source}: {count:,} rows left out, as {why}" for why, count in self.left_out.items()]
+        described = [f"{self.source}: warning: {warning}" for warning in self.warnings]
+        described += [f"{self.source}: {count:,} rows left out, as {why}" for why, count in self.left_out.items()]
         for remark, runs in self.places.items():
             count = sum(last - first + 1 for first, last in runs)
             shown = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
-            more = f", ... ({count:,} in all)" if most and len(runs) > most else ""
+            more = ", ..." if most and len(runs) > most else ""
+            more += f" ({count:,} in all)" * (count > MOST_PLACES)
             described.append(f"{self.source}, {self.unit}{'s' * (count > 1)} {shown}{more}: {remark}")
         return described
 
@@ -73,9 +84,11 @@ class Report:
             return
         if not total:
             raise InputError(f"{self.source}: no rows.")
-        tolerated = max(max_bad_share * total, min(ALWAYS_TOLERATED, total / 2) if max_bad_share else 0)
-        if self.skipped > tolerated or not self.rows:
-            reasons = [line for line in self.remarks(5) if ": skipped, " in line][:5]
+        excused = self.empty if max_bad_share else 0
+        counted = total - excused
+        tolerated = max(max_bad_share * counted, min(ALWAYS_TOLERATED, total / 2) if max_bad_share else 0)
+        if self.skipped - excused > tolerated or not self.rows:
+            reasons = [line for line in self.remarks() if ": skipped, " in line][:5]
             raise InputError(
                 f"{self.source}: {self.skipped:,} of {total:,} rows are unusable, more than --max_bad_share "
                 f"({max_bad_share:g}) allows.\n  " + "\n  ".join(reasons)
@@ -86,9 +99,19 @@ SAMPLE_ROWS = 5000
 MAX_COLUMNS = 5000
 EXTRA = "\0extra"  # the key under which a row keeps cells beyond the table's width
 DOCUMENT = "\0document"  # and the id of the OntoNotes document that it is from
+NOTE = "\0note"  # by label column, why the label is missing, or what was done to get it
+ORIGINAL = "\0original"  # the record as a tool wrote it
 
 Record = dict[str, Any]
 Rows = Iterator[tuple[int, Record | BadRow]]  # with line numbers
+
+
+@dataclass
+class Question:
+    """A column that the format itself knows to hold labels."""
+
+    kind: Kind
+    texts: list[str]  # the columns that it is about, if that is known
 
 
 @dataclass
@@ -101,20 +124,54 @@ class Table:
     has_header: bool = True
     fixed_columns: bool = False  # the format defines them, so column flags do not apply
     classes: dict[str, list[str]] = field(default_factory=dict)  # column -> class names in their published order
+    questions: dict[str, Question] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.columns = self.columns or list(dict.fromkeys(key for record in self.sample for key in record))
-        if len(self.columns) > MAX_COLUMNS:
-            raise InputError(f"{self.source}: {len(self.columns):,} columns, over the limit of {MAX_COLUMNS:,}.")
+        check_width(self.source, len(self.columns))
 
     @cached_property
     def sample(self) -> list[Record]:
-        return [row for _, row in itertools.islice(self.rows(), SAMPLE_ROWS) if not isinstance(row, BadRow)]
+        records = []
+        for _, record in itertools.islice(self.rows(), SAMPLE_ROWS):
+            if not isinstance(record, BadRow):
+                check_width(self.source, len(record) - (EXTRA in record))
+                records.append(record)
+        return records
+
+    def reach(self, path: str) -> None:
+        """Make a column of a path into nested records, such as `data.text`, if it leads anywhere."""
+        if "." not in path or path in self.columns or all(cell_at(record, path) is None for record in self.sample):
+            return
+        plain_rows = self.rows
+
+        def rows() -> Rows:
+            for line, record in plain_rows():
+                yield line, record if isinstance(record, BadRow) else record | {path: cell_at(record, path)}
+
+        self.rows, self.columns = rows, [*self.columns, path]
+        del self.sample
 
     def values(self, column: str) -> list[Any]:
         """The sample's cells that are not blank."""
         cells = (record.get(column) for record in self.sample)
         return [cell for cell in cells if not is_blank(cell)]
+
+
+def check_width(source: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source}: {columns:,} columns, over the limit of {MAX_COLUMNS:,}.")
+
+
+def cell_at(record: Record, path: str) -> Any:
+    """A number in the path counts a list's items from 0."""
+    cell = record.get(ORIGINAL, record)
+    for step in re.findall(r"[^.\[\]]+", path):
+        if isinstance(cell, list):
+            cell = cell[int(step)] if step.isdecimal() and int(step) < len(cell) else None
+        else:
+            cell = cell.get(step) if isinstance(cell, dict) else None
+    return cell
 
 
 def is_blank(cell: Any) -> bool:

@@ -4,18 +4,41 @@ import re
 
 from selfpretrain.formats.table import BadRow
 
-TAG = re.compile(r"O|[BIESLU]-\S+")
+MARKED = re.compile(r"(?P<mark>[BIESLUM])[-_](?P<entity>\S.*)")
+MARK_LAST = re.compile(r"(?P<entity>\S+)-(?P<mark>[BI])")
+TAG = re.compile(r"[BIO]|[BIESLUM][-_]\S.*|\S+-[BI]")
+BARE = re.compile(r"[^\W\d_][\w./-]*")
+OUTSIDE = "outside the BIO, IOB1, BIOES, BILOU and BMES schemes"
 
 
-def as_bio(tags: list[str]) -> list[str]:
-    """BIO, IOB1, BIOES and BILOU agree once an inside tag that continues nothing counts as a beginning."""
+def are_bare(tags: list[str]) -> bool:
+    """Types with no prefix. Without O, they would be parts of speech or classes."""
+    types = set(tags) - {"O"}
+    is_mostly_outside = tags.count("O") > len(tags) / 5
+    return bool(types) and is_mostly_outside and all(BARE.fullmatch(tag) and not TAG.fullmatch(tag) for tag in types)
+
+
+def are_tags(cells: list[str]) -> bool:
+    return are_bare(cells) or ("O" in cells and sum(bool(TAG.fullmatch(cell)) for cell in cells) > 0.9 * len(cells))
+
+
+def parts_of(tag: str, number: int, bare: bool) -> tuple[str, str | None]:
+    if tag in ("O", "B", "I"):
+        return tag, None if tag == "O" else "ENTITY"
+    if found := MARKED.fullmatch(tag) or MARK_LAST.fullmatch(tag):
+        return found["mark"], found["entity"]
+    if bare and BARE.fullmatch(tag):
+        return "I", tag
+    raise BadRow(f"the tag of word {number} is {OUTSIDE}")
+
+
+def as_bio(tags: list[str], bare: bool = False) -> list[str]:
+    """The schemes agree once an inside tag that continues nothing counts as a beginning."""
     converted, open_type = [], None
     for number, tag in enumerate(tags, 1):
-        if not TAG.fullmatch(tag):
-            raise BadRow(f"the tag of word {number} is outside the BIO, IOB1 and BIOES schemes")
-        mark, _, entity = tag.partition("-")
-        converted.append(tag if tag == "O" else f"{'I' if mark in 'IEL' and entity == open_type else 'B'}-{entity}")
-        open_type = entity if mark in "BI" else None
+        mark, entity = parts_of(tag, number, bare)
+        converted.append(tag if tag == "O" else f"{'I' if mark in 'IELM' and entity == open_type else 'B'}-{entity}")
+        open_type = entity if mark in "BIM" else None
     return converted
 
 

@@ -1,5 +1,6 @@
 """Decide which columns hold the text and its label. Where it is not obvious, ask for a flag."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,8 @@ from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
 
 Layout = dict[str, Any]  # how a table was read; empty when there is none to go by
+LONGEST_NAME = 6  # words
+SIDE = re.compile(r"left|right|first|second|[\W_]?[12ab]$|^[12ab][\W_]")
 
 
 @dataclass
@@ -25,6 +28,9 @@ class Columns:
     tag_names: list[str] | None = None  # for tags given as numbers
     raw_text: bool = False  # the words to tag come as one text, and not as a list
     spans: bool = False  # entities are given by their characters
+    offsets: str | None = None  # how those count an emoji
+    bare_tags: bool = False  # tags have no B- or I-
+    vector: int = 0  # the length of a label that is a list of 0 and 1
     answer_start: str | None = None
     choice_answers: str | None = None
     choice_opening: str | None = None
@@ -37,6 +43,7 @@ class Columns:
         label = f"label in {', '.join(self.label)}" if self.label else "no labels"
         label += ", counted from 1" * (self.choice_answers == "from_1")
         label += ", as character spans" * bool(self.spans and self.label)
+        label += ", as types with no prefix" * self.bare_tags + ", as 0/1 vectors" * bool(self.vector)
         return f"{self.kind}; text in {', '.join(self.text)}; {label}"
 
 
@@ -102,6 +109,25 @@ def holds_ticks(table: Table, column: str) -> bool:
     return bool(cells) and cells <= {"0", "1", "true", "false"}
 
 
+def holds_names(table: Table, column: str) -> bool:
+    """Of people, firms or categories: its heading says so, or its cells are short, and capitalised or repeated."""
+    words = re.findall(r"[a-z]+", column.lower())
+    if set(words) & {*names.TEXTS, *names.LIKELY_TEXTS, *names.SECOND_TEXTS}:
+        return False
+    cells = list(map(str, table.values(column)))
+    is_short = sum(len(cell.split()) for cell in cells) <= LONGEST_NAME * len(cells)
+    is_capitalised = sum(cell.istitle() or cell.isupper() for cell in cells) > len(cells) / 2
+    is_repeated = len(set(cells)) < len(cells) / 2
+    return bool(set(words[-1:]) & set(names.NOT_TEXTS)) or (is_short and (is_capitalised or is_repeated))
+
+
+def are_a_pair(first: str, second: str) -> bool:
+    """By their names: each is that of a text, or they differ only in a number or a side."""
+    known = {*names.TEXTS, *names.LIKELY_TEXTS, *names.SECOND_TEXTS, *names.CONTEXTS, "hypothesis"}
+    stems = {SIDE.sub("", name.lower()) for name in (first, second)}
+    return len(stems) == 1 or all(known & set(re.findall(r"[a-z]+", name.lower())) for name in (first, second))
+
+
 def find_text(table: Table, taken: list[str]) -> list[str]:
     for group in (*names.PAIRS, *([name] for name in names.TEXTS)):
         if all(named(table, [name]) for name in group) and not set(found := named(table, list(group))) & set(taken):
@@ -109,6 +135,13 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
     labels = named(table, names.LABELS + names.LIKELY_LABELS)
     free = [column for column in table.columns if column not in taken and column not in labels]
     prose = [column for column in free if is_prose(table.values(column))]
+    if table.has_header:
+        prose = [column for column in prose if not holds_names(table, column)] or prose
+    if table.has_header and len(prose) == 2 and not are_a_pair(*prose):
+        raise InputError(
+            f"{table.source}: the text could be in {prose[0]}, in {prose[1]}, or in both as a pair. "
+            "Name one or both with --text_column_names (--text)."
+        )
     prose = prose or [column for column in named(table, names.LIKELY_TEXTS) if column in free]
     if not prose and len(free) == 1:
         return free

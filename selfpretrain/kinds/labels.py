@@ -17,7 +17,9 @@ Example = dict[str, Any]  # its `label` is None when the row has none
 Remark = Callable[[str], None]  # notes a repair in the data report
 
 MAX_CLASSES = 10_000
+LARGEST_NUMBER = 1e18  # its square still fits a 32-bit float
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
+ROUND_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]000")
 INTEGER = re.compile(r"[-+]?\d+")
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 ONE_COMMA = re.compile(r"[-+]?\d+,\d+")
@@ -27,6 +29,7 @@ THOUSANDS = {
 }
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 LIST_SEPARATORS = ",;|"
+HASH_JOINED = re.compile(r"\w#\w")
 
 
 def decoded(cell: Any) -> Any:
@@ -47,11 +50,11 @@ def text_of(cell: Any, strip: bool = True) -> str:
 
 
 def class_name(cell: Any) -> str:
-    """Labels are text: `1.0` and `1` are one class, and `01` is another."""
+    """Labels are text: `1.0` and `1` are one class, and `01` and `1,000` are others."""
     if isinstance(cell, list | dict):
         raise BadRow("several labels where one is expected")
     text = unicodedata.normalize("NFC", str(decoded(cell)).strip()).removeprefix("__label__")
-    if whole := WHOLE.fullmatch(text):
+    if (whole := WHOLE.fullmatch(text)) and not ("," in text and ROUND_THOUSANDS.fullmatch(text)):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
 
@@ -65,7 +68,7 @@ def written_list(cell: Any) -> list[Any] | None:
     # NumPy writes no commas, and Python would join the strings into one.
     if not (between := QUOTED.sub("", text[1:-1])).strip() and between:
         text = f"[{','.join(QUOTED.findall(text))}]"
-    elif re.fullmatch(r"\[[\d\s]+]", text):
+    elif re.fullmatch(r"\[(\s|\d\.?|True|False)+]", text):
         return text[1:-1].split()
     for parse in (json.loads, ast.literal_eval):
         try:
@@ -89,6 +92,27 @@ def is_ticked(cell: Any) -> bool:
     return name in ("1", "true")
 
 
+def ticks_in(cell: Any) -> list[bool] | None:
+    """None unless it is a list of 0 and 1."""
+    marks = [str(item).lower().removesuffix(".0").removesuffix(".") for item in written_list(cell) or []]
+    return [mark in ("1", "true") for mark in marks] if marks and set(marks) <= {"0", "1", "true", "false"} else None
+
+
+def vector_length(cells: list[Any]) -> int:
+    """0 unless the cells are 0/1 vectors. A list of classes would not name one twice, nor all lists be as long."""
+    vectors = [ticks for cell in cells if (ticks := ticks_in(cell))]
+    if not vectors:
+        return 0
+    length, count = Counter(map(len, vectors)).most_common(1)[0]
+    return length if length > 1 and count > 0.9 * len(cells) else 0
+
+
+def ticked_places(cell: Any, length: int) -> list[str]:
+    if len(ticks := ticks_in(cell) or []) != length:
+        raise BadRow(f"the label is not a list of {length} zeros and ones, as the others are")
+    return sorted(str(place) for place, is_set in enumerate(ticks) if is_set)
+
+
 def parse_number(cell: Any, decimal: str) -> float:
     text = str(cell).strip()
     if isinstance(cell, str):
@@ -97,11 +121,14 @@ def parse_number(cell: Any, decimal: str) -> float:
             text = text.replace(other, "")
         text = "" if other in text or not NUMBER.fullmatch(text) else text.replace(",", ".")
     try:
-        if math.isfinite(value := float(text)):
-            return value
+        value = float(text)
     except ValueError:
-        pass
-    raise BadRow("the label is not a number")
+        value = math.nan
+    if not math.isfinite(value):
+        raise BadRow("the label is not a number")
+    if abs(value) > LARGEST_NUMBER:
+        raise BadRow(f"the label is too large to train on: the limit is {LARGEST_NUMBER:g}")
+    return value
 
 
 def find_decimal(cells: list[Any], where: str) -> str:
@@ -127,13 +154,17 @@ def find_list_separator(cells: Iterable[Any]) -> str | None:
         recurring = sum(all(uses[part] > 1 for part in parts) for parts in joined)
         if joined and recurring > len(joined) / 2:
             return separator
-    return None
+    # doccano joins labels by #, but so does the one class FOOD#PRICE. Real labels also occur alone.
+    parts = {part for cell in distinct if HASH_JOINED.search(cell) for part in cell.split("#")}
+    return "#" if len(parts & distinct) > max(1, len(parts) / 2 - 1) else None
 
 
 def declared_separator(cells: list[Any], where: str) -> str:
     """For a column that is known to hold several labels."""
     plain = [cell for cell in cells if isinstance(cell, str) and written_list(cell) is None]
     present = [separator for separator in LIST_SEPARATORS if any(separator in cell for cell in plain)]
+    if find_list_separator(plain) == "#" or (not present and any(map(HASH_JOINED.search, plain))):
+        return "#"
     if len(present) > 1:
         raise InputError(f"{where}: labels may be joined by any of {' '.join(present)}. Pass --label_delimiter.")
     return "".join(present) or ","
@@ -145,13 +176,20 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> Kind:
         return "multilabel"
     names = [class_name(cell) for cell in cells if not isinstance(cell, dict)]
     distinct = set(names)
+    written = {cell.strip() for cell in cells if isinstance(cell, str)}
+    thousands = sorted(cell for cell in written if "." in cell and ROUND_THOUSANDS.fullmatch(cell))
+    if thousands and not decimal and any(INTEGER.fullmatch(cell) for cell in written):
+        raise InputError(
+            f"{where}: the dot in {thousands[0]} may mark decimals or thousands. Pass --kind and --decimal."
+        )
     if distinct and sum(bool(NUMBER.fullmatch(name)) for name in names) >= 0.9 * len(names):
         commas = sorted(name for name in distinct if "," in name)
         if any("." in name for name in distinct) or (commas and decimal):
             return "regression"
         if commas and all(ONE_COMMA.fullmatch(name) or THOUSANDS["."].fullmatch(name) for name in commas):
             raise InputError(
-                f"{where}: {commas[0]} may be one number or several labels. Pass --kind regression or multilabel."
+                f"{where}: {commas[0]} may be one number or several labels. "
+                "Pass --kind regression, multilabel or classification."
             )
         if commas:
             return "multilabel"

@@ -61,11 +61,36 @@ def options_like(table: Table, options: Data, trained: Layout) -> Data:
     return options
 
 
+def asked_question(table: Table, options: Data, kind: Kind | None, labels: str, trained: Layout) -> str | None:
+    """The one of an export's questions that is to be learnt. None if the label is another column, or is not needed."""
+    if options.label_column_name and not table.fixed_columns:
+        asked = matching(table, options.label_column_name[0])
+        return next((name for name in asked if name in table.questions), None)
+    has_spans = {name: question.kind in ("ner", "qa") for name, question in table.questions.items()}
+    found = [name for name in table.questions if not kind or has_spans[name] == (kind in ("ner", "qa"))]
+    found = [name for name in found if name in trained.get("label_columns", [])] or found
+    if len(found) > 1 and labels != "unused":
+        raise InputError(
+            f"{table.source} ({table.form}) answers several questions: {', '.join(found)}. Pick one with --label."
+        )
+    return found[0] if len(found) == 1 else None
+
+
 def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, trained: Layout) -> Columns:
     """`labels` is `required`, `optional` (a test file) or `unused` (pretraining, where doubt does no harm).
 
     `trained` is the layout of the first training file, if this is a later one; it must not be read differently.
     """
+    asked = [*(options.text_column_names or []), *(options.label_column_name or []), options.group_column_name or ""]
+    for path in (*asked, *trained.get("text_columns", []), *trained.get("label_columns", [])):
+        table.reach(path)
+    if table.questions and kind != "text" and (name := asked_question(table, options, kind, labels, trained)):
+        question = table.questions[name]
+        texts = options.text_column_names or question.texts or None
+        kind, options = (
+            kind or question.kind,
+            dataclasses.replace(options, label_column_name=[name], text_column_names=texts),
+        )
     group = None
     if options.group_column_name and (labels != "optional" or matching(table, options.group_column_name)):
         [group] = resolve(table, [options.group_column_name], "group_column_name")

@@ -1,5 +1,6 @@
 """Named entities: a sentence is a list of words, with a tag for each. It may be cut from a `raw` text."""
 
+import contextlib
 from collections import defaultdict
 from typing import Any
 
@@ -8,13 +9,13 @@ import pyarrow as pa
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats import names
-from selfpretrain.formats.table import BadRow, Record, Table
-from selfpretrain.formats.tags import all_tags, as_bio
+from selfpretrain.formats.table import BadRow, NoText, Record, Table
+from selfpretrain.formats.tags import all_tags, are_bare, as_bio
 from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named
 from selfpretrain.kinds.encoding import IGNORE, Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import Example, Remark, text_of, written_list
-from selfpretrain.kinds.spans import holds_spans, span_columns, span_example
+from selfpretrain.kinds.spans import counting_of, holds_spans, span_columns, span_example
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
 
@@ -63,7 +64,13 @@ def complete_columns(columns: Columns, table: Table, options: Data, trained: Lay
     cells = [cell for column in columns.label for cell in table.values(column)]
     has_spans = any(holds_spans(table, column) for column in columns.label)
     has_tags = not has_spans and any(written_list(cell) != [] for cell in cells)
-    columns.spans = columns.raw_text and not has_tags and bool(cells or trained.get("spans"))
+    is_known = trained.get("spans") or set(columns.label) & set(table.questions)
+    columns.spans = columns.raw_text and not has_tags and bool(cells or is_known)
+    if columns.spans and columns.label:
+        columns.offsets = options.offsets or counting_of(table, columns.text[0], columns.label[0])
+    elif has_tags:
+        with contextlib.suppress(BadRow):
+            columns.bare_tags = are_bare([tag for cell in cells[:1000] for tag in items_of(cell)])
 
 
 def items_of(cell: Any) -> list[str]:
@@ -74,9 +81,9 @@ def items_of(cell: Any) -> list[str]:
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     words = record.get(columns.text[0])
     if columns.spans:
-        return span_example(text_of(words, strip=False), columns.label_in(record), remark)
+        return span_example(text_of(words, strip=False), columns.label_in(record), columns.offsets, remark)
     if not (tokens := items_of(words)):
-        raise BadRow("no words")
+        raise NoText("no words")
     if (cell := columns.label_in(record)) is None:
         return {"tokens": tokens, "label": None}
     tags = items_of(cell)
@@ -86,7 +93,7 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
         if not columns.tag_names or max(map(int, tags)) >= len(columns.tag_names):
             raise BadRow("its tags are numbers; list the tag of each number with --labels")
         tags = [columns.tag_names[int(tag)] for tag in tags]
-    return {"tokens": tokens, "label": as_bio(tags)}
+    return {"tokens": tokens, "label": as_bio(tags, columns.bare_tags)}
 
 
 def printed(example: Example) -> Example | None:

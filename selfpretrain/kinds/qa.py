@@ -25,10 +25,12 @@ from selfpretrain.kinds.labels import (
     class_name,
     text_of,
 )
+from selfpretrain.kinds.offsets import nearest
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
 
 LONGEST_QUESTION = 64  # tokens
+FARTHEST_SLIP = 5  # characters
 
 
 def text_columns(table: Table, insisted: bool) -> list[str]:
@@ -59,6 +61,16 @@ def given_answers(cell: Any, start: Any) -> list[tuple[Any, Any]]:
         raise BadRow("its answers are not in SQuAD's form") from None
 
 
+def found_again(text: str, context: str, missed: int, which: str) -> int:
+    if (first := context.find(text)) < 0:
+        raise BadRow(f"{which}the answer is not in the context")
+    if first == context.rfind(text):
+        return first
+    if missed < 0 or (start := nearest(context, text, missed, FARTHEST_SLIP)) is None:
+        raise BadRow(f"{which}answer_start misses the answer, which occurs more than once")
+    return start
+
+
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     question, context = text_of(record.get(columns.text[0])), text_of(record.get(columns.text[1]), strip=False)
     if not question or not context:
@@ -74,10 +86,7 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
         start = int(class_name(offset)) if INTEGER.fullmatch(class_name(offset)) else -1
         if start < 0 or not context.startswith(text, start):
             text = text.strip()
-            if (start := context.find(text)) < 0:
-                raise BadRow(f"{which}the answer is not in the context")
-            if start != context.rfind(text):
-                raise BadRow(f"{which}answer_start misses the answer, which occurs more than once")
+            start = found_again(text, context, start, which)
             if not is_blank(offset):
                 remark(f"{which}answer_start missed the answer and was corrected")
         texts.append(text)

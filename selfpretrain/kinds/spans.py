@@ -4,17 +4,16 @@ import bisect
 from typing import Any
 
 from selfpretrain.formats import names
-from selfpretrain.formats.table import BadRow, Table
+from selfpretrain.formats.table import BadRow, NoText, Table
 from selfpretrain.kinds.columns import named
 from selfpretrain.kinds.labels import Example, Remark, class_name, written_list
+from selfpretrain.kinds.offsets import Span, find_offsets, is_mention, nearest, readings
 from selfpretrain.scoring.words import word_bounds
 
 STARTS = ("start", "start_offset", "startOffset", "start_char", "begin")
 ENDS = ("end", "end_offset", "endOffset", "end_char")
 TYPES = ("label", "labels", "type", "entity", "entity_type", "entity_group", "tag")
 MENTIONS = ("text", "name")
-
-Span = dict[str, Any]  # start, end and label. The end is exclusive
 
 
 def first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
@@ -46,18 +45,36 @@ def span_columns(table: Table) -> list[str]:
     return [column for column in ordered if holds_spans(table, column)]
 
 
-def from_utf16(text: str, place: int) -> int:
-    """Tools that run in a browser count an emoji as two characters."""
-    return len(text.encode("utf-16-le")[: 2 * place].decode("utf-16-le", "ignore"))
+def counting_of(table: Table, text: str, label: str) -> str | None:
+    """How the file's offsets count an emoji."""
+    rows = [(record.get(label), own) for record in table.sample if isinstance(own := record.get(text), str)]
+    items = [(item, own) for cell, own in rows if not own.isascii() for item in written_list(cell) or []]
+    return find_offsets([(span, own) for item, own in items for span in spans_of(item)])
 
 
-def checked(span: Span, text: str, remark: Remark) -> tuple[int, int, str]:
-    start, end, mention = span["start"], span["end"], span["mention"]
-    if isinstance(mention, str) and text[start:end].strip() != mention.strip():
-        start, end = from_utf16(text, start), from_utf16(text, end)
-        if text[start:end].strip() != mention.strip():
-            raise BadRow("an entity's offsets do not point at its text. They count from 0, and the end is exclusive")
+def located(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple[int, int]:
+    """The span's own text, where it has one, outranks the way in which the rest of the file counts."""
+    places, mention, chosen = readings(span, text), span["mention"], offsets or "characters"
+    if isinstance(mention, str):
+        fitting = [name for name in (chosen, *places) if is_mention(text[slice(*places[name])], mention)]
+        if not fitting:
+            reach = text.count("\n", 0, span["end"] + 1)
+            if (start := nearest(text, mention, places[chosen][0], reach)) is None:
+                raise BadRow(
+                    "an entity's offsets do not point at its text. They count from 0, and the end is exclusive"
+                )
+            remark("offsets that count line ends differently were corrected")
+            return start, start + len(mention)
+        chosen = fitting[0]
+    elif not offsets and len(set(places.values())) > 1:
+        remark("an emoji was counted as one character. If the tool counts two, pass --offsets utf-16")
+    if places[chosen] != places["characters"]:
         remark("offsets counted in UTF-16 were converted to characters")
+    return places[chosen]
+
+
+def checked(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple[int, int, str]:
+    start, end = located(span, text, offsets, remark)
     covered = text[start:end]
     if not 0 <= start < end <= len(text) or not covered.strip():
         raise BadRow("an entity is empty, or lies outside the text")
@@ -67,11 +84,11 @@ def checked(span: Span, text: str, remark: Remark) -> tuple[int, int, str]:
     return start, start + len(covered.strip()), span["label"]
 
 
-def read_spans(cell: Any, text: str, remark: Remark) -> list[Span]:
+def read_spans(cell: Any, text: str, offsets: str | None, remark: Remark) -> list[Span]:
     items = written_list(cell)
     if items is None or not all(map(spans_of, items)):
         raise BadRow("its entities are not a list of start, end and label")
-    found = {checked(span, text, remark) for item in items for span in spans_of(item)}
+    found = {checked(span, text, offsets, remark) for item in items for span in spans_of(item)}
     return [{"start": start, "end": end, "label": label} for start, end, label in sorted(found)]
 
 
@@ -89,12 +106,12 @@ def tags_for(spans: list[Span], bounds: list[tuple[int, int]], remark: Remark) -
     return tags
 
 
-def span_example(text: str, cell: Any, remark: Remark) -> Example:
+def span_example(text: str, cell: Any, offsets: str | None, remark: Remark) -> Example:
     """The words never depend on the spans, or a test text would give its answers away."""
     if not (bounds := word_bounds(text)):
-        raise BadRow("no words")
+        raise NoText("no words")
     example: Example = {"tokens": [text[start:end] for start, end in bounds], "raw": text, "label": None}
     if cell is None:
         return example
-    spans = read_spans(cell, text, remark)
+    spans = read_spans(cell, text, offsets, remark)
     return example | {"entities": spans, "label": tags_for(spans, bounds, remark)}

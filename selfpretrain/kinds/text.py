@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import BadRow, Record, Table, is_blank
+from selfpretrain.formats.table import BadRow, NoText, Record, Table, is_blank
 from selfpretrain.kinds.columns import Columns, asked_label, find_label, find_text, resolve
 from selfpretrain.kinds.encoding import Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, Pairs, TaskKind
 from selfpretrain.kinds.labels import (
+    ROUND_THOUSANDS,
     Example,
     Remark,
     class_name,
@@ -23,6 +24,9 @@ from selfpretrain.kinds.labels import (
     is_ticked,
     parse_number,
     text_of,
+    ticked_places,
+    ticks_in,
+    vector_length,
 )
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
@@ -53,6 +57,10 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | 
         columns.kind = "multilabel"
     elif columns.label:
         cells, where = table.values(columns.label[0]), f"{table.source}, column {columns.label[0]}"
+        if kind != "regression" and not table.questions and (length := vector_length(cells)):
+            is_one_hot = all(sum(ticks_in(cell) or [1]) == 1 for cell in cells)
+            columns.vector, columns.kind = length, kind or ("classification" if is_one_hot else "multilabel")
+            return
         try:
             columns.kind = kind or (
                 "multilabel" if options.label_delimiter else find_kind(cells, where, options.decimal)
@@ -61,6 +69,7 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | 
             if labels != "unused":
                 raise
             columns.label = []
+        columns.decimal = options.decimal or columns.decimal
         if columns.kind == "regression":
             columns.decimal = options.decimal or find_decimal(cells, where)
         if columns.kind == "multilabel":
@@ -70,19 +79,27 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     texts = [text_of(record.get(column)) for column in columns.text]
     if not any(texts):
-        raise BadRow("no text")
+        raise NoText("no text")
     if not all(texts):
         remark("one of its texts is empty")
     cells = {column: cell for column in columns.label if not is_blank(cell := record.get(column))}
     label: Any = None
     if cells and len(columns.label) > 1:
         label = sorted(name for name, cell in cells.items() if is_ticked(cell))
+    elif cells and columns.vector:
+        label = ticked_places(columns.label_in(record), columns.vector)
+        if columns.kind == "classification":
+            if len(label) != 1:
+                raise BadRow("its vector does not mark exactly one class, as the first rows' do")
+            label = label[0]
     elif cells and columns.kind == "multilabel":
         label = class_names(columns.label_in(record), columns.label_separator)
     elif cells and columns.kind == "regression":
         label = parse_number(columns.label_in(record), columns.decimal)
     elif cells:
-        label = class_name(columns.label_in(record))
+        label = class_name(cell := columns.label_in(record))
+        if columns.decimal == "," and ROUND_THOUSANDS.fullmatch(str(cell).strip()):
+            label = str(cell).strip()
     return {"text": texts, "label": label}
 
 

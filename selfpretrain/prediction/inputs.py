@@ -13,9 +13,8 @@ from tqdm import tqdm
 
 from selfpretrain.data.examples import convert_row
 from selfpretrain.errors import InputError
-from selfpretrain.formats.files import expand
-from selfpretrain.formats.nested import unnest
-from selfpretrain.formats.opening import open_table
+from selfpretrain.formats.exports.recognition import one_example_a_row
+from selfpretrain.formats.opening import open_tables
 from selfpretrain.formats.table import SAMPLE_ROWS, BadRow, Record, Report, Table
 from selfpretrain.kinds.columns import Columns
 from selfpretrain.kinds.kind import TaskKind
@@ -34,9 +33,9 @@ def reading_options(flags: dict[str, Any], kind: TaskKind | None) -> Data:
     return requested_recipe([], flags | ({"kind": kind.name} if kind else {}), check_trainer=False).data
 
 
-def open_input(name: str, options: Data) -> Table:
+def open_input(name: str, options: Data, with_labels: bool = False) -> Table:
     """Several files are read as one table, if they have the same columns."""
-    first, *others = (unnest(open_table(path, options)) for path in expand([name]))
+    first, *others = (one_example_a_row(table, options, with_labels) for table in open_tables([name], options))
     if different := [table for table in others if table.columns != first.columns]:
         raise InputError(f"{different[0].source} and {first.source} have different columns. Give them one at a time.")
     if not others:
@@ -60,7 +59,7 @@ def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str
 def columns_to_embed(table: Table, options: Data, trained: dict[str, Any]) -> Columns:
     """Any text will do, whatever the model was trained for."""
     is_comparable = "text_columns" in trained and trained.get("kind") in ("classification", "multilabel", "regression")
-    layout = trained | {"label_columns": []} if is_comparable else {}
+    layout: dict[str, Any] = trained | {"label_columns": []} if is_comparable else {}
     columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), options.kind, "unused", layout)
     return dataclasses.replace(columns, label=[])
 

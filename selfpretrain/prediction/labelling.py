@@ -62,7 +62,7 @@ class Labeller:
         for place, row, own in zip(unlike, *self.described([examples[place] for place in unlike]), strict=True):
             rows[place] |= row
             sure[place] &= own
-        for place in np.flatnonzero(~sure):
+        for place in np.flatnonzero(~sure).tolist():
             rows[place] |= dict.fromkeys(WITHHELD)
             self.withheld += 1
         return rows

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.examples import convert_row
-from selfpretrain.formats.table import EXTRA, BadRow, Record, Table
+from selfpretrain.formats.table import EXTRA, NOTE, ORIGINAL, BadRow, Record, Table
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns
 from selfpretrain.prediction import inputs
@@ -39,6 +39,8 @@ def added_names(table: Table, columns: Columns, labeller: Labeller) -> dict[str,
 
 def cells_of(record: Record | BadRow) -> Record:
     cells = {} if isinstance(record, BadRow) else dict(record)
+    for key in (NOTE, ORIGINAL):
+        cells.pop(key, None)
     if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
         cells[EXTRA_COLUMN] = list(extra)
     return cells

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from selfpretrain.errors import InputError
+from selfpretrain.errors import InputError, writing
 from selfpretrain.formats.files import expand
 from selfpretrain.formats.table import Record
 
@@ -79,7 +79,7 @@ def new_file(output: str, mode: str, **options: Any) -> Iterator[IO[Any]]:
     except OSError as error:
         raise InputError(f"--output: cannot write {output} ({error.strerror}).") from None
     try:
-        with file:
+        with writing(output), file:
             yield file
         partial.replace(path)
     finally:

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # A checkout has the scripts and recipes beside the package; a wheel installs them in a folder beside it.
 SHIPPED = ROOT / "selfpretrain_shipped" if (ROOT / "selfpretrain_shipped").is_dir() else ROOT
 RECIPES = SHIPPED / "recipes"
+DEEPEST, MOST_VALUES = 20, 200_000
 
 
 @dataclass
@@ -44,9 +45,26 @@ def entries(node: yaml.Node, path: Path) -> list[tuple[str, str, yaml.Node]]:
     return list(found.values())
 
 
+def check_size(root: yaml.Node, path: Path) -> None:
+    """With aliases, a few lines can stand for endless values."""
+    waiting, count = [(root, 0)], 0
+    while waiting:
+        (node, depth), count = waiting.pop(), count + 1
+        if depth > DEEPEST or count > MOST_VALUES:
+            raise InputError(f"{path}, line {node.start_mark.line + 1}: nested too deeply, or too large, for a recipe.")
+        if isinstance(node, yaml.MappingNode):
+            waiting += [(part, depth + 1) for pair in node.value for part in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += [(item, depth + 1) for item in node.value]
+
+
 def compose(path: Path) -> yaml.Node | None:
     try:
-        return yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        if root := yaml.compose(path.read_bytes(), yaml.SafeLoader):
+            check_size(root, path)
+        return root
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply for a recipe.") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
@@ -82,7 +100,7 @@ def default_layers(near: Path | None) -> list[Layer]:
 def find_file(name: str, folder: str, near: Path | None = None) -> Path:
     """`name` is a path, or a file of `recipes/<folder>`."""
     roots = recipe_folders(near)
-    if name.endswith((".yaml", ".yml")):
+    if name.lower().endswith((".yaml", ".yml")):
         candidates = [Path(name).expanduser(), *([near.parent / name] if near else []), SHIPPED / name]
     else:
         candidates = [root / folder / f"{name}.yaml" for root in roots] + [RECIPES / f"{name}.yaml"]

@@ -14,8 +14,10 @@ from selfpretrain.recipe.flags import split_words
 from selfpretrain.recipe.keys import checked, flag_key, own_keys
 from selfpretrain.recipe.layers import RECIPES, Layer, Setting, default_layers, find_file, read_layer
 from selfpretrain.recipe.schema import FILE_KEYS, HUB_PREFIX, PARTS, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
+from selfpretrain.storage import read_json
 
 TASK_LIST = "data.tasks"
+READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows")]
 OUTER_ONLY = [f"data.{key}" for key in "name corpora equal_corpora unlabeled_file outside_file outside_size".split()]
 # Setting the key on the left clears what lower layers said about its alternative.
 DISPLACES = {
@@ -105,6 +107,16 @@ def named_checkpoint(own: Layer, arm: list[Layer], stage: str, follow_pretrainin
     return own.get(f"{stage}.model_name_or_path") or (own.get("pretrain.model_name_or_path") if follows else None)
 
 
+def as_it_was_trained(checkpoint: Setting | None, own: Layer) -> Layer:
+    """A finetuned run that only predicts reads its text at the length that it learnt at."""
+    file = Path(str(checkpoint and checkpoint.value), "config.json")
+    trains = own.get("finetune.do_train") or not own.keys() & {"finetune.do_predict", "finetune.do_eval"}
+    if trains or not file.is_file() or not (stored := file.with_name("recipe.yaml")).is_file():
+        return {}
+    kept = read_layer(stored) if "selfpretrain" in read_json(file) else {}
+    return {key: kept[key] for key in READING_LENGTHS if key in kept}
+
+
 def stack_layers(
     path: Path | None, flags: Layer, stage: str, follow_pretraining: bool
 ) -> tuple[dict[str, str], list[Layer], Layer]:
@@ -124,7 +136,8 @@ def stack_layers(
         parts = {"model": model, **parts}
     named = [layer for part, name in parts.items() for layer in part_layers(find_file(name, f"{part}s", path))]
     is_shipped = path and path.resolve().is_relative_to(RECIPES)
-    return parts, [*default_layers(path), *named, file, flags], flags if is_shipped else file | flags
+    trained = as_it_was_trained((file | flags).get("finetune.model_name_or_path"), file | flags)
+    return parts, [*default_layers(path), *named, trained, file, flags], flags if is_shipped else file | flags
 
 
 def build_section(name: str, dotted: dict[str, Any]) -> Any:

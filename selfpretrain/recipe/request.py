@@ -11,7 +11,7 @@ from selfpretrain.recipe.merge import Recipe, load_recipe
 
 
 def is_recipe(name: str) -> bool:
-    return name.endswith((".yaml", ".yml")) or (
+    return name.lower().endswith((".yaml", ".yml")) or (
         not os.path.exists(name) and (RECIPES / "self" / f"{name}.yaml").is_file()
     )
 

@@ -86,6 +86,7 @@ class Data:
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     label_delimiter: str | None = None
+    offsets: Literal["characters", "utf-16"] | None = None
     choice_answers: Literal["from_0", "from_1", "text"] | None = None
     tasks: "list[Data] | None" = None
     corpora: list[str] | None = None

@@ -103,7 +103,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"output_dir: another job is running in {folder}.") from None
-    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+    except OSError as error:
         raise InputError(f"output_dir: cannot write to {folder} ({error.strerror}).") from None
     with lock:
         yield

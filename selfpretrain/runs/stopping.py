@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.errors import RunError
+from selfpretrain.errors import NO_SPACE, RunError, writing
 from selfpretrain.runs import folder as folders
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 NO_MEMORY = re.compile(r"out of memory|can't allocate memory|bad_alloc", re.IGNORECASE)
-NO_SPACE = re.compile(r"No space left|quota exceeded|File too large|file write failed|unexpected pos", re.IGNORECASE)
 
 
 class StopRequest:
@@ -42,6 +41,16 @@ class StopRequest:
                 signal.signal(number, handler)
 
 
+@contextlib.contextmanager
+def stopped_by_sigterm() -> Iterator[None]:
+    """As by Ctrl-C, so that the workers are stopped and what is done is kept."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 def ignore_stop_signals(_: int) -> None:
     """For loader workers, whose death would end the run before it has saved."""
     for number in STOP_SIGNALS:
@@ -57,7 +66,8 @@ def last_good(folder: Path) -> str:
 def explained(folder: Path, rows_per_pass: Any) -> Iterator[None]:
     """torch, safetensors and Arrow each report these two failures in their own way."""
     try:
-        yield
+        with writing(folder):
+            yield
     except Exception as error:
         if isinstance(error, MemoryError) or NO_MEMORY.search(str(error)):
             raise RunError(

@@ -5,8 +5,11 @@ import gc
 import json
 import logging
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +19,7 @@ from selfpretrain.recipe.scripts import load_script
 
 ERRORS = {error.__name__: error for error in (InputError, CollapseError, RunError)}
 TIME_LIMIT = "SELFPRETRAIN_TIME_LIMIT"  # in the worker's environment, for the current run
+SECONDS_TO_SAVE = 5  # for a run whose parent has died
 
 
 class TimeLimit(NamedTuple):
@@ -40,7 +44,7 @@ class Worker:
 
     def start(self) -> subprocess.Popen[str]:
         # -P keeps the user's folder, which may hold a `datasets.py`, off the import path.
-        command = [sys.executable, "-P", "-m", "selfpretrain.runs.worker"]
+        command = [sys.executable, "-P", "-m", "selfpretrain.runs.worker", str(os.getpid())]
         pipe = subprocess.PIPE
         self.process = self.process or subprocess.Popen(
             command, stdin=pipe, stdout=pipe, text=True, env=self.environment
@@ -78,6 +82,15 @@ def write_output_to(log: str) -> None:
     log_to_stderr()
 
 
+def follow_parent(parent: int) -> None:
+    """A parent that was killed could not stop us, and we hold the lock of the run."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SECONDS_TO_SAVE)
+    os._exit(1)
+
+
 def serve() -> None:
     reply = partial(print, file=os.fdopen(os.dup(1), "w"), flush=True)
     os.dup2(2, 1)  # whatever the scripts print must stay out of the replies
@@ -99,7 +112,9 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
+    if os.name == "posix":  # on Windows, a venv's launcher stands between the two
+        threading.Thread(target=follow_parent, args=[int(sys.argv[1])], daemon=True).start()
     try:
         serve()
-    except KeyboardInterrupt:  # the parent got it too, and reports it
-        sys.exit(1)
+    except (KeyboardInterrupt, BrokenPipeError):  # the parent reports it, or is gone
+        os._exit(1)

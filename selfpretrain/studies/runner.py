@@ -3,13 +3,12 @@
 import contextlib
 import logging
 import os
-import signal
 import time
-from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from selfpretrain.errors import InputError, RunError
+from selfpretrain.runs.stopping import stopped_by_sigterm
 from selfpretrain.runs.worker import Worker
 from selfpretrain.studies.jobs import Job
 
@@ -30,15 +29,6 @@ def worker_environments(gpus: list[str], workers: int | None) -> list[dict[str, 
     cores = int(os.environ.get("OMP_NUM_THREADS") or 0) or os.cpu_count() or 1
     threads = {"OMP_NUM_THREADS": str(max(1, cores // count))} if count > 1 else {}
     return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[place % len(gpus)]} if gpus else {}) for place in range(count)]
-
-
-@contextlib.contextmanager
-def stopped_by_sigterm() -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def attempt(worker: Worker, job: Job, logs: Path) -> tuple[float, Exception | None]:

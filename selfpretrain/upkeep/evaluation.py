@@ -10,7 +10,6 @@ from selfpretrain.data.sources import file_source
 from selfpretrain.data.store import store
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.formats.files import expand
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import System, load_system
 from selfpretrain.reporting import diagnostics
@@ -27,7 +26,7 @@ from selfpretrain.upkeep.folders import check_output_dir, made
 def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> TaskData:
     """Its test split is the file's labelled rows."""
     _, options = labelled.open_labelled(saved, system, name, flags)
-    source = file_source("test", expand([name]), options)
+    source = file_source("test", [name], options)
     stored = store(source, options, options.kind, "required", labelled.layout_of_training(system))
     for report in stored.reading.reports:
         report.log()

@@ -13,7 +13,7 @@ import transformers
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from selfpretrain.errors import InputError, RunError
+from selfpretrain.errors import InputError, RunError, writing
 from selfpretrain.kinds.encoding import Limits
 from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
@@ -34,7 +34,7 @@ class Exported(torch.nn.Module):
 
     def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str]) -> None:
         super().__init__()
-        self.model, self.head, self.inputs = model, kind and kind.head, inputs
+        self.model, self.head, self.inputs = model, kind.head if kind else None, inputs
         self.outputs = {None: ["vectors"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -127,7 +127,7 @@ def export_model(name: str, output_dir: str) -> str:
     module = Exported(load_weights(loader, saved.network, config, whole=bool(kind)), kind, tokenizer.model_input_names)
 
     folder = made(Path(output_dir))
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
+    with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
         write_onnx(module, tokenizer, Path(scratch, FILE))
         check_onnx(module, tokenizer, Path(scratch, FILE))
         standalone_tokenizer(tokenizer, limits, kind).save(f"{scratch}/tokenizer.json")

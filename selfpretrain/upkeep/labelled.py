@@ -25,11 +25,15 @@ def layout_of_training(system: System) -> dict[str, Any]:
 def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> tuple[Table, Data]:
     """Where no flag says otherwise, the labels are read as those of training were."""
     options = inputs.reading_options(flags, system.kind)
-    table, training = inputs.open_input(name, options), saved.data_options
+    if all(map(str.isdigit, system.classes)):  # it learnt numbers, so a file's names for them are not wanted
+        options.labels = options.labels or system.classes
+    table, training = inputs.open_input(name, options, with_labels=True), saved.data_options
     inherited = {key: getattr(training, key) for key in AS_IN_TRAINING}
     is_as_wide = len(table.columns) == system.trained.get("columns")
     for key in ("text_column_names", "label_column_name"):
         names = getattr(training, key) or []
+        for path in names:
+            table.reach(path)
         if all(matching(table, name) and (is_as_wide or not name.isdigit()) for name in names):
             inherited[key] = names or None
     unset = {key: value for key, value in inherited.items() if getattr(options, key) is None}

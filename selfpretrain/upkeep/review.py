@@ -112,7 +112,9 @@ def worth_labelling(rows: list[Row], with_labels: list[Row], system: System, sta
             raise InputError(f"The file has no labels to check, and its rows cannot be ranked. {reason}")
         log.warning("warning: %s rows with no label are not listed. %s", f"{len(rows):,}", reason)
         return []
-    met, firsts, repeats = {row.repeat for row in with_labels}, [], []
+    met = {row.repeat for row in with_labels}
+    firsts: list[Row] = []
+    repeats: list[Row] = []
     for row in rows:
         (repeats if row.repeat in met else firsts).append(row)
         met.add(row.repeat)

@@ -149,7 +149,7 @@ def two_sheets():
         ("text,label,label\na,b,c\n", {}, "two columns are called label"),
         ("text,label\na,b\n", {"text_column_names": ["txt"]}, "no column txt .* Did you mean text"),
         ('text,label\na,x\n"open,x\nb,y\nc,x\n', {}, "line 3: a quote mark opened here runs on to line 5"),
-        ("text,label\n" + "a,x\n" * 90 + ",x\n" * 10, {}, "10 of 100 rows are unusable(.|\n)*lines 92-101"),
+        ("text,label\n" + "a,x\n" * 90 + "a,x,y\n" * 10, {}, "10 of 100 rows are unusable(.|\n)*lines 92-101"),
         ("text,label\nab,x\n".encode("utf-16-le"), {}, "--encoding utf-16-le"),
         ("text,label\nпривет мой друг,да\n".encode("cp1251"), {}, "pass --encoding"),
         pytest.param(

@@ -76,7 +76,12 @@ def test_nested_and_flat_squad_agree():
 
 def test_a_wrong_offset_is_repaired_only_when_there_is_one_place_for_it():
     def row(name, text):
-        return {"id": name, "question": "?", "context": "ab cd ab", "answers": {"text": [text], "answer_start": [1]}}
+        return {
+            "id": name,
+            "question": "?",
+            "context": "ab cd ab",
+            "answers": {"text": [text], "answer_start": [3 if text == "ab" else 1]},
+        }
 
     found, remarks = examples("a.jsonl", [row("once", "cd"), row("twice", "ab"), row("never", "x"), *question_rows(3)])
     assert len(found) == 4 and found[0]["label"] == {"text": ["cd"], "answer_start": [3]}

@@ -1,0 +1,1 @@
+"""One module for each tool whose exports have a shape of their own."""

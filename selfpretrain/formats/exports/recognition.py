@@ -1,0 +1,33 @@
+"""Tell which tool wrote a table, and read it as that tool means it."""
+
+from selfpretrain.formats.exports import doccano, label_studio, prodigy, spacy
+from selfpretrain.formats.exports.answers import Export, export_table
+from selfpretrain.formats.exports.word_rows import word_rows_table
+from selfpretrain.formats.nested import unnest
+from selfpretrain.formats.table import Table
+from selfpretrain.recipe.schema import Data
+
+
+def annotations_in(table: Table, options: Data) -> Export | None:
+    if label_studio.is_flat(table):
+        return label_studio.read_flat(table, options)
+    if prodigy.is_prodigy(table):
+        return prodigy.read_prodigy(table)
+    if doccano.is_doccano(table):
+        return doccano.read_doccano(table)
+    return spacy.read_spacy(table) if spacy.is_spacy(table) else None
+
+
+def one_example_a_row(table: Table, options: Data, with_labels: bool = True) -> Table:
+    """Without labels, a table whose rows have their text at hand stays as it is, to keep all its cells."""
+    if table.fixed_columns:
+        return table
+    if label_studio.is_tasks(table):
+        return export_table(table, label_studio.read_tasks(table), options)
+    if spacy.is_version_2(table):
+        table = spacy.version_2_table(table, options.kind == "ner")
+    elif with_labels and spacy.is_tagged(table):
+        return spacy.tagged_table(table)
+    if with_labels and (export := annotations_in(table, options)):
+        return export_table(table, export, options)
+    return word_rows_table(table, options) or unnest(table)
