@@ -184,14 +184,16 @@ def without_held_out(extra: Split, held_out: list[Split]) -> Split:
     return Split(extra.stored, extra.rows[~seen])
 
 
-def load_task(options: Data, labels: str, kind: Kind | None = None, quiet: bool = False) -> TaskData:
+def load_task(
+    options: Data, labels: str, kind: Kind | None = None, quiet: bool = False, layout: dict[str, Any] | None = None
+) -> TaskData:
     """`labels` says what the training rows need, as for `find_columns`. `kind` applies where the recipe has none."""
     if options.tasks:
         return load_tasks(options, labels)
     options = dataclasses.replace(options, kind=options.kind or kind)
     kind = options.kind
     stored: dict[str, Stored] = {}
-    layout: dict[str, Any] = {}
+    layout = layout or {}
     for role, source in find_sources(options).items():
         need = "unused" if role == "unlabeled" else labels
         need = "optional" if role in TEST_ROLES and need == "required" else need

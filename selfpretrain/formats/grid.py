@@ -11,6 +11,7 @@ from selfpretrain.formats.table import EXTRA, SAMPLE_ROWS, BadRow, Rows, Table, 
 from selfpretrain.recipe.schema import Data
 
 MAX_TITLE_ROWS = 10
+FENCE = "```"
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 
 Grid = Iterator[tuple[int, list[str] | BadRow]]
@@ -77,15 +78,17 @@ def grid_table(source: str, grid: Callable[[], Grid], form: str, options: Data, 
     if not head:
         raise InputError(f"{source}: no rows.")
     check_width(source, filled(head[0][1]))
+    is_fenced = head[0][1][0].startswith(FENCE) and len(head[0][1]) == 1 and len(head) > 1  # pasted from a chat
+    header_line, head = (head[0][0], head[1:]) if is_fenced else (0, head)
     index = find_header(head, source, options)
-    header_line, header = (0, []) if index is None else head[index]
+    header_line, header = (header_line, []) if index is None else head[index]
     width = len(header) or Counter(len(cells) for _, cells in head).most_common(1)[0][0]
     named = index is None and len(options.column_names or []) == width
     columns = column_names(options.column_names or [] if named else header, width)
 
     def rows() -> Rows:
         for line, cells in grid():
-            if line <= header_line:
+            if line <= header_line or (is_fenced and cells == [FENCE]):
                 continue
             if isinstance(cells, BadRow):
                 yield line, cells

@@ -27,12 +27,18 @@ def as_record(value: Any) -> Record | BadRow:
     return value if isinstance(value, dict) else BadRow("not a JSON object", value)
 
 
+def without_last_comma(line: str) -> str:
+    """As is left by cutting the records out of a list, or by typing one."""
+    line = line.rstrip().removesuffix(",")
+    return re.sub(r",\s*}$", "}", line) if line.endswith((",}", ", }")) else line
+
+
 def jsonl_table(path: Path, encoding: str) -> Table:
     def rows() -> Rows:
         for number, line in enumerate(lines(path, encoding), 1):
             if line.strip():
                 try:
-                    yield number, as_record(json.loads(line, strict=False))
+                    yield number, as_record(json.loads(without_last_comma(line), strict=False))
                 except (ValueError, RecursionError):
                     yield number, BadRow("not valid JSON", line.rstrip("\n"))
 

@@ -13,7 +13,14 @@ from selfpretrain.formats.exports.class_folders import class_folders_table, docu
 from selfpretrain.formats.exports.fasttext import fasttext_table, is_fasttext
 from selfpretrain.formats.exports.word_rows import is_header_of_words
 from selfpretrain.formats.files import MAX_LINE, blocks, expand, find_encoding, known_encoding, lines, suffix
-from selfpretrain.formats.json_records import MAX_DOCUMENT, PYTHON_START, is_tuple, json_table, jsonl_table
+from selfpretrain.formats.json_records import (
+    MAX_DOCUMENT,
+    PYTHON_START,
+    is_tuple,
+    json_table,
+    jsonl_table,
+    without_last_comma,
+)
 from selfpretrain.formats.table import Rows, Table
 from selfpretrain.recipe.schema import Data
 
@@ -32,7 +39,7 @@ def text_table(path: Path, encoding: str) -> Table:
 
 def is_json_record(line: str) -> bool:
     try:
-        return isinstance(value := json.loads(line, strict=False), dict) or is_tuple(value)
+        return isinstance(value := json.loads(without_last_comma(line), strict=False), dict) or is_tuple(value)
     except (ValueError, RecursionError):
         return False
 

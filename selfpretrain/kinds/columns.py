@@ -143,7 +143,7 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
             "Name one or both with --text_column_names (--text)."
         )
     prose = prose or [column for column in named(table, names.LIKELY_TEXTS) if column in free]
-    if not prose and len(free) == 1:
+    if not prose and len(free) == 1 and not (labels and named(table, names.IDS) == free):
         return free
     if not 1 <= len(prose) <= 2:
         raise InputError(

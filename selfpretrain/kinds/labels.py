@@ -113,8 +113,13 @@ def ticked_places(cell: Any, length: int) -> list[str]:
     return sorted(str(place) for place, is_set in enumerate(ticks) if is_set)
 
 
+def plain_digits(text: str) -> str:
+    """Full-width digits and a typeset minus, as some keyboards and word processors give them."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+
+
 def parse_number(cell: Any, decimal: str) -> float:
-    text = str(cell).strip()
+    text = plain_digits(str(cell).strip())
     if isinstance(cell, str):
         other = "," if decimal == "." else "."
         if THOUSANDS[decimal].fullmatch(text):
@@ -174,7 +179,7 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> Kind:
     """Classification, multilabel or regression. Stops where the cells could be read either way."""
     if any(written_list(cell) is not None for cell in cells):
         return "multilabel"
-    names = [class_name(cell) for cell in cells if not isinstance(cell, dict)]
+    names = [plain_digits(class_name(cell)) for cell in cells if not isinstance(cell, dict)]
     distinct = set(names)
     written = {cell.strip() for cell in cells if isinstance(cell, str)}
     thousands = sorted(cell for cell in written if "." in cell and ROUND_THOUSANDS.fullmatch(cell))

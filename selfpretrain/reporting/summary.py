@@ -21,7 +21,9 @@ from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.jobs import data_name
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval
 from selfpretrain.scoring.scored_split import Scored
-from selfpretrain.storage import file_digest, read_json
+from selfpretrain.storage import digest, file_digest, read_json
+
+MOST_FILES_LISTED = 50
 
 
 @dataclass
@@ -54,16 +56,20 @@ def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
     return [(spelt(label), predicted) for label, predicted in pairs if label is not None]
 
 
+def digests_of(name: str) -> list[tuple[str, str]]:
+    """A folder with a file for each text gets one digest, of its files' digests."""
+    files = [(path.name, file_digest(path)) for path in expand([name])]
+    return files if len(files) <= MOST_FILES_LISTED else [(f"{Path(name).name} ({len(files):,} files)", digest(files))]
+
+
 def provenance(folder: Path, recipe: Recipe, task: TaskData, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
     pretraining, of_pretraining, of_this_machine = results["pretrain"], recipe, results["pretrain"]
     if recipe.finetune.pretrained:
         of_pretraining = load_recipe(str(folder / "pretrain" / "recipe.yaml"), {}, "pretrain", check_trainer=False)
         of_this_machine = results["self"]
-    files = [(key, path) for key in FILE_KEYS for path in expand(getattr(recipe.data, key) or [])]
+    files = [(key, own) for key in FILE_KEYS for name in getattr(recipe.data, key) or [] for own in digests_of(name)]
     return {
-        "files": [
-            {"role": key.removesuffix("_file"), "name": path.name, "sha256": file_digest(path)} for key, path in files
-        ],
+        "files": [{"role": key.removesuffix("_file"), "name": name, "sha256": own} for key, (name, own) in files],
         "dataset_name": recipe.data.dataset_name,
         "splits": {role: split.fingerprint(labels=True) for role, split in task.splits.items()},
         "outside_weights": pretraining["start"],

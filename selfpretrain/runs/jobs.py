@@ -15,7 +15,7 @@ from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.scripts import SCRIPTS, Objective, TaskOrTasks, stage_of
 from selfpretrain.runs.folder import IDENTITY, RESULT, differences, read_stored
 from selfpretrain.runs.starts import eased_layer_decay, find_pretrained
-from selfpretrain.storage import digest, file_digest
+from selfpretrain.storage import digest, file_digest, read_json
 
 EASED_DECAY = "eased_layer_decay"
 MODEL_FILES = (
@@ -90,17 +90,32 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
     return task
 
 
+def layout_of_checkpoint(recipe: Recipe) -> dict[str, Any]:
+    """With no training file to go by, the text is looked for where the checkpoint learnt it, as `predict` does."""
+    file = Path(recipe.finetune.model_name_or_path or "", "config.json")
+    if (
+        recipe.data.train_file
+        or recipe.data.dataset_name
+        or not recipe.finetune.model_name_or_path
+        or not file.is_file()
+    ):
+        return {}
+    trained = read_json(file).get("selfpretrain", {})
+    return trained if "text_columns" in trained else {}
+
+
 def load_labelled(script: str, recipe: Recipe) -> TaskData:
     if recipe.data.tasks or recipe.data.kind:
         check_kind(script, "multitask" if recipe.data.tasks else recipe.data.kind or "text")
     elif script == "multitask":
         raise InputError("run_multitask.py needs a list under data.tasks; see recipes/multitask/default.yaml.")
     own: list[Any] = [name for name, kind in KINDS.items() if kind.script == script]
-    task = load_task(recipe.data, "required", own[0] if len(own) == 1 else None)
+    layout = layout_of_checkpoint(recipe)
+    task = load_task(recipe.data, "required", own[0] if len(own) == 1 else None, layout=layout)
     if task.kind == "text" and "train" not in task.splits and (name := recipe.finetune.model_name_or_path):
         from selfpretrain.modeling.loading import kind_of_classifier, load_config
 
-        task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), quiet=True)
+        task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), True, layout)
     check_kind(script, task.kind)
     for key in {key for kind in KINDS.values() for key in kind.keys} - set(KINDS[task.kind].keys):
         if getattr(recipe.finetune, key):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from selfpretrain.kinds import ner
 from selfpretrain.reporting.verdict import verdict, verdicts
-from selfpretrain.scoring.comparison import benefit, bootstrap, interval, micro_auc
+from selfpretrain.scoring.comparison import benefit, bootstrap, interval, micro_auc, whole_text_statistic
 
 
 def test_intervals_match_the_binomial_and_pairing_narrows_a_difference():
@@ -57,3 +57,19 @@ def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():
     starved, against_linear = lines(100, 2000)
     assert "finetuning had 100 of the 400" in starved and "--budget 52m" in starved
     assert "not compared on the same labels: the network saw 25% of the 25,600" in against_linear
+
+
+def test_many_classes_are_resampled_from_tallies_to_the_same_figures():
+    random = np.random.default_rng(0)
+    labels, rows = random.integers(1000, size=600), random.integers(600, size=600)
+    ticks = np.eye(1000)[labels]
+    logits = random.normal(-3, 1, ticks.shape) + 3 * ticks
+    wanted = {
+        ("classification", "macro_f1"): f1_score(labels[rows], logits[rows].argmax(1), average="macro"),
+        ("classification", "matthews"): matthews_corrcoef(labels[rows], logits[rows].argmax(1)),
+        ("multilabel", "macro_f1"): f1_score(ticks[rows], logits[rows] > 0, average="macro", zero_division=0),
+        ("multilabel", "micro_auc"): roc_auc_score(ticks[rows].ravel(), logits[rows].ravel()),
+    }
+    for (kind, metric), value in wanted.items():
+        arrays = {"logits": logits, "labels": ticks if kind == "multilabel" else labels, "labelled": rows >= 0}
+        assert whole_text_statistic(kind, metric, arrays)(rows) == pytest.approx(value, abs=1e-3)

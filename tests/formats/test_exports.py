@@ -1,0 +1,207 @@
+"""What a tool wrote is read back equal, and what it leaves open is reported or asked."""
+
+import json
+
+import pytest
+from formats import tools
+from formats.tools import CLASSES, annotation, as_csv, task
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import examples, write
+
+from selfpretrain.cli.main import main
+from selfpretrain.errors import InputError
+
+WORD = st.sampled_from(
+    ["NA", "null", "it's", '"so"', "cafe\u0301", "😀", "👩‍💻", "東京", "a,b", "#1", "O", "=1", "नमस्ते"]
+)
+WORDS = st.lists(WORD, min_size=1, max_size=5)
+TEXT = WORDS.map(lambda words: " ".join(["we", "saw", *words]))
+CLASS_ROWS = st.lists(st.tuples(TEXT, st.none() | st.sampled_from(CLASSES).map(lambda name: [name])), max_size=6)
+LABEL_SETS = st.lists(st.sampled_from(CLASSES), min_size=1, unique=True).map(sorted)
+EACH_CLASS = [(f"about the {name} again", [name]) for name in CLASSES]
+SENTENCES = st.lists(
+    st.lists(st.tuples(WORDS, st.sampled_from([None, "PER", "LOC"])), min_size=1, max_size=3), max_size=4
+)
+FIRST = [(["We", "all", "met", "with"], None), (["Ada", "Lee"], "PER"), (["in", "the", "rain"], None)]
+
+FOR_SPANS = [tools.label_studio, tools.label_studio_min, tools.label_studio_csv, tools.prodigy, tools.doccano]
+FOR_SPANS += [tools.spacy_tuples, tools.spacy_source, tools.spacy_docs]
+FOR_CLASSES = [*FOR_SPANS, tools.doccano_csv, tools.class_label_parquet, tools.fasttext, tools.fasttext_commas]
+FOR_CLASSES += [tools.fasttext_last]
+few = settings(max_examples=12)
+
+
+def labels_of(name, content=None, **options):
+    return [row["label"] for row in examples(name, content, **options)[0]]
+
+
+@pytest.mark.parametrize("tool", [*FOR_CLASSES, tools.class_folders])
+@few
+@given(rows=CLASS_ROWS)
+def test_classes_are_read_back(tool, rows):
+    rows = EACH_CLASS + rows
+    found = [(row["text"][0], row["label"] and [row["label"]]) for row in examples(tool(rows))[0]]
+    assert sorted(found, key=str) == sorted(rows, key=str) and (found == rows or tool is tools.class_folders)
+
+
+@pytest.mark.parametrize("tool", FOR_CLASSES)
+@few
+@given(rows=st.lists(st.tuples(TEXT, LABEL_SETS), max_size=6))
+def test_several_labels_are_read_back(tool, rows):
+    rows = [*EACH_CLASS, ("all three at once", CLASSES), *rows]
+    assert [(row["text"][0], row["label"]) for row in examples(tool(rows))[0]] == rows
+
+
+def with_spans(phrases):
+    text, spans = "", []
+    for words, name in phrases:
+        spans += [[len(text), len(text) + len(" ".join(words)), name]] * bool(name)
+        text += " ".join(words) + " "
+    return text, spans
+
+
+@pytest.mark.parametrize("tool", FOR_SPANS)
+@few
+@given(sentences=SENTENCES)
+def test_spans_are_read_back(tool, sentences):
+    rows = list(map(with_spans, [FIRST, *sentences]))
+    found = examples(tool(rows))[0]
+    assert [(row["raw"], [list(span.values()) for span in row["entities"]]) for row in found] == rows
+
+
+def tagged(phrases, marks):
+    """`marks` are those of a first, a middle, a last and a lone word."""
+    pairs = []
+    for words, name in phrases:
+        own = [marks[3]] if len(words) == 1 else [marks[0], *[marks[1]] * (len(words) - 2), marks[2]]
+        pairs += [(word, f"{mark}{name}" if name else "O") for word, mark in zip(words, own, strict=True)]
+    return [*pairs, (".", "O"), (".", "O")]
+
+
+def conll(sentences, line="{}\t{}\n"):
+    return "\n".join("".join(line.format(*pair) for pair in pairs) for pairs in sentences)
+
+
+def word_rows(sentences, is_filled=False, **dialect):
+    rows = [
+        {"Sentence #": number if is_filled or not place else "", "Word": word, "POS": "NN", "Tag": tag}
+        for number, pairs in enumerate(sentences)
+        for place, (word, tag) in enumerate(pairs)
+    ]
+    return as_csv(rows, **dialect)
+
+
+def spacy_version_2(sentences):
+    own = [{"tokens": [{"orth": word, "ner": tag} for word, tag in pairs]} for pairs in sentences]
+    return json.dumps([{"id": 0, "paragraphs": [{"sentences": own}]}])
+
+
+LAYOUTS = [conll, word_rows, spacy_version_2, lambda own: word_rows(own, True, delimiter="\t")]
+LAYOUTS += [lambda own: "-DOCSTART- -X- O\n" + conll(own, "{} -X- _ {}\n")]
+LAYOUTS += [lambda own: [dict(zip(("tokens", "tags"), zip(*pairs, strict=True), strict=True)) for pairs in own]]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@few
+@given(sentences=SENTENCES, scheme=st.sampled_from(["B- I- I- B-", "B- M- E- S-", "B- I- L- U-", "B_ I_ E_ S_", ""]))
+def test_tags_are_read_back(layout, sentences, scheme):
+    apart = [[part for phrase in own for part in (phrase, (["and", "so"], None))] for own in [FIRST, FIRST, *sentences]]
+    found = examples("data", layout([tagged(own, scheme.split() or [""] * 4) for own in apart]))[0]
+    wanted = [tagged(own, "B- I- I- B-".split()) for own in apart]
+    assert [list(zip(row["tokens"], row["label"], strict=True)) for row in found] == wanted
+
+
+@few
+@given(sets=st.lists(st.sets(st.integers(0, 3)), max_size=6), written=st.sampled_from([list, str, "numpy"]))
+def test_vectors_are_read_back(sets, written):
+    sets = [{0, 2}, *sets]
+    vectors = [[int(place in own) for place in range(4)] for own in sets]
+    cells = [f"[{'. '.join(map(str, own))}.]" if written == "numpy" else written(own) for own in vectors]
+    assert labels_of("a.jsonl", [{"text": "x", "labels": cell} for cell in cells]) == [
+        sorted(map(str, own)) for own in sets
+    ]
+
+
+def test_label_studio_takes_peoples_majority_and_says_what_it_left_out():
+    app, billing = (annotation("", [name]) for name in CLASSES[:2])
+    tasks = [
+        task("outvoted", app, billing, billing),
+        task("tied", app, billing),
+        task("settled", app, app, billing | {"ground_truth": True}),
+        task("skipped by one", app | {"was_cancelled": True}, billing),
+        task("only guessed", predictions=[app]),
+        task("left open", annotation("", [])),
+    ]
+    found, remarks = examples("a.json", json.dumps(tasks))
+    assert [row["label"] for row in found] == ["billing", None, "billing", "billing", None, None]
+    for number, words in ((1, "majority is used"), (2, "no majority"), (5, "prediction"), (6, "nothing was chosen")):
+        assert any(f"record {number}: " in remark and words in remark for remark in remarks)
+
+
+def test_two_questions_are_asked_about_and_paths_reach_into_records(capsys):
+    both = {"result": annotation("", ["app"])["result"] + annotation("", ["high"], "urgency")["result"]}
+    name = write("a.json", json.dumps([task("it froze", both)]))
+    assert main(["check", name]) == 2 and "topic, urgency. Pick one with --label" in capsys.readouterr().err
+    assert main(["check", name, "--label", "urgency"]) == 0 and "JSON, Label Studio" in capsys.readouterr().out
+    assert labels_of(name, text_column_names=["data.body"], label_column_name=["urgency"]) == ["high"]
+
+    nested = [{"post": {"body": "it froze"}, "votes": [{"for": "app"}]}]
+    found, _ = examples("a.jsonl", nested, text_column_names=["post.body"], label_column_name=["votes.0.for"])
+    assert found == [{"text": ["it froze"], "label": "app"}]
+
+
+def test_label_studios_answers_to_questions_are_no_entities():
+    asked = {"id": 1, "data": {"question": "Who?", "text": "Ada left"}}
+    tasks = [asked | {"annotations": [annotation("Ada left", [[0, 3, "Answer"]])]}]
+    assert labels_of("a.json", json.dumps(tasks)) == [{"text": ["Ada"], "answer_start": [0]}]
+
+
+def test_prodigys_decisions_on_one_text_are_merged():
+    def decided(*decisions):
+        keys = ("text", "label", "answer")
+        return [dict(zip(keys, own.split(), strict=True)) | {"_view_id": "classification"} for own in decisions]
+
+    assert labels_of("a.jsonl", decided("x SPAM accept", "y SPAM reject", "z SPAM ignore")) == [
+        "SPAM",
+        "not SPAM",
+        None,
+    ]
+    assert labels_of("a.jsonl", decided("x A reject", "y A reject", "x B accept")) == ["B", None]
+    assert labels_of("a.jsonl", decided("x A accept", "y A reject", "x B accept", "y B reject")) == [["A", "B"], []]
+
+    spans = {"spans": [{"start": 0, "end": 3, "label": "PER"}], "answer": "accept"}
+    views = [{"text": f"Ada {view}", "_view_id": view, **spans} for view in ("ner_manual", "ner")]
+    assert labels_of("a.jsonl", views) == [["B-PER", "O"], None]
+    assert labels_of("a.jsonl", [{"text": "Ada", "_view_id": "choice", "accept": ["app"], **spans}]) == ["app"]
+
+
+def test_offsets_that_count_an_emoji_twice_are_told_from_the_words_or_by_a_flag():
+    def spans_of(text, **options):
+        [row], remarks = examples("a.jsonl", [{"text": text, "label": [[3, 5, "x"]]}], **options)
+        return row["entities"][0]["start"], " ".join(remarks)
+
+    assert spans_of("😀 Al left")[0] == 2 and spans_of("😀a Al left")[0] == 3
+    assert "--offsets utf-16" in spans_of("😀東京都庁前")[1] and spans_of("😀東京都庁前", offsets="utf-16")[0] == 2
+
+
+def test_shapes_that_only_look_like_a_tools_are_read_as_before():
+    classes = ["FOOD#PRICE", "FOOD#TASTE", "WINE#PRICE", "WINE#TASTE", "C", "C#"]
+    assert labels_of("a.jsonl", [{"text": "x", "label": name} for name in classes]) == classes
+    assert labels_of("a.jsonl", [{"text": "x", "labels": own} for own in ([0], [0, 1], [1])]) == [
+        ["0"],
+        ["0", "1"],
+        ["1"],
+    ]
+    assert labels_of("a.csv", "text,label\nit froze,__label__a\nit broke,__label__b\n") == ["a", "b"]
+    assert labels_of("a.tsv", "text\tlabel\n好\tO\n坏\tAB\n中\tO\n") == ["O", "AB", "O"]
+    for name in ("one", "two"):
+        write(f"parts/{name}/rows.txt", f"__label__{name} it froze\n__label__other it broke\n")
+    assert labels_of("parts") == ["one", "other", "two", "other"]
+
+
+def test_a_folder_of_splits_is_not_taken_for_two_classes():
+    for split in ("train", "test"):
+        write(f"reviews/{split}/good/1.txt", "fine")
+    with pytest.raises(InputError, match="holds the splits test, train"):
+        examples("reviews")
