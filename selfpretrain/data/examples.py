@@ -60,4 +60,6 @@ def read_examples(table: Table, columns: Columns, report: Report, max_bad_share:
         example["group"] = None if is_blank(group) else str(group).strip()
         report.rows += 1
         yield example
+    for line, remark in table.remarks.items():
+        report.remark(line, remark)
     report.require_mostly_good(max_bad_share)

@@ -116,6 +116,7 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
     check_width(str(path), width)
     quoting = options.quoting or find_quoting(path, encoding, separator, width)
     labels = repeated_cells(head, separator)
+    remarks: dict[int, str] = {}
 
     def raw_grid() -> Grid:
         for number, line in enumerate(lines(path, encoding), 1):
@@ -131,12 +132,14 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
     def quoted_grid() -> Grid:
         number = 1
         for cells, taken in records(lines(path, encoding), separator, strict=True):
-            if len(taken) > 1 and (cells is None or holds_rows(taken)):
+            if len(taken) > 1 and (cells is None or (len(cells) != width and holds_rows(taken))):
                 raise InputError(
                     f"{path}, line {number}: a quote mark opened here runs on to line {number + len(taken) - 1}. "
                     "Close it, or pass --quoting raw if quote marks are plain characters in this file "
                     "(--quoting csv if the cell really spans these lines)."
                 )
+            if holds_rows(taken):
+                remarks[number] = "a quoted cell holds lines that look like rows. If they are, pass --quoting raw"
             if cells is None:  # as in: "Hello" she said,greeting
                 cells = taken[0].removesuffix("\n").split(separator)
                 yield number, cells if len(cells) == width else BadRow("unbalanced quote marks", taken[0].rstrip("\n"))
@@ -146,4 +149,6 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
 
     layout = f"{SEPARATORS.get(separator, repr(separator))}-separated" if width > 1 else "one column"
     form = f"{layout}, {'raw' if quoting == 'raw' else 'quoted'}"
-    return grid_table(str(path), raw_grid if quoting == "raw" else quoted_grid, form, options)
+    table = grid_table(str(path), raw_grid if quoting == "raw" else quoted_grid, form, options)
+    table.remarks = remarks
+    return table

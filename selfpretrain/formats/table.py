@@ -125,6 +125,7 @@ class Table:
     fixed_columns: bool = False  # the format defines them, so column flags do not apply
     classes: dict[str, list[str]] = field(default_factory=dict)  # column -> class names in their published order
     questions: dict[str, Question] = field(default_factory=dict)
+    remarks: dict[int, str] = field(default_factory=dict)  # by line; filled in as the rows are read
 
     def __post_init__(self) -> None:
         self.columns = self.columns or list(dict.fromkeys(key for record in self.sample for key in record))

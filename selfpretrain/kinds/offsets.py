@@ -19,15 +19,15 @@ def readings(span: Span, text: str) -> dict[str, tuple[int, int]]:
     return {"characters": places, "utf-16": (from_utf16(text, places[0]), from_utf16(text, places[1]))}
 
 
-def is_mention(covered: str, mention: str) -> bool:
+def is_mention(text: str, start: int, end: int, mention: str) -> bool:
     """Label Studio writes a line end in a span's text as a backslash and an n."""
-    return covered.split() in (mention.split(), mention.replace("\\n", "\n").split())
+    return end <= len(text) and text[start:end].split() in (mention.split(), mention.replace("\\n", "\n").split())
 
 
 def misfits(span: Span, text: str, start: int, end: int) -> int:
     """The span's text tells which reading is right. Without it, the right one begins and ends with a word."""
     if isinstance(span["mention"], str):
-        return 2 * (not is_mention(text[start:end], span["mention"]))
+        return 2 * (not is_mention(text, start, end, span["mention"]))
     bounds = word_bounds(text)
     return all(start != own for own, _ in bounds) + all(end != own for _, own in bounds)
 

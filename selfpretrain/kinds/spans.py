@@ -56,7 +56,7 @@ def located(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple
     """The span's own text, where it has one, outranks the way in which the rest of the file counts."""
     places, mention, chosen = readings(span, text), span["mention"], offsets or "characters"
     if isinstance(mention, str):
-        fitting = [name for name in (chosen, *places) if is_mention(text[slice(*places[name])], mention)]
+        fitting = [name for name in (chosen, *places) if is_mention(text, *places[name], mention)]
         if not fitting:
             reach = text.count("\n", 0, span["end"] + 1)
             if (start := nearest(text, mention, places[chosen][0], reach)) is None:

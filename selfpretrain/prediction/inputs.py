@@ -98,5 +98,7 @@ def chunks(table: Table, columns: Columns, fate: str) -> Iterator[Chunk]:
             except BadRow as problem:
                 report.remark(line, f"{fate}, {problem}")
         yield chunk
+    for line, remark in table.remarks.items():
+        report.remark(line, remark)
     for remark in report.remarks():
         log.warning("%s", remark)

@@ -1,7 +1,7 @@
 """Killed parents, full disks, and commands that run at once."""
 
 import contextlib
-import json
+import logging
 import os
 import resource
 import shutil
@@ -131,10 +131,11 @@ def test_equal_numbers_are_refused():
         run("finetune", "--train_file", name, *LEARN)
 
 
-def test_fit_learns_from_an_export_and_its_model_reviews_it(in_this_process):
+def test_fit_learns_from_an_export_and_its_model_reviews_it(in_this_process, caplog):
+    logging.getLogger("selfpretrain").addHandler(caplog.handler)
     rows = [(row["text"], [row["label"]] if place < 80 else None) for place, row in enumerate(topic_rows(100))]
     summary = selfpretrain.fit(name := tools.label_studio(rows), output_dir="out", **QUICK)
     assert summary["best"]["score"] > 0.8 and len(selfpretrain.predict("out", name)) == 100
-    assert json.loads(Path("out/pretrain/result.json").read_text())["rows"]["train"] > summary["rows"]["train"]
+    assert "20 rows with no label are text for pretraining" in caplog.text
     assert main(["review", "out", name, "--output", "review.csv"]) == 0
     assert (pd.read_csv("review.csv")["reason"] == "label_next").sum() == 20

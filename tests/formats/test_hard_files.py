@@ -21,7 +21,12 @@ POST = st.lists(st.sampled_from(["well, hello", "so,x", "then,y", "", 'a "b", c'
 @given(posts=st.lists(POST.map(lambda lines: "\n".join(["start,x", *lines, "end"])), min_size=1, max_size=4))
 def test_what_pythons_csv_wrote_is_read_as_written(posts):
     rows = [{"text": text, "label": "xy"[place % 2]} for place, text in enumerate(["a", "b", "c", *posts, "d"])]
-    assert examples("a.csv", as_csv(rows)) == ([row | {"text": [row["text"]]} for row in rows], [])
+    assert examples("a.csv", as_csv(rows))[0] == [row | {"text": [row["text"]]} for row in rows]
+
+
+def test_two_stray_quote_marks_that_make_a_valid_cell_are_pointed_out():
+    [remark] = examples("a.csv", 'text,label\na,x\n"open,x\nb,y\nshut",x\nc,y\n')[1]
+    assert "line 3: a quoted cell holds lines that look like rows" in remark
 
 
 def test_round_thousands_do_not_merge_with_small_numbers():
