@@ -58,7 +58,7 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | 
     elif columns.label:
         cells, where = table.values(columns.label[0]), f"{table.source}, column {columns.label[0]}"
         if kind != "regression" and not table.questions and (length := vector_length(cells)):
-            is_one_hot = all(sum(ticks_in(cell) or [1]) == 1 for cell in cells)
+            is_one_hot = all(sum(ticks_in(cell) or [True]) == 1 for cell in cells)
             columns.vector, columns.kind = length, kind or ("classification" if is_one_hot else "multilabel")
             return
         try:

@@ -30,7 +30,8 @@ def view_of(task: Record) -> str:
 
 def answers_in(task: Record, export: Export) -> dict[str, Answer]:
     """Spans beside a choice only highlight a pattern's match."""
-    answers, view = {}, view_of(task)
+    answers: dict[str, Answer] = {}
+    view = view_of(task)
     if view in ("choice", "both"):
         is_multiple = (task.get("config") or {}).get("choice_style") == "multiple"
         export.sorts.setdefault("accept", "several" if is_multiple else "classes")
