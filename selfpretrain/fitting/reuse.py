@@ -53,5 +53,5 @@ def account_of(name: str, folder: Path, task: TaskData) -> tuple[dict[str, Any],
         finding = "It has no record of its text, so it may have seen test rows."
     else:
         finding = f"It saw the text of {count:,} of the {rows:,} test rows"
-        finding += ", without their labels. That may flatter the scores; --test_file avoids it." if count else "."
+        finding += ", without their labels. That may flatter the scores." if count else "."
     return {"from": name, **facts}, f"The pretraining is that of {name}. {finding}"

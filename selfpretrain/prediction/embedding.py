@@ -20,15 +20,26 @@ from selfpretrain.scoring.whole_text import mean_by_example
 USUAL_LENGTH = 512  # for a model that states no limit
 
 
-def pooled(states: Tensor, mask: Tensor) -> Tensor:
-    weights = mask[..., None].to(states.dtype)
-    return F.normalize((states * weights).sum(1), dim=-1)
+def pooled(states: Tensor, mask: Tensor, first_token: bool) -> Tensor:
+    summed = states[:, 0] if first_token else (states * mask[..., None].to(states.dtype)).sum(1)
+    return F.normalize(summed, dim=-1)
+
+
+def identity_of(saved: Saved) -> dict[str, Any]:
+    file = Saved(saved.network).file(IDENTITY)
+    return (file and read_stored(file) or {}).get("identity", {})
+
+
+def sums_up_in_first_token(saved: Saved, config: Any) -> bool:
+    """A head for whole texts trains that token to stand for the text, and so does the gist loss."""
+    name = (config.architectures or [""])[0]
+    has_gist = name.endswith("MaskedLM") and bool(identity_of(saved).get("pretrain.gist_weight"))
+    return has_gist or name.endswith(("SequenceClassification", "MultipleChoice"))
 
 
 def trained_length(saved: Saved, tokenizer: Any, config: Any) -> int:
     """A pretraining run's tokenizer allows every position, also those that the run never trained."""
-    file = Saved(saved.network).file(IDENTITY)
-    identity = (file and read_stored(file) or {}).get("identity", {})
+    identity = identity_of(saved)
     own = identity.get("pretrain.max_seq_length") if "start" not in identity else None
     return own or min(tokenizer.model_max_length, longest_input(config), USUAL_LENGTH)
 
@@ -40,6 +51,7 @@ class Embedder:
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
         self.tokenizer, self.width = load_tokenizer(saved.network), config.hidden_size
         self.limits = Limits(trained_length(saved, self.tokenizer, config), windows=True)
+        self.first_token = sums_up_in_first_token(saved, config)
         self.model = load_weights(transformers.AutoModel, saved.network, config)
         tune_encoder(self.model)
         self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
@@ -47,7 +59,8 @@ class Embedder:
     def forward(self, features: list[dict[str, Any]]) -> list[Tensor]:
         inputs = {name: [feature[name] for feature in features] for name in self.tokenizer.model_input_names}
         batch = self.tokenizer.pad(inputs, return_tensors="pt").to(self.model.device)
-        return list(pooled(self.model(**batch).last_hidden_state, batch["attention_mask"]).cpu())
+        states = self.model(**batch).last_hidden_state
+        return list(pooled(states, batch["attention_mask"], self.first_token).cpu())
 
     def __call__(self, rows: list[list[str]]) -> np.ndarray:
         """A long text is read whole, in windows that count by their length."""

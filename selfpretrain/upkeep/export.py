@@ -18,7 +18,7 @@ from selfpretrain.kinds.encoding import Limits
 from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
 from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights
-from selfpretrain.prediction.embedding import pooled, trained_length
+from selfpretrain.prediction.embedding import pooled, sums_up_in_first_token, trained_length
 from selfpretrain.prediction.predictor import NoHead, kind_of, limits_of, warn_of_edits
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.upkeep.folders import check_output_dir, made
@@ -32,15 +32,16 @@ TOLERANCE = 1e-3  # on logits, of the check that the exporter understood the mod
 class Exported(torch.nn.Module):
     """A checkpoint with no head gives the vectors of `embed`."""
 
-    def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str]) -> None:
+    def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str], first_token: bool) -> None:
         super().__init__()
         self.model, self.head, self.inputs = model, kind.head if kind else None, inputs
+        self.first_token = first_token
         self.outputs = {None: ["vectors"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
         if self.head is None:
-            return (pooled(self.model(**inputs).last_hidden_state, inputs["attention_mask"]),)
+            return (pooled(self.model(**inputs).last_hidden_state, inputs["attention_mask"], self.first_token),)
         if self.head == CHOICES:  # a row is one choice with its context, so there may be any number of choices
             inputs = {name: values[:, None] for name, values in inputs.items()}
         output = self.model(**inputs)
@@ -124,7 +125,8 @@ def export_model(name: str, output_dir: str) -> str:
     tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
     limits = limits_of(tokenizer, config) if kind else Limits(trained_length(saved, tokenizer, config), windows=True)
     loader = getattr(transformers, f"AutoModelFor{kind.head}" if kind else "AutoModel")
-    module = Exported(load_weights(loader, saved.network, config, whole=bool(kind)), kind, tokenizer.model_input_names)
+    model = load_weights(loader, saved.network, config, whole=bool(kind))
+    module = Exported(model, kind, tokenizer.model_input_names, sums_up_in_first_token(saved, config))
 
     folder = made(Path(output_dir))
     with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
