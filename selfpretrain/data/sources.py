@@ -102,7 +102,9 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
     """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
     guessed = reading.kind is None
     for table in source.tables():
-        table = one_example_a_row(table, dataclasses.replace(options, kind=reading.kind))
+        table = one_example_a_row(
+            table, dataclasses.replace(options, kind=reading.kind), True, reading.layout.get("asked_about")
+        )
         table = without_documents(table, options.skip_documents)
         guessed &= not table.questions
         if source.role == "unlabeled":
@@ -130,6 +132,8 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
                 example = {"id": example["id"], "group": example["group"], "text": texts, "label": None}
             reading.classes.update(classes_of(reading.kind, example))
             yield example
+        if table.questions:
+            reading.layout.setdefault("asked_about", list(reading.classes))
     if not any(report.rows for report in reading.reports):
         raise InputError(f"{source.names[0]}: the recipe leaves out every row.")
     if guessed and reading.kind == "classification" and labels != "unused":

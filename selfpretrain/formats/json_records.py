@@ -52,7 +52,8 @@ def records_of(document: Any, path: Path) -> list[Any]:
         values = list(document.values())
         if {"columns", "data"} <= set(document):  # pandas, orient="split"
             return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
-        if isinstance(document.get("data"), dict) and "annotations" in document:  # one task of Label Studio
+        is_task = isinstance(document.get("data"), dict) and "annotations" in document  # of Label Studio
+        if is_task or isinstance(document.get("text"), str):
             return [document]
         lists = [value for value in values if isinstance(value, list) and value]
         nested = [value for value in lists if isinstance(value[0], dict) or any(map(is_tuple, value[:20]))]

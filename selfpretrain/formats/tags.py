@@ -7,15 +7,15 @@ from selfpretrain.formats.table import BadRow
 MARKED = re.compile(r"(?P<mark>[BIESLUM])[-_](?P<entity>\S.*)")
 MARK_LAST = re.compile(r"(?P<entity>\S+)-(?P<mark>[BI])")
 TAG = re.compile(r"[BIO]|[BIESLUM][-_]\S.*|\S+-[BI]")
-BARE = re.compile(r"[^\W\d_][\w./-]*")
+BARE = re.compile(r"[^\W\d_][\w ./-]*")
 OUTSIDE = "outside the BIO, IOB1, BIOES, BILOU and BMES schemes"
 
 
 def are_bare(tags: list[str]) -> bool:
     """Types with no prefix. Without O, they would be parts of speech or classes."""
-    types = set(tags) - {"O"}
-    is_mostly_outside = tags.count("O") > len(tags) / 5
-    return bool(types) and is_mostly_outside and all(BARE.fullmatch(tag) and not TAG.fullmatch(tag) for tag in types)
+    types = [tag for tag in tags if tag != "O"]
+    bare = sum(bool(BARE.fullmatch(tag)) and not TAG.fullmatch(tag) for tag in types)
+    return bare > 2 / 3 * len(types) and len(types) < 0.95 * len(tags)
 
 
 def are_tags(cells: list[str]) -> bool:
@@ -23,12 +23,12 @@ def are_tags(cells: list[str]) -> bool:
 
 
 def parts_of(tag: str, number: int, bare: bool) -> tuple[str, str | None]:
+    if bare and tag != "O" and BARE.fullmatch(tag):
+        return "I", tag
     if tag in ("O", "B", "I"):
         return tag, None if tag == "O" else "ENTITY"
     if found := MARKED.fullmatch(tag) or MARK_LAST.fullmatch(tag):
         return found["mark"], found["entity"]
-    if bare and BARE.fullmatch(tag):
-        return "I", tag
     raise BadRow(f"the tag of word {number} is {OUTSIDE}")
 
 

@@ -82,6 +82,7 @@ def class_names(cell: Any, separator: str | None) -> list[str]:
     items = written_list(cell)
     if items is None:
         items = str(cell).split(separator) if separator else [cell]
+        items = items if "__label__" not in str(cell) else [name for item in items for name in str(item).split()]
     return sorted({class_name(item) for item in items if not is_blank(item)})
 
 
@@ -177,7 +178,7 @@ def declared_separator(cells: list[Any], where: str) -> str:
 
 def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> Kind:
     """Classification, multilabel or regression. Stops where the cells could be read either way."""
-    if any(written_list(cell) is not None for cell in cells):
+    if any(written_list(cell) is not None or " __label__" in str(cell) for cell in cells):
         return "multilabel"
     names = [plain_digits(class_name(cell)) for cell in cells if not isinstance(cell, dict)]
     distinct = set(names)

@@ -205,3 +205,49 @@ def test_a_folder_of_splits_is_not_taken_for_two_classes():
         write(f"reviews/{split}/good/1.txt", "fine")
     with pytest.raises(InputError, match="holds the splits test, train"):
         examples("reviews")
+
+
+def test_folders_of_splits_beside_others_and_stray_files():
+    for name in ("train_set/good/1.txt", "test_set/good/1.txt", "unsup/1.txt"):
+        write(f"all/{name}", "fine")
+    with pytest.raises(InputError, match="holds the splits"):
+        examples("all")
+    write(f"{tools.class_folders(EACH_CLASS)}/app/Thumbs.db", b"\0\1")
+    assert labels_of("folders") == CLASSES
+
+
+def test_nothing_of_a_label_studio_task_is_dropped_unasked():
+    pair = task("", annotation("", ["app"])) | {"data": {"q1": "is it this one", "q2": "or is it that"}}
+    assert len(examples("a.json", json.dumps([pair]))[0][0]["text"]) == 2
+    each_their_own = task(
+        "Ada Lee left", *(annotation("Ada Lee", [[*span, "PER"]]) for span in ((0, 3), (0, 7), (4, 7)))
+    )
+    assert labels_of("a.json", json.dumps([each_their_own])) == [None]
+    flat = [record | {"urgent": "yes"} for record in tools.flat_records([("Ada left", [[0, 3, "PER"]])] * 3)]
+    with pytest.raises(InputError, match="topic, urgent"):
+        examples("a.json", json.dumps(flat))
+
+
+def test_prodigy_with_no_label_and_with_a_test_file_that_asks_about_fewer(capsys):
+    plain = [{"text": name, "_view_id": "text", "answer": name} for name in ("accept", "reject")]
+    assert labels_of("a.jsonl", plain) == labels_of("a.jsonl", label_column_name=["answer"]) == ["accept", "reject"]
+    train = write("train.jsonl", [{"text": name, "label": name, "answer": "accept"} for name in CLASSES])
+    test = write("test.jsonl", [{"text": "other", "label": "app", "answer": "reject"}])
+    assert main(["check", train, "--test_file", test, "--rows"]) == 0
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["label"] is None
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("sentence_id,word,chunk_tag,ner_label\n1,Ada,B-NP,B-PER\n1,left,O,O\n", [["B-PER", "O"]]),
+        ("sentence_id,text,label\n1,Ada,B-PER\n1,left,O\n", [["B-PER", "O"]]),
+        ("doc_id,word,tag\n1,Ada,B-PER\n,,\n1,left,O\n", [["B-PER"], ["O"]]),
+        ("label,text\n__label__a __label__b,it froze\n__label__a,it broke\n", [["a", "b"], ["a"]]),
+        ("id,text,label,Comments\n1,it froze,a#b,\n2,it broke,C#,\n3,it is new,,\n", [["a", "b"], ["C#"], None]),
+        ([{"text": "Ada left", "label": "a", "ents": [{"start": 0, "end": 3, "label": "PER"}]}], ["a"]),
+        ([{"text": "Ada left", "label": "a", "data": {"by": "web"}, "predictions": []}], ["a"]),
+    ],
+)
+def test_near_relatives_are_told_apart(content, labels):
+    assert labels_of("data", content) == labels

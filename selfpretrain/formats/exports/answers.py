@@ -62,7 +62,8 @@ def agreed(answers: list[Answer], kind: Kind, sort: Sort) -> Answer | None:
     votes = Counter(part for answer in answers for part in answer)
     if any(2 * count == len(answers) for count in votes.values()):
         return None
-    return frozenset(part for part, count in votes.items() if 2 * count > len(answers))
+    kept = frozenset(part for part, count in votes.items() if 2 * count > len(answers))
+    return kept if kept or 2 * answers.count(frozenset()) > len(answers) else None
 
 
 def as_cell(answer: Answer, kind: Kind) -> Any:

@@ -18,10 +18,9 @@ COMMENT = re.compile(r" __comment__.*", re.DOTALL)  # doccano's
 def is_fasttext(path: Path, written: list[str]) -> bool:
     """Lines with no label may outnumber the others, but not in what calls itself a table."""
     labelled = sum(bool(LABEL_FIRST.match(line) or LABEL_LAST.search(line)) for line in written)
-    has_header = bool(re.fullmatch(r"\w+([,\t] ?\w+)+\s*", written[0])) and "__label__" not in written[0]
-    if has_header and any(COMMA_AFTER.match(line) for line in written):
-        return False
-    return labelled > len(written) / 2 or (labelled > 1 and suffix(path) not in (".csv", ".tsv") and not has_header)
+    has_header = bool(re.fullmatch(r"\w+([,\t]\w+)+\s*", written[0])) and "__label__" not in written[0]
+    is_likely = labelled > len(written) / 2 or (labelled > 1 and suffix(path) not in (".csv", ".tsv"))
+    return is_likely and not has_header
 
 
 def record_of(line: str, has_commas: bool) -> Record:

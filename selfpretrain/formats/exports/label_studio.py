@@ -16,7 +16,8 @@ LONGEST_CLASS = 6  # words, of a cell that may be a choice
 def is_tasks(table: Table) -> bool:
     has_results = bool({"annotations", "completions", "predictions"} & set(table.columns))
     is_shaped = "data" in table.columns and (has_results or set(table.columns) <= {"id", "data", "meta"})
-    return is_shaped and any(isinstance(cell, dict) for cell in table.values("data"))
+    has_own_text = bool(set(map(names.plain, table.columns)) & set(names.TEXTS))
+    return is_shaped and not has_own_text and any(isinstance(cell, dict) for cell in table.values("data"))
 
 
 def is_flat(table: Table) -> bool:
@@ -71,12 +72,16 @@ def task_item(line: int, task: Record, export: Export) -> Item:
 
 
 def find_texts(export: Export) -> None:
-    """A choice names one side of a pair as its text. Spans called Answer, beside a question, are answers to it."""
+    """A choice names one text, though it may be about two. Spans called Answer, beside a question, answer it."""
     items = export.sound_items()
     fields = {names.plain(name): name for item in items for name in item.fields}
+    cells = ((name, cell) for item in items[:100] for name, cell in item.fields.items() if isinstance(cell, str))
+    prose = {
+        name for name, cell in cells if len(cell.split()) > 2 or any(names.plain(name) in own for own in names.PAIRS)
+    }
     for question, sort in export.sorts.items():
         if sort != "spans":
-            if any(set(pair) <= set(fields) for pair in names.PAIRS):
+            if len(prose) > 1:
                 export.texts.pop(question, None)
             continue
         labels = {span[2].lower() for item in items for own in item.answers for span in own.get(question, ())}
@@ -113,7 +118,7 @@ def flat_questions(table: Table, options: Data) -> list[str]:
     unannotated = [record for record in table.sample if is_blank(record.get("annotation_id"))]
     asked = set(map(names.plain, options.label_column_name or []))
     sure, possible = [], []
-    for column in (column for column in table.columns if column not in BOOKKEEPING | {"id"}):
+    for column in (column for column in table.columns if column not in BOOKKEEPING | {"id"} and column[:6] != "_data_"):
         cells, name = table.values(column), names.plain(column)
         is_structured = any(
             value != {"choices": [cell]} and is_label(value) for cell in cells for value in values_in(cell)
@@ -124,8 +129,7 @@ def flat_questions(table: Table, options: Data) -> list[str]:
             is_short = all(len(str(cell).split()) <= LONGEST_CLASS for cell in cells)
             is_repeated = len(set(map(str, cells))) < len(cells) and name not in names.TEXTS + names.LIKELY_TEXTS
             possible += [column] * (name in names.LABELS + names.LIKELY_LABELS or (is_short and is_repeated))
-    named = [column for column in possible if names.plain(column) in names.LABELS + names.LIKELY_LABELS]
-    return sure + (named if sure else possible)
+    return sure + possible
 
 
 def is_label(value: Record) -> bool:
@@ -148,8 +152,8 @@ def read_flat(table: Table, options: Data) -> Export:
         except MISSHAPEN:
             export.refuse(line, record)
             continue
-        if (key := str(record.get("id"))) not in tasks:
-            fields = {name: cell for name, cell in record.items() if name not in BOOKKEEPING and name not in questions}
+        fields = {name: cell for name, cell in record.items() if name not in BOOKKEEPING and name not in questions}
+        if (key := str(fields)) not in tasks:
             export.items.append(tasks.setdefault(key, Item(line, record, fields)))
         if answers or not is_blank(record.get("annotation_id")):
             tasks[key].answers.append(answers)

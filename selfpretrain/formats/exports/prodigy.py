@@ -16,6 +16,10 @@ def is_prodigy(table: Table) -> bool:
     return table.form.startswith("JSON") and is_marked and bool(decisions) and decisions <= DECISIONS
 
 
+def fields_of(task: Record) -> Record:
+    return {key: cell for key, cell in task.items() if key not in OWN_KEYS and not key.startswith("_")}
+
+
 def view_of(task: Record) -> str:
     """Old exports do not name their interface."""
     view = task.get("view_id") if task.get("_view_id") == "review" else task.get("_view_id")
@@ -23,8 +27,10 @@ def view_of(task: Record) -> str:
         return view
     if "accept" in task:
         return "both" if view == "blocks" and "tokens" in task else "choice"
-    if "label" in task and "tokens" not in task:
+    if "label" in task and not ("tokens" in task and task.get("spans")):
         return "classification"
+    if view in ("text", "html", "blocks") and "spans" not in task and "tokens" not in task:
+        return "plain"
     return "ner" if "score" in (task.get("meta") or {}) and "tokens" not in task else "ner_manual"
 
 
@@ -66,6 +72,8 @@ def add_answers(item: Item, tasks: list[Record], labels: set[str], export: Expor
             item.why = "it was ignored" if decision else item.why
         elif view == "classification":
             binary[person][str(task["label"])] = decision == "accept"
+        elif view == "plain":
+            export.sorts["answer"], people[person]["answer"] = "classes", frozenset([decision])
         elif view in ("ner", "spans"):
             item.why = "it judges one suggested span, and says nothing of the rest of the text"
         elif decision == "reject":
@@ -81,19 +89,24 @@ def add_answers(item: Item, tasks: list[Record], labels: set[str], export: Expor
     item.answers = list(people.values())
 
 
-def read_prodigy(table: Table) -> Export:
-    export, labels = Export("Prodigy"), set()
+def read_prodigy(table: Table, classes: list[str]) -> Export:
+    """`classes` are those of training, if this is a later file."""
+    export, labels = (
+        Export("Prodigy"),
+        {name for name in classes if name.removeprefix("not ") not in set(classes) - {name}},
+    )
     texts: dict[tuple[str, str], list[tuple[int, Record]]] = defaultdict(list)
     for line, task in table.rows():
         if isinstance(task, BadRow):
             export.refuse(line, task)
             continue
-        texts[str(task.get("_input_hash", task.get("text", line))), str(task.get("text"))].append((line, task))
+        shown = {key: cell for key, cell in fields_of(task).items() if isinstance(cell, str)}
+        texts[str(task.get("_input_hash")), str(sorted(shown.items()))].append((line, task))
         if "label" in task and task.get("answer") != "ignore":
             labels.add(str(task["label"]))
     for own in texts.values():
         line, first = own[0]
-        item = Item(line, first, {key: cell for key, cell in first.items() if key not in OWN_KEYS and key[:1] != "_"})
+        item = Item(line, first, fields_of(first))
         try:
             add_answers(item, [task for _, task in own], labels, export)
             export.items.append(item)

@@ -8,17 +8,17 @@ from selfpretrain.formats.table import Table
 from selfpretrain.recipe.schema import Data
 
 
-def annotations_in(table: Table, options: Data) -> Export | None:
+def annotations_in(table: Table, options: Data, classes: list[str]) -> Export | None:
     if label_studio.is_flat(table):
         return label_studio.read_flat(table, options)
-    if prodigy.is_prodigy(table):
-        return prodigy.read_prodigy(table)
+    if prodigy.is_prodigy(table) and options.label_column_name != ["answer"]:
+        return prodigy.read_prodigy(table, classes)
     if doccano.is_doccano(table):
         return doccano.read_doccano(table)
     return spacy.read_spacy(table) if spacy.is_spacy(table) else None
 
 
-def one_example_a_row(table: Table, options: Data, with_labels: bool = True) -> Table:
+def one_example_a_row(table: Table, options: Data, with_labels: bool = True, classes: list[str] | None = None) -> Table:
     """Without labels, a table whose rows have their text at hand stays as it is, to keep all its cells."""
     if table.fixed_columns:
         return table
@@ -28,6 +28,6 @@ def one_example_a_row(table: Table, options: Data, with_labels: bool = True) -> 
         table = spacy.version_2_table(table, options.kind == "ner")
     elif with_labels and spacy.is_tagged(table):
         return spacy.tagged_table(table)
-    if with_labels and (export := annotations_in(table, options)):
+    if with_labels and (export := annotations_in(table, options, classes or options.labels or [])):
         return export_table(table, export, options)
     return word_rows_table(table, options) or unnest(table)

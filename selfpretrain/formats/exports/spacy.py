@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from selfpretrain.formats import names
 from selfpretrain.formats.exports.answers import MISSHAPEN, Answer, Export, Item
 from selfpretrain.formats.table import NOTE, BadRow, Record, Rows, Table
 
@@ -13,7 +14,9 @@ UNKNOWN_TAGS = ("-", "", None)
 
 def is_spacy(table: Table) -> bool:
     has_cats = any(isinstance(cell, dict) for column in ("cats", "spans") for cell in table.values(column))
-    return "text" in table.columns and (has_cats or "ents" in table.columns or "training tuples" in table.form)
+    has_ents = any(isinstance(own, dict) for cell in table.values("ents") if isinstance(cell, list) for own in cell)
+    has_other_labels = bool(set(map(names.plain, table.columns)) & {*names.LABELS, *names.LIKELY_LABELS})
+    return "text" in table.columns and not has_other_labels and (has_cats or has_ents or "tuples" in table.form)
 
 
 def is_version_2(table: Table) -> bool:

@@ -24,7 +24,7 @@ def is_header_of_words(cells: list[str]) -> bool:
     return bool(first_named(cells, WORDS) and first_named(cells, SENTENCES))
 
 
-def sentences(table: Table, keys: list[str]) -> Iterator[Sentence]:
+def sentences(table: Table, keys: list[str], by_gaps: bool) -> Iterator[Sentence]:
     """The sentence's name may stand at its first word only. A row that cannot be read belongs to the open sentence."""
     sentence: Sentence = []
     current: dict[str, object] = {}
@@ -32,7 +32,7 @@ def sentences(table: Table, keys: list[str]) -> Iterator[Sentence]:
         given = (
             {} if isinstance(record, BadRow) else {key: record[key] for key in keys if not is_blank(record.get(key))}
         )
-        if sentence and (current | given != current if keys else line > sentence[-1][0] + 1):
+        if sentence and (current | given != current or (by_gaps and line > sentence[-1][0] + 1)):
             yield sentence
             sentence = []
         current |= given
@@ -54,7 +54,7 @@ def as_row(sentence: Sentence, word: str, tag: str | None) -> tuple[int, Record 
 def word_rows_table(table: Table, options: Data) -> Table | None:
     """None for any other table."""
     sentence = first_named(table.columns, SENTENCES)
-    word = first_named(table.columns, options.text_column_names or WORDS)
+    word = first_named(table.columns, options.text_column_names or [*WORDS, "text"])
     if word and names.plain(word) not in WORDS and sentence in (None, word):
         return None
     cells = table.values(word)[:200] if word else []
@@ -63,20 +63,21 @@ def word_rows_table(table: Table, options: Data) -> Table | None:
         return None
     asked = first_named(table.columns, options.label_column_name or [])
     tagged = [column for column in table.columns if are_tags(list(map(str, table.values(column))))]
-    tag = asked or first_named(tagged, TAGS) or next(iter(tagged), None)
-    if tag not in tagged and not (sentence and options.kind == "ner"):
+    tag = asked or first_named(tagged, TAGS) or next(reversed(tagged), None)
+    is_named = names.plain(word) in WORDS
+    if tag not in tagged and not (sentence and options.kind == "ner" and (is_named or options.text_column_names)):
         return None
     keys = list(filter(None, [first_named(table.columns, DOCUMENTS), sentence]))
     if not keys and (ids := first_named(table.columns, ["id"])) and len(set(table.values(ids)[:2])) == 1:
         keys = [ids]
-    if not keys and len(next(sentences(table, keys))) >= len(table.sample) > 200:
+    if not keys and len(next(sentences(table, keys, True))) >= len(table.sample) > 200:
         raise InputError(
             f"{table.source} has one word a row, and nothing ends its sentences. "
             "Add a column sentence_id, or an empty row after each."
         )
 
     def rows() -> Rows:
-        return (as_row(own, word, tag) for own in sentences(table, keys))
+        return (as_row(own, word, tag) for own in sentences(table, keys, by_gaps=not sentence))
 
     form = f"{table.form}, one word a row" + f", tags in {tag}" * bool(tag)
     return Table(table.source, rows, form, ["tokens"] + ["tags"] * bool(tag), table.unit, fixed_columns=True)
