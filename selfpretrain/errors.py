@@ -1,8 +1,10 @@
 """How commands fail: status 2 for the user's input, 1 for anything else."""
 
+import atexit
 import contextlib
 import difflib
 import errno
+import gc
 import logging
 import os
 import re
@@ -58,6 +60,7 @@ def log_to_stderr() -> None:
 
 def exit_status(main: Callable[[], object]) -> int:
     log_to_stderr()
+    atexit.register(gc.freeze)  # or Python would spend a second on its way out, looking for garbage in torch
     try:
         with writing("the output"):
             main()

@@ -1,6 +1,7 @@
 """The pretraining corpus: tokenised once, cached by content and memory-mapped."""
 
 import itertools
+import logging
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
@@ -12,9 +13,14 @@ import numpy as np
 from selfpretrain.corpus.packing import Line, Segments, one_example_each, pack_lines, pack_segments, sentences
 from selfpretrain.corpus.sentence_order import reordered
 from selfpretrain.corpus.word_cache import WordCache, cache_pays, encode_whole, splits_at_spaces
-from selfpretrain.data.task import Split
-from selfpretrain.data.vocabulary import plain_backend, tokenizer_digest
+from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.vocabulary import plain_backend, tokenizer_digest, train_vocabulary
+from selfpretrain.errors import InputError
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.schema import Encoder
 from selfpretrain.storage import cached, read_json, write_json
+
+log = logging.getLogger(__name__)
 
 CHUNK = 2000  # rows or sequences handled at a time
 
@@ -128,3 +134,28 @@ def build_corpus(
 
     texts = [split.fingerprint(labels=False) for split in splits]
     return Corpus(cached("corpora", [texts, tokenizer_digest(tokenizer), rule, length, seed, order], build))
+
+
+def corpora_of(task: TaskData, recipe: Recipe, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
+    """The training corpus, and the validation rows laid out the same way."""
+    settings, held_out = recipe.pretrain, task.of_role("validation")
+    assert settings.objective
+    layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, recipe.data.split_seed)
+    corpus = build_corpus(task.corpus, *layout, settings.sentence_order, settings.word_cache)
+    return corpus, build_corpus(held_out, *layout, None, settings.word_cache) if held_out else None
+
+
+def trained_vocabulary(encoder: Encoder, corpus: list[Split]) -> Path:
+    if not (encoder.vocabulary and encoder.vocab_size and corpus):
+        raise InputError("encoder needs tokenizer_name, or else vocabulary, vocab_size and a training split.")
+    segments, fewest = encoder.type_vocab_size != 1, encoder.min_piece_count or 0
+    lowercase, singly = bool(encoder.lowercase), bool(encoder.single_characters)
+    settings = (encoder.vocabulary, encoder.vocab_size, lowercase, segments, fewest, singly)
+
+    def train(folder: Path) -> None:
+        log.info("Training a %s vocabulary of up to %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")
+        train_vocabulary(lambda: (text for row in corpus_texts(corpus) for text in row), *settings).save_pretrained(
+            folder
+        )
+
+    return cached("vocabularies", [[split.fingerprint(labels=False) for split in corpus], settings], train)

@@ -1,10 +1,11 @@
 """Tokenise each distinct word once. Most of a tokenizer's time goes on words that it has met before."""
 
 import json
-import os
 from array import array
 
 from tokenizers import Tokenizer
+
+from selfpretrain.machine import cores
 
 MOST_CHARACTERS = 4_000_000  # half a million words, some 70 MB
 MOST_CORES = 8  # past that, the tokenizer's own threads are faster than this one
@@ -12,8 +13,7 @@ LETTER_BY_LETTER = {"BertNormalizer", "NFC", "NFD", "Lowercase", "StripAccents"}
 
 
 def cache_pays() -> bool:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores <= MOST_CORES
+    return cores() <= MOST_CORES
 
 
 def splits_at_spaces(backend: Tokenizer) -> bool:

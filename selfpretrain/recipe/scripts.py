@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from selfpretrain.errors import InputError
+from selfpretrain.machine import collector_paused
 from selfpretrain.recipe.layers import SHIPPED
 from selfpretrain.recipe.script_code import edited_digest
 
@@ -56,10 +57,10 @@ def script_file(name: str, folder: str | None = None) -> Path:
 def load_script(name: str, folder: str | None = None) -> Callable[[list[str]], dict[str, Any]]:
     """The script's `main`."""
     file = script_file(name, folder)
-    if file.parent == SHIPPED:
-        return importlib.import_module(f"{__name__}.{file.stem}").main
-    sys.path.insert(0, str(file.parent))  # as `python FILE` would
-    return importlib.import_module(file.stem).main
+    if file.parent != SHIPPED:
+        sys.path.insert(0, str(file.parent))  # as `python FILE` would
+    with collector_paused():
+        return importlib.import_module(f"{__name__}.{file.stem}" if file.parent == SHIPPED else file.stem).main
 
 
 def remark_on_edits(used: list[str], folder: str | None) -> None:

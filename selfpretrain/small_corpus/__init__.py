@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
+from selfpretrain.corpus.cooccurrence import counted_vectors
 from selfpretrain.corpus.sequences import Corpus
 from selfpretrain.recipe.merge import Recipe
-from selfpretrain.small_corpus.cooccurrence import counted_vectors
 from selfpretrain.small_corpus.sampled_vocabulary import Candidates, defer_output
 from selfpretrain.small_corpus.wiring import wire_heads
 

@@ -1,13 +1,12 @@
 """What a run starts from: its tokenizer, its architecture and, for pretraining, its corpus."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from transformers import ElectraForMaskedLM
 
-from selfpretrain.corpus.sequences import Corpus, build_corpus, corpus_texts
-from selfpretrain.data.vocabulary import space_before_words, train_vocabulary
+from selfpretrain.corpus.sequences import Corpus, corpora_of, trained_vocabulary
+from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import (
     load_config,
@@ -19,7 +18,6 @@ from selfpretrain.modeling.loading import (
 )
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.run import Run
-from selfpretrain.storage import cached
 
 log = logging.getLogger(__name__)
 
@@ -45,24 +43,7 @@ def find_tokenizer(run: Run, **options: Any) -> Any:
                 raise
             load_config(run.start)  # a missing model is the real fault
             run.warn(f"{run.start} has no tokenizer; using {encoder.tokenizer_name}.", "no_tokenizer")
-    return load_tokenizer(encoder.tokenizer_name or str(trained_vocabulary(run)), **options)
-
-
-def trained_vocabulary(run: Run) -> Path:
-    encoder, corpus = run.recipe.encoder, run.data.corpus
-    if not (encoder.vocabulary and encoder.vocab_size and corpus):
-        raise InputError("encoder needs tokenizer_name, or else vocabulary, vocab_size and a training split.")
-    segments, fewest = encoder.type_vocab_size != 1, encoder.min_piece_count or 0
-    lowercase, singly = bool(encoder.lowercase), bool(encoder.single_characters)
-    settings = (encoder.vocabulary, encoder.vocab_size, lowercase, segments, fewest, singly)
-
-    def train(folder: Path) -> None:
-        log.info("Training a %s vocabulary of up to %s pieces.", encoder.vocabulary, f"{encoder.vocab_size:,}")
-        train_vocabulary(lambda: (text for row in corpus_texts(corpus) for text in row), *settings).save_pretrained(
-            folder
-        )
-
-    return cached("vocabularies", [[split.fingerprint(labels=False) for split in corpus], settings], train)
+    return load_tokenizer(encoder.tokenizer_name or str(trained_vocabulary(encoder, run.data.corpus)), **options)
 
 
 def config_for(run: Run, tokenizer: Any) -> Any:
@@ -80,18 +61,13 @@ def config_for(run: Run, tokenizer: Any) -> Any:
 
 
 def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
-    """The training corpus, and the validation rows laid out the same way."""
     if lacking := [role for role in ("cls", "sep", "mask", "pad") if getattr(tokenizer, f"{role}_token_id") is None]:
         raise InputError(f"The tokenizer {tokenizer.name_or_path} has no {lacking[0]} token, which pretraining needs.")
-    settings = run.recipe.pretrain
-    assert settings.objective
-    layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, run.recipe.data.split_seed)
-    corpus = build_corpus(run.data.corpus, *layout, settings.sentence_order, settings.word_cache)
+    corpus, held_out = corpora_of(run.data, run.recipe, tokenizer)
     if not corpus.facts["tokens"]:
         raise InputError(f"{run.data.reports[0].source}: the tokenizer finds no tokens in its text.")
     log.info("Corpus: %s tokens in %s sequences.", f"{corpus.facts['tokens']:,}", f"{len(corpus):,}")
-    held_out = run.data.of_role("validation")
-    return corpus, build_corpus(held_out, *layout, None, settings.word_cache) if held_out else None
+    return corpus, held_out
 
 
 def load_generator(run: Run, start: str, config: Any, name: str | None) -> Any:

@@ -10,6 +10,7 @@ from samples import topic_rows, write
 from tokenizers import pre_tokenizers
 from transformers import AutoTokenizer
 
+from selfpretrain.corpus.cooccurrence import counted_vectors
 from selfpretrain.corpus.packing import one_example_each, pack_lines, pack_segments, sentences
 from selfpretrain.corpus.sequences import build_corpus, corpus_texts
 from selfpretrain.data.task import load_task
@@ -17,7 +18,6 @@ from selfpretrain.data.vocabulary import space_before_words, train_vocabulary
 from selfpretrain.recipe.merge import recipe_from_command
 from selfpretrain.recipe.schema import Data
 from selfpretrain.runs.run import plan_run
-from selfpretrain.small_corpus.cooccurrence import counted_vectors
 from selfpretrain.training.start import load_corpora, tokenizer_for
 
 # Random words give the trainer many ties to break.

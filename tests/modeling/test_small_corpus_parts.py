@@ -8,9 +8,9 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModel
 
+from selfpretrain.corpus.cooccurrence import spelling_likeness
 from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.kinds.encoding import IGNORE
-from selfpretrain.small_corpus.cooccurrence import spelling_likeness
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.small_corpus.position_shift import add_position_shift
 from selfpretrain.small_corpus.sampled_vocabulary import Candidates, score_sampled, wanted_ids
