@@ -1,4 +1,4 @@
-"""The wall time and peak memory of a one-step pretraining run with an empty cache, beside those of an earlier commit."""
+"""Wall time and peak memory of a one-step pretraining run with an empty cache, beside those of an earlier commit."""
 
 import argparse
 import contextlib
