@@ -22,6 +22,8 @@ FIRST_TRY = {"tfidf": 0.3, "nbsvm": 0.01}
 SMOOTHING = 0.25  # of NB-SVM's counts
 NEVER_SEEN = -10.0  # the score of a class that has no training row
 MANY_ROWS = 15_000  # from here on, an n-gram that one text alone has is not worth its weights
+MANY_CLASSES = 200  # past this, training every class on every row would take most of a budget
+FEWEST_RIVALS, RIVALS_A_ROW = 500, 10
 MOST_WEIGHTS = 15e6  # of one unit
 MOST_CHARACTERS = 15e6  # past this, their n-grams take gigabytes, and there is text enough for whole words
 
@@ -75,6 +77,16 @@ def log_count_ratios(matrix: Any, wanted: np.ndarray) -> np.ndarray:
     return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
 
 
+def with_rivals(matrix: Any, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A class's rows, the others that are most like them, and a spread of the rest; and how many each stands for."""
+    likeness = matrix @ np.asarray(matrix[wanted].sum(0)).ravel()
+    others = np.argsort(-likeness)
+    others, count = others[~wanted[others]], max(FEWEST_RIVALS, RIVALS_A_ROW * wanted.sum())
+    near, stride = np.concatenate([np.flatnonzero(wanted), others[:count]]), max(1, 2 * len(others) // count)
+    spread = others[count::stride]
+    return np.concatenate([near, spread]), np.repeat([1, stride], [len(near), len(spread)])
+
+
 def fit_weights(member: str, matrix: Any, train: Labelled, strength: float) -> tuple[np.ndarray, np.ndarray]:
     """The weights, one column a class, and the biases."""
     weights, bias = np.zeros((matrix.shape[1], train.width), np.float32), np.zeros(train.width, np.float32)
@@ -89,13 +101,16 @@ def fit_weights(member: str, matrix: Any, train: Labelled, strength: float) -> t
         if wanted.all() or not wanted.any():
             bias[column] = -NEVER_SEEN if wanted[0] else NEVER_SEEN
             continue
-        scales, scaled = np.ones(matrix.shape[1]), matrix
-        if member == "nbsvm":
-            scales = log_count_ratios(matrix, wanted)
-            scaled = sparse.csr_matrix(
-                (matrix.data * scales[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
-            )
         by_row = np.where(wanted, by_class[column], 1) if is_multilabel else by_class[train.truth]
+        scales = log_count_ratios(matrix, wanted) if member == "nbsvm" else np.ones(matrix.shape[1])
+        scaled = matrix
+        if train.width > MANY_CLASSES and (~wanted).sum() > 2 * FEWEST_RIVALS:
+            rows, stands_for = with_rivals(matrix, wanted)
+            scaled, wanted, by_row = matrix[rows], wanted[rows], by_row[rows] * stands_for
+        if member == "nbsvm":
+            scaled = sparse.csr_matrix(
+                (scaled.data * scales[scaled.indices], scaled.indices, scaled.indptr), scaled.shape
+            )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm = LinearSVC(C=strength, tol=0.1, dual=True, random_state=0).fit(scaled, wanted, by_row)
         weights[:, column], bias[column] = svm.coef_[0] * scales, svm.intercept_[0]
@@ -117,6 +132,6 @@ def train_linear(
         tried[untried[0]] = score(held_out @ weights + bias)
         if untried[0] == best or tried[untried[0]] > tried[best]:
             best, model = untried[0], Linear(vocabularies, train.paired, weights, bias)
-        if time.monotonic() > deadline and len(tried) > 1:
+        if time.monotonic() > deadline:
             break
     return model, held_out @ model.weights + model.bias, {STRENGTHS[at]: value for at, value in sorted(tried.items())}

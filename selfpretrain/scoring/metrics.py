@@ -61,10 +61,11 @@ class MultiLabel(LocalMetric):
 
     def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
         scores, truth = np.array(predictions), np.array(references)
+        given = scores > 0.5
         return {
             "micro_auc": metrics.roc_auc_score(truth.ravel(), scores.ravel()),
-            "macro_f1": metrics.f1_score(truth, scores > 0.5, average="macro"),
-            "accuracy": ((scores > 0.5) == truth).all(1).mean(),
+            "macro_f1": np.mean(2 * (truth * given).sum(0) / np.maximum(1, truth.sum(0) + given.sum(0))),
+            "accuracy": (given == truth).all(1).mean(),
         }
 
 

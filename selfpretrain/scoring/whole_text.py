@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 from selfpretrain.recipe.scripts import TaskOrTasks
 from selfpretrain.scoring.metrics import Classification, MultiLabel, Regression
@@ -70,8 +70,10 @@ def skill(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, metrics: dic
     """0 for guessing and 1 for no error. Unlike accuracy and micro-AUC, it gives nothing for knowing what is common."""
     if kind != "multilabel":
         return metrics["matthews" if kind == "classification" else "pearson"]
-    varied = np.flatnonzero(truth.min(0) < truth.max(0))
-    return 2 * roc_auc_score(truth[:, varied], logits[:, varied], average="weighted") - 1
+    # Each label's AUC from the ranks of its rows, weighted by their number.
+    varied = truth.min(0) < truth.max(0)
+    yes, rank_sums = truth[:, varied].sum(0, float), (rankdata(logits[:, varied], axis=0) * truth[:, varied]).sum(0)
+    return float(2 * ((rank_sums - yes * (yes + 1) / 2) / (len(truth) - yes)).sum() / yes.sum() - 1)
 
 
 def score_whole_text(
@@ -83,7 +85,7 @@ def score_whole_text(
     if labelled.any():
         scored.metrics = measure(kind, logits[labelled], truth[labelled])
         answers = {"classification": logits.argmax(1), "multilabel": logits > 0}.get(kind, logits.round(3))
-        if len(np.unique(truth[labelled], axis=0)) > 1:
-            scored.constant = len(np.unique(answers, axis=0)) == 1
+        if (truth[labelled] != truth[labelled][0]).any():
+            scored.constant = bool((answers == answers[0]).all())
             scored.near_chance = skill(kind, logits[labelled], truth[labelled], scored.metrics) < LITTLE_SKILL
     return scored

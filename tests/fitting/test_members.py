@@ -5,6 +5,7 @@ from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
 from selfpretrain.fitting.lessons import variation
+from selfpretrain.members import linear_training
 from selfpretrain.members.linear import Linear
 from selfpretrain.members.linear_training import Labelled, train_linear
 from selfpretrain.members.ngrams import count, word_ngrams
@@ -105,3 +106,16 @@ def test_variations_hold_only_words_of_their_two_rows():
     random, (one, other) = np.random.default_rng(0), (row["text"] for row in topic_rows(2))
     varied = {variation([one], [other], random)[0] for _ in range(50)}
     assert len(varied) > 30 and {word for text in varied for word in text.split()} == {*one.split(), *other.split()}
+
+
+@pytest.mark.parametrize("member", ["tfidf", "nbsvm"])
+def test_many_classes_are_learnt_from_their_nearest_rivals(member, monkeypatch):
+    monkeypatch.setattr(linear_training, "MANY_CLASSES", 10)
+    monkeypatch.setattr(linear_training, "FEWEST_RIVALS", 20)
+    truth = np.arange(300) % 30
+    rows = [[f"{row['text']} code{own}x"] for row, own in zip(topic_rows(300), truth, strict=True)]
+    train = linear_training.Labelled("classification", rows, truth, 30, False)
+    _, matrix = linear_training.learn_features(member, train)
+    assert len(linear_training.with_rivals(matrix, truth == 0)[0]) < 160
+    weights, bias = linear_training.fit_weights(member, matrix, train, 1.0)
+    assert ((matrix @ weights + bias).argmax(1) == truth).mean() > 0.98
