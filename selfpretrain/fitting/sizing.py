@@ -17,7 +17,7 @@ LADDER = {"tiny": 0.26e6, "mini": 3.1e6, "small": 9.4e6}
 TOKENS_PER_WEIGHT = 15  # a larger model is worth it only if it will see this many
 CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_STEP = 2500  # for tiny; larger models take more
-MOST_PASSES = 50
+MOST_PASSES, FEWEST_PASSES_FOR_GIST = 50, 3
 LOGGED_SHARE = 0.04  # of a run: 25 points on its curve
 SECONDS_BETWEEN_SAVES = 300
 SAFE_RATE = 2e-3
@@ -115,6 +115,12 @@ def rate_factors(run_seconds: float, arm_seconds: float) -> tuple[float, ...]:
 def lower_rate(rate: float) -> float:
     """After a collapse. From a wild rate, it goes straight to one that is usually safe."""
     return float(f"{min(rate / 4, SAFE_RATE):.2g}")
+
+
+def choose_losses(pace: Pace, seconds: float) -> dict[str, Any]:
+    """The gist loss helps once the text has been seen several times. Until then it only slows the masked loss down."""
+    passes = seconds / (pace.step_seconds * pace.steps_an_epoch)
+    return {"pretrain.gist_weight": 0} if passes < FEWEST_PASSES_FOR_GIST else {}
 
 
 def choose_pretraining(pace: Pace, held_out_share: float, seconds: float) -> dict[str, Any]:

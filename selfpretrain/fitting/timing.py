@@ -42,7 +42,9 @@ def choose_encoder(
         model = sizing.choose_model(sizing.Pace.of(result), result["corpus_tokens"], seconds)
         result = result if model == "tiny" else probe(worker, plan.recipe(settings_for(model)))
     held_out = len(task.splits.get("validation", ())) / sum(map(len, task.corpus))
-    return settings_for(model) | sizing.choose_pretraining(sizing.Pace.of(result), held_out, seconds)
+    pace, has_labels = sizing.Pace.of(result), bool(for_task)  # with none, the gist's vector is what is wanted
+    losses = sizing.choose_losses(pace, seconds) if has_labels and not as_it_is else {}
+    return settings_for(model) | losses | sizing.choose_pretraining(pace, held_out, seconds)
 
 
 def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: bool) -> dict[str, Any]:

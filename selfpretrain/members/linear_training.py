@@ -77,14 +77,13 @@ def log_count_ratios(matrix: Any, wanted: np.ndarray) -> np.ndarray:
     return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
 
 
-def with_rivals(matrix: Any, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A class's rows, the others that are most like them, and a spread of the rest; and how many each stands for."""
+def with_rivals(matrix: Any, wanted: np.ndarray) -> np.ndarray:
+    """A class's rows, the others that are most like them, and a spread of the rest. Few beyond these would count."""
     likeness = matrix @ np.asarray(matrix[wanted].sum(0)).ravel()
     others = np.argsort(-likeness)
     others, count = others[~wanted[others]], max(FEWEST_RIVALS, RIVALS_A_ROW * wanted.sum())
-    near, stride = np.concatenate([np.flatnonzero(wanted), others[:count]]), max(1, 2 * len(others) // count)
-    spread = others[count::stride]
-    return np.concatenate([near, spread]), np.repeat([1, stride], [len(near), len(spread)])
+    spread = others[count :: max(1, 2 * len(others) // count)]
+    return np.concatenate([np.flatnonzero(wanted), others[:count], spread])
 
 
 def fit_weights(member: str, matrix: Any, train: Labelled, strength: float) -> tuple[np.ndarray, np.ndarray]:
@@ -102,15 +101,15 @@ def fit_weights(member: str, matrix: Any, train: Labelled, strength: float) -> t
             bias[column] = -NEVER_SEEN if wanted[0] else NEVER_SEEN
             continue
         by_row = np.where(wanted, by_class[column], 1) if is_multilabel else by_class[train.truth]
-        scales = log_count_ratios(matrix, wanted) if member == "nbsvm" else np.ones(matrix.shape[1])
-        scaled = matrix
-        if train.width > MANY_CLASSES and (~wanted).sum() > 2 * FEWEST_RIVALS:
-            rows, stands_for = with_rivals(matrix, wanted)
-            scaled, wanted, by_row = matrix[rows], wanted[rows], by_row[rows] * stands_for
+        scales, scaled = np.ones(matrix.shape[1]), matrix
         if member == "nbsvm":
+            scales = log_count_ratios(matrix, wanted)
             scaled = sparse.csr_matrix(
-                (scaled.data * scales[scaled.indices], scaled.indices, scaled.indptr), scaled.shape
+                (matrix.data * scales[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
             )
+        elif train.width > MANY_CLASSES and (~wanted).sum() > 2 * FEWEST_RIVALS:
+            rows = with_rivals(matrix, wanted)
+            scaled, wanted, by_row = matrix[rows], wanted[rows], by_row[rows]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm = LinearSVC(C=strength, tol=0.1, dual=True, random_state=0).fit(scaled, wanted, by_row)
         weights[:, column], bias[column] = svm.coef_[0] * scales, svm.intercept_[0]

@@ -108,14 +108,13 @@ def test_variations_hold_only_words_of_their_two_rows():
     assert len(varied) > 30 and {word for text in varied for word in text.split()} == {*one.split(), *other.split()}
 
 
-@pytest.mark.parametrize("member", ["tfidf", "nbsvm"])
-def test_many_classes_are_learnt_from_their_nearest_rivals(member, monkeypatch):
+def test_many_classes_are_learnt_from_their_nearest_rivals(monkeypatch):
     monkeypatch.setattr(linear_training, "MANY_CLASSES", 10)
     monkeypatch.setattr(linear_training, "FEWEST_RIVALS", 20)
     truth = np.arange(300) % 30
     rows = [[f"{row['text']} code{own}x"] for row, own in zip(topic_rows(300), truth, strict=True)]
     train = linear_training.Labelled("classification", rows, truth, 30, False)
-    _, matrix = linear_training.learn_features(member, train)
-    assert len(linear_training.with_rivals(matrix, truth == 0)[0]) < 160
-    weights, bias = linear_training.fit_weights(member, matrix, train, 1.0)
+    _, matrix = linear_training.learn_features("tfidf", train)
+    assert len(linear_training.with_rivals(matrix, truth == 0)) < 160
+    weights, bias = linear_training.fit_weights("tfidf", matrix, train, 1.0)
     assert ((matrix @ weights + bias).argmax(1) == truth).mean() > 0.98

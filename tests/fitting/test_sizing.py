@@ -54,3 +54,8 @@ def test_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
     with mock.patch.dict(os.environ, given, clear=True):
         share_the_cores()
         assert os.environ.get("GOMP_SPINCOUNT") == spins
+
+
+def test_the_gist_loss_is_left_out_of_a_run_that_hardly_repeats_its_text():
+    pace = sizing.Pace(step_seconds=0.1, steps_an_epoch=1000)
+    assert sizing.choose_losses(pace, 200) == {"pretrain.gist_weight": 0} and sizing.choose_losses(pace, 400) == {}
