@@ -43,7 +43,9 @@ def choose_encoder(
         result = result if model == "tiny" else probe(worker, plan.recipe(settings_for(model)))
     held_out = len(task.splits.get("validation", ())) / sum(map(len, task.corpus))
     pace, has_labels = sizing.Pace.of(result), bool(for_task)  # with none, the gist's vector is what is wanted
-    losses = sizing.choose_losses(pace, seconds) if has_labels and not as_it_is else {}
+    losses = (
+        sizing.choose_losses(pace, seconds) if has_labels and not as_it_is and plan.sets_length_of("pretrain") else {}
+    )
     return settings_for(model) | losses | sizing.choose_pretraining(pace, held_out, seconds)
 
 

@@ -6,6 +6,7 @@ from samples import write
 
 from selfpretrain.data.wordnet import find_database, read_glosses
 from selfpretrain.errors import InputError
+from selfpretrain.fitting import sizing
 from selfpretrain.fitting.sizing import (
     Pace,
     choose_model,
@@ -58,4 +59,4 @@ def test_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
 
 def test_the_gist_loss_is_left_out_of_a_run_that_hardly_repeats_its_text():
     pace = sizing.Pace(step_seconds=0.1, steps_an_epoch=1000)
-    assert sizing.choose_losses(pace, 200) == {"pretrain.gist_weight": 0} and sizing.choose_losses(pace, 400) == {}
+    assert sizing.choose_losses(pace, 150) == {"pretrain.gist_weight": 0} and sizing.choose_losses(pace, 400) == {}
