@@ -18,9 +18,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def memory_of(process: psutil.Process) -> int:
-    """With its helpers. Pages that they share count once."""
+    """With its helpers. The libraries that they share count for each."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return sum(own.memory_full_info().pss for own in (process, *process.children(recursive=True)))
+        return sum(own.memory_info().rss for own in (process, *process.children(recursive=True)))
     return 0
 
 
@@ -31,7 +31,7 @@ def measure(code: Path, words: list[str]) -> tuple[float, float]:
         process = psutil.Popen([sys.executable, *words], cwd=folder, env=environment, stdout=quiet, stderr=quiet)
         while process.poll() is None:
             peak = max(peak, memory_of(process))
-            time.sleep(0.2)
+            time.sleep(0.1)
         if process.returncode:
             sys.exit(f"{' '.join(words)} failed")
         return time.perf_counter() - started, peak / 2**20

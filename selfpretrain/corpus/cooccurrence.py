@@ -65,6 +65,7 @@ def counted_vectors(corpus: Corpus, tokenizer: Any, width: int) -> tuple[np.ndar
         totals = counts.sum(1) + 1
         contexts = totals**SMOOTHING / (totals**SMOOTHING).sum()
         counts.data = np.log(counts.data / totals[counts.row] / contexts[counts.col]).clip(min=0)
+        counts.eliminate_zeros()
         left, strengths, _ = randomized_svd(counts.tocsr(), min(width, size), n_iter=4, random_state=0)
         vectors = np.pad(left * np.sqrt(strengths), ((0, 0), (0, width - len(strengths))))
         vectors = standardised(vectors * (totals > 1)[:, None])
