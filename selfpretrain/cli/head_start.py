@@ -11,6 +11,8 @@ from typing import Any
 from selfpretrain.machine import cores
 from selfpretrain.recipe.scripts import SCRIPTS
 
+MOST_COUNTED = 500_000  # tokens. On more, the run is ready by now, and counting beside it would only take memory.
+
 
 @contextlib.contextmanager
 def head_start(script: str, argv: list[str]) -> Iterator[None]:
@@ -60,7 +62,8 @@ def fill_caches(script: str, argv: list[str]) -> None:
     tokenizer = tokenizer_class.from_pretrained(trained_vocabulary(encoder, task.corpus))
     settings.objective = SCRIPTS[script].objective
     corpus, _ = corpora_of(task, recipe, tokenizer)
-    if settings.count_embeddings and (width := encoder.embedding_size or encoder.hidden_size):
+    width = encoder.embedding_size or encoder.hidden_size
+    if settings.count_embeddings and width and corpus.facts["tokens"] < MOST_COUNTED:
         counted_vectors(corpus, tokenizer, width)
 
 

@@ -1,6 +1,5 @@
 """Word vectors from counts: the SVD of positive pointwise mutual information. It takes seconds, not epochs."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +57,6 @@ def counted_vectors(corpus: Corpus, tokenizer: Any, width: int) -> tuple[np.ndar
     def build(folder: Path) -> None:
         from sklearn.utils.extmath import randomized_svd
 
-        pool = ThreadPoolExecutor(1)  # SciPy lets both cores work
-        likeness = pool.submit(spelling_likeness, tokenizer.convert_ids_to_tokens(list(range(size))))
-        pool.shutdown(wait=False)
         counts = neighbour_counts(corpus, size)
         totals = counts.sum(1) + 1
         contexts = totals**SMOOTHING / (totals**SMOOTHING).sum()
@@ -69,7 +65,7 @@ def counted_vectors(corpus: Corpus, tokenizer: Any, width: int) -> tuple[np.ndar
         left, strengths, _ = randomized_svd(counts.tocsr(), min(width, size), n_iter=4, random_state=0)
         vectors = np.pad(left * np.sqrt(strengths), ((0, 0), (0, width - len(strengths))))
         vectors = standardised(vectors * (totals > 1)[:, None])
-        vectors += likeness.result() @ vectors
+        vectors += spelling_likeness(tokenizer.convert_ids_to_tokens(list(range(size)))) @ vectors
         vectors[tokenizer.all_special_ids] = 0
         vectors = standardised(vectors)
         np.savez(folder / "vectors.npz", vectors=vectors, log_shares=np.log(totals / totals.sum()))
