@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from selfpretrain.errors import writing
+from selfpretrain.errors import InputError, writing
 
 # Part of every cache key. Raise it when the same input would be prepared differently.
 CACHE_VERSION = 4
@@ -26,6 +26,14 @@ def digest(value: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def make_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"output_dir: cannot write to {folder} ({error.strerror}).") from None
+    return folder
 
 
 def write_atomically(path: Path, text: str) -> None:

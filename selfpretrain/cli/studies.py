@@ -8,6 +8,7 @@ from selfpretrain.errors import InputError, RunError
 from selfpretrain.recipe.flags import pop_name, pop_switch, split_words
 from selfpretrain.recipe.layers import RECIPES
 from selfpretrain.recipe.scripts import remark_on_edits
+from selfpretrain.storage import make_folder
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +23,6 @@ def named_study(argv: list[str], command: str) -> tuple[list[str], dict[str, Any
         raise InputError(f"usage: selfpretrain {command} NAME. The studies are {shipped}.")
     folder = pop_name(flags, "output_dir") or str(Path("runs", "studies", Path(names[0]).stem))
     return names, flags, Path(folder).expanduser()
-
-
-def make_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"output_dir: cannot write to {folder} ({error.strerror}).") from None
-    return folder
 
 
 def outline_of(names: list[str], flags: dict[str, Any]) -> tuple[Any, list[Any]]:

@@ -18,9 +18,9 @@ from selfpretrain.reporting.summary import labelled_pairs, resample
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.seen import count_seen
 from selfpretrain.scoring.comparison import interval
-from selfpretrain.storage import digest, write_atomically, write_json
+from selfpretrain.storage import digest, make_folder, write_atomically, write_json
 from selfpretrain.upkeep import labelled
-from selfpretrain.upkeep.folders import check_output_dir, made
+from selfpretrain.upkeep.folders import check_output_dir
 
 
 def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> TaskData:
@@ -99,7 +99,7 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
 
     score, low, high = (100 * value for value in (metrics[metric], *result["interval"]))
     headline = f"On {len(test):,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."
-    folder = made(Path(output_dir or default_folder(model, name, result)))
+    folder = make_folder(Path(output_dir or default_folder(model, name, result)))
     write_atomically(folder / "report.html", evaluation_page(headline, result, task, scored))
     write_json(folder / RESULT, result)
     notes = [f"Note: {note}" for note in result["notes"]]

@@ -21,7 +21,8 @@ from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weig
 from selfpretrain.prediction.embedding import pooled, sums_up_in_first_token, trained_length
 from selfpretrain.prediction.predictor import NoHead, kind_of, limits_of, warn_of_edits
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.upkeep.folders import check_output_dir, made
+from selfpretrain.storage import make_folder
+from selfpretrain.upkeep.folders import check_output_dir
 
 FILE = "model.onnx"
 NEEDED = ("onnx", "onnxscript", "onnxruntime")
@@ -128,7 +129,7 @@ def export_model(name: str, output_dir: str) -> str:
     model = load_weights(loader, saved.network, config, whole=bool(kind))
     module = Exported(model, kind, tokenizer.model_input_names, sums_up_in_first_token(saved, config))
 
-    folder = made(Path(output_dir))
+    folder = make_folder(Path(output_dir))
     with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
         write_onnx(module, tokenizer, Path(scratch, FILE))
         check_onnx(module, tokenizer, Path(scratch, FILE))

@@ -14,11 +14,3 @@ def check_output_dir(name: str) -> None:
         raise InputError(f"--output_dir: {name} is a file. Name a folder.")
     if any(any(folder.glob(pattern)) for pattern in SIGNS_OF_A_MODEL):
         raise InputError(f"--output_dir: {name} holds a model or a run. Choose a new folder.")
-
-
-def made(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"--output_dir: cannot write {folder} ({error.strerror}).") from None
-    return folder
