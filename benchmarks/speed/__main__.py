@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from baselines import has_bf16
 from contenders import measure
 from work import electra_flops, write_inputs
 
@@ -22,12 +23,14 @@ class Row(NamedTuple):
 TABLE = [
     Row("electra", "electra", "ELECTRA-small step, 32 × 128", "electra-pytorch, fp32", "tokens/s"),
     Row("electra", "electra_bf16", "The same", "electra-pytorch, bf16", "tokens/s"),
+    Row("electra_fp32", "electra", "ELECTRA-small step, ours in fp32", "electra-pytorch, fp32", "tokens/s"),
     Row("roberta", "roberta", "RoBERTa-base MLM step, 4 × 512", "Stock Trainer", "tokens/s"),
     Row("finetuning", "finetuning", "ELECTRA-small finetuning epoch", "Stock Trainer", "rows/s"),
     Row("tiny", "tiny", "`tiny` step", "A bare loop", "tokens/s"),
     Row("preparation", "preparation", "Corpus preparation, 200 MB", "Batch encoding alone", "MB/s"),
 ]
 TOGETHER = dict.fromkeys(("ours.tiny", "baselines.tiny"), "overhead.tiny")
+NEED_BF16 = TABLE[:2]  # without it, they would only repeat the third row
 Figures = dict[str, list[tuple[float, float]]]  # by contender: each round's rate and peak memory
 
 
@@ -45,20 +48,21 @@ def show(rows: list[Row], found: Figures) -> None:
         peaks = "" if row.job in ("tiny", "preparation") else peaks  # these have no process to themselves
         print(f"| {row.title} | {row.against} | {rates} {row.unit} | {speed} | {peaks} |")
     print(f"| `selfpretrain --help` | | {1 / rate('ours.usage'):.2f} s | | |")
-    if "ours.electra" in found:
+    if rows[0].job.startswith("electra"):
         limit = rate("baselines.matrix_limit")
-        share = rate("ours.electra") * electra_flops() / limit
+        share = rate(f"ours.{rows[0].job}") * electra_flops() / limit
         print(f"\nThe ELECTRA step reaches {share:.0%} of the matrix-multiply limit, {limit / 1e9:,.0f} GFLOP/s.")
 
 
 def main() -> None:
-    jobs = list(dict.fromkeys(row.job for row in TABLE))
+    table = [row for row in TABLE if has_bf16() or row not in NEED_BF16]
+    jobs = list(dict.fromkeys(row.job for row in table))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
     options = parser.parse_args()
 
-    rows = [row for row in TABLE if row.job in options.only]
+    rows = [row for row in table if row.job in options.only]
     names = [name for row in rows for name in (f"ours.{row.job}", f"baselines.{row.baseline}")]
     names = ["baselines.matrix_limit", *(TOGETHER.get(name, name) for name in names), "ours.usage"]
     found: Figures = {}
@@ -69,8 +73,6 @@ def main() -> None:
                 print(f"{side}: {figures[0]:,.1f}", file=sys.stderr)
                 found.setdefault(side, []).append(figures)
     show(rows, found)
-    from baselines import has_bf16
-
     if not has_bf16():
         print("This machine has no bf16, so every row ran in fp32.")
 

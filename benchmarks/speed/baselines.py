@@ -63,7 +63,7 @@ def electra(_: Path, bf16: bool = False) -> float:
 
 
 def electra_bf16(inputs: Path) -> float:
-    return electra(inputs, has_bf16())
+    return electra(inputs, bf16=True)
 
 
 class StepTimes(hf.TrainerCallback):

@@ -22,9 +22,13 @@ def tokens_a_second(script: str, inputs: Path, flags: str, steps: int) -> float:
     return [entry["tokens_per_second"] for entry in result["history"] if "loss" in entry][1]
 
 
-def electra(inputs: Path) -> float:
-    flags = f"--model electra-small --batch_size {ELECTRA_BATCH[0]}"
+def electra(inputs: Path, precision: str = "") -> float:
+    flags = f"--model electra-small --batch_size {ELECTRA_BATCH[0]} {precision}"
     return tokens_a_second("pretrain_electra", inputs, flags, scaled(5))
+
+
+def electra_fp32(inputs: Path) -> float:
+    return electra(inputs, "--bf16 false")
 
 
 def roberta(inputs: Path) -> float:
