@@ -23,6 +23,8 @@ SECONDS_BETWEEN_SAVES = 300
 SAFE_RATE = 2e-3
 RATE_GRIDS = ((0.4, 1, 2), (0.4, 1), (1,))  # the learning rates to try, against the model's own
 MANY_CLASSES = 10
+MOST_TOKENS_FOR_DROPOUT = 100_000  # of labelled text; with more, the epochs are few and dropout harms random weights
+FEWEST_STEPS, FEWEST_STEPS_FOR_MANY_CLASSES = 250, 600  # of finetuning
 LONG_DOCUMENTS: dict[str, Any] = {"finetune.train_on_ends": True, "finetune.windows": True, "finetune.doc_stride": 0}
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -56,12 +58,23 @@ def text_lengths(task: TaskData) -> np.ndarray:
     return np.array([len(" ".join(KINDS[task.kind].texts(row)).encode()) for row in sample]) / CHARACTERS_PER_TOKEN + 2
 
 
+def has_many_classes(task: TaskData) -> bool:
+    return task.kind == "classification" and len(task.classes) > MANY_CLASSES
+
+
 def choose_for_task(task: TaskData, labelled_rows: int, weighted: bool = False) -> dict[str, Any]:
     """What follows from the kind of labels and their number."""
     chosen = {"finetune.batch_size": 64 if labelled_rows > 5000 else 32} | KINDS[task.kind].fit_settings
-    if task.kind == "classification" and len(task.classes) > MANY_CLASSES and not weighted:
+    if has_many_classes(task) and not weighted:
         chosen["finetune.label_smoothing_factor"] = 0.1
     return chosen
+
+
+def choose_noise(task: TaskData, labelled_tokens: float) -> dict[str, Any]:
+    """Against learning a few labels by heart, some dropout and less noise do better than noise alone."""
+    if task.kind == "classification" and not task.is_paired and labelled_tokens <= MOST_TOKENS_FOR_DROPOUT:
+        return {"finetune.dropout": 0.1, "finetune.embedding_noise": 0.7}
+    return {}
 
 
 def choose_lengths(lengths: np.ndarray, model: str, task: TaskData) -> dict[str, Any]:
@@ -86,9 +99,9 @@ def choose_model(pace: Pace, corpus_tokens: int, seconds: float) -> str:
     return fed[-1] if fed else "tiny"
 
 
-def wanted_epochs(steps_an_epoch: float) -> float:
-    """Eight, but more to reach 250 steps, and as few as three to stay within 5,000."""
-    return float(np.clip(max(250 / steps_an_epoch, min(8, 5000 / steps_an_epoch)), 3, 30))
+def wanted_epochs(steps_an_epoch: float, fewest_steps: int = FEWEST_STEPS) -> float:
+    """Eight, but more to reach the fewest steps, and as few as three to stay within 5,000."""
+    return float(np.clip(max(fewest_steps / steps_an_epoch, min(8, 5000 / steps_an_epoch)), 3, 30))
 
 
 def learning_rates(rate: float, factors: tuple[float, ...], steps: float) -> list[float]:
@@ -102,9 +115,10 @@ def rates_from_random(rates: list[float], settings: Finetune) -> list[float]:
     return [rate / 2 for rate in rates] if settings.random_layer_decay else rates
 
 
-def choose_finetuning(rows: int, batch_size: int) -> dict[str, Any]:
+def choose_finetuning(task: TaskData, rows: int, batch_size: int) -> dict[str, Any]:
     """The most epochs that are worth their time. The clock may allow fewer."""
-    epochs = wanted_epochs(math.ceil(rows / batch_size))
+    fewest_steps = FEWEST_STEPS_FOR_MANY_CLASSES if has_many_classes(task) else FEWEST_STEPS
+    epochs = wanted_epochs(math.ceil(rows / batch_size), fewest_steps)
     return {"finetune.num_train_epochs": round(epochs), "finetune.logging_steps": LOGGED_SHARE}
 
 

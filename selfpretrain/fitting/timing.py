@@ -53,5 +53,6 @@ def choose_settings(plan: Plan, worker: Worker, task: TaskData, from_recipe: boo
     recipe = plan.recipe()
     labels = len(task.finetuning_rows("train", recipe))
     for_task = sizing.choose_for_task(task, labels, bool(recipe.finetune.class_weights))
+    for_task |= sizing.choose_noise(task, labels * sizing.text_lengths(task).mean())
     settings = choose_encoder(plan, worker, task, from_recipe, plan.share(PRETRAINING_SHARE), for_task)
-    return settings | sizing.choose_finetuning(labels, plan.recipe(settings).finetune.batch_size)
+    return settings | sizing.choose_finetuning(task, labels, plan.recipe(settings).finetune.batch_size)

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -34,6 +35,23 @@ def test_pretraining_stops_when_the_text_runs_out_and_the_model_grows_with_text_
         for tokens, seconds in ((1e7, 300), (1e7, 4e3), (1e7, 4e4), (1e5, 4e4))
     ]
     assert sizes == ["tiny", "mini", "small", "tiny"]
+
+
+def task_with(classes, kind="classification", is_paired=False):
+    return SimpleNamespace(kind=kind, classes=range(classes), is_paired=is_paired)
+
+
+def test_many_classes_with_few_labels_get_more_epochs():
+    def epochs(classes, rows):
+        return sizing.choose_finetuning(task_with(classes), rows, 32)["finetune.num_train_epochs"]
+
+    assert [epochs(4, 800), epochs(77, 800), epochs(77, 100), epochs(77, 9000)] == [10, 24, 30, 8]
+
+
+def test_only_a_few_labels_of_single_texts_get_dropout():
+    assert sizing.choose_noise(task_with(4), 100_000) == {"finetune.dropout": 0.1, "finetune.embedding_noise": 0.7}
+    others = [(task_with(4), 100_001), (task_with(2, is_paired=True), 500), (task_with(9, "ner"), 500)]
+    assert [sizing.choose_noise(task, tokens) for task, tokens in others] == [{}, {}, {}]
 
 
 def test_wordnet_has_its_glosses_less_the_repeats():
