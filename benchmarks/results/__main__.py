@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from budgets import fit
+from budgets import budgets, fit
 from compute import ablation, compute, gist
 from multitask import multitask
 from paper_recipes import first_trials, paper_recipes
@@ -12,13 +12,14 @@ from peers import peers
 from plots import update_images
 from replication import all_labels, few_labels, transfer
 from sets import FILES
+from sizes import sizes
 from tables import save, update_page
 from upkeep import label_next, neighbours, wrong_labels
 
 from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
-TIMED = (fit, compute, ablation, wrong_labels, label_next, neighbours)
+TIMED = (fit, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
 UNTIMED = (peers, few_labels, gist, transfer, all_labels, multitask, paper_recipes, first_trials)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
+from selfpretrain.runs.folder import RESULT
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 
 
 def fit_once(folder: Path, name: str, labels: int | None, budget: str) -> Row:
-    output = FOLDER / f"fit-{name}-{labels or 'all'}"
+    output = FOLDER / f"fit-{name}-{labels or 'all'}-{budget}"
     words = [*words_of(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--budget", budget, "--output_dir", str(output)]
@@ -30,8 +31,15 @@ def fit_once(folder: Path, name: str, labels: int | None, budget: str) -> Row:
     row |= {"bf16": "yes" if has_native_bf16(True) else "no", "budget": budget}
     row |= {name: round(100 * score, 2) for name, score in scores.items()}
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
+    row["pretraining_steps"] = read_json(output / "pretrain" / RESULT)["steps"]
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}
 
 
 def fit(folder: Path) -> list[Row]:
     return [fit_once(folder, name, labels, "10m") for name, labels in FITTED]
+
+
+def budgets(folder: Path) -> list[Row]:
+    """What more time buys, with few labels and with many."""
+    runs = [("WordNet", 2000, "10m"), ("WordNet", 2000, "1h"), ("AG News", None, "1h")]
+    return [fit_once(folder, name, labels, budget) for name, labels, budget in runs]

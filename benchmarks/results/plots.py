@@ -11,6 +11,7 @@ from selfpretrain.reporting.verdict import TITLES
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
+SIZES = {"tiny": ("o-", COLOURS["self"]), "mini": ("s-", COLOURS["tfidf"]), "small": ("^-", COLOURS["best"])}
 
 
 def labelled(row: Row) -> str:
@@ -43,6 +44,22 @@ def compute_plot(rows: list[Row]) -> Figure:
         axes.axhline(score(random)[0], color=COLOURS["random"], linestyle="--", label="No pretraining")
         axes.set(xscale="log", title=labelled(random), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
         axes.set_xticks([0.5, 1, 2, 4, 10, 20], ["0.5", "1", "2", "4", "10", "20"])
+        axes.minorticks_off()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def sizes_plot(rows: list[Row]) -> Figure:
+    sets = list(dict.fromkeys(row["data"] for row in rows))
+    figure = Figure(figsize=(8, 3.3), layout="constrained")
+    for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
+        points = [row for row in rows if row["data"] == name]
+        for size, (style, colour) in SIZES.items():
+            own = [row for row in points if row["arm"] == size]
+            minutes = [float(row["pretraining_seconds"]) / 60 for row in own]
+            axes.plot(minutes, [score(row)[0] for row in own], style, color=colour, label=size)
+        axes.set(xscale="log", title=labelled(points[0]), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
+        axes.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
         axes.minorticks_off()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure
@@ -83,10 +100,18 @@ def transfer_plot(rows: list[Row]) -> Figure:
     return figure
 
 
+PLOTS = {
+    "fit": fit_plot,
+    "sizes": sizes_plot,
+    "compute": compute_plot,
+    "transfer": transfer_plot,
+    "paper_recipes": paper_recipes_plot,
+}
+
+
 def update_images() -> None:
     IMAGES.mkdir(exist_ok=True)
-    plots = {"fit": fit_plot, "compute": compute_plot, "transfer": transfer_plot, "paper_recipes": paper_recipes_plot}
-    for part, plot in plots.items():
+    for part, plot in PLOTS.items():
         if rows := load(part):
             with matplotlib.rc_context({"axes.spines.top": False, "axes.spines.right": False}):
                 plot(rows).savefig(IMAGES / f"{part}.png", dpi=110, metadata={"Software": None})

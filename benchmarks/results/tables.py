@@ -63,6 +63,15 @@ def fit_table(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
+def budgets_table(rows: list[Row]) -> list[list[str]]:
+    own = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
+    lines = [["Data", "Labels", "Took", "Pretraining steps", *own.values()]]
+    for row in rows:
+        lines.append([row["data"], f"{int(row['labels']):,}", clock(row["seconds"])])
+        lines[-1] += [f"{int(row['pretraining_steps']):,}", *(f"{float(row[name]):.1f}" for name in own)]
+    return lines
+
+
 def arms_table(rows: list[Row]) -> list[list[str]]:
     lines = [["Data", "Labels", "Metric", *ARMS.values()]]
     for arms in grouped(rows, "data"):
@@ -139,6 +148,7 @@ LAYOUTS = {
     "paper_recipes": paper_recipes_table,
     "first_trials": first_trials_table,
     "fit": fit_table,
+    "budgets": budgets_table,
     "few_labels": arms_table,
     "all_labels": arms_table,
     "compute": timed_table("Settings", "arm pretraining_steps"),

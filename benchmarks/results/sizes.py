@@ -1,0 +1,43 @@
+"""Score against pretraining time for each size of model, on a large corpus and on a small one."""
+
+from pathlib import Path
+
+from replication import pretrained
+from sets import FEW_LABELS, problem
+from trials import SEEDS, Cell, Row, fill, rate_choices, result_of
+
+from selfpretrain.studies.jobs import recipe_of
+
+STEPS = {
+    "WordNet": {"tiny": (1000, 5000), "mini": (200, 1000), "small": (200,)},
+    "Banking77": {"tiny": (1500, 6000), "mini": (250, 700)},
+}
+EPOCHS = {"WordNet": 8, "Banking77": 24}  # of finetuning: 500 to 600 steps
+VALIDATION_ROWS = 5000
+
+
+def point(folder: Path, name: str, size: str, steps: int) -> Cell:
+    own = problem(folder, name, FEW_LABELS[name])
+    settings = own.settings | {"model": size, "pretrain.max_steps": steps}
+    del settings["finetune.layer_decay_steps"]  # the larger sizes get few steps, for which layer decay is eased
+    cell = pretrained(own, size, settings)
+    cell.settings = settings | {"finetune.max_eval_samples": VALIDATION_ROWS, "finetune.eval_strategy": "no"}
+    cell.settings["finetune.num_train_epochs"] = EPOCHS[name]
+    cell.choices = rate_choices([recipe_of(settings).finetune.asked.learning_rate])
+    return cell
+
+
+def training_seconds(cell: Cell) -> int:
+    assert cell.start
+    [seconds] = [entry["train_runtime"] for entry in result_of(cell.start)["history"] if "train_runtime" in entry]
+    return round(seconds)
+
+
+def sizes(folder: Path) -> list[Row]:
+    """The times are of the steps alone, as the preparation is much the same for every size."""
+    cells = []
+    for name, by_size in STEPS.items():
+        for size, lengths in by_size.items():
+            cells += [point(folder, name, size, steps) for steps in lengths]
+    rows = fill(cells, seeds=SEEDS[:1])
+    return [row | {"pretraining_seconds": training_seconds(cell)} for row, cell in zip(rows, cells, strict=True)]
