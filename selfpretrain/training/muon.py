@@ -13,16 +13,37 @@ from torch import Tensor
 MOMENTUM = 0.95
 COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
+WIDE = 3  # from this many columns a row, iterating on the Gram matrix pays
 
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Newton-Schulz iteration on a stack of matrices that are no taller than wide."""
     a, b, c = COEFFICIENTS
     x = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
+    is_precise = dtype == torch.float32 and x.is_cpu  # a GPU may round to TF32
+    if is_precise and x.shape[2] >= WIDE * x.shape[1]:
+        return all_iterations(x @ x.mT) @ x
     for _ in range(ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x
+
+
+def all_iterations(gram: Tensor) -> Tensor:
+    """The product of the iterations' square factors. It magnifies rounding, and so needs whole fp32."""
+    product = factor = one_iteration(gram)
+    for _ in range(ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = one_iteration(gram)
+        product = factor @ product
+    return product
+
+
+def one_iteration(gram: Tensor) -> Tensor:
+    a, b, c = COEFFICIENTS
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    return factor
 
 
 class MuonWithAdamW(torch.optim.AdamW):

@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Stage
 from selfpretrain.runs.arguments import split_batch
 from selfpretrain.training.batches import EpochPlan
-from selfpretrain.training.muon import MuonWithAdamW
+from selfpretrain.training.muon import MuonWithAdamW, orthogonalise
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -92,6 +92,14 @@ def test_muon_matches_torchs_muon_and_adamw():
             optimizer.step()
     for one, other, first in zip(ours, theirs, start, strict=True):
         assert (one - other).norm() < 0.05 * (other - first).norm()  # torch's iterates in bf16
+
+
+@pytest.mark.parametrize("rank", [0, 1, 8, 64])
+def test_muons_short_cut_for_wide_matrices_agrees_with_the_plain_iteration(rank):
+    torch.manual_seed(0)
+    matrices = (torch.randn(3, 64, rank) * torch.logspace(0, -4, rank)) @ torch.randn(3, rank, 256)
+    plain = orthogonalise(matrices.double(), torch.float64)
+    assert (orthogonalise(matrices, torch.float32) - plain).norm() <= 2e-3 * plain.norm()
 
 
 def test_googles_schedule_decays_during_warmup():
