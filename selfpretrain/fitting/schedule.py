@@ -157,6 +157,13 @@ class Schedule:
             return False
         return seconds > max(self.best.seconds_to_apply(8 * len(self.train)), CLOSING_SECONDS)
 
+    def student_seconds(self) -> float:
+        """To set aside: its share of the budget, or less if it will run out of texts."""
+        share = self.plan.share(STUDENT_SHARE)
+        if not (self.plan.budget and self.best and self.student_is_worth(share)):
+            return 0
+        return sizing.student_seconds(self.best.seconds_to_apply(self.lesson.most_rows), share)
+
     def longer_is_worth(self, seconds: float) -> bool:
         """With too many labels for a student, the time is better spent on the epochs that the arms went without."""
         if not (self.best and self.wanted_steps) or self.student_is_worth(self.plan.share(STUDENT_SHARE)):
@@ -167,7 +174,7 @@ class Schedule:
         """A run that collapses is stopped early, and started again at a lower rate in the time that is left."""
         plan, runs = self.plan, len(self.arms.rates)
         share = plan.share(STUDENT_SHARE) if plan.budget else 0
-        last_run = share if self.student_is_worth(share) or self.longer_is_worth(share) else 0
+        last_run = share if self.longer_is_worth(share) else self.student_seconds()
         if self.readers and plan.budget:
             last_run = plan.share(LATER_READERS_SHARE if self.readers.answers_questions else READER_SHARE)
         joining = self.best.seconds_to_apply(len(self.best.validation), runs) if self.best else 0
@@ -214,7 +221,7 @@ class Schedule:
             if self.longer_is_worth(spare):
                 plan.decide({"finetune.longer_ends": [0, self.wanted_steps], "finetune.extra_seeds": 0})
                 return
-            spare -= plan.share(STUDENT_SHARE) * self.student_is_worth(plan.share(STUDENT_SHARE))
+            spare -= self.student_seconds()
             each = self.run_seconds + best.seconds_to_apply(len(best.validation) + len(self.task.splits["test"]))
             plan.decide({"finetune.extra_seeds": max(0, min(MOST_IN_FAMILY - len(runs), int(spare / each)))})
         settings = plan.recipe().finetune

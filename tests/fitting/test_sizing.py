@@ -54,6 +54,10 @@ def test_only_a_few_labels_of_single_texts_get_dropout():
     assert [sizing.choose_noise(task, tokens) for task, tokens in others] == [{}, {}, {}]
 
 
+def test_a_student_with_few_texts_leaves_its_share_to_the_other_stages():
+    assert [sizing.student_seconds(seconds, 800) for seconds in (2, 30, 300)] == [34, 370, 800]
+
+
 def test_wordnet_has_its_glosses_less_the_repeats():
     glosses = read_glosses(find_database())
     assert (len(glosses), len(set(glosses.values()))) == (117_659 - 626, 45)
