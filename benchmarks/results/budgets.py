@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import yaml
 from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
@@ -15,9 +16,11 @@ from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 
 
-def fit_once(folder: Path, name: str, labels: int | None, budget: str) -> Row:
-    output = FOLDER / f"fit-{name}-{labels or 'all'}-{budget}"
+def fit_once(folder: Path, name: str, labels: int | None, budget: str, size: str | None = None) -> Row:
+    """A `size` outranks the one that `fit` would choose, and gets tiny's batch for short rows."""
+    output = FOLDER / (f"fit-{name}-{labels or 'all'}-{budget}" + (f"-{size}" if size else ""))
     words = [*words_of(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
+    words += ["--model", size, "--pretrain.batch_size", "128"] if size else []
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--budget", budget, "--output_dir", str(output)]
         subprocess.run(command, env=os.environ | {"SELFPRETRAIN_CACHE": cache}, check=True)
@@ -31,6 +34,7 @@ def fit_once(folder: Path, name: str, labels: int | None, budget: str) -> Row:
     row |= {"bf16": "yes" if has_native_bf16(True) else "no", "budget": budget}
     row |= {name: round(100 * score, 2) for name, score in scores.items()}
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
+    row["size"] = yaml.safe_load((output / "recipe.yaml").read_text())["model"]
     row["pretraining_steps"] = read_json(output / "pretrain" / RESULT)["steps"]
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}
 
@@ -40,6 +44,7 @@ def fit(folder: Path) -> list[Row]:
 
 
 def budgets(folder: Path) -> list[Row]:
-    """What more time buys, with few labels and with many."""
+    """What more time buys, with few labels, with many, and with a small file."""
     runs = [("WordNet", 2000, "10m"), ("WordNet", 2000, "1h"), ("AG News", None, "1h")]
-    return [fit_once(folder, name, labels, budget) for name, labels, budget in runs]
+    rows = [fit_once(folder, name, labels, budget) for name, labels, budget in runs]
+    return rows + [fit_once(folder, "Banking77", 770, "45m", size) for size in (None, "mini")]

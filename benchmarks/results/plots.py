@@ -11,6 +11,7 @@ from selfpretrain.reporting.verdict import TITLES
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
+MINUTES = (1, 2, 5, 10, 20, 60)
 SIZES = {"tiny": ("o-", COLOURS["self"]), "mini": ("s-", COLOURS["tfidf"]), "small": ("^-", COLOURS["best"])}
 
 
@@ -59,7 +60,7 @@ def sizes_plot(rows: list[Row]) -> Figure:
             minutes = [float(row["pretraining_seconds"]) / 60 for row in own]
             axes.plot(minutes, [score(row)[0] for row in own], style, color=colour, label=size)
         axes.set(xscale="log", title=labelled(points[0]), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
-        axes.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
+        axes.set_xticks(MINUTES, list(map(str, MINUTES)))
         axes.minorticks_off()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure

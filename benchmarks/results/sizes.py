@@ -9,7 +9,7 @@ from trials import SEEDS, Cell, Row, fill, rate_choices, result_of
 from selfpretrain.studies.jobs import recipe_of
 
 STEPS = {
-    "WordNet": {"tiny": (1000, 5000), "mini": (200, 1000), "small": (200,)},
+    "WordNet": {"tiny": (1000, 5000), "mini": (200, 1000, 3700), "small": (200,)},
     "Banking77": {"tiny": (1500, 6000), "mini": (250, 700)},
 }
 EPOCHS = {"WordNet": 8, "Banking77": 24}  # of finetuning: 500 to 600 steps

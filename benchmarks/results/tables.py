@@ -65,9 +65,9 @@ def fit_table(rows: list[Row]) -> list[list[str]]:
 
 def budgets_table(rows: list[Row]) -> list[list[str]]:
     own = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
-    lines = [["Data", "Labels", "Took", "Pretraining steps", *own.values()]]
+    lines = [["Data", "Labels", "Size", "Took", "Pretraining steps", *own.values()]]
     for row in rows:
-        lines.append([row["data"], f"{int(row['labels']):,}", clock(row["seconds"])])
+        lines.append([row["data"], f"{int(row['labels']):,}", f"`{row['size']}`", clock(row["seconds"])])
         lines[-1] += [f"{int(row['pretraining_steps']):,}", *(f"{float(row[name]):.1f}" for name in own)]
     return lines
 

@@ -14,7 +14,9 @@ from selfpretrain.recipe.schema import Finetune
 
 # model part: its weights outside the embeddings
 LADDER = {"tiny": 0.26e6, "mini": 3.1e6, "small": 9.4e6}
-TOKENS_PER_WEIGHT = 15  # a larger model is worth it only if it will see this many
+TOKENS_PER_WEIGHT = 15  # a larger model is worth it only if the text can give it this many
+# The time must give it this many. mini draws level with tiny at about two, and then has dearer finetuning to pay for.
+TOKENS_PER_WEIGHT_IN_TIME = {"mini": 5, "small": 15}
 CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_STEP = 2500  # for tiny; larger models take more
 MOST_PASSES, FEWEST_PASSES_FOR_GIST = 50, 3
@@ -93,12 +95,13 @@ def choose_lengths(lengths: np.ndarray, model: str, task: TaskData) -> dict[str,
 def choose_model(pace: Pace, corpus_tokens: int, seconds: float) -> str:
     """The largest model that both the time and the text can feed. `pace` is tiny's."""
     tiny_tokens = seconds / (pace.step_seconds * pace.steps_an_epoch) * corpus_tokens
-    fed = [
-        name
-        for name, weights in LADDER.items()
-        if min(tiny_tokens * LADDER["tiny"] / weights, MOST_PASSES * corpus_tokens) >= TOKENS_PER_WEIGHT * weights
-    ]
-    return fed[-1] if fed else "tiny"
+    for name in ("small", "mini"):
+        weights = LADDER[name]
+        has_time = tiny_tokens * LADDER["tiny"] / weights >= TOKENS_PER_WEIGHT_IN_TIME[name] * weights
+        has_text = MOST_PASSES * corpus_tokens >= TOKENS_PER_WEIGHT * weights
+        if has_time and has_text:
+            return name
+    return "tiny"
 
 
 def wanted_epochs(steps_an_epoch: float, fewest_steps: int = FEWEST_STEPS) -> float:

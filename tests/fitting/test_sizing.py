@@ -32,9 +32,9 @@ def test_pretraining_stops_when_the_text_runs_out_and_the_model_grows_with_text_
     assert choose_pretraining(Pace(0.1, 10), 0.1, 300)["pretrain.max_steps"] == 500
     sizes = [
         choose_model(Pace(0.01, tokens / 2500), tokens, seconds)
-        for tokens, seconds in ((1e7, 300), (1e7, 4e3), (1e7, 4e4), (1e5, 4e4))
+        for tokens, seconds in ((1e7, 600), (1e7, 900), (1e7, 4e4), (1e6, 4e4), (5e5, 4e4))
     ]
-    assert sizes == ["tiny", "mini", "small", "tiny"]
+    assert sizes == ["tiny", "mini", "small", "mini", "tiny"]
 
 
 def task_with(classes, kind="classification", is_paired=False):
