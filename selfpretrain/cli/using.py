@@ -1,5 +1,8 @@
 """Commands that use a trained model."""
 
+from argparse import Namespace
+from typing import Any
+
 from selfpretrain.cli.parser import Parser
 
 TEXT_FLAGS = "--text COL ... names the text columns. Any data key is a flag too."
@@ -11,7 +14,14 @@ def parser_for(command: str, about: str, file_flags: str | None) -> Parser:
     parser.add_argument("model", metavar="MODEL", help="a run's folder, the folder that fit left, or a Hub id")
     if file_flags:
         parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--overwrite", action="store_true", help="also replace files of yours, but never an input")
     return parser
+
+
+def parse(parser: Parser, argv: list[str], own: dict[str, Any]) -> tuple[Namespace, dict[str, Any]]:
+    """The flags are those that Python's functions take as keywords: `overwrite`, and the data keys."""
+    options, flags = parser.with_keys(argv, own | {"overwrite": bool})
+    return options, flags | {"overwrite": options.overwrite}
 
 
 def predict(argv: list[str]) -> None:
@@ -20,7 +30,7 @@ def predict(argv: list[str]) -> None:
     parser.add_argument("--output", help="a .csv, .tsv or .jsonl file; without it, the rows go to standard output")
     parser.add_argument("--all_probabilities", action="store_true", help="add a column for each class")
     parser.add_argument("--min_probability", type=float, metavar="P", help="leave rows that are less sure empty")
-    options, flags = parser.with_keys(argv, {"output": str, "all_probabilities": bool, "min_probability": str})
+    options, flags = parse(parser, argv, {"output": str, "all_probabilities": bool, "min_probability": str})
     from selfpretrain.prediction.tables import predict_file
 
     predict_file(options.model, options.file, options.output, flags, options.all_probabilities, options.min_probability)
@@ -29,7 +39,7 @@ def predict(argv: list[str]) -> None:
 def embed(argv: list[str]) -> None:
     parser = parser_for("embed", "Write one vector of length 1 for each row, in order.", TEXT_FLAGS)
     parser.add_argument("--output", required=True, help="a .npy file")
-    options, flags = parser.with_keys(argv, {"output": str})
+    options, flags = parse(parser, argv, {"output": str})
     from selfpretrain.prediction.tables import embed_file
 
     embed_file(options.model, options.file, options.output, flags)
@@ -38,7 +48,7 @@ def embed(argv: list[str]) -> None:
 def evaluate(argv: list[str]) -> None:
     parser = parser_for("evaluate", "Score a model on labelled rows. Writes result.json and report.html.", LABEL_FLAGS)
     parser.add_argument("--output_dir", help="by default, a folder under runs/evaluate")
-    options, flags = parser.with_keys(argv, {"output_dir": str})
+    options, flags = parse(parser, argv, {"output_dir": str})
     from selfpretrain.upkeep.evaluation import evaluate_file
 
     print(evaluate_file(options.model, options.file, options.output_dir, flags))
@@ -48,7 +58,7 @@ def review(argv: list[str]) -> None:
     about = "List the rows whose label is probably wrong, and then those most worth labelling. The most useful lead."
     parser = parser_for("review", about, LABEL_FLAGS)
     parser.add_argument("--output", help="a .csv, .tsv or .jsonl file; without it, the rows go to standard output")
-    options, flags = parser.with_keys(argv, {"output": str})
+    options, flags = parse(parser, argv, {"output": str})
     from selfpretrain.upkeep.review import review_file
 
     review_file(options.model, options.file, options.output, flags)
@@ -60,4 +70,4 @@ def export(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     from selfpretrain.upkeep.export import export_model
 
-    print(export_model(options.model, options.output_dir))
+    print(export_model(options.model, options.output_dir, options.overwrite))

@@ -11,12 +11,14 @@ from selfpretrain.data.examples import convert_row
 from selfpretrain.formats.table import EXTRA, NOTE, ORIGINAL, BadRow, Record, Table
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns
+from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import inputs
 from selfpretrain.prediction.embedding import Embedder
 from selfpretrain.prediction.labelling import Labeller
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import System, load_system
-from selfpretrain.prediction.writers import array_writer, check_output, row_writer
+from selfpretrain.prediction.writers import array_writer, outputs_for, row_writer
+from selfpretrain.recipe.flags import pop_switch
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +48,11 @@ def cells_of(record: Record | BadRow) -> Record:
     return cells
 
 
-def write_rows(rows: Iterable[Record], table: Table, added: Iterable[str], output: str | None) -> None:
+def write_rows(rows: Iterable[Record], table: Table, added: Iterable[str], outputs: Outputs, output: str | None) -> None:
     """With the table's own columns first."""
     extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
     as_json = table.form.startswith(("JSON", "CoNLL", "Parquet"))
-    with row_writer(output, [*table.columns, *extra, *added], as_json) as write:
+    with row_writer(outputs, output, [*table.columns, *extra, *added], as_json) as write:
         for row in rows:
             write(row)
 
@@ -83,24 +85,25 @@ def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Itera
 def predict_file(
     model: str, name: str, output: str | None, flags: dict[str, Any], every_class: bool, min_probability: float | None
 ) -> None:
-    check_output(output, name)
+    outputs = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite"))
     system = load_system(Saved(model))
     labeller = Labeller(system, every_class, min_probability)
     options = inputs.reading_options(flags, system.kind)
     table = inputs.open_input(name, options)
     columns = inputs.input_columns(table, options, system.kind, system.trained)
     inputs.announce(table, columns)
-    write_rows(predicted_rows(table, columns, labeller), table, added_names(table, columns, labeller).values(), output)
+    added = added_names(table, columns, labeller).values()
+    write_rows(predicted_rows(table, columns, labeller), table, added, outputs, output)
     if min_probability:
         log.info("%s rows are less sure than %g, and have no prediction.", f"{labeller.withheld:,}", min_probability)
 
 
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
-    check_output(output, name, (".npy",))
+    outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), (".npy",))
     embedder, options = Embedder(Saved(model)), inputs.reading_options(flags, None)
     table = inputs.open_input(name, options)
     columns = inputs.columns_to_embed(table, options, embedder.trained)
     inputs.announce(table, columns)
-    with array_writer(output, embedder.width) as write:
+    with array_writer(outputs, output, embedder.width) as write:
         for vectors in embedded_chunks(table, columns, embedder):
             write(vectors)

@@ -3,21 +3,18 @@
 import contextlib
 import csv
 import json
-import logging
 import re
 import sys
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from selfpretrain.errors import InputError, writing
+from selfpretrain.errors import InputError
 from selfpretrain.formats.files import expand
 from selfpretrain.formats.table import Record
-
-log = logging.getLogger(__name__)
+from selfpretrain.outputs import Outputs
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
@@ -53,53 +50,33 @@ def writer_to(file: IO[str], columns: list[str], separator: str | None) -> Write
     return write
 
 
-def check_output(output: str | None, source: str, endings: Iterable[str] = SEPARATORS) -> None:
-    """Before any work is done."""
-    if output is None:
-        return
-    path = Path(output)
-    if path.is_dir():
-        raise InputError(f"--output: {output} is a folder. Name a file.")
-    if path.exists() and any(path.samefile(own) for own in expand([source])):
-        raise InputError(f"--output: {output} is the input. Choose another name.")
-    if path.suffix.lower() not in endings:
-        raise InputError(f"--output: {output} must end in {', '.join(endings)}.")
-    if path.exists():
-        log.warning("%s exists, and will be replaced.", output)
+def outputs_for(
+    command: str, model: str, source: str, output: str | None, overwrite: bool, endings: Iterable[str] = SEPARATORS
+) -> Outputs:
+    """For a command that applies `model` to `source`. It refuses a bad `output` before any work is done."""
+    outputs = Outputs(command, [Path(model), *expand([source])], overwrite)
+    if output is not None:
+        outputs.check(Path(output))
+        if Path(output).suffix.lower() not in endings:
+            raise InputError(f"--output: {output} must end in {', '.join(endings)}.")
+    return outputs
 
 
 @contextlib.contextmanager
-def new_file(output: str, mode: str, **options: Any) -> Iterator[IO[Any]]:
-    """It appears only once it is whole. Of two commands that write it at once, the later one wins."""
-    path = Path(output)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = partial.open(mode, **options)
-    except OSError as error:
-        raise InputError(f"--output: cannot write {output} ({error.strerror}).") from None
-    try:
-        with writing(output), file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def row_writer(output: str | None, columns: list[str], as_json: bool) -> Iterator[Write]:
+def row_writer(outputs: Outputs, output: str | None, columns: list[str], as_json: bool) -> Iterator[Write]:
     """`as_json` picks the format of standard output."""
     if output is None:
         yield writer_to(sys.stdout, columns, None if as_json else ",")
         return
-    with new_file(output, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        yield writer_to(file, columns, SEPARATORS[Path(output).suffix.lower()])
+    with outputs.file(Path(output)) as partial:
+        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            yield writer_to(file, columns, SEPARATORS[Path(output).suffix.lower()])
 
 
 @contextlib.contextmanager
-def array_writer(output: str, width: int) -> Iterator[Callable[[np.ndarray], Any]]:
+def array_writer(outputs: Outputs, output: str, width: int) -> Iterator[Callable[[np.ndarray], Any]]:
     """NumPy pads its header, so the number of rows can be filled in at the end."""
-    with new_file(output, "wb") as file:
+    with outputs.file(Path(output)) as partial, partial.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False}
         np.lib.format.write_array_header_1_0(file, header | {"shape": (0, width)})
         start = file.tell()

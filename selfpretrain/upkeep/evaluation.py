@@ -1,5 +1,6 @@
 """`selfpretrain evaluate`: score a saved model on labelled rows."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,21 @@ from selfpretrain.data.sources import file_source
 from selfpretrain.data.store import store
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
+from selfpretrain.formats.files import expand
+from selfpretrain.outputs import Outputs
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import System, load_system
+from selfpretrain.recipe.flags import pop_switch
 from selfpretrain.reporting import diagnostics
 from selfpretrain.reporting.report import evaluation_page
 from selfpretrain.reporting.summary import labelled_pairs, resample
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.seen import count_seen
 from selfpretrain.scoring.comparison import interval
-from selfpretrain.storage import digest, make_folder, write_atomically, write_json
+from selfpretrain.storage import digest
 from selfpretrain.upkeep import labelled
-from selfpretrain.upkeep.folders import check_output_dir
+
+REPORT = "report.html"
 
 
 def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> TaskData:
@@ -70,8 +75,10 @@ def default_folder(model: str, name: str, result: dict[str, Any]) -> Path:
 
 def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
     """Returns what to tell the user."""
+    inputs = [Path(model), *expand([name])]
+    outputs = Outputs("evaluate", inputs, pop_switch(flags, "overwrite"), own_folder=not output_dir)
     if output_dir:
-        check_output_dir(output_dir)
+        outputs.check_folder(Path(output_dir), [RESULT, REPORT])
     saved = Saved(model)
     system = load_system(saved)
     task = read_task(saved, system, name, flags)
@@ -99,8 +106,8 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
 
     score, low, high = (100 * value for value in (metrics[metric], *result["interval"]))
     headline = f"On {len(test):,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."
-    folder = make_folder(Path(output_dir or default_folder(model, name, result)))
-    write_atomically(folder / "report.html", evaluation_page(headline, result, task, scored))
-    write_json(folder / RESULT, result)
+    folder = Path(output_dir or default_folder(model, name, result))
+    outputs.write_text(folder / REPORT, evaluation_page(headline, result, task, scored))
+    outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
     notes = [f"Note: {note}" for note in result["notes"]]
-    return "\n".join([headline, *notes, f"Result: {folder / RESULT}", f"Report: {folder / 'report.html'}"])
+    return "\n".join([headline, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
@@ -18,11 +19,10 @@ from selfpretrain.kinds.encoding import Limits
 from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
 from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights
+from selfpretrain.outputs import Outputs
 from selfpretrain.prediction.embedding import pooled, sums_up_in_first_token, trained_length
 from selfpretrain.prediction.predictor import NoHead, kind_of, limits_of, warn_of_edits
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.storage import make_folder
-from selfpretrain.upkeep.folders import check_output_dir
 
 FILE = "model.onnx"
 NEEDED = ("onnx", "onnxscript", "onnxruntime")
@@ -107,11 +107,12 @@ def remarks(saved: Saved, kind: TaskKind | None, limits: Limits) -> list[str]:
     return lines
 
 
-def export_model(name: str, output_dir: str) -> str:
+def export_model(name: str, output_dir: str, overwrite: bool = False) -> str:
     """Returns what to tell the user."""
     if not all(map(importlib.util.find_spec, NEEDED)):
         raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED)}")
-    check_output_dir(output_dir)
+    folder, outputs = Path(output_dir), Outputs("export", [Path(name)], overwrite)
+    outputs.check_folder(folder, [FILE, f"{FILE}.data", "tokenizer.json", "config.json"])
     saved = Saved(name)
     transformers.logging.disable_progress_bar()
     config = load_config(saved.stock_model(), attn_implementation="eager")
@@ -129,13 +130,13 @@ def export_model(name: str, output_dir: str) -> str:
     model = load_weights(loader, saved.network, config, whole=bool(kind))
     module = Exported(model, kind, tokenizer.model_input_names, sums_up_in_first_token(saved, config))
 
-    folder = make_folder(Path(output_dir))
-    with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
+    with writing(folder), tempfile.TemporaryDirectory() as scratch:
         write_onnx(module, tokenizer, Path(scratch, FILE))
         check_onnx(module, tokenizer, Path(scratch, FILE))
         standalone_tokenizer(tokenizer, limits, kind).save(f"{scratch}/tokenizer.json")
         config.to_json_file(f"{scratch}/config.json", use_diff=True)
-        for file in list(Path(scratch).iterdir()):
-            file.replace(folder / file.name)
+        for file in Path(scratch).iterdir():
+            with outputs.file(folder / file.name) as partial:
+                shutil.copyfile(file, partial)
     ends = f"Inputs: {', '.join(module.inputs)}. Outputs: {', '.join(module.outputs)}."
     return "\n".join([f"Wrote {folder / FILE}, tokenizer.json and config.json.", ends, *remarks(saved, kind, limits)])

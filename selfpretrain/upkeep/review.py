@@ -17,7 +17,8 @@ from selfpretrain.members.stacking import ANSWERS, Stacking
 from selfpretrain.prediction import inputs, tables
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import BlendPredictor, System, load_system, stacking_of
-from selfpretrain.prediction.writers import check_output
+from selfpretrain.prediction.writers import outputs_for
+from selfpretrain.recipe.flags import pop_switch
 from selfpretrain.upkeep import doubt, labelled
 from selfpretrain.upkeep.out_of_sample import out_of_sample_logits
 
@@ -130,7 +131,7 @@ def described(rows: list[Row], stacking: Stacking, reason: str) -> list[dict[str
 
 
 def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
-    check_output(output, name)
+    outputs = outputs_for("review", model, name, output, pop_switch(flags, "overwrite"))
     saved = Saved(model)
     system = load_system(saved)
     table, options = labelled.open_labelled(saved, system, name, flags)
@@ -154,6 +155,6 @@ def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]
         tables.cells_of(row.record) | {name: added.get(key) for key, name in names.items()}
         for row, added in zip(to_check + to_label, additions, strict=True)
     )
-    tables.write_rows(listed, table, names.values(), output)
+    tables.write_rows(listed, table, names.values(), outputs, output)
     counts = (f"{len(own):,}" for own in (to_check, with_labels, to_label))
     log.info("%s of %s labels are doubtful, and %s rows are ranked for labelling.", *counts)
