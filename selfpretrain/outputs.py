@@ -4,6 +4,7 @@ It replaces only what the same command wrote there and nobody has changed since.
 """
 
 import contextlib
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -98,3 +99,25 @@ def remember(path: Path, mark: str) -> None:
     with contextlib.suppress(OSError, InputError, RunError):
         record_of(path).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(record_of(path), mark)
+
+
+def refuse_taken(folder: Path, patterns: Sequence[str], writer: str) -> None:
+    """For a folder that a run or a fit is about to make its own. `patterns` cover all that it may write or delete."""
+    if taken := sorted(path.name for pattern in patterns for path in folder.glob(pattern)):
+        raise InputError(
+            f"output_dir: {folder} already holds {taken[0]}, which {writer} would replace. Choose a new folder."
+        )
+
+
+@contextlib.contextmanager
+def succeeding(folder: Path) -> Iterator[Path]:
+    """Yields a new folder to fill. The old one stays usable until that is whole."""
+    partial, old = (folder.with_name(f".{folder.name}.{ending}") for ending in ("partial", "old"))
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    yield partial
+    if folder.exists():
+        shutil.rmtree(old, ignore_errors=True)
+        folder.rename(old)
+    partial.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)

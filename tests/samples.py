@@ -10,7 +10,9 @@ from unittest import mock
 
 from safetensors.torch import load_file
 
+import selfpretrain
 from selfpretrain.data.sources import Reading, find_sources, read_source
+from selfpretrain.recipe.flags import split_words
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import load_script
 from selfpretrain.training.trainer import RunTrainer
@@ -160,3 +162,30 @@ def at_step(step, action):
 
 def send(number):
     return lambda _: os.kill(os.getpid(), number)
+
+
+def stored(path):
+    return json.loads(Path(path).read_text())
+
+
+QUICK_FIT = "--learning_rates 3e-3 --num_train_epochs 1 --extra_seeds 0 --student_rows 0".split()
+PRETRAINING_FLAGS = (
+    "--model",
+    "--pretrain.",
+    "--generator",
+    "--hidden",
+    "--embedding",
+    "--inter",
+    "--num_h",
+    "--vocab",
+)
+
+
+def quick_fit(*words, output="out"):
+    """With `in_this_process`, it takes a few seconds. Returns the summary."""
+    words = list(map(str, words))
+    small = split_words(SMALL)[1]
+    if "--pretrained" in words and "--own_encoder" not in words:
+        small = {key: value for key, value in small.items() if not f"--{key}".startswith(PRETRAINING_FLAGS)}
+    names, flags = split_words([word for word in words if word != "--own_encoder"], {"budget": str, "against": str})
+    return selfpretrain.fit(names, **small | split_words(QUICK_FIT)[1] | {"output_dir": output} | flags)

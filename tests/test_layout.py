@@ -16,7 +16,7 @@ from selfpretrain.recipe.layers import SHIPPED
 from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
-ORDER = """errors machine storage outputs recipe formats scoring kinds data corpus modeling small_corpus runs training members
+ORDER = """errors machine storage outputs recipe formats scoring kinds data corpus modeling small_corpus runs members training
     prediction reporting fitting upkeep studies api estimators cli __main__ __init__""".split()
 
 

@@ -9,7 +9,7 @@ from selfpretrain.recipe.flags import split_words
 from selfpretrain.runs.stopping import stopped_by_sigterm
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
-OWN = dict.fromkeys(("budget", "against", "scripts"), str)
+OWN = dict.fromkeys(("budget", "against", "scripts"), str) | {"overwrite": bool}
 
 
 def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
@@ -23,7 +23,7 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
 def fit(argv: list[str]) -> None:
     """selfpretrain fit FILE...|RECIPE [--budget 10m] [--test_file F] [--text COL ...] [--label COL] [--kind K]
                     [--group COL] [--unlabeled FILE ...] [--against HUB_ID] [--class_weights] [--windows]
-                    [--pretrained FOLDER] [--output_dir D] [--scripts DIR]
+                    [--pretrained FOLDER] [--output_dir D] [--scripts DIR] [--overwrite]
 
     Pretrain and finetune an encoder on the file, blend it with linear models, and say whether pretraining helped.
     Leaves a folder for `predict`, with model/, report.html and summary.json. The same command again resumes.

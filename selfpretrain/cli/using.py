@@ -67,7 +67,8 @@ def review(argv: list[str]) -> None:
 def export(argv: list[str]) -> None:
     parser = parser_for("export", "Write a model as ONNX, to run with onnxruntime and tokenizers alone.", None)
     parser.add_argument("--output_dir", required=True, help="for model.onnx, tokenizer.json and config.json")
+    parser.add_argument("--network_only", action="store_true", help="even if it is much weaker than the whole system")
     options = parser.parse_args(argv)
     from selfpretrain.upkeep.export import export_model
 
-    print(export_model(options.model, options.output_dir, options.overwrite))
+    print(export_model(options.model, options.output_dir, options.overwrite, options.network_only))

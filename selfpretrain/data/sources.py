@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.data.amendments import with_labels, without_documents
+from selfpretrain.data.classes import label_type_of
 from selfpretrain.data.examples import classes_of, read_examples
 from selfpretrain.data.leaks import leak_warnings
 from selfpretrain.errors import InputError
@@ -98,6 +99,12 @@ def unlabeled_columns(table: Table, options: Data) -> Columns:
     return dataclasses.replace(columns, label=[])
 
 
+def label_facts(table: Table, columns: Columns) -> dict[str, str]:
+    if len(columns.label) != 1 or columns.kind not in ("classification", "multilabel"):
+        return {}
+    return {"label_column": columns.label[0], "label_type": label_type_of(table.values(columns.label[0]))}
+
+
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
     """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
     guessed = reading.kind is None
@@ -120,7 +127,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             reading.class_order = reading.class_order or table.classes.get(columns.label[0])
         elif columns.label:
             reading.class_order = reading.class_order or columns.label
-        reading.layout = reading.layout or layout_of(table, columns)
+        reading.layout = reading.layout or layout_of(table, columns) | label_facts(table, columns)
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
         report.warnings = leak_warnings(table, columns) if source.role == "train" else []
         reading.reports.append(report)

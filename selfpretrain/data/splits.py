@@ -5,6 +5,7 @@ import numpy as np
 from selfpretrain.errors import InputError
 
 DEFAULT_SHARE, DEFAULT_MOST = 0.1, 5000
+SIDES = "sides.npz"  # in a fit's folder: by role, the hashes of its rows
 
 
 def find_groups(marks: np.ndarray) -> np.ndarray:
@@ -61,3 +62,33 @@ def cut(
     taken = min(int(np.searchsorted(np.cumsum(sizes[order]), wanted)) + 1, len(order) - 1)
     held = np.isin(groups, order[:taken])
     return rows[~held], rows[held]
+
+
+def cut_as_before(
+    marks: np.ndarray, rows: np.ndarray, wanted: dict[str, int], sides: dict[str, np.ndarray], seed: int, stratify: bool
+) -> dict[str, np.ndarray]:
+    """The rows of each role in `wanted`. A row stays on the side that it had, and only new ones are dealt out."""
+    groups = find_groups(marks[rows])
+
+    def were_in(role: str) -> np.ndarray:
+        return np.isin(groups, groups[np.isin(marks["repeat"][rows], sides[role])])
+
+    held, is_placed = {}, were_in("train")
+    for role in wanted:
+        held[role] = rows[were_in(role) & ~is_placed]
+        is_placed |= were_in(role)
+
+    # After a fit, new rows are dealt as all rows were. After a mere pretraining, they are all that can be held out.
+    new = rows[~is_placed]
+    share = len(new) / max(1, len(rows) if any(map(len, held.values())) else sum(wanted.values()))
+    for number, role in enumerate(wanted):
+        more = min(wanted[role] - len(held[role]), round(share * wanted[role]))
+        new, dealt = cut(marks, new, max(0, more) * (len(new) > 1), [seed, number], stratify)
+        held[role] = np.union1d(held[role], dealt)
+
+    # Validation only chooses, so text that was pretrained on does less harm there than too few rows.
+    lacking = wanted.get("validation", 0) // 2 - len(held.get("validation", ()))
+    if lacking > 0:
+        rest = np.setdiff1d(rows, np.concatenate(list(held.values())))
+        held["validation"] = np.union1d(held["validation"], cut(marks, rest, lacking, [seed, 4], stratify)[1])
+    return held

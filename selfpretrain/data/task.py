@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,16 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.sources import TEST_ROLES, find_sources
-from selfpretrain.data.splits import cut, rows_wanted, spread_order
+from selfpretrain.data.splits import SIDES, cut, cut_as_before, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import Report
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example, in_order, lookalikes
+from selfpretrain.kinds.marks import learn_marks
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind, TaskOrTasks
+from selfpretrain.scoring.scored_split import EVEN_CUT
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +42,16 @@ class Split:
 
     @property
     def text_layout(self) -> dict[str, Any]:
-        """What a model keeps, to find the text in a new file."""
+        """Where the text was, and how the labels were written."""
         layout = self.stored.reading.layout
-        return {key: layout[key] for key in ("text_columns", "columns", "header", "spans") if key in layout}
+        kept = ("text_columns", "columns", "header", "spans", "label_column", "label_type")
+        return {key: layout[key] for key in kept if key in layout}
+
+    @cached_property
+    def habits(self) -> dict[str, Any]:
+        """All that a model which learnt from these labelled rows keeps of them, to read new ones alike."""
+        is_tagged = KINDS[self.stored.kind].head == "TokenClassification"
+        return self.text_layout | ({"marks": learn_marks(self.examples())} if is_tagged else {})
 
     @property
     def marks(self) -> np.ndarray:
@@ -83,6 +94,14 @@ class Split:
         columns = ("text", "label") if labels else ("text",)
         return hashlib.sha256(b"".join(self.stored.marks[name][self.rows].tobytes() for name in columns)).hexdigest()
 
+    def where(self, is_wanted: np.ndarray) -> "Split":
+        return Split(self.stored, self.rows[is_wanted])
+
+    def is_among(self, hashes: np.ndarray) -> np.ndarray:
+        """For each row. Another question on a passage is another row."""
+        whole, first, last = (np.isin(self.marks[name], hashes) for name in ("repeat", "first", "last"))
+        return first & last if KINDS[self.stored.kind].shares_passages else whole
+
     def subset(self, most: int | None, seed: int) -> "Split":
         """A seeded sample in which the classes keep their shares, and each has a row if there is room."""
         if most is None or most >= len(self):
@@ -102,6 +121,7 @@ class TaskData:
     class_ids: dict[str, int] = field(default_factory=dict)  # by the name in the files
     metric: str | None = None
     tasks: dict[str, "TaskData"] = field(default_factory=dict)  # of a multitask run, whose splits are named task/role
+    cut: float = EVEN_CUT  # the probability above which one of several labels is given
     scorable: bool = True  # false when a checkpoint only predicts, in classes that are not the files'
     ignores_task: bool = False  # true for a pretraining run that is to serve every task
 
@@ -111,6 +131,12 @@ class TaskData:
         splits = [split for split in [*self.splits.values()] or self.corpus if len(split)]
         has_two = any(len(next(split.subset(1, 0).texts())) > 1 for split in splits)
         return not self.ignores_task and (has_two or KINDS[self.kind].shares_passages)
+
+    def left_out(self, role: str) -> Split:
+        """The labelled rows of a supplied file that `unseen_only` took out of its split."""
+        split = self.splits[role]
+        rows = np.setdiff1d(np.flatnonzero(split.stored.marks["labelled"]), split.rows)
+        return Split(split.stored, rows[:0] if split.stored is self.splits["train"].stored else rows)
 
     def of_role(self, role: str) -> list[Split]:
         return [split for name, split in self.splits.items() if name.rpartition("/")[2] == role]
@@ -138,15 +164,38 @@ class TaskData:
 
     def adopt_classes(self, classes: list[str]) -> bool:
         """Take over a list of classes if the files' labels are its names, or else its ids."""
-        by_name = {name: index for index, name in enumerate(classes)}
-        by_folded_name = {name.casefold(): index for name, index in by_name.items()}
-        by_id = {str(index): index for index in range(len(classes))}
-        for known, spelling in ((by_name, str), (by_folded_name, str.casefold), (by_id, str)):
-            ids = {name: known[spelling(name)] for name in self.found_classes if spelling(name) in known}
-            if len(set(ids.values())) == len(self.found_classes):
-                self.classes, self.class_ids = classes, known | ids
-                return True
-        return False
+        ids = class_ids_for(classes, self.found_classes)
+        places = {ids[name] for name in self.found_classes if name in ids}
+        if len(places) < len(self.found_classes):
+            return False
+        self.classes, self.class_ids = classes, ids
+        return True
+
+
+def hashes_of(splits: list[Split]) -> np.ndarray:
+    """Of whole rows, and of either half of a pair."""
+    columns = [split.marks[name] for split in splits for name in ("repeat", "first", "last")]
+    return np.unique(np.concatenate([np.zeros(0, np.uint64), *columns]))
+
+
+def read_sides(options: Data) -> dict[str, np.ndarray]:
+    try:
+        return dict(np.load(options.sides_file)) if options.sides_file else {}
+    except (OSError, ValueError, zipfile.BadZipFile):
+        raise InputError(f"sides_file: {options.sides_file} is missing, or is not a fit's {SIDES}.") from None
+
+
+def leave_out_repeats(splits: dict[str, Split], sides: dict[str, np.ndarray]) -> None:
+    """Files that the user supplies may repeat each other's rows. A model would be scored on those for its memory."""
+    learnt = hashes_of([splits["train"].where(splits["train"].marks["labelled"])])
+    if test := splits.get("test"):
+        splits["test"] = test.where(~test.is_among(np.union1d(learnt, sides.get("train", learnt))))
+        if not splits["test"]:
+            raise InputError(f"{test.source}: all its rows are also trained or pretrained on. Give other rows.")
+    if validation := splits.pop("validation", None):
+        taken = np.union1d(learnt, hashes_of([test] if test else []))
+        if rest := validation.where(~validation.is_among(taken)):
+            splits["validation"] = rest
 
 
 def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Split], list[Split]]:
@@ -154,18 +203,21 @@ def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Spli
     splits = {role: Split(part, np.arange(len(part.marks))) for role, part in stored.items() if role != "unlabeled"}
     if "train" not in stored:
         return splits, []
-    train = stored["train"]
+    train, sides, stratify = stored["train"], read_sides(options), bool(options.stratify)
+    if options.unseen_only:
+        leave_out_repeats(splits, sides)
     has_label = train.marks["labelled"] if train.marks["labelled"].any() else np.ones(len(train.marks), bool)
     rows = np.flatnonzero(has_label)
-    available = len(rows)
-    for number, role in enumerate(("test", "validation")):
-        size = getattr(options, f"{role}_size")
-        if role not in splits and (size is not None or role == "validation"):
-            wanted = rows_wanted(size, available, f"{role}_size")
-            rows, held = cut(train.marks, rows, wanted, [options.split_seed, number], bool(options.stratify))
-            splits[role] = Split(train, held)
+    sizes = {"test": options.test_size, "validation": options.validation_size}
+    roles = [role for role in sizes if role not in splits and (sizes[role] is not None or role == "validation")]
+    wanted = {role: rows_wanted(sizes[role], len(rows), f"{role}_size") for role in roles}
+    as_before = cut_as_before(train.marks, rows, wanted, sides, options.split_seed, stratify) if sides else {}
+    for role in roles:
+        seed = [options.split_seed, list(sizes).index(role)]
+        held = as_before[role] if sides else cut(train.marks, rows, wanted[role], seed, stratify)[1]
+        rows, splits[role] = np.setdiff1d(rows, held), Split(train, held)
     if options.half:
-        halves = cut(train.marks, rows, len(rows) // 2, [options.split_seed, 3], bool(options.stratify))
+        halves = cut(train.marks, rows, len(rows) // 2, [options.split_seed, 3], stratify)
         rows = halves[options.half == "b"]
     splits["train"] = Split(train, rows)
     ordered = {role: splits[role] for role in ("train", "validation", *TEST_ROLES) if len(splits.get(role, ()))}

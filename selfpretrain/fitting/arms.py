@@ -1,8 +1,8 @@
 """Run the arms of a comparison from one recipe. Every arm picks its own settings on the same validation rows."""
 
 import logging
-import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from selfpretrain.data.task import TaskData
@@ -16,8 +16,6 @@ from selfpretrain.runs.worker import TimeLimit, Worker
 log = logging.getLogger(__name__)
 
 EXPLODED = 30  # a mean training loss; guessing among 10,000 classes scores 9
-SMALL_MODELS_OWN = ("dropout", "attention_dropout", "layer_decay", "embedding_noise")
-PUBLISHED_RATES = [2e-5, 5e-5]  # the ends of the range that Devlin et al. (2019) search
 
 
 def has_failed(result: dict[str, Any]) -> bool:
@@ -34,6 +32,7 @@ class Arms:
     worker: Worker
     plan: Plan
     task: TaskData
+    recipe_file: Path | None = None  # in place of the plan's
 
     @property
     def rates(self) -> list[float]:
@@ -45,9 +44,8 @@ class Arms:
 
     def run(self, script: str, name: str, title: str, *flags: object, limit: TimeLimit | None = None) -> dict[str, Any]:
         self.plan.announce(title)
-        return self.worker.run(
-            script, self.plan.recipe().file, *flags, "--output_dir", self.plan.folder / name, limit=limit
-        )
+        recipe = self.recipe_file or self.plan.recipe().file
+        return self.worker.run(script, recipe, *flags, "--output_dir", self.plan.folder / name, limit=limit)
 
     def pretrain(self, *flags: object, limit: TimeLimit | None) -> dict[str, Any]:
         script, finished = f"pretrain_{self.plan.recipe().pretrain.objective}", self.finished("pretrain")
@@ -90,9 +88,3 @@ class Arms:
             "run": f"{arm}-{best:g}",
             "seconds": sum(result["seconds"] for result in tried.values()),
         }
-
-    def off_the_shelf(self, name: str) -> dict[str, Any]:
-        unset = [word for key in SMALL_MODELS_OWN for word in (f"--{key}", "null")]
-        flags = ("--model_name_or_path", name, "--optim", "adamw_torch_fused", *unset)
-        arm = "against-" + re.sub(r"\W+", "-", name).strip("-")[-40:]
-        return self.finetune(arm, *flags, rates=PUBLISHED_RATES) | {"name": name}

@@ -58,7 +58,7 @@ class Baseline:
         self, member: str, train: list[Example], validation: list[Example], deadline: float
     ) -> tuple[Crf | Linear, np.ndarray, dict[float, float]]:
         def score(logits: np.ndarray) -> float:
-            return self.stacking.scored(logits, validation).metrics[self.metric]
+            return self.stacking.with_best_cut(logits, validation).scored(logits, validation).metrics[self.metric]
 
         if member == "crf":
             tags = self.stacking.split(self.stacking.truth(train), train)
@@ -95,7 +95,9 @@ class Baseline:
         logits = {member: self.test_logits(member) for member in results}
         for member, own in logits.items():
             np.save(self.folder / member / "test_logits.npy", own)
-        scored = self.stacking.scored(logits[best], list(self.splits["test"].examples()))
+        on_validation = np.load(self.folder / best / "validation_logits.npy")
+        decoder = self.stacking.with_best_cut(on_validation, list(self.splits["validation"].examples()))
+        scored = decoder.scored(logits[best], list(self.splits["test"].examples()))
         save_scored(self.folder, "test", self.splits["test"].ids, scored)
         test = {name: value for name, value in scored.metrics.items() if name != "loss"}  # margins are not logits
         arm = {"score": test[self.metric], "test": test, "validation": results[best]["validation"], "member": best}

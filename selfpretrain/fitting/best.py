@@ -15,17 +15,20 @@ from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example
-from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS, Stacking
+from selfpretrain.members.calibration import Validation, validation_of
+from selfpretrain.members.stacking import ANSWERS, TAGS, Stacking
+from selfpretrain.outputs import succeeding
 from selfpretrain.prediction import blend
-from selfpretrain.prediction.blending import Validation, fit_blend
+from selfpretrain.prediction.blending import fit_blend
 from selfpretrain.recipe.schema import Finetune
+from selfpretrain.runs import seen
 from selfpretrain.runs.folder import FORMAT
 from selfpretrain.scoring.spans import SpanDecoder
 from selfpretrain.storage import write_json
 
 log = logging.getLogger(__name__)
 
-OUTSIDE_OFFSETS = (-0.5, -1, -1.5, -2, -2.5)  # to the logit of O
+OUTSIDE_OFFSETS = (0, -0.5, -1, -1.5, -2, -2.5)  # to the logit of O
 LEAST_GAIN = 0.003  # in F1, for such an offset to be more than luck
 
 
@@ -39,14 +42,6 @@ def stacking_for(task: TaskData, settings: Finetune) -> Stacking:
         decoder = SpanDecoder(settings.n_best_size, settings.max_answer_length, threshold)
         stacking.span_decoder = dataclasses.asdict(decoder)
     return stacking
-
-
-def validation_of(stacking: Stacking, examples: list[Example], balanced: bool) -> Validation:
-    truth, head = stacking.truth(examples), stacking.kind.head
-    if head in (CHOICES, ANSWERS):
-        return Validation.among(truth, np.array(list(map(stacking.rows_of, examples))))
-    kind = "classification" if head == TAGS else stacking.kind.name
-    return Validation.of(kind, truth, len(stacking.classes), balanced)
 
 
 @dataclass
@@ -68,12 +63,14 @@ class Best:
     folder: Path  # the fit's
     task: TaskData
     stacking: Stacking
+    train: Split
     validation: Split
     balanced: bool
     candidates: dict[str, Candidate] = field(default_factory=dict)
     members: list[blend.Member] = field(default_factory=list)
     score: float | None = None  # on validation
     additions: int = 0
+    decoder: Stacking = field(init=False)  # `stacking`, with the cut or the offset that suits the blend
 
     @property
     def metric(self) -> str:
@@ -88,7 +85,7 @@ class Best:
         return validation_of(self.stacking, self.examples, self.balanced)
 
     def score_of(self, logits: np.ndarray) -> float:
-        return self.stacking.scored(logits, self.examples).metrics[self.metric]
+        return self.stacking.with_best_cut(logits, self.examples).scored(logits, self.examples).metrics[self.metric]
 
     def rank(self, name: str) -> float:
         return -self.candidates[name].score
@@ -99,29 +96,34 @@ class Best:
             families.setdefault(self.candidates[name].family, {})[name] = self.candidates[name].logits
         return fit_blend(list(families.values()), self.labels)
 
-    def with_more_entities(self, logits: np.ndarray) -> float:
-        """F1 pays for guesses that are less than half sure, so O is made less likely. Returns the new score."""
-        outside = np.array([name == "O" for name in self.task.classes])
-        scores = {0.0: self.score_of(logits)}
+    def outside_offset_for(self, logits: np.ndarray) -> float:
+        """F1 pays for guesses that are less than half sure, so the tag O has to win by a margin."""
+        scores: dict[float, float] = {}
         for offset in OUTSIDE_OFFSETS:
-            scores[offset] = self.score_of(logits + offset * outside)
+            decoder = dataclasses.replace(self.stacking, outside_offset=offset)
+            scores[offset] = decoder.scored(logits, self.examples).metrics[self.metric]
             if scores[offset] < max(scores.values()) - LEAST_GAIN:
                 break
-        chosen = next(offset for offset, score in scores.items() if score >= max(scores.values()) - LEAST_GAIN)
-        for member in self.members:
-            member.offset = (member.offset + chosen * outside).tolist()
-        return scores[chosen]
+        return next(offset for offset, score in scores.items() if score >= max(scores.values()) - LEAST_GAIN)
 
     def add(self, folder: Path, family: str, logits: np.ndarray, seconds_a_row: float = 0) -> None:
         self.candidates[folder.name] = Candidate(folder, family, logits, self.score_of(logits), seconds_a_row)
         self.members = self.blend_of(list(self.candidates))
-        by_name = {name: own.logits for name, own in self.candidates.items()}
-        together = blend.blended(self.members, by_name)
-        self.score = self.with_more_entities(together) if self.stacking.kind.head == TAGS else self.score_of(together)
+        together = blend.blended(self.members, {name: own.logits for name, own in self.candidates.items()})
+        self.decoder = self.stacking.with_best_cut(together, self.examples)
+        if self.stacking.kind.head == TAGS:
+            self.decoder = dataclasses.replace(self.stacking, outside_offset=self.outside_offset_for(together))
+        self.score = self.decoder.scored(together, self.examples).metrics[self.metric]
         self.additions += 1
+
         # A resumed fit adds its finished members again, and must not replace a later blend with an earlier one.
-        if self.additions >= blend.read_blend(self.folder / blend.FOLDER).get("additions", 0):
-            self.publish()
+        home = self.folder / blend.FOLDER
+        published = blend.read_blend(home).get("additions", 0)
+        if not published:
+            with succeeding(home) as partial:
+                self.publish(partial)
+        elif self.additions >= published:
+            self.publish(home)
 
     def add_scored(self, folder: Path, family: str | None = None) -> None:
         self.add(folder, family or folder.name, np.load(folder / "validation_logits.npy"))
@@ -139,19 +141,19 @@ class Best:
         logits = blend.class_logits(model, self.validation.examples())
         self.add(folder, family, logits, (time.monotonic() - started) / len(self.validation))
 
-    def publish(self) -> None:
+    def publish(self, home: Path) -> None:
         """The members come before the file that names them, and leave after it."""
-        home = self.folder / blend.FOLDER
+        if not (home / seen.BLENDS_FILE).is_file():
+            seen.save_for_blend(home, self.train)
         for member in self.members:
             if not (home / member.name).is_dir():
-                (partial := home / f".{member.name}.partial").mkdir(parents=True, exist_ok=True)
-                for pattern in blend.MEMBER_FILES:
-                    for file in self.candidates[member.name].folder.glob(pattern):
-                        shutil.copyfile(file, partial / file.name)
-                partial.rename(home / member.name)
+                with succeeding(home / member.name) as partial:
+                    for pattern in blend.MEMBER_FILES:
+                        for file in self.candidates[member.name].folder.glob(pattern):
+                            shutil.copyfile(file, partial / file.name)
         stored: dict[str, Any] = {"format": FORMAT, "kind": self.task.kind, "classes": self.task.classes}
         stored |= {
-            "trained": self.task.splits["train"].text_layout,
+            "trained": self.train.habits | {"cut": self.decoder.cut, "outside_offset": self.decoder.outside_offset},
             "span_decoder": self.stacking.span_decoder,
             "members": list(map(dataclasses.asdict, self.members)),
         }

@@ -6,7 +6,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.data.splits import SIDES
 from selfpretrain.errors import InputError
+from selfpretrain.outputs import refuse_taken
+from selfpretrain.prediction import blend
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.request import requested_recipe
 from selfpretrain.runs.folder import FORMAT, read_stored
@@ -14,8 +17,18 @@ from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
-FIRST_MEMBERS = ("best", "tfidf", "crf", "plain_reader")
-OUTPUTS = (*FIRST_MEMBERS, "model", "pretrain", "reader", "recipe.yaml", "summary.json", "report.html")
+FIRST_MEMBERS = ("tfidf", "crf", "plain_reader")
+FIRST_OUTPUTS = (*FIRST_MEMBERS, blend.FOLDER, "recipe.yaml", SIDES)
+LATER_OUTPUTS = """pretrain model summary.json report.html longer student tfidf-student reader reader-[0-9]*
+    plain_reader-[0-9]* self-[0-9]* random-[0-9]* seed-[0-9]* offshelf-* tapt-*""".split()
+
+
+def start_over(folder: Path) -> None:
+    """The blend stays usable, and gives way to the first one that the new plan makes."""
+    for members in FIRST_MEMBERS:
+        shutil.rmtree(folder / members, ignore_errors=True)
+    if stored := blend.read_blend(folder / blend.FOLDER):
+        write_json(folder / blend.FOLDER / blend.FILE, stored | {"additions": 0})
 
 
 class Plan:
@@ -24,13 +37,16 @@ class Plan:
     ) -> None:
         self.folder, self.request, self.names, self.flags, self.budget = folder, request, names, flags, budget
         stored = read_stored(folder / "plan.json")
-        taken = [name for name in OUTPUTS if (folder / name).exists()]
-        if stored and stored["request"] != request and not any(folder.glob("*/run.json")):
-            stored, taken = None, []  # it stopped before any work worth keeping
-            for members in FIRST_MEMBERS:
-                shutil.rmtree(folder / members, ignore_errors=True)
-        if (stored and stored["request"] != request) or (not stored and taken):
-            raise InputError(f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder.")
+        if not stored:
+            refuse_taken(folder, [*FIRST_OUTPUTS, *LATER_OUTPUTS], "a fit")
+        elif stored["request"] != request:
+            if any(folder.glob("*/run.json")):
+                raise InputError(
+                    f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder."
+                )
+            refuse_taken(folder, LATER_OUTPUTS, "a fit")
+            start_over(folder)  # it stopped within its first seconds
+            stored = None
         self.settings: dict[str, Any] = stored["settings"] if stored else {}
         # A plan from before there were blends is carried out as it was made.
         self.blends: bool = stored.get("blends", not stored["settings"]) if stored else True

@@ -18,6 +18,7 @@ from selfpretrain.fitting.best import Best, stacking_for
 from selfpretrain.fitting.handover import LONGER, STUDENT, better_arm, keep_model
 from selfpretrain.fitting.lessons import LINEAR_STUDENT, Lesson, train_linear_student
 from selfpretrain.fitting.plan import Plan
+from selfpretrain.fitting.published import blend_in, finetune_published
 from selfpretrain.fitting.readers import PLAIN_READER, Readers
 from selfpretrain.fitting.timing import choose_settings
 from selfpretrain.kinds import KINDS
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 LINEAR_SHARE = 0.2  # after which the linear members stop tuning
 RUN_SHARE, LONE_RUN_SHARE = 0.09, 0.18  # to finetune once: in a blend, and where the network is all that there is
 READER_SHARE, LATER_READERS_SHARE = 0.2, 0.3  # for the first reader, and for questions also for those that follow
+TAPT_SHARE = 0.35
 ARM_SHARE = 0.06  # further learning rates are tried if they all fit in this
 LEAST_PRETRAINING_SHARE, STUDENT_SHARE, CLOSING_SHARE = 0.1, 0.22, 0.01
 TEACHING_SHARE = 0.35  # of the student's time, for the blend to label its lesson
@@ -54,7 +56,7 @@ class Schedule:
             self.baseline = Baseline(plan.folder, task, recipe, stacking)
         if plan.blends:
             validation = task.finetuning_rows("validation", recipe)
-            self.best = Best(plan.folder, task, stacking, validation, bool(recipe.finetune.class_weights))
+            self.best = Best(plan.folder, task, stacking, self.train, validation, bool(recipe.finetune.class_weights))
         if self.best and stacking.kind.head in (TAGS, ANSWERS) and recipe.finetune.reader_steps != 0:
             self.readers = Readers(plan, self.best, self.train)
         self.lesson = Lesson(task, self.train, self.seed)
@@ -67,6 +69,7 @@ class Schedule:
         if self.readers and self.readers.answers_questions:
             cheap |= self.readers.arm(PLAIN_READER, PLAIN_READER, self.plan.share(READER_SHARE), self.seed)
             log.info(CAN_PREDICT, self.plan.folder)
+        cheap |= self.from_outside()
         random = self.from_random()
         self.join(random["run"], "random")
         self.pretrain()
@@ -119,6 +122,16 @@ class Schedule:
         if self.best:
             self.best.add_network(self.plan.folder / run, family)
             self.plan.best_score = self.best.score
+
+    def from_outside(self) -> dict[str, Any]:
+        """The arm `tapt`, if `--pretrained` named a published encoder that was further pretrained."""
+        if not (start := self.plan.recipe().finetune.tapt_run) or not self.best:
+            return {}
+        seconds = self.plan.share(TAPT_SHARE)
+        arm = finetune_published("tapt", start, self.arms, self.limit("finetune", seconds, TAPT_SHARE / 2))
+        blend_in(self.plan.folder / arm["run"], self.best)
+        self.plan.best_score = self.best.score
+        return {"tapt": arm}
 
     def from_random(self) -> dict[str, Any]:
         """Its first run shows how many steps and how many rates each arm can have."""

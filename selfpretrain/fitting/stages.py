@@ -1,11 +1,13 @@
 """`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
 
 import contextlib
+import json
 import logging
 import os
 import re
 import shlex
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +16,9 @@ from selfpretrain.errors import InputError, RunError, writing
 from selfpretrain.fitting import reuse, sizing
 from selfpretrain.fitting.plan import Plan
 from selfpretrain.kinds import KINDS
+from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import blend
-from selfpretrain.recipe.flags import SHORT, pop_name
+from selfpretrain.recipe.flags import SHORT, pop_name, pop_switch
 from selfpretrain.recipe.keys import flag_key, type_of_flag
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.request import is_recipe, requested_recipe
@@ -30,9 +33,9 @@ from selfpretrain.runs.jobs import (
     possible_objectives,
     pretraining_start,
 )
-from selfpretrain.runs.starts import find_pretrained
+from selfpretrain.runs.starts import find_pretrained, outside_weights
 from selfpretrain.runs.worker import Worker
-from selfpretrain.storage import digest, read_json, write_atomically, write_json
+from selfpretrain.storage import digest, read_json
 
 if TYPE_CHECKING:
     from selfpretrain.fitting.best import Best
@@ -42,6 +45,7 @@ log = logging.getLogger(__name__)
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
 FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
 EXTRA_KEYS = ("extra_seeds", "longer_ends", "reader_steps", "student_rows", "student_ends")
+SUMMARY, REPORT = "summary.json", "report.html"
 
 
 def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
@@ -53,6 +57,11 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
         raise InputError("fit sets the arms itself. To compare with a checkpoint, pass --against.")
+    if outside_weights(start := pretraining_start(recipe)):
+        raise InputError(
+            f"fit pretrains from random weights, and {start} holds outside ones. To compare with it, pass --against. "
+            "To build on it, further pretrain it with `selfpretrain pretrain_mlm`, and pass that run as --pretrained."
+        )
     if not (recipe.data.train_file or recipe.data.dataset_name):
         raise InputError("usage: selfpretrain fit FILE|RECIPE [--budget 10m]")
     task = load_task(recipe.data, "required")
@@ -71,15 +80,26 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     if not recipe.finetune.pretrained:
         log.info(objective_choice(recipe))
     flags["pretrain.objective"] = possible_objectives(recipe)[0]
+    return split_data(names, flags)
+
+
+def split_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
     recipe = requested_recipe(names, flags)
     task = load_task(recipe.data, "required", quiet=True)
     if missing := [role for role in ("validation", "test") if role not in task.splits]:
+        texts = "texts that --pretrained has not seen" if recipe.data.sides_file else "distinct texts or groups"
         raise InputError(
-            f"{task.reports[0].source}: too few distinct texts or groups to hold out a {missing[0]} split."
+            f"{task.reports[0].source}: too few {texts} to hold out a {missing[0]} split. Pass --{missing[0]}_file."
         )
     check_labels_differ(task, recipe)
-    check_classes(task)
     return recipe, task
+
+
+def unseen_flags(recipe: Recipe, source: Path | None) -> dict[str, Any]:
+    """So that no row is scored which was trained or pretrained on. A published data set keeps its own splits."""
+    flags: dict[str, Any] = {"data.sides_file": reuse.earlier_sides(source)} if source else {}
+    is_published = recipe.data.dataset_name or "task" in recipe.parts
+    return flags | ({"data.unseen_only": True} if recipe.data.unseen_only is None and not is_published else {})
 
 
 def check_labels_differ(task: TaskData, recipe: Recipe) -> None:
@@ -105,62 +125,106 @@ def share_the_cores() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
+def earlier_pretraining(names: list[str], flags: dict[str, Any], from_recipe: bool) -> Path | None:
+    """The run that `--pretrained` names. What follows from it is added to `flags`."""
+    settings = requested_recipe(names, flags).finetune
+    if not (earlier := settings.pretrained or settings.tapt_run):
+        return None
+    source = find_pretrained(earlier)
+    if outside_weights(str(source)):
+        flags |= {"finetune.pretrained": None, "finetune.tapt_run": str(source)}
+    else:
+        flags |= reuse.settings_of(source, flags, from_recipe) | {"finetune.pretrained": earlier}
+    return source
+
+
+def is_compared(summary: dict[str, Any], against: str | None) -> bool:
+    """Whether a finished fit has that arm already, from the checkpoint as it is today."""
+    from selfpretrain.fitting.published import version_of
+
+    arm = summary["arms"].get("against", {})
+    return not against or (arm.get("name") == against and arm.get("version") in (None, version_of(against)))
+
+
 def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
     share_the_cores()  # it is read when torch is first imported, here and in the worker
     from selfpretrain.runs.hardware import unseen_gpu
 
     started, flags = time.monotonic(), dict(flags)
-    from_recipe = len(names) == 1 and is_recipe(names[0])
-    default = BUDGET_WITHOUT_PRETRAINING if flags.get("pretrained") else DEFAULT_BUDGET
-    given = flags.pop("budget", None) or (None if from_recipe else default)
-    budget = sizing.parse_budget(given) if given else None
+    from_recipe, given = len(names) == 1 and is_recipe(names[0]), flags.pop("budget", None)
     against, output, scripts = (pop_name(flags, key) for key in ("against", "output_dir", "scripts"))
+    outputs = Outputs("fit", overwrite=pop_switch(flags, "overwrite"), own_folder=True)
     if scripts and (own := [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), True)]):
         raise InputError(
             f"--{own[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
         )
-    # First, so that an error names the flag as it was typed.
-    earlier = requested_recipe(names, flags).finetune.pretrained
+    requested_recipe(names, flags)  # first, so that an error names the flag as it was typed
     flags = {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
-    if source := earlier and find_pretrained(earlier):
-        flags |= reuse.settings_of(source, flags, from_recipe)
+    source = earlier_pretraining(names, flags, from_recipe)
+    default = BUDGET_WITHOUT_PRETRAINING if flags.get("finetune.pretrained") else DEFAULT_BUDGET
+    budget = sizing.parse_budget(given or default) if given or not from_recipe else None
     recipe, task = settle_data(names, flags)
-    if against:
-        from selfpretrain.modeling.loading import load_config
-
-        load_config(against)
 
     used = [f"pretrain_{recipe.pretrain.objective}", str(KINDS[task.kind].script)]
     remark_on_edits(used, scripts)
     edits = {name: code for name in used if (code := edited_digest(script_file(name, scripts)))}
-    request = request_digest(recipe, task, budget, [*edits.values(), *[model_identity(str(source))] * bool(source)])
-    folder = Path(output or Path("runs", "fit", re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")))
+    beside_recipe = [*edits.values(), *[model_identity(str(source))] * bool(source)]
+
+    def place_for(recipe: Recipe, task: TaskData) -> tuple[str, Path]:
+        request = request_digest(recipe, task, budget, beside_recipe)
+        name = re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")
+        return request, Path(output or Path("runs", "fit", name))
+
+    request, folder = place_for(recipe, task)
+    if (read_stored(folder / "plan.json") or {}).get("request") != request:  # or it goes on with the split that it has
+        flags |= unseen_flags(recipe, source)
+        recipe, task = split_data(names, flags)
+        request, folder = place_for(recipe, task)
+    check_classes(task)
+    for name in filter(None, (against, recipe.finetune.tapt_run)):
+        from selfpretrain.fitting.published import check_published
+
+        checking = time.monotonic()
+        check_published(name, task)
+        started += time.monotonic() - checking  # a download is not part of the budget
+
     with writing(folder), locked(folder):
         plan = Plan(folder, request, names, flags, budget, started)
-        summary = read_stored(folder / "summary.json")
-        if summary and against in (None, summary["arms"].get("against", {}).get("name")):
+        if (summary := read_stored(folder / SUMMARY)) and is_compared(summary, against):
             log.info("%s is finished already.", folder)
             return summary | {"folder": str(folder)}
-        if source:
+        outputs.check(folder / SUMMARY, folder / REPORT)
+        sides = reuse.save_sides(folder, task, recipe.data)
+        if recipe.data.sides_file:
+            flags["data.sides_file"] = str(sides)
+        if source and recipe.finetune.pretrained:
             reuse.take_over(source, folder)
         if not recipe.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
             log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
-        return carry_out(plan, task, from_recipe, against, scripts, list(edits))
+        notes = [f"run_{name}.py was edited, so this is not the shipped method." for name in edits]
+        with kept_if_stopped(plan):
+            arms, best = carry_out(plan, task, from_recipe, against, scripts)
+            return conclude(plan, task, arms, best, notes, outputs)
 
 
 def carry_out(
-    plan: Plan, task: TaskData, from_recipe: bool, against: str | None, scripts: str | None, edited: list[str]
-) -> dict[str, Any]:
-    try:
-        with Worker(scripts=scripts) as worker:
-            from selfpretrain.fitting.schedule import Schedule  # its imports overlap the worker's
+    plan: Plan, task: TaskData, from_recipe: bool, against: str | None, scripts: str | None
+) -> tuple[dict[str, Any], "Best | None"]:
+    with Worker(scripts=scripts) as worker:
+        from selfpretrain.fitting.published import finetune_published  # these imports overlap the worker's
+        from selfpretrain.fitting.schedule import Schedule
 
-            schedule = Schedule(plan, worker, task, from_recipe)
-            arms = schedule.run()
-            if against:
-                arms["against"] = schedule.arms.off_the_shelf(against)
-        notes = [f"run_{name}.py was edited, so this is not the shipped method." for name in edited]
-        return conclude(plan, task, arms, schedule.best, notes)
+        schedule = Schedule(plan, worker, task, from_recipe)
+        arms = schedule.run()
+        if against:
+            arms["against"] = finetune_published("offshelf", against, schedule.arms)
+    return arms, schedule.best
+
+
+@contextlib.contextmanager
+def kept_if_stopped(plan: Plan) -> Iterator[None]:
+    try:
+        yield
     except (KeyboardInterrupt, RunError):
         if kept := blend.read_blend(plan.folder / blend.FOLDER):
             log.warning(
@@ -173,7 +237,9 @@ def carry_out(
         raise
 
 
-def conclude(plan: Plan, task: TaskData, arms: dict[str, Any], best: "Best | None", notes: list[str]) -> dict[str, Any]:
+def conclude(
+    plan: Plan, task: TaskData, arms: dict[str, Any], best: "Best | None", notes: list[str], outputs: Outputs
+) -> dict[str, Any]:
     from selfpretrain.fitting.handover import better_arm, hand_over
     from selfpretrain.reporting.report import report_page
     from selfpretrain.reporting.summary import summarise
@@ -186,15 +252,19 @@ def conclude(plan: Plan, task: TaskData, arms: dict[str, Any], best: "Best | Non
         "finetune.learning_rate": own["learning_rate"],
         "finetune.revised_ends": read_json(plan.folder / own["run"] / RESULT).get("revised_ends"),
     }
-    products = hand_over(plan.folder, task, arms[model_arm]["run"], best)
-    summary = summarise(plan.folder, plan.recipe(chosen), task, arms, products, plan.budget or plan.spent)
+    recipe, products = plan.recipe(chosen), hand_over(plan.folder, task, arms, best)
+    if products["model"].facts["run"] == arms.get("tapt", {}).get("run"):
+        model_arm = "tapt"
+    summary = summarise(plan.folder, recipe, task, arms, products, plan.budget or plan.spent)
     summary |= {"model_arm": model_arm, "budget_seconds": plan.budget, "seconds": round(plan.spent)}
     if not plan.blends:  # it comes to the verdict that its own release would have given
         summary["verdict"] = [verdict(name, difference) for name, difference in summary["differences"].items()]
-    if earlier := plan.recipe(chosen).finetune.pretrained:
+    if earlier := recipe.finetune.pretrained:
         summary["pretrained"], note = reuse.account_of(earlier, plan.folder, task)
         notes = [note, *notes]
+        if recipe.data.unlabeled_file:
+            summary["verdict"].append(reuse.on_unlabelled_text(summary, recipe.finetune.student_rows or 0))
     summary["notes"] = plan.notes + notes + summary["notes"]
-    write_atomically(plan.folder / "report.html", report_page(plan.folder, summary, task, products))
-    write_json(plan.folder / "summary.json", summary)
+    outputs.write_text(plan.folder / REPORT, report_page(plan.folder, summary, task, products))
+    outputs.write_text(plan.folder / SUMMARY, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
     return summary

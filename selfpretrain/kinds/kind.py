@@ -13,7 +13,7 @@ from selfpretrain.kinds.encoding import Limits, Rows
 from selfpretrain.kinds.labels import Example, Remark
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import TaskOrTasks
-from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.scored_split import EVEN_CUT, Scored
 
 if TYPE_CHECKING:
     from selfpretrain.scoring.comparison import Statistic
@@ -33,6 +33,7 @@ class Outputs:
     class_ids: dict[str, int]  # by the name in the files
     classes: list[str]
     config: Any
+    cut: float = EVEN_CUT
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -131,9 +131,11 @@ def decodes_valid_tags(config: Any) -> bool:
 def sentence_logits(outputs: Outputs, examples: list[Example]) -> list[np.ndarray]:
     from selfpretrain.scoring.entities import word_logits
     from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
+    from selfpretrain.scoring.tag_schemes import bio_logits
 
     sizes = [len(example["tokens"]) for example in examples]
-    sentences = word_logits(outputs.features, outputs.logits, sizes, outputs.classes)
+    tags = tuple(name for _, name in sorted(outputs.config.id2label.items()))
+    sentences = [bio_logits(own, tags) for own in word_logits(outputs.features, outputs.logits, sizes, list(tags))]
     return log_marginals(sentences, valid_moves(outputs.classes)) if decodes_valid_tags(outputs.config) else sentences
 
 

@@ -135,7 +135,7 @@ def score(kind: Kind, outputs: Outputs) -> Scored:
     from selfpretrain.scoring.whole_text import mean_by_example, score_whole_text
 
     logits = mean_by_example(outputs.logits, outputs.owners)
-    return score_whole_text(kind, logits, outputs.labels, outputs.classes, outputs.class_ids)
+    return score_whole_text(kind, logits, outputs.labels, outputs.classes, outputs.class_ids, outputs.cut)
 
 
 def statistic(kind: Kind, metric: str, arrays: Any, _: Pairs) -> Any:

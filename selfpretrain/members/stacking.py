@@ -5,6 +5,7 @@ answer and then one for each word of the passage, with columns for the start and
 """
 
 import bisect
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,9 +17,9 @@ from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.ner import sentence_logits
 from selfpretrain.scoring.choices import score_choices, stack_choices
 from selfpretrain.scoring.entities import score_tags
-from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.scored_split import EVEN_CUT, Scored
 from selfpretrain.scoring.spans import SpanDecoder, score_answers
-from selfpretrain.scoring.whole_text import mean_by_example, score_whole_text, targets
+from selfpretrain.scoring.whole_text import best_cut, mean_by_example, score_whole_text, targets
 from selfpretrain.scoring.words import word_bounds
 
 TAGS, CHOICES, ANSWERS = "TokenClassification", "MultipleChoice", "QuestionAnswering"
@@ -55,7 +56,8 @@ def stacked(kind: TaskKind, outputs: Outputs) -> np.ndarray:
     if kind.head == TAGS:
         return np.concatenate(sentence_logits(outputs, list(outputs.examples)))
     if kind.head == CHOICES:
-        return np.concatenate(outputs.logits)[:, None]
+        logits = np.concatenate(outputs.logits)
+        return logits[logits > -np.inf, None]  # a batch fills its short rows up
     if kind.head == ANSWERS:
         return np.concatenate(answer_logits(outputs))
     return mean_by_example(outputs.logits, outputs.owners)
@@ -69,6 +71,15 @@ class Stacking:
     classes: list[str]
     class_ids: dict[str, int] = field(default_factory=dict)
     span_decoder: dict[str, Any] = field(default_factory=dict)
+    # These move the decisions, and leave the probabilities as they are.
+    cut: float = EVEN_CUT  # of several labels
+    outside_offset: float = 0  # to the logit of the tag O
+    valid_tags: bool = True
+
+    def with_best_cut(self, logits: np.ndarray, examples: list[Example]) -> "Stacking":
+        if self.kind.name != "multilabel":
+            return self
+        return dataclasses.replace(self, cut=best_cut(logits, self.truth(examples)))
 
     def rows_of(self, example: Example) -> int:
         if self.kind.head == ANSWERS:
@@ -94,12 +105,13 @@ class Stacking:
     def scored(self, logits: np.ndarray, examples: list[Example]) -> Scored:
         labels = [example.get("label") for example in examples]
         if self.kind.head == TAGS:
-            return score_tags(self.split(logits, examples), labels, self.classes, True, examples)
+            sentences = self.split(logits, examples)
+            return score_tags(sentences, labels, self.classes, self.valid_tags, examples, self.outside_offset)
         if self.kind.head == CHOICES:
             return score_choices(stack_choices(self.split(logits[:, 0], examples)), labels)
         if self.kind.head == ANSWERS:
             return score_answers(self.answers(logits, examples), labels, {})
-        return score_whole_text(self.kind.name, logits, labels, self.classes, self.class_ids)
+        return score_whole_text(self.kind.name, logits, labels, self.classes, self.class_ids, self.cut)
 
     def answers(self, logits: np.ndarray, examples: list[Example]) -> list[dict[str, Any]]:
         contexts, windows = [example["context"] for example in examples], []

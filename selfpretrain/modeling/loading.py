@@ -16,6 +16,7 @@ from transformers import AutoConfig, AutoTokenizer
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Encoder, Stage
 from selfpretrain.recipe.scripts import Kind
+from selfpretrain.scoring.tag_schemes import bio_tags
 
 ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
     max_position_embeddings type_vocab_size layer_norm_eps""".split()
@@ -95,6 +96,29 @@ def set_dropout(config: Any, stage: Stage) -> Any:
             if getattr(stage, key) is not None and hasattr(config, name):
                 setattr(config, name, getattr(stage, key))
     return config
+
+
+def check_encoder(name: str, config: Any) -> None:
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    if config.is_encoder_decoder:
+        raise InputError(f"{name} is an encoder-decoder ({config.model_type}). Name an encoder, such as a BERT.")
+    if getattr(config, "is_decoder", False) or (is_causal and not is_masked):
+        raise InputError(f"{name} is a decoder ({config.model_type}). Name an encoder, such as a BERT.")
+
+
+def row_names(config: Any) -> list[str]:
+    """Of the rows of its head."""
+    return [config.id2label[index] for index in sorted(config.id2label)]
+
+
+def classes_of_checkpoint(config: Any, head: str) -> list[str]:
+    return bio_tags(tuple(row_names(config))) if head == "TokenClassification" else row_names(config)
+
+
+def span_decoder_of(config: Any) -> dict[str, Any]:
+    """A model from elsewhere does not say whether it learnt to give no answer, so it is free to."""
+    return dict(getattr(config, "span_decoder", {"null_score_diff_threshold": 0.0}))
 
 
 def kind_of_classifier(config: Any) -> Kind:

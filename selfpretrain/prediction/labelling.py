@@ -11,6 +11,7 @@ from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.kinds.labels import Example
 from selfpretrain.prediction.system import System
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.whole_text import past_cut
 
 WITH_CLASSES = ("classification", "multilabel")  # the kinds that give a row one probability a class
 WITHHELD = ("prediction", "answer_start", "entities")
@@ -24,7 +25,8 @@ def chances_of(kind: TaskKind, scored: Scored) -> np.ndarray:
 def sureness(kind: TaskKind, scored: Scored) -> np.ndarray:
     """A row is as sure as its least sure decision: on a word's tag, or on whether it has a label."""
     if kind.name == "multilabel":
-        return expit(np.abs(scored.arrays["logits"])).min(1)
+        logits = scored.arrays["logits"]
+        return expit(np.where(past_cut(scored.arrays) > 0, logits, -logits)).min(1)
     return np.array([np.min(row["probability"]) for row in scored.predictions])
 
 

@@ -15,13 +15,21 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.encoding import Limits, Rows
 from selfpretrain.kinds.kind import Outputs, TaskKind
 from selfpretrain.kinds.labels import Example
-from selfpretrain.members.stacking import stacked
+from selfpretrain.kinds.marks import past_unknown_marks
+from selfpretrain.members.stacking import TAGS, Stacking, stacked
 from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.modeling.loading import kind_of_classifier, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.loading import (
+    classes_of_checkpoint,
+    kind_of_classifier,
+    load_config,
+    load_tokenizer,
+    load_weights,
+    longest_input,
+    span_decoder_of,
+)
 from selfpretrain.recipe.script_code import RELEASED
-from selfpretrain.runs.folder import IDENTITY
-from selfpretrain.scoring.scored_split import Scored
-from selfpretrain.storage import read_json
+from selfpretrain.runs.folder import IDENTITY, read_stored
+from selfpretrain.scoring.scored_split import EVEN_CUT, Scored
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +56,7 @@ def kind_of(name: str, config: Any) -> TaskKind:
 
 
 def warn_of_edits(folder: Path) -> None:
-    code = read_json(folder / IDENTITY).get("code") if (folder / IDENTITY).is_file() else None
+    code = (read_stored(folder / IDENTITY) or {}).get("code")
     if code and code not in RELEASED:
         log.warning(
             "warning: an edited script made %s, and `predict` runs the stock model. "
@@ -84,8 +92,8 @@ class Predictor:
         config = load_config(name)
         warn_of_edits(Path(name))
         self.kind = kind_of(name, config)
-        self.classes = [config.id2label[index] for index in sorted(config.id2label)]
-        self.span_decoder: dict[str, Any] = getattr(config, "span_decoder", {})
+        self.classes = classes_of_checkpoint(config, self.kind.head)
+        self.span_decoder = config.span_decoder = span_decoder_of(config)
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
 
         self.tokenizer = load_tokenizer(name, **self.kind.tokenizer_options)
@@ -117,11 +125,21 @@ class Predictor:
         features, owners = one_a_row(rows), np.array(rows["example"])
         self.cut += len({feature["example"] for feature in features if feature.get("cut")})
         logits, labels = in_passes(features, self.forward), [example.get("label") for example in examples]
-        return Outputs(logits, features, owners, examples, labels, class_ids or {}, self.classes, self.model.config)
+        about = (class_ids or {}, self.classes, self.model.config, self.trained.get("cut", EVEN_CUT))
+        return Outputs(logits, features, owners, examples, labels, *about)
 
     def class_logits(self, examples: list[Example]) -> np.ndarray:
-        return stacked(self.kind, self.outputs_for(examples))
+        def logits_of(shown: list[Example]) -> np.ndarray:
+            return stacked(self.kind, self.outputs_for(shown))
+
+        return past_unknown_marks(logits_of, examples, self.trained.get("marks"), self.classes)
+
+    def stacking(self, class_ids: dict[str, int] | None = None) -> Stacking:
+        cut, valid_tags = self.trained.get("cut", EVEN_CUT), bool(self.trained.get("valid_tags"))
+        return Stacking(self.kind, self.classes, class_ids or {}, self.span_decoder, cut, valid_tags=valid_tags)
 
     def scored(self, examples: list[Example], class_ids: dict[str, int] | None = None) -> Scored:
         """Examples that have labels need `class_ids`, and give metrics."""
+        if self.kind.head == TAGS:
+            return self.stacking(class_ids).scored(self.class_logits(examples), examples)
         return self.kind.score(self.outputs_for(examples, class_ids))

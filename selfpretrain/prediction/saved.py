@@ -1,5 +1,6 @@
 """Where the parts of a saved model are. It is the folder that `fit` left, a run, or a repository on the Hub."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,33 @@ from typing import Any
 import numpy as np
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
+from safetensors import SafetensorError, safe_open
 
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import loading
 from selfpretrain.prediction import blend
 from selfpretrain.recipe.merge import load_recipe
 from selfpretrain.recipe.schema import Data
-from selfpretrain.runs.folder import read_stored
+from selfpretrain.runs.folder import IDENTITY, RESULT, read_stored
 from selfpretrain.runs.seen import seen_by
+from selfpretrain.storage import read_json
 
 SUMMARY = "summary.json"
+NETWORK_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+
+
+def check_whole(folder: Path, needed: Sequence[str]) -> None:
+    """A library would blame another file for one that is missing or cut short, or go on without it."""
+    for path in (folder / name for name in needed):
+        if not path.is_file():
+            raise InputError(f"{path} is missing. Copy the whole folder.")
+        try:
+            if path.suffix == ".json":
+                read_json(path)
+            else:
+                safe_open(path, "numpy")
+        except (ValueError, SafetensorError):
+            raise InputError(f"{path} is damaged or cut short. Copy it again.") from None
 
 
 class Saved:
@@ -31,6 +49,8 @@ class Saved:
     def stock_model(self) -> str:
         if self.is_local and self.blend and self.network == self.name:
             raise InputError(f"{self.name} has no model/ yet. Let `fit` finish, or copy the whole folder.")
+        if all(Path(self.network, name).is_file() for name in (RESULT, "recipe.yaml")):  # one of our runs
+            check_whole(Path(self.network), [IDENTITY, *NETWORK_FILES])
         return self.network
 
     def file(self, name: str) -> Path | None:
@@ -52,7 +72,20 @@ class Saved:
     def blend(self) -> Path | None:
         if Path(self.name, blend.FILE).is_file():
             return Path(self.name)
-        return self.folder(blend.FOLDER) if self.file(f"{blend.FOLDER}/{blend.FILE}") else None
+        if self.file(f"{blend.FOLDER}/{blend.FILE}"):
+            return self.folder(blend.FOLDER)
+        if self.should_have_blend():
+            missing = Path(self.name, blend.FOLDER, blend.FILE)
+            raise InputError(f"{missing} is missing. Let `fit` go on, or copy the whole folder.")
+        return None
+
+    def should_have_blend(self) -> bool:
+        """`model/` would answer in its place, and may be far weaker."""
+        if self.is_local and Path(self.name, blend.FOLDER).is_dir() and not self.file("config.json"):
+            return True
+        if self.is_local and not self.file(SUMMARY):
+            return bool((read_stored(Path(self.name, "plan.json")) or {}).get("blends"))
+        return "validation" in (self.summary or {}).get("best", {})
 
     @property
     def summary(self) -> dict[str, Any] | None:
@@ -69,4 +102,8 @@ class Saved:
 
     def trained_on(self) -> np.ndarray | None:
         """The hashes of the texts whose labels it learnt; None if that is not known."""
-        return seen_by(Path(self.network)) if self.is_local else None
+        if not self.is_local:
+            return None
+        runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]
+        records = (seen_by(folder) for folder in ([self.blend] if self.blend else []) + runs)
+        return next((hashes for hashes in records if hashes is not None), None)

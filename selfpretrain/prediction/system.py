@@ -5,25 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.marks import past_unknown_marks
 from selfpretrain.members import crf, linear, reader
 from selfpretrain.members.stacking import Stacking
 from selfpretrain.prediction import blend
 from selfpretrain.prediction.predictor import Predictor
-from selfpretrain.prediction.saved import Saved
-from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.prediction.saved import NETWORK_FILES, Saved, check_whole
+from selfpretrain.scoring.scored_split import EVEN_CUT, Scored
 
-# By the file that each is known by
-OWN_MEMBERS: dict[str, Any] = {linear.FILE: linear.Linear, crf.FILE: crf.Crf, reader.FILE: reader.Reader}
+# By the first word of a member's name: its file and its class. Any other member is a stock network.
+OWN_MEMBERS: dict[str, tuple[str, Any]] = {
+    **dict.fromkeys(("tfidf", "nbsvm"), (linear.FILE, linear.Linear)),
+    **dict.fromkeys(("reader", "plain_reader"), (reader.FILE, reader.Reader)),
+    "crf": (crf.FILE, crf.Crf),
+}
 
 
 def load_member(folder: Path) -> linear.Linear | crf.Crf | reader.Reader | Predictor:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is missing, and the blend beside it needs it. Copy the whole folder.")
-    own = [kind for file, kind in OWN_MEMBERS.items() if (folder / file).is_file()]
-    return own[0].load(folder) if own else Predictor(str(folder))
+    family = folder.name.partition("-")[0]
+    if family not in OWN_MEMBERS:
+        check_whole(folder, NETWORK_FILES)
+        return Predictor(str(folder))
+    file, member = OWN_MEMBERS[family]
+    check_whole(folder, [file, *NETWORK_FILES] if family == "reader" else [file])
+    return member.load(folder)
 
 
 class BlendPredictor:
@@ -43,19 +50,26 @@ class BlendPredictor:
         return {name: blend.class_logits(model, examples) for name, model in self.models.items()}
 
     def class_logits(self, examples: list[Example]) -> np.ndarray:
-        return blend.blended(self.members, self.member_logits(examples))
+        def logits_of(shown: list[Example]) -> np.ndarray:
+            return blend.blended(self.members, self.member_logits(shown))
+
+        return past_unknown_marks(logits_of, examples, self.trained.get("marks"), self.classes)
+
+    def stacking(self, class_ids: dict[str, int] | None = None) -> Stacking:
+        cut, offset = self.trained.get("cut", EVEN_CUT), self.trained.get("outside_offset", 0)
+        return Stacking(self.kind, self.classes, class_ids or {}, self.span_decoder, cut, offset)
 
     def scored(self, examples: list[Example], class_ids: dict[str, int] | None = None) -> Scored:
         """Examples that have labels need `class_ids`, and give metrics."""
-        return stacking_of(self, class_ids).scored(self.class_logits(examples), examples)
+        return self.stacking(class_ids).scored(self.class_logits(examples), examples)
 
 
 System = Predictor | BlendPredictor
 
 
 def stacking_of(system: System, class_ids: dict[str, int] | None = None) -> Stacking:
-    return Stacking(system.kind, system.classes, class_ids or {}, system.span_decoder)
+    return system.stacking(class_ids)
 
 
 def load_system(saved: Saved) -> System:
-    return BlendPredictor(saved.blend) if saved.blend else Predictor(saved.network)
+    return BlendPredictor(saved.blend) if saved.blend else Predictor(saved.stock_model())

@@ -2,11 +2,12 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from selfpretrain.data.classes import label_type_of, typed_classes
 from selfpretrain.data.examples import convert_row
 from selfpretrain.formats.table import EXTRA, NOTE, ORIGINAL, BadRow, Record, Table
 from selfpretrain.kinds import KINDS
@@ -48,7 +49,9 @@ def cells_of(record: Record | BadRow) -> Record:
     return cells
 
 
-def write_rows(rows: Iterable[Record], table: Table, added: Iterable[str], outputs: Outputs, output: str | None) -> None:
+def write_rows(
+    rows: Iterable[Record], table: Table, added: Iterable[str], outputs: Outputs, output: str | None
+) -> None:
     """With the table's own columns first."""
     extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
     as_json = table.form.startswith(("JSON", "CoNLL", "Parquet"))
@@ -57,21 +60,37 @@ def write_rows(rows: Iterable[Record], table: Table, added: Iterable[str], outpu
             write(row)
 
 
-def report_cuts(table: Table, system: System) -> None:
-    if cuts := system.remark_on_cuts():
+def report_cuts(table: Table, model: System | Embedder) -> None:
+    if cuts := model.remark_on_cuts():
         log.warning("%s: %s", table.source, cuts)
+
+
+def label_writer(table: Table, system: System) -> Callable[[Record], Record]:
+    """A prediction gets the type of the table's own labels, so that the two compare, or else that of training's."""
+    column, label_type = system.trained.get("label_column"), system.trained.get("label_type")
+    if not label_type:
+        return lambda row: row
+    if column in table.columns and (cells := table.values(column)):
+        label_type = label_type_of(cells)
+    labels = dict(zip(system.classes, typed_classes(system.classes, label_type), strict=True))
+
+    def typed(row: Record) -> Record:
+        given = row["prediction"]
+        return row | {"prediction": [labels[name] for name in given] if isinstance(given, list) else labels.get(given)}
+
+    return typed
 
 
 def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterator[Record]:
     """A row that cannot be read keeps its place, with an empty prediction."""
-    names = added_names(table, columns, labeller)
+    names, typed = added_names(table, columns, labeller), label_writer(table, labeller.system)
     finer = dataclasses.replace(columns, spans=True) if columns.raw_text and not columns.spans else None
     for chunk in inputs.chunks(table, finer or columns, "not predicted"):
         examples = list(chunk.examples.values())
         if finer:
             spaced = [convert_row(chunk.records[place], table, columns, lambda _: None) for place in chunk.examples]
         found = labeller(spaced, examples) if finer else labeller(examples)
-        predictions = dict(zip(chunk.examples, found, strict=True))
+        predictions = dict(zip(chunk.examples, map(typed, found), strict=True))
         for place, record in enumerate(chunk.records):
             yield cells_of(record) | {name: predictions.get(place, {}).get(output) for output, name in names.items()}
     report_cuts(table, labeller.system)
@@ -80,6 +99,7 @@ def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterat
 def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Iterator[np.ndarray]:
     for chunk in inputs.chunks(table, columns, "its vector is zero"):
         yield chunk.spread(embedder(list(map(KINDS[columns.kind].texts, chunk.examples.values()))), 0)
+    report_cuts(table, embedder)
 
 
 def predict_file(

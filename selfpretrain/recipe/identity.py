@@ -11,7 +11,7 @@ INCIDENTAL = set(
     per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps eval_accumulation_steps
     bf16 fp16 tf32 use_cpu deepspeed accelerator_config full_determinism torch_empty_cache_steps
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
-    link learning_rates extra_seeds longer_ends reader_steps student_rows student_ends
+    link learning_rates extra_seeds longer_ends reader_steps student_rows student_ends tapt_run
     stop_on_collapse pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
 )  # The last four count through what they lead to: the weights, and an eased decay.
 INCIDENTAL_PREFIXES = (

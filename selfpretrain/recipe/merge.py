@@ -17,6 +17,7 @@ from selfpretrain.recipe.schema import FILE_KEYS, HUB_PREFIX, PARTS, SECTIONS, S
 from selfpretrain.storage import read_json
 
 TASK_LIST = "data.tasks"
+PATH_KEYS = "model_name_or_path generator_name_or_path pretrained tapt_run tokenizer_name sides_file output_dir".split()
 READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows")]
 OUTER_ONLY = [f"data.{key}" for key in "name corpora equal_corpora unlabeled_file outside_file outside_size".split()]
 # Setting the key on the left clears what lower layers said about its alternative.
@@ -69,8 +70,8 @@ class Recipe:
             values.pop("link", None)
             for key in set(FILE_KEYS) & set(values):
                 values[key] = list(map(absolute, values[key]))
-            for key in ("model_name_or_path", "generator_name_or_path", "pretrained", "tokenizer_name", "output_dir"):
-                if values.get(key) and (key == "output_dir" or Path(values[key]).is_dir()):
+            for key in PATH_KEYS:
+                if values.get(key) and (key == "output_dir" or Path(values[key]).exists()):
                     values[key] = str(Path(values[key]).absolute())
         return yaml.safe_dump({"merged": True, **self.parts, **sections}, sort_keys=False, allow_unicode=True)
 
@@ -104,7 +105,8 @@ def named_checkpoint(own: Layer, arm: list[Layer], stage: str, follow_pretrainin
     """The checkpoint that picks the model part. Finetuning takes the part that its own pretraining takes."""
     inits = [layer["finetune.init"].value for layer in (*arm, own) if "finetune.init" in layer]
     follows = follow_pretraining and inits[-1:] in ([], ["pretrained"])
-    return own.get(f"{stage}.model_name_or_path") or (own.get("pretrain.model_name_or_path") if follows else None)
+    pretraining = own.get("finetune.pretrained") or own.get("pretrain.model_name_or_path")
+    return own.get(f"{stage}.model_name_or_path") or (pretraining if follows else None)
 
 
 def as_it_was_trained(checkpoint: Setting | None, own: Layer) -> Layer:

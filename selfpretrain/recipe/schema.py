@@ -76,6 +76,8 @@ class Data:
     test_size: Amount | None = None
     split_seed: Seed = 0
     stratify: bool | None = None
+    unseen_only: bool | None = None
+    sides_file: str | None = None
     half: Literal["a", "b"] | None = None
     max_bad_share: Annotated[float, Interval(ge=0, le=1)] = 0.05
     file_format: FileFormat | None = None
@@ -202,6 +204,7 @@ class Finetune(Stage):
     student_ends: list[int] | None = None
     soft_targets: str | None = None
     pretrained: str | None = None
+    tapt_run: str | None = None
     patience: Count | None = None
     max_train_samples: Count | None = None
     max_eval_samples: Count | None = None

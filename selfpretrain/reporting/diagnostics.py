@@ -13,7 +13,7 @@ from selfpretrain.kinds.labels import in_order
 from selfpretrain.prediction.labelling import sureness
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.scoring.spans import compare_answer
-from selfpretrain.scoring.whole_text import score_whole_text, targets
+from selfpretrain.scoring.whole_text import best_cut, score_whole_text, targets
 
 BANDS = 10
 THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -43,7 +43,9 @@ def guess(task: TaskData, train: Split, metric: str) -> dict[str, Any] | None:
     else:
         shares = truth.mean(0) if task.kind == "multilabel" else np.bincount(truth, minlength=width) / len(truth)
         answer = logit(shares.clip(1e-6, 1 - 1e-6))
-    scored = score_whole_text(task.kind, np.tile(answer, (len(test), 1)), test.labels, task.classes, task.class_ids)
+    cut = best_cut(np.tile(answer, (len(train), 1)), truth) if task.kind == "multilabel" else task.cut
+    answers = np.tile(answer, (len(test), 1))
+    scored = score_whole_text(task.kind, answers, test.labels, task.classes, task.class_ids, cut)
     metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss"}
     return {"score": metrics[metric], "test": metrics}
 

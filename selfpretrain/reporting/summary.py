@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.splits import find_groups
-from selfpretrain.data.task import TaskData
+from selfpretrain.data.task import TaskData, hashes_of
 from selfpretrain.formats.files import expand
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Pairs
@@ -19,6 +19,7 @@ from selfpretrain.reporting import diagnostics
 from selfpretrain.reporting.verdict import headline, verdicts
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.jobs import data_name
+from selfpretrain.runs.starts import outside_weights
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import digest, file_digest, read_json
@@ -62,7 +63,9 @@ def digests_of(name: str) -> list[tuple[str, str]]:
     return files if len(files) <= MOST_FILES_LISTED else [(f"{Path(name).name} ({len(files):,} files)", digest(files))]
 
 
-def provenance(folder: Path, recipe: Recipe, task: TaskData, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def provenance(
+    folder: Path, recipe: Recipe, task: TaskData, results: dict[str, dict[str, Any]], outside: list[str]
+) -> dict[str, Any]:
     pretraining, of_pretraining, of_this_machine = results["pretrain"], recipe, results["pretrain"]
     if recipe.finetune.pretrained:
         of_pretraining = load_recipe(str(folder / "pretrain" / "recipe.yaml"), {}, "pretrain", check_trainer=False)
@@ -72,8 +75,8 @@ def provenance(folder: Path, recipe: Recipe, task: TaskData, results: dict[str, 
         "files": [{"role": key.removesuffix("_file"), "name": name, "sha256": own} for key, (name, own) in files],
         "dataset_name": recipe.data.dataset_name,
         "splits": {role: split.fingerprint(labels=True) for role, split in task.splits.items()},
-        "outside_weights": pretraining["start"],
-        "outside_vocabulary": pretraining["start"] or of_pretraining.encoder.tokenizer_name,
+        "outside_weights": ", ".join(outside) or None,
+        "outside_vocabulary": ", ".join(outside) or of_pretraining.encoder.tokenizer_name,
         "model": recipe.parts.get("model"),
         "pretraining": {key: pretraining[key] for key in ("objective", "steps", "corpus_tokens")},
         "versions": of_this_machine["versions"],
@@ -90,8 +93,10 @@ def notes_on(task: TaskData, arms: dict[str, Any], results: dict[str, dict[str, 
         notes.append(f"Every arm was given the labels of {labels:,} of the {len(train):,} training rows.")
     if len(arms["self"]["validation"]) == 1:
         notes.append("The encoders were finetuned with one learning rate only. A larger --budget tries more.")
-    if shared := int(np.isin(test.marks["repeat"], train.marks["repeat"]).sum()):
-        notes.append(f"{shared:,} test rows have a text that is also in the training rows, which flatters every arm.")
+    if shared := int(test.is_among(hashes_of([train])).sum()):
+        notes.append(f"The split is kept as it was given, and {shared:,} of its test rows repeat a training row.")
+    if repeats := len(task.left_out("validation")):
+        notes.append(f"{repeats:,} validation rows repeat a training or test row, and were left out.")
     return notes
 
 
@@ -107,7 +112,8 @@ def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str
 def summarise(
     folder: Path, recipe: Recipe, task: TaskData, arms: dict[str, Any], products: dict[str, Product], seconds: float
 ) -> dict[str, Any]:
-    results = {name: read_json(folder / arms[name]["run"] / RESULT) for name in ("self", "random")}
+    networks = [name for name in ("self", "random", "against", "tapt") if name in arms]
+    results = {name: read_json(folder / arms[name]["run"] / RESULT) for name in networks}
     results["pretrain"] = read_json(folder / "pretrain" / RESULT)
     metric, train = results["self"]["metric"], task.finetuning_rows("train", recipe)
     resampled = resample(task, metric, test_results(folder, arms, products))
@@ -116,8 +122,10 @@ def summarise(
         for name, arm in arms.items()
         if name != "self"
     }
-    # The ratio means nothing unless the reference clearly beats random weights.
-    meaningful = "against" in arms and interval(resampled["against"] - resampled["random"])[0] > 0
+    guess = diagnostics.guess(task, train, metric)
+    # The ratio means nothing unless the reference clearly beats random weights, and guessing.
+    floors = [resampled["random"], guess["score"] if guess else 0]
+    meaningful = "against" in arms and all(interval(resampled["against"] - floor)[0] > 0 for floor in floors)
     rare = diagnostics.rare_classes(task, train)
     summary = {
         "format": FORMAT,
@@ -137,7 +145,11 @@ def summarise(
         } | product.facts
         summary[name]["calibration"] = diagnostics.calibration(task, product.scored)
         summary[name]["coverage"] = diagnostics.coverage(task, product.scored, labelled_pairs(task, product.scored))
-    summary["guess"] = diagnostics.guess(task, train, metric)
+    # A student learns from the blend, so outside weights count once they are in the fit at all.
+    outside = outside_weights(str(folder / arms["tapt" if "tapt" in arms else "self"]["run"]))
+    summary["best"]["outside_weights"] = outside
+    summary["repeated_test_rows"] = len(task.left_out("test"))
+    summary["guess"] = guess
     if "reader" in arms and "plain_reader" in arms:
         gain = arms["reader"]["score"] - arms["plain_reader"]["score"]
         summary["reader_gain"] = {"value": gain, "interval": interval(resampled["reader"] - resampled["plain_reader"])}
@@ -148,6 +160,6 @@ def summarise(
         "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", "against"))) if meaningful else None,
         "rare_classes": rare,
         "notes": notes_on(task, arms, results) + diagnostics.notes_on_rare(rare),
-        "provenance": provenance(folder, recipe, task, results),
+        "provenance": provenance(folder, recipe, task, results, outside),
     }
     return summary | {"verdict": verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 TITLES = {"self": "Self-pretrained", "random": "Random weights", "tfidf": "TF-IDF + linear", "against": "Off the shelf"}
-TITLES |= {"crf": "CRF", "reader": "Reader, pretrained", "plain_reader": "Reader, plain"}
+TITLES |= {"crf": "CRF", "reader": "Reader, pretrained", "plain_reader": "Reader, plain", "tapt": "Published, adapted"}
 # What to say when self-pretraining is clearly ahead, clearly behind, or neither.
 VERDICTS = {
     "random": ("Pretraining helped", "Pretraining hurt", "Pretraining made no clear difference"),
@@ -17,6 +17,11 @@ VERDICTS = {
         "The off-the-shelf model is better",
         "It is level with the off-the-shelf model",
     ),
+    "tapt": (
+        "It beats the further pretrained published model",
+        "The further pretrained published model is better",
+        "It is level with the further pretrained published model",
+    ),
 }
 GUESSES = {
     "classification": "always guessing the commonest class",
@@ -25,6 +30,7 @@ GUESSES = {
     "regression": "always guessing the mean",
 }
 ENOUGH_PRETRAINING, ENOUGH_FINETUNING = 500, 200  # steps
+PAST_SLOW_START = 600  # steps. Random weights lag far behind until then, or until half of their schedule
 MARGIN = 1.3  # on the budget that would do
 LITTLE_LEARNT = 1 / 3  # of the way from guessing to no error
 
@@ -42,43 +48,67 @@ class Effort:
         """A run that the clock did not shorten has had all that it needs. Finetuning needs to see every label."""
         enough = ENOUGH_PRETRAINING
         if stage == "finetuning":
-            enough = max(ENOUGH_FINETUNING, math.ceil(result["steps"] / epochs_of(result)))
+            under_way = min(PAST_SLOW_START, result.get("planned_steps", 0) // 2)
+            enough = max(ENOUGH_FINETUNING, under_way, math.ceil(result["steps"] / epochs_of(result)))
         return cls(stage, result["steps"], min(enough, result.get("planned_steps", 0)))
+
+    @property
+    def is_short(self) -> bool:
+        return self.steps < self.needed
+
+    def __str__(self) -> str:
+        return f"{self.stage} had {self.steps:,} of the {self.needed:,} steps that it needs"
 
 
 def epochs_of(result: dict[str, Any]) -> float:
     return float(result["history"][-1]["epoch"])
 
 
-def verdict(other: str, difference: dict[str, Any]) -> str:
+def gap_in_words(difference: dict[str, Any]) -> str:
     low, high = (100 * end for end in difference["interval"])
-    ahead, behind, level = VERDICTS[other]
-    gap = f"{100 * difference['value']:+.1f} points for self-pretraining"
-    return f"{ahead if low > 0 else behind if high < 0 else level}: {gap} (95% interval {low:+.1f} to {high:+.1f})."
+    return f"{100 * difference['value']:+.1f} points for self-pretraining (95% interval {low:+.1f} to {high:+.1f})"
 
 
-def too_short(efforts: list[Effort], seconds: float) -> str | None:
+def verdict(other: str, difference: dict[str, Any]) -> str:
+    (low, high), (ahead, behind, level) = difference["interval"], VERDICTS[other]
+    return f"{ahead if low > 0 else behind if high < 0 else level}: {gap_in_words(difference)}."
+
+
+def beats_guessing(summary: dict[str, Any], arm: str) -> bool:
+    return summary["arms"][arm]["interval"][0] > (summary["guess"]["score"] if summary["guess"] else 0)
+
+
+def compared(summary: dict[str, Any], ours: str, other: str, difference: dict[str, Any], wording: str) -> str:
+    """Of two arms that know nothing, one may still be ahead."""
+    low, high = difference["interval"]
+    winner = ours if low > 0 else other if high < 0 else None
+    if winner and not beats_guessing(summary, winner):
+        return f"{TITLES[ours]} against {TITLES[other]}: neither is clearly better than guessing."
+    return verdict(wording, difference) + " There is no clear difference." * (not winner and wording != "random")
+
+
+def too_short(efforts: list[Effort], seconds: float, reused: bool) -> str | None:
+    """The first of the `efforts` is the pretraining's."""
+    opening = "Whether pretraining helps is open, as the budget was too short to tell"
+    if reused and efforts[0].is_short:
+        return f"{opening}: the earlier {efforts[0]}. Leave --pretrained out, and give a larger --budget."
     worst = max(efforts, key=lambda effort: effort.needed / effort.steps)
-    if worst.steps >= worst.needed:
+    if not worst.is_short:
         return None
     minutes = math.ceil(MARGIN * seconds / 60 * worst.needed / worst.steps)
-    return (
-        f"Whether pretraining helps is open, as the budget was too short to tell: {worst.stage} had {worst.steps:,} "
-        f"of the {worst.needed:,} steps that it needs. On this machine, --budget {minutes}m would do."
-    )
+    return f"{opening}: {worst}. On this machine, --budget {minutes}m would do."
 
 
-def on_readers(summary: dict[str, Any], pretraining: Effort, seconds: float) -> str:
+def on_readers(summary: dict[str, Any], pretraining: Effort, seconds: float, reused: bool) -> str:
     """They have the same features and steps. Only one is given the pretrained encoder's states."""
     own, plain = summary["arms"]["reader"], summary["arms"]["plain_reader"]
     needed = min(own["planned_steps"], max(ENOUGH_FINETUNING, own["steps_an_epoch"]))
-    if starved := too_short(
-        [pretraining, *(Effort("a reader", arm["steps"], needed) for arm in (own, plain))], seconds
-    ):
+    efforts = [pretraining, *(Effort("a reader", arm["steps"], needed) for arm in (own, plain))]
+    if starved := too_short(efforts, seconds, reused):
         return starved
-    line = f"{verdict('random', summary['reader_gain'])} That compares one reader with and without the encoder."
+    line = compared(summary, "reader", "plain_reader", summary["reader_gain"], "random")
     unequal = f" The clock gave it {own['steps']:,} steps with the encoder, and {plain['steps']:,} without."
-    return line + unequal * (own["steps"] != plain["steps"])
+    return f"{line} That compares one reader with and without the encoder.{unequal * (own['steps'] != plain['steps'])}"
 
 
 def on_little_learnt(summary: dict[str, Any]) -> list[str]:
@@ -97,22 +127,24 @@ def verdicts(
     summary: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float, reused: bool = False
 ) -> list[str]:
     """The first says whether pretraining helped. `results` are those of the runs, by arm, and of `pretrain`."""
-    differences = {name: own for name, own in summary["differences"].items() if name in VERDICTS}
-    lines = {name: verdict(name, difference) for name, difference in differences.items()}
-    for name, difference in differences.items():
-        if name != "random" and difference["interval"][0] <= 0 <= difference["interval"][1]:
-            lines[name] += " There is no clear difference."
-    is_guessing = summary["guess"] and summary["arms"]["self"]["interval"][0] <= summary["guess"]["score"]
-    if is_guessing and differences["random"]["interval"][0] > 0:
-        lines["random"] = f"{VERDICTS['random'][2]}: the pretrained model is not clearly better than guessing."
+    efforts = {name: Effort.of("finetuning", result) for name, result in results.items() if name != "pretrain"}
+    pretraining, lines = Effort.of("pretraining", results["pretrain"]), {}
+    for name, difference in summary["differences"].items():
+        if name not in VERDICTS:
+            continue
+        low, high = difference["interval"]
+        losers = [efforts.get(name)] if low > 0 else [efforts["self"], pretraining] if high < 0 else []
+        if starved := next((effort for effort in losers if effort and effort.is_short), None):
+            loser = TITLES[name if low > 0 else "self"]
+            lines[name] = (
+                f"Against {TITLES[name]} it is too short to tell: {gap_in_words(difference)}. {loser}: {starved}."
+            )
+        else:
+            lines[name] = compared(summary, "self", name, difference, name)
+
     own, random = results["self"], results["random"]
-    efforts = [Effort.of("pretraining", results["pretrain"]), *(Effort.of("finetuning", run) for run in (own, random))]
-    if reused:  # no budget would make that pretraining longer
-        efforts[0].needed = 0
-    if starved := too_short(efforts, seconds):
-        lines["random"] = starved
-        if "against" in lines:
-            lines["against"] += " Both had the few steps that the budget allowed, so that may not hold."
+    if open_question := too_short([pretraining, efforts["self"], efforts["random"]], seconds, reused):
+        lines["random"] = open_question
     elif own["steps"] != random["steps"] and "revised_ends" in own | random:
         lines["random"] += f" The clock gave it {own['steps']:,} steps, and random weights {random['steps']:,}."
     if "tfidf" in lines and epochs_of(own) < 1:
@@ -120,7 +152,7 @@ def verdicts(
         lines["tfidf"] += f" They were not compared on the same labels: the network saw {seen} that TF-IDF had."
     if "reader_gain" in summary:
         alone = f"For the stock models, which have no match features: {lines['random']}"
-        lines = {"readers": on_readers(summary, efforts[0], seconds)} | lines | {"random": alone}
+        lines = {"readers": on_readers(summary, pretraining, seconds, reused)} | lines | {"random": alone}
     return [*lines.values(), *on_little_learnt(summary)]
 
 
@@ -129,12 +161,17 @@ def headline(summary: dict[str, Any]) -> str:
     what = f"a blend of {len(best['members'])} models" if len(best["members"]) > 1 else "one model"
     score, low, high = (100 * value for value in (best["score"], *best["interval"]))
     line = f"You got {what}, with a test {summary['metric']} of {score:.1f} (95% interval {low:.1f} to {high:.1f})."
-    if not (guess := summary["guess"]):
-        return line
-    if "rmse" in test:
+    if (guess := summary["guess"]) and "rmse" in test:
         ours, guessed = (f"{own['rmse']:.4g} and {own['mae']:.4g}" for own in (test, guess["test"]))
-        return f"{line} Its RMSE and MAE are {ours}; {GUESSES['regression']} gives {guessed}."
-    return f"{line} {GUESSES[summary['kind']].capitalize()} gives {100 * guess['score']:.1f}."
+        line += f" Its RMSE and MAE are {ours}; {GUESSES['regression']} gives {guessed}."
+    elif guess:
+        line += f" {GUESSES[summary['kind']].capitalize()} gives {100 * guess['score']:.1f}."
+    if "score_on_all" in best:
+        repeats = f"{summary['repeated_test_rows']:,} test rows whose text it learnt from"
+        line += f" That leaves out {repeats}; with them it scores {100 * best['score_on_all']:.1f}."
+    if outside := best["outside_weights"]:
+        line += f" It builds on outside weights: {', '.join(outside)}."
+    return line
 
 
 def score_rows(summary: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:

@@ -11,6 +11,7 @@ from selfpretrain.kinds.labels import Example
 from selfpretrain.prediction.labelling import sureness
 from selfpretrain.reporting.diagnostics import rows_right
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.whole_text import past_cut
 
 MOST_ROWS = 30
 
@@ -20,7 +21,7 @@ def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
     if task.kind == "regression":
         return np.array([abs(label - predicted) for label, predicted in pairs])
     if task.kind == "multilabel":
-        logits = scored.arrays["logits"]
+        logits = past_cut(scored.arrays)
         return (np.abs(logits) * ((logits > 0) != scored.arrays["labels"])).max(1)
     return sureness(KINDS[task.kind], scored) * ~rows_right(task, pairs)
 

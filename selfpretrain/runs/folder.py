@@ -13,6 +13,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from selfpretrain.errors import InputError
+from selfpretrain.outputs import refuse_taken
 from selfpretrain.recipe.script_code import is_same_code
 from selfpretrain.storage import read_json, write_json
 
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 IDENTITY, RESULT = "run.json", "result.json"
 SEAL = "complete.json"  # written into a checkpoint after everything else
+RUN_FILES = """README.md recipe.yaml result.json data_report.json revised_ends.json seen.npy checkpoint-* generator
+    tasks config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json
+    vocab.txt vocab.json merges.txt *_predictions.jsonl *_logits.npz""".split()
 WarningCode = Literal[
     "constant_output",
     "near_chance",
@@ -29,7 +33,6 @@ WarningCode = Literal[
     "cut_texts",
     "new_head",
     "not_scored",
-    "no_tokenizer",
     "unseen_gpu",
     "unread_key",
     "other",
@@ -84,15 +87,8 @@ def check_owner(folder: Path, identity: dict[str, Any], code: str) -> None:
     if stored and has_work:
         changed = ", ".join(differences(identity, stored["identity"]))
         raise InputError(f"output_dir: {folder} holds another run, which differs in {changed}. Choose a new folder.")
-    taken = [
-        path.name
-        for pattern in ("config.json", "README.md", "recipe.yaml", RESULT, "checkpoint-*")
-        for path in folder.glob(pattern)
-    ]
-    if taken and not stored:
-        raise InputError(
-            f"output_dir: {folder} already holds {taken[0]}, which a run would overwrite. Choose a new folder."
-        )
+    if not stored:
+        refuse_taken(folder, RUN_FILES, "a run")
 
 
 @contextlib.contextmanager
@@ -111,6 +107,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def check_links(link: Path) -> None:
     """Found out before the run, since the link is made only after it."""
+    if link.exists() and not (link.is_symlink() and (link / IDENTITY).is_file()):
+        raise InputError(f"link: {link} exists, and is not a link to a run. Choose another name.")
     try:
         link.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=link.parent) as scratch:

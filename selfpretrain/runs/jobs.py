@@ -13,11 +13,12 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.recipe.identity import result_settings
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.scripts import SCRIPTS, Objective, TaskOrTasks, stage_of
-from selfpretrain.runs.folder import IDENTITY, RESULT, differences, read_stored
-from selfpretrain.runs.starts import eased_layer_decay, find_pretrained
+from selfpretrain.runs.folder import IDENTITY, RESULT, checkpoints, differences, read_stored
+from selfpretrain.runs.starts import commit_of, eased_layer_decay, find_pretrained
 from selfpretrain.storage import digest, file_digest, read_json
 
-EASED_DECAY = "eased_layer_decay"
+EASED_DECAY, COMMITS = "eased_layer_decay", "commits"
+DIGEST = re.compile("[0-9a-f]{64}")  # what a folder counts as
 MODEL_FILES = (
     "config.json",
     "model*.safetensors",
@@ -186,6 +187,21 @@ def easing(recipe: Recipe, identity: dict[str, Any], start: str | None) -> dict[
     return {EASED_DECAY: decay} if decay else {}
 
 
+def with_commits(recipe: Recipe, stage: str, identity: dict[str, Any]) -> dict[str, Any]:
+    """A Hub model may change under its id. A run that is under way, or recorded no commit, goes on as it is."""
+    names = [identity.get(key) for key in ("start", "encoder.tokenizer_name", "pretrain.generator_name_or_path")]
+    commits = {name: commit for name in names if name and not DIGEST.fullmatch(name) and (commit := commit_of(name))}
+    if not commits:
+        return identity
+    given = recipe.stage(stage).asked.output_dir
+    for folder in [Path(given).expanduser()] if given else sorted(Path("runs", stage).glob("*")):
+        theirs = (read_stored(folder / IDENTITY) or {}).get("identity", {})
+        is_under_way = checkpoints(folder) and not (folder / RESULT).is_file()
+        if theirs == identity or (is_under_way and differences(theirs, identity) == [COMMITS]):
+            return dict(theirs)
+    return identity | {COMMITS: commits}
+
+
 def data_name(recipe: Recipe) -> str:
     data = recipe.data
     files = data.train_file or data.validation_file or data.test_file or data.unlabeled_file or ["data"]
@@ -238,6 +254,7 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
     """The finished pretraining run of this same recipe. Where the recipe leaves the objective open, either counts."""
     start, objectives = pretraining_start(recipe), possible_objectives(recipe)
     identities = [identity_of(recipe, "pretrain", task, start) | {"pretrain.objective": name} for name in objectives]
+    identities = [with_commits(recipe, "pretrain", identity) for identity in identities]
     found = []
     for identity in identities:
         folder = run_folder(recipe, "pretrain", identity, start)

@@ -30,6 +30,7 @@ from selfpretrain.runs.hardware import check_kernels, tune_allocator, unseen_gpu
 from selfpretrain.runs.hub import Repository, Uploads
 from selfpretrain.runs.launch import check_engine, check_launch, check_same_run, engine_name
 from selfpretrain.runs.run import Extra, Run, Settings, plan_run
+from selfpretrain.runs.starts import outside_weights
 from selfpretrain.runs.stopping import explained
 from selfpretrain.storage import write_atomically, write_json
 
@@ -71,6 +72,9 @@ def claim(run: Run, held: contextlib.ExitStack) -> None:
     if not finished:
         folders.discard_broken(run.folder)
         record = {"format": folders.FORMAT, "script": run.script, "identity": run.identity, "code": run.code}
+        began_with = (folders.read_stored(run.folder / folders.IDENTITY) or {}).get("outside_weights")
+        is_resumed = began_with is not None and folders.checkpoints(run.folder)
+        record["outside_weights"] = began_with if is_resumed else outside_weights(run.start)
         write_json(run.folder / folders.IDENTITY, record)
         write_atomically(run.folder / "recipe.yaml", run.recipe.to_yaml())
         write_json(run.folder / "data_report.json", [dataclasses.asdict(report) for report in run.data.reports])

@@ -85,5 +85,6 @@ def plan_run(script: str, recipe: Recipe) -> Run[Any]:
     identity = jobs.identity_of(recipe, stage, data, start)
     if stage == "finetune":
         identity |= jobs.easing(recipe, identity, start)
+    identity = jobs.with_commits(recipe, stage, identity)
     folder = jobs.run_folder(recipe, stage, identity, start)
     return Run(script, recipe, recipe.stage(stage), data, start, identity, folder)

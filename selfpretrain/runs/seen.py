@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+from safetensors import numpy as safetensors
 
-from selfpretrain.data.task import Split, TaskData, load_task
+from selfpretrain.data.task import Split, TaskData, hashes_of, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.folder import IDENTITY, read_stored
 
-FILE = "seen.npy"
+FILE, BLENDS_FILE = "seen.npy", "seen.safetensors"
 
 
 def learnt_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
@@ -18,12 +19,6 @@ def learnt_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
         return task.corpus
     parts = task.tasks.values() or [task]
     return [part.finetuning_rows("train", recipe) for part in parts if "train" in part.splits]
-
-
-def hashes_of(splits: list[Split]) -> np.ndarray:
-    """Of whole rows, and of either half of a pair."""
-    columns = [split.marks[name] for split in splits for name in ("repeat", "first", "last")]
-    return np.unique(np.concatenate([np.zeros(0, np.uint64), *columns]))
 
 
 def stage_of_run(folder: Path) -> str | None:
@@ -45,18 +40,20 @@ def save_hashes(folder: Path, hashes: np.ndarray) -> None:
     np.save(folder / FILE, hashes)
 
 
+def save_for_blend(folder: Path, train: Split) -> None:
+    (folder / BLENDS_FILE).write_bytes(safetensors.save({"hashes": hashes_of([train])}))
+
+
 def count_seen(split: Split, hashes: np.ndarray | None) -> int | None:
-    """The rows whose text is among `hashes`: as a whole, or in both its halves."""
-    if hashes is None:
-        return None
-    whole, first, last = (np.isin(split.marks[name], hashes) for name in ("repeat", "first", "last"))
-    return int((whole | first & last).sum())
+    return None if hashes is None else int(split.is_among(hashes).sum())
 
 
 def seen_by(folder: Path) -> np.ndarray | None:
     """None if it cannot be known. A run from before there was such a record needs its files, unchanged."""
     if (folder / FILE).is_file():
         return np.load(folder / FILE)
+    if (folder / BLENDS_FILE).is_file():
+        return safetensors.load_file(folder / BLENDS_FILE)["hashes"]
     if not (run := read_stored(folder / IDENTITY)):
         return None
     stage = stage_of(run["script"])

@@ -1,4 +1,4 @@
-"""Where a starting checkpoint is, how far it was pretrained, and the layer decay that suits it."""
+"""Where a starting checkpoint is, whose weights it holds, and the layer decay that suits its pretraining."""
 
 from pathlib import Path
 
@@ -68,3 +68,49 @@ def eased_layer_decay(settings: Finetune, start: str | None) -> float | None:
         steps / settings.layer_decay_steps
     ) ** 2  # squared, as the first few hundred steps teach the layers little
     return round(settings.layer_decay**maturity, 2)
+
+
+def commit_of(name: str | None) -> str | None:
+    """None for a folder, and for a model that cannot be found, which loading it will report."""
+    if not name or Path(name).is_dir():
+        return None
+    from transformers.utils import cached_file, extract_commit_hash
+
+    try:
+        return extract_commit_hash(cached_file(name, "config.json"), None)
+    except (OSError, ValueError):
+        return None
+
+
+def run_of(name: str) -> Path | None:
+    """The folder with the records of one of our runs, or of the run that a checkpoint is in."""
+    folder = Path(name).resolve() if Path(name).is_dir() else hub_copy(name)
+    if folder and (folder / "trainer_state.json").is_file():
+        folder = folder.parent
+    return folder if folder and (folder / IDENTITY).is_file() else None
+
+
+def outside_weights(start: str | None) -> list[str]:
+    """The models that `start` descends from and we did not train, each as `ID@COMMIT` or as the name of its folder."""
+    if not start:
+        return []
+    if not (folder := run_of(start)):
+        commit = commit_of(start)
+        return [f"{start}@{commit}" if commit else Path(start).name]
+    run = read_stored(folder / IDENTITY) or {}
+    if "outside_weights" in run:
+        return list(run["outside_weights"])
+    # An older run names only its own start, and only once it is finished.
+    earlier = (read_stored(folder / RESULT) or {}).get("start")
+    if earlier and Path(earlier).resolve() != folder:
+        return outside_weights(earlier)
+    return ["an unknown model"] * ("start" in run["identity"])
+
+
+def is_outdated(folder: Path) -> bool:
+    """Whether the Hub has since replaced a model that this run descends from."""
+    for origin in (read_stored(folder / IDENTITY) or {}).get("outside_weights", []):
+        name, _, commit = origin.partition("@")
+        if commit and commit_of(name) not in (commit, None):
+            return True
+    return False

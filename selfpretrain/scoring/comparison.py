@@ -9,6 +9,7 @@ from scipy import sparse, stats
 from sklearn import metrics
 
 from selfpretrain.recipe.scripts import Kind
+from selfpretrain.scoring.whole_text import past_cut
 
 RESAMPLES = 1000
 EXACT_UP_TO, MOST_BANDS = 500_000, 100  # scores, and the bands into which more are sorted
@@ -69,7 +70,8 @@ def whole_text_statistic(kind: Kind, metric: str, arrays: Any) -> Statistic:
     logits, truth = (arrays[name][arrays["labelled"]] for name in ("logits", "labels"))
     if metric == "micro_auc":
         return micro_auc(logits, truth)
-    answers = {"regression": logits[:, 0], "multilabel": logits > 0}.get(kind, logits.argmax(1))
+    given = past_cut(arrays)[arrays["labelled"]] > 0
+    answers = {"regression": logits[:, 0], "multilabel": given}.get(kind, logits.argmax(1))
     if metric == "accuracy":
         is_right = (truth == answers).reshape(len(truth), -1).all(1)
         return lambda rows: float(is_right[rows].mean())

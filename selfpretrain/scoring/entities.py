@@ -72,8 +72,10 @@ def character_spans(text: str, words: list[str], tagged: dict[str, Any]) -> list
     return spans
 
 
-def tag_rows(sentences: list[np.ndarray], classes: list[str], only_valid: bool) -> list[dict[str, Any]]:
-    paths = valid_paths(sentences, classes) if only_valid else [logits.argmax(1) for logits in sentences]
+def tag_rows(sentences: list[np.ndarray], classes: list[str], only_valid: bool, offset: float) -> list[dict[str, Any]]:
+    offsets = np.array([offset * (name == "O") for name in classes], np.float32)
+    scores = [logits + offsets for logits in sentences]
+    paths = valid_paths(scores, classes) if only_valid else [own.argmax(1) for own in scores]
     return [
         {
             "prediction": [classes[index] for index in path],
@@ -89,10 +91,11 @@ def score_tags(
     classes: list[str],
     only_valid: bool = False,
     examples: Iterable[dict[str, Any]] = (),
+    outside_offset: float = 0,
 ) -> Scored:
     """Those `examples` that were cut from a raw text get character spans, and are scored by them."""
     arrays = {"logits": np.concatenate(sentences), "lengths": np.array([len(logits) for logits in sentences])}
-    scored, spans = Scored({}, tag_rows(sentences, classes, only_valid), arrays), []
+    scored, spans = Scored({}, tag_rows(sentences, classes, only_valid, outside_offset), arrays), []
     for row, example, tags in zip(scored.predictions, examples, labels, strict=False):
         if example.get("raw"):
             row["entities"] = character_spans(example["raw"], example["tokens"], row)

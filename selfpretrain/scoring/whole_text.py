@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 from scipy.stats import rankdata
 
 from selfpretrain.recipe.scripts import TaskOrTasks
 from selfpretrain.scoring.metrics import Classification, MultiLabel, Regression
-from selfpretrain.scoring.scored_split import LITTLE_SKILL, Scored
+from selfpretrain.scoring.scored_split import EVEN_CUT, LITTLE_SKILL, Scored
 
 PROBLEM_TYPES: dict[TaskOrTasks, str] = {
     "classification": "single_label_classification",
@@ -43,24 +43,46 @@ def mean_by_example(logits: list[np.ndarray], examples: np.ndarray) -> np.ndarra
     return (np.add.reduceat(np.stack(logits), starts) / counts[:, None]).astype(np.float32)
 
 
-def describe(kind: TaskOrTasks, logits: np.ndarray, classes: list[str]) -> list[dict[str, Any]]:
+def best_cut(logits: np.ndarray, truth: np.ndarray) -> float:
+    """The probability above which a label is given: the middle of those whose micro-F1 is within luck of the best."""
+    order = np.argsort(-logits.ravel(), kind="stable")
+    scores, ticks = logits.ravel()[order].astype(float), truth.ravel()[order]
+    if ticks.all() or not ticks.any():
+        return EVEN_CUT
+    f1 = 2 * ticks.cumsum(dtype=float)[:-1] / (np.arange(1, len(ticks)) + ticks.sum())  # of a cut after each score
+    luck = np.sqrt(f1.max() * (1 - f1.max()) / ticks.sum())
+    good = np.flatnonzero(f1 >= f1.max() - luck)
+    return float(expit((scores[good[0]] + scores[good[-1] + 1]) / 2))
+
+
+def past_cut(arrays: Any) -> np.ndarray:
+    """A multi-label split's logits, moved so that those above 0 are of the labels that it gives."""
+    return arrays["logits"] - logit(arrays.get("cut", EVEN_CUT))
+
+
+def describe(kind: TaskOrTasks, logits: np.ndarray, classes: list[str], cut: float) -> list[dict[str, Any]]:
     if kind == "regression":
         return [{"prediction": float(row[0])} for row in logits]
     if kind == "classification":
         return [{"prediction": classes[row.argmax()], "probability": float(row.max())} for row in softmax(logits, 1)]
     return [
-        {"prediction": [classes[i] for i in np.flatnonzero(row > 0.5)], "probability": row[row > 0.5].tolist()}
-        for row in expit(logits)
+        {"prediction": [classes[i] for i in np.flatnonzero(row > cut)], "probability": row[row > cut].tolist()}
+        for row in expit(logits.astype(float))
     ]
 
 
-def measure(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+def measure(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, cut: float = EVEN_CUT) -> dict[str, float]:
     logits = logits.astype(np.float64)
     if kind == "regression":
         return Regression.score(logits[:, 0], truth) | {"loss": float(np.mean((logits[:, 0] - truth) ** 2))}
     if kind == "multilabel":
         loss = np.mean(np.logaddexp(0, logits) - truth * logits)
-        return MultiLabel.score(expit(logits), truth.astype(np.int8)) | {"loss": float(loss)}
+        moved = logits - logit(cut)
+        micro_f1 = 2 * truth[moved > 0].sum() / max(1, truth.sum() + (moved > 0).sum())
+        return MultiLabel.score(expit(moved), truth.astype(np.int8)) | {
+            "micro_f1": float(micro_f1),
+            "loss": float(loss),
+        }
     known = np.flatnonzero(truth < logits.shape[1])
     loss = -log_softmax(logits, 1)[known, truth[known]].sum() / max(1, len(known))
     return Classification.score(logits.argmax(1), truth) | {"loss": float(loss)}
@@ -77,14 +99,21 @@ def skill(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, metrics: dic
 
 
 def score_whole_text(
-    kind: TaskOrTasks, logits: np.ndarray, labels: list[Any], classes: list[str], class_ids: dict[str, int]
+    kind: TaskOrTasks,
+    logits: np.ndarray,
+    labels: list[Any],
+    classes: list[str],
+    class_ids: dict[str, int],
+    cut: float = EVEN_CUT,
 ) -> Scored:
     truth = targets(kind, labels, class_ids, logits.shape[1])
     labelled = np.array([label is not None for label in labels])
-    scored = Scored({}, describe(kind, logits, classes), {"logits": logits, "labels": truth, "labelled": labelled})
+    scored = Scored({}, describe(kind, logits, classes, cut), {"logits": logits, "labels": truth, "labelled": labelled})
+    if kind == "multilabel":
+        scored.arrays["cut"] = np.array(cut)
     if labelled.any():
-        scored.metrics = measure(kind, logits[labelled], truth[labelled])
-        answers = {"classification": logits.argmax(1), "multilabel": logits > 0}.get(kind, logits.round(3))
+        scored.metrics = measure(kind, logits[labelled], truth[labelled], cut)
+        answers = {"classification": logits.argmax(1), "multilabel": logits > logit(cut)}.get(kind, logits.round(3))
         if (truth[labelled] != truth[labelled][0]).any():
             scored.constant = bool((answers == answers[0]).all())
             scored.near_chance = skill(kind, logits[labelled], truth[labelled], scored.metrics) < LITTLE_SKILL

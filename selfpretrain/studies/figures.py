@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from selfpretrain.outputs import Outputs
 from selfpretrain.studies.entries import NOT_RUN
+from selfpretrain.studies.layout import Layout
 from selfpretrain.studies.tables import BENEFIT, MEAN, Table
 
 OURS, PAPER = "#0b6bcb", "#6b7280"
@@ -83,13 +85,18 @@ def lines_figure(table: Table) -> Figure:
     return figure
 
 
-def draw(table: Table, folder: Path) -> Path:
+def figure_files(layout: Layout, folder: Path) -> list[Path]:
+    return [folder / f"{layout.figure_name or layout.name}.{ending}" for ending in ("png", "pdf")]
+
+
+def draw(table: Table, folder: Path, outputs: Outputs) -> Path:
     """As PNG, whose path is returned, and as PDF."""
-    path = folder / f"{table.layout.figure_name or table.layout.name}.png"
+    paths = figure_files(table.layout, folder)
     with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = {"means": means_figure, "heatmap": heatmap_figure, "lines": lines_figure}[str(table.layout.figure)](
             table
         )
-        figure.savefig(path, dpi=150)
-        figure.savefig(path.with_suffix(".pdf"))
-    return path
+        for path in paths:
+            with outputs.file(path) as partial:
+                figure.savefig(partial, format=path.suffix[1:], dpi=150)
+    return paths[0]

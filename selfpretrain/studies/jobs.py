@@ -18,6 +18,7 @@ from selfpretrain.recipe.script_code import edited_digest
 from selfpretrain.recipe.scripts import script_file, stage_of
 from selfpretrain.runs.folder import RESULT
 from selfpretrain.runs.jobs import model_identity
+from selfpretrain.runs.starts import is_outdated
 from selfpretrain.storage import digest, file_digest
 from selfpretrain.studies.cost import Cost, estimate
 from selfpretrain.studies.definition import Settings, listed
@@ -43,7 +44,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return (self.link / RESULT).is_file()
+        return (self.link / RESULT).is_file() and not is_outdated(self.link)
 
     @property
     def argv(self) -> list[str]:

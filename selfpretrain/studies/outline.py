@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
+from selfpretrain.errors import InputError
 from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_json
 from selfpretrain.studies.expansion import Cell, Trial
@@ -30,7 +31,8 @@ class Outline:
 
 def read_outline(path: Path) -> Outline:
     stored = read_stored(path)
-    assert stored
+    if not stored or "cells" not in stored:
+        raise InputError(f"{path} is not a study's. Choose another --output_dir.")
     cells = [Cell(**cell | {"trials": [Trial(**trial) for trial in cell["trials"]]}) for cell in stored["cells"]]
     return Outline(stored["title"], stored["changes"], [Layout(**layout) for layout in stored["layouts"]], cells)
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from selfpretrain.outputs import Outputs
 from selfpretrain.recipe.layers import RECIPES
 from selfpretrain.recipe.schema import STAGES
 from selfpretrain.recipe.scripts import stage_of
-from selfpretrain.storage import write_atomically
 from selfpretrain.studies.jobs import Job
 
 LONGEST_ARRAY = 1000  # Slurm's default limit; past it, each of an array's tasks takes several jobs
@@ -27,22 +27,25 @@ def array_script(name: str, jobs: list[Job], folder: Path) -> str:
     return re.sub(r"@([A-Z]+)@", lambda place: values[place[1]], template)
 
 
-def write_arrays(name: str, jobs: list[Job], folder: Path) -> str:
+def array_files(folder: Path) -> list[Path]:
+    return [folder / f"{stage}.sbatch" for stage in STAGES]
+
+
+def write_arrays(name: str, jobs: list[Job], folder: Path, outputs: Outputs) -> str:
     """One array for each stage that has jobs left. Returns the command that submits them."""
     (folder / "logs").mkdir(parents=True, exist_ok=True)
     files = []
-    for stage in STAGES:
-        path = folder / f"{stage}.sbatch"
-        path.unlink(missing_ok=True)
+    for stage, path in zip(STAGES, array_files(folder), strict=True):
+        outputs.remove(path)
         if own := [job for job in jobs if stage_of(job.script) == stage]:
-            write_atomically(path, array_script(f"{name}-{stage}", own, folder))
+            outputs.write_text(path, array_script(f"{name}-{stage}", own, folder))
             files.append(shlex.quote(str(path)))
     # afterany: a failed pretraining run must not hold back the other cells.
     waiting = f" --dependency=afterany:$(sbatch --parsable {files[0]})" if len(files) > 1 else ""
     return f"sbatch{waiting} {files[-1]}"
 
 
-def plan_lines(name: str, jobs: list[Job], folder: Path) -> Iterator[str]:
+def plan_lines(name: str, jobs: list[Job], folder: Path, outputs: Outputs) -> Iterator[str]:
     """A shell script: run from top to bottom, it does what is left of the study."""
     left = [job for job in jobs if not job.finished]
     for job in left:
@@ -58,4 +61,4 @@ def plan_lines(name: str, jobs: list[Job], folder: Path) -> Iterator[str]:
     for problem in dict.fromkeys(problem for job in left for problem in job.missing):
         yield f"# Missing: {' '.join(problem.split())}"
     if left:
-        yield f"# With Slurm: {write_arrays(name, left, folder)}"
+        yield f"# With Slurm: {write_arrays(name, left, folder, outputs)}"

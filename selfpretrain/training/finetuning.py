@@ -16,13 +16,15 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Outputs
 from selfpretrain.kinds.ner import decodes_valid_tags
+from selfpretrain.modeling.output_layer import output_layer, with_temperatures
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import Run
-from selfpretrain.scoring.scored_split import Scored, save_scored
+from selfpretrain.scoring.scored_split import EVEN_CUT, Scored, save_scored
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.small_corpus.position_shift import add_position_shift
 from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.training.batches import Share
+from selfpretrain.training.calibration import calibrate
 from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance import warn_of_chance
 from selfpretrain.training.layer_decay import decay_by_layer
@@ -54,6 +56,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         self, run: Run[Finetune], model: Any, features: dict[str, Any], score: Score | None = None, **trainer: Any
     ) -> None:
         self.features, self.score = features, score
+        self.temperatures = np.ones(1, np.float32)  # one a logit, once the model is calibrated
         asked, kind = run.settings.asked, KINDS[run.data.kind]
         self.metric, *_ = [KINDS[task.kind].metric(task.metric) for task in (run.data, *run.data.tasks.values())]
         deciding = asked.metric_for_best_model.removeprefix("eval_") or self.metric
@@ -66,13 +69,20 @@ class FinetuningTrainer(RunTrainer[Finetune]):
                 derived["save_steps"] = asked.eval_steps or asked.logging_steps
         callbacks = [Patience(run.settings.patience)] if derived and run.settings.patience else []
         # What `selfpretrain predict` needs to read new rows as this run read its own.
-        layout = {} if run.data.tasks else next(iter(features.values())).split.text_layout
+        if run.data.tasks:
+            layout = {}
+        elif "train" in features:
+            layout = features["train"].split.habits
+        else:
+            learnt = getattr(model.config, "selfpretrain", {})
+            layout = next(iter(features.values())).split.text_layout | learnt
+            run.data.cut = learnt.get("cut", EVEN_CUT)
         reading = {"kind": run.data.kind, "doc_stride": run.settings.doc_stride, "windows": bool(run.settings.windows)}
-        model.config.selfpretrain = reading | layout | ({"valid_tags": True} if wants_valid_tags(run, model) else {})
+        model.config.selfpretrain = layout | reading | ({"valid_tags": True} if wants_valid_tags(run, model) else {})
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
         if "train" in features and not run.data.tasks:
-            scored = [features[role] for role in features if role != "train"] + [features.get("validation")]
+            scored = [features[role] for role in features if role != "train"] + [features.get("validation")] * 2
             tokens = sum(part.lengths.sum() for part in scored if part)
             self.clock.leave_time_to_score(tokens, features["train"].lengths)
         if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match
@@ -122,7 +132,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         found: list[tuple[int, np.ndarray]] = []
         for rows, batch in self.scoring_turns(getattr(features, "dataset", features), INPUTS):
             found += zip(rows, self.logits_of(batch).to("cpu", torch.float32).numpy(), strict=False)
-        return [logits for (logits,) in self.in_input_order(found)]
+        return [logits / self.temperatures for (logits,) in self.in_input_order(found)]
 
     @torch.no_grad()
     def mean_loss(self, dataset: Any) -> float:
@@ -133,12 +143,33 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         total, count = np.sum(gather_object(sums), 0)
         return float(total / max(1, count))
 
+    def outputs_of(self, task: TaskData, features: Features, logits: list[np.ndarray]) -> Outputs:
+        split, facts = features.split, features.dataset.remove_columns(features.only(INPUTS + TARGETS).column_names)
+        about = (split.examples(), split.labels, task.class_ids, task.classes, self.model.config, task.cut)
+        return Outputs(logits, facts, features.column("example"), *about)
+
     def score_logits(self, task: TaskData, features: Features, logits: list[np.ndarray]) -> Scored:
         if self.score:
             return self.score(features, logits)
-        split, facts = features.split, features.dataset.remove_columns(features.only(INPUTS + TARGETS).column_names)
-        about = (split.examples(), split.labels, task.class_ids, task.classes, self.model.config)
-        return KINDS[task.kind].score(Outputs(logits, facts, features.column("example"), *about))
+        return KINDS[task.kind].score(self.outputs_of(task, features, logits))
+
+    def calibrate(self) -> None:
+        """Only a stock head is sure to end in a layer into which the temperatures can be folded."""
+        is_stock = type(self.model).__module__.startswith("transformers.") and output_layer(self.model)
+        if self.score or not is_stock or not {"train", "validation"} <= self.features.keys():
+            return
+        validation, balanced = self.features["validation"], bool(self.run.settings.class_weights)
+        parts, temperatures = getattr(validation, "parts", {"": validation}), list[float]()
+        for name, task in (self.run.data.tasks or {"": self.run.data}).items():
+            temperature, width = 1.0, max(1, len(task.classes))
+            if name in parts:
+                head = slice(len(temperatures), len(temperatures) + width) if name else slice(None)
+                logits = [row[head] for row in self.predict_logits(parts[name])]
+                temperature = calibrate(task, self.outputs_of(task, parts[name], logits), balanced)
+            temperatures += [temperature] * width
+        self.temperatures = np.array(temperatures, np.float32)
+        if self.run.data.kind == "multilabel":
+            self.model.config.selfpretrain["cut"] = self.run.data.cut
 
     def score_split(self, features: Any) -> Scored:
         return self.score_logits(self.run.data, features, self.predict_logits(features))
@@ -165,10 +196,11 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             save_scored(self.run.folder, role, self.features[role].split.ids, result)
 
     def finish(self, *changes: Callable[[dict[str, Any]], dict[str, Any]]) -> dict[str, Any]:
-        """Score the best checkpoint, save it as the run's model, and mark the run finished. Returns its result.
+        """Calibrate and score the best checkpoint, save it as the run's model, and mark the run finished. Returns its result.
 
         `changes` are applied to the weights, in turn, before they are saved.
         """
+        self.calibrate()
         scored = {role: self.score_split(part) for role, part in self.features.items() if role != "train"}
         if self.run.data.scorable:
             warn_of_chance(self.run, scored, self.state)
@@ -176,6 +208,8 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         def save(weights: dict[str, Any]) -> None:
             for change in (*changes, *self.folds):
                 weights = change(weights)
+            if (self.temperatures != 1).any():
+                weights = with_temperatures(weights, torch.from_numpy(self.temperatures))
             self.save_outputs(weights, scored)
 
         facts = {

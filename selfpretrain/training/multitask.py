@@ -80,6 +80,7 @@ def export_task(folder: Path, joint_config: Any, weights: dict[str, Any], task: 
     config = copy.deepcopy(joint_config)
     set_classes(config, task.classes)
     config.selfpretrain |= {"kind": task.kind, **next(iter(task.splits.values())).text_layout}
+    config.selfpretrain |= {"cut": task.cut} if task.kind == "multilabel" else {}
     config.problem_type = PROBLEM_TYPES[task.kind]
     model = AutoModelForSequenceClassification.from_config(config)
     shapes = {name: value.shape for name, value in model.state_dict().items()}

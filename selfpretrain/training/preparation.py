@@ -5,12 +5,14 @@ from typing import Any
 
 import transformers
 
+from selfpretrain.data.classes import same_names
 from selfpretrain.data.features import Encode, Features, encode_split
 from selfpretrain.data.soft_targets import soft_features
 from selfpretrain.data.task import Split, TaskData, check_classes
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
-from selfpretrain.modeling.loading import load_weights
+from selfpretrain.modeling.loading import classes_of_checkpoint, load_config, load_weights, row_names
+from selfpretrain.modeling.output_layer import keep_rows, output_layer
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import ROLES, Run
 from selfpretrain.small_corpus.wiring import wire_heads
@@ -39,30 +41,59 @@ def has_head(config: Any, head: str) -> bool:
     return is_named or bool(is_own and trained_for and trained_for.head == head)
 
 
+def take_checkpoints_classes(run: Run[Finetune], task: TaskData, theirs: list[str]) -> None:
+    """For a checkpoint that is only scored. The files' labels are its classes' names, or else their ids."""
+    if task.kind == "regression" or task.adopt_classes(theirs):
+        return
+    mismatch = (
+        f"{task.reports[0].source}: its labels ({', '.join(task.found_classes[:10])}) are neither the names "
+        f"nor the ids of the checkpoint's classes ({', '.join(theirs[:10])})"
+    )
+    if run.does("eval"):
+        raise InputError(f"{mismatch}.")
+    run.warn(f"{mismatch}, so it is predicted and not scored.", "not_scored")
+    task.classes, task.class_ids, task.scorable = theirs, {}, False
+
+
 def name_classes(run: Run[Finetune], task: TaskData, config: Any, head: str) -> None:
-    """Put the task's classes in `config`. A checkpoint whose head fits the files' labels keeps its ids and names."""
-    theirs = [config.id2label[index] for index in sorted(config.id2label)]
-    only_scoring = has_head(config, head) and not run.does("train")
-    if only_scoring and task.kind != "regression" and not task.adopt_classes(theirs):
-        mismatch = (
-            f"{task.reports[0].source}: its labels ({', '.join(task.found_classes[:10])}) are neither the names "
-            f"nor the ids of the checkpoint's classes ({', '.join(theirs[:10])})"
-        )
-        if run.does("eval"):
-            raise InputError(f"{mismatch}.")
-        run.warn(f"{mismatch}, so it is predicted and not scored.", "not_scored")
-        task.classes, task.class_ids, task.scorable = theirs, {}, False
-    elif not only_scoring:
-        if has_head(config, head) and len(theirs) == len(task.classes) and not run.recipe.data.labels:
-            task.adopt_classes(theirs)
-        check_own_classes(task)
+    """Put the task's classes in `config`. A model that trains takes the files' own names."""
+    if has_head(config, head) and not run.does("train"):
+        take_checkpoints_classes(run, task, classes_of_checkpoint(config, head))
+        return
+    if run.checkpoint:
+        task.adopt_classes(row_names(load_config(run.checkpoint)))
+    elif has_head(config, head) and set(row_names(config)) == set(task.classes) and not run.recipe.data.labels:
+        task.adopt_classes(row_names(config))  # so that the ids stay as they were
+    check_own_classes(task)
     set_classes(config, task.classes)
+
+
+def renew_head(run: Run[Finetune], start: str, kind: Any, model: Any) -> None:
+    """A row of a trained head stands for its own label. It is kept only for a label of that name."""
+    theirs, head, layer = load_config(start), KINDS[run.data.kind].head, output_layer(model)
+    if not layer or not any(has_head(theirs, other.head) for other in KINDS.values()):
+        return
+    ours, has_names = row_names(model.config), head.endswith("Classification")
+    if has_head(theirs, head) and (not has_names or row_names(theirs) == ours):
+        return
+    kept = same_names(ours, row_names(theirs)) if has_head(theirs, head) else {}
+    source = output_layer(load_weights(kind, start, theirs)) if kept else None
+    keep_rows(layer, source, {ours.index(name): row for name, row in kept.items()})
+    if not kept:
+        model.config.architectures = [type(model.base_model).__name__]  # as `has_head` would else count the old one
+    model.unexpectedly_new = []
+    if new := [name for name in ours if name not in kept]:
+        labels = f" for {', '.join(new[:10])}{', ...' * (len(new) > 10)}" * has_names
+        run.warn(f"The head of {start} was trained for something else, so it starts afresh{labels}.", "new_head")
 
 
 def load_model(run: Run[Finetune], kind: Any, config: Any) -> Any:
     """`kind` is an AutoModel class, or a model class of the script's own."""
     if run.start:
-        return load_weights(kind, run.start, config, whole=not run.does("train"))
+        model = load_weights(kind, run.start, config, whole=not run.does("train"))
+        if run.does("train"):
+            renew_head(run, run.start, kind, model)
+        return model
     model = kind.from_config(config) if hasattr(kind, "from_config") else kind(config)
     if run.recipe.encoder.wired_heads:  # that looks at no text, so random weights get it too
         wire_heads(model, run.data.is_paired)

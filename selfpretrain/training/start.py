@@ -15,6 +15,7 @@ from selfpretrain.modeling.loading import (
     longest_input,
     new_config,
     set_dropout,
+    span_decoder_of,
 )
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.run import Run
@@ -30,6 +31,13 @@ def tokenizer_for(run: Run, **options: Any) -> Any:
     return tokenizer
 
 
+def has_tokenizer_for_start(run: Run) -> bool:
+    """A model part's tokenizer fits the checkpoints that the part names, and not one that the user brings."""
+    given, stage = run.recipe.origins, stage_of(run.script)
+    is_the_users = f"{stage}.model_name_or_path" in given
+    return bool(run.recipe.encoder.tokenizer_name) and ("encoder.tokenizer_name" in given or not is_the_users)
+
+
 def find_tokenizer(run: Run, **options: Any) -> Any:
     """The starting checkpoint's, the recipe's named one, or one trained on the corpus."""
     encoder = run.recipe.encoder
@@ -39,10 +47,9 @@ def find_tokenizer(run: Run, **options: Any) -> Any:
         try:
             return load_tokenizer(run.start, **options)
         except InputError:
-            if not encoder.tokenizer_name:
-                raise
             load_config(run.start)  # a missing model is the real fault
-            run.warn(f"{run.start} has no tokenizer; using {encoder.tokenizer_name}.", "no_tokenizer")
+            if not has_tokenizer_for_start(run):
+                raise
     return load_tokenizer(encoder.tokenizer_name or str(trained_vocabulary(encoder, run.data.corpus)), **options)
 
 
@@ -57,6 +64,8 @@ def config_for(run: Run, tokenizer: Any) -> Any:
     if getattr(config, "type_vocab_size", 2) < 2:
         tokenizer.model_input_names = ["input_ids", "attention_mask"]
     tokenizer.model_max_length = length if stage == "finetune" else longest  # stock pipelines then cut as this run did
+    if run.script == "qa" and not run.does("train"):
+        config.span_decoder = span_decoder_of(config)
     return set_dropout(config, run.settings)
 
 

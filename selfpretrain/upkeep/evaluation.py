@@ -61,8 +61,8 @@ def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str
         notes.append(f"Labels that the model has never seen {fate}. With their rows: {labelled.listed(unseen)}.")
     if any(name.isdigit() and name in task.class_ids and name not in system.classes for name in task.found_classes):
         notes.append(f"The labels were read as the classes' numbers, where 0 is {system.classes[0]}.")
-    if seen := result["rows_trained_on"]:
-        notes.append(f"The model was trained on the text of {seen:,} of these rows, which flatters it.")
+    if result["rows_trained_on"] is None:
+        notes.append("The model has no record of its training rows, so any that are in this file are scored too.")
     for key, what in (("unlabelled_rows", "have no label"), ("skipped_rows", "could not be read")):
         notes += [f"{result[key]:,} more rows {what}, and are not scored."] * bool(result[key])
     return notes + [cuts for cuts in [system.remark_on_cuts()] if cuts]
@@ -82,7 +82,11 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
     saved = Saved(model)
     system = load_system(saved)
     task = read_task(saved, system, name, flags)
-    test, metric, unseen = task.splits["test"], system.kind.metric(task.metric), find_unseen(system, task)
+    every, metric, learnt = task.splits["test"], system.kind.metric(task.metric), saved.trained_on()
+    test = task.splits["test"] = every if learnt is None else every.where(~every.is_among(learnt))
+    if not test:
+        raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
+    unseen = find_unseen(system, task)
 
     scored = system.scored(list(test.examples()), task.class_ids)
     metrics = diagnostics.metrics_of(task, scored)
@@ -95,9 +99,9 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
         "metrics": {"test": metrics},
         "interval": interval(resample(task, metric, {"model": scored})["model"]),
         "rows": {"test": len(test)},
-        "unlabelled_rows": len(test.stored.marks) - len(test),
+        "unlabelled_rows": len(every.stored.marks) - len(every),
         "skipped_rows": sum(report.skipped for report in task.reports),
-        "rows_trained_on": count_seen(test, saved.trained_on()),
+        "rows_trained_on": count_seen(every, learnt),
         "unseen_labels": unseen,
         "calibration": diagnostics.calibration(task, scored),
         "coverage": diagnostics.coverage(task, scored, labelled_pairs(task, scored)),
@@ -106,6 +110,13 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
 
     score, low, high = (100 * value for value in (metrics[metric], *result["interval"]))
     headline = f"On {len(test):,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."
+    if trained := result["rows_trained_on"]:
+        on_all = result["metrics"]["all"] = diagnostics.metrics_of(
+            task, system.scored(list(every.examples()), task.class_ids)
+        )
+        headline += (
+            f" That leaves out {trained:,} rows that it was trained on; with them it scores {100 * on_all[metric]:.1f}."
+        )
     folder = Path(output_dir or default_folder(model, name, result))
     outputs.write_text(folder / REPORT, evaluation_page(headline, result, task, scored))
     outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")

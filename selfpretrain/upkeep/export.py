@@ -18,31 +18,32 @@ from selfpretrain.errors import InputError, RunError, writing
 from selfpretrain.kinds.encoding import Limits
 from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
-from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights
+from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights
 from selfpretrain.outputs import Outputs
-from selfpretrain.prediction.embedding import pooled, sums_up_in_first_token, trained_length
+from selfpretrain.prediction.embedding import conventions_of, pooled, prepare_texts
 from selfpretrain.prediction.predictor import NoHead, kind_of, limits_of, warn_of_edits
 from selfpretrain.prediction.saved import Saved
 
 FILE = "model.onnx"
 NEEDED = ("onnx", "onnxscript", "onnxruntime")
 TRACED, CHECKED = ["one two three four five", "six"], ["a", "some words, and a few more than before", "b c"]
-TOLERANCE = 1e-3  # on logits, of the check that the exporter understood the model
+TOLERANCE = 1e-3  # of the largest output, in the check that the exporter understood the model
+MUCH_WEAKER = 0.03
 
 
 class Exported(torch.nn.Module):
     """A checkpoint with no head gives the vectors of `embed`."""
 
-    def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str], first_token: bool) -> None:
+    def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str], pooling: str) -> None:
         super().__init__()
         self.model, self.head, self.inputs = model, kind.head if kind else None, inputs
-        self.first_token = first_token
+        self.pooling = pooling
         self.outputs = {None: ["vectors"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
         if self.head is None:
-            return (pooled(self.model(**inputs).last_hidden_state, inputs["attention_mask"], self.first_token),)
+            return (pooled(self.model(**inputs).last_hidden_state, inputs["attention_mask"], self.pooling),)
         if self.head == CHOICES:  # a row is one choice with its context, so there may be any number of choices
             inputs = {name: values[:, None] for name, values in inputs.items()}
         output = self.model(**inputs)
@@ -89,17 +90,32 @@ def check_onnx(module: Exported, tokenizer: Any, path: Path) -> None:
     with torch.no_grad():
         wanted = module(*(batch[name] for name in module.inputs))
     gap = max(np.abs(ours.numpy() - theirs).max() for ours, theirs in zip(wanted, found, strict=True))
-    if not gap < TOLERANCE:
+    if not gap <= TOLERANCE * max(float(ours.abs().max()) for ours in wanted):
         raise RunError(f"The ONNX model's outputs differ from the checkpoint's by {gap:.2g}, so it was not kept.")
 
 
-def remarks(saved: Saved, kind: TaskKind | None, limits: Limits) -> list[str]:
+def shortfall(saved: Saved, trained: dict[str, Any]) -> str | None:
+    """Why the network by itself would fall far short of what was scored."""
+    if saved.blend:
+        if not (summary := saved.summary):
+            return "its network has not been scored against its blend, as the fit is not finished"
+        alone, whole = (summary[name]["score"] for name in ("model", "best"))
+        if whole - alone > MUCH_WEAKER:
+            return f"model/ has a test {summary['metric']} of {100 * alone:.1f}, and the blend {100 * whole:.1f}"
+    if trained.get("valid_tags"):
+        return "its tags are decoded as a valid sequence, outside the network"
+    return "it reads long texts in windows, outside the network" if trained.get("windows") else None
+
+
+def remarks(saved: Saved, kind: TaskKind | None, limits: Limits, cut: float | None) -> list[str]:
     lines = []
     if saved.blend:
         lines.append("This is model/ alone, not the whole blend that `predict` applies to the folder.")
     if saved.blend and (summary := saved.summary):
         alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
         lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
+    if cut:
+        lines.append(f"Give a label whose sigmoid is above {cut:.3f}. That is `selfpretrain.cut` in config.json.")
     if kind is None:
         lines.append("The checkpoint has no head for labels, so its output is the vectors that `embed` gives.")
     if limits.windows or (kind and kind.head in (TAGS, ANSWERS)):
@@ -107,7 +123,7 @@ def remarks(saved: Saved, kind: TaskKind | None, limits: Limits) -> list[str]:
     return lines
 
 
-def export_model(name: str, output_dir: str, overwrite: bool = False) -> str:
+def export_model(name: str, output_dir: str, overwrite: bool = False, network_only: bool = False) -> str:
     """Returns what to tell the user."""
     if not all(map(importlib.util.find_spec, NEEDED)):
         raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED)}")
@@ -116,6 +132,11 @@ def export_model(name: str, output_dir: str, overwrite: bool = False) -> str:
     saved = Saved(name)
     transformers.logging.disable_progress_bar()
     config = load_config(saved.stock_model(), attn_implementation="eager")
+    if not network_only and (reason := shortfall(saved, getattr(config, "selfpretrain", {}))):
+        raise InputError(
+            f"An export holds one network, and would be much weaker than {name}: {reason}. "
+            "Serve it with `selfpretrain.load`, or pass --network_only."
+        )
     warn_of_edits(Path(saved.network))
     try:
         kind = kind_of(saved.network, config)
@@ -125,10 +146,15 @@ def export_model(name: str, output_dir: str, overwrite: bool = False) -> str:
         kind = None
 
     tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
-    limits = limits_of(tokenizer, config) if kind else Limits(trained_length(saved, tokenizer, config), windows=True)
+    if kind:
+        limits, pooling = limits_of(tokenizer, config), ""
+    else:
+        check_encoder(name, config)
+        prepare_texts(tokenizer, conventions := conventions_of(saved, tokenizer, config))
+        limits, pooling = Limits(conventions.length, windows=conventions.windows), conventions.pooling
     loader = getattr(transformers, f"AutoModelFor{kind.head}" if kind else "AutoModel")
     model = load_weights(loader, saved.network, config, whole=bool(kind))
-    module = Exported(model, kind, tokenizer.model_input_names, sums_up_in_first_token(saved, config))
+    module = Exported(model, kind, tokenizer.model_input_names, pooling)
 
     with writing(folder), tempfile.TemporaryDirectory() as scratch:
         write_onnx(module, tokenizer, Path(scratch, FILE))
@@ -139,4 +165,7 @@ def export_model(name: str, output_dir: str, overwrite: bool = False) -> str:
             with outputs.file(folder / file.name) as partial:
                 shutil.copyfile(file, partial)
     ends = f"Inputs: {', '.join(module.inputs)}. Outputs: {', '.join(module.outputs)}."
-    return "\n".join([f"Wrote {folder / FILE}, tokenizer.json and config.json.", ends, *remarks(saved, kind, limits)])
+    cut = getattr(config, "selfpretrain", {}).get("cut")
+    return "\n".join(
+        [f"Wrote {folder / FILE}, tokenizer.json and config.json.", ends, *remarks(saved, kind, limits, cut)]
+    )

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from selfpretrain.data.classes import class_ids_for as class_ids_for
 from selfpretrain.formats.table import Table
 from selfpretrain.kinds.columns import matching
 from selfpretrain.kinds.labels import in_order
@@ -38,15 +39,6 @@ def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]
             inherited[key] = names or None
     unset = {key: value for key, value in inherited.items() if getattr(options, key) is None}
     return table, dataclasses.replace(options, **unset)
-
-
-def class_ids_for(classes: list[str], found: Iterable[str]) -> dict[str, int]:
-    """A label is a class's name, in any letter case. Only if none is, numbers are the classes' places."""
-    by_name = {name: place for place, name in enumerate(classes)}
-    by_folded_name = {name.casefold(): place for name, place in by_name.items()}
-    named = {name: by_folded_name[name.casefold()] for name in found if name.casefold() in by_folded_name}
-    by_place = {} if named else {str(place): place for place in range(len(classes))}
-    return by_place | named | by_name
 
 
 def classes_in(system: System, label: Any) -> set[str]:

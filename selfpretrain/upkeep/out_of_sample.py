@@ -10,9 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from selfpretrain.fitting.baseline import labelled_rows
-from selfpretrain.fitting.best import validation_of
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members import crf, linear_training
+from selfpretrain.members.calibration import validation_of
 from selfpretrain.members.stacking import TAGS, Stacking
 from selfpretrain.prediction.blend import blended
 from selfpretrain.prediction.blending import fit_blend
