@@ -11,6 +11,8 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
+from selfpretrain.progress import keep_bars_out_of_logs
+
 # torch, safetensors, tokenizers and Arrow each report a full disk in their own way.
 NO_SPACE = re.compile(r"No space left|quota exceeded|File too large|file write failed|unexpected pos", re.IGNORECASE)
 NOT_WRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
@@ -60,6 +62,7 @@ def log_to_stderr() -> None:
 
 def exit_status(main: Callable[[], object]) -> int:
     log_to_stderr()
+    keep_bars_out_of_logs()
     atexit.register(gc.freeze)  # or Python would spend a second on its way out, looking for garbage in torch
     try:
         with writing("the output"):

@@ -16,8 +16,8 @@ from selfpretrain.recipe.layers import SHIPPED
 from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
-ORDER = """errors machine storage outputs recipe formats scoring kinds data corpus modeling small_corpus runs training members
-    prediction reporting fitting upkeep studies api estimators cli __main__ __init__""".split()
+ORDER = """progress errors machine storage outputs recipe formats scoring kinds data corpus modeling small_corpus runs
+    training members prediction reporting fitting upkeep studies api estimators cli __main__ __init__""".split()
 
 
 def imports_of(file):

@@ -3,13 +3,11 @@
 import dataclasses
 import itertools
 import logging
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from selfpretrain.data.examples import convert_row
 from selfpretrain.errors import InputError
@@ -21,12 +19,11 @@ from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.layouts import find_columns
 from selfpretrain.prediction.blend import CHUNK
+from selfpretrain.progress import progress
 from selfpretrain.recipe.request import requested_recipe
 from selfpretrain.recipe.schema import Data
 
 log = logging.getLogger(__name__)
-
-SECONDS_BETWEEN_LINES = 10  # of a progress bar that goes to a log
 
 
 def reading_options(flags: dict[str, Any], kind: TaskKind | None) -> Data:
@@ -83,8 +80,8 @@ class Chunk:
 def with_progress(table: Table) -> Iterator[tuple[int, Record | BadRow]]:
     if len(table.sample) < SAMPLE_ROWS:
         return table.rows()
-    total, interval = sum(1 for _ in table.rows()), 0.2 if sys.stderr.isatty() else SECONDS_BETWEEN_LINES
-    return iter(tqdm(table.rows(), total=total, unit=" rows", mininterval=interval, maxinterval=interval))
+    total = sum(1 for _ in table.rows())
+    return iter(progress(table.source, total, "rows", table.rows()))
 
 
 def chunks(table: Table, columns: Columns, fate: str) -> Iterator[Chunk]:

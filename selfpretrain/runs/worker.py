@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from selfpretrain.errors import CollapseError, InputError, RunError, log_to_stderr
+from selfpretrain.progress import keep_bars_out_of_logs
 from selfpretrain.recipe.scripts import load_script
 
 ERRORS = {error.__name__: error for error in (InputError, CollapseError, RunError)}
@@ -61,7 +62,7 @@ class Worker:
     def run(
         self, script: str, *argv: object, log: Path | None = None, limit: TimeLimit | None = None
     ) -> dict[str, Any]:
-        """Return the run's result, or raise its error. All its output goes to `log`; else only a progress bar shows."""
+        """Return the run's result, or raise its error. All its output goes to `log`; else only its progress shows."""
         process = self.start()
         assert process.stdin and process.stdout
         with contextlib.suppress(BrokenPipeError):
@@ -101,6 +102,7 @@ def serve() -> None:
         os.environ[TIME_LIMIT] = json.dumps(limit)
         if log:
             write_output_to(log)
+        keep_bars_out_of_logs()
         try:
             reply(json.dumps({"result": load_script(script, folder)(argv)}))
         except (InputError, RunError) as error:

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import EarlyStoppingCallback, ProgressCallback, TrainerCallback
 
 from selfpretrain.errors import CollapseError, RunError
+from selfpretrain.progress import progress
 from selfpretrain.runs import folder as folders
 from selfpretrain.runs.run import Run
 from selfpretrain.runs.stopping import StopRequest, last_good
@@ -91,7 +92,11 @@ class Keeper(TrainerCallback):
 
 
 class Progress(ProgressCallback):
-    """The bar, with the loss and the speed beside it. Whole log lines come only where the package's log is on."""
+    """The steps, with the loss and the speed beside them. Whole log lines come only where the package's log is on."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.current_step = 0
+        self.training_bar = progress("Training", state.max_steps, "steps") if state.is_world_process_zero else None
 
     def on_step_end(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
         if self.training_bar is not None:
