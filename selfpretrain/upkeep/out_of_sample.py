@@ -1,23 +1,32 @@
 """Logits for rows from models that never saw them. A model repeats the labels that it learnt, even the wrong ones.
 
-The cheap members are trained anew on four fifths of the rows at a time, and blended as `fit` blends them.
+The cheap members are trained anew without a fifth of those rows at a time, and blended as `fit` blends them.
 """
 
 import dataclasses
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
-from tqdm import tqdm
+from sklearn import config_context
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.neighbors import NearestNeighbors
 
 from selfpretrain.fitting.baseline import labelled_rows
 from selfpretrain.fitting.best import validation_of
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members import crf, linear_training
+from selfpretrain.members.ngrams import word_ngrams
 from selfpretrain.members.stacking import TAGS, Stacking
 from selfpretrain.prediction.blend import blended
 from selfpretrain.prediction.blending import fit_blend
+from selfpretrain.progress import progress
 
 FOLDS = 5
+FEWEST_HELD_OUT = 200  # texts, as the blend is calibrated on them
+NEIGHBOURS, OTHER_TEXTS = 50, 2000  # that the members learn from: for each held-out text, and for all of them
+MEGABYTES_TO_SEARCH = 64
+NEVER = -1  # the fold of a row that is only learnt from
 Predict = Callable[[np.ndarray], np.ndarray]  # given which examples are held out, learns the others and predicts them
 
 
@@ -47,9 +56,21 @@ def crf_member(stacking: Stacking, examples: list[Example]) -> Predict:
     return predict
 
 
-def out_of_sample_logits(stacking: Stacking, examples: list[Example], repeats: np.ndarray) -> np.ndarray:
-    """Rows with the same hash in `repeats` are held out together, or each would vouch for the other."""
-    folds = np.unique(repeats, return_inverse=True)[1] % FOLDS
+def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
+    """The held-out texts, those most like them, and a sample of the rest. Others would hardly sway the verdict."""
+    if held_out.sum() * NEIGHBOURS >= len(texts):
+        return np.ones(len(texts), bool)
+    words = TfidfVectorizer(analyzer=lambda text: word_ngrams(text, 1), sublinear_tf=True).fit_transform(texts)
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS, metric="cosine").fit(words)
+    chosen = held_out.copy()
+    with config_context(working_memory=MEGABYTES_TO_SEARCH):
+        chosen[search.kneighbors(words[held_out], return_distance=False)] = True
+    chosen[:OTHER_TEXTS] = True
+    return chosen
+
+
+def cross_validated(stacking: Stacking, examples: list[Example], folds: np.ndarray) -> list[np.ndarray]:
+    """The logits of each example that is in a fold."""
     sizes = np.array(list(map(stacking.rows_of, examples)))
     if stacking.kind.head == TAGS:
         members = {"crf": crf_member(stacking, examples)}
@@ -58,10 +79,36 @@ def out_of_sample_logits(stacking: Stacking, examples: list[Example], repeats: n
         members = {name: linear_member(name, stacking, examples, sizes) for name in names}
 
     parts: dict[str, list[np.ndarray]] = {name: [] for name in members}
-    for fold in tqdm(range(FOLDS), unit=" folds", disable=None):
+    for fold in progress("Cross-validating", FOLDS, "folds", range(FOLDS)):
         for name, predict in members.items():
             parts[name].append(predict(folds == fold))
-    in_file_order = np.argsort(np.argsort(np.repeat(folds, sizes), kind="stable"))
+    fold_of_row = np.repeat(folds, sizes)
+    in_file_order = np.argsort(np.argsort(fold_of_row[fold_of_row != NEVER], kind="stable"))
     logits = {name: np.concatenate(own)[in_file_order] for name, own in parts.items()}
+
+    held_out = list(compress(examples, folds != NEVER))
     families = [{name: own} for name, own in logits.items()]
-    return blended(fit_blend(families, validation_of(stacking, examples, balanced=False)), logits)
+    blend = fit_blend(families, validation_of(stacking, held_out, balanced=False))
+    return stacking.split(blended(blend, logits), held_out)
+
+
+def out_of_sample_logits(
+    stacking: Stacking, examples: list[Example], repeats: np.ndarray, wanted: np.ndarray
+) -> list[np.ndarray]:
+    """For the `wanted` examples. The work grows with their number, and hardly with that of the others.
+
+    Rows with the same hash in `repeats` are held out together, or each would vouch for the other.
+    """
+    # The distinct texts are in the order of their hashes, so the first few are a random sample.
+    _, firsts, text_of = np.unique(repeats, return_index=True, return_inverse=True)
+    texts = [" ".join(stacking.kind.texts(examples[place])) for place in firsts]
+
+    held_out = np.isin(np.arange(len(texts)), text_of[wanted])
+    lacking = max(0, FEWEST_HELD_OUT - held_out.sum())
+    held_out[np.flatnonzero(~held_out)[:lacking]] = True
+    folds = np.full(len(texts), NEVER)
+    folds[held_out] = np.arange(held_out.sum()) % FOLDS
+
+    used = texts_to_learn(texts, held_out)[text_of]
+    logits = cross_validated(stacking, list(compress(examples, used)), folds[text_of][used])
+    return list(compress(logits, wanted[held_out[text_of]]))

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,14 +29,15 @@ FEWEST_TO_RETRAIN = 30  # distinct labelled texts
 FEWEST_IN_CLASS = 3  # rows of the file, for models trained on the file to know a class
 
 
-@dataclass
+@dataclass(eq=False)
 class Row:
     record: Record | BadRow
     example: Example
     repeat: int  # the hash of its text
     logits: np.ndarray
     spread: float  # of a blend's members, for regression
-    is_out_of_sample: bool = False
+    is_out_of_sample: bool = False  # its logits are from cross-validation
+    is_judged: bool = True  # if not, a lack of doubt says nothing for its label
 
 
 def scored_rows(system: System, chunk: inputs.Chunk) -> list[Row]:
@@ -52,53 +54,60 @@ def scored_rows(system: System, chunk: inputs.Chunk) -> list[Row]:
     return [Row(*parts) for parts in zip(records, examples, repeats, logits, spreads, strict=True)]
 
 
-def trained_rows(rows: list[Row], saved: Saved, system: System) -> list[Row]:
-    """Where one of our models has lost that record, any labelled row may be among them."""
+def doubts_of(rows: list[Row], stacking: Stacking) -> np.ndarray:
+    return doubt.doubts(stacking, [row.logits for row in rows], [row.example for row in rows])
+
+
+def vouched_for(rows: list[Row], saved: Saved, stacking: Stacking) -> set[Row]:
+    """The rows whose label the model may merely repeat. With no record of its rows, that is any it does not doubt."""
     seen = saved.trained_on()
     if seen is None:
-        return rows if system.trained else []
+        return set(compress(rows, doubts_of(rows, stacking) < 1))
     known = set(seen.tolist())
-    return [row for row in rows if row.repeat in known]
+    return {row for row in rows if row.repeat in known}
 
 
-def judge_out_of_sample(trained: list[Row], rows: list[Row], stacking: Stacking) -> None:
+def judge_out_of_sample(trained: set[Row], rows: list[Row], stacking: Stacking) -> None:
     """Replace the logits of the `trained` ones among the labelled `rows`."""
     if not trained:
         return
+    count = f"{len(trained):,}"
     if stacking.kind.head == ANSWERS or len({row.repeat for row in rows}) < FEWEST_TO_RETRAIN:
         reason = "questions have no cheap model" if stacking.kind.head == ANSWERS else "the file has too few labels"
-        log.warning(
-            "warning: the model may have trained on %s of these rows, and may repeat their wrong labels. "
-            "They cannot be judged out of sample, as %s.",
-            f"{len(trained):,}",
-            reason,
-        )
+        log.info("The model may have trained on %s rows, which cannot be cross-validated, as %s.", count, reason)
+        for row in trained:
+            row.is_judged = False
         return
-    log.info("%s rows are judged by cross-validation, as the model may have trained on them.", f"{len(trained):,}")
-    for row in trained:
-        row.is_out_of_sample = True
-    examples = [row.example for row in rows]
-    logits = out_of_sample_logits(stacking, examples, np.array([row.repeat for row in rows], np.uint64))
-    for row, own in zip(rows, stacking.split(logits, examples), strict=True):
-        row.logits = own if row.is_out_of_sample else row.logits
+    log.info("%s rows are judged by cross-validation, as the model may have trained on them.", count)
+    wanted = np.array([row in trained for row in rows])
+    repeats = np.array([row.repeat for row in rows], np.uint64)
+    logits = out_of_sample_logits(stacking, [row.example for row in rows], repeats, wanted)
+    for row, own in zip(compress(rows, wanted), logits, strict=True):
+        row.logits, row.is_out_of_sample = own, True
 
 
-def doubtful_labels(rows: list[Row], saved: Saved, system: System, stacking: Stacking) -> list[Row]:
-    """A label that hardly any row has may be a slip, but no model can tell. Such rows come last."""
+def check_labels(rows: list[Row], saved: Saved, system: System, stacking: Stacking) -> tuple[list[Row], list[Row]]:
+    """The doubtful rows, and those that could not be judged.
+
+    A label that hardly any row has may be a slip, but no model can tell. Such rows come last among the doubtful.
+    """
     classes = [labelled.classes_in(system, row.example["label"]) for row in rows]
     counts = Counter(name for own in classes for name in own)
     unseen = labelled.unseen_classes(system, (row.example["label"] for row in rows), stacking.class_ids)
     if unseen:
         log.warning("warning: the model cannot judge labels that it has never seen: %s.", labelled.listed(unseen))
-    known = [row for row in rows if set(classes_of(system.kind.name, row.example)) <= set(stacking.class_ids)]
-    judge_out_of_sample(trained_rows(known, saved, system), known, stacking)
+    for row in rows:
+        row.is_judged = set(classes_of(system.kind.name, row.example)) <= set(stacking.class_ids)
+    known = [row for row in rows if row.is_judged]
+    judge_out_of_sample(vouched_for(known, saved, stacking), known, stacking)
 
-    doubts = doubt.doubts(stacking, [row.logits for row in rows], [row.example for row in rows])
+    doubts = doubts_of(rows, stacking)
     for place, (row, own) in enumerate(zip(rows, classes, strict=True)):
         rare = {name for name in own if counts[name] < FEWEST_IN_CLASS}
         if rare & set(unseen) or (rare and row.is_out_of_sample and doubts[place] > 1):
             doubts[place] = 1
-    return [rows[place] for place in np.argsort(-doubts, kind="stable") if doubts[place] >= 1]
+    doubtful = [rows[place] for place in np.argsort(-doubts, kind="stable") if doubts[place] >= 1]
+    return doubtful, [row for row in compress(rows, doubts < 1) if not row.is_judged]
 
 
 def worth_labelling(rows: list[Row], with_labels: list[Row], system: System, stacking: Stacking) -> list[Row]:
@@ -147,14 +156,17 @@ def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]
     found = {name for row in with_labels for name in classes_of(system.kind.name, row.example)}
     stacking = stacking_of(system, labelled.class_ids_for(system.classes, found))
     to_label = worth_labelling(without, with_labels, system, stacking)
-    to_check = doubtful_labels(with_labels, saved, system, stacking)
+    to_check, not_judged = check_labels(with_labels, saved, system, stacking)
 
     names = tables.free_names(table, ["prediction", "probability", *["entities"] * columns.spans, "reason"])
     additions = described(to_check, stacking, "doubtful_label") + described(to_label, stacking, "label_next")
+    additions += [{"reason": "not_judged"}] * len(not_judged)  # a prediction would seem to confirm the label
     listed = (
         tables.cells_of(row.record) | {name: added.get(key) for key, name in names.items()}
-        for row, added in zip(to_check + to_label, additions, strict=True)
+        for row, added in zip(to_check + to_label + not_judged, additions, strict=True)
     )
     tables.write_rows(listed, table, names.values(), outputs, output)
-    counts = (f"{len(own):,}" for own in (to_check, with_labels, to_label))
+    counts = (f"{count:,}" for count in (len(to_check), len(with_labels) - len(not_judged), len(to_label)))
     log.info("%s of %s labels are doubtful, and %s rows are ranked for labelling.", *counts)
+    if not_judged:
+        log.info("%s more labels could not be judged. They are listed last, as not_judged.", f"{len(not_judged):,}")
