@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfpretrain.errors import InputError, log_to_stderr
+from selfpretrain.machine import prepare_for_forks
 
 if TYPE_CHECKING:
     from selfpretrain.prediction.model import Model
@@ -41,6 +42,7 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
     from selfpretrain.fitting.stages import run_fit
 
     log_to_stderr()
+    prepare_for_forks()
     names = as_flag(data)
     return run_fit(
         names if isinstance(names, list) else [names], {key: as_flag(value) for key, value in options.items()}
@@ -48,7 +50,7 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
 
 
 def load(model: Any) -> "Model":
-    """Read a fit's folder, a run or a Hub id once, to use it many times and from any thread."""
+    """Read a fit's folder, a run or a Hub id once, to use it many times and from any thread or forked process."""
     from selfpretrain.prediction.model import Model
 
     return Model(os.fspath(model))
@@ -72,5 +74,6 @@ def predict(
         return load(model).predict(Path(data) if is_path(data) else data, all_probabilities, min_probability, **options)
     if not is_path(data):
         raise InputError("output: only a file is streamed to a file. Save the returned DataFrame instead.")
+    prepare_for_forks()
     model, data, output = map(os.fspath, (model, data, output))
     return predict_file(model, data, output, options, all_probabilities, min_probability)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import threading
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats.frames import memory_table
 from selfpretrain.formats.table import Table
 from selfpretrain.kinds.kind import TaskKind
+from selfpretrain.machine import fork_safe_lock
 from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
-from selfpretrain.prediction import inputs, tables
+from selfpretrain.prediction import inputs, snapshot, tables
 from selfpretrain.prediction.embedding import Embedder
 from selfpretrain.prediction.labelling import WITH_CLASSES, Labeller, chances_of
 from selfpretrain.prediction.predictor import NoHead
@@ -26,23 +26,37 @@ class Model:
     """Its methods take a text, any sequence of texts, of pairs or of dicts, a DataFrame, or the `Path` of a file.
 
     Their keyword arguments are the flags of the commands, such as `text="body"`.
+    It holds all that it needs, and so does its pickle: the folder may change or go.
     """
 
     def __init__(self, name: str) -> None:
-        self._saved = Saved(os.path.abspath(name) if os.path.isdir(name) else name)
-        self._lock = threading.Lock()  # a tokenizer cannot serve two threads at once
+        """Older pickles call this, with the name alone."""
+        self._name = os.path.abspath(name) if os.path.isdir(name) else name
+        self._lock = fork_safe_lock()  # a tokenizer cannot serve two threads at once
+        with self._lock:
+            saved = Saved(self._name)
+            self._load(saved)
+            self._files = snapshot.model_files(saved)
+
+    def _load(self, saved: Saved) -> None:
         self._embedder: Embedder | None = None
         self._system: System | str
         try:
-            self._system = load_system(self._saved)
+            self._system = load_system(saved)
         except NoHead as reason:
-            self._system, self._embedder = str(reason), Embedder(self._saved)
+            self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._saved.name,)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self._name, "files": self._files}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._name, self._files = state["name"], state["files"]
+        self._lock = fork_safe_lock()
+        with self._lock, snapshot.unpacked(self._files, self._name) as saved:
+            self._load(saved)
 
     def __repr__(self) -> str:
-        return f"selfpretrain.load({self._saved.name!r})"
+        return f"selfpretrain.load({self._name!r})"
 
     @property
     def classes(self) -> list[str]:
@@ -55,6 +69,13 @@ class Model:
         if isinstance(self._system, str):
             raise InputError(self._system)
         return self._system
+
+    def _loaded_embedder(self) -> Embedder:
+        """Most models never embed, so theirs is loaded on demand."""
+        if self._embedder is None:
+            with snapshot.unpacked(self._files, self._name) as saved:
+                self._embedder = Embedder(saved)
+        return self._embedder
 
     def _open(self, texts: Any, flags: dict[str, Any], kind: TaskKind | None) -> tuple[Table, Data]:
         # Merging a recipe would take longer than predicting a text.
@@ -101,6 +122,6 @@ class Model:
         """One vector of length 1 a row. That of a row with no text is zero."""
         table, options = self._open(texts, flags, None)
         with self._lock:
-            self._embedder = embedder = self._embedder or Embedder(self._saved)
+            embedder = self._loaded_embedder()
             columns = inputs.columns_to_embed(table, options, embedder.trained)
             return np.concatenate([embedder([]), *tables.embedded_chunks(table, columns, embedder)])
