@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-from sklearn.utils import Tags
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import Tags, assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from selfpretrain import api
 from selfpretrain.errors import InputError, log_to_stderr
@@ -25,6 +26,11 @@ def text_frame(texts: Any) -> pd.DataFrame:
     """Columns count by their place, as everywhere in scikit-learn."""
     if isinstance(texts, str):
         raise InputError("X is one text. Give a list of texts.")
+    if sparse.issparse(texts):
+        raise InputError("X is a sparse matrix. Give the texts themselves.")
+    if hasattr(texts, "__array__") and not isinstance(texts, pd.DataFrame):  # another library's table yields columns
+        texts = np.asarray(texts, object)
+        texts = pd.DataFrame(texts) if texts.ndim == 2 else texts
     table, _ = memory_table(texts)
     rows = [[record.get(name) for name in table.columns] for _, record in table.rows()]  # type: ignore[union-attr]
     width = len(table.columns)
@@ -48,8 +54,20 @@ class TextEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.one_d_array = tags.non_deterministic = True
+        # Not `one_d_array`, though a list is taken: scikit-learn reads that tag as "never a table".
+        tags.input_tags.string = tags.non_deterministic = True
+        tags.input_tags.allow_nan = True  # a row with no text
         return tags
+
+    def _texts(self, X: Any, fitting: bool) -> pd.DataFrame:
+        """Fitting notes the number of columns and any names. Later calls must have the same."""
+        frame = text_frame(X)
+        if fitting:
+            check_array(frame.to_numpy(), dtype=None, ensure_all_finite=False, estimator=self)  # it is not empty
+        if len(frame):
+            table = X if isinstance(X, pd.DataFrame) else frame.to_numpy()
+            validate_data(self, table, reset=fitting, skip_check_array=True)
+        return frame
 
     def _flags(self, file: str, own: dict[str, Any]) -> dict[str, Any]:
         flags = {key: api.as_flag(value) for key, value in (own | self.get_params()).items()}
@@ -58,7 +76,7 @@ class TextEstimator(BaseEstimator):
         return flags
 
     def _fit(self, texts: Any, labels: list[Any], **own: Any) -> None:
-        frame = text_frame(texts)
+        frame = self._texts(texts, fitting=True)
         check_consistent_length(frame, labels)
         file = api.as_flag(frame.assign(label=labels))
         defaults: dict[str, Any] = {"text": list(frame.columns), "label": "label"}
@@ -68,12 +86,17 @@ class TextEstimator(BaseEstimator):
 
     def _apply(self, method: str, texts: Any) -> Any:
         check_is_fitted(self)
-        frame = text_frame(texts)
+        frame = self._texts(texts, fitting=False)
         return getattr(self.model_, method)(frame.to_numpy())
 
 
 class TextClassifier(ClassifierMixin, TextEstimator):
     """`y` has one class a row, or is a table of 0 and 1 with a column for each label."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def fit(self, X: Any, y: Any) -> Self:
         self.multilabel_ = is_multilabel(y)
@@ -94,7 +117,8 @@ class TextClassifier(ClassifierMixin, TextEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A row with no text gets the classes' shares of the training rows."""
-        found = pd.DataFrame(self._apply("predict_proba", X), columns=self.model_.classes)
+        chances = self._apply("predict_proba", X)
+        found = pd.DataFrame(chances, columns=list(map(class_name, self.model_.classes)))
         chances = found.reindex(columns=self.names_, fill_value=0.0).to_numpy()
         return np.where(np.isnan(chances).any(1, keepdims=True), self.shares_, chances)
 
@@ -106,6 +130,9 @@ class TextClassifier(ClassifierMixin, TextEstimator):
 class TextRegressor(RegressorMixin, TextEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         numbers = column_or_1d(y, dtype=float, warn=True)
+        assert_all_finite(numbers, allow_nan=True, input_name="y")  # NaN marks a row with no label
+        if np.isnan(numbers).all():
+            raise InputError("y has no numbers.")
         self.mean_ = float(np.nanmean(numbers))
         self._fit(X, numbers.tolist(), kind="regression")
         return self
@@ -118,13 +145,18 @@ class TextRegressor(RegressorMixin, TextEstimator):
 class TextEmbedder(TransformerMixin, TextEstimator):
     """It pretrains an encoder on X and ignores `y`. With `pretrained=MODEL`, it uses that model as it is."""
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []  # texts go in, and float32 comes out
+        return tags
+
     def fit(self, X: Any, y: Any = None) -> Self:
         from selfpretrain.fitting.unlabelled import pretrain_within
 
         folder: str | Path | None = self._options.get("pretrained")
+        frame = self._texts(X, fitting=True)
         if not folder:
             log_to_stderr()
-            frame = text_frame(X)
             file = api.as_flag(frame)
             folder = pretrain_within(file, self._flags(file, {"text": list(frame.columns)}))
         self.model_ = api.load(folder)
@@ -134,4 +166,8 @@ class TextEmbedder(TransformerMixin, TextEstimator):
         return self._apply("embed", X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array([f"embedding{place}" for place in range(self.transform([]).shape[1])], object)
+        check_is_fitted(self)
+        if hasattr(self, "n_features_in_"):  # older pickles lack it
+            OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # which checks them against those of `fit`
+        width = self.model_.embed([]).shape[1]
+        return np.array([f"embedding{place}" for place in range(width)], object)

@@ -1,5 +1,9 @@
+import copy
 import pickle
+import shutil
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from selfpretrain import TextClassifier, TextEmbedder, TextRegressor
+from selfpretrain.prediction.model import Model
 from selfpretrain.recipe.flags import split_words
 
 SIZES = split_words(SMALL)[1]
@@ -21,6 +26,19 @@ NUMBERS = ROWS["label"].map({name: 10 * place - 10 for place, name in enumerate(
 pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
+def pickled_as_released(estimator):
+    """0.1.0 kept the model's folder alone, and no number of columns."""
+
+    class Pointer:
+        def __reduce__(self):
+            return Model, (estimator.summary_["folder"],)
+
+    older = copy.copy(estimator)
+    older.model_ = Pointer()
+    vars(older).pop("n_features_in_", None)
+    return pickle.dumps(older)
+
+
 def test_a_classifier_is_cloned_cross_validated_and_keeps_the_type_of_its_labels():
     classifier = TextClassifier(budget="1m", **QUICK)
     assert clone(classifier).set_params(extra_seeds=1).get_params() == QUICK | {"budget": "1m", "extra_seeds": 1}
@@ -28,7 +46,16 @@ def test_a_classifier_is_cloned_cross_validated_and_keeps_the_type_of_its_labels
         classifier.predict(["iron"])
     assert min(cross_val_score(classifier, ROWS["text"], NUMBERS, cv=2, error_score="raise")) > 0.9
 
-    fitted = pickle.loads(pickle.dumps(classifier.fit(list(ROWS["text"][:80]), NUMBERS.to_numpy()[:80])))
+    classifier.fit(list(ROWS["text"][:80]), NUMBERS.to_numpy()[:80])
+    joblib.dump(classifier, "classifier.joblib")
+    vectors, as_released = classifier.model_.embed(["iron"]), pickled_as_released(classifier)
+    assert pickle.loads(as_released).predict(["a plum", "the nile"]).tolist() == [-10, 10]
+    assert not any(text.encode() in Path("classifier.joblib").read_bytes() for text in ROWS["text"])
+
+    shutil.rmtree("runs")
+    shutil.rmtree("cache")
+    fitted = joblib.load("classifier.joblib")
+    assert (fitted.model_.embed(["iron"]) == vectors).all()
     assert fitted.predict(np.array(["a plum", "the nile"])).tolist() == [-10, 10]
     assert fitted.predict_proba(["iron", ""]).sum(1) == pytest.approx([1, 1])
 
@@ -43,3 +70,6 @@ def test_an_embedder_pretrains_on_text_alone():
     assert pipeline.fit(ROWS["text"][:120], NUMBERS[:120]).score(ROWS["text"][120:], NUMBERS[120:]) > 0.55
     lengths = np.linalg.norm(pipeline[0].transform(["a plum", "", "iron " * 500]), axis=1)
     assert lengths == pytest.approx([1, 0, 1], abs=1e-5)
+
+    table = pipeline[0].set_output(transform="pandas").transform(pd.Series(["a plum", "zinc"], [7, 3]))
+    assert table.index.tolist() == [7, 3] and table.columns.tolist() == [f"embedding{place}" for place in range(32)]
