@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import Record, Table
+from selfpretrain.formats.table import Record, Table, mended
 
 
 def plain(value: Any) -> Any:
@@ -15,12 +15,18 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return list(value)
-    return value if isinstance(value, str | dict) or not pd.isna(value) else None
+        value = list(value)
+    if isinstance(value, str | list | dict):
+        return mended(value)
+    return None if pd.isna(value) else value
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    return [mended(str(name)) for name in frame.columns]
 
 
 def frame_records(frame: pd.DataFrame) -> list[Record]:
-    names = list(map(str, frame.columns))
+    names = column_names(frame)
     return [dict(zip(names, map(plain, row), strict=True)) for row in frame.itertuples(index=False, name=None)]
 
 
@@ -44,7 +50,7 @@ def memory_table(texts: Any, lists_are_words: bool = False) -> tuple[Table, list
     """Also returns the text columns, where the rows are pairs."""
     if isinstance(texts, pd.DataFrame):
         records = frame_records(texts)
-        return Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", [*map(str, texts.columns)], "row"), []
+        return Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", column_names(texts), "row"), []
     if not isinstance(texts, Iterable):
         raise InputError(f"Expected texts or a DataFrame, not {type(texts).__name__}.")
     records, sides = sequence_records([texts] if isinstance(texts, str | Mapping) else texts, lists_are_words)

@@ -8,10 +8,16 @@ from typing import Any
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.files import lines
-from selfpretrain.formats.table import BadRow, Record, Rows, Table
+from selfpretrain.formats.table import BadRow, Record, Rows, Table, mended
 
 MAX_DOCUMENT = 2_000_000_000  # characters; one JSON document has to be parsed whole
 PYTHON_START = re.compile(r"""\s*(\w+\s*=\s*)?\[\s*\(\s*["']""")
+SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def parse_json(text: str) -> Any:
+    value = json.loads(text, strict=False)
+    return mended(value) if SURROGATE.search(text) else value
 
 
 def is_tuple(value: Any) -> bool:
@@ -38,7 +44,7 @@ def jsonl_table(path: Path, encoding: str) -> Table:
         for number, line in enumerate(lines(path, encoding), 1):
             if line.strip():
                 try:
-                    yield number, as_record(json.loads(without_last_comma(line), strict=False))
+                    yield number, as_record(parse_json(without_last_comma(line)))
                 except (ValueError, RecursionError):
                     yield number, BadRow("not valid JSON", line.rstrip("\n"))
 
@@ -71,7 +77,7 @@ def records_of(document: Any, path: Path) -> list[Any]:
 def python_list(text: str, path: Path) -> Any:
     """Only literals are read, and nothing is run."""
     try:
-        return json.loads(json.dumps(ast.literal_eval(text[text.index("[") :])))
+        return parse_json(json.dumps(ast.literal_eval(text[text.index("[") :])))
     except (SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"{path}, line {getattr(error, 'lineno', 1)}: not one Python list of plain values.") from None
 
@@ -79,7 +85,7 @@ def python_list(text: str, path: Path) -> Any:
 def json_table(path: Path, encoding: str) -> Table:
     text = "".join(lines(path, encoding, MAX_DOCUMENT))
     try:
-        document = python_list(text, path) if PYTHON_START.match(text) else json.loads(text, strict=False)
+        document = python_list(text, path) if PYTHON_START.match(text) else parse_json(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
     except RecursionError:

@@ -175,5 +175,16 @@ def cell_at(record: Record, path: str) -> Any:
     return cell
 
 
+def mended(value: Any) -> Any:
+    """With `?` for each half of a character, such as a cut emoji. JSON and Python can spell one, and UTF-8 cannot."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-8", "replace").decode()
+    if isinstance(value, list):
+        return [mended(item) for item in value]
+    if isinstance(value, dict):
+        return {mended(key): mended(item) for key, item in value.items()}
+    return value
+
+
 def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip()) or cell != cell  # NaN differs from itself

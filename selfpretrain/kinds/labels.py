@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import BadRow, is_blank
+from selfpretrain.formats.table import BadRow, is_blank, mended
 from selfpretrain.recipe.scripts import Kind
 
 Example = dict[str, Any]  # its `label` is None when the row has none
@@ -45,15 +45,14 @@ def text_of(cell: Any, strip: bool = True) -> str:
         raise BadRow("the text is a list or a map")
     cell = decoded(cell)
     text = "" if is_blank(cell) else str(cell).strip() if strip else str(cell)
-    # JSON can spell half of a surrogate pair, which no tokenizer accepts.
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+    return mended(text)  # it may come from a list that was written into a cell
 
 
 def class_name(cell: Any) -> str:
     """Labels are text: `1.0` and `1` are one class, and `01` and `1,000` are others."""
     if isinstance(cell, list | dict):
         raise BadRow("several labels where one is expected")
-    text = unicodedata.normalize("NFC", str(decoded(cell)).strip()).removeprefix("__label__")
+    text = unicodedata.normalize("NFC", mended(str(decoded(cell))).strip()).removeprefix("__label__")
     if (whole := WHOLE.fullmatch(text)) and not ("," in text and ROUND_THOUSANDS.fullmatch(text)):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.files import find_encoding, lines, suffix
-from selfpretrain.formats.table import Question, Rows, Table
+from selfpretrain.formats.table import Question, Rows, Table, mended
 from selfpretrain.recipe.schema import Data
 
 SPLIT = re.compile(r"(train(ing)?|test(ing)?|dev|val(id(ation)?)?)([\W_]?(set|data|split))?", re.IGNORECASE)
@@ -39,7 +39,7 @@ def class_folders_table(folder: Path, documents: list[Path], others: int, option
         for number, path in enumerate(documents, 1):
             name, text = path.relative_to(folder), "".join(lines(path, options.encoding or find_encoding(path)))
             label = None if name.parts[0].lower() in UNLABELLED else name.parts[0]
-            yield number, {"id": name.as_posix(), "text": text, "label": label}
+            yield number, {"id": mended(name.as_posix()), "text": text, "label": mended(label)}
 
     form = "a folder for each class" + f", passing over {others:,} other files" * bool(others)
     questions = {"label": Question("classification", ["text"])}
