@@ -19,13 +19,24 @@ from selfpretrain.kinds.spans import counting_of, holds_spans, span_columns, spa
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
 
+WORD_KEYS = ("text", "word", "token", "orth", "form")
+
 
 def holds_lists(table: Table, column: str) -> bool:
     return any(written_list(cell) is not None for cell in table.values(column)[:20])
 
 
+def only_describes_text(table: Table, column: str) -> bool:
+    """Prodigy and spaCy put a record for each token beside the text. Unless tags go with them, the text is read."""
+    items = [item for cell in table.values(column)[:20] for item in written_list(cell) or []]
+    has_records = any(isinstance(item, dict) for item in items)
+    has_tags = any(holds_lists(table, name) and not holds_spans(table, name) for name in named(table, names.TAGS))
+    return has_records and bool(named(table, names.TEXTS)) and not has_tags
+
+
 def text_columns(table: Table, insisted: bool) -> list[str]:
-    found = named(table, names.TOKENS + names.TEXTS * insisted)[:1]
+    tokens = [column for column in named(table, names.TOKENS) if not only_describes_text(table, column)]
+    found = (tokens + named(table, names.TEXTS * insisted))[:1]
     if insisted and (spans := span_columns(table)):
         return raw_text_column(table, spans)
     return [column for column in found if insisted or holds_lists(table, column) or named(table, names.TAGS[:4])]
@@ -73,9 +84,16 @@ def complete_columns(columns: Columns, table: Table, options: Data, trained: Lay
             columns.bare_tags = are_bare([tag for cell in cells[:1000] for tag in items_of(cell)])
 
 
+def word_of(item: Any) -> str:
+    """A token may be a record, which has its word under one of a few names."""
+    if isinstance(item, dict):
+        item = next((item[key] for key in WORD_KEYS if key in item), item)
+    return text_of(item)
+
+
 def items_of(cell: Any) -> list[str]:
     items = written_list(cell)
-    return [text_of(item) for item in (text_of(cell).split() if items is None else items)]
+    return [word_of(item) for item in (text_of(cell).split() if items is None else items)]
 
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:

@@ -28,6 +28,7 @@ from selfpretrain.kinds.labels import (
 from selfpretrain.kinds.offsets import nearest
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.words import WORD
 
 LONGEST_QUESTION = 64  # tokens
 FARTHEST_SLIP = 5  # characters
@@ -73,7 +74,7 @@ def found_again(text: str, context: str, missed: int, which: str) -> int:
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     question, context = text_of(record.get(columns.text[0])), text_of(record.get(columns.text[1]), strip=False)
-    if not question or not context:
+    if not question or not WORD.search(context):
         raise BadRow("no question, or no context")
     example = {"question": question, "context": context, "label": None}
     if (cell := columns.label_in(record)) is None:

@@ -8,7 +8,7 @@ from selfpretrain.formats.table import BadRow, NoText, Table
 from selfpretrain.kinds.columns import named
 from selfpretrain.kinds.labels import Example, Remark, class_name, written_list
 from selfpretrain.kinds.offsets import Span, find_offsets, is_mention, nearest, readings
-from selfpretrain.scoring.words import word_bounds
+from selfpretrain.scoring.words import WORD, word_bounds
 
 STARTS = ("start", "start_offset", "startOffset", "start_char", "begin")
 ENDS = ("end", "end_offset", "endOffset", "end_char")
@@ -75,13 +75,13 @@ def located(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple
 
 def checked(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple[int, int, str]:
     start, end = located(span, text, offsets, remark)
-    covered = text[start:end]
-    if not 0 <= start < end <= len(text) or not covered.strip():
+    words = list(WORD.finditer(text[start:end]))
+    if not 0 <= start < end <= len(text) or not words:
         raise BadRow("an entity is empty, or lies outside the text")
-    if covered != covered.strip():
+    trimmed = start + words[0].start(), start + words[-1].end()
+    if trimmed != (start, end):
         remark("spaces at the edge of an entity were left out of it")
-    start += len(covered) - len(covered.lstrip())
-    return start, start + len(covered.strip()), span["label"]
+    return *trimmed, span["label"]
 
 
 def read_spans(cell: Any, text: str, offsets: str | None, remark: Remark) -> list[Span]:

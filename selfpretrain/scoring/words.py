@@ -8,8 +8,12 @@ import regex
 
 SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 UNSPACED = "".join(rf"\p{{{script}}}" for script in SCRIPTS) + "ーｰ〆"  # these three belong to no one script
+LETTER = rf"[\w--[{UNSPACED}]]"
+INVISIBLE = r"[\p{Format}&&\p{Default_Ignorable_Code_Point}]"  # soft hyphens, joiners and marks of direction
+# An invisible mark is no word of its own. The zero-width space is one, as it shows where Thai or Khmer words end.
+NO_WORD = rf"[\s[{INVISIBLE}--[\w\u200b]]]"
 # A run of letters and digits, or any other character with its marks. Without spaces, each character is a word.
-WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|(?=\S)\X", regex.V1)
+WORD = regex.compile(rf"{LETTER}+(?:[{INVISIBLE}--\w]+{LETTER}+)*|(?!{NO_WORD})\X", regex.V1)
 REMEMBERED_WORDS = 200_000
 
 Bounds = list[tuple[int, int]]  # where each word starts and ends in its text
