@@ -1,6 +1,7 @@
 """CSV, TSV and their relatives: which separator, whether quote marks quote, and the cells of each row."""
 
 import csv
+import dataclasses
 import itertools
 import re
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from selfpretrain.errors import InputError
+from selfpretrain.formats.exports.predictions import has_probabilities, without_escapes
 from selfpretrain.formats.files import MAX_LINE, lines, suffix
 from selfpretrain.formats.grid import Grid, grid_table
 from selfpretrain.formats.names import KNOWN, plain
@@ -111,6 +113,23 @@ def find_quoting(path: Path, encoding: str, separator: str, width: int) -> str:
     return "raw" if votes["raw"] > votes["csv"] else "csv"
 
 
+def own_table(path: Path, encoding: str, separator: str, options: Data) -> Table:
+    """What `predict` or `review` wrote leaves nothing to guess, and a cell's line ends are part of its text."""
+    _, header_lines = next(records(lines(path, encoding, exact=True), separator, strict=False))
+    has_own_line_ends = not header_lines[-1].endswith(("\r", "\r\n"))  # or else a program has converted them all
+
+    def grid() -> Grid:
+        number = 1
+        for cells, taken in records(lines(path, encoding, exact=has_own_line_ends), separator, strict=True):
+            if cells is None:
+                raise InputError(f"{path}, line {number}: a quote mark is not closed, or has text after it.")
+            yield number, cells
+            number += len(taken)
+
+    form = f"{SEPARATORS[separator]}-separated, quoted"
+    return without_escapes(grid_table(str(path), grid, form, dataclasses.replace(options, header=True)))
+
+
 def delimited_table(path: Path, encoding: str, head: list[str], separator: str, options: Data) -> Table:
     width = agreement(head, separator)[1]
     check_width(str(path), width)
@@ -151,4 +170,4 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
     form = f"{layout}, {'raw' if quoting == 'raw' else 'quoted'}"
     table = grid_table(str(path), raw_grid if quoting == "raw" else quoted_grid, form, options)
     table.remarks = remarks
-    return table
+    return without_escapes(table) if has_probabilities(table.columns) else table

@@ -83,11 +83,11 @@ def known_encoding(name: str) -> str:
     return name
 
 
-def lines(path: Path, encoding: str, limit: int = MAX_LINE) -> Iterator[str]:
-    """Lines with any kind of line end turned into a newline."""
-    number = 0
+def lines(path: Path, encoding: str, limit: int = MAX_LINE, exact: bool = False) -> Iterator[str]:
+    """Lines with any kind of line end turned into a newline, or with `exact`, as they were written."""
+    number, newline = 0, "" if exact else None
     # Bad bytes are let through, so that the line that holds them can be named.
-    with io.TextIOWrapper(open_bytes(path), known_encoding(encoding), "surrogateescape") as file:
+    with io.TextIOWrapper(open_bytes(path), known_encoding(encoding), "surrogateescape", newline) as file:
         try:
             while line := file.readline(limit):
                 number += 1
@@ -95,6 +95,7 @@ def lines(path: Path, encoding: str, limit: int = MAX_LINE) -> Iterator[str]:
                     raise InputError(f"{path}, line {number}: longer than the limit of {limit:,} characters.")
                 if not line.isascii():
                     line.encode()
+                if number == 1 or not exact:
                     line = line.removeprefix("\ufeff")  # files joined with `cat` keep their marks
                 yield line
         except UnicodeError:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from selfpretrain.errors import InputError
+from selfpretrain.formats.exports.predictions import has_probabilities
 from selfpretrain.formats.names import KNOWN, plain
 from selfpretrain.formats.table import EXTRA, SAMPLE_ROWS, BadRow, Rows, Table, check_width
 from selfpretrain.recipe.schema import Data
@@ -45,6 +46,8 @@ def find_header(head: list[tuple[int, list[str]]], source: str, options: Data) -
     """Return the header's index in `head`, below any title rows."""
     if options.header is False:
         return None
+    if has_probabilities(head[0][1]):  # `predict` or `review` wrote it
+        return 0
     asked = [*(options.text_column_names or []), *(options.label_column_name or [])]
     wanted = KNOWN | {plain(name) for name in asked if not name.isdigit()}
     rows = [cells for _, cells in head]

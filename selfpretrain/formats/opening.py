@@ -8,9 +8,10 @@ from pathlib import Path
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.conll import cells_of, conll_table, is_one_word_a_line, looks_like_conll
-from selfpretrain.formats.delimited import delimited_table, find_separator
+from selfpretrain.formats.delimited import delimited_table, find_separator, own_table
 from selfpretrain.formats.exports.class_folders import class_folders_table, documents_in
 from selfpretrain.formats.exports.fasttext import fasttext_table, is_fasttext
+from selfpretrain.formats.exports.predictions import own_separator, with_extra_cells
 from selfpretrain.formats.exports.word_rows import is_header_of_words
 from selfpretrain.formats.files import MAX_LINE, blocks, expand, find_encoding, known_encoding, lines, suffix
 from selfpretrain.formats.json_records import (
@@ -77,6 +78,8 @@ def text_file_table(path: Path, encoding: str, options: Data) -> Table:
     head = head_of(path, encoding)
     if not any(line.strip() for line in head):
         raise InputError(f"{path}: no rows.")
+    if not options.file_format and (separator := own_separator(head)):
+        return own_table(path, encoding, separator, options)
     if sum("\0" in line for line in head) > len(head) / 4:
         raise InputError(f"{path}: not a text, Parquet or xlsx file. If it is UTF-16, pass --encoding utf-16-le.")
     form = options.file_format or ("delimited" if options.delimiter else find_format(path, head))
@@ -113,7 +116,7 @@ def open_table(path: Path, options: Data) -> Table:
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path}: an old or encrypted Office file. Save it as xlsx or CSV.")
     encoding = known_encoding(options.encoding) if options.encoding else find_encoding(path)
-    table = text_file_table(path, encoding, options)
+    table = with_extra_cells(text_file_table(path, encoding, options))
     if not encoding.startswith("utf-8"):
         table.form += f", {encoding}"
     return table

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,27 +11,31 @@ from typing import IO, Any
 import numpy as np
 
 from selfpretrain.errors import InputError
+from selfpretrain.formats.exports.predictions import escape
 from selfpretrain.formats.files import expand
 from selfpretrain.formats.table import Record
 from selfpretrain.outputs import Outputs
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
-FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-NUMBER = re.compile(r"[-+]\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 
 Write = Callable[[Record], Any]
 
 
+def as_text(value: Any) -> str:
+    """Some Parquet writers store text as bytes."""
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
 def as_json_text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return json.dumps(value, ensure_ascii=False, default=as_text)
 
 
 def spreadsheet_cell(value: Any) -> Any:
-    """An apostrophe makes a spreadsheet show text that it would otherwise run."""
-    if value is None or isinstance(value, int | float):
+    if value is None or value != value:  # NaN would be read back as the class `nan`
+        return None
+    if isinstance(value, int | float):
         return value
-    text = as_json_text(value) if isinstance(value, list | dict) else str(value)
-    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+    return escape(as_json_text(value) if isinstance(value, list | dict) else as_text(value))
 
 
 def writer_to(file: IO[str], columns: list[str], separator: str | None) -> Write:
