@@ -6,8 +6,10 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats.table import EXTRA, NOTE, BadRow, LeftOut, Record, Report, Table, is_blank
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns, listing
-from selfpretrain.kinds.labels import MAX_CLASSES, Example, Remark
+from selfpretrain.kinds.labels import MAX_CLASSES, Example, Remark, lookalikes
 from selfpretrain.recipe.scripts import TaskOrTasks
+
+LOOKALIKE_ADVICE = "To train, spell them alike, or pass --exact_labels true if they do differ."
 
 
 def classes_of(kind: TaskOrTasks, example: Example) -> list[str]:
@@ -63,3 +65,5 @@ def read_examples(table: Table, columns: Columns, report: Report, max_bad_share:
     for line, remark in table.remarks.items():
         report.remark(line, remark)
     report.require_mostly_good(max_bad_share)
+    if columns.asks_about_lookalikes and (alike := lookalikes(sorted(classes))):
+        raise InputError(f"{table.source}: {alike[0]}. {LOOKALIKE_ADVICE}")

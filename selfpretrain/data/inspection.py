@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from selfpretrain.data.examples import LOOKALIKE_ADVICE
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.data.store import short_hash
 from selfpretrain.kinds import KINDS
@@ -84,7 +85,7 @@ class Tally:
             shown = ", ".join(f"{name} {count:,}" for name, count in classes.most_common(MOST_CLASSES_SHOWN))
             rest = f", ... down to {min(classes.values()):,}" if len(classes) > MOST_CLASSES_SHOWN else ""
             yield f"  {len(classes):,} labels: {shown}{rest}"
-            yield from (f"  {remark}" for remark in lookalikes(classes))
+            yield from (f"  {remark}. {LOOKALIKE_ADVICE}" for remark in lookalikes(classes))
         if self.amounts:
             yield f"  labels from {min(self.amounts):g} to {max(self.amounts):g}, mean {np.mean(self.amounts):.3g}"
         median, long, longest = map(self.length_at, (0.5, 0.95, 1))

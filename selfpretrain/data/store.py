@@ -28,7 +28,7 @@ MARKS = np.dtype(
 )
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
     quoting header sheet decimal label_delimiter choice_answers labels column_names skip_documents
-    test_label_file offsets""".split()
+    test_label_file offsets missing_labels exact_labels""".split()
 
 
 def short_hash(text: str) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from selfpretrain.errors import InputError
+from selfpretrain.formats.exports import label_studio
 from selfpretrain.formats.files import lines, suffix
 from selfpretrain.formats.table import DOCUMENT, BadRow, Record, Rows, Table
 from selfpretrain.formats.tags import BARE, OUTSIDE, TAG, are_bare, from_brackets
@@ -153,5 +154,6 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
         return map(as_row, sentences())
 
     form = f"CoNLL, words in column {word + 1}" + (f", tags in column {tag + 1}" if tag is not None else "")
-    form += ", Label Studio" * any(LABEL_STUDIO in line for line in head[:5])
-    return Table(str(path), rows, form, ["tokens"] + ["tags"] * (tag is not None), fixed_columns=True)
+    table = Table(str(path), rows, form, ["tokens"] + ["tags"] * (tag is not None), fixed_columns=True)
+    is_label_studio = tag is not None and any(LABEL_STUDIO in line for line in head[:5])
+    return label_studio.conll_export(table, options) if is_label_studio else table

@@ -112,6 +112,9 @@ class Question:
 
     kind: Kind
     texts: list[str]  # the columns that it is about, if that is known
+    refusal: str | None = None  # why its labels cannot be used as they stand
+    offsets: str | None = None  # how the tool counts an emoji, if that is known
+    is_offered: bool = True  # false where the format only knows its kind, and not that it is the label
 
 
 @dataclass
@@ -157,6 +160,11 @@ class Table:
         """The sample's cells that are not blank."""
         cells = (record.get(column) for record in self.sample)
         return [cell for cell in cells if not is_blank(cell)]
+
+    def all_values(self, column: str) -> Iterator[Any]:
+        """As `values`, but of every row."""
+        cells = (record.get(column) for _, record in self.rows() if not isinstance(record, BadRow))
+        return (cell for cell in cells if not is_blank(cell))
 
 
 def check_width(source: str, columns: int) -> None:

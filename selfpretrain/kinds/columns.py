@@ -6,6 +6,7 @@ from typing import Any
 
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.formats import names
+from selfpretrain.formats.exports.predictions import EXTRA_COLUMN, added_columns
 from selfpretrain.formats.table import Record, Table, is_blank
 from selfpretrain.kinds.labels import NUMBER, class_name, written_list
 from selfpretrain.recipe.schema import Data
@@ -31,6 +32,8 @@ class Columns:
     offsets: str | None = None  # how those count an emoji
     bare_tags: bool = False  # tags have no B- or I-
     vector: int = 0  # the length of a label that is a list of 0 and 1
+    listed_class: bool = False  # a row's one class comes in a list
+    asks_about_lookalikes: bool = False  # classes that may be one class typed in two ways stop the reading
     answer_start: str | None = None
     choice_answers: str | None = None
     choice_opening: str | None = None
@@ -55,6 +58,12 @@ def listing(table: Table) -> str:
 def named(table: Table, candidates: list[str]) -> list[str]:
     """The columns that go by these names, in the order of the names."""
     return [column for name in candidates for column in table.columns if names.plain(column) == name]
+
+
+def without_predictions(table: Table, columns: list[str]) -> list[str]:
+    """What `predict` or `review` added to a table is not read in place of the table's own columns."""
+    added = [*added_columns(table.columns), EXTRA_COLUMN]
+    return [column for column in columns if column not in added]
 
 
 def matching(table: Table, name: str) -> list[str]:
@@ -133,7 +142,7 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
         if all(named(table, [name]) for name in group) and not set(found := named(table, list(group))) & set(taken):
             return only(table, found, "text", "text_column_names")
     labels = named(table, names.LABELS + names.LIKELY_LABELS)
-    free = [column for column in table.columns if column not in taken and column not in labels]
+    free = [column for column in without_predictions(table, table.columns) if column not in taken + labels]
     prose = [column for column in free if is_prose(table.values(column))]
     if table.has_header:
         prose = [column for column in prose if not holds_names(table, column)] or prose
@@ -153,8 +162,15 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
 
 
 def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
+    """A model's predictions are not labels unless asked for. A lone column `prediction` may be the user's own."""
+    added = added_columns(table.columns)
+    found = find_free_label(table, taken + added, required)
+    return find_free_label(table, taken, required) if not found and len(added) == 1 else found
+
+
+def find_free_label(table: Table, taken: list[str], required: bool) -> list[str]:
     """Columns with an obvious name first, then the only one that could be a label, then a set of 0/1 columns."""
-    free = [column for column in table.columns if column not in taken]
+    free = [column for column in table.columns if column not in [*taken, EXTRA_COLUMN]]
     found = [column for column in named(table, names.LABELS) if column in free]
     if not found:
         found = [column for column in named(table, names.LIKELY_LABELS) if column in free]

@@ -17,9 +17,11 @@ Example = dict[str, Any]  # its `label` is None when the row has none
 Remark = Callable[[str], None]  # notes a repair in the data report
 
 MAX_CLASSES = 10_000
+FEW_CLASSES = 20  # more different numbers than this may be amounts
 LARGEST_NUMBER = 1e18  # its square still fits a 32-bit float
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
 ROUND_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]000")
+FRACTION = re.compile(r"\d+\.\d+")
 INTEGER = re.compile(r"[-+]?\d+")
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 ONE_COMMA = re.compile(r"[-+]?\d+,\d+")
@@ -75,6 +77,16 @@ def written_list(cell: Any) -> list[Any] | None:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return None
+
+
+def lone_class(cell: Any) -> str | None:
+    """The class in a list of one. An empty list has none."""
+    items = written_list(cell)
+    if items is None:
+        return class_name(cell)
+    if len(items) > 1:
+        raise BadRow("several labels where one is expected")
+    return None if not items or is_blank(items[0]) else class_name(items[0])
 
 
 def class_names(cell: Any, separator: str | None) -> list[str]:
@@ -175,7 +187,24 @@ def declared_separator(cells: list[Any], where: str) -> str:
     return "".join(present) or ","
 
 
-def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> Kind:
+def kind_of_fractions(names: list[str], where: str, typed_as_text: bool) -> Kind:
+    """They are amounts, or else codes such as the clauses 1.1 and 1.10."""
+    spellings: dict[str, set[str]] = {}
+    for name in filter(FRACTION.fullmatch, names):
+        spellings.setdefault(name.rstrip("0"), set()).add(name)
+    twins = [sorted(alike) for alike in spellings.values() if len(alike) > 1]
+    distinct = len(set(names))
+    if typed_as_text and (twins or distinct <= min(FEW_CLASSES, len(names) / 2)):
+        return "classification"
+    advice = "Pass --kind classification or --kind regression."
+    if typed_as_text:
+        raise InputError(f"{where}: its numbers are typed as text, so they may be codes or amounts. {advice}")
+    if twins and distinct <= len(names) / 2:
+        raise InputError(f"{where}: {twins[0][0]} and {twins[0][1]} may be two codes or one amount. {advice}")
+    return "regression"
+
+
+def find_kind(cells: list[Any], where: str, decimal: str | None = None, typed_as_text: bool = False) -> Kind:
     """Classification, multilabel or regression. Stops where the cells could be read either way."""
     if any(written_list(cell) is not None or " __label__" in str(cell) for cell in cells):
         return "multilabel"
@@ -189,7 +218,9 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> Kind:
         )
     if distinct and sum(bool(NUMBER.fullmatch(name)) for name in names) >= 0.9 * len(names):
         commas = sorted(name for name in distinct if "," in name)
-        if any("." in name for name in distinct) or (commas and decimal):
+        if any("." in name for name in distinct):
+            return "regression" if decimal else kind_of_fractions(names, where, typed_as_text)
+        if commas and decimal:
             return "regression"
         if commas and all(ONE_COMMA.fullmatch(name) or THOUSANDS["."].fullmatch(name) for name in commas):
             raise InputError(
@@ -198,7 +229,7 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None) -> Kind:
             )
         if commas:
             return "multilabel"
-        if len(distinct) > max(20, len(names) / 5):
+        if len(distinct) > max(FEW_CLASSES, len(names) / 5):
             raise InputError(
                 f"{where}: {len(distinct):,} different whole numbers may be classes or amounts. "
                 "Pass --kind classification or --kind regression."

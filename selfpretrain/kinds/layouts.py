@@ -8,6 +8,7 @@ from selfpretrain.formats import names
 from selfpretrain.formats.table import Table
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns, Layout, asked_label, listing, matching, named, resolve
+from selfpretrain.kinds.spans import require_one_reading
 from selfpretrain.kinds.text import whole_text_columns
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
@@ -63,11 +64,12 @@ def options_like(table: Table, options: Data, trained: Layout) -> Data:
 
 def asked_question(table: Table, options: Data, kind: Kind | None, labels: str, trained: Layout) -> str | None:
     """The one of an export's questions that is to be learnt. None if the label is another column, or is not needed."""
+    offered = [name for name, question in table.questions.items() if question.is_offered]
     if options.label_column_name and not table.fixed_columns:
         asked = matching(table, options.label_column_name[0])
-        return next((name for name in asked if name in table.questions), None)
+        return next((name for name in asked if name in offered), None)
     has_spans = {name: question.kind in ("ner", "qa") for name, question in table.questions.items()}
-    found = [name for name in table.questions if not kind or has_spans[name] == (kind in ("ner", "qa"))]
+    found = [name for name in offered if not kind or has_spans[name] == (kind in ("ner", "qa"))]
     found = [name for name in found if name in trained.get("label_columns", [])] or found
     if len(found) > 1 and labels != "unused":
         raise InputError(
@@ -86,6 +88,8 @@ def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, tr
         table.reach(path)
     if table.questions and kind != "text" and (name := asked_question(table, options, kind, labels, trained)):
         question = table.questions[name]
+        if question.refusal and labels != "unused":
+            raise InputError(question.refusal)
         texts = options.text_column_names or question.texts or None
         kind, options = (
             kind or question.kind,
@@ -107,5 +111,10 @@ def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, tr
             )
     if whole_text and table.has_header and not options.label_column_name:
         columns.label = [name for name in columns.label if names.plain(name) not in trained.get("other_columns", [])]
+    if columns.spans and columns.label and not columns.offsets and labels != "unused":
+        require_one_reading(table, columns.text[0], columns.label[0])
+    is_first_training_file = labels == "required" and not trained
+    are_classes_settled = options.exact_labels or options.labels or table.classes
+    columns.asks_about_lookalikes = is_first_training_file and not are_classes_settled
     columns.id, columns.group = next(iter(named(table, names.IDS)), None), group
     return columns

@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, NoText, Record, Table
 from selfpretrain.formats.tags import all_tags, are_bare, as_bio
-from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named
+from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named, without_predictions
 from selfpretrain.kinds.encoding import IGNORE, Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import Example, Remark, text_of, written_list
@@ -63,9 +63,10 @@ def label_column(table: Table, text: list[str]) -> list[str]:
     tags = [column for column in named(table, names.TAGS) if not holds_spans(table, column)]
     if holds_lists(table, text[0]) or named(table, names.TAGS[:4]) and tags:
         return tags[:1]
-    if len(spans := span_columns(table)) > 1:
+    if len(spans := without_predictions(table, span_columns(table))) > 1:
         raise InputError(f"{table.source}: the entities could be in any of {', '.join(spans)}. Pass --label.")
-    return spans or tags[:1] or [name for name in named(table, names.ENTITIES) if holds_lists(table, name)][:1]
+    empty = [name for name in without_predictions(table, named(table, names.ENTITIES)) if holds_lists(table, name)]
+    return spans or tags[:1] or empty[:1]
 
 
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:

@@ -15,6 +15,7 @@ from selfpretrain.kinds.columns import (
     Columns,
     Layout,
     named,
+    without_predictions,
 )
 from selfpretrain.kinds.encoding import Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
@@ -41,7 +42,8 @@ def text_columns(table: Table, insisted: bool) -> list[str]:
 
 
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:
-    columns.answer_start = next(iter(named(table, ["answerstart", "start"])), None)
+    starts = without_predictions(table, named(table, ["answerstart", "start"]))
+    columns.answer_start = next(iter(starts), None)
 
 
 def given_answers(cell: Any, start: Any) -> list[tuple[Any, Any]]:

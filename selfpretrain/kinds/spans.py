@@ -1,8 +1,10 @@
 """Entities given as character spans of a raw text, as annotation tools write them."""
 
 import bisect
+from collections.abc import Iterator
 from typing import Any
 
+from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, NoText, Table
 from selfpretrain.kinds.columns import named
@@ -45,11 +47,31 @@ def span_columns(table: Table) -> list[str]:
     return [column for column in ordered if holds_spans(table, column)]
 
 
+def spans_after_emoji(table: Table, text: str, label: str) -> Iterator[tuple[int, Span, str]]:
+    """Those whose place depends on how an emoji is counted, each with its line and its row's text."""
+    for line, record in table.rows():
+        if isinstance(record, BadRow) or not isinstance(own := record.get(text), str) or own.isascii():
+            continue
+        for item in written_list(record.get(label)) or []:
+            for span in spans_of(item):
+                if len(set(readings(span, own).values())) > 1:
+                    yield line, span, own
+
+
 def counting_of(table: Table, text: str, label: str) -> str | None:
     """How the file's offsets count an emoji."""
-    rows = [(record.get(label), own) for record in table.sample if isinstance(own := record.get(text), str)]
-    items = [(item, own) for cell, own in rows if not own.isascii() for item in written_list(cell) or []]
-    return find_offsets([(span, own) for item, own in items for span in spans_of(item)])
+    fitting = find_offsets([(span, own) for _, span, own in spans_after_emoji(table, text, label)])
+    return fitting or (table.questions[label].offsets if label in table.questions else None)
+
+
+def require_one_reading(table: Table, text: str, label: str) -> None:
+    """For a file in which nothing tells how an emoji is counted."""
+    for line, span, _ in spans_after_emoji(table, text, label):
+        if not isinstance(span["mention"], str):
+            raise InputError(
+                f"{table.source}, {table.unit} {line}: an entity follows an emoji, which tools count as one character "
+                "or as two. Pass --offsets characters, or --offsets utf-16 for a tool that runs in a browser."
+            )
 
 
 def located(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple[int, int]:
@@ -66,8 +88,6 @@ def located(span: Span, text: str, offsets: str | None, remark: Remark) -> tuple
             remark("offsets that count line ends differently were corrected")
             return start, start + len(mention)
         chosen = fitting[0]
-    elif not offsets and len(set(places.values())) > 1:
-        remark("an emoji was counted as one character. If the tool counts two, pass --offsets utf-16")
     if places[chosen] != places["characters"]:
         remark("offsets counted in UTF-16 were converted to characters")
     return places[chosen]

@@ -22,11 +22,13 @@ from selfpretrain.kinds.labels import (
     find_decimal,
     find_kind,
     is_ticked,
+    lone_class,
     parse_number,
     text_of,
     ticked_places,
     ticks_in,
     vector_length,
+    written_list,
 )
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
@@ -57,13 +59,19 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | 
         columns.kind = "multilabel"
     elif columns.label:
         cells, where = table.values(columns.label[0]), f"{table.source}, column {columns.label[0]}"
-        if kind != "regression" and not table.questions and (length := vector_length(cells)):
-            is_one_hot = all(sum(ticks_in(cell) or [True]) == 1 for cell in cells)
+        question, every_cell = table.questions.get(columns.label[0]), table.all_values(columns.label[0])
+        if kind != "regression" and not question and (length := vector_length(cells)):
+            is_one_hot = all(sum(ticks_in(cell) or [True]) == 1 for cell in every_cell)
             columns.vector, columns.kind = length, kind or ("classification" if is_one_hot else "multilabel")
             return
+        are_lists = bool(cells) and all(written_list(cell) is not None for cell in cells)
+        if are_lists and not kind and all(len(written_list(cell) or []) == 1 for cell in every_cell):
+            kind = "classification"
+        columns.listed_class = are_lists and kind == "classification"
+        typed_as_text = bool(question and not question.is_offered)
         try:
             columns.kind = kind or (
-                "multilabel" if options.label_delimiter else find_kind(cells, where, options.decimal)
+                "multilabel" if options.label_delimiter else find_kind(cells, where, options.decimal, typed_as_text)
             )
         except InputError:
             if labels != "unused":
@@ -96,6 +104,8 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
         label = class_names(columns.label_in(record), columns.label_separator)
     elif cells and columns.kind == "regression":
         label = parse_number(columns.label_in(record), columns.decimal)
+    elif cells and columns.listed_class:
+        label = lone_class(columns.label_in(record))
     elif cells:
         label = class_name(cell := columns.label_in(record))
         if columns.decimal == "," and ROUND_THOUSANDS.fullmatch(str(cell).strip()):

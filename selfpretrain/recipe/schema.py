@@ -87,6 +87,8 @@ class Data:
     decimal: Literal[".", ","] | None = None
     label_delimiter: str | None = None
     offsets: Literal["characters", "utf-16"] | None = None
+    missing_labels: Literal["absent", "unknown"] | None = None
+    exact_labels: bool | None = None
     choice_answers: Literal["from_0", "from_1", "text"] | None = None
     tasks: "list[Data] | None" = None
     corpora: list[str] | None = None

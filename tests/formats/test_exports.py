@@ -66,7 +66,7 @@ def with_spans(phrases):
 @given(sentences=SENTENCES)
 def test_spans_are_read_back(tool, sentences):
     rows = list(map(with_spans, [FIRST, *sentences]))
-    found = examples(tool(rows))[0]
+    found = examples(tool(rows), missing_labels="absent")[0]
     assert [(row["raw"], [list(span.values()) for span in row["entities"]]) for row in found] == rows
 
 
@@ -107,7 +107,8 @@ LAYOUTS += [lambda own: [dict(zip(("tokens", "tags"), zip(*pairs, strict=True), 
 @given(sentences=SENTENCES, scheme=st.sampled_from(["B- I- I- B-", "B- M- E- S-", "B- I- L- U-", "B_ I_ E_ S_", ""]))
 def test_tags_are_read_back(layout, sentences, scheme):
     apart = [[part for phrase in own for part in (phrase, (["and", "so"], None))] for own in [FIRST, FIRST, *sentences]]
-    found = examples("data", layout([tagged(own, scheme.split() or [""] * 4) for own in apart]))[0]
+    content = layout([tagged(own, scheme.split() or [""] * 4) for own in apart])
+    found = examples("data", content, missing_labels="absent")[0]
     wanted = [tagged(own, "B- I- I- B-".split()) for own in apart]
     assert [list(zip(row["tokens"], row["label"], strict=True)) for row in found] == wanted
 
@@ -182,7 +183,11 @@ def test_offsets_that_count_an_emoji_twice_are_told_from_the_words_or_by_a_flag(
         return row["entities"][0]["start"], " ".join(remarks)
 
     assert spans_of("😀 Al left")[0] == 2 and spans_of("😀a Al left")[0] == 3
-    assert "--offsets utf-16" in spans_of("😀東京都庁前")[1] and spans_of("😀東京都庁前", offsets="utf-16")[0] == 2
+    assert spans_of("😀東京都庁前", offsets="utf-16")[0] == 2 and spans_of("😀東京都庁前", offsets="characters")[0] == 3
+    with pytest.raises(InputError, match="line 1: an entity follows an emoji.* --offsets"):
+        spans_of("😀東京都庁前")
+    [row], _ = examples("a.json", json.dumps([["😀東京都庁前", {"entities": [[3, 5, "x"]]}]]))  # spaCy counts one
+    assert row["entities"][0]["start"] == 3
 
 
 def test_shapes_that_only_look_like_a_tools_are_read_as_before():

@@ -9,10 +9,12 @@ from selfpretrain.formats.table import NOTE, ORIGINAL, BadRow, Question, Record,
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
 
-Sort = Literal["classes", "several", "spans", "passages", "number"]  # `classes` are several only if a row has several
+# `classes` are several only if a row has several. `pair` is the choice of one of two texts.
+Sort = Literal["classes", "several", "pair", "spans", "passages", "number"]
 Span = tuple[Any, Any, str, str | None]  # start, end, label, and its text where the tool gives that
 Answer = frozenset[Any]  # the classes, spans or number that one person gave; it may be empty
 KINDS: dict[Sort, Kind] = {"several": "multilabel", "spans": "ner", "passages": "qa", "number": "regression"}
+MAY_BE_EMPTY = ("multilabel", "ner")  # the kinds that also learn from the labels that a text lacks
 MISSHAPEN = (KeyError, TypeError, AttributeError, IndexError, ValueError)
 
 
@@ -23,7 +25,7 @@ class Item:
     fields: Record  # its id, its text and whatever else was shown
     answers: list[dict[str, Answer]] = field(default_factory=list)  # one for each person, by question
     why: str = "nobody has annotated it"  # if there are no answers
-    note: str | None = None
+    doubt: str | None = None  # why a label that it lacks may just not have been looked for
 
 
 @dataclass
@@ -33,6 +35,9 @@ class Export:
     sorts: dict[str, Sort] = field(default_factory=dict)  # by question
     texts: dict[str, list[str]] = field(default_factory=dict)  # the fields that a question is about, if the tool says
     passed_over: set[str] = field(default_factory=set)
+    unread: dict[str, str] = field(default_factory=dict)  # by question, why its answers cannot be read
+    asks_everything: bool = True  # an annotator sees every question, so one that is left open is answered by "none"
+    offsets: str | None = None  # how the tool counts an emoji, if that is known
 
     def refuse(self, line: int, record: Record | BadRow) -> None:
         self.items.append((line, record if isinstance(record, BadRow) else BadRow(f"not laid out as in {self.tool}")))
@@ -42,7 +47,7 @@ class Export:
 
 
 def kind_of(question: str, export: Export, asked: Kind | None) -> Kind:
-    if (sort := export.sorts[question]) not in ("classes", "several"):
+    if (sort := export.sorts[question]) not in ("classes", "several", "pair"):
         return KINDS[sort]
     if asked in ("classification", "multilabel", "regression"):
         return asked
@@ -75,9 +80,29 @@ def as_cell(answer: Answer, kind: Kind) -> Any:
     return parts if kind == "multilabel" or len(parts) > 1 else parts[0]
 
 
-def settle(item: Item, question: str, kind: Kind, sort: Sort) -> tuple[Any, str | None]:
+def ask_about_missing_labels(place: str, doubt: str) -> str:
+    return (
+        f"{place}: {doubt}. Pass --missing_labels absent to learn that such a text has no other label or entity, "
+        "or --missing_labels unknown to use it as unlabelled text."
+    )
+
+
+def refusal_of(question: str, kind: Kind, table: Table, export: Export, options: Data) -> str | None:
+    if question in export.unread:
+        return f"{table.source}: {export.unread[question]}."
+    if kind in MAY_BE_EMPTY and not options.missing_labels:
+        for item in export.sound_items():
+            if item.doubt:
+                return ask_about_missing_labels(f"{table.source}, {table.unit} {item.line}", item.doubt)
+    return None
+
+
+def settle(item: Item, question: str, kind: Kind, export: Export, options: Data) -> tuple[Any, str | None]:
     """The label, and what to remark on it. Leaving a question open is an answer only where none is one."""
-    answers = [own.get(question, frozenset()) for own in item.answers]
+    if item.doubt and kind in MAY_BE_EMPTY and options.missing_labels == "unknown":
+        return None, item.doubt
+    sort = export.sorts[question]
+    answers = [own.get(question, frozenset()) for own in item.answers if question in own or export.asks_everything]
     if kind in ("classification", "regression"):
         answers = list(filter(None, answers))
     if not answers:
@@ -85,7 +110,7 @@ def settle(item: Item, question: str, kind: Kind, sort: Sort) -> tuple[Any, str 
     if (answer := agreed(answers, kind, sort)) is None:
         return None, "its annotators disagree, and there is no majority"
     if len(set(answers)) == 1 or kind == "qa":
-        return as_cell(answer, kind), item.note
+        return as_cell(answer, kind), None
     return as_cell(answer, kind), f"its annotators disagree; their {'mean' if sort == 'number' else 'majority'} is used"
 
 
@@ -96,7 +121,7 @@ def export_table(table: Table, export: Export, options: Data) -> Table:
     names = {name: f"data.{name}" if name in kinds else name for name in shown}
 
     def as_record(item: Item) -> Record:
-        settled = {question: settle(item, question, kind, export.sorts[question]) for question, kind in kinds.items()}
+        settled = {question: settle(item, question, kind, export, options) for question, kind in kinds.items()}
         record = {names[name]: cell for name, cell in item.fields.items()}
         record |= {question: label for question, (label, _) in settled.items()}
         return record | {ORIGINAL: item.original, NOTE: {question: note for question, (_, note) in settled.items()}}
@@ -105,7 +130,12 @@ def export_table(table: Table, export: Export, options: Data) -> Table:
         return ((item.line, as_record(item)) if isinstance(item, Item) else item for item in export.items)
 
     questions = {
-        question: Question(kind, [names[name] for name in export.texts.get(question, []) if name in names])
+        question: Question(
+            kind,
+            texts=[names[name] for name in export.texts.get(question, []) if name in names],
+            refusal=refusal_of(question, kind, table, export, options),
+            offsets=export.offsets,
+        )
         for question, kind in kinds.items()
     }
     form = f"{table.form}, {export.tool}"

@@ -6,18 +6,44 @@ from typing import Any
 
 from selfpretrain.formats.exports.answers import MISSHAPEN, Export, Item, Sort
 from selfpretrain.formats.table import BadRow, Record, Table
+from selfpretrain.formats.tags import are_tags
+from selfpretrain.recipe.schema import Data
 
 QUESTIONS = ("label", "labels", "cats", "entities")
 OWN_KEYS = {*QUESTIONS, "Comments", "relations", "annotations", "annotation_approver"}
 JOINED = re.compile(r"(?<=[^#])#(?=[^#])")
-EMPTY = "it is read as having none, though doccano writes the same for a text that nobody has seen"
+EMPTY = "its list of labels is empty, which doccano also writes for a text that nobody has annotated"
+USUAL_EMPTY_SHARE = 0.25  # of the texts of a finished project
+
+
+def is_marked(table: Table) -> bool:
+    return "Comments" in table.columns or "annotation_approver" in table.columns
+
+
+def is_own_label(label: Any) -> bool:
+    if isinstance(label, list):
+        return list(map(type, label)) == [int, int, str]
+    return isinstance(label, str) or (isinstance(label, dict) and "start_offset" in label)
+
+
+def has_its_shape(table: Table) -> bool:
+    """Some versions write no key of their own: just the id, the text, and lists of names or spans."""
+    if table.columns[:2] not in (["id", "text"], ["id", "data"]) or "labels" in table.columns:
+        return False
+    cells = [cell for column in QUESTIONS for cell in table.values(column)]
+    if not all(isinstance(cell, list) for cell in cells):
+        return False
+    labels = [label for cell in cells for label in cell]
+    is_tagged = any(are_tags(cell) for cell in cells if all(isinstance(label, str) for label in cell))
+    return bool(labels) and all(map(is_own_label, labels)) and not is_tagged
 
 
 def is_doccano(table: Table) -> bool:
-    is_marked = "Comments" in table.columns or "annotation_approver" in table.columns
+    if not is_marked(table):
+        return table.form.startswith("JSON") and has_its_shape(table)
     lists = (isinstance(cell, list) for column in (*QUESTIONS, "annotations") for cell in table.values(column))
     is_csv = table.columns[-2:] == ["label", "Comments"] and any(map(JOINED.search, map(str, table.values("label"))))
-    return is_marked and "id" in table.columns and (any(lists) if table.form.startswith("JSON") else is_csv)
+    return "id" in table.columns and (any(lists) if table.form.startswith("JSON") else is_csv)
 
 
 def labels_in(cell: Any) -> list[Any]:
@@ -47,14 +73,25 @@ def item_of(line: int, record: Record, export: Export) -> Item:
     fields = {"text" if key == "data" else key: cell for key, cell in record.items() if key not in OWN_KEYS}
     if not given and record.get("label") == "":
         return Item(line, record, fields)
-    return Item(line, record, fields, list(people.values()) or [{}], note=None if given else EMPTY)
+    was_seen = given or record.get("annotation_approver")
+    return Item(line, record, fields, list(people.values()) or [{}], doubt=None if was_seen else EMPTY)
 
 
-def read_doccano(table: Table) -> Export:
+def looks_finished(items: list[Item]) -> bool:
+    """Work that stopped halfway leaves many texts empty, or the last ones."""
+    empty = sum(bool(item.doubt) for item in items)
+    return empty <= USUAL_EMPTY_SHARE * len(items) and not any(item.doubt for item in items[-1:])
+
+
+def read_doccano(table: Table, options: Data) -> Export:
     export = Export("doccano")
     for line, record in table.rows():
         try:
             export.items.append((line, record) if isinstance(record, BadRow) else item_of(line, record, export))
         except MISSHAPEN:
             export.refuse(line, record)
+    # Data sets from elsewhere have the plain shape too, and there an empty list means "none".
+    if not is_marked(table) and not options.missing_labels and looks_finished(export.sound_items()):
+        for item in export.sound_items():
+            item.doubt = None
     return export

@@ -85,16 +85,14 @@ def add_answers(item: Item, tasks: list[Record], labels: set[str], export: Expor
         if (answer := binary_answer(decisions, labels)) is not None:
             people[person][BINARY] = answer
         if set(decisions) != labels:
-            item.note = "labels that were not asked about are taken to be absent"
+            item.doubt = "Prodigy did not ask about every label for this text"
     item.answers = list(people.values())
 
 
 def read_prodigy(table: Table, classes: list[str]) -> Export:
     """`classes` are those of training, if this is a later file."""
-    export, labels = (
-        Export("Prodigy"),
-        {name for name in classes if name.removeprefix("not ") not in set(classes) - {name}},
-    )
+    export = Export("Prodigy", asks_everything=False, offsets="characters")
+    labels = {name for name in classes if name.removeprefix("not ") not in set(classes) - {name}}
     texts: dict[tuple[str, str], list[tuple[int, Record]]] = defaultdict(list)
     for line, task in table.rows():
         if isinstance(task, BadRow):

@@ -2,6 +2,7 @@
 
 from selfpretrain.formats.exports import doccano, label_studio, prodigy, spacy
 from selfpretrain.formats.exports.answers import Export, export_table
+from selfpretrain.formats.exports.predictions import added_columns, before_prediction
 from selfpretrain.formats.exports.word_rows import word_rows_table
 from selfpretrain.formats.nested import unnest
 from selfpretrain.formats.table import Table
@@ -9,12 +10,15 @@ from selfpretrain.recipe.schema import Data
 
 
 def annotations_in(table: Table, options: Data, classes: list[str]) -> Export | None:
+    if set(options.label_column_name or []) & set(added_columns(table.columns)):
+        return None
     if label_studio.is_flat(table):
         return label_studio.read_flat(table, options)
+    table = before_prediction(table)
     if prodigy.is_prodigy(table) and options.label_column_name != ["answer"]:
         return prodigy.read_prodigy(table, classes)
     if doccano.is_doccano(table):
-        return doccano.read_doccano(table)
+        return doccano.read_doccano(table, options)
     return spacy.read_spacy(table) if spacy.is_spacy(table) else None
 
 
@@ -23,7 +27,7 @@ def one_example_a_row(table: Table, options: Data, with_labels: bool = True, cla
     if table.fixed_columns:
         return table
     if label_studio.is_tasks(table):
-        return export_table(table, label_studio.read_tasks(table), options)
+        return export_table(table, label_studio.read_tasks(table, options), options)
     if spacy.is_version_2(table):
         table = spacy.version_2_table(table, options.kind == "ner")
     elif with_labels and spacy.is_tagged(table):

@@ -102,7 +102,7 @@ def item_of(line: int, record: Record, classes: set[str], export: Export) -> Ite
 
 
 def read_spacy(table: Table) -> Export:
-    export = Export("spaCy")
+    export = Export("spaCy", asks_everything=False, offsets="characters")
     classes = {name for cell in table.values("cats") if isinstance(cell, dict) for name in cell}
     for line, record in table.rows():
         try:
