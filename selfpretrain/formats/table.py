@@ -112,6 +112,9 @@ class Question:
 
     kind: Kind
     texts: list[str]  # the columns that it is about, if that is known
+    refusal: str | None = None  # why its labels cannot be used as they stand
+    offsets: str | None = None  # how the tool counts an emoji, if that is known
+    is_offered: bool = True  # false where the format only knows its kind, and not that it is the label
 
 
 @dataclass
@@ -158,6 +161,11 @@ class Table:
         cells = (record.get(column) for record in self.sample)
         return [cell for cell in cells if not is_blank(cell)]
 
+    def all_values(self, column: str) -> Iterator[Any]:
+        """As `values`, but of every row."""
+        cells = (record.get(column) for _, record in self.rows() if not isinstance(record, BadRow))
+        return (cell for cell in cells if not is_blank(cell))
+
 
 def check_width(source: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
@@ -173,6 +181,17 @@ def cell_at(record: Record, path: str) -> Any:
         else:
             cell = cell.get(step) if isinstance(cell, dict) else None
     return cell
+
+
+def mended(value: Any) -> Any:
+    """With `?` for each half of a character, such as a cut emoji. JSON and Python can spell one, and UTF-8 cannot."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-8", "replace").decode()
+    if isinstance(value, list):
+        return [mended(item) for item in value]
+    if isinstance(value, dict):
+        return {mended(key): mended(item) for key, item in value.items()}
+    return value
 
 
 def is_blank(cell: Any) -> bool:

@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, NoText, Record, Table
 from selfpretrain.formats.tags import all_tags, are_bare, as_bio
-from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named
+from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named, without_predictions
 from selfpretrain.kinds.encoding import IGNORE, Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import Example, Remark, text_of, written_list
@@ -19,13 +19,24 @@ from selfpretrain.kinds.spans import counting_of, holds_spans, span_columns, spa
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
 
+WORD_KEYS = ("text", "word", "token", "orth", "form")
+
 
 def holds_lists(table: Table, column: str) -> bool:
     return any(written_list(cell) is not None for cell in table.values(column)[:20])
 
 
+def only_describes_text(table: Table, column: str) -> bool:
+    """Prodigy and spaCy put a record for each token beside the text. Unless tags go with them, the text is read."""
+    items = [item for cell in table.values(column)[:20] for item in written_list(cell) or []]
+    has_records = any(isinstance(item, dict) for item in items)
+    has_tags = any(holds_lists(table, name) and not holds_spans(table, name) for name in named(table, names.TAGS))
+    return has_records and bool(named(table, names.TEXTS)) and not has_tags
+
+
 def text_columns(table: Table, insisted: bool) -> list[str]:
-    found = named(table, names.TOKENS + names.TEXTS * insisted)[:1]
+    tokens = [column for column in named(table, names.TOKENS) if not only_describes_text(table, column)]
+    found = (tokens + named(table, names.TEXTS * insisted))[:1]
     if insisted and (spans := span_columns(table)):
         return raw_text_column(table, spans)
     return [column for column in found if insisted or holds_lists(table, column) or named(table, names.TAGS[:4])]
@@ -52,9 +63,10 @@ def label_column(table: Table, text: list[str]) -> list[str]:
     tags = [column for column in named(table, names.TAGS) if not holds_spans(table, column)]
     if holds_lists(table, text[0]) or named(table, names.TAGS[:4]) and tags:
         return tags[:1]
-    if len(spans := span_columns(table)) > 1:
+    if len(spans := without_predictions(table, span_columns(table))) > 1:
         raise InputError(f"{table.source}: the entities could be in any of {', '.join(spans)}. Pass --label.")
-    return spans or tags[:1] or [name for name in named(table, names.ENTITIES) if holds_lists(table, name)][:1]
+    empty = [name for name in without_predictions(table, named(table, names.ENTITIES)) if holds_lists(table, name)]
+    return spans or tags[:1] or empty[:1]
 
 
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:
@@ -73,9 +85,16 @@ def complete_columns(columns: Columns, table: Table, options: Data, trained: Lay
             columns.bare_tags = are_bare([tag for cell in cells[:1000] for tag in items_of(cell)])
 
 
+def word_of(item: Any) -> str:
+    """A token may be a record, which has its word under one of a few names."""
+    if isinstance(item, dict):
+        item = next((item[key] for key in WORD_KEYS if key in item), item)
+    return text_of(item)
+
+
 def items_of(cell: Any) -> list[str]:
     items = written_list(cell)
-    return [text_of(item) for item in (text_of(cell).split() if items is None else items)]
+    return [word_of(item) for item in (text_of(cell).split() if items is None else items)]
 
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:

@@ -15,6 +15,7 @@ from selfpretrain.kinds.columns import (
     Columns,
     Layout,
     named,
+    without_predictions,
 )
 from selfpretrain.kinds.encoding import Limits, Rows, add_feature, around, span_of, whole, windows
 from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
@@ -28,6 +29,7 @@ from selfpretrain.kinds.labels import (
 from selfpretrain.kinds.offsets import nearest
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.scoring.words import WORD
 
 LONGEST_QUESTION = 64  # tokens
 FARTHEST_SLIP = 5  # characters
@@ -40,7 +42,8 @@ def text_columns(table: Table, insisted: bool) -> list[str]:
 
 
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:
-    columns.answer_start = next(iter(named(table, ["answerstart", "start"])), None)
+    starts = without_predictions(table, named(table, ["answerstart", "start"]))
+    columns.answer_start = next(iter(starts), None)
 
 
 def given_answers(cell: Any, start: Any) -> list[tuple[Any, Any]]:
@@ -73,7 +76,7 @@ def found_again(text: str, context: str, missed: int, which: str) -> int:
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     question, context = text_of(record.get(columns.text[0])), text_of(record.get(columns.text[1]), strip=False)
-    if not question or not context:
+    if not question or not WORD.search(context):
         raise BadRow("no question, or no context")
     example = {"question": question, "context": context, "label": None}
     if (cell := columns.label_in(record)) is None:
