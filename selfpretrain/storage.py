@@ -1,4 +1,4 @@
-"""Digests, and writes that a kill cannot leave half done."""
+"""Digests, the cache, and writes that a kill cannot leave half done."""
 
 import contextlib
 import errno
@@ -6,8 +6,10 @@ import gc
 import hashlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,11 @@ from selfpretrain.errors import InputError, writing
 
 # Part of every cache key. Raise it when the same input would be prepared differently.
 CACHE_VERSION = 4
+
+# The cache may lie among the user's own files, so only entries of these kinds and of this form count as ours.
+CACHE_KINDS = ("corpora", "datasets", "examples", "features", "frames", "vectors", "vocabularies", "wordnet")
+CACHE_ENTRY = re.compile(r"[0-9a-f]{32}(\.partial|\.lock)?")
+OWNER, OTHERS = 0o700, 0o077  # permission bits
 
 
 def digest(value: Any) -> str:
@@ -58,6 +65,16 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def follow_umask(files: Iterable[Path]) -> None:
+    """safetensors lets only the owner read what it writes. Give its files the permissions of any new file."""
+    for file in files:
+        ordinary = file.with_name(f".{uuid.uuid4().hex}.partial")
+        ordinary.touch()
+        with contextlib.suppress(OSError):  # some file systems have no permissions
+            shutil.copymode(ordinary, file)
+        ordinary.unlink()
+
+
 def exists_by_now(path: Path) -> bool:
     """NFS remembers that a name was not found, until the folder above it is opened again."""
     for parent in reversed(path.absolute().parents):
@@ -80,26 +97,58 @@ def cache_root() -> Path:
     return Path(os.environ.get("SELFPRETRAIN_CACHE") or home).expanduser()
 
 
+def cache_entries(kind: str) -> list[Path]:
+    """With their locks, and whatever a killed job left half built."""
+    found = (cache_root() / kind).glob("*")
+    return sorted(path for path in found if CACHE_ENTRY.fullmatch(path.name) and not path.is_symlink())
+
+
+def is_private(path: Path) -> bool:
+    return not path.stat().st_mode & OTHERS
+
+
+def make_private(*paths: Path) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):  # it may be read-only, or another account's
+            path.chmod(path.stat().st_mode & OWNER)
+
+
+def close_cache() -> None:
+    """Shut other accounts out of a cache that is open to them. The user's own files there stay as they are."""
+    root = cache_root()
+    if not root.is_dir() or is_private(root):
+        return
+    for kind in CACHE_KINDS:
+        for entry in cache_entries(kind):
+            with contextlib.suppress(FileNotFoundError):  # another job has just renamed it
+                if entry.is_dir() and not is_private(entry):
+                    make_private(*entry.rglob("*"), entry)
+    if {path.name for path in root.iterdir()} <= {*CACHE_KINDS, "written", "metrics"}:
+        make_private(root)
+
+
 def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
     """Return the folder that `build` fills for `key`. Of several processes, one builds and the others wait."""
     folder = cache_root() / kind / digest([CACHE_VERSION, key])[:32]
-    if folder.is_dir():
-        return folder
     with writing(folder, " The variable SELFPRETRAIN_CACHE moves the cache."):
-        build_once(folder, build)
+        close_cache()
+        if not folder.is_dir():
+            build_once(folder, build)
     return folder
 
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    cache_root().mkdir(OWNER, parents=True, exist_ok=True)
+    folder.parent.mkdir(OWNER, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not exists_by_now(folder):
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
+            partial.mkdir(OWNER)
             gc.freeze()  # or the collector would walk all of torch's objects, again and again
             try:
                 build(partial)
+                make_private(*partial.rglob("*"))
                 publish(partial, folder)
             finally:
                 gc.unfreeze()

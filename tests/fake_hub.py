@@ -20,6 +20,10 @@ def sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
+def git_id(content):
+    return sha(b"blob %d\0" % len(content) + content)
+
+
 def is_large(name):
     """The Hub takes weights through LFS, whatever their size."""
     return name.endswith((".safetensors", ".pt", ".pth", ".bin"))
@@ -39,6 +43,7 @@ class FakeHub(ThreadingHTTPServer):
         self.bytes_sent = 0
         self.storage, self.storage_names = {}, {}  # LFS objects by digest; they outlive the files that point at them
         self.fault = lambda path, body: None  # an HTTP status to answer with instead, or (content, status, headers)
+        self.loses = lambda name: False  # whether a commit is accepted without this file
 
     def branch(self, repo, revision):
         """A branch other than main is kept as the repository `repo@branch`, and is found by name or by commit."""
@@ -76,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
             repo = path.removeprefix("/api/models/").removesuffix("/refs")
             names = ["main", *(name.partition("@")[2] for name in hub.repos if name.startswith(f"{repo}@"))]
             branches = [{"name": name, "ref": f"refs/heads/{name}", "targetCommit": name} for name in names]
-            return self.reply({"branches": branches, "tags": [], "converts": []})
+            return self.reply({"branches": branches, "tags": [], "converts": [], "pullRequests": []})
         if path == "/api/validate-yaml":
             return self.reply({"errors": [], "warnings": []})
         if path == "/api/repos/create":
@@ -115,7 +120,7 @@ class Handler(BaseHTTPRequestHandler):
         folders = {str(parent) for name in files for parent in PurePosixPath(name).parents} - {"."}
         found = [{"type": "directory", "path": name, "size": 0, "oid": sha(name.encode())} for name in sorted(folders)]
         for name, content in files.items():
-            found.append({"type": "file", "path": name, "size": len(content), "oid": sha(content)})
+            found.append({"type": "file", "path": name, "size": len(content), "oid": git_id(content)})
             if is_large(name):
                 found[-1]["lfs"] = {"oid": sha256(content), "size": len(content), "pointerSize": 130}
         return found
@@ -137,7 +142,9 @@ class Handler(BaseHTTPRequestHandler):
         if action == "commit":
             for line in map(json.loads, body.splitlines()):
                 value = line["value"]
-                if line["key"] in ("file", "lfsFile"):
+                if line["key"] == "header" and value.get("parentCommit") not in (None, hub.revision(repo)):
+                    return self.reply({"error": "A commit has happened since"}, 412)
+                if line["key"] in ("file", "lfsFile") and not hub.loses(value["path"]):
                     large = line["key"] == "lfsFile"
                     files[value["path"]] = hub.storage[value["oid"]] if large else base64.b64decode(value["content"])
                     hub.uploaded.append((value["path"], files[value["path"]]))

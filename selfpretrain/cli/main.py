@@ -28,8 +28,10 @@ COMMANDS = {
     "push": ("sharing", "upload a run, or all that fit made, to the Hub"),
     "models": ("sharing", "list or download the models that the paper released"),
     "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
+    "cache": ("caching", "show or clear the cached copies of your text"),
 }
-PARSED = ("predict", "evaluate", "review", "embed", "export", "push", "models", "copy")  # argparse writes their help
+# argparse writes the help of these.
+PARSED = ("predict", "evaluate", "review", "embed", "export", "push", "models", "copy", "cache")
 
 
 def usage() -> str:

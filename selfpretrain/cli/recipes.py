@@ -8,6 +8,14 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.layers import RECIPES, SHIPPED
 from selfpretrain.recipe.merge import recipe_from_command
 
+# With its default launcher for several nodes, `accelerate launch --use_deepspeed` appends the environment to this file.
+ENVIRONMENT_FILE = ".deepspeed_env"
+IGNORED = f"""# Runs hold your text, and a launcher may write your environment, secrets included, to the last of these.
+/runs/
+__pycache__/
+{ENVIRONMENT_FILE}
+"""
+
 
 def show(argv: list[str]) -> None:
     """selfpretrain show [RECIPE] [--key value ...]
@@ -15,6 +23,17 @@ def show(argv: list[str]) -> None:
     Print the merged recipe as YAML. A flag that names no stage, such as --learning_rate, goes to pretraining.
     """
     print(recipe_from_command(argv, "pretrain").to_yaml(), end="")
+
+
+def guard_secrets(folder: Path) -> None:
+    """Keep the launcher's file from other accounts, and out of git."""
+    if not (folder / ENVIRONMENT_FILE).exists():
+        (folder / ENVIRONMENT_FILE).touch(0o600)
+    ignored = folder / ".gitignore"
+    if not ignored.exists():
+        ignored.write_text(IGNORED, encoding="utf-8")
+    elif ENVIRONMENT_FILE.encode() not in ignored.read_bytes():
+        print(f"{ignored} is yours, and was left as it is. Add /runs/ and {ENVIRONMENT_FILE} to it.")
 
 
 def copy(argv: list[str]) -> None:
@@ -31,6 +50,7 @@ def copy(argv: list[str]) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             if not target.exists():
                 shutil.copyfile(file, target)
+        guard_secrets(folder)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}.") from None
     print(f"Copied {len(files)} files to {folder}")

@@ -15,12 +15,15 @@ RELEASED_DATA = """agnews amazonpolarity conll2012 dbpedia14 discovery hellaswag
 def push(argv: list[str]) -> None:
     parser = Parser("push", "Upload a fit's best system, a run's model, or an unfinished run's newest checkpoint.")
     parser.add_argument("run", metavar="RUN", help="a run's folder, or the folder that fit left")
-    parser.add_argument("--hub_model_id", help="the repository; by default, the name of the run's folder")
+    parser.add_argument("--hub_model_id", help="the repository; by default, the name of RUN")
     parser.add_argument("--hub_private_repo", nargs="?", const="true", metavar="false", help="make it public")
     parser.add_argument("--hub_revision", help="a branch")
     parser.add_argument("--hub_token")
+    parser.add_argument(
+        "--publish_ngrams", action="store_true", help="let a public upload include the members that hold your text"
+    )
     types = {"hub_model_id": str, "hub_private_repo": bool, "hub_revision": str, "hub_token": str}
-    options, others = parser.with_keys(argv, types)
+    options, others = parser.with_keys(argv, types | {"publish_ngrams": bool})
     if others:
         parser.error(f"unknown flag --{next(iter(others))}")
     from selfpretrain.prediction import blend
@@ -34,8 +37,10 @@ def push(argv: list[str]) -> None:
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
     settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked
+    if folder != Path(options.run):
+        settings.hub_model_id = settings.hub_model_id or Path(options.run).resolve().name
     if Path(options.run, blend.FOLDER, blend.FILE).is_file():
-        push_fit(Path(options.run), settings)
+        push_fit(Path(options.run), settings, options.publish_ngrams)
     else:
         push_run(folder, settings)
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.spelling import Known, spelling
 from selfpretrain.scoring.tag_paths import log_marginals
+from selfpretrain.storage import follow_umask
 
 FILE = "crf.safetensors"
 ALWAYS = "always"  # every word has this feature, so its weights are the biases
@@ -64,6 +65,7 @@ class Crf:
         save_file(
             {"hashes": self.known.hashes, "weights": self.weights, "transitions": self.transitions}, folder / FILE
         )
+        follow_umask([folder / FILE])
 
     @classmethod
     def load(cls, folder: Path) -> "Crf":

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.ngrams import Vocabulary, count, features, sides
+from selfpretrain.storage import follow_umask
 
 FILE = "linear.safetensors"
 
@@ -43,6 +44,7 @@ class Linear:
             arrays |= {f"{own.unit}.hashes": own.hashes, f"{own.unit}.rarity": own.rarity}
         folder.mkdir(parents=True, exist_ok=True)
         save_file(arrays, folder / FILE, {"units": " ".join(own.unit for own in self.vocabularies)})
+        follow_umask([folder / FILE])
 
     @classmethod
     def load(cls, folder: Path) -> "Linear":

@@ -22,6 +22,7 @@ from selfpretrain.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, c
 from selfpretrain.members.states import States
 from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
 from selfpretrain.scoring.words import REMEMBERED_WORDS, shape
+from selfpretrain.storage import follow_umask
 
 FILE = "reader.safetensors"
 NO_ANSWER = "no answer"  # stands before a passage's first word, and cannot be one of its words
@@ -114,6 +115,7 @@ class Reader:
             arrays |= {"words": own.known.hashes, "rarity": own.rarity, "asking": own.asking}
         folder.mkdir(parents=True, exist_ok=True)
         save_file(arrays, folder / FILE, {"sizes": json.dumps(dataclasses.asdict(self.network.sizes))})
+        follow_umask([folder / FILE])
         if self.states:
             self.states.save(folder)
 

@@ -10,6 +10,7 @@ from selfpretrain.kinds.encoding import IGNORE, Limits
 from selfpretrain.kinds.ner import encode
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.storage import follow_umask
 
 WINDOW, OVERLAP, TOKENS_A_PASS = 128, 32, 4096
 
@@ -26,6 +27,7 @@ class States:
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
+        follow_umask(folder.glob("model*.safetensors"))
         self.tokenizer.save_pretrained(folder)
 
     @torch.no_grad()

@@ -3,114 +3,84 @@
 import json
 import logging
 import os
+import re
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-
-from selfpretrain.errors import InputError, RunError
+from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Asked
 from selfpretrain.recipe.script_code import is_same_code
 from selfpretrain.runs import folder as folders
-from selfpretrain.runs.hub_faults import with_retries
+from selfpretrain.runs.sharing import card
+from selfpretrain.runs.sharing.paths import RECIPE, Scrubber, as_json
+from selfpretrain.runs.sharing.remote import LEDGER, Content, Remote
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+IN_CHECKPOINT = re.compile(rf"checkpoint-\d+/({folders.CHECKPOINT_FILE.pattern}|{re.escape(folders.SEAL)})")
+
+
+def step_in(name: str) -> int:
+    return folders.step_of(name.partition("/")[0])
+
+
+def sealed_steps(files: list[str]) -> set[int]:
+    return {step_in(name) for name in files if IN_CHECKPOINT.fullmatch(name) and name.endswith(folders.SEAL)}
+
+
+def default_name(folder: Path) -> str:
+    """Every fit has a `model/` and a `pretrain/`, so their own names say nothing."""
+    folder = folder.resolve()
+    is_in_a_fit = (folder.parent / "plan.json").is_file()
+    return f"{folder.parent.name}-{folder.name}" if is_in_a_fit else folder.name
 
 
 class Repository:
     def __init__(self, settings: Asked, folder: Path) -> None:
-        self.folder, self.api = folder, HfApi(token=settings.hub_token)
-        self.name = settings.hub_model_id or folder.resolve().name
-        self.revision, self.private = settings.hub_revision, settings.hub_private_repo
-        self.strategy = settings.hub_strategy
+        self.folder, self.strategy, self.private = folder, settings.hub_strategy, settings.hub_private_repo
+        self.remote = Remote(settings.hub_model_id or default_name(folder), settings.hub_revision, settings.hub_token)
 
-    def call(self, request: Callable[[], T]) -> T:
-        return with_retries(request, self.name)
+    @property
+    def scrubber(self) -> Scrubber:
+        return Scrubber([self.folder])
 
-    def files(self) -> list[str]:
-        return self.call(lambda: self.api.list_repo_files(self.name, revision=self.revision))
-
-    def download(self, names: list[str], target: Path) -> None:
-        for name in names:
-            self.call(partial(self.api.hf_hub_download, self.name, name, revision=self.revision, local_dir=target))
-
-    def commit(self, files: dict[str, Path], deleted: list[str], message: str) -> None:
-        def request() -> None:
-            operations: list[Any] = [CommitOperationAdd(name, path) for name, path in files.items()]
-            operations += [CommitOperationDelete(name) for name in deleted]
-            self.api.create_commit(self.name, operations, commit_message=message, revision=self.revision)
-
-        replaced = self.large_files(self.revision, among=deleted) if deleted else set()
-        self.call(request)
-        try:
-            self.free(replaced)
-        except (InputError, RunError) as error:
-            log.warning("warning: old checkpoints still take up storage in %s. %s", self.name, error)
-
-    def large_files(self, revision: str | None, among: list[str] | None = None) -> set[str]:
-        """The digests under which the Hub stores a revision's weights."""
-        tree: list[Any] = self.call(lambda: list(self.api.list_repo_tree(self.name, recursive=True, revision=revision)))
-        large = [entry for entry in tree if getattr(entry, "lfs", None)]
-        return {entry.lfs.sha256 for entry in large if among is None or entry.path in among}
-
-    def free(self, replaced: set[str]) -> None:
-        """A deleted file stays in the history, and takes up the account's storage until it is deleted for good."""
-        if not replaced:
-            return
-        refs = self.call(lambda: self.api.list_repo_refs(self.name))
-        for ref in (*refs.branches, *refs.tags):  # a finetuned model, for one, is the same file as its best checkpoint
-            replaced = replaced - self.large_files(ref.name)
-        stored = self.call(lambda: list(self.api.list_lfs_files(self.name)))
-        unused = [file for file in stored if file.file_oid in replaced]
-        # Rewriting the history would change the commit ids that people may have pinned.
-        self.call(lambda: self.api.permanently_delete_lfs_files(self.name, unused, rewrite_history=False))
+    def check_same_run(self, files: list[str]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            self.remote.download([folders.IDENTITY] * (folders.IDENTITY in files), Path(scratch))
+            theirs = folders.read_stored(Path(scratch, folders.IDENTITY)) or {}
+        ours = json.loads((self.folder / folders.IDENTITY).read_bytes())
+        other_code = "code" in ours and "code" in theirs and not is_same_code(ours["code"], theirs["code"])
+        if theirs.get("identity") not in (ours["identity"], self.scrubber.record(ours["identity"])) or other_code:
+            raise InputError(f"hub_model_id: {self.remote.name} holds another model. Choose a new name.")
 
     def claim(self) -> None:
         """Make the repository if need be, refuse one that holds anything else, and prove that it can be written."""
-        self.name = self.call(
-            lambda: self.api.create_repo(self.name, private=self.private is not False, exist_ok=True)
-        ).repo_id
-        if self.private is not False and not self.call(lambda: self.api.model_info(self.name)).private:
-            raise InputError(f"hub_model_id: {self.name} is public. To push there, pass --hub_private_repo false.")
-        if self.revision:
-            self.call(lambda: self.api.create_branch(self.name, branch=str(self.revision), exist_ok=True))
-        files = self.files()
+        self.remote.create(private=self.private is not False)
+        files = self.remote.files()
         # A run that never got as far as its first checkpoint has left nothing to lose.
-        if set(files) - {".gitattributes", "README.md", folders.IDENTITY, "recipe.yaml"}:
-            with tempfile.TemporaryDirectory() as scratch:
-                self.download([folders.IDENTITY] * (folders.IDENTITY in files), Path(scratch))
-                theirs = folders.read_stored(Path(scratch, folders.IDENTITY)) or {}
-            ours = json.loads((self.folder / folders.IDENTITY).read_bytes())
-            other_code = "code" in ours and "code" in theirs and not is_same_code(ours["code"], theirs["code"])
-            if theirs.get("identity") != ours["identity"] or other_code:
-                raise InputError(f"hub_model_id: {self.name} holds another model. Choose a new name.")
-        self.commit({name: self.folder / name for name in (folders.IDENTITY, "recipe.yaml")}, [], "Add the recipe")
+        if set(files) - {".gitattributes", card.FILE, folders.IDENTITY, RECIPE, LEDGER}:
+            self.check_same_run(files)
+        recipe = {name: self.scrubber.copy_of(self.folder / name) for name in (folders.IDENTITY, RECIPE)}
+        self.remote.upload(recipe, "Add the recipe", self.folder)
 
     def restore(self) -> None:
         """Fetch what the Hub has and this folder lacks: the finished model, or else newer checkpoints."""
-        files = self.files()
+        files = self.remote.files()
         if folders.RESULT in files:
-            wanted = [
-                name for name in files if folders.is_shared(name) and name not in (folders.IDENTITY, "recipe.yaml")
-            ]
+            wanted = [name for name in files if folders.is_shared(name) and name not in (folders.IDENTITY, RECIPE)]
         else:
-            newest = max(map(folders.step_of, folders.checkpoints(self.folder)), default=-1)
-            theirs = {name: folders.step_of(Path(name).parts[0]) for name in files if name.startswith("checkpoint-")}
-            ahead = max(theirs.values(), default=-1) > newest
-            wanted = [name for name in theirs if ahead and not (self.folder / Path(name).parts[0]).exists()]
+            ours, theirs = set(map(folders.step_of, folders.checkpoints(self.folder))), sealed_steps(files)
+            lacking = theirs - ours if max(theirs, default=-1) > max(ours, default=-1) else set()
+            wanted = [name for name in files if IN_CHECKPOINT.fullmatch(name) and step_in(name) in lacking]
         if not wanted:
             return
-        log.info("Fetching the run from %s.", self.name)
+        log.info("Fetching the run from %s.", self.remote.name)
         scratch = self.folder / ".download"
-        self.download(wanted, scratch)
+        self.remote.download(wanted, scratch)
         # Whatever marks a thing as whole moves last, and older checkpoints before newer ones.
         last = (folders.RESULT, folders.SEAL)
         for name in sorted(wanted, key=lambda name: (Path(name).name in last, len(name), name)):
@@ -118,28 +88,43 @@ class Repository:
             (scratch / name).replace(self.folder / name)
         shutil.rmtree(scratch)
 
+    def copy_of_checkpoint(self, checkpoint: Path) -> dict[str, Content]:
+        """Taking paths out changes the sizes of files, so it is sealed anew."""
+        copy_of = self.scrubber.copy_of
+        files = {name: copy_of(checkpoint / name) for name in folders.checkpoint_files(checkpoint)}
+        sizes = {name: len(own) if isinstance(own, bytes) else own.stat().st_size for name, own in files.items()}
+        files[folders.SEAL] = as_json(json.loads((checkpoint / folders.SEAL).read_bytes()) | {"sizes": sizes})
+        return {f"{checkpoint.name}/{name}": content for name, content in files.items()}
+
     def push_checkpoints(self, checkpoints: list[Path]) -> None:
-        """Make the Hub hold these checkpoints, in one commit, so that it never has half of one."""
-        there, names = self.files(), [checkpoint.name for checkpoint in checkpoints]
-        files = {
-            f"{checkpoint.name}/{name}": checkpoint / name
-            for checkpoint in checkpoints
-            if f"{checkpoint.name}/{folders.SEAL}" not in there
-            for name in (*folders.checkpoint_files(checkpoint), folders.SEAL)
-        }
-        if files:
-            self.commit(files, self.outdated(there, names), f"Add {names[-1]}")
+        """In one commit, so that the Hub never has half of one."""
+        files: dict[str, Content] = {}
+        for checkpoint in checkpoints:
+            files |= self.copy_of_checkpoint(checkpoint)
+        self.remote.upload(files, f"Add {checkpoints[-1].name}", self.folder)
+        steps = set(map(folders.step_of, checkpoints))
+        if max(steps) >= max(sealed_steps(self.remote.files())):  # another machine may be further on
+            self.drop_checkpoints(kept=steps)
 
-    def outdated(self, files: list[str], kept: list[str]) -> list[str]:
-        if self.strategy == "all_checkpoints":
-            return []
-        return [name for name in files if name.startswith("checkpoint-") and Path(name).parts[0] not in kept]
+    def drop_checkpoints(self, kept: set[int]) -> None:
+        if self.strategy != "all_checkpoints":
+            self.remote.delete(partial(is_outdated, kept=kept), "Remove older checkpoints")
 
-    def push_model(self, extra: dict[str, Path] | None = None) -> None:
+    def model_files(self, scrubber: Scrubber) -> dict[str, Content]:
         names = [path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file()]
-        files = {name: self.folder / name for name in names if folders.is_shared(name)}
-        self.commit(files | (extra or {}), self.outdated(self.files(), []), "Add the finished model")
-        log.info("Pushed to %s/%s", self.api.endpoint, self.name)
+        files = {name: scrubber.copy_of(self.folder / name) for name in names if folders.is_shared(name)}
+        if card.FILE in files:
+            files[card.FILE] = card.card_for_hub(self.folder, scrubber, self.remote.name, self.remote.revision).encode()
+        return files
+
+    def push_model(self, files: dict[str, Content] | None = None) -> None:
+        self.remote.upload(files or self.model_files(self.scrubber), "Add the finished model", self.folder)
+        self.drop_checkpoints(kept=set())
+        log.info("Pushed to %s/%s", self.remote.api.endpoint, self.remote.name)
+
+
+def is_outdated(name: str, kept: set[int]) -> bool:
+    return bool(IN_CHECKPOINT.fullmatch(name)) and step_in(name) not in kept
 
 
 def push_run(folder: Path, settings: Asked) -> None:
@@ -153,7 +138,7 @@ def push_run(folder: Path, settings: Asked) -> None:
         repository.push_model()
     else:
         repository.push_checkpoints(checkpoints)
-        log.info("Pushed %s to %s. The run is not finished.", checkpoints[-1].name, repository.name)
+        log.info("Pushed %s to %s. The run is not finished.", checkpoints[-1].name, repository.remote.name)
 
 
 SECONDS_BETWEEN = 1800  # a RoBERTa-base checkpoint is 1.5 GB, and a run saves 100 of them

@@ -12,6 +12,7 @@ from selfpretrain.errors import InputError, RunError
 
 RETRY_WAITS = (2, 5, 15, 30)  # seconds, unless the Hub asks for longer
 LONGEST_WAIT = 300  # the Hub counts requests in windows of five minutes
+PASSING = (408, 412, 429)  # a time-out, a commit that came between reading and writing, and a rate limit
 T = TypeVar("T")
 
 
@@ -52,12 +53,14 @@ def with_retries(request: Callable[[], T], repository: str) -> T:
     for wait in (*RETRY_WAITS, None):
         try:
             return request()
+        except InputError:
+            raise
         except (HFValidationError, OfflineModeIsEnabled) as error:
             raise InputError(f"hub_model_id: cannot push to {repository}. {error}") from None
         except Exception as error:
             answer = next((cause for cause in causes(error) if getattr(cause, "response", None) is not None), None)
             status = answer.response.status_code if answer else None
-            passing = status >= 500 or status in (408, 429) if status else any(map(is_no_answer, causes(error)))
+            passing = status >= 500 or status in PASSING if status else any(map(is_no_answer, causes(error)))
             if not passing and (answer or isinstance(error, ValueError)):
                 raise refusal(repository, error, answer) from None
             if not passing:

@@ -12,6 +12,7 @@ from accelerate.utils import gather_object
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.layers import RECIPES, SHIPPED
 from selfpretrain.recipe.schema import Stage
+from selfpretrain.runs.sharing.paths import texts_in
 from selfpretrain.storage import digest, exists_by_now
 
 FROM_RECIPE = ("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "gradient_clipping")
@@ -94,6 +95,16 @@ def check_engine(stage: Stage) -> None:
     if deepspeed_config(stage, "fp16" if stage.asked.fp16 else "fp32") and stage.asked.optim == "muon":
         raise InputError(
             "optim: Muon needs whole matrices, and DeepSpeed flattens them. Pass --optim adamw_torch, or use DDP."
+        )
+    check_no_path_goes_up(stage)
+
+
+def check_no_path_goes_up(stage: Stage) -> None:
+    """DeepSpeed stores its config inside its checkpoints, from which a path cannot be taken out."""
+    uploads_checkpoints = stage.asked.push_to_hub and stage.asked.hub_strategy != "end"
+    if uploads_checkpoints and (keys := [key for key, _ in texts_in(deepspeed_config(stage, "fp32"))]):
+        raise InputError(
+            f"deepspeed: checkpoints would take the path in {keys[0]} to the Hub. Pass --hub_strategy end."
         )
 
 

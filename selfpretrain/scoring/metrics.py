@@ -1,6 +1,6 @@
 """`evaluate` metrics that need no download."""
 
-import uuid
+import tempfile
 import warnings
 from typing import Any
 
@@ -10,15 +10,9 @@ import numpy as np
 from scipy import stats
 from sklearn import metrics
 
-from selfpretrain.storage import cache_root
-
 
 class LocalMetric(evaluate.Metric):
     columns: dict[str, Any]
-
-    def __init__(self) -> None:
-        # `evaluate` locks files by experiment id even when it works in memory.
-        super().__init__(keep_in_memory=True, experiment_id=uuid.uuid4().hex, cache_dir=str(cache_root() / "metrics"))
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(description=self.__doc__, citation="", features=datasets.Features(self.columns))
@@ -26,9 +20,10 @@ class LocalMetric(evaluate.Metric):
     @classmethod
     def score(cls, predictions: Any, references: Any) -> dict[str, float]:
         """A figure that is undefined, such as the correlation of a constant, is 0."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            values = cls().compute(predictions=predictions, references=references)
+        # `evaluate` makes folders and locks even when it works in memory.
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+            metric = cls(keep_in_memory=True, cache_dir=scratch)
+            values = metric.compute(predictions=predictions, references=references)
         return {name: float(np.nan_to_num(value)) for name, value in values.items()}
 
 

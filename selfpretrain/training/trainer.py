@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from selfpretrain.runs.arguments import split_batch, training_arguments
 from selfpretrain.runs.hardware import has_native_bf16, rows_per_pass
 from selfpretrain.runs.results import write_result
 from selfpretrain.runs.run import Run, Settings
+from selfpretrain.runs.sharing.pickles import reading_data_only
+from selfpretrain.storage import follow_umask
 from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
 from selfpretrain.training.callbacks import Keeper, Progress
 from selfpretrain.training.clock import Clock
@@ -42,6 +45,10 @@ def stacked(rows: list[np.ndarray]) -> np.ndarray | None:
     if not rows or rows[0].ndim == 0:
         return np.array(rows) if rows else None
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=IGNORE).numpy()
+
+
+def weights_in(folder: Path) -> list[Path]:
+    return [file for place in ("", "generator/", "tasks/*/") for file in folder.glob(f"{place}model*.safetensors")]
 
 
 class RunTrainer(Trainer, Generic[Settings]):
@@ -91,8 +98,14 @@ class RunTrainer(Trainer, Generic[Settings]):
         return self.args.seed if self.args.data_seed is None else self.args.data_seed
 
     def train(self, *args: Any, **options: Any) -> Any:
-        with self.keeper.request.listening(), self.open_loaders:
+        safely = reading_data_only(self.run.checkpoint, self.is_deepspeed_enabled)
+        with self.keeper.request.listening(), self.open_loaders, safely:
             return super().train(*args, **options)
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call)
+        if self.args.should_save:
+            follow_umask(weights_in(Path(output_dir or self.run.folder)))
 
     def batch_builder(self) -> Callable[[Share], Any]:
         raise NotImplementedError
@@ -264,6 +277,7 @@ class RunTrainer(Trainer, Generic[Settings]):
         if self.is_world_process_zero():
             assert weights
             save(weights)
+            follow_umask(weights_in(self.run.folder))
             write_result(self, {"validation": {}, "test": {}} | metrics, facts | self.clock.facts())
             self.clock.record()
         self.accelerator.wait_for_everyone()

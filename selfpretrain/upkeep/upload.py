@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,47 +10,58 @@ from selfpretrain.prediction import blend
 from selfpretrain.recipe.schema import Asked
 from selfpretrain.runs.folder import read_stored
 from selfpretrain.runs.hub import Repository
+from selfpretrain.runs.sharing import card, usage
+from selfpretrain.runs.sharing.paths import Scrubber
+from selfpretrain.runs.sharing.remote import Remote
 
 log = logging.getLogger(__name__)
 
 SUMMARY = "summary.json"
 
 
-def card_section(summary: dict[str, Any], name: str) -> str:
-    whole, alone = (f"{100 * summary[key]['score']:.1f}" for key in ("best", "model"))
+def holds_text(member: Path) -> bool:
+    """Any arrays but a stock network's are keyed by hashed words. A reader has both sorts."""
+    return any(not file.name.startswith("model") for file in member.glob("*.safetensors"))
+
+
+def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
+    fact = (
+        f"These members of the blend hold n-grams of your text: {', '.join(holders)}. They are hashed, "
+        "but anyone with the files can test whether a word or phrase was in it."
+    )
+    if is_refused:
+        alone = shlex.join(["selfpretrain", "push", str(folder / "model"), "--hub_private_repo", "false"])
+        raise InputError(f"{fact} To make them public, pass --publish_ngrams. To publish the network alone:\n  {alone}")
+    log.info(fact)
+
+
+def fit_card(folder: Path, summary: dict[str, Any], scrubber: Scrubber, remote: Remote) -> str:
+    network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, beside_blend=True)
+    code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
     return (
-        "\n## The best system\n\n"
-        f"The stock model here has a test {summary['metric']} of {alone}. The blend in `best/` has {whole}:\n\n"
-        f'```python\nimport selfpretrain\n\nselfpretrain.load("{name}").predict(["Some text"])\n```\n'
+        f"{network}\n## The best system\n\n"
+        "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "
+        f"{summary['metric']} of {summary['best']['score']:.4f}, with this code:\n\n{code}\n"
     )
 
 
-def warn_of_ngrams(folder: Path, members: list[Path]) -> None:
-    if own := [member.name for member in members if not (member / "config.json").is_file()]:
-        log.warning(
-            "warning: these members of the blend hold n-grams of your text, and are uploaded too: %s. They are hashed, "
-            "but anyone with the files can test whether a word or phrase was in it. To upload the network alone:\n  %s",
-            ", ".join(own),
-            shlex.join(["selfpretrain", "push", str(folder / "model")]),
-        )
-
-
-def push_fit(folder: Path, settings: Asked) -> None:
+def push_fit(folder: Path, settings: Asked, publish_ngrams: bool = False) -> None:
     if not (summary := read_stored(folder / SUMMARY)):
         raise InputError(f"{folder} is not finished. Run the same `fit` again, or push {folder / 'model'} alone.")
     home = folder / blend.FOLDER
     members = [home / member["name"] for member in blend.read_blend(home)["members"]]
     if missing := [member for member in members if not member.is_dir()]:
         raise InputError(f"{missing[0]} is missing, and the blend beside it needs it. Copy the whole folder.")
+    if holders := [member.name for member in members if holds_text(member)]:
+        check_privacy(folder, holders, is_refused=settings.hub_private_repo is False and not publish_ngrams)
+
     paths = [folder / SUMMARY, home / blend.FILE]
     paths += [file for member in members for pattern in blend.MEMBER_FILES for file in member.glob(pattern)]
-    warn_of_ngrams(folder, members)
+    scrubber = Scrubber([folder, *folder.glob("*/")])  # the summary quotes all of the fit's runs
 
     repository = Repository(settings, folder / "model")
     repository.claim()
-    with tempfile.TemporaryDirectory() as scratch:
-        card = Path(scratch, "README.md")
-        card.write_bytes(
-            (folder / "model" / "README.md").read_bytes() + card_section(summary, repository.name).encode()
-        )
-        repository.push_model({path.relative_to(folder).as_posix(): path for path in paths} | {card.name: card})
+    files = repository.model_files(scrubber)
+    files |= {path.relative_to(folder).as_posix(): scrubber.copy_of(path) for path in paths}
+    files[card.FILE] = fit_card(folder, summary, scrubber, repository.remote).encode()
+    repository.push_model(files)

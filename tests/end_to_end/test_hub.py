@@ -48,14 +48,17 @@ def test_push_wipe_and_resume(hub, script, flags, caplog, capsys):
     model = {"config.json", "model.safetensors"}
     generator = {f"generator/{name}" for name in model if script == "pretrain_electra"}
     extras = {"tokenizer.json", "tokenizer_config.json", "README.md", "recipe.yaml", "run.json", "result.json"}
+    extras.add("uploaded.json")
     assert set(hub.repos["user/model"]) == model | generator | extras and not hub.public
     everything = (
         b"".join(content for _, content in hub.uploaded) + (caplog.text + "".join(capsys.readouterr())).encode()
     )
     assert not any(word.encode() in everything for word in (SECRET, "customer-", "hf_given_as_a_flag", "hf_not_a_real"))
-    card = ModelCard(hub.repos["user/model"]["README.md"].decode())
-    measured = {entry.metric_type: entry.metric_value for entry in card.data.eval_results}
-    assert measured == pytest.approx(result["metrics"]["validation"], abs=1e-5)
+    assert str(Path.cwd()).encode() not in b"".join(content for _, content in hub.uploaded)
+    card = hub.repos["user/model"]["README.md"].decode()
+    assert all(
+        f"| validation | {name} | {value:.4f} |" in card for name, value in result["metrics"]["validation"].items()
+    )
 
     shutil.rmtree("out")
     assert run(script, *DATA, *flags, *PUSH) == result and largest_gap("whole", "out") == 0
@@ -172,7 +175,7 @@ def test_nothing_is_pushed_after_a_nan(hub):
         pytest.raises(RunError, match="NaN"),
     ):
         run("pretrain_mlm", *DATA, *PUSH)
-    assert set(hub.repos["user/model"]) == {"run.json", "recipe.yaml"}
+    assert set(hub.repos["user/model"]) == {"run.json", "recipe.yaml", "uploaded.json"}
 
 
 def test_a_released_model_in_the_old_format_with_no_tokenizer(hub, capsys):
@@ -214,3 +217,7 @@ def test_a_hub_data_set_is_prepared_once_and_keeps_its_class_names(hub):
     assert (
         result["metrics"]["test"]["accuracy"] > 0.9 and AutoModel.from_pretrained("out").config.id2label[0] == "river"
     )
+    card = ModelCard.load("out/README.md").data
+    measured = {(own.dataset_type, own.metric_type): own.metric_value for own in card.eval_results}
+    assert measured["user/topics", "accuracy"] == pytest.approx(result["metrics"]["test"]["accuracy"], abs=1e-5)
+    assert card.datasets == ["user/topics"]

@@ -77,3 +77,30 @@ def test_where_links_cannot_be_made_a_job_says_so_before_it_trains(monkeypatch):
     monkeypatch.setattr(Path, "symlink_to", refuse)
     with at_step(1, lambda _: pytest.fail("it trained")), pytest.raises(InputError, match="Developer Mode"):
         run("pretrain_mlm", *data_flags("pretrain_mlm", 20), "--link", "jobs/one")
+
+
+@pytest.mark.parametrize("config", sorted(path.name for path in (RECIPES / "launch").glob("*.yaml")))
+def test_no_shipped_config_writes_the_environment_to_a_file(config, monkeypatch):
+    from accelerate.commands import launch
+
+    started = []
+    for starter in ("_run_torchrun", "_run_subprocess"):
+        monkeypatch.setattr(launch, starter, lambda *_, starter=starter: started.append(starter))
+    nodes = "--use_deepspeed --num_machines 2 --machine_rank 0 --main_process_ip 127.0.0.1 --main_process_port 1"
+    words = ["--config_file", str(RECIPES / "launch" / config), *nodes.split(), "script.py"]
+    launch.launch_command(launch.launch_command_parser().parse_args(words))
+    assert started == ["_run_torchrun"] and not Path(".deepspeed_env").exists()
+
+
+def test_in_a_copied_project_a_launchers_secrets_stay_private_and_out_of_git():
+    assert main(["copy", "mine"]) == 0
+    with Path("mine/.deepspeed_env").open("a") as file:  # as accelerate opens it
+        file.write("HF_TOKEN=secret\n")
+    write("mine/runs/finetune/test_predictions.jsonl", "text")
+    subprocess.run("git init -q && git add -A", shell=True, cwd="mine", check=True)
+    tracked = subprocess.check_output(["git", "ls-files"], cwd="mine", text=True).split()
+    assert [name for name in tracked if not name.startswith(("run_", "recipes/"))] == [".gitignore"]
+    assert Path("mine/.deepspeed_env").stat().st_mode & 0o777 == 0o600
+
+    write("theirs/.gitignore", "mine\n")
+    assert main(["copy", "theirs"]) == 0 and Path("theirs/.gitignore").read_text() == "mine\n"

@@ -1,0 +1,1 @@
+"""What goes to the Hub, and what may come back from it. `runs/hub.py` does the talking."""

@@ -1,0 +1,116 @@
+"""The model card. It shows the code that gives its scores, and its metadata follows the Hub's specification."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+from selfpretrain.errors import InputError
+from selfpretrain.kinds import KINDS
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.scripts import stage_of
+from selfpretrain.runs.jobs import text_name
+from selfpretrain.runs.sharing import usage
+from selfpretrain.runs.sharing.paths import MARK, Scrubber
+
+FILE = "README.md"
+PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}
+STOCK = "It loads with stock `transformers`."  # all that older cards say about using a model
+
+
+def as_text(name: str) -> str:
+    return re.sub(r"[^\w .-]", lambda mark: f"&#{ord(mark[0])};", name)
+
+
+def hub_id(name: str | None) -> str | None:
+    return name if name and not Path(name).expanduser().exists() else None
+
+
+def scores_in(result: dict[str, Any]) -> list[tuple[str, str, float]]:
+    return [(role, name, value) for role, values in result["metrics"].items() for name, value in values.items()]
+
+
+def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -> ModelCardData:
+    """The specification wants a Hub data set's id with each score. Scores on local files are in the text alone."""
+    data, objective = recipe.data, result.get("objective")
+    pipeline = PIPELINES[objective] if objective else KINDS[result["kind"]].pipeline
+    dataset = None if objective and data.outside_size else hub_id(data.dataset_name)
+    measured = [
+        EvalResult(
+            pipeline,
+            dataset,
+            dataset,
+            name,
+            round(value, 5),
+            dataset_config=data.dataset_config_name,
+            dataset_split=role,
+        )
+        for role, name, value in scores_in(result)
+        if dataset and not getattr(data, f"{role}_file", None)
+    ]
+    has_widget = objective or usage.suits_pipeline(usage.reading_of(folder))
+    return ModelCardData(
+        model_name=title,
+        library_name="transformers",
+        pipeline_tag=pipeline,
+        tags=["selfpretrain"],
+        base_model=hub_id(result["start"]),
+        datasets=[dataset] if dataset else None,
+        eval_results=measured or None,
+        inference=None if has_widget else False,  # the Hub's widget runs pipeline()
+    )
+
+
+def history(result: dict[str, Any], data: str) -> str:
+    start, objective = result["start"], result.get("objective")
+    origin = as_text(hub_id(start) or Path(start).name) if start else "random weights"
+    if objective:
+        work, amount = f"Pretrained with {objective.upper()} on the text of", f"{result['corpus_tokens']:,} tokens"
+    else:
+        work = "Finetuned on" if result["steps"] else "Scored on"
+        counts = {role: sum(n.values()) if isinstance(n, dict) else n for role, n in result["rows"].items()}
+        amount = ", ".join(f"{count:,} {role}" for role, count in counts.items()) + " rows"
+    return f"{work} {as_text(data)} ({amount}) for {result['steps']:,} steps, starting from {origin}."
+
+
+def model_card(recipe: Recipe, result: dict[str, Any], folder: Path) -> str:
+    data, objective, scores = text_name(recipe, stage_of(result["script"])), result.get("objective"), scores_in(result)
+    model = Path(recipe.parts.get("model") or result["start"] or "encoder").name.removesuffix(".yaml")
+    title = f"{model}-{data}"
+    stock = STOCK + " The generator is in `generator/`." * (objective == "electra")
+    lines = [
+        f"---\n{metadata(recipe, result, title, folder).to_yaml()}\n---\n",
+        f"# {as_text(title)}\n",
+        history(result, data),
+        stock if objective else usage.how_to_use(folder),
+        f"\nTo repeat the run, give it the same data: `selfpretrain {result['script']} recipe.yaml`\n",
+        *(["| Split | Metric | Value |", "|---|---|---|"] if scores else []),
+        *(f"| {role} | {as_text(name)} | {value:.4f} |" for role, name, value in scores),
+        "\nHardware: {processes} x {device}, {precision}.".format(**result["hardware"]),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def without_local_data(card: ModelCard) -> None:
+    """Older cards name a local file or folder where the Hub wants a data set's id."""
+    listed = card.data.datasets or []
+    datasets = [name for name in ([listed] if isinstance(listed, str) else listed) if MARK not in name]
+    card.data.datasets = datasets or None
+    card.data.eval_results = [score for score in card.data.eval_results or [] if score.dataset_type in datasets] or None
+
+
+def card_for_hub(folder: Path, scrubber: Scrubber, name: str, revision: str | None, beside_blend: bool = False) -> str:
+    """The folder's card, with any edits. Its code is pointed at the repository."""
+    text = scrubber.text((folder / FILE).read_text(encoding="utf-8"))
+    reading = usage.reading_of(folder)
+    if reading:
+        text = text.replace(STOCK, usage.how_to_use(folder))
+        text = usage.pointed_at(text, usage.source_on_hub(reading, name, revision, beside_blend))
+    try:
+        card = ModelCard(text)
+    except (ValueError, yaml.YAMLError):
+        raise InputError(f"{folder / FILE}: the metadata at its top is not valid.") from None
+    without_local_data(card)
+    return card.content

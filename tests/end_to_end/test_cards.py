@@ -1,0 +1,88 @@
+"""The code on a model card gives the answers that the card's scores were worked out from."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+from samples import LEARN, MAKERS, data_flags, read_lines, run, sentence, topic_rows, write
+
+
+def blocks_of(card):
+    return re.findall(r"```python\n(.*?)```", card, re.S)
+
+
+def answers_of(code, rows):
+    """It runs as it stands, and then on `rows` in place of its example."""
+    exec(code, names := {})
+    assert len(names["answers"]) == 1
+    exec(re.sub(r"^rows = .*$", "rows = given", code, flags=re.M), names := {"given": rows})
+    return names["answers"]
+
+
+def scored(folder):
+    return [row["prediction"] for row in read_lines(Path(folder, "test_predictions.jsonl"))]
+
+
+def long_rows(count, seed=0):
+    return [row | {"text": f"{'and then ' * 8}{row['text']}"} for row in topic_rows(count, seed)]
+
+
+def pair_rows(count, seed=0):
+    dice = random.Random(seed)
+    return [
+        {"text1": sentence(dice), "text2": row["text"], "label": len(row["text"]) / 7}
+        for row in topic_rows(count, seed)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("script", "make", "flags", "given"),
+    [
+        ("ner", MAKERS["ner"], ["--valid_tags"], lambda row: row["tokens"]),
+        ("finetune", long_rows, ["--windows", "--max_seq_length", 16], lambda row: row["text"]),
+        ("qa", MAKERS["qa"], [], lambda row: {key: row[key] for key in ("question", "context")}),
+        ("swag", MAKERS["swag"], [], lambda row: {key: row[key] for key in ("context", "choices")}),
+    ],
+    ids=["valid tags", "windows", "questions", "choices"],
+)
+def test_where_pipeline_would_differ_the_card_shows_our_code(script, make, flags, given, monkeypatch):
+    test = make(30, seed=1)
+    files = ["--train_file", write("t.jsonl", make(60)), "--test_file", write("test.jsonl", test)]
+    run(script, *files, *LEARN, *flags, "--max_steps", 3, "--output_dir", "out")
+    monkeypatch.chdir("out")
+    card = Path("README.md").read_text()
+    [code] = blocks_of(card)
+    assert answers_of(code, list(map(given, test)))["prediction"].tolist() == scored(".")
+    assert "inference: false" in card
+
+
+def test_a_plain_classifiers_card_shows_pipeline(hub):
+    test = topic_rows(30, seed=1)
+    files = ["--train_file", write("t.jsonl", topic_rows(100)), "--test_file", write("test.jsonl", test)]
+    result = run("finetune", *files, *LEARN, "--max_seq_length", 8, "--output_dir", "out", "--push_to_hub")
+    card = hub.repos["user/out"]["README.md"].decode()
+    [code] = blocks_of(card)
+    labels = [answer["label"] for answer in answers_of(code, [row["text"] for row in test])]
+    accuracy = sum(label == row["label"] for label, row in zip(labels, test, strict=True)) / len(test)
+    assert labels == scored("out") and "pipeline(" in code and "inference" not in card
+    assert f"| test | accuracy | {accuracy:.4f} |" in card and accuracy == result["metrics"]["test"]["accuracy"]
+
+
+def test_so_does_that_of_a_regression_on_pairs_that_are_cut(monkeypatch):
+    test = pair_rows(30, seed=1)
+    files = ["--train_file", write("t.jsonl", pair_rows(60)), "--test_file", write("test.jsonl", test)]
+    run("finetune", *files, *LEARN, "--max_seq_length", 12, "--max_steps", 8, "--output_dir", "out")
+    monkeypatch.chdir("out")
+    [code] = blocks_of(Path("README.md").read_text())
+    answers = answers_of(code, [{"text": row["text1"], "text_pair": row["text2"]} for row in test])
+    assert [answer["score"] for answer in answers] == pytest.approx(scored("."), abs=1e-4)
+
+
+def test_each_of_several_tasks_has_its_own_code(hub):
+    run("multitask", *data_flags("multitask", 40), "--max_steps", 3, "--output_dir", "out", "--push_to_hub")
+    amount, topic = blocks_of(hub.repos["user/out"]["README.md"].decode())
+    texts = [row["text"] for row in read_lines("topic-test.jsonl")]
+    pairs = [[row["text1"], row["text2"]] for row in read_lines("amount-test.jsonl")]
+    assert answers_of(topic, texts)["prediction"].tolist() == scored("out/tasks/topic")
+    assert answers_of(amount, pairs)["prediction"].tolist() == pytest.approx(scored("out/tasks/amount"), abs=1e-4)
