@@ -124,7 +124,7 @@ class TextClassifier(ClassifierMixin, TextEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         chances = self.predict_proba(X)
-        return (chances > 0.5).astype(int) if self.multilabel_ else self.classes_[chances.argmax(1)]
+        return (chances > self.model_.cut).astype(int) if self.multilabel_ else self.classes_[chances.argmax(1)]
 
 
 class TextRegressor(RegressorMixin, TextEstimator):

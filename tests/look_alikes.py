@@ -1,4 +1,4 @@
-"""Small stand-ins for published models. Their one layer passes each word's own vector on, so their answers are known."""
+"""Small stand-ins for published models. Their one layer passes each word's vector on, so their answers are known."""
 
 import json
 from pathlib import Path

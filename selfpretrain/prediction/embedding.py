@@ -54,7 +54,7 @@ def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
 def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
     """Let the tokenizer itself add the prompt, so that an exported one does too."""
     backend = tokenizer.backend_tokenizer
-    steps = [normalizers.Prepend(conventions.prompt)] if conventions.prompt else []
+    steps: list[Any] = [normalizers.Prepend(conventions.prompt)] if conventions.prompt else []
     steps += [normalizers.Lowercase()] if conventions.lowercase else []
     if steps:
         backend.normalizer = normalizers.Sequence([*steps, *filter(None, [backend.normalizer])])

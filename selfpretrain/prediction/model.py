@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from selfpretrain.data.classes import typed_classes
 from selfpretrain.errors import InputError
 from selfpretrain.formats.frames import memory_table
 from selfpretrain.formats.table import Table
@@ -59,11 +60,18 @@ class Model:
         return f"selfpretrain.load({self._name!r})"
 
     @property
-    def classes(self) -> list[str]:
+    def classes(self) -> list[Any]:
         """Empty for a model that does not choose among named classes."""
         if isinstance(self._system, str) or self._system.kind.head in (ANSWERS, CHOICES):
             return []
-        return [] if self._system.kind.name == "regression" else list(self._system.classes)
+        if self._system.kind.name == "regression":
+            return []
+        return typed_classes(self._system.classes, self._system.trained.get("label_type"))
+
+    @property
+    def cut(self) -> float:
+        """The probability above which a multi-label model gives a label."""
+        return self._with_head().stacking().cut
 
     def _with_head(self) -> System:
         if isinstance(self._system, str):

@@ -67,9 +67,5 @@ class BlendPredictor:
 System = Predictor | BlendPredictor
 
 
-def stacking_of(system: System, class_ids: dict[str, int] | None = None) -> Stacking:
-    return system.stacking(class_ids)
-
-
 def load_system(saved: Saved) -> System:
     return BlendPredictor(saved.blend) if saved.blend else Predictor(saved.stock_model())

@@ -113,7 +113,7 @@ def summarise(
     folder: Path, recipe: Recipe, task: TaskData, arms: dict[str, Any], products: dict[str, Product], seconds: float
 ) -> dict[str, Any]:
     networks = [name for name in ("self", "random", "against", "tapt") if name in arms]
-    results = {name: read_json(folder / arms[name]["run"] / RESULT) for name in networks}
+    results: dict[str, Any] = {name: read_json(folder / arms[name]["run"] / RESULT) for name in networks}
     results["pretrain"] = read_json(folder / "pretrain" / RESULT)
     metric, train = results["self"]["metric"], task.finetuning_rows("train", recipe)
     resampled = resample(task, metric, test_results(folder, arms, products))

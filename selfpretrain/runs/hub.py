@@ -15,6 +15,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Asked
 from selfpretrain.recipe.script_code import is_same_code
 from selfpretrain.runs import folder as folders
+from selfpretrain.runs.jobs import COMMITS
 from selfpretrain.runs.sharing import card
 from selfpretrain.runs.sharing.paths import RECIPE, Scrubber, as_json
 from selfpretrain.runs.sharing.remote import LEDGER, Content, Remote
@@ -54,6 +55,8 @@ class Repository:
             theirs = folders.read_stored(Path(scratch, folders.IDENTITY)) or {}
         ours = json.loads((self.folder / folders.IDENTITY).read_bytes())
         other_code = "code" in ours and "code" in theirs and not is_same_code(ours["code"], theirs["code"])
+        if COMMITS not in theirs.get("identity", {}):  # older runs did not record them
+            ours["identity"].pop(COMMITS, None)
         if theirs.get("identity") not in (ours["identity"], self.scrubber.record(ours["identity"])) or other_code:
             raise InputError(f"hub_model_id: {self.remote.name} holds another model. Choose a new name.")
 

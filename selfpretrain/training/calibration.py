@@ -1,4 +1,4 @@
-"""Make a finetuned model's probabilities true on validation. Label smoothing lowers them, and long training lifts them."""
+"""Make a finetuned model's probabilities true on validation. Label smoothing lowers them; long training lifts them."""
 
 import dataclasses
 

@@ -196,7 +196,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             save_scored(self.run.folder, role, self.features[role].split.ids, result)
 
     def finish(self, *changes: Callable[[dict[str, Any]], dict[str, Any]]) -> dict[str, Any]:
-        """Calibrate and score the best checkpoint, save it as the run's model, and mark the run finished. Returns its result.
+        """Calibrate, score and save the best checkpoint, and mark the run finished. Returns its result.
 
         `changes` are applied to the weights, in turn, before they are saved.
         """

@@ -5,7 +5,7 @@ right choice, or an answer's first and last word.
 """
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members.stacking import ANSWERS, CHOICES, Stacking
@@ -18,7 +18,7 @@ LEAST_DEVIATIONS = 2.5  # of a number from its prediction, in standard deviation
 def decisions(stacking: Stacking, logits: np.ndarray) -> np.ndarray:
     """One row a decision, and one column an option."""
     if stacking.kind.name == "multilabel":
-        return np.stack([np.zeros_like(logits[0]), logits[0]], 1)
+        return np.stack([np.full_like(logits[0], logit(stacking.cut)), logits[0]], 1)
     return logits.T if stacking.kind.head in (CHOICES, ANSWERS) else logits
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.sources import file_source
 from selfpretrain.data.store import store
 from selfpretrain.data.task import Split, TaskData
@@ -39,7 +40,7 @@ def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) ->
     if not len(test):
         raise InputError(f"{name} has no labels to score. To label it, use `selfpretrain predict`.")
     found, reports = list(stored.reading.classes), stored.reading.reports
-    class_ids = labelled.class_ids_for(system.classes, found)
+    class_ids = class_ids_for(system.classes, found)
     return TaskData(system.kind.name, {"test": test}, [], found, reports, system.classes, class_ids, options.metric)
 
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from selfpretrain.data.classes import class_ids_for as class_ids_for
 from selfpretrain.formats.table import Table
 from selfpretrain.kinds.columns import matching
 from selfpretrain.kinds.labels import in_order

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.examples import classes_of
 from selfpretrain.data.store import marks_of
 from selfpretrain.errors import InputError
@@ -17,7 +18,7 @@ from selfpretrain.kinds.layouts import find_columns
 from selfpretrain.members.stacking import ANSWERS, Stacking
 from selfpretrain.prediction import inputs, tables
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import BlendPredictor, System, load_system, stacking_of
+from selfpretrain.prediction.system import BlendPredictor, System, load_system
 from selfpretrain.prediction.writers import outputs_for
 from selfpretrain.recipe.flags import pop_switch
 from selfpretrain.upkeep import doubt, labelled
@@ -44,7 +45,7 @@ def scored_rows(system: System, chunk: inputs.Chunk) -> list[Row]:
     examples = list(chunk.examples.values())
     if not examples:
         return []
-    logits = stacking_of(system).split(system.class_logits(examples), examples)
+    logits = system.stacking().split(system.class_logits(examples), examples)
     spreads = np.zeros(len(examples))
     if system.kind.name == "regression" and isinstance(system, BlendPredictor):
         each = system.member_logits(examples)
@@ -154,7 +155,7 @@ def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]
     with_labels = [row for row in rows if row.example["label"] is not None]
     without = [row for row in rows if row.example["label"] is None]
     found = {name for row in with_labels for name in classes_of(system.kind.name, row.example)}
-    stacking = stacking_of(system, labelled.class_ids_for(system.classes, found))
+    stacking = system.stacking(class_ids_for(system.classes, found))
     to_label = worth_labelling(without, with_labels, system, stacking)
     to_check, not_judged = check_labels(with_labels, saved, system, stacking)
 

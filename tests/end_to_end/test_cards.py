@@ -86,3 +86,14 @@ def test_each_of_several_tasks_has_its_own_code(hub):
     pairs = [[row["text1"], row["text2"]] for row in read_lines("amount-test.jsonl")]
     assert answers_of(topic, texts)["prediction"].tolist() == scored("out/tasks/topic")
     assert answers_of(amount, pairs)["prediction"].tolist() == pytest.approx(scored("out/tasks/amount"), abs=1e-4)
+
+
+def test_a_multi_label_card_applies_the_models_cut(monkeypatch):
+    rows = [row | {"label": [row["label"], *["rare"] * (place % 3 == 0)]} for place, row in enumerate(topic_rows(130))]
+    files = ["--train_file", write("t.jsonl", rows[:100]), "--test_file", write("test.jsonl", rows[100:])]
+    run("finetune", *files, *LEARN, "--max_steps", 8, "--output_dir", "out")
+    monkeypatch.chdir("out")
+    [code] = blocks_of(Path("README.md").read_text())
+    given = {"given": [row["text"] for row in rows[100:]]}
+    exec(re.sub(r"^rows = .*$", "rows = given", code, flags=re.M), given)
+    assert list(map(set, given["labels"])) == list(map(set, scored("."))) and "> 0.5]" not in code

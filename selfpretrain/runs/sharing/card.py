@@ -95,10 +95,11 @@ def model_card(recipe: Recipe, result: dict[str, Any], folder: Path) -> str:
 
 def without_local_data(card: ModelCard) -> None:
     """Older cards name a local file or folder where the Hub wants a data set's id."""
-    listed = card.data.datasets or []
+    data: Any = card.data
+    listed = data.datasets or []
     datasets = [name for name in ([listed] if isinstance(listed, str) else listed) if MARK not in name]
-    card.data.datasets = datasets or None
-    card.data.eval_results = [score for score in card.data.eval_results or [] if score.dataset_type in datasets] or None
+    data.datasets = datasets or None
+    data.eval_results = [score for score in data.eval_results or [] if score.dataset_type in datasets] or None
 
 
 def card_for_hub(folder: Path, scrubber: Scrubber, name: str, revision: str | None, beside_blend: bool = False) -> str:

@@ -17,7 +17,9 @@ RECIPE = "recipe.yaml"
 RECORDS = (RECIPE, IDENTITY, RESULT, "summary.json")
 SETTINGS = ("config.json", "tokenizer_config.json", "trainer_state.json", "blend.json")
 
-PATH_KEY = re.compile(r".*_(file|dir|path|checkpoint)|soft_targets|deepspeed|model|task|arm|folder|source|start")
+PATH_KEY = re.compile(
+    r".*_(file|dir|path|checkpoint)|soft_targets|tapt_run|deepspeed|model|task|arm|folder|source|start"
+)
 MAY_BE_HUB_ID = ("model_name_or_path", "generator_name_or_path", "source", "start")
 NEVER_PATH = re.compile(r"labels|.*column_names?|.*delimiter|skip_documents|download|sheet")
 OF_THIS_MACHINE = ("output_dir", "logging_dir", "resume_from_checkpoint")
@@ -63,7 +65,8 @@ def spellings(path: str) -> set[str]:
 
 def local_paths(runs: list[Path]) -> set[str]:
     """Every spelling of the files and folders that these runs' records name."""
-    local, hub_ids = {str(run.absolute()) for run in runs}, set()
+    local = {str(run.absolute()) for run in runs}
+    hub_ids: set[str] = set()
     for file in existing(runs, [RECIPE]):
         for key, value in texts_in(read_record(file)):
             (local if is_local(key, value) else hub_ids).add(value)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.kinds import KINDS
+from selfpretrain.scoring.scored_split import EVEN_CUT
 from selfpretrain.storage import read_json
 
 Reading = dict[str, Any]  # what a finetuned model's config says about its task
@@ -54,6 +55,9 @@ def pipeline_code(reading: Reading) -> str:
     row = {"text": "Text 1", "text_pair": "Text 2"} if is_paired else "Some text"
     options = PIPELINE_OPTIONS[reading["kind"]]
     use = f'rows = {[row]}\nanswers = pipeline("text-classification", source)(rows, truncation=True{options})'
+    if reading["kind"] == "multilabel":
+        cut = reading.get("cut", EVEN_CUT)
+        use += f'\nlabels = [[own["label"] for own in answer if own["score"] > {cut}] for answer in answers]'
     return python_block("from transformers import pipeline", IN_THIS_FOLDER, use)
 
 
