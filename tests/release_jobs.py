@@ -48,6 +48,20 @@ STUDY_FILE = {
 }
 
 
+# The second release adds blends. name: the file, and the flags of its fit
+BLENDED = [*SMALL, *SHORT, "--budget", "10m", "--extra_seeds", "1"]
+BLENDS = {
+    "classes": ["finetune.jsonl", *BLENDED, "--student_rows", "100", "--unlabeled", "more.txt"],
+    "labels": ["labels.jsonl", *BLENDED, "--student_rows", "0"],
+    "ner": ["ner.jsonl", *BLENDED, "--reader_steps", "4"],
+    "qa": ["qa.jsonl", *BLENDED, "--reader_steps", "4"],
+}
+
+
+def blend_command(name, folder):
+    return ["fit", *BLENDS[name], "--output_dir", folder]
+
+
 def flags_of(name):
     return [*RUNS[name][1], *SMALL, *SIX_STEPS]
 
@@ -71,9 +85,22 @@ def stop_on_the_way(main, command):
         assert main(command) == 1
 
 
-def build():
-    from selfpretrain.cli.main import main
+def build_blends(main):
+    from selfpretrain.recipe.scripts import load_script
 
+    def in_this_process(_, script, *argv, limit=None):
+        if "stopped/classes/self-0.003" in map(str, argv):
+            raise KeyboardInterrupt
+        return load_script(script)(list(map(str, argv)))
+
+    with mock.patch.multiple("selfpretrain.runs.worker.Worker", start=lambda _: None, run=in_this_process):
+        for name, (file, *_) in BLENDS.items():
+            assert main(blend_command(name, f"fits/{name}")) == 0
+            assert main(["predict", f"fits/{name}", file, "--output", f"predicted/{name}.jsonl"]) == 0
+        assert main(blend_command("classes", "stopped/classes")) == 1
+
+
+def build_runs(main):
     Path("mine.yaml").write_text(json.dumps(STUDY_FILE))
     for name, (script, _) in RUNS.items():
         assert main([script, *flags_of(name), "--link", f"links/{name}"]) == 0
@@ -84,4 +111,6 @@ def build():
 
 
 if __name__ == "__main__":
-    sys.exit(build())
+    from selfpretrain.cli.main import main
+
+    {"runs": build_runs, "blends": build_blends}[sys.argv[1]](main)

@@ -169,16 +169,7 @@ def stored(path):
 
 
 QUICK_FIT = "--learning_rates 3e-3 --num_train_epochs 1 --extra_seeds 0 --student_rows 0".split()
-PRETRAINING_FLAGS = (
-    "--model",
-    "--pretrain.",
-    "--generator",
-    "--hidden",
-    "--embedding",
-    "--inter",
-    "--num_h",
-    "--vocab",
-)
+PRETRAINING_FLAGS = tuple("--model --pretrain. --generator --hidden --embedding --inter --num_h --vocab".split())
 
 
 def quick_fit(*words, output="out"):

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from samples import MAKERS, multitask_recipe, write
+from samples import MAKERS, multitask_recipe, topic_rows, write
 
-RELEASE = "8d255abe58da9976d385aaa239bc7a2ba31404e6"
+# What each release builds: its commit
+RELEASES = {"runs": "8d255abe58da9976d385aaa239bc7a2ba31404e6", "blends": "a3849e83d28c93b671a894c4e6b6f32337d68ce9"}
 TESTS = Path(__file__).parents[1]
 
 
@@ -22,28 +23,54 @@ def write_data():
         write(f"{script}.jsonl", make(60))
         write(f"{script}-test.jsonl", make(9, seed=1))
     multitask_recipe(60)
+    write(
+        "labels.jsonl", [row | {"label": [row["label"], "any"][: 1 + len(row["text"]) % 2]} for row in topic_rows(60)]
+    )
+    write("more.txt", "".join(row["text"] + "\n" for row in topic_rows(80, seed=7)))
 
 
-def build(folder):
-    archive = subprocess.run(["git", "-C", TESTS.parent, "archive", RELEASE], capture_output=True, check=False)
+def code_of(commit, folder):
+    archive = subprocess.run(["git", "-C", TESTS.parent, "archive", commit], capture_output=True, check=False)
     if archive.returncode:
-        pytest.skip(f"these tests need a clone whose history has {RELEASE[:7]}")
+        pytest.skip(f"these tests need a clone whose history has {commit[:7]}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder / "code", filter="data")
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def build(what, folder):
+    environment = os.environ | {"PYTHONPATH": str(code_of(RELEASES[what], folder / "code"))}
     (folder / "stored").mkdir()
     with contextlib.chdir(folder / "stored"):
         write_data()
-    environment = os.environ | {"PYTHONPATH": str(folder / "code")}
-    subprocess.run([sys.executable, TESTS / "release_jobs.py"], env=environment, cwd=folder / "stored", check=True)
+        subprocess.run([sys.executable, TESTS / "release_jobs.py", what], env=environment, check=True)
+
+
+def fill_with(what, tmp_path_factory):
+    """The copies of the recipes name the copies of the files."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / what
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "stored").is_dir():
+            build(what, folder)
+    shutil.copytree(folder / "stored", ".", symlinks=True, dirs_exist_ok=True)
+    for recipe in Path().rglob("recipe.yaml"):
+        recipe.write_text(recipe.read_text().replace(str(folder / "stored"), os.getcwd()))
 
 
 @pytest.fixture
 def release(isolated, tmp_path_factory):
-    """Fills the test's folder with what the release stored, and returns the folder of the release's own code."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "release"
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "stored").is_dir():
-            build(folder)
-    shutil.copytree(folder / "stored", ".", symlinks=True, dirs_exist_ok=True)
-    return folder / "code"
+    """Fills the test's folder with the runs, the study and the fit of the first release."""
+    fill_with("runs", tmp_path_factory)
+
+
+@pytest.fixture
+def blends(isolated, in_this_process, tmp_path_factory):
+    """Fills it with the fits of the second release."""
+    fill_with("blends", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def copied(tmp_path_factory):
+    """A folder with the scripts that `copy` handed out in the last release."""
+    return code_of(RELEASES["blends"], tmp_path_factory.mktemp("copied"))

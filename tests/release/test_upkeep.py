@@ -1,6 +1,5 @@
 """The commands that came later work on the release's folders, for every kind of task."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from release_jobs import SHORT, model_of
-from samples import MAKERS, read_lines, topic_rows, write
+from samples import MAKERS, read_lines, stored, topic_rows, write
 from scipy.special import softmax
 from tokenizers import Tokenizer
 
@@ -16,10 +15,6 @@ import selfpretrain
 from selfpretrain.cli.main import main
 
 DATA = {"classes": "finetune", "ner": "ner", "qa": "qa", "swag": "swag"}
-
-
-def stored(path):
-    return json.loads(Path(path).read_text())
 
 
 def moved(name):
@@ -88,13 +83,13 @@ def test_choices_are_exported_as_pairs(release):
     assert softmax(logits.T, 1) == pytest.approx(selfpretrain.load(model_of("swag")).predict_proba([row]), abs=1e-4)
 
 
-def test_a_fit_lends_its_pretraining_and_the_test_rows_that_it_saw_are_counted(release, in_this_process):
+def test_a_fit_lends_its_pretraining_and_the_test_rows_that_it_saw_are_left_out(release, in_this_process):
     earlier, test = model_of("fit"), write("new.jsonl", topic_rows(60) + topic_rows(9, seed=5))
     words = ["fit", write("more.jsonl", topic_rows(80, seed=4)), "--test_file", test, "--pretrained", str(earlier)]
     assert main([*words, *SHORT[2:], "--extra_seeds", "0", "--student_rows", "0", "--output_dir", "new"]) == 0
-    assert (
-        stored("new/summary.json")["pretrained"]["test_rows_seen"] == stored(earlier / "summary.json")["rows"]["train"]
-    )
+    summary = stored("new/summary.json")
+    assert summary["pretrained"]["test_rows_seen"] == 0
+    assert summary["repeated_test_rows"] == stored(earlier / "summary.json")["rows"]["train"]
 
 
 @pytest.mark.parametrize(

@@ -43,20 +43,31 @@ def test_the_verdict_follows_the_interval(other, ends, opening):
     assert verdict(other, {"value": np.mean(ends), "interval": ends}).startswith(opening)
 
 
-def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():
-    def lines(finetuning_steps, pretraining_steps):
-        history, rows = [{"epoch": finetuning_steps / 400}], {"train": 25_600}
-        run = {"steps": finetuning_steps, "planned_steps": 3200, "history": history, "rows": rows}
-        results = {"self": run, "random": run, "pretrain": {"steps": pretraining_steps, "planned_steps": 9000}}
-        differences = {"random": [0.02, 0.04], "tfidf": [-0.01, 0.01]}
-        differences = {name: {"value": np.mean(ends), "interval": ends} for name, ends in differences.items()}
-        return verdicts({"differences": differences, "guess": None, "best": {"score": 0.9}}, results, 600)
+def lines(finetuning_steps=800, pretraining_steps=2000, random_steps=None, guess=0.3, reused=False):
+    def run(steps):
+        return {"steps": steps, "planned_steps": 3200, "history": [{"epoch": steps / 400}], "rows": {"train": 25_600}}
 
-    assert lines(800, 2000)[0].startswith("Pretraining helped") and "no clear difference" in lines(800, 2000)[1]
+    results = {"self": run(finetuning_steps), "random": run(random_steps or finetuning_steps)}
+    results["pretrain"] = {"steps": pretraining_steps, "planned_steps": 9000}
+    differences = {"random": [0.02, 0.04], "tfidf": [-0.01, 0.01]}
+    differences = {name: {"value": np.mean(ends), "interval": ends} for name, ends in differences.items()}
+    scored = {"score": 0.9, "interval": [0.88, 0.92]}
+    summary = {"differences": differences, "guess": {"score": guess}, "best": scored, "rows": {"train": 25_600}}
+    return verdicts(summary | {"arms": dict.fromkeys(("self", "random", "tfidf"), scored)}, results, 600, reused)
+
+
+def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():
+    assert lines()[0].startswith("Pretraining helped") and "no clear difference" in lines()[1]
     assert "the budget was too short to tell: pretraining had 250 of the 500" in lines(800, 250)[0]
-    starved, against_linear = lines(100, 2000)
-    assert "finetuning had 100 of the 400" in starved and "--budget 52m" in starved
+    starved, against_linear = lines(100)
+    assert "finetuning had 100 of the 600" in starved and "--budget 78m" in starved
     assert "not compared on the same labels: the network saw 25% of the 25,600" in against_linear
+
+
+def test_no_win_is_claimed_below_guessing_or_over_a_starved_arm():
+    assert "neither is clearly better than guessing" in lines(guess=0.95)[0]
+    assert "too short to tell: finetuning had 450 of the 600" in lines(random_steps=450)[0]
+    assert "too short to tell: the earlier pretraining had 250" in lines(800, 250, reused=True)[0]
 
 
 def test_many_classes_are_resampled_from_tallies_to_the_same_figures():
