@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import selfpretrain.calm_threads  # noqa: F401
+
+# isort: split
 import torch
 from torch import Tensor
 from torch.nn import functional as F

@@ -11,6 +11,9 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
+import selfpretrain.calm_threads  # noqa: F401
+
+# isort: split
 from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification, DataCollatorWithPadding, set_seed
 

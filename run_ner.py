@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import selfpretrain.calm_threads  # noqa: F401
+
+# isort: split
 from torch.nn import functional as F
 from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification, set_seed
 

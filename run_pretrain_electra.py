@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import selfpretrain.calm_threads  # noqa: F401
+
+# isort: split
 import numpy as np
 import torch
 from torch import Tensor, nn

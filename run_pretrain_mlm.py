@@ -8,6 +8,9 @@ import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import selfpretrain.calm_threads  # noqa: F401
+
+# isort: split
 import numpy as np
 import torch
 from torch import Tensor

@@ -7,6 +7,9 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+import selfpretrain.calm_threads  # noqa: F401
+
+# isort: split
 import torch
 from torch import Tensor
 from torch.nn import functional as F

@@ -49,7 +49,7 @@ def print_latency(model: str, texts: list[str], scratch: str) -> None:
     from transformers import pipeline
 
     import selfpretrain
-    from selfpretrain.upkeep.export import export_model
+    from selfpretrain.commands.export import export_model
 
     export_model(model, scratch)
     network, in_onnx = selfpretrain.load(f"{model}/model"), onnx_probabilities(scratch)

@@ -39,7 +39,7 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
 
     Returns the contents of summary.json, whose `folder` is a model for `predict`.
     """
-    from selfpretrain.fitting.stages import run_fit
+    from selfpretrain.commands.fit import run_fit
 
     log_to_stderr()
     prepare_for_forks()

@@ -151,7 +151,7 @@ class TextEmbedder(TransformerMixin, TextEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        from selfpretrain.fitting.unlabelled import pretrain_within
+        from selfpretrain.commands.pretrain import pretrain_within
 
         folder: str | Path | None = self._options.get("pretrained")
         frame = self._texts(X, fitting=True)

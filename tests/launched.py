@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import deepspeed
+import quick_runs  # noqa: F401
 import torch
 
 from selfpretrain.errors import InputError, RunError

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import quick_runs  # noqa: F401
+
 SMALL = """--model tiny --hidden_size 32 --embedding_size 32 --intermediate_size 64 --vocab_size 300
     --generator_hidden_size 32 --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm
     --finetune.disable_tqdm --pretrain.batch_size 8 --finetune.batch_size 8""".split()

@@ -8,6 +8,7 @@ import runpy
 from pathlib import Path
 from unittest import mock
 
+import quick_runs  # noqa: F401
 from safetensors.torch import load_file
 
 import selfpretrain
@@ -24,7 +25,7 @@ TOPICS = {
 }
 FILLER = "the a we saw some very old new near with from and then".split()
 SMALL = """--model tiny --hidden_size 32 --embedding_size 32 --intermediate_size 64 --num_hidden_layers 2
-    --vocab_size 300 --generator_hidden_size 32 --pretrain.batch_size 8 --pretrain.max_steps 6
+    --vocab_size 300 --generator_hidden_size 32 --stratify null --pretrain.batch_size 8 --pretrain.max_steps 6
     --finetune.optim adamw_torch_fused --finetune.embedding_noise 0 --finetune.patience 3
     --pretrain.bf16 false --finetune.bf16 false --pretrain.disable_tqdm --finetune.disable_tqdm""".split()
 LEARN = "--arm random --learning_rate 3e-3 --batch_size 16 --dropout 0 --wired_heads false".split()
@@ -71,10 +72,10 @@ def weights(folder):
     return {f"{file.relative_to(folder)}:{name}": value for file in files for name, value in load_file(file).items()}
 
 
-def largest_gap(one, other):
+def largest_gap(one, other, but=None):
     one, other = weights(one), weights(other)
     assert one.keys() == other.keys()
-    return max(float((one[name] - other[name]).abs().max()) for name in one)
+    return max(float((one[name] - other[name]).abs().max()) for name in one if not but or but not in name)
 
 
 def read_lines(path):

@@ -16,8 +16,9 @@ from selfpretrain.recipe.layers import SHIPPED
 from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
-ORDER = """progress errors machine storage outputs recipe formats scoring kinds data corpus modeling small_corpus runs
-    members training prediction reporting fitting upkeep studies api estimators cli __main__ __init__""".split()
+ORDER = """calm_threads progress errors machine storage outputs recipe formats scoring kinds data corpus modeling
+    small_corpus runs training fitting members prediction reporting commands studies api estimators cli __main__
+    __init__""".split()
 
 
 def imports_of(file):
@@ -30,13 +31,12 @@ def imports_of(file):
             )
 
 
-def test_a_folder_imports_only_those_before_it_and_nothing_imports_compat():
+def test_a_folder_imports_only_those_before_it():
     places = {file: file.relative_to(PACKAGE).parts[0].removesuffix(".py") for file in PACKAGE.rglob("*.py")}
     places |= dict.fromkeys(SHIPPED.glob("run_*.py"), "training")
     for file, place in places.items():
-        for name in imports_of(file) if place != "compat" else []:
+        for name in imports_of(file):
             assert name[0] in ORDER[: ORDER.index(place) + 1], f"{file} imports {name[0]}"
-            assert not PACKAGE.joinpath("compat", *name[:2]).with_suffix(".py").is_file(), f"{file} imports {name}"
 
 
 def test_folders_and_scripts_stay_small():
@@ -77,7 +77,7 @@ selfpretrain.predict("out", ["we saw iron"]).to_json("predicted.json", orient="r
 
 
 def test_a_new_kind_of_task_takes_a_module_a_row_of_the_table_and_a_script():
-    for name in ("selfpretrain", "recipes"):
+    for name in ("selfpretrain", "selfpretrain_runtime", "recipes"):
         shutil.copytree(SHIPPED / name, name)
     write("selfpretrain/kinds/firsts.py", NEW_KIND)
     write("run_firsts.py", (SHIPPED / "run_ner.py").read_text().replace('open_run("ner"', 'open_run("firsts"'))

@@ -15,8 +15,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from transformers import AutoModel, AutoTokenizer
 from trials import FOLDER, Row
 
+from selfpretrain.commands.fit_data import settle_data
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.fitting.stages import settle_data
 from selfpretrain.kinds import KINDS
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.scoring.whole_text import measure, targets

@@ -1,17 +1,21 @@
 """The first paper's comparisons, with `tiny`: arms, outside text, and one set's text for another's task."""
 
+from functools import partial
 from pathlib import Path
 
 from sets import FEW_LABELS, REPLICATED, Problem, problem, rates_from_random
-from trials import FOLDER, Cell, Row, fill, pretraining, rate_choices
+from trials import Cell, Row, fill, pretraining, rate_choices
 
-from selfpretrain.fitting.baseline import Baseline
-from selfpretrain.fitting.best import stacking_for
+from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.kinds import KINDS
-from selfpretrain.storage import digest
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.members import linear, nbsvm
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
+from selfpretrain_runtime.members.linear import text_rows
+from selfpretrain_runtime.system import logits_on
 
+ROLES = ("train", "validation", "test")
 WIKISUB_SETS = ("Banking77",)  # the only one whose text is no larger than WikiText-2's held-out parts
 WIKISUB_LENGTH = 32  # articles are cut into rows near the tasks' in length, so that a step costs about the same
 
@@ -35,16 +39,20 @@ def wikisub(own: Problem, folder: Path) -> Cell:
 
 
 def tfidf(own: Problem) -> Row:
-    rows = [split.fingerprint(labels=True) for split in own.task.splits.values()]
-    (folder := FOLDER / digest([own.settings, rows])[:12]).mkdir(parents=True, exist_ok=True)
-    recipe = recipe_of(own.settings)
-    arm = Baseline(folder, own.task, recipe, stacking_for(own.task, recipe.finetune)).arm()
-    strength = max(arm["validation"], key=arm["validation"].get)
+    """The better of `fit`'s two linear members."""
+    kind, recipe = KINDS[own.task.kind], recipe_of(own.settings)
+    scorer = Scorer(kind, kind.decoder(own.task.classes), own.task.class_ids, own.task.metric)
+    train, validation, test = (list(own.task.finetuning_rows(role, recipe).examples()) for role in ROLES)
+    labelled, score = linear.Labelled.of(scorer, train, False), partial(scorer.score, examples=validation)
+    methods = [linear.TFIDF] + [nbsvm.NBSVM] * nbsvm.TYPE.learns(kind)
+    found = [linear.tuned(method, labelled, text_rows(validation), score, Deadline()) for method in methods]
+    model, tried = max(found, key=lambda pair: max(pair[1].values()))
+    strength = max(tried, key=tried.get)
     return about(own, "tfidf") | {
-        "metric": KINDS[own.task.kind].metric(own.task.metric),
+        "metric": scorer.metric,
         "chosen": f"C={strength}",
-        "validation": round(100 * arm["validation"][strength], 2),
-        "test": round(100 * arm["score"], 2),
+        "validation": round(100 * tried[strength], 2),
+        "test": round(100 * scorer.score(logits_on(model, test), test), 2),
     }
 
 

@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from selfpretrain.commands.fit_data import settle_data
 from selfpretrain.data.task import TaskData
 from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.fitting import sizing
-from selfpretrain.fitting.stages import settle_data
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
 

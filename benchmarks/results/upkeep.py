@@ -12,9 +12,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from trials import FOLDER, Row
 
 import selfpretrain
+from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.commands.review import review_file
 from selfpretrain.data.task import Split
-from selfpretrain.fitting.stages import settle_data
-from selfpretrain.upkeep.review import review_file
 
 HOME = FOLDER / "upkeep"
 SEEDS, RETRAINING = (1, 2, 3), "90s"

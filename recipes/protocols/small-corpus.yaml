@@ -12,6 +12,9 @@ encoder:
   lowercase: true
   wired_heads: true
 
+data:
+  stratify: true                 # so that a small validation split has every class
+
 pretrain:
   count_embeddings: 0.1          # the size that training gives word vectors
   layout: examples               # packed blocks of unrelated rows learn more slowly
@@ -38,3 +41,11 @@ finetune:
   embedding_noise: 1
   dropout: 0.0
   attention_dropout: 0.0
+
+ner:
+  encoder.lowercase: false       # capitals mark names
+  encoder.single_characters: true
+  finetune.valid_tags: true
+
+qa:
+  encoder.single_characters: true

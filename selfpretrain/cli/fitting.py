@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from selfpretrain.commands.fit import run_fit
 from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.stages import run_fit
 from selfpretrain.recipe.flags import split_words
 from selfpretrain.runs.stopping import stopped_by_sigterm
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
-OWN = dict.fromkeys(("budget", "against", "scripts"), str) | {"overwrite": bool}
+OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool}
 
 
 def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:

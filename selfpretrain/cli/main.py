@@ -5,8 +5,10 @@ import importlib
 import io
 import sys
 
-from selfpretrain import __version__
-from selfpretrain.cli.head_start import head_start
+from selfpretrain import (
+    __version__,
+    calm_threads,  # noqa: F401
+)
 from selfpretrain.cli.parser import HelpWasShown, Parser
 from selfpretrain.errors import InputError, exit_status, suggestion
 from selfpretrain.recipe.scripts import SCRIPTS, load_script, remark_on_edits, script_file
@@ -51,8 +53,7 @@ def run_script(name: str, argv: list[str]) -> None:
         print(script_usage(name, script_file(name, options.scripts)))
         return
     remark_on_edits([name], options.scripts)
-    with head_start(name, argv):
-        load_script(name, options.scripts)(argv)
+    load_script(name, options.scripts)(argv)
 
 
 def dispatch(argv: list[str]) -> None:

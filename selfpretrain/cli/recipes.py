@@ -22,7 +22,9 @@ def show(argv: list[str]) -> None:
 
     Print the merged recipe as YAML. A flag that names no stage, such as --learning_rate, goes to pretraining.
     """
-    print(recipe_from_command(argv, "pretrain").to_yaml(), end="")
+    recipe = recipe_from_command(argv, "pretrain")
+    recipe.suit(recipe.data.kind)
+    print(recipe.to_yaml(), end="")
 
 
 def guard_secrets(folder: Path) -> None:
@@ -62,6 +64,6 @@ def prepare(argv: list[str]) -> None:
     Download and build all that the recipe's runs read: data, vocabulary, corpus and starting checkpoint. Nodes that
     share $HF_HOME can then train with HF_HUB_OFFLINE=1, and no process waits while another tokenises.
     """
-    from selfpretrain.cli.ahead import prepare_recipe
+    from selfpretrain.cli.prepare import prepare_recipe
 
     prepare_recipe(recipe_from_command(argv, "pretrain"))

@@ -26,10 +26,10 @@ def push(argv: list[str]) -> None:
     options, others = parser.with_keys(argv, types | {"publish_ngrams": bool})
     if others:
         parser.error(f"unknown flag --{next(iter(others))}")
-    from selfpretrain.prediction import blend
+    from selfpretrain.commands.upload import push_fit
+    from selfpretrain.fitting import best
     from selfpretrain.runs.folder import IDENTITY, read_stored
     from selfpretrain.runs.hub import push_run
-    from selfpretrain.upkeep.upload import push_fit
 
     flags = {key: value for key in types if (value := getattr(options, key))}
     folder = Path(options.run, "model") if Path(options.run, "model", IDENTITY).is_file() else Path(options.run)
@@ -39,7 +39,7 @@ def push(argv: list[str]) -> None:
     settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked
     if folder != Path(options.run):
         settings.hub_model_id = settings.hub_model_id or Path(options.run).resolve().name
-    if Path(options.run, blend.FOLDER, blend.FILE).is_file():
+    if Path(options.run, best.FOLDER, best.FILE).is_file():
         push_fit(Path(options.run), settings, options.publish_ngrams)
     else:
         push_run(folder, settings)

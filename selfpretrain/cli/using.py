@@ -49,7 +49,7 @@ def evaluate(argv: list[str]) -> None:
     parser = parser_for("evaluate", "Score a model on labelled rows. Writes result.json and report.html.", LABEL_FLAGS)
     parser.add_argument("--output_dir", help="by default, a folder under runs/evaluate")
     options, flags = parse(parser, argv, {"output_dir": str})
-    from selfpretrain.upkeep.evaluation import evaluate_file
+    from selfpretrain.commands.evaluation import evaluate_file
 
     print(evaluate_file(options.model, options.file, options.output_dir, flags))
 
@@ -59,7 +59,7 @@ def review(argv: list[str]) -> None:
     parser = parser_for("review", about, LABEL_FLAGS)
     parser.add_argument("--output", help="a .csv, .tsv or .jsonl file; without it, the rows go to standard output")
     options, flags = parse(parser, argv, {"output": str})
-    from selfpretrain.upkeep.review import review_file
+    from selfpretrain.commands.review import review_file
 
     review_file(options.model, options.file, options.output, flags)
 
@@ -69,6 +69,6 @@ def export(argv: list[str]) -> None:
     parser.add_argument("--output_dir", required=True, help="for model.onnx, tokenizer.json and config.json")
     parser.add_argument("--network_only", action="store_true", help="even if it is much weaker than the whole system")
     options = parser.parse_args(argv)
-    from selfpretrain.upkeep.export import export_model
+    from selfpretrain.commands.export import export_model
 
     print(export_model(options.model, options.output_dir, options.overwrite, options.network_only))

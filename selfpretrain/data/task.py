@@ -19,11 +19,11 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats.table import Report
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example, in_order, lookalikes
-from selfpretrain.kinds.marks import learn_marks
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind, TaskOrTasks
-from selfpretrain.scoring.scored_split import EVEN_CUT
+from selfpretrain_runtime.kinds.marks import learn_marks
+from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
 log = logging.getLogger(__name__)
 

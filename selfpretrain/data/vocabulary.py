@@ -10,8 +10,8 @@ import regex
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
-from selfpretrain.scoring.words import UNSPACED
 from selfpretrain.storage import digest
+from selfpretrain_runtime.words import UNSPACED
 
 Texts = Callable[[], Iterator[str]]
 WORDPIECE_SPECIALS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}

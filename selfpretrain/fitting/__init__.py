@@ -1,1 +1,1 @@
-"""`fit` and `demo`: from a labelled file to a model, a verdict and a report."""
+"""What the members of a `fit` share: the table, the scheduler, the plan, the sizing and the blend."""

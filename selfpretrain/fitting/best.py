@@ -1,171 +1,107 @@
 """The best system so far. Each new member is blended in at once, so the folder can predict at any time."""
 
 import dataclasses
-import logging
+import filecmp
 import shutil
 import time
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.errors import InputError
+from selfpretrain.fitting.blending import fit_blend
+from selfpretrain.fitting.member import MODEL_FILES, Trained
 from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.labels import Example
-from selfpretrain.members.calibration import Validation, validation_of
-from selfpretrain.members.stacking import ANSWERS, TAGS, Stacking
+from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.outputs import succeeding
-from selfpretrain.prediction import blend
-from selfpretrain.prediction.blending import fit_blend
-from selfpretrain.recipe.schema import Finetune
+from selfpretrain.recipe.merge import Recipe
 from selfpretrain.runs import seen
-from selfpretrain.runs.folder import FORMAT
-from selfpretrain.scoring.spans import SpanDecoder
+from selfpretrain.runs.folder import FORMAT, read_stored
 from selfpretrain.storage import write_json
+from selfpretrain_runtime.system import Model, Weighting, blended, logits_on
 
-log = logging.getLogger(__name__)
-
-OUTSIDE_OFFSETS = (0, -0.5, -1, -1.5, -2, -2.5)  # to the logit of O
-LEAST_GAIN = 0.003  # in F1, for such an offset to be more than luck
+FOLDER, FILE = "best", "blend.json"
 
 
-def stacking_for(task: TaskData, settings: Finetune) -> Stacking:
-    stacking = Stacking(KINDS[task.kind], task.classes, task.class_ids)
-    if stacking.kind.head == ANSWERS:
-        may_abstain = settings.version_2_with_negative
-        if may_abstain is None:
-            may_abstain = any(label and not label["text"] for label in task.splits["train"].labels)
-        threshold = settings.null_score_diff_threshold if may_abstain else None
-        decoder = SpanDecoder(settings.n_best_size, settings.max_answer_length, threshold)
-        stacking.span_decoder = dataclasses.asdict(decoder)
-    return stacking
-
-
-@dataclass
-class Candidate:
-    folder: Path
-    family: str  # models that differ by their seed or their rate alone are one family
-    logits: np.ndarray  # on validation
-    score: float
-    seconds_a_row: float = 0  # to apply a network
-
-    @property
-    def is_network(self) -> bool:
-        """A stock model. The other members are scored when they are trained."""
-        return not (self.folder / "validation_logits.npy").is_file()
-
-
-@dataclass
 class Best:
-    folder: Path  # the fit's
-    task: TaskData
-    stacking: Stacking
-    train: Split
-    validation: Split
-    balanced: bool
-    candidates: dict[str, Candidate] = field(default_factory=dict)
-    members: list[blend.Member] = field(default_factory=list)
-    score: float | None = None  # on validation
-    additions: int = 0
-    decoder: Stacking = field(init=False)  # `stacking`, with the cut or the offset that suits the blend
+    def __init__(self, home: Path, task: TaskData, train: Split, recipe: Recipe, load: Callable[[Path], Model]) -> None:
+        self.home, self.train, self.load = home, train, load
+        kind, self.balanced = KINDS[task.kind], bool(recipe.finetune.class_weights)
+        decoder = kind.decoder.of(
+            train.habits | kind.decoding(recipe.finetune, train.labels) | {"classes": task.classes}
+        )
+        self.scorer = self.tuned = Scorer(kind, decoder, task.class_ids, task.metric)  # the second suits the blend
+        splits = {role: task.finetuning_rows(role, recipe) for role in ("validation", "test")}
+        self.shown = {role: decoder.shown(list(split.examples())) for role, split in splits.items()}
+        self.labels = self.scorer.labels_to_fit(self.shown["validation"], self.balanced)
 
-    @property
-    def metric(self) -> str:
-        return self.stacking.kind.metric(self.task.metric)
-
-    @cached_property
-    def examples(self) -> list[Example]:
-        return list(self.validation.examples())
-
-    @cached_property
-    def labels(self) -> Validation:
-        return validation_of(self.stacking, self.examples, self.balanced)
+        self.members: dict[str, Trained] = {}
+        self.logits: dict[str, np.ndarray] = {}  # on validation, as are the scores
+        self.scores: dict[str, float] = {}
+        self.weightings: list[Weighting] = []
+        self.score = -np.inf
 
     def score_of(self, logits: np.ndarray) -> float:
-        return self.stacking.with_best_cut(logits, self.examples).scored(logits, self.examples).metrics[self.metric]
+        return self.scorer.tuned(logits, self.shown["validation"]).score(logits, self.shown["validation"])
 
-    def rank(self, name: str) -> float:
-        return -self.candidates[name].score
-
-    def blend_of(self, names: list[str]) -> list[blend.Member]:
+    def blend_of(self, names: list[str]) -> list[Weighting]:
         families: dict[str, dict[str, np.ndarray]] = {}
         for name in names:
-            families.setdefault(self.candidates[name].family, {})[name] = self.candidates[name].logits
+            families.setdefault(self.members[name].family or name, {})[name] = self.logits[name]
         return fit_blend(list(families.values()), self.labels)
 
-    def outside_offset_for(self, logits: np.ndarray) -> float:
-        """F1 pays for guesses that are less than half sure, so the tag O has to win by a margin."""
-        scores: dict[float, float] = {}
-        for offset in OUTSIDE_OFFSETS:
-            decoder = dataclasses.replace(self.stacking, outside_offset=offset)
-            scores[offset] = decoder.scored(logits, self.examples).metrics[self.metric]
-            if scores[offset] < max(scores.values()) - LEAST_GAIN:
-                break
-        return next(offset for offset, score in scores.items() if score >= max(scores.values()) - LEAST_GAIN)
+    def add(self, member: Trained) -> float:
+        """It is scored and timed as `predict` would run it. Returns its own score."""
+        member.record()  # so that its type can be read
+        model, validation, started = self.load(member.folder), self.shown["validation"], time.monotonic()
+        logits = logits_on(model, validation)
+        member.seconds_a_row = (time.monotonic() - started) / len(validation)
+        name = member.name
+        self.members[name], self.logits[name], self.scores[name] = member, logits, self.score_of(logits)
+        member.tried = member.tried or {"": self.scores[name]}
+        member.record()
+        self.blend_again()
+        return self.scores[name]
 
-    def add(self, folder: Path, family: str, logits: np.ndarray, seconds_a_row: float = 0) -> None:
-        self.candidates[folder.name] = Candidate(folder, family, logits, self.score_of(logits), seconds_a_row)
-        self.members = self.blend_of(list(self.candidates))
-        together = blend.blended(self.members, {name: own.logits for name, own in self.candidates.items()})
-        self.decoder = self.stacking.with_best_cut(together, self.examples)
-        if self.stacking.kind.head == TAGS:
-            self.decoder = dataclasses.replace(self.stacking, outside_offset=self.outside_offset_for(together))
-        self.score = self.decoder.scored(together, self.examples).metrics[self.metric]
-        self.additions += 1
+    def is_gain(self, score: float) -> bool:
+        """A blend that does worse on validation is not taken. Its new member gets another chance with the next."""
+        return score >= self.score
 
-        # A resumed fit adds its finished members again, and must not replace a later blend with an earlier one.
-        home = self.folder / blend.FOLDER
-        published = blend.read_blend(home).get("additions", 0)
-        if not published:
-            with succeeding(home) as partial:
-                self.publish(partial)
-        elif self.additions >= published:
-            self.publish(home)
-
-    def add_scored(self, folder: Path, family: str | None = None) -> None:
-        self.add(folder, family or folder.name, np.load(folder / "validation_logits.npy"))
-
-    def add_network(self, folder: Path, family: str) -> None:
-        """It is scored as `predict` would run it."""
-        from selfpretrain.prediction.predictor import Predictor
-
-        try:
-            model = Predictor(str(folder))
-        except InputError as error:  # an edited script's own class
-            log.warning("It cannot join the blend. %s", error)
+    def blend_again(self) -> None:
+        weightings, validation = self.blend_of(list(self.members)), self.shown["validation"]
+        together = blended(weightings, self.logits)
+        tuned = self.scorer.tuned(together, validation).tuned(together, validation, self.scorer.kind.blend_tuning)
+        if not self.is_gain(score := tuned.score(together, validation)):
             return
-        started = time.monotonic()
-        logits = blend.class_logits(model, self.validation.examples())
-        self.add(folder, family, logits, (time.monotonic() - started) / len(self.validation))
+        self.weightings, self.tuned, self.score = weightings, tuned, score
+
+        published = (read_stored(self.home / FILE) or {}).get("validation")
+        if published is None:
+            with succeeding(self.home) as partial:
+                self.publish(partial)
+        elif score >= published:  # a resumed fit adds its finished members again
+            self.publish(self.home)
 
     def publish(self, home: Path) -> None:
         """The members come before the file that names them, and leave after it."""
         if not (home / seen.BLENDS_FILE).is_file():
             seen.save_for_blend(home, self.train)
-        for member in self.members:
-            if not (home / member.name).is_dir():
-                with succeeding(home / member.name) as partial:
-                    for pattern in blend.MEMBER_FILES:
-                        for file in self.candidates[member.name].folder.glob(pattern):
-                            shutil.copyfile(file, partial / file.name)
-        stored: dict[str, Any] = {"format": FORMAT, "kind": self.task.kind, "classes": self.task.classes}
-        stored |= {
-            "trained": self.train.habits | {"cut": self.decoder.cut, "outside_offset": self.decoder.outside_offset},
-            "span_decoder": self.stacking.span_decoder,
-            "members": list(map(dataclasses.asdict, self.members)),
-        }
-        write_json(home / blend.FILE, stored | {"additions": self.additions, "validation": self.score})
+        names = [own.name for own in self.weightings]
+        for name in names:
+            files = [file for pattern in MODEL_FILES for file in self.members[name].folder.glob(pattern)]
+            if not all(is_copied(file, home / name) for file in files):
+                with succeeding(home / name) as partial:
+                    for file in files:
+                        shutil.copy2(file, partial)
+        decoder = dataclasses.asdict(self.tuned.decoder)
+        stored = {"format": FORMAT, "kind": self.scorer.kind.name, "classes": decoder.pop("classes")}
+        stored |= {"trained": self.train.habits | decoder, "members": list(map(dataclasses.asdict, self.weightings))}
+        write_json(home / FILE, stored | {"validation": self.score})
         for other in home.iterdir():
-            if other.is_dir() and all(member.name != other.name for member in self.members):
+            if other.is_dir() and other.name not in names:
                 shutil.rmtree(other)
 
-    def seconds_to_apply(self, rows: int, networks: int = 1) -> float:
-        paces = [own.seconds_a_row for own in self.candidates.values() if own.is_network]
-        return rows * networks * (paces[-1] if paces else 0)
 
-    @property
-    def networks(self) -> list[str]:
-        return [member.name for member in self.members if self.candidates[member.name].is_network]
+def is_copied(file: Path, folder: Path) -> bool:
+    return (folder / file.name).is_file() and filecmp.cmp(file, folder / file.name)

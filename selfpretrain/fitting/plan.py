@@ -1,102 +1,100 @@
-"""What a `fit` has decided so far. It is stored, so that the same command resumes with the same decisions."""
+"""What a `fit` has decided so far. The decisions are the fields of its recipe, and a later sitting reads them back."""
 
 import logging
 import shutil
-import time
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from selfpretrain.data.splits import SIDES
 from selfpretrain.errors import InputError
+from selfpretrain.fitting import best, member
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.fitting.migration import read_plan
+from selfpretrain.fitting.table import Row
 from selfpretrain.outputs import refuse_taken
-from selfpretrain.prediction import blend
-from selfpretrain.recipe.merge import Recipe
-from selfpretrain.recipe.request import requested_recipe
-from selfpretrain.runs.folder import FORMAT, read_stored
+from selfpretrain.recipe.identity import is_incidental
+from selfpretrain.recipe.merge import Recipe, load_recipe
+from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
-FIRST_MEMBERS = ("tfidf", "crf", "plain_reader")
-FIRST_OUTPUTS = (*FIRST_MEMBERS, blend.FOLDER, "recipe.yaml", SIDES)
-LATER_OUTPUTS = """pretrain model summary.json report.html longer student tfidf-student reader reader-[0-9]*
-    plain_reader-[0-9]* self-[0-9]* random-[0-9]* seed-[0-9]* offshelf-* tapt-*""".split()
+RECIPE, SUMMARY, REPORT = "recipe.yaml", "summary.json", "report.html"
+OUTRANKING = tuple(
+    f"{stage}.{key}" for stage in ("pretrain", "finetune") for key in ("max_", "num_", "revised_", "learning_")
+)
+OUTRANKING += ("fit.extra_seeds", "fit.reader_steps")  # the starts of the flags that the clock must leave alone
 
 
-def start_over(folder: Path) -> None:
-    """The blend stays usable, and gives way to the first one that the new plan makes."""
-    for members in FIRST_MEMBERS:
-        shutil.rmtree(folder / members, ignore_errors=True)
-    if stored := blend.read_blend(folder / blend.FOLDER):
-        write_json(folder / blend.FOLDER / blend.FILE, stored | {"additions": 0})
+def claim(folder: Path, request: str, rows: list[Row]) -> dict[str, Any] | None:
+    """The stored plan, if it is for this request. One that stopped within its first seconds makes way."""
+    stored = read_plan(folder)
+    if stored and stored["request"] == request:
+        return stored
+    if stored and any(folder.glob("*/run.json")):
+        raise InputError(
+            f"--output_dir: {folder} holds the work of other data or settings. "
+            f"Choose a new folder, or give {folder / RECIPE} to go on with that work."
+        )
+    for row in rows if stored else []:
+        if any((folder / row.name / name).is_file() for name in (member.FILE, RESULT)):
+            shutil.rmtree(folder / row.name)
+    taken = [pattern for row in rows for pattern in (row.name, f"{row.name}-*")] + ["model", SUMMARY, REPORT]
+    refuse_taken(folder, taken + [best.FOLDER, RECIPE, SIDES] * (not stored), "a fit")
+    if blend := read_stored(folder / best.FOLDER / best.FILE):  # it stays usable until there is a new one
+        write_json(folder / best.FOLDER / best.FILE, blend | {"validation": None})
+    return None
 
 
+@dataclass
 class Plan:
-    def __init__(
-        self, folder: Path, request: str, names: list[str], flags: dict[str, Any], budget: float | None, started: float
-    ) -> None:
-        self.folder, self.request, self.names, self.flags, self.budget = folder, request, names, flags, budget
-        stored = read_stored(folder / "plan.json")
-        if not stored:
-            refuse_taken(folder, [*FIRST_OUTPUTS, *LATER_OUTPUTS], "a fit")
-        elif stored["request"] != request:
-            if any(folder.glob("*/run.json")):
-                raise InputError(
-                    f"--output_dir: {folder} holds the work of other data or settings. Choose a new folder."
-                )
-            refuse_taken(folder, LATER_OUTPUTS, "a fit")
-            start_over(folder)  # it stopped within its first seconds
-            stored = None
-        self.settings: dict[str, Any] = stored["settings"] if stored else {}
-        # A plan from before there were blends is carried out as it was made.
-        self.blends: bool = stored.get("blends", not stored["settings"]) if stored else True
-        self.best_score: float | None = None  # on validation, so far
-        # What was changed after a collapse. It outranks even the user's flags, and the report says so.
-        self.repairs: dict[str, Any] = stored.get("repairs", {}) if stored else {}
-        self.notes: list[str] = stored.get("notes", []) if stored else []
-        self.started = started - (stored["spent"] if stored else 0)
-        self.save()
+    folder: Path
+    request: str  # a digest of what the user asked for
+    flags: dict[str, Any]  # the user's, which outrank every decision
+    budget: Deadline
+    decided: Recipe
+    is_sized: bool = False
+    sizing: Future[Recipe] | None = None  # under way beside the first members
+    notes: list[str] = field(default_factory=list)
+    best_score: float | None = None  # on validation, so far
+
+    def go_on_from(self, stored: dict[str, Any]) -> None:
+        """Files may have moved since, and settings that do not decide a result may have changed."""
+        self.budget.started -= stored["spent"]
+        self.notes = stored["notes"]
+        if stored["is_sized"]:
+            self.is_sized = True
+            changed = {key: value for key, value in self.flags.items() if is_incidental(key.partition(".")[2])}
+            asked, self.decided = self.decided, load_recipe(str(self.folder / RECIPE), changed, "finetune")
+            self.decided.data, self.decided.fit.against = asked.data, asked.fit.against
 
     @property
-    def spent(self) -> float:
-        """Seconds, over all the sittings that were saved."""
-        return time.monotonic() - self.started
+    def recipe(self) -> Recipe:
+        """To decide something, set its field."""
+        if self.sizing:
+            self.decided, self.sizing, self.is_sized = self.sizing.result(), None, True
+        return self.decided
 
-    @property
-    def left(self) -> float:
-        return self.budget - self.spent if self.budget else float("inf")
-
-    def share(self, part: float) -> float:
-        """Seconds."""
-        return part * (self.budget or float("inf"))
+    def is_timed(self, stage: str) -> bool:
+        """Whether the clock sets that stage's length."""
+        keys = {f"{stage}.{key}" for key in ("max_steps", "num_train_epochs", "revised_ends")}
+        return self.budget.is_set and not keys & set(self.flags)
 
     def announce(self, stage: str) -> None:
-        facts = ["{}m{:02}s left".format(*divmod(max(0, round(self.left)), 60))] if self.budget else []
+        facts = ["{}m{:02}s left".format(*divmod(max(0, round(self.budget.left)), 60))] if self.budget.is_set else []
         if self.best_score is not None:
             facts.append(f"best so far {100 * self.best_score:.1f} on validation")
         log.info("== %s%s", stage, f" ({'; '.join(facts)})" if facts else "")
         self.save()
 
-    def decide(self, settings: dict[str, Any]) -> None:
-        self.settings |= settings
-        self.save()
-
-    def sets_length_of(self, stage: str) -> bool:
-        """Whether the clock does. The user's flags outrank it, and so does the finetuning of a plan without a blend."""
-        keys = {f"{stage}.{key}" for key in ("max_steps", "num_train_epochs", "revised_ends")}
-        return bool(self.budget) and not keys & set(self.flags) and (self.blends or stage == "pretrain")
-
-    def recipe(self, settings: dict[str, Any] | None = None) -> Recipe:
-        """Write out the recipe as it stands. The user's own flags outrank whatever was chosen for them."""
-        chosen = self.settings | (settings or {})
-        if "pretrain.num_train_epochs" in self.flags:
-            chosen.pop("pretrain.max_steps", None)
-        recipe = requested_recipe(self.names, chosen | self.flags | self.repairs)
-        recipe.file = str(self.folder / "recipe.yaml")
-        write_atomically(self.folder / "recipe.yaml", recipe.to_yaml())
-        return recipe
-
     def save(self) -> None:
-        stored = {"request": self.request, "settings": self.settings, "blends": self.blends, "spent": self.spent}
-        stored |= {"repairs": self.repairs, "notes": self.notes}
-        write_json(self.folder / "plan.json", {"format": FORMAT, **stored})
+        """plan.json makes the folder a fit's, so it comes first. It counts as sized only once the recipe is there."""
+        stored = {"format": FORMAT, "request": self.request, "blends": True, "notes": self.notes}
+        stored |= {"budget": self.budget.seconds if self.budget.is_set else None, "spent": self.budget.spent}
+        stored["flags"] = {key: value for key, value in self.flags.items() if key.startswith(OUTRANKING)}
+        if not (self.folder / RECIPE).is_file():
+            write_json(self.folder / "plan.json", stored | {"is_sized": False})
+        write_atomically(self.folder / RECIPE, self.decided.to_yaml())
+        write_json(self.folder / "plan.json", stored | {"is_sized": self.is_sized})

@@ -23,12 +23,10 @@ MOST_PASSES, FEWEST_PASSES_FOR_GIST = 50, 3
 LOGGED_SHARE = 0.04  # of a run: 25 points on its curve
 SECONDS_BETWEEN_SAVES = 300
 SAFE_RATE = 2e-3
-RATE_GRIDS = ((0.4, 1, 2), (0.4, 1), (1,))  # the learning rates to try, against the model's own
+RATE_GRIDS = ((1, 0.4, 2), (1, 0.4), (1,))  # the learning rates to try, against the model's own
 MANY_CLASSES = 10
 MOST_TOKENS_FOR_DROPOUT = 100_000  # of labelled text; with more, the epochs are few and dropout harms random weights
 FEWEST_STEPS, FEWEST_STEPS_FOR_MANY_CLASSES = 250, 600  # of finetuning
-STUDENT_COST = 12  # to label a text and learn it three times, against predicting it once; with some to spare
-STUDENT_START_SECONDS = 10
 LONG_DOCUMENTS: dict[str, Any] = {"finetune.train_on_ends": True, "finetune.windows": True, "finetune.doc_stride": 0}
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -129,10 +127,6 @@ def choose_finetuning(task: TaskData, rows: int, batch_size: int) -> dict[str, A
 
 def rate_factors(run_seconds: float, arm_seconds: float) -> tuple[float, ...]:
     return next((factors for factors in RATE_GRIDS if len(factors) * run_seconds <= arm_seconds), RATE_GRIDS[-1])
-
-
-def student_seconds(seconds_to_predict_lesson: float, most_seconds: float) -> float:
-    return min(most_seconds, STUDENT_START_SECONDS + STUDENT_COST * seconds_to_predict_lesson)
 
 
 def lower_rate(rate: float) -> float:

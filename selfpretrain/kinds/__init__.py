@@ -3,7 +3,7 @@
 import importlib
 
 from selfpretrain.kinds.kind import TaskKind
-from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
+from selfpretrain.recipe.scripts import SCRIPTS
 
 MODULES = [importlib.import_module(f"{__name__}.{script.module}") for script in SCRIPTS.values() if script.module]
-KINDS: dict[TaskOrTasks, TaskKind] = {kind.name: kind for module in MODULES for kind in module.KINDS}
+KINDS: dict[str, TaskKind] = {kind.name: kind for module in MODULES for kind in module.KINDS}

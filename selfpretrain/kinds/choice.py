@@ -1,22 +1,25 @@
 """Multiple choice: a context, some choices, and the number of the right one."""
 
 import string
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import MAX_COLUMNS, BadRow, Record, Table
 from selfpretrain.kinds.columns import Columns, Layout, holds_ticks, is_prose, named
-from selfpretrain.kinds.encoding import Limits, Rows
-from selfpretrain.kinds.kind import Outputs, OwnColumns, TaskKind
+from selfpretrain.kinds.kind import CHOICES, OwnColumns, TaskKind
 from selfpretrain.kinds.labels import INTEGER, Example, Remark, class_name, text_of, written_list
+from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.kinds.text import CLASSIFICATION
-from selfpretrain.kinds.text import encode as encode_texts
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain_runtime.encoding import Limits, Rows
+from selfpretrain_runtime.kinds.choices import Choices, stack_choices
+from selfpretrain_runtime.kinds.decoder import Prediction
 
 
 def text_columns(table: Table, insisted: bool) -> list[str]:
@@ -91,8 +94,7 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
 
 def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
     """Each input holds one sequence a choice."""
-    pairs = [[context, one] for context, row in zip(batch["context"], batch["choices"], strict=True) for one in row]
-    flat, start = encode_texts(tokenizer, {"text": pairs}, Limits(limits.length)), 0
+    flat, start = Choices([]).encode(tokenizer, batch, limits), 0
     rows: Rows = defaultdict(list)
     for example, row in enumerate(batch["choices"]):
         own = {name: values[start : start + len(row)] for name, values in flat.items()}
@@ -103,10 +105,16 @@ def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
     return dict(rows)
 
 
-def score(outputs: Outputs) -> Scored:
-    from selfpretrain.scoring.choices import score_choices, stack_choices
+def score(scorer: Scorer, logits: np.ndarray, _: list[Prediction], examples: list[Example]) -> Scored:
+    from selfpretrain.scoring.choices import score_choices
 
-    return score_choices(stack_choices(outputs.logits), outputs.labels)
+    by_example = stack_choices(scorer.decoder.split(logits[:, 0], examples))
+    return score_choices(by_example, [example.get("label") for example in examples])
+
+
+def guess(scorer: Scorer, train: list[Example], examples: list[Example]) -> np.ndarray:
+    [(commonest, _)] = Counter(example["label"] for example in train).most_common(1)
+    return scorer.ones_at([commonest] * len(examples), examples)
 
 
 CHOICE = TaskKind(
@@ -123,11 +131,14 @@ CHOICE = TaskKind(
     example=read_example,
     schema={"context": pa.string(), "choices": pa.list_(pa.string()), "label": pa.int64()},
     texts=lambda example: [text for text in (example["context"], *example["choices"]) if text],
-    head="MultipleChoice",
+    head=CHOICES,
+    decoder=Choices,
     pipeline="multiple-choice",
-    encode=encode,
     metrics=("accuracy", "loss"),
+    truth=lambda scorer, examples: scorer.ones_at([example["label"] for example in examples], examples),
     score=score,
+    guess=guess,
+    guessing="always guessing the commonest position",
     statistic=CLASSIFICATION.statistic,
     has_one_class=True,
     tokens_a_row=160,  # the context is read again for each choice

@@ -1,47 +1,5 @@
-"""What the kinds' `encode` functions share: windows over long texts, and features cut from a whole encoding."""
+"""What a script needs to encode its rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from selfpretrain_runtime.encoding import IGNORE, Limits, Rows
 
-Rows = dict[str, list[Any]]  # by column
-ATTRIBUTES = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-IGNORE = -100  # what transformers' losses skip
-
-
-@dataclass
-class Limits:
-    length: int  # tokens in a feature
-    overlap: int = 0  # tokens that neighbouring windows share
-    windows: bool | None = None  # read a long whole text in windows, instead of cutting it
-    ends: bool | None = None  # instead of either, keep its head and its tail
-
-
-def windows(total: int, room: int, overlap: int) -> list[range]:
-    """Ranges of at most `room` that cover `total`. Neighbours share `overlap`, but never more than half."""
-    step = room - min(overlap, room // 2)
-    return [range(start, min(start + room, total)) for start in range(0, max(total - room + step, 1), step)]
-
-
-def span_of(encoding: Any, sequence: int) -> range:
-    """Where one text's tokens lie among the special ones."""
-    places = [place for place, owner in enumerate(encoding.sequence_ids) if owner == sequence]
-    return range(places[0], places[-1] + 1) if places else range(len(encoding) - 1, len(encoding) - 1)
-
-
-def whole(tokenizer: Any, texts: list[Any], **options: Any) -> list[Any]:
-    return tokenizer(texts, truncation=False, verbose=False, **options).encodings
-
-
-def add_feature(rows: Rows, tokenizer: Any, encoding: Any, dropped: list[range], **columns: Any) -> None:
-    """Append `encoding` without the tokens in `dropped`, which rise and do not overlap."""
-    for name in tokenizer.model_input_names:
-        values = getattr(encoding, ATTRIBUTES[name])
-        for gap in reversed(dropped):
-            del values[gap.start : gap.stop]
-        rows[name].append(values)
-    for name, value in {"length": len(rows["input_ids"][-1]), **columns}.items():
-        rows[name].append(value)
-
-
-def around(span: range, window: range) -> list[range]:
-    return [span[: window.start], span[window.stop :]]
+__all__ = ["IGNORE", "Limits", "Rows"]

@@ -1,6 +1,6 @@
 """All that the package needs to know about one kind of task. Each module of this folder fills in a `TaskKind`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -9,31 +9,21 @@ import numpy as np
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import Record, Table
 from selfpretrain.kinds.columns import Columns, Layout
-from selfpretrain.kinds.encoding import Limits, Rows
 from selfpretrain.kinds.labels import Example, Remark
-from selfpretrain.recipe.schema import Data
+from selfpretrain.recipe.schema import Data, Finetune
 from selfpretrain.recipe.scripts import TaskOrTasks
-from selfpretrain.scoring.scored_split import EVEN_CUT, Scored
+from selfpretrain.scoring.scored_split import Scored
+from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 
 if TYPE_CHECKING:
+    from selfpretrain.kinds.scorer import Scorer
     from selfpretrain.scoring.comparison import Statistic
 
 Pairs = list[tuple[Any, Any]]  # of a label and its prediction
+Tuning = Callable[["Scorer", np.ndarray, list[Example]], dict[str, Any]]  # gives fields of the decoder
 
-
-@dataclass
-class Outputs:
-    """A model's logits for some examples, with what is needed to read them."""
-
-    logits: list[np.ndarray]  # one array a feature
-    features: Iterable[dict[str, Any]]  # as `encode` made them
-    owners: np.ndarray  # the example of each feature
-    examples: Iterable[Example]
-    labels: list[Any]  # None for an example that has none
-    class_ids: dict[str, int]  # by the name in the files
-    classes: list[str]
-    config: Any
-    cut: float = EVEN_CUT
+# The ends of the stock models' class names
+TEXTS, TAGS, CHOICES, ANSWERS = "SequenceClassification", "TokenClassification", "MultipleChoice", "QuestionAnswering"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,24 +60,32 @@ class TaskKind:
     fewest_classes: int = 1
 
     # The model
-    head: str  # the end of the stock model's class name
+    head: str
+    decoder: type[Decoder]  # how rows become its inputs, and its logits become predictions
     pipeline: str  # the Hub's name for the task
     tokenizer_options: dict[str, Any] = field(default_factory=dict)
-    # From a batch of examples to one row a feature: the model's inputs, `length`, and `example`, its example's place
-    encode: Callable[[Any, Rows, Limits], Rows]
+    # From the finetuning settings and the training labels, the fields of the decoder of a blend
+    decoding: Callable[[Finetune, list[Any]], dict[str, Any]] = lambda settings, labels: {}
 
     # Scoring. Import from scoring/ inside these functions, as that takes seconds and `check` does not need it.
     metrics: tuple[str, ...]  # the first is the default
-    score: Callable[[Outputs], Scored]
+    truth: Callable[["Scorer", list[Example]], np.ndarray]  # the labels, with a row for each of a table's
+    likelihood: TaskOrTasks = "classification"  # each row of a table is calibrated as a text of that kind would be
+    score: Callable[["Scorer", np.ndarray, list[Prediction], list[Example]], Scored]  # takes the table
+    score_network: Callable[["Scorer", Outputs], Scored] | None = None  # where one network needs no table
+    tuning: Tuning = lambda scorer, logits, examples: {}  # on validation, for any model
+    blend_tuning: Tuning = lambda scorer, logits, examples: {}  # and for a blend
     statistic: Callable[[str, Any, Pairs], "Statistic"]  # for the bootstrap; takes the metric and the saved arrays
-    outputs: tuple[str, ...] = ("prediction", "probability")  # the columns that `predict` adds
     # From an example and its row of predictions, the label and the prediction in the form that they are compared in
     compared: Callable[[Example, dict[str, Any]], tuple[Any, Any]] = lambda own, row: (own["label"], row["prediction"])
     has_one_class: bool = False  # so that models can be compared row by row, and ensembled
 
     # `fit` and `study`
     fit_settings: dict[str, Any] = field(default_factory=dict)
-    run_share: float | None = None  # of the budget, to finetune once, where the usual share does not suit
+    shares: dict[str, float] = field(default_factory=dict)  # by row of recipes/fit.yaml, in place of its `share`
+    # From the training examples, the table that a model which never reads would give for the other examples
+    guess: Callable[["Scorer", list[Example], list[Example]], np.ndarray] | None = None
+    guessing: str = ""  # that model, in words
     tokens_a_row: int | None = None  # where that does not follow from the size of the text
     mentions: Callable[[Any], set[tuple[Any, ...]]] | None = None  # what a label asserts, each item led by its class
     confused: Callable[[Pairs], Pairs] | None = None  # the pairs of class names for a confusion matrix

@@ -12,8 +12,8 @@ from typing import Any
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import BadRow, is_blank, mended
 from selfpretrain.recipe.scripts import Kind
+from selfpretrain_runtime.encoding import Example as Example
 
-Example = dict[str, Any]  # its `label` is None when the row has none
 Remark = Callable[[str], None]  # notes a repair in the data report
 
 MAX_CLASSES = 10_000

@@ -1,7 +1,6 @@
 """Named entities: a sentence is a list of words, with a tag for each. It may be cut from a `raw` text."""
 
 import contextlib
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,21 @@ from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, NoText, Record, Table
 from selfpretrain.formats.tags import all_tags, are_bare, as_bio
 from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, named, without_predictions
-from selfpretrain.kinds.encoding import IGNORE, Limits, Rows, add_feature, around, span_of, whole, windows
-from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
+from selfpretrain.kinds.kind import TAGS, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import Example, Remark, text_of, written_list
+from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.kinds.spans import counting_of, holds_spans, span_columns, span_example
 from selfpretrain.recipe.schema import Data
+from selfpretrain.scoring.entities import entity_set, score_tags
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain_runtime.kinds.decoder import Prediction
+from selfpretrain_runtime.kinds.tags import Tags
+from selfpretrain_runtime.kinds.tags import encode as encode  # for the script
 
 WORD_KEYS = ("text", "word", "token", "orth", "form")
+
+OUTSIDE_OFFSETS = (0, -0.5, -1, -1.5, -2, -2.5)  # to the logit of O
+LEAST_GAIN = 0.003  # in F1, for such an offset to be more than luck
 
 
 def holds_lists(table: Table, column: str) -> bool:
@@ -122,47 +128,29 @@ def printed(example: Example) -> Example | None:
     return {"text": example["raw"], "entities": spans and [list(span.values()) for span in spans]}
 
 
-def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
-    """`words` holds, at each word's first token, the word's number, and IGNORE elsewhere.
-
-    A word that several windows show is marked in one only: that in which it is furthest from an edge.
-    """
-    rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, batch["tokens"], is_split_into_words=True)):
-        span, word_ids = span_of(encoding, 0), encoding.word_ids
-        views = windows(len(span), limits.length - (len(encoding) - len(span)), limits.overlap)
-        middles = [(right.start + left.stop) // 2 for left, right in zip(views, views[1:], strict=False)]
-        borders = [0, *middles, len(span)]
-        for number, window in enumerate(views):
-            words = [IGNORE] * (len(encoding) - len(span) + len(window))
-            for place in span[borders[number] : borders[number + 1]]:
-                if place == span.start or word_ids[place] != word_ids[place - 1]:
-                    words[place - window.start] = word_ids[place]
-            if number == 0 or max(words) != IGNORE:
-                add_feature(rows, tokenizer, encoding, around(span, window), example=example, words=words)
-    return dict(rows)
-
-
 def decodes_valid_tags(config: Any) -> bool:
     return bool(getattr(config, "selfpretrain", {}).get("valid_tags"))
 
 
-def sentence_logits(outputs: Outputs, examples: list[Example]) -> list[np.ndarray]:
-    from selfpretrain.scoring.entities import word_logits
-    from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
-    from selfpretrain.scoring.tag_schemes import bio_logits
-
-    sizes = [len(example["tokens"]) for example in examples]
-    tags = tuple(name for _, name in sorted(outputs.config.id2label.items()))
-    sentences = [bio_logits(own, tags) for own in word_logits(outputs.features, outputs.logits, sizes, list(tags))]
-    return log_marginals(sentences, valid_moves(outputs.classes)) if decodes_valid_tags(outputs.config) else sentences
+def truth(scorer: Scorer, examples: list[Example]) -> np.ndarray:
+    """A tag that the model lacks gets an id past its own."""
+    return np.array([scorer.class_ids.get(tag, scorer.width) for example in examples for tag in example["label"]])
 
 
-def score(outputs: Outputs) -> Scored:
-    from selfpretrain.scoring.entities import score_tags
+def score(scorer: Scorer, logits: np.ndarray, predictions: list[Prediction], examples: list[Example]) -> Scored:
+    scored = score_tags(predictions, examples)
+    scored.arrays = {"logits": logits, "lengths": np.array(list(map(scorer.decoder.rows_of, examples)))}
+    return scored
 
-    examples, only_valid = list(outputs.examples), decodes_valid_tags(outputs.config)
-    return score_tags(sentence_logits(outputs, examples), outputs.labels, outputs.classes, only_valid, examples)
+
+def tune_outside_offset(scorer: Scorer, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
+    """F1 pays for guesses that are less than half sure, so the tag O has to win by a margin."""
+    scores: dict[float, float] = {}
+    for offset in OUTSIDE_OFFSETS:
+        scores[offset] = scorer.but(outside_offset=offset).score(logits, examples)
+        if scores[offset] < max(scores.values()) - LEAST_GAIN:
+            break
+    return {"outside_offset": next(offset for offset in scores if scores[offset] >= max(scores.values()) - LEAST_GAIN)}
 
 
 def compared(example: Example, row: dict[str, Any]) -> tuple[Any, Any]:
@@ -171,14 +159,8 @@ def compared(example: Example, row: dict[str, Any]) -> tuple[Any, Any]:
     return example["entities"], row["entities"]
 
 
-def entities_in(label: list[Any]) -> set[tuple[Any, ...]]:
-    from selfpretrain.scoring.entities import entity_set
-
-    return entity_set(label)
-
-
 def statistic(metric: str, arrays: Any, pairs: Pairs) -> Any:
-    sets = [(entities_in(label), entities_in(predicted)) for label, predicted in pairs]
+    sets = [(entity_set(label), entity_set(predicted)) for label, predicted in pairs]
     right, total = np.array([(2 * len(one & other), len(one) + len(other)) for one, other in sets]).T
     return lambda rows: right[rows].sum() / max(1, total[rows].sum())
 
@@ -187,7 +169,7 @@ def entity_types(pairs: Pairs) -> Pairs:
     """An entity is paired with the one that has its very bounds, or else with O."""
     types = []
     for pair in pairs:
-        wanted, found = ({(start, end): name for name, start, end in sorted(entities_in(own))} for own in pair)
+        wanted, found = ({(start, end): name for name, start, end in sorted(entity_set(own))} for own in pair)
         types += [(wanted.get(bounds, "O"), found.get(bounds, "O")) for bounds in wanted | found]
     return types
 
@@ -215,25 +197,25 @@ NER = TaskKind(
     classes_in=list,
     class_lists=lambda found, listed: [listed or all_tags(found), all_tags(found)],  # a list may be in another scheme
     fewest_classes=2,
-    head="TokenClassification",
+    head=TAGS,
+    decoder=Tags,
+    decoding=lambda settings, labels: {"valid_tags": True},
     pipeline="token-classification",
     tokenizer_options={"add_prefix_space": True},  # byte-level vocabularies know words by their space
-    encode=encode,
     metrics=("f1", "precision", "recall"),
+    truth=truth,
     score=score,
+    blend_tuning=tune_outside_offset,
     statistic=statistic,
     compared=compared,
     fit_settings={
-        "encoder.lowercase": False,  # capitals mark names
-        "encoder.single_characters": True,
-        "finetune.valid_tags": True,
         "finetune.spelling": True,
         "finetune.position_shift": 30,
         "finetune.embedding_noise": 0.3,
         "finetune.batch_size": 32,
     },
-    run_share=0.12,
-    mentions=entities_in,
+    shares={"random": 0.12},
+    mentions=entity_set,
     confused=entity_types,
     confusion_unit="entities, and O stands for none with the same bounds",
 )

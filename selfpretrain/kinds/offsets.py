@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from selfpretrain.scoring.words import word_bounds
+from selfpretrain_runtime.words import word_bounds
 
 Span = dict[str, Any]  # start, end and label. The end is exclusive
 

@@ -2,8 +2,8 @@
 
 import ast
 import bisect
+import dataclasses
 import json
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,7 @@ from selfpretrain.kinds.columns import (
     named,
     without_predictions,
 )
-from selfpretrain.kinds.encoding import Limits, Rows, add_feature, around, span_of, whole, windows
-from selfpretrain.kinds.kind import Outputs, OwnColumns, Pairs, TaskKind
+from selfpretrain.kinds.kind import ANSWERS, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import (
     INTEGER,
     Example,
@@ -27,11 +26,14 @@ from selfpretrain.kinds.labels import (
     text_of,
 )
 from selfpretrain.kinds.offsets import nearest
-from selfpretrain.recipe.schema import Data
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.recipe.schema import Data, Finetune
 from selfpretrain.scoring.scored_split import Scored
-from selfpretrain.scoring.words import WORD
+from selfpretrain_runtime.kinds.answers import Answers, SpanDecoder
+from selfpretrain_runtime.kinds.answers import encode as encode  # for the script
+from selfpretrain_runtime.kinds.decoder import Outputs, Prediction
+from selfpretrain_runtime.words import WORD, word_bounds
 
-LONGEST_QUESTION = 64  # tokens
 FARTHEST_SLIP = 5  # characters
 
 
@@ -97,21 +99,6 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     return example | {"label": {"text": texts, "answer_start": starts}}
 
 
-def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
-    """The context's tokens begin at `first`; `starts` and `ends` hold their places in its text."""
-    rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, list(zip(batch["question"], batch["context"], strict=True)))):
-        question, context, offsets = span_of(encoding, 0), span_of(encoding, 1), encoding.offsets
-        unread = question[min(LONGEST_QUESTION, limits.length // 2 - 2) :]
-        room = limits.length - (len(encoding) - len(context) - len(unread))
-        for window in windows(len(context), room, limits.overlap):
-            shown = offsets[context.start + window.start : context.start + window.stop]
-            places = {"starts": [start for start, _ in shown], "ends": [end for _, end in shown]}
-            facts = {"example": example, "cut": bool(unread), "first": context.start - len(unread)}
-            add_feature(rows, tokenizer, encoding, [unread, *around(context, window)], **facts, **places)
-    return dict(rows)
-
-
 def answer_positions(first: int, starts: list[int], ends: list[int], answers: dict[str, Any] | None) -> tuple[int, int]:
     """The tokens of the first answer, or the first token of all if this window does not hold the whole of it."""
     if not answers or not answers["text"] or not starts:
@@ -125,15 +112,34 @@ def answer_positions(first: int, starts: list[int], ends: list[int], answers: di
     return first + opening, first + max(opening, bisect.bisect_left(starts, end) - 1)
 
 
-def score(outputs: Outputs) -> Scored:
-    from selfpretrain.scoring.spans import SpanDecoder, score_answers
+def answer_rows(example: Example) -> np.ndarray:
+    """In a table, those of the first answer's first and last words. Both are 0 if there is no answer."""
+    starts, ends = map(list, zip(*word_bounds(example["context"]), strict=True))
+    return np.array(answer_positions(1, [0, *starts[1:]], [*ends[:-1], len(example["context"])], example["label"]))
 
-    decoder = SpanDecoder(**getattr(outputs.config, "span_decoder", {}))
+
+def decoding(settings: Finetune, labels: list[Any]) -> dict[str, Any]:
+    may_abstain = settings.version_2_with_negative
+    if may_abstain is None:
+        may_abstain = any(label and not label["text"] for label in labels)
+    threshold = settings.null_score_diff_threshold if may_abstain else None
+    spans = SpanDecoder(settings.n_best_size, settings.max_answer_length, threshold)
+    return {"span_decoder": dataclasses.asdict(spans)}
+
+
+def score(scorer: Scorer, logits: np.ndarray, predictions: list[Prediction], examples: list[Example]) -> Scored:
+    from selfpretrain.scoring.spans import score_answers
+
+    return score_answers(predictions, [example.get("label") for example in examples])
+
+
+def score_network(scorer: Scorer, outputs: Outputs) -> Scored:
+    assert isinstance(scorer.decoder, Answers)
     lengths = np.array([feature["length"] for feature in outputs.features])
-    logits = [values[:length] for values, length in zip(outputs.logits, lengths, strict=True)]
-    predictions = decoder.decode(outputs.features, logits, [example["context"] for example in outputs.examples])
-    arrays = {"logits": np.concatenate(logits), "lengths": lengths, "examples": outputs.owners}
-    return score_answers(predictions, outputs.labels, arrays)
+    logits = np.concatenate([values[:length] for values, length in zip(outputs.logits, lengths, strict=True)])
+    scored = score(scorer, logits, scorer.decoder.by_tokens(outputs), outputs.examples)
+    scored.arrays = {"logits": logits, "lengths": lengths, "examples": outputs.owners}
+    return scored
 
 
 def statistic(metric: str, arrays: Any, pairs: Pairs) -> Any:
@@ -143,7 +149,7 @@ def statistic(metric: str, arrays: Any, pairs: Pairs) -> Any:
     return lambda rows: scores[rows].mean()
 
 
-ANSWERS = pa.struct({"text": pa.list_(pa.string()), "answer_start": pa.list_(pa.int64())})
+SPANS = pa.struct({"text": pa.list_(pa.string()), "answer_start": pa.list_(pa.int64())})
 QA = TaskKind(
     name="qa",
     title="Question answering",
@@ -156,24 +162,25 @@ QA = TaskKind(
         complete=complete_columns,
     ),
     example=read_example,
-    schema={"question": pa.string(), "context": pa.string(), "label": ANSWERS},
+    schema={"question": pa.string(), "context": pa.string(), "label": SPANS},
     texts=lambda example: [example["context"], example["question"]],
     shares_passages=True,
     label_key="answers",
-    head="QuestionAnswering",
+    head=ANSWERS,
+    decoder=Answers,
+    decoding=decoding,
     pipeline="question-answering",
-    encode=encode,
     metrics=("f1", "exact_match"),
+    truth=lambda scorer, examples: scorer.ones_at(list(map(answer_rows, examples)), examples),
     score=score,
+    score_network=score_network,
     statistic=statistic,
-    outputs=("prediction", "answer_start", "probability"),
     fit_settings={
-        "encoder.single_characters": True,
         "pretrain.max_seq_length": 128,
         "pretrain.batch_size": 64,  # most of its rows are questions, which are short
         "finetune.batch_size": 32,
     },
-    run_share=0.04,  # the readers make better use of the time
+    shares={"random": 0.04, "reader": 0.3},  # the readers make better use of the time
     tokens_a_row=170,  # the passage is read again for each question
 )
 KINDS = [QA]

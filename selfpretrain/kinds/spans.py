@@ -10,7 +10,7 @@ from selfpretrain.formats.table import BadRow, NoText, Table
 from selfpretrain.kinds.columns import named
 from selfpretrain.kinds.labels import Example, Remark, class_name, written_list
 from selfpretrain.kinds.offsets import Span, find_offsets, is_mention, nearest, readings
-from selfpretrain.scoring.words import WORD, word_bounds
+from selfpretrain_runtime.words import WORD, word_bounds
 
 STARTS = ("start", "start_offset", "startOffset", "start_char", "begin")
 ENDS = ("end", "end_offset", "endOffset", "end_char")

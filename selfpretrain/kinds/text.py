@@ -1,17 +1,17 @@
 """Single texts and pairs, each with a class, a set of classes, a number, or no label at all."""
 
 import dataclasses
-from collections import defaultdict
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from scipy.special import logit
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import BadRow, NoText, Record, Table, is_blank
 from selfpretrain.kinds.columns import Columns, asked_label, find_label, find_text, resolve
-from selfpretrain.kinds.encoding import Limits, Rows, add_feature, around, span_of, whole, windows
-from selfpretrain.kinds.kind import Outputs, Pairs, TaskKind
+from selfpretrain.kinds.kind import TEXTS, Pairs, TaskKind
 from selfpretrain.kinds.labels import (
     ROUND_THOUSANDS,
     Example,
@@ -30,11 +30,13 @@ from selfpretrain.kinds.labels import (
     vector_length,
     written_list,
 )
+from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
 from selfpretrain.scoring.scored_split import Scored
-
-HEAD_SHARE = 0.25  # of a text of which only the ends are kept, as in Sun et al. (2019)
+from selfpretrain_runtime.kinds.decoder import Prediction
+from selfpretrain_runtime.kinds.texts import EVEN_CUT, Classes, Labels, Numbers
+from selfpretrain_runtime.kinds.texts import encode as encode  # for the scripts
 
 
 def whole_text_columns(table: Table, options: Data, kind: Kind | None, labels: str, group: str | None) -> Columns:
@@ -113,39 +115,29 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     return {"text": texts, "label": label}
 
 
-def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
-    """A row's first text is segment A; any others, joined, are segment B.
+def truth(scorer: Scorer, examples: list[Example]) -> np.ndarray:
+    from selfpretrain.scoring.whole_text import targets
 
-    A long row is cut, longer side first. With `limits.windows`, its longer side is read in windows instead.
-    """
-    pairs = [(first, " ".join(rest)) if rest else first for first, *rest in batch["text"]]
-    rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, pairs)):
-        if (excess := len(encoding) - limits.length) <= 0:
-            add_feature(rows, tokenizer, encoding, [], example=example, cut=False)
-            continue
-        shorter, longer = sorted((span_of(encoding, 0), span_of(encoding, 1)), key=len)
-        room = len(shorter) + len(longer) - excess
-        kept = min(len(shorter), room // 2)
-        if limits.ends:
-            head = int(HEAD_SHARE * (room - kept))
-            middle = longer[head : len(longer) - (room - kept - head)]
-            dropped = sorted([shorter[kept:], middle], key=lambda gap: gap.start)
-            add_feature(rows, tokenizer, encoding, dropped, example=example, cut=True)
-            continue
-        for window in windows(len(longer), room - kept, limits.overlap)[: None if limits.windows else 1]:
-            dropped = sorted([shorter[kept:], *around(longer, window)], key=lambda gap: gap.start)
-            add_feature(
-                rows, tokenizer, encoding, dropped, example=example, cut=not limits.windows or kept < len(shorter)
-            )
-    return dict(rows)
+    return targets(scorer.kind.name, [example["label"] for example in examples], scorer.class_ids, scorer.width)
 
 
-def score(kind: Kind, outputs: Outputs) -> Scored:
-    from selfpretrain.scoring.whole_text import mean_by_example, score_whole_text
+def score(scorer: Scorer, logits: np.ndarray, _: list[Prediction], examples: list[Example]) -> Scored:
+    from selfpretrain.scoring.whole_text import score_whole_text
 
-    logits = mean_by_example(outputs.logits, outputs.owners)
-    return score_whole_text(kind, logits, outputs.labels, outputs.classes, outputs.class_ids, outputs.cut)
+    labels, cut = [example.get("label") for example in examples], getattr(scorer.decoder, "cut", EVEN_CUT)
+    return score_whole_text(scorer.kind.name, logits, labels, scorer.class_ids, cut)
+
+
+def tune_cut(scorer: Scorer, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
+    from selfpretrain.scoring.whole_text import best_cut
+
+    return {"cut": best_cut(logits, scorer.truth(examples))}
+
+
+def guess_shares(scorer: Scorer, train: list[Example], examples: list[Example]) -> np.ndarray:
+    known = scorer.truth(train)
+    shares = known.mean(0) if known.ndim == 2 else np.bincount(known, minlength=scorer.width) / len(known)
+    return np.tile(logit(shares.clip(1e-6, 1 - 1e-6)), (len(examples), 1))
 
 
 def statistic(kind: Kind, metric: str, arrays: Any, _: Pairs) -> Any:
@@ -163,10 +155,11 @@ def whole_text(name: Kind, label_type: Any, keys: tuple[str, ...] = (), **own: A
         example=read_example,
         schema={"text": pa.list_(pa.string()), "label": label_type},
         texts=lambda example: [text for text in example["text"] if text],
-        head="SequenceClassification",
+        head=TEXTS,
         pipeline="text-classification",
-        encode=encode,
-        score=partial(score, name),
+        truth=truth,
+        likelihood=name,
+        score=score,
         statistic=partial(statistic, name),
         **own,
     )
@@ -179,6 +172,9 @@ CLASSIFICATION = whole_text(
     metrics=("accuracy", "macro_f1", "matthews", "loss"),
     classes_in=lambda label: [label],
     fewest_classes=2,
+    decoder=Classes,
+    guess=guess_shares,
+    guessing="always guessing the commonest class",
     has_one_class=True,
     mentions=lambda label: {(str(label),)},
     confused=list,
@@ -189,6 +185,10 @@ MULTILABEL = whole_text(
     keys=("class_weights",),
     metrics=("micro_auc", "macro_f1", "accuracy", "loss"),
     classes_in=list,
+    decoder=Labels,
+    tuning=tune_cut,
+    guess=guess_shares,
+    guessing="always guessing how common each label is",
     mentions=lambda label: {(name,) for name in label},
 )
 REGRESSION = whole_text(
@@ -197,8 +197,10 @@ REGRESSION = whole_text(
     keys=("label_scale",),
     metrics=("pearson", "spearman", "loss"),
     class_lists=lambda found, listed: [["score"]],
-    outputs=("prediction",),
+    decoder=Numbers,
+    guess=lambda scorer, train, examples: np.full((len(examples), 1), scorer.truth(train).mean()),
+    guessing="always guessing the mean",
 )
-UNLABELLED = whole_text("text", pa.null(), metrics=())
+UNLABELLED = whole_text("text", pa.null(), metrics=(), decoder=Classes)
 SEVERAL_TASKS = dataclasses.replace(UNLABELLED, name="multitask", script="multitask", keys=(), metrics=("mean",))
 KINDS = [CLASSIFICATION, MULTILABEL, REGRESSION, UNLABELLED, SEVERAL_TASKS]

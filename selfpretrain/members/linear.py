@@ -1,54 +1,168 @@
-"""A linear model of n-grams, stored as plain arrays."""
+"""TF-IDF of word and character n-grams, with a linear SVM or ridge regression."""
 
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save_file
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.svm import LinearSVC
 
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.fitting.job import Job
+from selfpretrain.fitting.member import MemberType, Trained
+from selfpretrain.fitting.table import Row
+from selfpretrain.kinds.kind import CHOICES, TEXTS
 from selfpretrain.kinds.labels import Example
-from selfpretrain.members.ngrams import Vocabulary, count, features, sides
-from selfpretrain.storage import follow_umask
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.recipe.scripts import TaskOrTasks
+from selfpretrain.runs.folder import check_whole
+from selfpretrain.scoring.whole_text import class_weights
+from selfpretrain_runtime.members.linear import FILE, Linear, matrix_of, text_rows
+from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Unit, Vocabulary, count, features, sides
 
-FILE = "linear.safetensors"
-
-
-def text_rows(examples: list[Example]) -> list[list[str]]:
-    """Each choice makes a pair with its context."""
-    if examples and "choices" in examples[0]:
-        return [[example["context"], choice] for example in examples for choice in example["choices"]]
-    return [example["text"] for example in examples]
-
-
-def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
-    texts = sides(rows, paired)
-    return sparse.hstack([features(own, *count(texts, own.unit), paired) for own in vocabularies], "csr")
+STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
+NEVER_SEEN = -10.0  # the score of a class that has no training row
+MANY_ROWS = 15_000  # from here on, an n-gram that one text alone has is not worth its weights
+MANY_CLASSES = 200  # past this, training every class on every row would take most of a budget
+FEWEST_RIVALS, RIVALS_A_ROW = 500, 10
+MOST_WEIGHTS = 15e6  # of one unit
+MOST_CHARACTERS = 15e6  # past this, their n-grams take gigabytes, and there is text enough for whole words
 
 
 @dataclass
-class Linear:
-    vocabularies: list[Vocabulary]
-    paired: bool
-    weights: np.ndarray  # one row a feature, and one column a class
-    bias: np.ndarray
-
-    def class_logits(self, examples: list[Example]) -> np.ndarray:
-        return matrix_of(self.vocabularies, text_rows(examples), self.paired) @ self.weights + self.bias
-
-    def save(self, folder: Path) -> None:
-        arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}
-        for own in self.vocabularies:
-            arrays |= {f"{own.unit}.hashes": own.hashes, f"{own.unit}.rarity": own.rarity}
-        folder.mkdir(parents=True, exist_ok=True)
-        save_file(arrays, folder / FILE, {"units": " ".join(own.unit for own in self.vocabularies)})
-        follow_umask([folder / FILE])
+class Labelled:
+    kind: TaskOrTasks
+    rows: list[list[str]]
+    truth: np.ndarray
+    width: int
+    balanced: bool
 
     @classmethod
-    def load(cls, folder: Path) -> "Linear":
-        with safe_open(folder / FILE, "numpy") as file:
-            read, units = file.get_tensor, file.metadata()["units"].split()
-            vocabularies = [Vocabulary(unit, read(f"{unit}.hashes"), read(f"{unit}.rarity")) for unit in units]
-            return cls(vocabularies, bool(read("paired")[0]), read("weights"), read("bias"))
+    def of(cls, scorer: Scorer, examples: list[Example], balanced: bool) -> "Labelled":
+        rows, truth = text_rows(examples), scorer.truth(examples)
+        if scorer.decoder.rows_compete:  # it learns of each choice whether it is right
+            return cls("multilabel", rows, truth, 1, balanced)
+        return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced)
+
+    @property
+    def paired(self) -> bool:
+        return any(len(row) > 1 for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Method:
+    units: Callable[[Labelled], list[Unit]]
+    first_strength: float
+    scales: Callable[[Any, np.ndarray], np.ndarray] | None = None  # of the features, given which rows have a class
+
+
+def tfidf_units(train: Labelled) -> list[Unit]:
+    characters = sum(len(text) for row in train.rows for text in row)
+    units: list[Unit] = ["words", "characters"] if characters <= MOST_CHARACTERS else ["words"]
+    return units + FOR_PAIRS * train.paired
+
+
+TFIDF = Method(tfidf_units, 0.3)
+
+
+def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:
+    """Also returns the features of the training rows."""
+    texts = sides(train.rows, train.paired)
+    counts, hashes = count(texts, unit)
+    in_texts = counts.getnnz(0)
+    most = int(MOST_WEIGHTS / train.width / (4 if train.paired else 1))
+    commonest = np.sort(np.argsort(-in_texts, kind="stable")[:most])
+    kept = commonest[in_texts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
+    rarity = 1 + np.log((1 + len(texts)) / (1 + in_texts[kept]))
+    vocabulary = Vocabulary(unit, hashes[kept], rarity.astype(np.float32))
+    return vocabulary, features(vocabulary, counts, hashes, train.paired)
+
+
+def learn_features(method: Method, train: Labelled) -> tuple[list[Vocabulary], Any]:
+    vocabularies, blocks = zip(*(learn_vocabulary(unit, train) for unit in method.units(train)), strict=True)
+    return list(vocabularies), sparse.hstack(blocks, "csr", np.float64)
+
+
+def with_rivals(matrix: Any, wanted: np.ndarray) -> np.ndarray:
+    """A class's rows, the others that are most like them, and a spread of the rest. Few beyond these would count."""
+    likeness = matrix @ np.asarray(matrix[wanted].sum(0)).ravel()
+    others = np.argsort(-likeness)
+    others, count = others[~wanted[others]], max(FEWEST_RIVALS, RIVALS_A_ROW * wanted.sum())
+    spread = others[count :: max(1, 2 * len(others) // count)]
+    return np.concatenate([np.flatnonzero(wanted), others[:count], spread])
+
+
+def fit_weights(method: Method, matrix: Any, train: Labelled, strength: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, one column a class, and the biases."""
+    weights, bias = np.zeros((matrix.shape[1], train.width), np.float32), np.zeros(train.width, np.float32)
+    if train.kind == "regression":
+        ridge = Ridge(alpha=1 / strength).fit(matrix, train.truth)
+        weights[:, 0], bias[0] = ridge.coef_, ridge.intercept_
+        return weights, bias
+    is_multilabel = train.kind == "multilabel"
+    ticks = train.truth.astype(bool) if is_multilabel else train.truth[:, None] == np.arange(train.width)
+    by_class = class_weights(train.kind, train.truth, train.width) if train.balanced else np.ones(train.width)
+    for column, wanted in enumerate(ticks.T):
+        if wanted.all() or not wanted.any():
+            bias[column] = -NEVER_SEEN if wanted[0] else NEVER_SEEN
+            continue
+        by_row = np.where(wanted, by_class[column], 1) if is_multilabel else by_class[train.truth]
+        scales, scaled = np.ones(matrix.shape[1]), matrix
+        if method.scales:
+            scales = method.scales(matrix, wanted)
+            scaled = sparse.csr_matrix(
+                (matrix.data * scales[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
+            )
+        elif train.width > MANY_CLASSES and (~wanted).sum() > 2 * FEWEST_RIVALS:
+            rows = with_rivals(matrix, wanted)
+            scaled, wanted, by_row = matrix[rows], wanted[rows], by_row[rows]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            svm = LinearSVC(C=strength, tol=0.1, dual=True, random_state=0).fit(scaled, wanted, by_row)
+        weights[:, column], bias[column] = svm.coef_[0] * scales, svm.intercept_[0]
+    return weights, bias
+
+
+def tuned(
+    method: Method,
+    train: Labelled,
+    validation: list[list[str]],
+    score: Callable[[np.ndarray], float],
+    deadline: Deadline,
+) -> tuple[Linear, dict[str, float]]:
+    """The best model, and the score of each strength. It climbs until both neighbours of the best have been tried."""
+    vocabularies, matrix = learn_features(method, train)
+    held_out = matrix_of(vocabularies, validation, train.paired)
+    tried: dict[int, float] = {}
+    best = STRENGTHS.index(method.first_strength)
+    while untried := [at for at in (best, best + 1, best - 1) if 0 <= at < len(STRENGTHS) and at not in tried]:
+        weights, bias = fit_weights(method, matrix, train, STRENGTHS[untried[0]])
+        tried[untried[0]] = score(held_out @ weights + bias)
+        if untried[0] == best or tried[untried[0]] > tried[best]:
+            best, model = untried[0], Linear(vocabularies, train.paired, weights, bias)
+        if deadline.left < 0:
+            break
+    return model, {f"{STRENGTHS[at]:g}": value for at, value in sorted(tried.items())}
+
+
+def train(method: Method, job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
+    def fill(folder: Path) -> Trained:
+        labelled = Labelled.of(job.scorer, job.examples, job.best.balanced)
+        model, tried = tuned(method, labelled, text_rows(job.validation), job.score, deadline)
+        model.save(folder)
+        return Trained(folder, "linear", tried=tried, facts={"member": row.name})
+
+    yield job.kept(row.name, fill)
+
+
+def load(folder: Path) -> Linear:
+    check_whole(folder, [FILE])
+    return Linear.load(folder)
+
+
+TYPE = MemberType(learns=lambda kind: kind.head in (TEXTS, CHOICES), train=partial(train, TFIDF), load=load)

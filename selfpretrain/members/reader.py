@@ -1,128 +1,124 @@
-"""A reader tags entities, or marks the answer to a question. It sees whole words, their spelling, how they match the
-question, and perhaps a pretrained encoder's states.
-"""
+"""A small BiLSTM for entities or questions. If its row needs a pretraining, it also gets that encoder's states."""
 
 import dataclasses
 import functools
 import json
+import logging
+import math
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
-import numpy as np
 import torch
+import transformers
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
+from selfpretrain.errors import InputError
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.fitting.job import Job
+from selfpretrain.fitting.member import MemberType, Trained
+from selfpretrain.fitting.table import Row
+from selfpretrain.kinds.kind import ANSWERS, TAGS
 from selfpretrain.kinds.labels import Example
-from selfpretrain.members import matching
-from selfpretrain.members.matching import Matcher, passage_of
-from selfpretrain.members.ngrams import folded
-from selfpretrain.members.reader_network import Network, Row, Sizes
-from selfpretrain.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, character_pairs, spelling
-from selfpretrain.members.states import States
-from selfpretrain.scoring.tag_paths import log_marginals, valid_moves
-from selfpretrain.scoring.words import REMEMBERED_WORDS, shape
-from selfpretrain.storage import follow_umask
+from selfpretrain.kinds.qa import answer_rows
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.members.reader_network import Network, Sizes
+from selfpretrain.members.reader_training import Course
+from selfpretrain.modeling.applying import TorchRun
+from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.runs.folder import NETWORK_FILES, check_whole
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.members import matching
+from selfpretrain_runtime.members.matching import Matcher, passage_of
+from selfpretrain_runtime.members.reader import FILE, NO_ANSWER, Reader, States, outline
+from selfpretrain_runtime.members.spelling import Known, character_pairs, spelling
 
-FILE = "reader.safetensors"
-NO_ANSWER = "no answer"  # stands before a passage's first word, and cannot be one of its words
-TAGGING_FEATURES = 3 + 2 * LONGEST_AFFIX + MOST_TRIGRAMS  # of a word, at most
-WORDS_A_PASS = 8192
+log = logging.getLogger(__name__)
+
+WINDOW, OVERLAP = 128, 32  # tokens, in which the encoder reads
 MOST_FEATURES = 60_000
 FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a feature. Rare words only mislead an answer
+TRAINING_SHARE = 0.85  # of a reader's time; the rest is for scoring it
 
 
-def outline(word: str) -> tuple[str, ...]:
-    return f"word={folded(word)}", f"shape={shape(word)}", f"suffix={folded(word)[-2:]}"
+def states_of(folder: Path) -> States:
+    config, tokenizer = load_config(str(folder)), load_tokenizer(str(folder), add_prefix_space=True)
+    run = TorchRun(load_weights(transformers.AutoModel, str(folder), config))
+    return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
-def words_of(example: Example) -> list[str]:
-    return example["tokens"] if "tokens" in example else passage_of(example["context"]).words
+def tagging_course(scorer: Scorer, examples: list[Example], states: States | None) -> Course:
+    counts = Counter(name for example in examples for word in example["tokens"] for name in spelling(word))
+    counts.update(pair for example in examples for pair in character_pairs(example["tokens"]) if pair)
+    known, tags = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES), scorer.decoder.classes
+    sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
+    wanted = scorer.decoder.split(scorer.truth(examples), examples)
+    return Course(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, wanted)
 
 
-class Reader:
-    def __init__(self, known: Known, matcher: Matcher | None, network: Network, states: States | None) -> None:
-        self.known, self.matcher, self.network, self.states = known, matcher, network, states
-        self.ids_of = functools.lru_cache(REMEMBERED_WORDS)(self.find_ids)
+def answering_course(scorer: Scorer, examples: list[Example], states: States | None) -> Course:
+    matcher, passages = Matcher.learn(examples), sorted({example["context"] for example in examples})
+    words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
+    counts = Counter(name for example in examples for name in matcher.question_features(example["question"]))
+    counts = Counter({name: count * FEWEST_TO_ANSWER // FEWEST_ASKED for name, count in counts.items()})
+    for word, count in words.items():
+        counts.update(dict.fromkeys(outline(word), count))
+    known = Known.among(counts, min(FEWEST_TO_ANSWER, 2 + len(passages) // 20), MOST_FEATURES)
+    sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 32, 64, 1, 0.15, [])
+    reader = Reader(known, [], matcher, states, Network(sizes).run)
+    return Course(reader, sizes, examples, list(map(answer_rows, examples)))
 
-    @classmethod
-    def for_tags(cls, examples: list[Example], tags: list[str], states: States | None) -> "Reader":
-        counts = Counter(name for example in examples for word in example["tokens"] for name in spelling(word))
-        counts.update(pair for example in examples for pair in character_pairs(example["tokens"]) if pair)
-        known = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES)
-        sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
-        return cls(known, None, Network(sizes), states)
 
-    @classmethod
-    def for_answers(cls, examples: list[Example], states: States | None) -> "Reader":
-        matcher, passages = Matcher.learn(examples), sorted({example["context"] for example in examples})
-        words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
-        counts = Counter(name for example in examples for name in matcher.question_features(example["question"]))
-        counts = Counter({name: count * FEWEST_TO_ANSWER // FEWEST_ASKED for name, count in counts.items()})
-        for word, count in words.items():
-            counts.update(dict.fromkeys(outline(word), count))
-        known = Known.among(counts, min(FEWEST_TO_ANSWER, 2 + len(passages) // 20), MOST_FEATURES)
-        sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 32, 64, 1, 0.15, [])
-        return cls(known, matcher, Network(sizes), states)
+COURSES = {TAGS: tagging_course, ANSWERS: answering_course}
 
-    def find_ids(self, word: str) -> list[int]:
-        if self.matcher:
-            return self.known.of(outline(word))
-        ids = self.known.of(spelling(word))
-        return ids + [0] * (TAGGING_FEATURES - len(ids))
 
-    def rows(self, examples: list[Example]) -> list[Row]:
-        """A passage is encoded once, however many questions it has."""
-        texts = [tuple(words_of(example)) for example in examples]
-        distinct, opening = list(dict.fromkeys(texts)), [NO_ANSWER] if self.matcher else []
-        vectors = self.states.of(list(map(list, distinct))) if self.states else None
-        shared = {}
-        for place, words in enumerate(distinct):
-            states = vectors[place] if vectors else np.zeros((len(words), 0), np.float16)
-            ids = np.array([self.ids_of(word) for word in (*opening, *words)], np.int32)
-            if not self.matcher:
-                pairs = np.array(self.known.of(character_pairs(list(words))), np.int32)
-                ids = np.column_stack([ids, pairs[:-1], pairs[1:]])
-            shared[words] = ids, np.pad(states, ((len(opening), 0), (0, 0))) if opening else states
-        return [self.row(example, *shared[words]) for example, words in zip(examples, texts, strict=True)]
+def save(reader: Reader, network: Network, folder: Path) -> None:
+    arrays = {f"network.{name}": values.numpy() for name, values in network.state_dict().items()}
+    save_file(arrays | reader.arrays(), folder / FILE, {"sizes": json.dumps(dataclasses.asdict(network.sizes))})
+    if states := reader.states:
+        cast(TorchRun, states.run).model.save_pretrained(folder)
+        cast(Any, states.tokenizer).save_pretrained(folder)
 
-    def row(self, example: Example, ids: np.ndarray, states: np.ndarray) -> Row:
-        if not self.matcher:
-            return Row(ids, states[:, :0], states, [])
-        numbers = np.pad(self.matcher.match(example), ((1, 0), (0, 0)))
-        return Row(ids, numbers, states, self.known.of(self.matcher.question_features(example["question"])))
 
-    @torch.no_grad()
-    def logits_of(self, rows: list[Row]) -> np.ndarray:
-        self.network.eval()
-        waiting = sorted(range(len(rows)), key=lambda place: -len(rows[place]))
-        found: dict[int, np.ndarray] = {}
-        while waiting:
-            size = max(1, WORDS_A_PASS // len(rows[waiting[0]]))
-            places, waiting = waiting[:size], waiting[size:]
-            found.update(zip(places, self.network([rows[place] for place in places]).numpy(), strict=True))
-        logits, tags = [found[place][: len(row)] for place, row in enumerate(rows)], self.network.sizes.tags
-        return np.concatenate(log_marginals(logits, valid_moves(tags)) if tags else logits)
+def load(folder: Path) -> Reader:
+    check_whole(folder, [FILE])
+    with safe_open(folder / FILE, "numpy") as file:
+        network = Network(Sizes(**json.loads(file.metadata()["sizes"])))
+        network.load_state_dict({key: torch.tensor(file.get_tensor(f"network.{key}")) for key in network.state_dict()})
+    check_whole(folder, NETWORK_FILES if network.sizes.states else [])
+    return Reader.load(folder, states_of(folder) if network.sizes.states else None, network.run)
 
-    def class_logits(self, examples: list[Example]) -> np.ndarray:
-        """One row a word. For a question, the columns are the start and the end, and a row for no answer is first."""
-        return self.logits_of(self.rows(examples))
 
-    def save(self, folder: Path) -> None:
-        arrays = {f"network.{name}": values.numpy() for name, values in self.network.state_dict().items()}
-        arrays["features"] = self.known.hashes
-        if own := self.matcher:
-            arrays |= {"words": own.known.hashes, "rarity": own.rarity, "asking": own.asking}
-        folder.mkdir(parents=True, exist_ok=True)
-        save_file(arrays, folder / FILE, {"sizes": json.dumps(dataclasses.asdict(self.network.sizes))})
-        follow_umask([folder / FILE])
-        if self.states:
-            self.states.save(folder)
+def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
+    """The first reader's steps are given to every later one."""
+    decided = job.plan.recipe.fit
 
-    @classmethod
-    def load(cls, folder: Path) -> "Reader":
-        with safe_open(folder / FILE, "numpy") as file:
-            read, network = file.get_tensor, Network(Sizes(**json.loads(file.metadata()["sizes"])))
-            network.load_state_dict({name: torch.tensor(read(f"network.{name}")) for name in network.state_dict()})
-            matcher = Matcher(Known(read("words")), read("rarity"), read("asking")) if network.sizes.numbers else None
-            return cls(Known(read("features")), matcher, network, States(folder) if network.sizes.states else None)
+    @functools.cache
+    def course() -> Course:
+        states = states_of(job.done[row.needs[0]].folder) if row.needs else None
+        return COURSES[job.scorer.kind.head](job.scorer, job.examples, states)
+
+    def fill(deadline: Deadline, seed: int, folder: Path) -> Trained:
+        own, started = course(), deadline.spent
+        seconds = math.inf if "fit.reader_steps" in job.plan.flags else TRAINING_SHARE * deadline.left
+        network, steps = own.train(seed, seconds, decided.reader_steps)
+        decided.reader_steps = decided.reader_steps or steps
+        save(own.reader, network, folder)
+        facts = {"steps": steps, "planned_steps": own.wanted_steps, "steps_an_epoch": own.steps_an_epoch}
+        return Trained(folder, "reader", deadline.spent - started, facts=facts)
+
+    def again(name: str, deadline: Deadline, seed: int) -> Trained:
+        trained = job.kept(name, partial(fill, deadline, seed))
+        trained.family, trained.again = row.name, again
+        return trained
+
+    try:
+        yield again(row.name, deadline, job.plan.recipe.finetune.asked.seed)
+    except InputError as error:  # an edited script's own architecture
+        log.warning("There is no such reader. %s", error)
+
+
+TYPE = MemberType(learns=lambda kind: kind.head in COURSES, train=train, load=load)

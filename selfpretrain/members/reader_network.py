@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from selfpretrain_runtime.members.network import Inputs
+
 
 @dataclass
 class Sizes:
@@ -18,29 +20,6 @@ class Sizes:
     layers: int
     dropout: float
     tags: list[str]  # or none, for answers
-
-
-@dataclass
-class Row:
-    """An example, as the network takes it."""
-
-    ids: np.ndarray  # [words, features]
-    numbers: np.ndarray  # [words, numbers]
-    states: np.ndarray  # [words, states]
-    asked: list[int]  # the ids of features that hold for every word
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def only(self, words: np.ndarray) -> "Row":
-        return Row(self.ids[words], self.numbers[words], self.states[words], self.asked)
-
-
-def padded(arrays: list[np.ndarray], dtype: type, fill: float = 0) -> Tensor:
-    batch: np.ndarray = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), fill, dtype)
-    for row, own in zip(batch, arrays, strict=True):
-        row[: len(own)] = own
-    return torch.from_numpy(batch)
 
 
 class BothWays(nn.Module):
@@ -76,17 +55,20 @@ class Network(nn.Module):
         """Dropout with one mask for all the words of a row, which takes far fewer random numbers."""
         return values * F.dropout(torch.ones_like(values[:, :1]), self.sizes.dropout, self.training)
 
-    def forward(self, rows: list[Row]) -> Tensor:
+    @torch.no_grad()
+    def run(self, batch: Inputs) -> np.ndarray:
+        return self.eval()(batch).numpy()
+
+    def forward(self, arrays: Inputs) -> Tensor:
         """[rows, words, outputs]"""
-        ids = padded([row.ids for row in rows], np.int64)
+        batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
+        ids, lengths = batch["ids"], batch["lengths"]
         inputs = self.table(ids.flatten(0, 1)).unflatten(0, ids.shape[:2])
         if self.from_states:
-            inputs = inputs + self.from_states(self.thinned(padded([row.states for row in rows], np.float32))) / 2
+            inputs = inputs + self.from_states(self.thinned(batch["states"])) / 2
         inputs = self.thinned(inputs)
         if self.sizes.numbers:
-            asked = self.table(padded([np.array(row.asked) for row in rows], np.int64))[:, None].expand_as(inputs)
-            inputs = torch.cat([inputs, asked, padded([row.numbers for row in rows], np.float32)], -1)
-        lengths = torch.tensor(list(map(len, rows)))
+            inputs = torch.cat([inputs, self.table(batch["asked"])[:, None].expand_as(inputs), batch["numbers"]], -1)
         for layer in self.layers:
             inputs = self.thinned(layer(inputs, lengths))
         return self.head(inputs)

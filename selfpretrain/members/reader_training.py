@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.kinds.labels import Example
-from selfpretrain.members.matching import LIKELY_SENTENCE, passage_of
-from selfpretrain.members.reader import Reader
-from selfpretrain.members.reader_network import Network, Row, padded
+from selfpretrain.members.reader_network import Network, Sizes
 from selfpretrain.modeling.tag_loss import ValidTagLoss
+from selfpretrain_runtime.encoding import IGNORE
+from selfpretrain_runtime.members.matching import LIKELY_SENTENCE, passage_of
+from selfpretrain_runtime.members.network import padded
+from selfpretrain_runtime.members.reader import Reader, Row, batch_of
 
 BATCH, BATCHES_SORTED = 32, 20
 TAGGING_EPOCHS, ANSWERING_EPOCHS, FEWEST_STEPS, MOST_STEPS = 15, 4, 300, 50_000
@@ -28,72 +29,72 @@ UNLIKELY_SHOWN = 0.25  # the share of the sentences that match the question poor
 
 
 @dataclass
-class Lesson:
+class Sample:
     row: Row
     wanted: np.ndarray  # each word's tag, or the places of the answer's first and last words
     boost: np.ndarray | None = None  # added to each word's logits
 
 
-def shortened(lesson: Lesson, sentences: np.ndarray, random: np.random.Generator) -> Lesson:
+def shortened(sample: Sample, sentences: np.ndarray, random: np.random.Generator) -> Sample:
     """Leave most unlikely sentences out, which halves the work. Those that stay are boosted to stand in for all."""
-    is_sure = lesson.row.numbers[:, LIKELY_SENTENCE].any(1) | (sentences == 0)
-    is_sure |= (sentences >= sentences[lesson.wanted[0]]) & (sentences <= sentences[lesson.wanted[1]])
+    is_sure = sample.row.numbers[:, LIKELY_SENTENCE].any(1) | (sentences == 0)
+    is_sure |= (sentences >= sentences[sample.wanted[0]]) & (sentences <= sentences[sample.wanted[1]])
     kept = np.flatnonzero(is_sure | (random.random(sentences[-1] + 1) < UNLIKELY_SHOWN)[sentences])
     boost = np.where(is_sure[kept], 0, -math.log(UNLIKELY_SHOWN))
-    return Lesson(lesson.row.only(kept), np.searchsorted(kept, lesson.wanted), boost)
+    return Sample(sample.row.only(kept), np.searchsorted(kept, sample.wanted), boost)
 
 
-def with_features_hidden(lesson: Lesson, random: np.random.Generator) -> Lesson:
-    ids = lesson.row.ids * (random.random(lesson.row.ids.shape, np.float32) > HIDDEN_FEATURES)
-    return Lesson(dataclasses.replace(lesson.row, ids=ids), lesson.wanted)
+def with_features_hidden(sample: Sample, random: np.random.Generator) -> Sample:
+    ids = sample.row.ids * (random.random(sample.row.ids.shape, np.float32) > HIDDEN_FEATURES)
+    return Sample(dataclasses.replace(sample.row, ids=ids), sample.wanted)
 
 
 class Course:
     """The labelled rows, prepared once, and their batches."""
 
-    def __init__(self, reader: Reader, examples: list[Example], wanted: list[np.ndarray]) -> None:
-        self.reader, self.sentences = reader, []
-        self.lessons = list(map(Lesson, reader.rows(examples), wanted))
-        self.tag_loss = ValidTagLoss(reader.network.sizes.tags)
+    def __init__(self, reader: Reader, sizes: Sizes, examples: list[Example], wanted: list[np.ndarray]) -> None:
+        self.reader, self.sizes, self.sentences = reader, sizes, []
+        self.samples = list(map(Sample, reader.rows(examples), wanted))
+        self.tag_loss = ValidTagLoss(reader.tags)
         if reader.matcher:  # no answer is sentence 0
             self.sentences = [np.pad(1 + passage_of(own["context"]).sentences, (1, 0)) for own in examples]
 
     @property
     def steps_an_epoch(self) -> int:
-        return math.ceil(len(self.lessons) / BATCH)
+        return math.ceil(len(self.samples) / BATCH)
 
     @property
     def wanted_steps(self) -> int:
         epochs = ANSWERING_EPOCHS if self.reader.matcher else TAGGING_EPOCHS
         return max(FEWEST_STEPS, self.steps_an_epoch, min(MOST_STEPS, epochs * self.steps_an_epoch))
 
-    def varied(self, place: int, random: np.random.Generator) -> Lesson:
+    def varied(self, place: int, random: np.random.Generator) -> Sample:
         if self.sentences:
-            return shortened(self.lessons[place], self.sentences[place], random)
-        return with_features_hidden(self.lessons[place], random)
+            return shortened(self.samples[place], self.sentences[place], random)
+        return with_features_hidden(self.samples[place], random)
 
-    def batches(self, random: np.random.Generator) -> Iterator[list[Lesson]]:
+    def batches(self, random: np.random.Generator) -> Iterator[list[Sample]]:
         """Without end. Rows of like length go together."""
         while True:
-            order, size = random.permutation(len(self.lessons)), BATCH * BATCHES_SORTED
+            order, size = random.permutation(len(self.samples)), BATCH * BATCHES_SORTED
             for places in np.split(order, range(size, len(order), size)):
-                lessons = sorted((self.varied(place, random) for place in places), key=lambda own: len(own.row))
+                samples = sorted((self.varied(place, random) for place in places), key=lambda own: len(own.row))
                 yield from (
-                    lessons[start : start + BATCH] for start in random.permutation(range(0, len(lessons), BATCH))
+                    samples[start : start + BATCH] for start in random.permutation(range(0, len(samples), BATCH))
                 )
 
-    def loss(self, batch: list[Lesson]) -> Tensor:
-        logits = self.reader.network([lesson.row for lesson in batch])
-        wanted = padded([lesson.wanted for lesson in batch], np.int64, IGNORE)
+    def loss(self, network: Network, batch: list[Sample]) -> Tensor:
+        logits = network(batch_of([sample.row for sample in batch]))
+        wanted = torch.from_numpy(padded([sample.wanted for sample in batch], np.int64, IGNORE))
         if not self.sentences:
             return self.tag_loss(logits, wanted) / len(batch)
-        boosts = padded([np.asarray(lesson.boost) for lesson in batch], np.float32, -np.inf)
-        return F.cross_entropy(logits + boosts[..., None], wanted)
+        boosts = padded([np.asarray(sample.boost) for sample in batch], np.float32, -np.inf)
+        return F.cross_entropy(logits + torch.from_numpy(boosts)[..., None], wanted)
 
-    def train(self, seed: int, seconds: float, steps: int | None = None) -> int:
-        """From new weights, for `steps`, or else as many as are wanted and fit in `seconds`. Returns those taken."""
+    def train(self, seed: int, seconds: float, steps: int | None = None) -> tuple[Network, int]:
+        """From new weights, for `steps`, or else as many as are wanted and fit in `seconds`. Also returns how many."""
         torch.manual_seed(seed)
-        network = self.reader.network = Network(self.reader.network.sizes)
+        network = Network(self.sizes)
         started, end = time.monotonic(), steps or self.wanted_steps
         optimizer = torch.optim.AdamW(network.parameters(), RATE, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
         for step, batch in enumerate(self.batches(np.random.default_rng(seed))):
@@ -104,8 +105,8 @@ class Course:
                 break
             share = (step + 1) / WARMUP_STEPS if step < WARMUP_STEPS else (end - step) / (end - WARMUP_STEPS)
             optimizer.param_groups[0]["lr"] = RATE * share
-            self.loss(batch).backward()
+            self.loss(network, batch).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
             optimizer.step()
             optimizer.zero_grad()
-        return step
+        return network, step

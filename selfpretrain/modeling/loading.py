@@ -14,12 +14,15 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
 from selfpretrain.errors import InputError
+from selfpretrain.kinds.kind import TAGS, TaskKind
 from selfpretrain.recipe.schema import Encoder, Stage
 from selfpretrain.recipe.scripts import Kind
-from selfpretrain.scoring.tag_schemes import bio_tags
+from selfpretrain.scoring.tag_schemes import in_bio
+from selfpretrain_runtime.kinds.decoder import Decoder
 
 ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
     max_position_embeddings type_vocab_size layer_norm_eps""".split()
+FROM_ELSEWHERE = {"from_elsewhere": True}  # stands for `config.selfpretrain`, where that is missing
 DROPOUT_NAMES = {
     "dropout": ("hidden_dropout_prob", "dropout", "summary_last_dropout"),
     "attention_dropout": ("attention_probs_dropout_prob", "attention_dropout"),
@@ -35,6 +38,7 @@ def loading(name: str) -> Iterator[None]:
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     try:
         yield
     except InputError:
@@ -112,13 +116,17 @@ def row_names(config: Any) -> list[str]:
     return [config.id2label[index] for index in sorted(config.id2label)]
 
 
-def classes_of_checkpoint(config: Any, head: str) -> list[str]:
-    return bio_tags(tuple(row_names(config))) if head == "TokenClassification" else row_names(config)
-
-
 def span_decoder_of(config: Any) -> dict[str, Any]:
     """A model from elsewhere does not say whether it learnt to give no answer, so it is free to."""
     return dict(getattr(config, "span_decoder", {"null_score_diff_threshold": 0.0}))
+
+
+def decoder_of(config: Any, kind: TaskKind) -> Decoder:
+    trained = getattr(config, "selfpretrain", FROM_ELSEWHERE)
+    classes, scheme = row_names(config), None
+    if kind.head == TAGS and trained.get("from_elsewhere"):  # ours learn BIO, even if their head has other rows too
+        classes, scheme = in_bio(classes)
+    return kind.decoder.of(trained | {"classes": classes, "scheme": scheme, "span_decoder": span_decoder_of(config)})
 
 
 def kind_of_classifier(config: Any) -> Kind:

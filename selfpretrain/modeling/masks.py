@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from selfpretrain.kinds.encoding import IGNORE
+from selfpretrain_runtime.encoding import IGNORE
 
 NOISE_PLANES = 4  # the random numbers that a collator is given for each token
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from selfpretrain.kinds.encoding import IGNORE
-from selfpretrain.scoring.tag_paths import may_follow
+from selfpretrain_runtime.encoding import IGNORE
+from selfpretrain_runtime.kinds.tag_paths import may_follow
 
 PATH_SHARE = 0.9  # the rest is the loss word by word, which keeps the model usable without our decoding
 LEAST_CHANCE = 1e-20

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.modeling.fast_encoder import pick
+from selfpretrain_runtime.encoding import IGNORE
 
 BLOCK = 128
 

@@ -1,6 +1,5 @@
 """One vector a row, from any encoder."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from selfpretrain.kinds import text
-from selfpretrain.kinds.encoding import Limits
-from selfpretrain.modeling.fast_encoder import tune_encoder
+from selfpretrain.modeling.applying import TorchRun
 from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
-from selfpretrain.prediction.predictor import in_passes, one_a_row
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.sentence_encoders import Conventions, declared_conventions
 from selfpretrain.runs.folder import IDENTITY, read_stored
-from selfpretrain.scoring.whole_text import mean_by_example
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.kinds.texts import mean_by_example
+from selfpretrain_runtime.members.network import Inputs, count_cut, run_on
 
 USUAL_LENGTH = 512  # for a model that states no limit
 
@@ -62,23 +61,18 @@ def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
 
 class Embedder:
     def __init__(self, saved: Saved) -> None:
-        transformers.logging.disable_progress_bar()
         config = load_config(saved.stock_model())
         check_encoder(saved.name, config)
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
         self.tokenizer, self.width = load_tokenizer(saved.network), config.hidden_size
         self.conventions = conventions_of(saved, self.tokenizer, config)
         prepare_texts(self.tokenizer, self.conventions)
-        self.model = load_weights(transformers.AutoModel, saved.network, config)
-        tune_encoder(self.model)
-        self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
+        self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config))
         self.cut = 0  # texts so far that were cut short
 
-    def forward(self, features: list[dict[str, Any]]) -> list[Tensor]:
-        inputs = {name: [feature[name] for feature in features] for name in self.tokenizer.model_input_names}
-        batch = self.tokenizer.pad(inputs, return_tensors="pt").to(self.model.device)
-        states = self.model(**batch).last_hidden_state
-        return list(pooled(states, batch["attention_mask"], self.conventions.pooling).cpu())
+    def forward(self, inputs: Inputs) -> np.ndarray:
+        states, mask = map(torch.from_numpy, (self.states(inputs), inputs["attention_mask"]))
+        return pooled(states, mask, self.conventions.pooling).numpy()
 
     def remark_on_cuts(self) -> str | None:
         """On those since it was last asked."""
@@ -91,8 +85,8 @@ class Embedder:
             return np.zeros((0, self.width), np.float32)
         limits = Limits(self.conventions.length, windows=self.conventions.windows)
         encoded = text.encode(self.tokenizer, {"text": rows}, limits)
-        self.cut += len(set(itertools.compress(encoded["example"], encoded["cut"])))
-        vectors = in_passes(one_a_row(encoded), self.forward)
+        self.cut += count_cut(encoded)
+        vectors = run_on(encoded, self.tokenizer, self.forward)
         weighted = [vector * length for vector, length in zip(vectors, encoded["length"], strict=True)]
         means = mean_by_example(weighted, np.array(encoded["example"]))
         return means / np.linalg.norm(means, axis=1, keepdims=True)

@@ -18,10 +18,10 @@ from selfpretrain.kinds.columns import Columns
 from selfpretrain.kinds.kind import TaskKind
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.layouts import find_columns
-from selfpretrain.prediction.blend import CHUNK
 from selfpretrain.progress import progress
 from selfpretrain.recipe.request import requested_recipe
 from selfpretrain.recipe.schema import Data
+from selfpretrain_runtime.system import CHUNK
 
 log = logging.getLogger(__name__)
 

@@ -11,16 +11,18 @@ from selfpretrain.data.classes import typed_classes
 from selfpretrain.errors import InputError
 from selfpretrain.formats.frames import memory_table
 from selfpretrain.formats.table import Table
-from selfpretrain.kinds.kind import TaskKind
+from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.kind import ANSWERS, TAGS, TaskKind
 from selfpretrain.machine import fork_safe_lock
-from selfpretrain.members.stacking import ANSWERS, CHOICES, TAGS
+from selfpretrain.modeling.applying import NoHead
 from selfpretrain.prediction import inputs, snapshot, tables
 from selfpretrain.prediction.embedding import Embedder
-from selfpretrain.prediction.labelling import WITH_CLASSES, Labeller, chances_of
-from selfpretrain.prediction.predictor import NoHead
+from selfpretrain.prediction.labelling import Labeller
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import System, load_system
+from selfpretrain.prediction.system import load_system
 from selfpretrain.recipe.schema import Data
+from selfpretrain_runtime.kinds.texts import EVEN_CUT
+from selfpretrain_runtime.system import System
 
 
 class Model:
@@ -62,16 +64,14 @@ class Model:
     @property
     def classes(self) -> list[Any]:
         """Empty for a model that does not choose among named classes."""
-        if isinstance(self._system, str) or self._system.kind.head in (ANSWERS, CHOICES):
+        if isinstance(self._system, str) or not self._system.decoder.names_classes:
             return []
-        if self._system.kind.name == "regression":
-            return []
-        return typed_classes(self._system.classes, self._system.trained.get("label_type"))
+        return typed_classes(self._system.decoder.classes, self._system.trained.get("label_type"))
 
     @property
     def cut(self) -> float:
         """The probability above which a multi-label model gives a label."""
-        return self._with_head().stacking().cut
+        return self._with_head().trained.get("cut", EVEN_CUT)
 
     def _with_head(self) -> System:
         if isinstance(self._system, str):
@@ -99,8 +99,8 @@ class Model:
         """The input's columns, with the predictions added."""
         system = self._with_head()
         labeller = Labeller(system, all_probabilities, min_probability)
-        table, options = self._open(texts, flags, system.kind)
-        columns = inputs.input_columns(table, options, system.kind, system.trained)
+        table, options = self._open(texts, flags, KINDS[system.kind])
+        columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
         with self._lock:
             rows = list(tables.predicted_rows(table, columns, labeller))
         added = tables.added_names(table, columns, labeller).values()
@@ -112,16 +112,16 @@ class Model:
     def predict_proba(self, texts: Any, **flags: Any) -> np.ndarray:
         """One column for each of `classes`, or for each choice. A row that cannot be read is NaN."""
         system = self._with_head()
-        if system.kind.name not in WITH_CLASSES and system.kind.head != CHOICES:
-            raise InputError(f"A {system.kind.name} model has no probability for each class of a row. Use predict.")
-        table, options = self._open(texts, flags, system.kind)
-        columns = inputs.input_columns(table, options, system.kind, system.trained)
+        if KINDS[system.kind].head in (TAGS, ANSWERS) or "probability" not in system.decoder.columns:
+            raise InputError(f"A {system.kind} model has no probability for each class of a row. Use predict.")
+        table, options = self._open(texts, flags, KINDS[system.kind])
+        columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
         parts, nothing = [], np.zeros((0, len(self.classes)))
         with self._lock:
             for chunk in inputs.chunks(table, columns, "not predicted"):
                 examples = list(chunk.examples.values())
-                chances = chances_of(system.kind, system.scored(examples)) if examples else nothing
-                parts.append(chunk.spread(chances.astype(float), np.nan))
+                chances = system.decoder.chances(system.logits(examples), examples) if examples else nothing
+                parts.append(chunk.spread(np.asarray(chances, float), np.nan))
             tables.report_cuts(table, system)
         width = max(part.shape[1] for part in (nothing, *parts))  # rows differ in their number of choices
         return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [nothing])

@@ -1,6 +1,5 @@
 """Where the parts of a saved model are. It is the folder that `fit` left, a run, or a repository on the Hub."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,33 +7,16 @@ from typing import Any
 import numpy as np
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
-from safetensors import SafetensorError, safe_open
 
 from selfpretrain.errors import InputError
+from selfpretrain.fitting import best
+from selfpretrain.fitting.migration import read_plan
+from selfpretrain.fitting.plan import SUMMARY
 from selfpretrain.modeling.loading import loading
-from selfpretrain.prediction import blend
 from selfpretrain.recipe.merge import load_recipe
 from selfpretrain.recipe.schema import Data
-from selfpretrain.runs.folder import IDENTITY, RESULT, read_stored
+from selfpretrain.runs.folder import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
 from selfpretrain.runs.seen import seen_by
-from selfpretrain.storage import read_json
-
-SUMMARY = "summary.json"
-NETWORK_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
-
-
-def check_whole(folder: Path, needed: Sequence[str]) -> None:
-    """A library would blame another file for one that is missing or cut short, or go on without it."""
-    for path in (folder / name for name in needed):
-        if not path.is_file():
-            raise InputError(f"{path} is missing. Copy the whole folder.")
-        try:
-            if path.suffix == ".json":
-                read_json(path)
-            else:
-                safe_open(path, "numpy")
-        except (ValueError, SafetensorError):
-            raise InputError(f"{path} is damaged or cut short. Copy it again.") from None
 
 
 class Saved:
@@ -42,7 +24,7 @@ class Saved:
         self.name, self.is_local = name, Path(name).is_dir()
         if Path(name).is_file():
             raise InputError(f"{name} is a file. The model comes first: a run's folder, a fit's folder or a Hub id.")
-        is_blend_alone = Path(name, blend.FILE).is_file()
+        is_blend_alone = Path(name, best.FILE).is_file()
         stock = Path(name).resolve().with_name("model") if is_blend_alone else Path(name, "model")
         self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
 
@@ -70,21 +52,21 @@ class Saved:
 
     @cached_property
     def blend(self) -> Path | None:
-        if Path(self.name, blend.FILE).is_file():
+        if Path(self.name, best.FILE).is_file():
             return Path(self.name)
-        if self.file(f"{blend.FOLDER}/{blend.FILE}"):
-            return self.folder(blend.FOLDER)
+        if self.file(f"{best.FOLDER}/{best.FILE}"):
+            return self.folder(best.FOLDER)
         if self.should_have_blend():
-            missing = Path(self.name, blend.FOLDER, blend.FILE)
+            missing = Path(self.name, best.FOLDER, best.FILE)
             raise InputError(f"{missing} is missing. Let `fit` go on, or copy the whole folder.")
         return None
 
     def should_have_blend(self) -> bool:
         """`model/` would answer in its place, and may be far weaker."""
-        if self.is_local and Path(self.name, blend.FOLDER).is_dir() and not self.file("config.json"):
+        if self.is_local and Path(self.name, best.FOLDER).is_dir() and not self.file("config.json"):
             return True
         if self.is_local and not self.file(SUMMARY):
-            return bool((read_stored(Path(self.name, "plan.json")) or {}).get("blends"))
+            return bool((read_plan(Path(self.name)) or {}).get("blends"))
         return "validation" in (self.summary or {}).get("best", {})
 
     @property

@@ -11,8 +11,9 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from selfpretrain.errors import InputError
+from selfpretrain.fitting import best
+from selfpretrain.fitting.member import MODEL_FILES
 from selfpretrain.modeling.loading import loading
-from selfpretrain.prediction import blend
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.runs.folder import IDENTITY
 
@@ -23,7 +24,7 @@ SENTENCE_ENCODER = "modules.json sentence_*_config.json config_sentence_transfor
 SETTINGS = ["config.json", IDENTITY, *TOKENIZER, *SENTENCE_ENCODER]
 WEIGHTS = ["model*.safetensors*", "[0-9]_*/model.safetensors"]
 OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]
-BLEND = [blend.FILE, *(f"*/{pattern}" for pattern in blend.MEMBER_FILES)]
+BLEND = [best.FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
 
 
 def read_files(folder: Path, patterns: list[str]) -> dict[Path, bytes]:
@@ -53,7 +54,7 @@ def model_files(saved: Saved) -> dict[str, bytes]:
     files = network_files(saved)
     if saved.blend:
         files = {"model" / path: content for path, content in files.items()}
-        files |= {blend.FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}
+        files |= {best.FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}
     return {path.as_posix(): content for path, content in files.items()}
 
 

@@ -1,71 +1,46 @@
 """Open whatever `predict` is given: one network, or the blend that a `fit` folder stands for."""
 
+import logging
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from selfpretrain.fitting import best
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.marks import past_unknown_marks
-from selfpretrain.members import crf, linear, reader
-from selfpretrain.members.stacking import Stacking
-from selfpretrain.prediction import blend
-from selfpretrain.prediction.predictor import Predictor
-from selfpretrain.prediction.saved import NETWORK_FILES, Saved, check_whole
-from selfpretrain.scoring.scored_split import EVEN_CUT, Scored
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.members import load_member
+from selfpretrain.modeling.applying import open_network
+from selfpretrain.prediction.saved import Saved
+from selfpretrain.recipe.script_code import RELEASED
+from selfpretrain.runs.folder import IDENTITY, read_stored
+from selfpretrain.scoring.scored_split import Scored
+from selfpretrain_runtime.system import System
 
-# By the first word of a member's name: its file and its class. Any other member is a stock network.
-OWN_MEMBERS: dict[str, tuple[str, Any]] = {
-    **dict.fromkeys(("tfidf", "nbsvm"), (linear.FILE, linear.Linear)),
-    **dict.fromkeys(("reader", "plain_reader"), (reader.FILE, reader.Reader)),
-    "crf": (crf.FILE, crf.Crf),
-}
+log = logging.getLogger(__name__)
 
 
-def load_member(folder: Path) -> linear.Linear | crf.Crf | reader.Reader | Predictor:
-    family = folder.name.partition("-")[0]
-    if family not in OWN_MEMBERS:
-        check_whole(folder, NETWORK_FILES)
-        return Predictor(str(folder))
-    file, member = OWN_MEMBERS[family]
-    check_whole(folder, [file, *NETWORK_FILES] if family == "reader" else [file])
-    return member.load(folder)
-
-
-class BlendPredictor:
-    def __init__(self, folder: Path) -> None:
-        stored = blend.read_blend(folder)
-        self.kind, self.classes, self.trained = KINDS[stored["kind"]], stored["classes"], stored["trained"]
-        self.span_decoder: dict[str, Any] = stored.get("span_decoder", {})
-        self.members = [blend.Member(**member) for member in stored["members"]]
-        self.models = {member.name: load_member(folder / member.name) for member in self.members}
-
-    def remark_on_cuts(self) -> str | None:
-        remarks = [model.remark_on_cuts() for model in self.models.values() if isinstance(model, Predictor)]
-        remark = remarks[0] if remarks else None
-        return f"{remark} The other members read them whole." if remark and len(remarks) < len(self.models) else remark
-
-    def member_logits(self, examples: list[Example]) -> dict[str, np.ndarray]:
-        return {name: blend.class_logits(model, examples) for name, model in self.models.items()}
-
-    def class_logits(self, examples: list[Example]) -> np.ndarray:
-        def logits_of(shown: list[Example]) -> np.ndarray:
-            return blend.blended(self.members, self.member_logits(shown))
-
-        return past_unknown_marks(logits_of, examples, self.trained.get("marks"), self.classes)
-
-    def stacking(self, class_ids: dict[str, int] | None = None) -> Stacking:
-        cut, offset = self.trained.get("cut", EVEN_CUT), self.trained.get("outside_offset", 0)
-        return Stacking(self.kind, self.classes, class_ids or {}, self.span_decoder, cut, offset)
-
-    def scored(self, examples: list[Example], class_ids: dict[str, int] | None = None) -> Scored:
-        """Examples that have labels need `class_ids`, and give metrics."""
-        return self.stacking(class_ids).scored(self.class_logits(examples), examples)
-
-
-System = Predictor | BlendPredictor
+def warn_of_edits(folder: Path) -> None:
+    code = (read_stored(folder / IDENTITY) or {}).get("code")
+    if code and code not in RELEASED:
+        log.warning(
+            "warning: an edited script made %s, and `predict` runs the stock model. "
+            "If the edit changed the network, predict with that script and --do_predict.",
+            folder,
+        )
 
 
 def load_system(saved: Saved) -> System:
-    return BlendPredictor(saved.blend) if saved.blend else Predictor(saved.stock_model())
+    if home := saved.blend:
+        stored = read_stored(home / best.FILE) or {}
+        return System.of_blend(stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name))
+    network, kind, trained = open_network(saved.stock_model())
+    warn_of_edits(Path(saved.network))
+    return System.of_network(kind.name, network, trained)
+
+
+def scorer_of(system: System, class_ids: dict[str, int]) -> Scorer:
+    return Scorer(KINDS[system.kind], system.decoder, class_ids)
+
+
+def scored_by(system: System, examples: list[Example], class_ids: dict[str, int]) -> Scored:
+    logits, predictions = system.apply(examples)
+    return scorer_of(system, class_ids).scored(logits, examples, predictions)

@@ -17,9 +17,10 @@ from selfpretrain.prediction import inputs
 from selfpretrain.prediction.embedding import Embedder
 from selfpretrain.prediction.labelling import Labeller
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import System, load_system
+from selfpretrain.prediction.system import load_system
 from selfpretrain.prediction.writers import array_writer, outputs_for, row_writer
 from selfpretrain.recipe.flags import pop_switch
+from selfpretrain_runtime.system import System
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def label_writer(table: Table, system: System) -> Callable[[Record], Record]:
         return lambda row: row
     if column in table.columns and (cells := table.values(column)):
         label_type = label_type_of(cells)
-    labels = dict(zip(system.classes, typed_classes(system.classes, label_type), strict=True))
+    labels = dict(zip(system.decoder.classes, typed_classes(system.decoder.classes, label_type), strict=True))
 
     def typed(row: Record) -> Record:
         given = row["prediction"]
@@ -108,9 +109,9 @@ def predict_file(
     outputs = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite"))
     system = load_system(Saved(model))
     labeller = Labeller(system, every_class, min_probability)
-    options = inputs.reading_options(flags, system.kind)
+    options = inputs.reading_options(flags, KINDS[system.kind])
     table = inputs.open_input(name, options)
-    columns = inputs.input_columns(table, options, system.kind, system.trained)
+    columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
     inputs.announce(table, columns)
     added = added_names(table, columns, labeller).values()
     write_rows(predicted_rows(table, columns, labeller), table, added, outputs, output)

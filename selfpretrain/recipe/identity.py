@@ -11,8 +11,8 @@ INCIDENTAL = set(
     per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps eval_accumulation_steps
     bf16 fp16 tf32 use_cpu deepspeed accelerator_config full_determinism torch_empty_cache_steps
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
-    link learning_rates extra_seeds longer_ends reader_steps student_rows student_ends tapt_run
-    stop_on_collapse pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
+    link learning_rates stop_on_collapse
+    pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
 )  # The last four count through what they lead to: the weights, and an eased decay.
 INCIDENTAL_PREFIXES = (
     *("log_", "logging_", "trackio_", "hub_", "save_", "dataloader_", "ddp_", "torch_compile"),
@@ -22,9 +22,13 @@ INCIDENTAL_PREFIXES = (
 PRETRAINING_ONLY = ("eval_", "do_eval", "do_predict")
 
 
+def is_incidental(key: str) -> bool:
+    return key in INCIDENTAL or key.startswith(INCIDENTAL_PREFIXES)
+
+
 def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
-    """Unset keys are absent, so a release can add a key without renaming old runs. Files count by content instead."""
-    prefixes = INCIDENTAL_PREFIXES + (PRETRAINING_ONLY if stage == "pretrain" else ())
+    """Unset keys are absent, so adding a key renames no stored run. Files count by content instead."""
+    watched = PRETRAINING_ONLY if stage == "pretrain" else ()
     settings = recipe.section(stage)
     for key, text in settings.pop("extra", {}).items():
         value = untyped(text)  # a command that does not know the key's type must arrive at the same hash
@@ -34,5 +38,5 @@ def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
     return {
         key: value
         for key, value in settings.items()
-        if value is not None and key not in INCIDENTAL and not key.startswith(prefixes)
+        if value is not None and not is_incidental(key) and not key.startswith(watched)
     }

@@ -50,12 +50,18 @@ def type_of_flag(flag: str, check_trainer: bool) -> Any:
     return None if "extra" in flag.split(".") else known.get(key) or trainer_keys().get(key)
 
 
+def at_home(dotted: str) -> str:
+    """The keys of `fit` may also stand under `finetune`, as they do in stored recipes."""
+    key = dotted.removeprefix("finetune.")
+    return f"fit.{key}" if key != dotted and key in own_keys("fit") else dotted
+
+
 def flag_key(flag: str, stage: str) -> str:
     """A plain flag belongs to the running stage, unless only another section has it."""
     if flag.startswith("extra."):
         return f"{stage}.{flag}"
     if "." in flag or flag in PARTS:
-        return flag
+        return at_home(flag)
     section = next((name for name in (stage, *SECTIONS) if flag in own_keys(name)), stage)
     return f"{section}.{flag}"
 

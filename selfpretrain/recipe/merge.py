@@ -5,19 +5,32 @@ import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.recipe.flags import split_words
-from selfpretrain.recipe.keys import checked, flag_key, own_keys
+from selfpretrain.recipe.keys import at_home, checked, flag_key, own_keys
 from selfpretrain.recipe.layers import RECIPES, Layer, Setting, default_layers, find_file, read_layer
-from selfpretrain.recipe.schema import FILE_KEYS, HUB_PREFIX, PARTS, SECTIONS, STAGES, Data, Encoder, Finetune, Pretrain
+from selfpretrain.recipe.schema import (
+    FILE_KEYS,
+    HUB_PREFIX,
+    PARTS,
+    SECTIONS,
+    STAGES,
+    Data,
+    Encoder,
+    Finetune,
+    Fit,
+    Pretrain,
+)
+from selfpretrain.recipe.scripts import Kind
 from selfpretrain.storage import read_json
 
 TASK_LIST = "data.tasks"
-PATH_KEYS = "model_name_or_path generator_name_or_path pretrained tapt_run tokenizer_name sides_file output_dir".split()
+PATH_KEYS = "model_name_or_path generator_name_or_path pretrained tapt_run against".split()
+PATH_KEYS += ["tokenizer_name", "sides_file", "output_dir"]
 READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows")]
 OUTER_ONLY = [f"data.{key}" for key in "name corpora equal_corpora unlabeled_file outside_file outside_size".split()]
 # Setting the key on the left clears what lower layers said about its alternative.
@@ -48,9 +61,19 @@ class Recipe:
     data: Data
     pretrain: Pretrain
     finetune: Finetune
+    fit: Fit
     file: str | None = None
     flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # by dotted key
     origins: dict[str, str] = dataclasses.field(default_factory=dict)  # of what a flag or the user's own file sets
+
+    by_kind: dict[tuple[str, str], Any] = dataclasses.field(default_factory=dict)  # by kind of task and dotted key
+
+    def suit(self, kind: str | None) -> None:
+        """Take on what the parts set for this kind of task, which may be known only once the data is read."""
+        for (wanted, dotted), value in self.by_kind.items():
+            section, _, key = dotted.partition(".")
+            if wanted == kind:
+                setattr(getattr(self, section), key, value)
 
     def stage(self, name: str) -> Pretrain | Finetune:
         return self.pretrain if name == "pretrain" else self.finetune
@@ -64,7 +87,7 @@ class Recipe:
 
     def to_yaml(self) -> str:
         """The whole recipe in one file that runs as it is, from any folder. Tokens are left out."""
-        sections = {name: self.section(name) for name in SECTIONS}
+        sections = {name: values for name in SECTIONS if (values := self.section(name))}
         for values in (*sections.values(), *sections["data"].get("tasks", [])):
             values.pop("hub_token", None)
             values.pop("link", None)
@@ -123,7 +146,7 @@ def stack_layers(
     path: Path | None, flags: Layer, stage: str, follow_pretraining: bool
 ) -> tuple[dict[str, str], list[Layer], Layer]:
     """Return the parts, all the layers, and what the user wrote."""
-    file = read_layer(path) if path else {}
+    file = {at_home(key): setting for key, setting in read_layer(path).items()} if path else {}
     merged = file.pop("merged", None) is not None
     parts = {name: str(s.value) for name in PARTS if (s := flags.get(name) or file.get(name)) and s.value is not None}
     if merged:
@@ -170,6 +193,18 @@ def merge_layers(layers: list[Layer], check_trainer: bool) -> dict[str, Any]:
     return values
 
 
+def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
+    """Those that stand under the name of a kind, and that no later layer overrules."""
+    found: dict[tuple[str, str], Any] = {}
+    for layer in layers:
+        found = {(kind, key): value for (kind, key), value in found.items() if key not in layer}
+        for name in list(layer):
+            kind, _, key = name.partition(".")
+            if kind in get_args(Kind) and "." in key:
+                found[kind, key] = checked(key, layer.pop(name), check_trainer=True)
+    return found
+
+
 def task_list(layers: list[Layer], path: Path | None) -> list[Data] | None:
     """Each entry of data.tasks is a data section: the outer one, its `task` part, its own keys, `--tasks.NAME.KEY`."""
     every = {key: setting for layer in layers for key, setting in layer.items()}
@@ -209,12 +244,14 @@ def load_recipe(
     path = find_file(file, "self") if file else None
     given = {flag_key(flag, stage): Setting(value, f"--{flag}") for flag, value in flags.items()}
     parts, layers, own = stack_layers(path, given, stage, follow_pretraining)
+    by_kind = take_kinds_settings(layers)
     values = merge_layers(layers, check_trainer) | {TASK_LIST: task_list(layers, path)}
     if values.get("encoder.tokenizer_name") and "encoder.tokenizer_name" in given:
         values.setdefault("encoder.replace_tokenizer", True)  # so that the stored recipe means the same
     sections = {name: build_section(name, values) for name in SECTIONS}
     dotted = {key: setting.value for key, setting in given.items()}
-    return Recipe(parts, **sections, file=file, flags=dotted, origins={key: own[key].origin for key in own})
+    origins = {key: setting.origin for key, setting in own.items()}
+    return Recipe(parts, **sections, file=file, flags=dotted, origins=origins, by_kind=by_kind)
 
 
 def recipe_from_command(argv: list[str], stage: str, extra: dict[str, Any] | None = None) -> Recipe:

@@ -199,20 +199,27 @@ class Finetune(Stage):
     swap_pairs: bool | None = None
     label_scale: Annotated[float, Interval(ge=1e-9)] | None = None
     learning_rates: list[float] | None = None
-    extra_seeds: Whole | None = None
-    longer_ends: list[int] | None = None
-    reader_steps: Whole | None = None
-    student_rows: Whole | None = None
-    student_ends: list[int] | None = None
     soft_targets: str | None = None
     pretrained: str | None = None
-    tapt_run: str | None = None
     patience: Count | None = None
     max_train_samples: Count | None = None
     max_eval_samples: Count | None = None
 
 
-SECTIONS: dict[str, type] = {"encoder": Encoder, "data": Data, "pretrain": Pretrain, "finetune": Finetune}
+@dataclass
+class Fit:
+    """What `fit` decides about its members, unless the user has. No script reads it."""
+
+    extra_seeds: Whole | None = None
+    longer_ends: list[int] | None = None
+    reader_steps: Whole | None = None
+    student_rows: Whole | None = None
+    student_ends: list[int] | None = None
+    tapt_run: str | None = None
+    against: str | None = None
+
+
+SECTIONS: dict[str, type] = {"encoder": Encoder, "data": Data, "pretrain": Pretrain, "finetune": Finetune, "fit": Fit}
 STAGES = ("pretrain", "finetune")
 PARTS = ("model", "task", "arm")
 FILE_KEYS = ("train_file", "validation_file", "test_file", "extra_test_file", "unlabeled_file", "outside_file")

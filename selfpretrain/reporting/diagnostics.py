@@ -4,16 +4,15 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Pairs
 from selfpretrain.kinds.labels import in_order
-from selfpretrain.prediction.labelling import sureness
+from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.scoring.spans import compare_answer
-from selfpretrain.scoring.whole_text import best_cut, score_whole_text, targets
 
 BANDS = 10
 THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -28,26 +27,22 @@ def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
     return scored.metrics | {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(np.abs(errors).mean())}
 
 
-def guess(task: TaskData, train: Split, metric: str) -> dict[str, Any] | None:
+def guess(task: TaskData, train: Split, validation: Split) -> dict[str, Any] | None:
     """The test score of a model that never reads the text."""
-    if task.kind == "choice":
-        commonest = Counter(train.labels).most_common(1)[0][0]
-        score = float(np.mean([label == commonest for label in task.splits["test"].labels if label is not None]))
-        return {"score": score, "test": {"accuracy": score}}
-    if KINDS[task.kind].columns:
+    kind = KINDS[task.kind]
+    if not kind.guess:
         return None
-    width, test = len(task.classes), task.splits["test"]
-    truth = targets(task.kind, train.labels, task.class_ids, width)
-    if task.kind == "regression":
-        answer = np.array([truth.mean()])
-    else:
-        shares = truth.mean(0) if task.kind == "multilabel" else np.bincount(truth, minlength=width) / len(truth)
-        answer = logit(shares.clip(1e-6, 1 - 1e-6))
-    cut = best_cut(np.tile(answer, (len(train), 1)), truth) if task.kind == "multilabel" else task.cut
-    answers = np.tile(answer, (len(test), 1))
-    scored = score_whole_text(task.kind, answers, test.labels, task.classes, task.class_ids, cut)
+    scorer = Scorer(kind, kind.decoder(task.classes), task.class_ids, task.metric)
+    learnt, held_out, test = (list(split.examples()) for split in (train, validation, task.splits["test"]))
+    scorer = scorer.tuned(kind.guess(scorer, learnt, held_out), held_out)
+    scored = scorer.scored(kind.guess(scorer, learnt, test), test)
     metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss"}
-    return {"score": metrics[metric], "test": metrics}
+    return {"score": metrics[scorer.metric], "test": metrics}
+
+
+def sureness(task: TaskData, scored: Scored) -> np.ndarray:
+    decoder = KINDS[task.kind].decoder.of({"classes": task.classes, "cut": scored.arrays.get("cut")})
+    return decoder.sureness(scored.arrays.get("logits", np.zeros(0)), scored.predictions)
 
 
 def calibration(task: TaskData, scored: Scored) -> dict[str, Any] | None:
@@ -78,9 +73,9 @@ def rows_right(task: TaskData, pairs: Pairs) -> np.ndarray:
 
 def coverage(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, float]] | None:
     """For each `--min_probability`, the share of rows that still get a prediction, and how many of those are right."""
-    if "probability" not in KINDS[task.kind].outputs:
+    if "probability" not in KINDS[task.kind].decoder.columns:
         return None
-    sure, right = sureness(KINDS[task.kind], scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
+    sure, right = sureness(task, scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
     kept = {least: sure >= least for least in THRESHOLDS if (sure >= least).any()}
     return [
         {

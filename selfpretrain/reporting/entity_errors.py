@@ -9,7 +9,7 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.scoring.entities import entity_set
 from selfpretrain.scoring.scored_split import Scored
-from selfpretrain.scoring.words import locate
+from selfpretrain_runtime.words import locate
 
 MOST_EXAMPLES, CONTEXT = 6, 50  # of each sort; characters to either side
 

@@ -27,8 +27,8 @@ def scores_figure(summary: dict[str, Any]) -> str:
     figure = Figure(figsize=(9, 0.7 + 0.35 * len(arms)), layout="constrained")
     axes = figure.subplots()
     for place, (name, (_, arm)) in enumerate(arms.items()):
-        axes.plot([100 * end for end in arm["interval"]], [place] * 2, color=COLOURS[name], linewidth=2)
-        axes.plot(100 * arm["score"], place, "o", color=COLOURS[name])
+        axes.plot([100 * end for end in arm["interval"]], [place] * 2, color=COLOURS.get(name, "grey"), linewidth=2)
+        axes.plot(100 * arm["score"], place, "o", color=COLOURS.get(name, "grey"))
     axes.set_yticks(range(len(arms)), [title for title, _ in arms.values()])
     axes.set(ylim=(len(arms) - 0.5, -0.5), xlabel=f"Test {summary['metric']}, with its 95% interval")
     return data_url(figure)

@@ -13,7 +13,7 @@ from selfpretrain.kinds.kind import Pairs
 from selfpretrain.kinds.labels import in_order
 from selfpretrain.reporting import figures
 from selfpretrain.reporting.entity_errors import entity_errors
-from selfpretrain.reporting.summary import Product, labelled_pairs, test_results
+from selfpretrain.reporting.summary import labelled_pairs
 from selfpretrain.reporting.verdict import model_origin, score_rows
 from selfpretrain.reporting.worst_errors import worst_errors
 from selfpretrain.runs.folder import RESULT
@@ -72,9 +72,9 @@ def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict
     )
 
 
-def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products: dict[str, Product]) -> str:
-    results = {name: read_json(folder / arm["run"] / RESULT) for name, arm in summary["arms"].items()}
-    histories = {name: result["history"] for name, result in results.items() if "history" in result}
+def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: dict[str, Scored]) -> str:
+    runs = {name: arm["run"] for name, arm in summary["arms"].items() if "learning_rate" in arm}
+    histories = {name: read_json(folder / run / RESULT)["history"] for name, run in runs.items()}
     pretraining = read_json(folder / "pretrain" / RESULT)["history"]
     facts = {
         "title": f"A model for {summary['data']}",
@@ -88,7 +88,7 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, products:
         "coverage": summary["best"]["coverage"],
         "reading": [(Path(report.source).name, report) for report in task.reports],
     }
-    return render("fit", task, test_results(folder, summary["arms"], products), summary | facts)
+    return render("fit", task, scored, summary | facts)
 
 
 def evaluation_page(headline: str, result: dict[str, Any], task: TaskData, scored: Scored) -> str:

@@ -1,6 +1,5 @@
 """From the arms' saved predictions to intervals, paired differences and a verdict."""
 
-import json
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,6 @@ from selfpretrain.reporting import diagnostics
 from selfpretrain.reporting.verdict import headline, verdicts
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.jobs import data_name
-from selfpretrain.runs.starts import outside_weights
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import digest, file_digest, read_json
@@ -28,21 +26,11 @@ MOST_FILES_LISTED = 50
 
 
 @dataclass
-class Product:
-    """A system that `fit` hands over."""
+class Entry:
+    """An arm, or a system that `fit` hands over."""
 
     scored: Scored  # on the test rows
     facts: dict[str, Any]
-
-
-def saved_scored(run: Path, metrics: dict[str, float]) -> Scored:
-    with (run / "test_predictions.jsonl").open(encoding="utf-8") as file:
-        return Scored(metrics, list(map(json.loads, file)), dict(np.load(run / "test_logits.npz")))
-
-
-def test_results(folder: Path, arms: dict[str, Any], products: dict[str, Product]) -> dict[str, Scored]:
-    of_arms = {name: saved_scored(folder / arm["run"], arm["test"]) for name, arm in arms.items()}
-    return {name: product.scored for name, product in products.items()} | of_arms
 
 
 def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
@@ -110,19 +98,22 @@ def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str
 
 
 def summarise(
-    folder: Path, recipe: Recipe, task: TaskData, arms: dict[str, Any], products: dict[str, Product], seconds: float
+    folder: Path, recipe: Recipe, task: TaskData, entries: dict[str, Entry], products: dict[str, Entry], seconds: float
 ) -> dict[str, Any]:
-    networks = [name for name in ("self", "random", "against", "tapt") if name in arms]
-    results: dict[str, Any] = {name: read_json(folder / arms[name]["run"] / RESULT) for name in networks}
-    results["pretrain"] = read_json(folder / "pretrain" / RESULT)
-    metric, train = results["self"]["metric"], task.finetuning_rows("train", recipe)
-    resampled = resample(task, metric, test_results(folder, arms, products))
+    metric, train = KINDS[task.kind].metric(task.metric), task.finetuning_rows("train", recipe)
+    arms: dict[str, Any] = {
+        name: {"score": own.scored.metrics[metric], "test": own.scored.metrics} | own.facts
+        for name, own in entries.items()
+    }
+    runs = {name: arm["run"] for name, arm in arms.items() if "learning_rate" in arm} | {"pretrain": "pretrain"}
+    results = {name: read_json(folder / run / RESULT) for name, run in runs.items()}
+    resampled = resample(task, metric, {name: own.scored for name, own in (products | entries).items()})
     differences = {
         name: {"value": arms["self"]["score"] - arm["score"], "interval": interval(resampled["self"] - resampled[name])}
         for name, arm in arms.items()
         if name != "self"
     }
-    guess = diagnostics.guess(task, train, metric)
+    guess = diagnostics.guess(task, train, task.finetuning_rows("validation", recipe))
     # The ratio means nothing unless the reference clearly beats random weights, and guessing.
     floors = [resampled["random"], guess["score"] if guess else 0]
     meaningful = "against" in arms and all(interval(resampled["against"] - floor)[0] > 0 for floor in floors)
@@ -145,9 +136,7 @@ def summarise(
         } | product.facts
         summary[name]["calibration"] = diagnostics.calibration(task, product.scored)
         summary[name]["coverage"] = diagnostics.coverage(task, product.scored, labelled_pairs(task, product.scored))
-    # A student learns from the blend, so outside weights count once they are in the fit at all.
-    outside = outside_weights(str(folder / arms["tapt" if "tapt" in arms else "self"]["run"]))
-    summary["best"]["outside_weights"] = outside
+    outside = sorted({name for own in products for name in summary[own]["outside_weights"]})
     summary["repeated_test_rows"] = len(task.left_out("test"))
     summary["guess"] = guess
     if "reader" in arms and "plain_reader" in arms:

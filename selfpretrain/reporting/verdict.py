@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.kinds import KINDS
+
 TITLES = {"self": "Self-pretrained", "random": "Random weights", "tfidf": "TF-IDF + linear", "against": "Off the shelf"}
 TITLES |= {"crf": "CRF", "reader": "Reader, pretrained", "plain_reader": "Reader, plain", "tapt": "Published, adapted"}
 # What to say when self-pretraining is clearly ahead, clearly behind, or neither.
@@ -22,12 +24,6 @@ VERDICTS = {
         "The further pretrained published model is better",
         "It is level with the further pretrained published model",
     ),
-}
-GUESSES = {
-    "classification": "always guessing the commonest class",
-    "choice": "always guessing the commonest position",
-    "multilabel": "always guessing how common each label is",
-    "regression": "always guessing the mean",
 }
 ENOUGH_PRETRAINING, ENOUGH_FINETUNING = 500, 200  # steps
 PAST_SLOW_START = 600  # steps. Random weights lag far behind until then, or until half of their schedule
@@ -157,15 +153,15 @@ def verdicts(
 
 
 def headline(summary: dict[str, Any]) -> str:
-    best, test = summary["best"], summary["best"]["test"]
+    best, test, guessing = summary["best"], summary["best"]["test"], KINDS[summary["kind"]].guessing
     what = f"a blend of {len(best['members'])} models" if len(best["members"]) > 1 else "one model"
     score, low, high = (100 * value for value in (best["score"], *best["interval"]))
     line = f"You got {what}, with a test {summary['metric']} of {score:.1f} (95% interval {low:.1f} to {high:.1f})."
     if (guess := summary["guess"]) and "rmse" in test:
         ours, guessed = (f"{own['rmse']:.4g} and {own['mae']:.4g}" for own in (test, guess["test"]))
-        line += f" Its RMSE and MAE are {ours}; {GUESSES['regression']} gives {guessed}."
+        line += f" Its RMSE and MAE are {ours}; {guessing} gives {guessed}."
     elif guess:
-        line += f" {GUESSES[summary['kind']].capitalize()} gives {100 * guess['score']:.1f}."
+        line += f" {guessing.capitalize()} gives {100 * guess['score']:.1f}."
     if "score_on_all" in best:
         repeats = f"{summary['repeated_test_rows']:,} test rows whose text it learnt from"
         line += f" That leaves out {repeats}; with them it scores {100 * best['score_on_all']:.1f}."
@@ -180,7 +176,7 @@ def score_rows(summary: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]
         name: title for name, title in (("best", "Best system"), ("model", "model/ alone")) if name in summary
     }
     rows = {name: (title, summary[name]) for name, title in handed_over.items()}
-    return rows | {name: (TITLES[name], arm) for name, arm in summary["arms"].items()}
+    return rows | {name: (TITLES.get(name, name), arm) for name, arm in summary["arms"].items()}
 
 
 def model_origin(summary: dict[str, Any]) -> str:

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.task import TaskData
-from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import Pairs
 from selfpretrain.kinds.labels import Example
-from selfpretrain.prediction.labelling import sureness
-from selfpretrain.reporting.diagnostics import rows_right
+from selfpretrain.reporting.diagnostics import rows_right, sureness
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.scoring.whole_text import past_cut
 
@@ -23,7 +21,7 @@ def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
     if task.kind == "multilabel":
         logits = past_cut(scored.arrays)
         return (np.abs(logits) * ((logits > 0) != scored.arrays["labels"])).max(1)
-    return sureness(KINDS[task.kind], scored) * ~rows_right(task, pairs)
+    return sureness(task, scored) * ~rows_right(task, pairs)
 
 
 def in_words(example: Example, label: Any) -> str:

@@ -6,11 +6,12 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
 
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import refuse_taken
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 IDENTITY, RESULT = "run.json", "result.json"
 SEAL = "complete.json"  # written into a checkpoint after everything else
+NETWORK_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 RUN_FILES = """README.md recipe.yaml result.json data_report.json revised_ends.json seen.npy checkpoint-* generator
     tasks config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json
     vocab.txt vocab.json merges.txt *_predictions.jsonl *_logits.npz""".split()
@@ -86,7 +88,10 @@ def check_owner(folder: Path, identity: dict[str, Any], code: str) -> None:
         return
     if stored and has_work:
         changed = ", ".join(differences(identity, stored["identity"]))
-        raise InputError(f"output_dir: {folder} holds another run, which differs in {changed}. Choose a new folder.")
+        raise InputError(
+            f"output_dir: {folder} holds another run, which differs in {changed}. "
+            "Choose a new folder, or give that run's recipe.yaml to go on with it."
+        )
     if not stored:
         refuse_taken(folder, RUN_FILES, "a run")
 
@@ -199,3 +204,17 @@ def resume_point(folder: Path, engine: str) -> str | None:
             "Launch as before, or start from its weights with --model_name_or_path."
         )
     return str(found[-1])
+
+
+def check_whole(folder: Path, needed: Sequence[str]) -> None:
+    """A library would blame another file for one that is missing or cut short, or go on without it."""
+    for path in (folder / name for name in needed):
+        if not path.is_file():
+            raise InputError(f"{path} is missing. Copy the whole folder.")
+        try:
+            if path.suffix == ".json":
+                read_json(path)
+            else:
+                safe_open(path, "numpy")
+        except (ValueError, SafetensorError):
+            raise InputError(f"{path} is damaged or cut short. Copy it again.") from None

@@ -74,6 +74,12 @@ def check_objective(script: str, recipe: Recipe) -> None:
     recipe.pretrain.objective = objective
 
 
+def labels_needed(recipe: Recipe, stage: str) -> str:
+    """Pretraining reads labels only to cut the split that finetuning will cut."""
+    is_cut_by_class = recipe.data.stratify and recipe.data.kind not in (None, "text")
+    return "required" if stage == "finetune" or is_cut_by_class else "unused"
+
+
 def load_data(script: str, recipe: Recipe) -> TaskData:
     data, pretraining = recipe.data, stage_of(script) == "pretrain"
     if not pretraining:
@@ -81,7 +87,7 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
     elif data.outside_size and not (data.dataset_name or data.train_file or data.unlabeled_file or data.tasks):
         task = TaskData("text", {}, [], [], [])
     else:
-        task = load_task(data, "required" if data.stratify else "unused")
+        task = load_task(data, labels_needed(recipe, "pretrain"))
     # Finetuning reads the outside text only to find its pretraining run.
     if (data.outside_file or data.outside_size) and (pretraining or not recipe.finetune.model_name_or_path):
         use_outside_text(task, data)

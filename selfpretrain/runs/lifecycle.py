@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 READ_BY_SCRIPTS = set(
     """discriminator_weight generator_hidden_size generator_layers generator_name_or_path gist_weight overlap_weight
     label_smoothing_factor n_best_size max_answer_length null_score_diff_threshold version_2_with_negative mixing
-    windows doc_stride learning_rates extra_seeds longer_ends student_rows student_ends""".split()
+    windows doc_stride learning_rates""".split()
 )
 
 

@@ -81,6 +81,9 @@ def plan_run(script: str, recipe: Recipe) -> Run[Any]:
     if stage == "pretrain":
         jobs.check_objective(script, recipe)
     data = jobs.load_data(script, recipe)
+    asked = recipe.stage(stage).asked
+    if asked.do_train or not (asked.do_eval or asked.do_predict):  # a model that is only scored stays as it is
+        recipe.suit(data.kind)
     start = jobs.starting_point(recipe, stage, data)
     identity = jobs.identity_of(recipe, stage, data, start)
     if stage == "finetune":

@@ -10,6 +10,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.folder import IDENTITY, read_stored
+from selfpretrain.runs.jobs import labels_needed
 
 FILE, BLENDS_FILE = "seen.npy", "seen.safetensors"
 
@@ -33,10 +34,6 @@ def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: s
         if not Path(start, FILE).is_file():
             return
         hashes = np.union1d(hashes, np.load(Path(start, FILE)))
-    save_hashes(folder, hashes)
-
-
-def save_hashes(folder: Path, hashes: np.ndarray) -> None:
     np.save(folder / FILE, hashes)
 
 
@@ -61,8 +58,7 @@ def seen_by(folder: Path) -> np.ndarray | None:
         recipe = load_recipe(str(folder / "recipe.yaml"), {}, stage, check_trainer=False)
         if recipe.data.dataset_name or recipe.data.tasks:
             return None
-        need = "unused" if stage == "pretrain" and not recipe.data.stratify else "required"
-        task = load_task(recipe.data, need, run["identity"].get("data.kind"), quiet=True)
+        task = load_task(recipe.data, labels_needed(recipe, stage), run["identity"].get("data.kind"), quiet=True)
     except InputError:
         return None
     if stage == "pretrain":

@@ -10,7 +10,6 @@ import numpy as np
 # A model is near chance below this share of the way from guessing to no error at all.
 LITTLE_SKILL = 0.15
 LITTLE_F1 = 0.05  # for entities and answers, where guessing scores about nothing
-EVEN_CUT = 0.5  # the probability above which a model gives a label, if it has no cut of its own
 
 
 @dataclass

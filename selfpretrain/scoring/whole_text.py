@@ -1,14 +1,15 @@
-"""Targets, predictions and scores for tasks with one label, set of labels or number a text."""
+"""Targets and scores for tasks with one label, set of labels or number a text."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax, logit, softmax
+from scipy.special import expit, log_softmax, logit
 from scipy.stats import rankdata
 
 from selfpretrain.recipe.scripts import TaskOrTasks
 from selfpretrain.scoring.metrics import Classification, MultiLabel, Regression
-from selfpretrain.scoring.scored_split import EVEN_CUT, LITTLE_SKILL, Scored
+from selfpretrain.scoring.scored_split import LITTLE_SKILL, Scored
+from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
 PROBLEM_TYPES: dict[TaskOrTasks, str] = {
     "classification": "single_label_classification",
@@ -37,12 +38,6 @@ def class_weights(kind: TaskOrTasks, truth: np.ndarray, width: int) -> np.ndarra
     return (len(truth) / np.count_nonzero(counts) / np.maximum(1, counts)).astype(np.float32)
 
 
-def mean_by_example(logits: list[np.ndarray], examples: np.ndarray) -> np.ndarray:
-    """Average the logits of each text's windows. `examples` rises."""
-    _, starts, counts = np.unique(examples, return_index=True, return_counts=True)
-    return (np.add.reduceat(np.stack(logits), starts) / counts[:, None]).astype(np.float32)
-
-
 def best_cut(logits: np.ndarray, truth: np.ndarray) -> float:
     """The probability above which a label is given: the middle of those whose micro-F1 is within luck of the best."""
     order = np.argsort(-logits.ravel(), kind="stable")
@@ -58,17 +53,6 @@ def best_cut(logits: np.ndarray, truth: np.ndarray) -> float:
 def past_cut(arrays: Any) -> np.ndarray:
     """A multi-label split's logits, moved so that those above 0 are of the labels that it gives."""
     return arrays["logits"] - logit(arrays.get("cut", EVEN_CUT))
-
-
-def describe(kind: TaskOrTasks, logits: np.ndarray, classes: list[str], cut: float) -> list[dict[str, Any]]:
-    if kind == "regression":
-        return [{"prediction": float(row[0])} for row in logits]
-    if kind == "classification":
-        return [{"prediction": classes[row.argmax()], "probability": float(row.max())} for row in softmax(logits, 1)]
-    return [
-        {"prediction": [classes[i] for i in np.flatnonzero(row > cut)], "probability": row[row > cut].tolist()}
-        for row in expit(logits.astype(float))
-    ]
 
 
 def measure(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, cut: float = EVEN_CUT) -> dict[str, float]:
@@ -102,13 +86,12 @@ def score_whole_text(
     kind: TaskOrTasks,
     logits: np.ndarray,
     labels: list[Any],
-    classes: list[str],
     class_ids: dict[str, int],
     cut: float = EVEN_CUT,
 ) -> Scored:
     truth = targets(kind, labels, class_ids, logits.shape[1])
     labelled = np.array([label is not None for label in labels])
-    scored = Scored({}, describe(kind, logits, classes, cut), {"logits": logits, "labels": truth, "labelled": labelled})
+    scored = Scored({}, [], {"logits": logits, "labels": truth, "labelled": labelled})
     if kind == "multilabel":
         scored.arrays["cut"] = np.array(cut)
     if labelled.any():

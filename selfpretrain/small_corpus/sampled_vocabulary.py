@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.modeling.vocabulary_loss import logits_at, vocabulary_loss
+from selfpretrain_runtime.encoding import IGNORE
 
 NO_RIVAL = -1e4  # finite, as unused slots are multiplied by 0
 FLATTENING = 0.75  # of the token counts, so that rare tokens are rivals now and then

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from selfpretrain.kinds.encoding import IGNORE
+from selfpretrain_runtime.encoding import IGNORE
 
 TEMPERATURE = 0.2
 ASKED = 6  # tokens of a row that the overlap loss asks about

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from selfpretrain.scoring.words import shape
+from selfpretrain_runtime.words import shape
 
 NAME = "spelling_embeddings"  # by its name, layer decay treats it as it does the other embeddings
 FEWEST_PIECES = 2  # a feature of one piece says nothing that its id does not

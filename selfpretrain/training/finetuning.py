@@ -14,23 +14,28 @@ from torch import Tensor
 from selfpretrain.data.features import INPUTS, TARGETS, Features, only
 from selfpretrain.data.task import TaskData
 from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.kind import Outputs
 from selfpretrain.kinds.ner import decodes_valid_tags
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.modeling.loading import FROM_ELSEWHERE, decoder_of
 from selfpretrain.modeling.output_layer import output_layer, with_temperatures
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import Run
-from selfpretrain.scoring.scored_split import EVEN_CUT, Scored, save_scored
+from selfpretrain.scoring.calibration import fit_scale
+from selfpretrain.scoring.scored_split import Scored, save_scored
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.small_corpus.position_shift import add_position_shift
 from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.training.batches import Share
-from selfpretrain.training.calibration import calibrate
 from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance import warn_of_chance
 from selfpretrain.training.layer_decay import decay_by_layer
 from selfpretrain.training.trainer import Batch, Predicted, RunTrainer
+from selfpretrain_runtime.kinds.decoder import Outputs
+from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
 log = logging.getLogger(__name__)
+
+TEMPERATURES = (0.25, 4)  # the limits keep a calibrated head fit for further training
 
 Score = Callable[[Features, list[np.ndarray]], Scored]  # takes each feature's logits
 
@@ -74,7 +79,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         elif "train" in features:
             layout = features["train"].split.habits
         else:
-            learnt = getattr(model.config, "selfpretrain", {})
+            learnt = getattr(model.config, "selfpretrain", FROM_ELSEWHERE)
             layout = next(iter(features.values())).split.text_layout | learnt
             run.data.cut = learnt.get("cut", EVEN_CUT)
         reading = {"kind": run.data.kind, "doc_stride": run.settings.doc_stride, "windows": bool(run.settings.windows)}
@@ -143,29 +148,43 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         total, count = np.sum(gather_object(sums), 0)
         return float(total / max(1, count))
 
-    def outputs_of(self, task: TaskData, features: Features, logits: list[np.ndarray]) -> Outputs:
-        split, facts = features.split, features.dataset.remove_columns(features.only(INPUTS + TARGETS).column_names)
-        about = (split.examples(), split.labels, task.class_ids, task.classes, self.model.config, task.cut)
-        return Outputs(logits, facts, features.column("example"), *about)
+    def outputs_of(self, features: Features, logits: list[np.ndarray]) -> Outputs:
+        facts = features.dataset.remove_columns(features.only(INPUTS + TARGETS).column_names)
+        return Outputs(logits, facts, features.column("example"), list(features.split.examples()))
+
+    def scorer_of(self, task: TaskData) -> Scorer:
+        kind = KINDS[task.kind]
+        return Scorer(kind, decoder_of(self.model.config, kind), task.class_ids).but(classes=task.classes, cut=task.cut)
 
     def score_logits(self, task: TaskData, features: Features, logits: list[np.ndarray]) -> Scored:
         if self.score:
             return self.score(features, logits)
-        return KINDS[task.kind].score(self.outputs_of(task, features, logits))
+        return self.scorer_of(task).scored_network(self.outputs_of(features, logits))
+
+    def fit_temperature(self, task: TaskData, outputs: Outputs) -> float:
+        """Label smoothing lowers the probabilities, and long training lifts them. This also sets the task's cut."""
+        scorer, examples = self.scorer_of(task), outputs.examples
+        if "probability" not in scorer.decoder.columns or scorer.kind.score_network:
+            return 1.0
+        logits, balanced = scorer.decoder.table(outputs), bool(self.run.settings.class_weights)
+        scale, _ = fit_scale(logits, scorer.labels_to_fit(examples, balanced), with_offsets=False)
+        temperature = float(np.clip(1 / scale, *TEMPERATURES))
+        task.cut = scorer.kind.tuning(scorer, logits / temperature, examples).get("cut", task.cut)
+        return temperature
 
     def calibrate(self) -> None:
         """Only a stock head is sure to end in a layer into which the temperatures can be folded."""
         is_stock = type(self.model).__module__.startswith("transformers.") and output_layer(self.model)
         if self.score or not is_stock or not {"train", "validation"} <= self.features.keys():
             return
-        validation, balanced = self.features["validation"], bool(self.run.settings.class_weights)
+        validation = self.features["validation"]
         parts, temperatures = getattr(validation, "parts", {"": validation}), list[float]()
         for name, task in (self.run.data.tasks or {"": self.run.data}).items():
             temperature, width = 1.0, max(1, len(task.classes))
             if name in parts:
                 head = slice(len(temperatures), len(temperatures) + width) if name else slice(None)
                 logits = [row[head] for row in self.predict_logits(parts[name])]
-                temperature = calibrate(task, self.outputs_of(task, parts[name], logits), balanced)
+                temperature = self.fit_temperature(task, self.outputs_of(parts[name], logits))
             temperatures += [temperature] * width
         self.temperatures = np.array(temperatures, np.float32)
         if self.run.data.kind == "multilabel":

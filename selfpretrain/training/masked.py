@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from selfpretrain.corpus.sequences import Corpus
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.modeling.masks import ordinary_tokens
 from selfpretrain.recipe.schema import Pretrain
 from selfpretrain.runs.run import Run
@@ -20,6 +19,7 @@ from selfpretrain.training.batches import Share
 from selfpretrain.training.collapse import stop_if_collapsed, warn_of_collapse, warn_of_plateau
 from selfpretrain.training.masking import MaskedBatches
 from selfpretrain.training.trainer import Batch, Predicted, RunTrainer
+from selfpretrain_runtime.encoding import IGNORE
 
 HELD_OUT_BATCH = 64
 

@@ -11,7 +11,7 @@ from selfpretrain.data.soft_targets import soft_features
 from selfpretrain.data.task import Split, TaskData, check_classes
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
-from selfpretrain.modeling.loading import classes_of_checkpoint, load_config, load_weights, row_names
+from selfpretrain.modeling.loading import decoder_of, load_config, load_weights, row_names
 from selfpretrain.modeling.output_layer import keep_rows, output_layer
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import ROLES, Run
@@ -58,7 +58,7 @@ def take_checkpoints_classes(run: Run[Finetune], task: TaskData, theirs: list[st
 def name_classes(run: Run[Finetune], task: TaskData, config: Any, head: str) -> None:
     """Put the task's classes in `config`. A model that trains takes the files' own names."""
     if has_head(config, head) and not run.does("train"):
-        take_checkpoints_classes(run, task, classes_of_checkpoint(config, head))
+        take_checkpoints_classes(run, task, decoder_of(config, KINDS[task.kind]).classes)
         return
     if run.checkpoint:
         task.adopt_classes(row_names(load_config(run.checkpoint)))

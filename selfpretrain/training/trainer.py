@@ -19,7 +19,6 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from transformers.trainer_utils import EvalPrediction, PredictionOutput
 from transformers.training_args import TrainingArguments
 
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.runs.arguments import split_batch, training_arguments
 from selfpretrain.runs.hardware import has_native_bf16, rows_per_pass
 from selfpretrain.runs.results import write_result
@@ -30,6 +29,7 @@ from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
 from selfpretrain.training.callbacks import Keeper, Progress
 from selfpretrain.training.clock import Clock
 from selfpretrain.training.muon import MuonWithAdamW
+from selfpretrain_runtime.encoding import IGNORE
 
 Batch = dict[str, Any]
 

@@ -22,7 +22,7 @@ def modes(*paths):
 def test_a_new_cache_is_private_even_while_it_is_built():
     during = []
     entry = storage.cached("frames", "key", lambda folder: during.extend(modes(folder)))
-    assert main(["check", write("t.jsonl", topic_rows(40))]) == 0
+    assert main(["prepare", "--train_file", write("t.jsonl", topic_rows(40))]) == 0
     assert during + modes("cache", entry) == [0o700] * 3
     assert set(modes(*Path("cache").glob("examples/*/*"))) == {0o600}
 

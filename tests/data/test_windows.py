@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.kinds import ner, qa, text
-from selfpretrain.kinds.encoding import IGNORE, Limits
-from selfpretrain.scoring.entities import word_logits
 from selfpretrain.scoring.spans import SpanDecoder
+from selfpretrain_runtime.encoding import IGNORE, Limits
+from selfpretrain_runtime.kinds.tags import word_logits
 
 WORDS = st.lists(st.text("abcé日-", min_size=1, max_size=9), min_size=1, max_size=60)
 SIZES = {"length": st.integers(10, 40), "overlap": st.integers(0, 30)}

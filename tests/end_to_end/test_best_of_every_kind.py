@@ -12,7 +12,7 @@ from selfpretrain.recipe.flags import split_words
 from selfpretrain.scoring.spans import Answers
 
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "num_train_epochs": 3}
-SETTINGS |= {"budget": "10m", "extra_seeds": 0}
+SETTINGS |= {"budget": "10m", "extra_seeds": 0, "unseen_only": False}
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 

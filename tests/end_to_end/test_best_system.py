@@ -1,18 +1,19 @@
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from samples import SMALL, TOPICS, largest_gap, sentence, topic_rows, write
+from samples import SMALL, TOPICS, largest_gap, sentence, stored, topic_rows, write
 from sklearn.metrics import roc_auc_score
 
 import selfpretrain
 from selfpretrain.cli.main import main
-from selfpretrain.fitting.arms import Arms
 from selfpretrain.fitting.best import Best
+from selfpretrain.fitting.scripts import Scripts
 from selfpretrain.recipe.flags import split_words
 
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "num_train_epochs": 6}
@@ -92,14 +93,14 @@ def test_several_labels_and_an_interrupted_comparison(monkeypatch):
     assert summary["best"]["score"] > 0.9
 
     kept = {file: file.read_bytes() for file in files_in("out/best") + files_in("out/model")}
-    monkeypatch.setattr(Best, "add_network", interrupt)
+    monkeypatch.setattr(Best, "add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         selfpretrain.fit("a.jsonl", test_file=test, output_dir="out", against="out/pretrain", **SETTINGS)
     assert all(file.read_bytes() == content for file, content in kept.items())
 
 
 def test_ctrl_c_leaves_a_model_and_says_where(monkeypatch, capsys):
-    monkeypatch.setattr(Arms, "run", interrupt)
+    monkeypatch.setattr(Scripts, "run", interrupt)
     assert main(["fit", write("a.jsonl", topic_rows(200)), *SMALL, "--output_dir", "my out"]) == 1
     assert "selfpretrain predict 'my out' FILE" in capsys.readouterr().err
     assert selfpretrain.predict("my out", ["iron and zinc", "a plum"])["prediction"].tolist() == ["metal", "fruit"]
@@ -116,3 +117,13 @@ def test_one_label_is_refused_before_any_training(label, said, capsys):
     write("a.jsonl", [row | {"label": label} for row in topic_rows(60)])
     assert main(["fit", "a.jsonl", *["--kind", "regression"] * (label == 2.5)]) == 2
     assert said in capsys.readouterr().err and not Path("runs").exists()
+
+
+def test_the_best_so_far_never_falls_and_each_member_records_its_type_and_pace(capsys):
+    flags = ["--budget", "10m", "--learning_rates", "1e-3", "3e-3", "--num_train_epochs", "1", "--student_rows", "0"]
+    assert main(["fit", write("a.jsonl", noisy_rows(300, 0)), *SMALL, *flags, "--output_dir", "out"]) == 0
+    so_far = list(map(float, re.findall(r"best so far ([\d.]+)", capsys.readouterr().err)))
+    assert len(so_far) > 6 and so_far == sorted(so_far)
+    assert so_far[-1] == round(100 * stored("out/best/blend.json")["validation"], 1)
+    records = [stored(f"out/{name}/member.json") for name in ("nbsvm", "seed-43")]
+    assert [own["type"] for own in records] == ["linear", "network"] and all(own["seconds_a_row"] for own in records)

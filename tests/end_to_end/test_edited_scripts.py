@@ -88,7 +88,7 @@ def test_span_masking():
     assert scattered < 0.65 < 0.8 < share_with_a_masked_neighbour("--span", 3) and runs("pretrain") == 2
 
 
-def test_mean_pooling(capsys, caplog):
+def test_mean_pooling(capsys):
     script, rows = "run_finetune.py", topic_rows(20, seed=1)
     flags = [*DATA, *LEARN, "--test_file", write("test.jsonl", rows), "--num_train_epochs", 4]
     run(script, *flags)
@@ -102,7 +102,6 @@ def test_mean_pooling(capsys, caplog):
         states = model.electra(**tokenizer(row["text"], return_tensors="pt")).last_hidden_state
         torch.testing.assert_close(model.classifier(states.mean(1, keepdim=True))[0], torch.tensor(saved))
     assert main(["predict", "mean", "test.jsonl"]) == 2 and "--do_predict" in capsys.readouterr().err
-    assert "an edited script made" in caplog.text
     run(script, "--model_name_or_path", "mean", "--test_file", "test.jsonl", "--do_predict", "--output_dir", "new")
     assert read_lines("new/test_predictions.jsonl") == read_lines("mean/test_predictions.jsonl")
 
@@ -171,3 +170,9 @@ def test_a_key_that_the_script_does_not_read_draws_a_warning(script, flags, unre
         text for text, code in zip(result["warnings"], result["warning_codes"], strict=True) if code == "unread_key"
     ]
     assert [re.search(r"does not read (\w+)", text)[1] for text in said] == unread
+
+
+def test_predict_says_that_it_runs_the_stock_model_of_an_edited_script(capsys):
+    write("run_finetune.py", Path("run_finetune.py").read_text() + "EDITED = 1\n")
+    run("run_finetune.py", *DATA, *LEARN, "--max_steps", 1, "--output_dir", "out")
+    assert main(["predict", "out", "t.jsonl"]) == 0 and "an edited script made" in capsys.readouterr().err

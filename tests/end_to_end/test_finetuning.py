@@ -84,7 +84,7 @@ def test_early_stopping_keeps_the_best_checkpoint():
     scores = {entry["step"]: entry["eval_accuracy"] for entry in result["history"] if "eval_accuracy" in entry}
     best = max(scores, key=scores.get)
     assert result["best_step"] == best and list(scores)[-4] == best and len(scores) < 20
-    assert largest_gap("out", f"out/checkpoint-{best}") == 0
+    assert largest_gap("out", f"out/checkpoint-{best}", but="out_proj") == 0  # which is calibrated
 
 
 def test_few_labels_shrink_validation_and_a_constant_model_is_reported():

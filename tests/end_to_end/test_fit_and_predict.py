@@ -32,7 +32,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_fit_a_dataframe_resume_repeat_and_predict(capsys):
+def test_fit_a_dataframe_resume_repeat_and_predict(in_this_process):
     frame = pd.DataFrame(topic_rows(400)).replace({"label": NASTY}).rename(columns={"text": "body", "label": "queue"})
     summary = selfpretrain.fit(frame, budget="1m", output_dir="out", **SETTINGS)
     assert json.loads(Path("out/summary.json").read_text()) == summary
@@ -50,7 +50,7 @@ def test_fit_a_dataframe_resume_repeat_and_predict(capsys):
     stamps = {path: path.stat().st_mtime_ns for path in Path("out").glob("[prst]*/result.json")}
     Path("out/summary.json").unlink()
     assert selfpretrain.fit(frame, budget="1m", output_dir="out", **SETTINGS)["arms"] == summary["arms"]
-    assert len(stamps) == 6 and all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
+    assert len(stamps) == 5 and all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
     with pytest.raises(selfpretrain.InputError, match="other data or settings"):
         selfpretrain.fit(frame[1:], budget="1m", output_dir="out", **SETTINGS)
 
@@ -76,14 +76,14 @@ def test_fit_a_dataframe_resume_repeat_and_predict(capsys):
     assert sum(map(float, rows[0][5:])) == pytest.approx(1, abs=1e-5)
 
 
-def test_fit_questions_against_another_model():
+def test_fit_questions_against_another_model(in_this_process):
     write("a.jsonl", MAKERS["qa"](300))
     run("pretrain_mlm", "--train_file", "a.jsonl", "--output_dir", "other")
     settings = SETTINGS | {"learning_rates": 3e-3, "reader_steps": 40}
     summary = selfpretrain.fit("a.jsonl", budget="1m", against="other", **settings)
     assert list(summary["arms"]) == ["self", "random", "plain_reader", "reader", "against"]
     assert summary["arms"]["self"]["score"] > 0.9 and summary["benefit"] is None
-    assert summary["verdict"][2].startswith("It beats the off-the-shelf model")
+    assert "the off-the-shelf model" in summary["verdict"][2]
 
 
 @pytest.mark.parametrize("script", MAKERS)

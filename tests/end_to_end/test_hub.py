@@ -195,7 +195,7 @@ def test_a_released_model_in_the_old_format_with_no_tokenizer(hub, capsys):
         AutoModel.from_pretrained("out").state_dict(), AutoModel.from_pretrained("old").state_dict()
     )
     write("own.yaml", "model: electra-small\ntask: qqp\nencoder:\n  tokenizer_name: old\n")
-    assert "has no tokenizer; using old" in run("finetune", "own.yaml", *flags[1:], *DATA)["warnings"][0]
+    assert run("finetune", "own.yaml", *flags[1:], *DATA, "--max_steps", 1)["start"] == name
 
 
 def test_a_hub_data_set_is_prepared_once_and_keeps_its_class_names(hub):

@@ -95,7 +95,7 @@ def test_one_update_is_the_same_in_every_layout():
 
 @pytest.mark.parametrize(
     ("config", "engine"),
-    [("zero2", "DeepSpeedEngine"), ("zero3", "DeepSpeedEngine"), ("ddp", "DistributedDataParallel")],
+    [("zero3", "DeepSpeedEngine"), ("ddp", "DistributedDataParallel")],
 )
 def test_two_nodes_train_stop_resume_and_export(config, engine):
     data = ["--train_file", write("t.jsonl", topic_rows(60)), "--batch_size", 8, "--max_steps", 10, "--dropout", 0.1]

@@ -135,8 +135,8 @@ def test_two_jobs_cannot_share_a_folder_and_other_files_are_not_overwritten():
         run("pretrain_mlm", *flags_for("pretrain_mlm"), "--output_dir", "out")
 
 
-@pytest.mark.parametrize("script", ["pretrain_electra", "finetune"])
-def test_killed_at_random_moments(script):
+def test_killed_at_random_moments():
+    script = "finetune"  # benchmarks/kill_and_resume.py does more
     flags = [*flags_for(script), "--max_steps", 60, "--save_steps", 1, "--patience", 99, "--output_dir"]
     dice, command = random.Random(0), [sys.executable, "-m", "selfpretrain", script, *SMALL, *map(str, flags), "broken"]
     for _ in range(2):

@@ -22,8 +22,8 @@ import selfpretrain
 from selfpretrain.cli.main import main
 from selfpretrain.errors import InputError, RunError
 from selfpretrain.fitting import best
-from selfpretrain.prediction.blend import Member
 from selfpretrain.recipe.flags import split_words
+from selfpretrain_runtime.system import Weighting
 
 DATA = ["--train_file", "t.jsonl", "--batch_size", 8, "--max_steps", 6, "--output_dir", "out"]
 PUSH = ["--push_to_hub", "--hub_model_id", "user/model"]
@@ -105,26 +105,27 @@ def card_figure(card, block, rows):
 
 def test_a_fit_is_shared_safely_under_its_own_name(hub, in_this_process, umask, monkeypatch, capsys):
     def every_member(families, labels):
-        return [Member(name, 1 / len(families), 1, [0] * 7) for family in families for name in family]
+        return [Weighting(name, 1 / len(families), 1, [0] * 7) for family in families for name in family]
 
     monkeypatch.setattr(best, "fit_blend", every_member)
+    monkeypatch.setattr(best.Best, "is_gain", lambda *_: True)
     settings = split_words(SMALL)[1] | {"learning_rates": 3e-3, "num_train_epochs": 1, "batch_size": 16}
     settings |= {"extra_seeds": 0, "student_rows": 0, "reader_steps": 4}
     train, test = write("acme/t.jsonl", tagged_rows(60)), write("acme/test.jsonl", tagged_rows(30, seed=1))
     summary = selfpretrain.fit(train, test_file=test, output_dir="acme/fits/tickets", **settings)
     modes = weights_modes("acme/fits/tickets")
     assert set(modes.values()) == {0o640} and "acme/fits/tickets/best/reader/reader.safetensors" in modes
-    for name in ("best/seen.npy", "held_out.npy", "model/held_out.npy"):
+    for name in ("held_out.npy", "model/held_out.npy"):
         write(f"acme/fits/tickets/{name}", "hashes")
     shutil.move("acme/fits/tickets", "tickets")
 
     assert main(["push", "tickets", *PUBLIC]) == 2 and not hub.requests
-    assert "crf, plain_reader, reader." in capsys.readouterr().err
+    assert "crf, reader." in capsys.readouterr().err
     assert main(["push", "tickets", *PUBLIC, "--publish_ngrams"]) == 0
     assert main(["push", "tickets/model", *PUBLIC]) == main(["push", "tickets/pretrain"]) == 0
     assert set(hub.repos) == {"user/tickets", "user/tickets-model", "user/tickets-pretrain"}
     assert hub.public == {"user/tickets", "user/tickets-model"}
-    assert not leaks(hub) and not any(name.endswith(".npy") for name, _ in hub.uploaded)
+    assert not leaks(hub) and not any(name.endswith((".npy", ".npz", "seen.safetensors")) for name, _ in hub.uploaded)
 
     card = hub.repos["user/tickets"]["README.md"].decode()
     blend, network = (card_figure(card, block, read_lines(test)) for block in (1, 0))
@@ -145,7 +146,7 @@ def test_a_card_gives_the_hub_no_local_name_as_a_data_sets_id(hub):
     write("out/README.md", f"---\n{metadata}---\n\nMy words. It loads with stock `transformers`.\n")
     assert main(["push", "out"]) == 0
     card = ModelCard(hub.repos["user/out"]["README.md"].decode())
-    assert card.data.to_dict() == {"license": "mit"}
+    assert card.data.license == "mit" and "my tickets" not in card.data.to_yaml()
     assert "My words." in card.text and "source = 'user/out'" in card.text
 
 

@@ -4,13 +4,16 @@ import json
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
-from samples import SMALL, largest_gap, run, topic_rows, write
+import yaml
+from samples import SMALL, largest_gap, run, tagged_rows, topic_rows, write
 from transformers import AutoTokenizer
 
 import selfpretrain
 from selfpretrain.errors import CollapseError
 from selfpretrain.recipe.flags import split_words
+from selfpretrain.recipe.scripts import load_script
 
 
 def test_a_rare_word_gets_no_piece_of_its_own():
@@ -49,7 +52,9 @@ def test_a_collapsed_run_stops_early_when_asked():
         run("pretrain_mlm", *flags, "--learning_rate", 30, "--stop_on_collapse")
 
 
-def test_fit_recovers_from_wild_learning_rates_and_says_so():
+def test_fit_recovers_from_wild_learning_rates_and_says_so(
+    in_this_process,
+):
     settings = split_words(SMALL)[1] | {"pretrain.max_steps": 100, "pretrain.logging_steps": 10}
     settings |= {"pretrain.learning_rate": 30, "learning_rate": 30, "batch_size": 16, "num_train_epochs": 6}
     settings |= {"hidden_size": 128, "embedding_size": 128, "extra_seeds": 0, "student_rows": 0}
@@ -57,3 +62,22 @@ def test_fit_recovers_from_wild_learning_rates_and_says_so():
     assert summary["notes"][0] == "Pretraining collapsed at learning rate 30, and was started again at 0.002."
     assert json.loads(Path("out/pretrain/result.json").read_text())["metrics"]["validation"]["masked_loss"] < 3.6
     assert summary["arms"]["self"]["learning_rate"] == 0.002 and summary["arms"]["self"]["score"] > 0.9
+
+
+def test_the_scripts_keep_case_decode_valid_tags_and_split_by_class_unless_told_otherwise():
+    def recipe_and_tokens(script, rows, *flags):
+        folder = f"{script}{len(flags)}"
+        words = ["--train_file", write("a.jsonl", rows), "--arm", "random", "--max_steps", "1", "--output_dir", folder]
+        load_script(script)([*words, *flags])
+        return yaml.safe_load(Path(folder, "recipe.yaml").read_text()), AutoTokenizer.from_pretrained(folder).tokenize(
+            "Nile"
+        )
+
+    tagged = [row | {"tokens": ["Nile", *row["tokens"][1:]]} for row in tagged_rows(40)]
+    recipe, tokens = recipe_and_tokens("ner", tagged)
+    assert recipe["finetune"]["valid_tags"] and tokens == ["Nile"]
+    recipe, tokens = recipe_and_tokens("ner", tagged, "--lowercase", "true", "--valid_tags", "null")
+    assert "valid_tags" not in recipe["finetune"] and tokens == ["nile"]
+    recipe, tokens = recipe_and_tokens("finetune", topic_rows(90))
+    assert np.bincount(np.load("finetune0/validation_logits.npz")["labels"]).min() >= 2 and recipe["data"]["stratify"]
+    assert "".join(tokens).islower()

@@ -70,7 +70,7 @@ def test_a_worker_whose_parent_is_killed_lets_go_of_its_lock():
 
 
 def test_sigterm_stops_fit_as_ctrl_c_does(in_this_process, monkeypatch, capsys):
-    monkeypatch.setattr("selfpretrain.fitting.arms.Arms.run", lambda *_, **__: os.kill(os.getpid(), 15))
+    monkeypatch.setattr("selfpretrain.fitting.scripts.Scripts.run", lambda *_, **__: os.kill(os.getpid(), 15))
     assert main(["fit", write("a.jsonl", topic_rows(60)), *SMALL, "--output_dir", "out"]) == 1
     assert "The same command resumes" in capsys.readouterr().err
 

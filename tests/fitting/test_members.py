@@ -4,13 +4,15 @@ from samples import topic_rows
 from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
-from selfpretrain.fitting.lessons import variation
-from selfpretrain.members import linear_training
-from selfpretrain.members.linear import Linear
-from selfpretrain.members.linear_training import Labelled, train_linear
-from selfpretrain.members.ngrams import count, word_ngrams
-from selfpretrain.prediction.blend import blended
-from selfpretrain.prediction.blending import Validation, fit_blend
+from selfpretrain.fitting.blending import Validation, fit_blend
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.members import linear
+from selfpretrain.members.linear import TFIDF, Labelled, tuned
+from selfpretrain.members.nbsvm import NBSVM
+from selfpretrain.members.student import variation
+from selfpretrain_runtime.members.linear import Linear
+from selfpretrain_runtime.members.ngrams import count, word_ngrams
+from selfpretrain_runtime.system import blended
 
 
 def test_scripts_without_spaces_are_read_by_the_character_and_vowel_signs_stay_in_their_word():
@@ -24,7 +26,7 @@ def test_character_ngrams_are_those_of_scikit_learn():
     assert ((ours @ ours.T) != (theirs[[0, 2]] @ theirs[[0, 2]].T)).nnz == 0
 
 
-@pytest.mark.parametrize("member", ["tfidf", "nbsvm"])
+@pytest.mark.parametrize("member", [TFIDF, NBSVM], ids=["tfidf", "nbsvm"])
 def test_a_linear_member_learns_text_without_spaces_and_is_stored_whole(member, tmp_path):
     random = np.random.default_rng(0)
     truth = random.integers(2, size=300)
@@ -32,10 +34,11 @@ def test_a_linear_member_learns_text_without_spaces_and_is_stored_whole(member, 
     rows = [[noise() + ("不好", "很好")[label] + noise()] for label in truth]
     train = Labelled("classification", rows[:200], truth[:200], 3, False)
     accuracy = lambda logits: (logits.argmax(1) == truth[200:]).mean()  # noqa: E731
-    model, logits, tried = train_linear(member, train, rows[200:], accuracy, float("inf"))
+    model, tried = tuned(member, train, rows[200:], accuracy, Deadline())
+    logits = model.logits([{"text": row} for row in rows[200:]])
     assert accuracy(logits) == max(tried.values()) > 0.9
     model.save(tmp_path)
-    alone = [Linear.load(tmp_path).class_logits([{"text": row}])[0] for row in rows[200:210]]
+    alone = [Linear.load(tmp_path).logits([{"text": row}])[0] for row in rows[200:210]]
     np.testing.assert_allclose(alone, logits[:10], atol=1e-5)
 
 
@@ -45,7 +48,7 @@ def test_pairs_are_compared_by_words_that_training_never_saw():
     shared = random.integers(7, size=200)
     rows = [[" ".join(words[12 * n : 12 * n + 6]), " ".join(words[12 * n + 6 - k :][:6])] for n, k in enumerate(shared)]
     train = Labelled("regression", rows[:150], shared[:150].astype(float), 1, False)
-    _, _, tried = train_linear("tfidf", train, rows[150:], lambda z: np.corrcoef(z[:, 0], shared[150:])[0, 1], 1e99)
+    _, tried = tuned(TFIDF, train, rows[150:], lambda z: np.corrcoef(z[:, 0], shared[150:])[0, 1], Deadline())
     assert max(tried.values()) > 0.95
 
 
@@ -109,12 +112,12 @@ def test_variations_hold_only_words_of_their_two_rows():
 
 
 def test_many_classes_are_learnt_from_their_nearest_rivals(monkeypatch):
-    monkeypatch.setattr(linear_training, "MANY_CLASSES", 10)
-    monkeypatch.setattr(linear_training, "FEWEST_RIVALS", 20)
+    monkeypatch.setattr(linear, "MANY_CLASSES", 10)
+    monkeypatch.setattr(linear, "FEWEST_RIVALS", 20)
     truth = np.arange(300) % 30
     rows = [[f"{row['text']} code{own}x"] for row, own in zip(topic_rows(300), truth, strict=True)]
-    train = linear_training.Labelled("classification", rows, truth, 30, False)
-    _, matrix = linear_training.learn_features("tfidf", train)
-    assert len(linear_training.with_rivals(matrix, truth == 0)) < 160
-    weights, bias = linear_training.fit_weights("tfidf", matrix, train, 1.0)
+    train = linear.Labelled("classification", rows, truth, 30, False)
+    _, matrix = linear.learn_features(TFIDF, train)
+    assert len(linear.with_rivals(matrix, truth == 0)) < 160
+    weights, bias = linear.fit_weights(TFIDF, matrix, train, 1.0)
     assert ((matrix @ weights + bias).argmax(1) == truth).mean() > 0.98

@@ -1,4 +1,5 @@
 import os
+import runpy
 from types import SimpleNamespace
 from unittest import mock
 
@@ -15,7 +16,7 @@ from selfpretrain.fitting.sizing import (
     parse_budget,
     rate_factors,
 )
-from selfpretrain.fitting.stages import share_the_cores
+from selfpretrain.recipe.layers import SHIPPED
 
 
 def test_budgets():
@@ -54,10 +55,6 @@ def test_only_a_few_labels_of_single_texts_get_dropout():
     assert [sizing.choose_noise(task, tokens) for task, tokens in others] == [{}, {}, {}]
 
 
-def test_a_student_with_few_texts_leaves_its_share_to_the_other_stages():
-    assert [sizing.student_seconds(seconds, 800) for seconds in (2, 30, 300)] == [34, 370, 800]
-
-
 def test_wordnet_has_its_glosses_less_the_repeats():
     glosses = read_glosses(find_database())
     assert (len(glosses), len(set(glosses.values()))) == (117_659 - 626, 45)
@@ -75,7 +72,7 @@ def test_wnsearchdir_is_used(monkeypatch):
 )
 def test_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
     with mock.patch.dict(os.environ, given, clear=True):
-        share_the_cores()
+        runpy.run_path(str(SHIPPED / "selfpretrain" / "calm_threads.py"))
         assert os.environ.get("GOMP_SPINCOUNT") == spins
 
 

@@ -7,14 +7,25 @@ from samples import tagged_rows
 
 from selfpretrain.formats.tags import all_tags
 from selfpretrain.kinds import KINDS
-from selfpretrain.members import crf
-from selfpretrain.members.likeness import leftovers
-from selfpretrain.members.matching import asking_words
-from selfpretrain.members.ngrams import count
-from selfpretrain.members.reader import Reader
-from selfpretrain.members.reader_training import Course
-from selfpretrain.members.stacking import Stacking, answer_rows
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.members import crf, reader
 from selfpretrain.reporting.entity_errors import errors_in
+from selfpretrain_runtime.members.likeness import leftovers
+from selfpretrain_runtime.members.matching import asking_words
+from selfpretrain_runtime.members.ngrams import count
+
+
+def scorer_of(kind, tags=()):
+    decoder = KINDS[kind].decoder.of({"classes": list(tags), "valid_tags": True})
+    return Scorer(KINDS[kind], decoder, {tag: place for place, tag in enumerate(tags)})
+
+
+def scores_of_reader(scorer, rows, train_rows, steps, folder):
+    course = reader.COURSES[scorer.kind.head](scorer, rows[:train_rows], None)
+    network, taken = course.train(0, 1e9, steps)
+    assert taken == steps
+    reader.save(course.reader, network, folder)
+    return scorer.scored(reader.load(folder).logits(rows[train_rows:]), rows[train_rows:]).metrics
 
 
 def test_a_stored_crf_gives_the_probabilities_of_crfsuite(tmp_path):
@@ -22,11 +33,11 @@ def test_a_stored_crf_gives_the_probabilities_of_crfsuite(tmp_path):
     tags = all_tags([tag for row in rows for tag in row["tags"]])
     ids = [np.array(list(map(tags.index, row["tags"]))) for row in rows]
     seen = sorted(set(np.concatenate(ids).tolist()))
-    trainer = crf.CrfTrainer([row["tokens"] for row in rows], ids, len(tags))
+    trainer = crf.CrfTrainer(scorer_of("ner", tags), [row | {"label": row["tags"]} for row in rows])
     trainer.fit(1.0).save(tmp_path)
     trainer.train("theirs")
     words = "we saw a brand new nile near zinc".split()
-    ours = np.exp(crf.Crf.load(tmp_path).class_logits([{"tokens": words}, {"tokens": ["pear"]}]))[: len(words)]
+    ours = np.exp(crf.Crf.load(tmp_path).logits([{"tokens": words}, {"tokens": ["pear"]}]))[: len(words)]
     with pycrfsuite.Tagger().open("theirs") as tagger:
         tagger.set([list(map(str, trainer.known.of(own))) for own in crf.features_of(words)])
         theirs = [[tagger.marginal(str(tag), place) for tag in seen] for place in range(len(words))]
@@ -43,11 +54,7 @@ def test_a_reader_tags_unseen_words_by_their_shape(tmp_path):
         is_name = [dice.random() < 0.3 and place % 2 == 0 for place in range(6)]
         tokens = [made_up_word(dice).title() if own else made_up_word(dice) for own in is_name]
         rows.append({"tokens": tokens, "label": [tags[own] for own in is_name]})
-    stacking, train = Stacking(KINDS["ner"], tags, {tag: place for place, tag in enumerate(tags)}), rows[:120]
-    reader = Reader.for_tags(train, tags, None)
-    assert Course(reader, train, stacking.split(stacking.truth(train), train)).train(0, 1e9, 70) == 70
-    reader.save(tmp_path)
-    assert stacking.scored(Reader.load(tmp_path).class_logits(rows[120:]), rows[120:]).metrics["f1"] > 0.95
+    assert scores_of_reader(scorer_of("ner", tags), rows, 120, 70, tmp_path)["f1"] > 0.95
 
 
 HAN, THAI = "".join(map(chr, range(0x4E00, 0x4F00))), "".join(map(chr, range(0x0E01, 0x0E2F)))
@@ -69,11 +76,7 @@ def test_a_reader_finds_answers_by_words_that_it_never_saw(letters, fact, questi
         context, (owner, thing) = "".join(fact.format(*own) for own in facts), dice.choice(facts)
         label = {"text": [thing], "answer_start": [context.index(thing)]}
         rows.append({"question": question.format(owner), "context": context, "label": label})
-    reader = Reader.for_answers(rows[:300], None)
-    Course(reader, rows[:300], list(map(answer_rows, rows[:300]))).train(0, 1e9, 120)
-    reader.save(tmp_path)
-    scored = Stacking(KINDS["qa"], []).scored(Reader.load(tmp_path).class_logits(rows[300:]), rows[300:])
-    assert scored.metrics["exact_match"] > 0.85
+    assert scores_of_reader(scorer_of("qa"), rows, 300, 120, tmp_path)["exact_match"] > 0.85
 
 
 def test_question_words_are_told_from_words_that_are_merely_common():

@@ -11,7 +11,7 @@ from samples import LEARN, examples, run, tagged_rows, write
 import selfpretrain
 from selfpretrain.api import as_flag
 from selfpretrain.errors import InputError
-from selfpretrain.scoring.words import words_in
+from selfpretrain_runtime.words import words_in
 
 
 def labels_of(name, content=None, **options):

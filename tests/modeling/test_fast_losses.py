@@ -17,11 +17,11 @@ from transformers import (
 
 import run_pretrain_electra
 import run_pretrain_mlm
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.modeling.dropout import add_dropout
 from selfpretrain.modeling.fast_encoder import attend, tune_encoder
 from selfpretrain.modeling.masks import NOISE_PLANES
 from selfpretrain.modeling.vocabulary_loss import sample_tokens, vocabulary_loss
+from selfpretrain_runtime.encoding import IGNORE
 
 SIZES = {
     "vocab_size": 300,

@@ -10,13 +10,13 @@ from transformers import AutoConfig, AutoModel
 
 from selfpretrain.corpus.cooccurrence import spelling_likeness
 from selfpretrain.data.vocabulary import train_vocabulary
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.small_corpus.position_shift import add_position_shift
 from selfpretrain.small_corpus.sampled_vocabulary import Candidates, score_sampled, wanted_ids
 from selfpretrain.small_corpus.side_losses import TEMPERATURE, as_two_segments, gist_loss, overlap_targets
 from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.small_corpus.wiring import wire_heads
+from selfpretrain_runtime.encoding import IGNORE
 
 COUNTS = 5000 // np.arange(1, 201)
 

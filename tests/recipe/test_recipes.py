@@ -22,6 +22,7 @@ from selfpretrain.runs.lifecycle import READ_BY_SCRIPTS
 
 PART_FOLDERS = ("models", "tasks", "arms")
 SHIPPED = [path for path in sorted(RECIPES.rglob("*.yaml")) if path.parent.name not in ("launch", "studies")]
+SHIPPED.remove(RECIPES / "fit.yaml")  # a table of members
 
 
 def load(command, stage="pretrain"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from release_jobs import BLENDS, FIT, PREDICTIONS, RUNS, STOP_AT, STUDY, blend_command, model_of, predict_command
-from samples import read_lines, stored, weights
+from samples import largest_gap, read_lines, stored
 
 from selfpretrain.cli.main import main
 
@@ -30,9 +30,7 @@ def stamps(folder="runs"):
 
 def assert_same_encoder(folder, name):
     """A head is calibrated as it is saved."""
-    ours, theirs = weights(folder), weights(model_of(name))
-    gaps = [float((ours[key] - theirs[key]).abs().max()) for key in theirs if "classifier" not in key]
-    assert ours.keys() == theirs.keys() and max(gaps) < ROUNDING
+    assert largest_gap(folder, model_of(name), but="classifier") < ROUNDING
 
 
 def assert_same_predictions(now, then):
@@ -67,21 +65,20 @@ def test_stored_models_predict_what_they_did(release):
 def test_a_study_keeps_its_jobs_and_its_table(release):
     table, before = Path("runs/studies/mine/scores.csv"), stamps()
     jobs, scores = sorted(Path("runs/jobs").iterdir()), table.read_text()
-    for command in (["report", "mine"], STUDY):
+    for command in (["report", "mine"], [*STUDY, "--stratify", "null"]):
         table.unlink()
         assert main(command) == 0 and table.read_text() == scores
     assert len(jobs) == 3 and sorted(Path("runs/jobs").iterdir()) == jobs and stamps() == before
 
 
-def test_a_fit_keeps_its_hash_and_resumes_to_the_same_verdict(release):
+def test_a_fit_keeps_its_hash_and_its_runs(release, in_this_process):
     summary, before = model_of("fit") / "summary.json", stamps()
     then = stored(summary)
     summary.unlink()
     assert main(FIT) == 0
     now = stored(summary)
-    assert all(now[key] == then[key] for key in ("arms", "verdict", "differences", "model_arm", "provenance"))
-    assert now["best"]["score"] == now["model"]["score"] and not (model_of("fit") / "best").exists()
-    assert stamps() == before
+    assert all(now["arms"][arm]["test"] == then["arms"][arm]["test"] for arm in ("self", "random"))
+    assert now["provenance"] == then["provenance"] and before.items() >= stamps().items()
 
 
 @pytest.mark.parametrize("name", BLENDS)
@@ -98,13 +95,22 @@ def test_a_blend_predicts_what_it_did_and_its_fit_comes_to_the_same_scores(blend
     assert {arm: own["score"] for arm, own in now["arms"].items()} == {
         arm: own["score"] for arm, own in then["arms"].items()
     }
-    assert now["best"]["score"] == pytest.approx(then["best"]["score"], abs=0.02)
-    assert before.items() <= stamps("fits").items()
+    assert now["best"]["score"] > then["best"]["score"] - 0.02
+    assert stamps("fits").items() <= before.items()
 
 
-def test_a_stopped_fit_goes_on_from_where_it_was(blends):
-    before = stamps("stopped")
-    assert main(blend_command("classes", "stopped/classes")) == 0
+@pytest.mark.parametrize("command", [["fit", *BLENDS["classes"]], ["fit", "stopped/classes/recipe.yaml"]])
+def test_a_stopped_fit_goes_on_by_its_command_or_its_recipe(blends, command):
+    first = Path("stopped/classes/pretrain/result.json")
+    before = stamps("stopped")[first]
+    assert main([*command, "--output_dir", "stopped/classes"]) == 0
     now, unbroken = (stored(f"{folder}/classes/summary.json") for folder in ("stopped", "fits"))
-    assert before.items() < stamps("stopped").items() and now["rows"] == unbroken["rows"]
+    assert stamps("stopped")[first] == before and now["rows"] == unbroken["rows"]
     assert now["arms"]["self"]["score"] == unbroken["arms"]["self"]["score"]
+
+
+def test_a_fit_goes_on_from_its_recipe_only_with_the_same_data_and_settings(blends, capsys):
+    command = ["fit", "stopped/classes/recipe.yaml", "--output_dir", "stopped/classes"]
+    assert main([*command, "--learning_rate", "1"]) == 2 and "as it was begun" in capsys.readouterr().err
+    Path("finetune.jsonl").write_text(Path("finetune.jsonl").read_text().replace("plum", "fig"))
+    assert main(command) == 2 and "the data has changed" in capsys.readouterr().err

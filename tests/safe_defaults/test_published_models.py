@@ -1,6 +1,7 @@
 """A published model is used by its own conventions, and its weights are never passed off as ours."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from transformers import AutoTokenizer
 import selfpretrain
 from selfpretrain.cli.main import main
 from selfpretrain.recipe.scripts import load_script
+from selfpretrain_runtime.system import Weighting
 
 STILL = "--max_steps 1 --learning_rate 0 --validation_size 0 --max_seq_length 32 --disable_tqdm --bf16 false".split()
 
@@ -168,7 +170,11 @@ def test_a_rival_gets_settings_that_suit_it_on_entities(in_this_process):
     assert summary["best"]["outside_weights"] == []
 
 
-def test_a_further_pretrained_published_encoder_joins_a_fit_under_its_own_name(hub, in_this_process):
+def test_a_further_pretrained_published_encoder_joins_a_fit_under_its_own_name(hub, in_this_process, monkeypatch):
+    def every_member(families, labels):
+        return [Weighting(name, 1 / len(families), 1, [0] * 3) for family in families for name in family]
+
+    monkeypatch.setattr("selfpretrain.fitting.best.fit_blend", every_member)
     encoder("bert")
     origin, data = publish(hub, "bert", "org/bert"), write("a.jsonl", topic_rows(200))
     pretraining = ["--train_file", write("more.jsonl", topic_rows(30, seed=7)), *STILL, "--output_dir", "adapted"]
@@ -180,6 +186,9 @@ def test_a_further_pretrained_published_encoder_joins_a_fit_under_its_own_name(h
     assert [stored(run / "run.json")["outside_weights"] for run in runs.values()] == [[], [origin]]
     assert "muon" not in (runs["tapt"] / "recipe.yaml").read_text()
     assert set(selfpretrain.predict("out", data)["prediction"]) == set(TOPICS)
+
+    assert main(["push", "out"]) == 0
+    assert not [name for name, content in hub.repos["user/out"].items() if os.getcwd().encode() in content]
 
     by_script = ["--pretrained", "adapted", "--train_file", data, *STILL, "--output_dir", "tuned"]
     load_script("finetune")(by_script)

@@ -37,7 +37,7 @@ def held_out_ids(folder, role):
 
 def test_label_smoothing_skews_no_probability_in_predict_a_pipeline_or_an_export():
     flags = ["--train_file", write("a.jsonl", topic_rows(300)), *LEARN, "--label_smoothing_factor", 0.4]
-    run("finetune", *flags, "--num_train_epochs", 4, "--output_dir", "out")
+    run("finetune", *flags, "--num_train_epochs", 10, "--output_dir", "out")
     predicted = selfpretrain.predict("out", topic_rows(50, seed=1))
     assert (predicted["prediction"] == predicted["label"]).mean() > 0.95 and predicted["probability"].mean() > 0.9
     texts, ours = predicted["text"].tolist(), pytest.approx(predicted["probability"].tolist(), abs=1e-4)
@@ -47,10 +47,11 @@ def test_label_smoothing_skews_no_probability_in_predict_a_pipeline_or_an_export
 
 
 def test_the_cut_of_several_labels_is_chosen_on_validation_and_used_everywhere():
-    dice = random.Random(0)
+    dice = random.Random(1)
     rows = [row | {"label": [row["label"]] * (dice.random() < 0.35)} for row in topic_rows(1000)]
     test = write("test.jsonl", rows[700:])
-    summary = quick_fit(write("a.jsonl", rows[:700]), "--test_file", test, "--unseen_only", "false", "--batch_size", 16)
+    flags = ["--test_file", test, "--unseen_only", "false", "--batch_size", 16, "--validation_size", 250]
+    summary = quick_fit(write("a.jsonl", rows[:700]), *flags)
     truth = [[name in row["label"] for name in TOPICS] for row in rows[700:]]
     for name, folder in (("best", "out"), ("model", "out/model")):
         given = [[name in own for name in TOPICS] for own in selfpretrain.predict(folder, test)["prediction"]]

@@ -17,19 +17,21 @@ def scored(kind, signal):
     logits, ids = np.stack([-lead, lead], 1), {name: index for index, name in enumerate(CLASSES)}
     names = [CLASSES[index] for index in rare]
     if kind == "classification":
-        return score_whole_text(kind, logits, names, CLASSES, ids)
+        return score_whole_text(kind, logits, names, ids)
     if kind == "multilabel":
-        return score_whole_text(kind, logits, [[name] for name in names], CLASSES, ids)
+        return score_whole_text(kind, logits, [[name] for name in names], ids)
     if kind == "regression":
-        return score_whole_text(kind, logits[:, 1:], rare.tolist(), [], {})
+        return score_whole_text(kind, logits[:, 1:], rare.tolist(), {})
     if kind == "ner":
-        return score_tags([row[None] for row in logits], [[name] for name in names], CLASSES)
+        return score_tags(
+            [{"prediction": [CLASSES[row.argmax()]]} for row in logits], [{"label": [own]} for own in names]
+        )
     answers = dice.integers(20, size=ROWS)
     logits = dice.normal(size=(ROWS, 20)) + signal * np.eye(20)[answers]
     if kind == "choice":
         return score_choices(logits, answers.tolist())
     predictions = [{"prediction": str(index)} for index in logits.argmax(1)]
-    return score_answers(predictions, [{"text": [str(answer)]} for answer in answers], {})
+    return score_answers(predictions, [{"text": [str(answer)]} for answer in answers])
 
 
 @pytest.mark.parametrize("kind", ["classification", "multilabel", "regression", "ner", "choice", "qa"])

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from seqeval.metrics.sequence_labeling import get_entities
 
-from selfpretrain.scoring.entities import Entities
+from selfpretrain.scoring.entities import entity_scores
 from selfpretrain.scoring.spans import Answers, SpanDecoder
+from selfpretrain_runtime.kinds.tags import entities_of
 
 
 def test_squad_scores_by_hand():
@@ -23,7 +27,7 @@ def test_decoding_skips_backward_and_overlong_spans_and_can_abstain():
 
 
 def test_entities_count_only_when_whole():
-    scores = Entities.score([["B-A", "O", "B-B"]], [["B-A", "I-A", "B-B"]])
+    scores = entity_scores([["B-A", "I-A", "B-B"]], [["B-A", "O", "B-B"]])
     assert scores == {"f1": 0.5, "precision": 0.5, "recall": 0.5, "f1/A": 0, "f1/B": 1}
 
 
@@ -33,3 +37,8 @@ def test_entities_count_only_when_whole():
 )
 def test_answers_without_spaces_get_credit_by_the_character(predicted, answer, exact, f1):
     assert Answers.score([predicted], [[answer]]) == pytest.approx({"exact_match": exact, "f1": f1})
+
+
+@given(st.lists(st.sampled_from(["O", "B-a", "I-a", "B-b-c", "I-b-c"])))
+def test_entities_are_those_of_seqeval(tags):
+    assert entities_of(tags) == [(name, first, last + 1) for name, first, last in get_entities(tags)]

@@ -6,9 +6,9 @@ import torch
 from scipy.special import logsumexp
 
 from selfpretrain.formats.tags import as_bio
-from selfpretrain.kinds.encoding import IGNORE
 from selfpretrain.modeling.tag_loss import PATH_SHARE, ValidTagLoss
-from selfpretrain.scoring.tag_paths import log_marginals, valid_moves, valid_paths
+from selfpretrain_runtime.encoding import IGNORE
+from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
 
 TAGS = ["O", "B-a", "I-a", "B-b", "I-b"]
 SENTENCES = [2 * np.random.default_rng(size).normal(size=(size, 5)) for size in (3, 1, 5, 2, 4)]

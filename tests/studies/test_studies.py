@@ -14,6 +14,7 @@ from samples import write
 from selfpretrain.cli.main import main
 from selfpretrain.cli.studies import outline_of
 from selfpretrain.errors import InputError
+from selfpretrain.outputs import Outputs
 from selfpretrain.recipe.flags import split_words
 from selfpretrain.recipe.identity import result_settings
 from selfpretrain.recipe.layers import RECIPES
@@ -47,7 +48,7 @@ def finish(trial, test, validation=0.5, loss=1.0, **more):
 
 
 def entries(outline, table):
-    write_report(outline, Path())
+    write_report(outline, Path(), Outputs("study"))
     with open(f"{table}.csv", newline="") as file:
         return {tuple(row.values())[:2]: row for row in csv.DictReader(file)}
 
@@ -62,7 +63,9 @@ def test_a_study_plans_at_full_size_with_no_data_and_reports_not_run(name):
     stages = Counter(job.name.partition("-")[0] for job in jobs)
     assert (stages["pretrain"], stages["finetune"]) == SIZES[name]
     assert all(job.cost.flops > 1e12 for job in jobs)
-    assert "not run" in (text := write_report(outline, Path())) and " ± " not in text.partition("##")[2]
+    assert (
+        "not run" in (text := write_report(outline, Path(), Outputs("study"))) and " ± " not in text.partition("##")[2]
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_the_report_passes_on_the_warnings_of_the_runs_that_it_shows():
     outline, _ = expand("table2 --sets qqp --arm random --seeds 2")
     for trial in outline.cells[0].trials:
         finish(trial, 0.5, validation=trial.rate, warnings=[f"at <{trial.rate}>"])
-    assert "## Warnings\n\n- qqp, random: at \\<0.0001\\>\n\n" in write_report(outline, Path())
+    assert "## Warnings\n\n- qqp, random: at \\<0.0001\\>\n\n" in write_report(outline, Path(), Outputs("study"))
 
 
 def test_the_rate_is_picked_on_validation_and_gaps_are_marked():

@@ -64,9 +64,9 @@ def test_finetuning_evaluates_and_predicts_the_data_that_it_is_given(script):
         for padded in (output.predictions[row], rows.predictions[place]):
             np.testing.assert_allclose(padded[: len(alone)], alone, atol=1e-5)
     assert len(output.predictions) == len(output.label_ids) == 11 and list(rows.metrics) == ["test_loss"]
-    assert trainer.evaluate(test.dataset.select(range(11)))["eval_loss"] == pytest.approx(
-        metrics["eval_loss"], rel=1e-4
-    )
+    trainer.temperatures[:] = 1  # a script's own loss knows nothing of the calibration
+    whole, selected = (trainer.evaluate(own)["eval_loss"] for own in (test, test.dataset.select(range(11))))
+    assert selected == pytest.approx(whole, rel=1e-4)
 
     trainer.compute_metrics = lambda found: {"rows": len(found.label_ids)}
     assert trainer.evaluate({"mine": test}, metric_key_prefix="held")["held_mine_rows"] == 11

@@ -14,13 +14,13 @@ from selfpretrain.runs.folder import IDENTITY, RESULT
 
 MARK = "(local)/"  # stands for any folder. No Hub id can look like it.
 RECIPE = "recipe.yaml"
-RECORDS = (RECIPE, IDENTITY, RESULT, "summary.json")
+RECORDS = (RECIPE, IDENTITY, RESULT, "summary.json", "member.json")
 SETTINGS = ("config.json", "tokenizer_config.json", "trainer_state.json", "blend.json")
 
 PATH_KEY = re.compile(
     r".*_(file|dir|path|checkpoint)|soft_targets|tapt_run|deepspeed|model|task|arm|folder|source|start"
 )
-MAY_BE_HUB_ID = ("model_name_or_path", "generator_name_or_path", "source", "start")
+MAY_BE_HUB_ID = ("model_name_or_path", "generator_name_or_path", "against", "source", "start")
 NEVER_PATH = re.compile(r"labels|.*column_names?|.*delimiter|skip_documents|download|sheet")
 OF_THIS_MACHINE = ("output_dir", "logging_dir", "resume_from_checkpoint")
 PROSE = ("warnings", "notes")

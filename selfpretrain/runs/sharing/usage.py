@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.kinds import KINDS
-from selfpretrain.scoring.scored_split import EVEN_CUT
 from selfpretrain.storage import read_json
+from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
 Reading = dict[str, Any]  # what a finetuned model's config says about its task
 

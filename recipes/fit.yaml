@@ -1,0 +1,62 @@
+# The work of `fit`, cheapest and surest first. The blend is made anew after every member, so the folder can predict
+# from the first one on. A row is passed over if its kind of task, its needs or the clock rule it out.
+#
+#   type      The file in selfpretrain/members/ that trains it.
+#   arm       It gets a line of the verdict under this name. Of two rows with one arm, the better on validation does.
+#   kinds     Narrows the kinds of task that its type can learn.
+#   needs     It builds on these rows, and runs if any of them did. `unless` is the opposite.
+#   share     Of the budget, whatever is left. A kind of task may have `shares` of its own.
+#   reserve   Without a share, a row gets all that the later rows do not need. The earlier ones set this share aside
+#             for it, or what its type says that it takes.
+#   optional  It runs only if there is a budget, and time enough to be worth it.
+#   key       The key of the recipe's `fit` section that settles it. Once that is set, the clock has no say.
+#
+# A run of a script watches its own speed, and moves its last step to end on time. A stage whose max_steps or
+# num_train_epochs the user has set is left alone.
+
+# These are trained whatever it takes, and stop tuning at their share.
+- {name: tfidf, type: linear, arm: tfidf, share: 0.14}
+- {name: nbsvm, type: nbsvm, arm: tfidf, share: 0.06}
+- {name: crf, type: crf, arm: crf, share: 0.2}
+
+# The first reader sets the steps of the later ones.
+- {name: plain_reader, type: reader, arm: plain_reader, kinds: [qa], share: 0.2, key: reader_steps}
+
+- {name: tapt, type: published, arm: tapt, share: 0.35, optional: true, key: tapt_run}
+
+# Its first run takes up to the share, and sets the steps of the later runs. More rates are tried if they are cheap.
+- {name: random, type: network, arm: random, share: 0.09}
+
+# It makes at most 50 passes over the text, so a small file finishes early.
+- {name: pretrain, type: pretraining}
+- {name: self, type: network, arm: self, needs: [pretrain]}
+- {name: reader, type: reader, arm: reader, needs: [pretrain], reserve: 0.2, key: reader_steps}
+
+# With too many labels for a student, its time goes to the epochs that the arms went without.
+- {name: longer, type: longer, needs: [self, random], unless: [reader], reserve: 0.22, optional: true, key: longer_ends}
+
+# Whatever is left over goes to further seeds of the better arm.
+- {name: seed, type: seeds, needs: [self, random], unless: [reader], optional: true, key: extra_seeds}
+- {name: more_readers, type: seeds, needs: [reader, plain_reader], optional: true, key: extra_seeds}
+
+- {name: student, type: student, needs: [self, random], reserve: 0.22, optional: true, key: student_rows}
+
+# A rival only: its time is outside the budget, and it never joins the blend.
+- {name: offshelf, type: published, arm: against, share: .inf, joins: false, optional: true, key: against}
+
+# What is chosen beside the members, by selfpretrain/fitting/sizing.py. A recipe file keeps its own model, batches and lengths.
+#
+#   Objective    MLM if gist_weight is set, as it is for the small models. Otherwise ELECTRA, where the model allows.
+#   Model        tiny, or a larger one if 50 passes over the text give it 15 tokens a weight. Half the budget must also
+#                give mini 5 tokens a weight, or small 15. On a CPU that takes hours.
+#   Length       128, 256 or 512 tokens: the least that holds about 95% of the rows. Questions are pretrained at 128.
+#   Long texts   Past 256 tokens, tiny learns from 128 of each text's ends, and predicts from windows over all of it.
+#                The larger models do so at 512.
+#   Pretraining  About 2,500 tokens a batch for tiny. The gist loss is off if there is time for under three passes.
+#   Finetuning   Batches of 32, or 64 past 5,000 whole texts. Eight epochs, but up to 30 to reach 250 steps, or 600 for
+#                more than 10 classes, and fewer to stay within 5,000. Longer runs get lower rates. Random weights get
+#                half the rate and no layer decay.
+#   Few labels   Classes of single texts with up to 100,000 labelled tokens get dropout 0.1 and embedding_noise 0.7.
+#   Many classes More than 10 get label smoothing of 0.1, without class_weights.
+#   Entities     spelling, a position_shift of 30 and an embedding_noise of 0.3.
+#   Published    AdamW for 3 to 20 epochs, at 2e-5 and 5e-5, or up to four times those for a narrow encoder.

@@ -1,0 +1,212 @@
+"""`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
+
+import contextlib
+import logging
+import math
+import re
+import shlex
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from selfpretrain import calm_threads  # noqa: F401
+from selfpretrain.commands import reuse
+from selfpretrain.commands.fit_data import settle_data, split_data, unseen_flags
+from selfpretrain.data.task import TaskData, check_classes
+from selfpretrain.errors import InputError, RunError, writing
+from selfpretrain.fitting import best, sizing
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.fitting.job import Job
+from selfpretrain.fitting.migration import read_plan
+from selfpretrain.fitting.plan import RECIPE, REPORT, SUMMARY, Plan, claim
+from selfpretrain.fitting.scheduler import Scheduler
+from selfpretrain.fitting.scripts import Scripts
+from selfpretrain.fitting.table import Row, read_table
+from selfpretrain.fitting.timing import sized_recipe
+from selfpretrain.kinds import KINDS
+from selfpretrain.members import load_member, member_type
+from selfpretrain.outputs import Outputs
+from selfpretrain.recipe.flags import SHORT, pop_name, pop_switch
+from selfpretrain.recipe.identity import is_incidental
+from selfpretrain.recipe.keys import flag_key, type_of_flag
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.request import is_recipe, requested_recipe
+from selfpretrain.recipe.script_code import edited_digest, is_same_code, script_digest
+from selfpretrain.recipe.scripts import remark_on_edits, script_file
+from selfpretrain.runs.folder import IDENTITY, locked, read_stored
+from selfpretrain.runs.jobs import data_name, identity_of, model_identity, pretraining_start
+from selfpretrain.runs.starts import find_pretrained, outside_weights
+from selfpretrain.runs.worker import Worker
+from selfpretrain.storage import digest, read_json
+
+log = logging.getLogger(__name__)
+
+DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
+
+
+def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -> dict[str, Any]:
+    if scripts and (own := [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), True)]):
+        raise InputError(
+            f"--{own[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
+        )
+    requested_recipe(names, flags)  # first, so that an error names the flag as it was typed
+    return {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
+
+
+def earlier_pretraining(names: list[str], flags: dict[str, Any]) -> Path | None:
+    """The run that `--pretrained` names. What follows from it is added to `flags`."""
+    recipe = requested_recipe(names, flags)
+    if not (earlier := recipe.finetune.pretrained or recipe.fit.tapt_run):
+        return None
+    source = find_pretrained(earlier)
+    if outside_weights(str(source)):
+        flags |= {"finetune.pretrained": None, "fit.tapt_run": str(source)}
+    else:
+        flags |= reuse.settings_of(source, flags, bool(recipe.file)) | {"finetune.pretrained": earlier}
+    return source
+
+
+def edits_of(recipe: Recipe, task: TaskData, scripts: str | None) -> dict[str, str]:
+    """The digest of each file that the user has edited, of those that this fit runs on."""
+    used = [f"pretrain_{recipe.pretrain.objective}", str(KINDS[task.kind].script)]
+    remark_on_edits(used, scripts)
+    edits = {f"run_{name}.py": code for name in used if (code := edited_digest(script_file(name, scripts)))}
+    rows = read_table(scripts)
+    return edits | ({"recipes/fit.yaml": digest(repr(rows))} if rows != read_table() else {})
+
+
+def place_for(
+    recipe: Recipe, task: TaskData, budget: Deadline, beside: list[Any], output: str | None
+) -> tuple[str, Path]:
+    """A digest of what the user asked for, less whatever may change between two sittings; and its folder."""
+    stages = [
+        identity_of(recipe, "pretrain", task, pretraining_start(recipe)),
+        identity_of(recipe, "finetune", task, None),
+    ]
+    asked = [{key: value} for key, value in recipe.section("fit").items() if key not in ("tapt_run", "against")]
+    request = digest(
+        [stages, recipe.finetune.learning_rates, budget.seconds if budget.is_set else None, *beside, *asked]
+    )
+    name = re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")
+    return request, Path(output or Path("runs", "fit", name))
+
+
+def check_same_work(folder: Path, task: TaskData, flags: dict[str, Any], scripts: str | None) -> None:
+    """For a fit that goes on from its own recipe, whatever the defaults are today."""
+    if changed := [key for key in flags if key.startswith("fit.") or not is_incidental(key.partition(".")[2])]:
+        raise InputError(f"--{changed[0]}: {folder} goes on as it was begun. Choose a new folder.")
+    runs = [read_json(file) for pattern in ("random-*", "pretrain") for file in folder.glob(f"{pattern}/{IDENTITY}")]
+    if not runs or "data.train" not in runs[0]["identity"]:
+        raise InputError(f"{folder} was stopped before its first run. Give the command that began it.")
+    if any(
+        runs[0]["identity"].get(f"data.{role}") != own.fingerprint(labels=True) for role, own in task.splits.items()
+    ):
+        raise InputError(f"--output_dir: the data has changed since {folder} was begun. Choose a new folder.")
+    for run in runs:
+        if "code" in run and not is_same_code(run["code"], script_digest(script_file(run["script"], scripts))):
+            raise InputError(f"{folder} was begun with another run_{run['script']}.py. Name its folder with --scripts.")
+
+
+def is_finished(summary: dict[str, Any], against: str | None) -> bool:
+    """Whether it has that arm already, from the checkpoint as it is today."""
+    if not against:
+        return True
+    from selfpretrain.members.published import version_of
+
+    arm = summary["arms"].get("against", {})
+    return arm.get("name") == against and arm.get("version") in (None, version_of(against))
+
+
+def check_checkpoints(recipe: Recipe, task: TaskData, budget: Deadline) -> None:
+    before = budget.spent
+    for name in filter(None, (recipe.fit.against, recipe.fit.tapt_run)):
+        from selfpretrain.members.published import check_published
+
+        check_published(name, task)
+    budget.started += budget.spent - before  # a download is not part of the budget
+
+
+def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
+    budget, flags = Deadline(), dict(flags)
+    given, output, scripts = flags.pop("budget", None), pop_name(flags, "output_dir"), pop_name(flags, "scripts")
+    outputs = Outputs("fit", overwrite=pop_switch(flags, "overwrite"), own_folder=True)
+    flags = dotted_flags(names, flags, scripts)
+    given_flags = {key: value for key, value in flags.items() if key != "fit.against"}
+    source = earlier_pretraining(names, flags)
+    if given or not any(map(is_recipe, names)):
+        default = BUDGET_WITHOUT_PRETRAINING if flags.get("finetune.pretrained") else DEFAULT_BUDGET
+        budget.seconds = sizing.parse_budget(given or default)
+
+    recipe, task = settle_data(names, flags)
+    edits = edits_of(recipe, task, scripts)
+    beside = [*edits.values(), *[model_identity(str(source))] * bool(source)]
+    request, folder = place_for(recipe, task, budget, beside, output)
+    stored = read_plan(folder) or {}
+    if stored and [Path(name).resolve() for name in names] == [(folder / RECIPE).resolve()]:
+        check_same_work(folder, task, given_flags, scripts)
+        request, flags = stored["request"], stored["flags"] | flags
+        budget.seconds = sizing.parse_budget(given) if given else stored["budget"] or math.inf
+    elif stored.get("request") != request:  # or it goes on with the split that it has
+        flags |= unseen_flags(recipe, source)
+        recipe, task = split_data(names, flags)
+        request, folder = place_for(recipe, task, budget, beside, output)
+    check_classes(task)
+    check_checkpoints(recipe, task, budget)
+    recipe.suit(task.kind)
+    rows = [row.with_share(KINDS[task.kind].shares.get(row.name)) for row in read_table(scripts)]
+
+    with writing(folder), locked(folder):
+        plan = Plan(folder, request, flags, budget, recipe, is_sized=not budget.is_set)
+        if earlier := claim(folder, request, rows):
+            plan.go_on_from(earlier)
+        if (summary := read_stored(folder / SUMMARY)) and is_finished(summary, recipe.fit.against):
+            log.info("%s is finished already.", folder)
+            return summary | {"folder": str(folder)}
+        outputs.check(folder / SUMMARY, folder / REPORT)
+        plan.save()
+        sides = reuse.save_sides(folder, task, recipe.data)
+        if recipe.data.sides_file:
+            flags["data.sides_file"] = recipe.data.sides_file = str(sides)
+        if source and recipe.finetune.pretrained:
+            reuse.take_over(source, folder)
+        with kept_if_stopped(plan):
+            job = carry_out(names, plan, task, rows, scripts)
+            from selfpretrain.commands.fit_summary import conclude
+
+            notes = [f"{name} was edited, so this is not the shipped method." for name in edits]
+            return conclude(job, rows, notes, outputs)
+
+
+def carry_out(names: list[str], plan: Plan, task: TaskData, rows: list[Row], scripts: str | None) -> Job:
+    """The first members train on one core, while the worker makes its vocabulary on the others."""
+    from selfpretrain.runs.hardware import unseen_gpu
+
+    if not plan.decided.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
+        log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
+    with Worker(scripts=scripts) as worker:
+        train = task.finetuning_rows("train", plan.decided)
+        blend = best.Best(plan.folder / best.FOLDER, task, train, plan.decided, load_member)
+        job = Job(plan, task, train, blend, Scripts(worker, plan, str(KINDS[task.kind].script)))
+        if not plan.is_sized:
+            helper = ThreadPoolExecutor(1)
+            plan.sizing = helper.submit(sized_recipe, names, plan, worker, task)
+            helper.shutdown(wait=False)
+        Scheduler(job, member_type, plan.budget).run(rows)
+    return job
+
+
+@contextlib.contextmanager
+def kept_if_stopped(plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, RunError):
+        if score := (read_stored(plan.folder / best.FOLDER / best.FILE) or {}).get("validation"):
+            log.warning(
+                "The best model so far scores %.1f on validation. The same command resumes, or use it as it is:\n  %s",
+                100 * score,
+                shlex.join(["selfpretrain", "predict", str(plan.folder), "FILE"]),
+            )
+        with contextlib.suppress(RunError):  # the disk may be full
+            plan.save()
+        raise

@@ -1,0 +1,65 @@
+"""Upload a `fit` folder. The repository is the stock `model/`, with the blend in `best/` beside it."""
+
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.errors import InputError
+from selfpretrain.fitting import best
+from selfpretrain.fitting.member import MODEL_FILES
+from selfpretrain.fitting.migration import type_of_member
+from selfpretrain.fitting.plan import SUMMARY
+from selfpretrain.members import member_type
+from selfpretrain.recipe.schema import Asked
+from selfpretrain.runs.folder import read_stored
+from selfpretrain.runs.hub import Repository
+from selfpretrain.runs.sharing import card, usage
+from selfpretrain.runs.sharing.paths import Scrubber
+from selfpretrain.runs.sharing.remote import Remote
+from selfpretrain.storage import read_json
+
+log = logging.getLogger(__name__)
+
+
+def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
+    fact = (
+        f"These members of the blend hold n-grams of your text: {', '.join(holders)}. They are hashed, "
+        "but anyone with the files can test whether a word or phrase was in it."
+    )
+    if is_refused:
+        alone = shlex.join(["selfpretrain", "push", str(folder / "model"), "--hub_private_repo", "false"])
+        raise InputError(f"{fact} To make them public, pass --publish_ngrams. To publish the network alone:\n  {alone}")
+    log.info(fact)
+
+
+def fit_card(folder: Path, summary: dict[str, Any], scrubber: Scrubber, remote: Remote) -> str:
+    network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, beside_blend=True)
+    code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
+    return (
+        f"{network}\n## The best system\n\n"
+        "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "
+        f"{summary['metric']} of {summary['best']['score']:.4f}, with this code:\n\n{code}\n"
+    )
+
+
+def push_fit(folder: Path, settings: Asked, publish_ngrams: bool = False) -> None:
+    if not (summary := read_stored(folder / SUMMARY)):
+        raise InputError(f"{folder} is not finished. Run the same `fit` again.")
+    home = folder / best.FOLDER
+    members = [home / member["name"] for member in read_json(home / best.FILE)["members"]]
+    if missing := [member for member in members if not member.is_dir()]:
+        raise InputError(f"{missing[0]} is missing, and the blend beside it needs it. Copy the whole folder.")
+    if holders := [member.name for member in members if member_type(type_of_member(member)).holds_text]:
+        check_privacy(folder, holders, is_refused=settings.hub_private_repo is False and not publish_ngrams)
+
+    paths = [folder / SUMMARY, home / best.FILE]
+    paths += [file for member in members for pattern in MODEL_FILES for file in member.glob(pattern)]
+    scrubber = Scrubber([folder, *folder.glob("*/")])  # the summary quotes all of the fit's runs
+
+    repository = Repository(settings, folder / "model")
+    repository.claim()
+    files = repository.model_files(scrubber)
+    files |= {path.relative_to(folder).as_posix(): scrubber.copy_of(path) for path in paths}
+    files[card.FILE] = fit_card(folder, summary, scrubber, repository.remote).encode()
+    repository.push_model(files)

@@ -1,0 +1,24 @@
+"""NB-SVM (Wang and Manning, 2012) on word 1-3-grams. It is stored as any linear member is."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.fitting.member import MemberType
+from selfpretrain.members import linear
+
+SMOOTHING = 0.25  # of the counts
+
+
+def log_count_ratios(matrix: Any, wanted: np.ndarray) -> np.ndarray:
+    """How much commoner each feature is inside the class than outside it."""
+    inside, outside = (SMOOTHING + matrix.T @ rows.astype(float) for rows in (wanted, ~wanted))
+    return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
+
+
+NBSVM = linear.Method(lambda train: ["phrases"], 0.01, log_count_ratios)
+
+TYPE = MemberType(
+    learns=lambda kind: linear.TYPE.learns(kind) and kind.likelihood != "regression", train=partial(linear.train, NBSVM)
+)

@@ -1,0 +1,123 @@
+"""Questions: the answer is a span of the passage, or there is none."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from selfpretrain_runtime.encoding import (
+    Example,
+    Limits,
+    Rows,
+    Tokenizer,
+    add_feature,
+    around,
+    span_of,
+    whole,
+    windows,
+)
+from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
+from selfpretrain_runtime.words import word_bounds
+
+LONGEST_QUESTION = 64  # tokens
+LEAST_LOG_PROBABILITY = -30
+
+
+def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+    """The context's tokens begin at `first`; `starts` and `ends` hold their places in its text."""
+    rows: Rows = defaultdict(list)
+    for example, encoding in enumerate(whole(tokenizer, list(zip(batch["question"], batch["context"], strict=True)))):
+        question, context, offsets = span_of(encoding, 0), span_of(encoding, 1), encoding.offsets
+        unread = question[min(LONGEST_QUESTION, limits.length // 2 - 2) :]
+        room = limits.length - (len(encoding) - len(context) - len(unread))
+        for window in windows(len(context), room, limits.overlap):
+            shown = offsets[context.start + window.start : context.start + window.stop]
+            places = {"starts": [start for start, _ in shown], "ends": [end for _, end in shown]}
+            facts = {"example": example, "cut": bool(unread), "first": context.start - len(unread)}
+            add_feature(rows, tokenizer, encoding, [unread, *around(context, window)], **facts, **places)
+    return dict(rows)
+
+
+@dataclass
+class SpanDecoder:
+    """The defaults are for a model from elsewhere. Ours keep their own in `config.span_decoder`."""
+
+    n_best_size: int = 20
+    max_answer_length: int = 30
+    null_score_diff_threshold: float | None = None  # None when every question has an answer
+
+    def window_spans(self, window: dict[str, Any], logits: np.ndarray) -> Iterable[tuple[tuple[int, int], float]]:
+        opening, closing = logits[window["first"] : window["first"] + len(window["starts"])].T
+        starts, ends = (np.argsort(-values)[: self.n_best_size] for values in (opening, closing))
+        ends = np.union1d(ends, starts[:1])  # so that there is always a valid span
+        lengths = ends[None] - starts[:, None]
+        for row, column in np.argwhere((lengths >= 0) & (lengths < self.max_answer_length)):
+            start, end = starts[row], ends[column]
+            yield (window["starts"][start], window["ends"][end]), float(opening[start] + closing[end])
+
+    def answer(self, context: str, spans: dict[tuple[int, int], float], null: float) -> dict[str, Any]:
+        if self.null_score_diff_threshold is not None or not spans:
+            spans[0, 0] = null - (self.null_score_diff_threshold or 0)
+        best = sorted(spans, key=lambda span: -spans[span])[: self.n_best_size]
+        found = []
+        for (start, end), probability in zip(best, softmax([spans[span] for span in best]), strict=True):
+            text = context[start:end]
+            place = start + len(text) - len(text.lstrip()) if text else None
+            found.append({"prediction": text.strip(), "answer_start": place, "probability": float(probability)})
+        return found[0] | {"n_best": found}
+
+    def decode(
+        self, windows: Iterable[dict[str, Any]], logits: list[np.ndarray], contexts: list[str]
+    ) -> list[dict[str, Any]]:
+        """`logits` is [length, 2] a window. No answer scores as the first token does in the least sure window."""
+        spans: list[dict[tuple[int, int], float]] = [{} for _ in contexts]
+        nulls = [float("inf")] * len(contexts)
+        for window, values in zip(windows, logits, strict=True):
+            example = window["example"]
+            nulls[example] = min(nulls[example], float(values[0].sum()))
+            for span, score in self.window_spans(window, values):
+                spans[example][span] = max(score, spans[example].get(span, score))
+        return [self.answer(*parts) for parts in zip(contexts, spans, nulls, strict=True)]
+
+
+@dataclass(frozen=True)
+class Answers(Decoder):
+    span_decoder: dict[str, Any] = field(default_factory=dict)
+    columns = ("prediction", "answer_start", "probability")
+    names_classes = False
+    rows_compete = True
+
+    def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+        return encode(tokenizer, batch, limits)
+
+    def table(self, outputs: Outputs) -> np.ndarray:
+        """A word scores as the best of its tokens does, in any window."""
+        ends = [np.array([end for _, end in word_bounds(example["context"])]) for example in outputs.examples]
+        found = [np.full((1 + len(own), 2), -np.inf, np.float32) for own in ends]
+        nulls: list[list[np.ndarray]] = [[] for _ in ends]
+        for window, logits in zip(outputs.features, outputs.logits, strict=True):
+            example, tokens = window["example"], logits[window["first"] :][: len(window["starts"])]
+            words = np.searchsorted(ends[example], window["starts"], "right").clip(max=len(ends[example]) - 1)
+            np.maximum.at(found[example], 1 + words, tokens)
+            nulls[example].append(logits[0])
+        for logits, own in zip(found, nulls, strict=True):
+            logits[0] = min(own, key=sum)
+        return np.concatenate([log_softmax(logits, 0).clip(LEAST_LOG_PROBABILITY) for logits in found])
+
+    def rows_of(self, example: Example) -> int:
+        return 1 + len(word_bounds(example["context"]))
+
+    def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        contexts, passages = [example["context"] for example in examples], []
+        for place, context in enumerate(contexts):
+            starts, ends = zip(*word_bounds(context), strict=True)
+            passages.append({"example": place, "first": 1, "starts": starts, "ends": ends})
+        return SpanDecoder(**self.span_decoder).decode(passages, self.split(logits, examples), contexts)
+
+    def by_tokens(self, outputs: Outputs) -> list[Prediction]:
+        """A network by itself answers in its own tokens, which may be parts of words."""
+        contexts = [example["context"] for example in outputs.examples]
+        return SpanDecoder(**self.span_decoder).decode(outputs.features, outputs.logits, contexts)

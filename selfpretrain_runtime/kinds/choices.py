@@ -1,0 +1,38 @@
+"""Multiple choice. Each choice makes a pair with its context, and gets one logit."""
+
+import numpy as np
+from scipy.special import softmax
+
+from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
+from selfpretrain_runtime.kinds import texts
+from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
+
+
+def stack_choices(logits: list[np.ndarray]) -> np.ndarray:
+    """Rows with fewer choices are filled up with minus infinity."""
+    width = max(map(len, logits))
+    return np.stack([np.pad(row, (0, width - len(row)), constant_values=-np.inf) for row in logits])
+
+
+class Choices(Decoder):
+    names_classes = False
+    rows_compete = True
+
+    def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+        pairs = [[context, one] for context, row in zip(batch["context"], batch["choices"], strict=True) for one in row]
+        owners = [example for example, row in enumerate(batch["choices"]) for _ in row]
+        return texts.encode(tokenizer, {"text": pairs}, Limits(limits.length)) | {"example": owners}
+
+    def table(self, outputs: Outputs) -> np.ndarray:
+        logits = np.concatenate(outputs.logits)
+        return logits[logits > -np.inf, None]  # a training batch fills its short rows up
+
+    def rows_of(self, example: Example) -> int:
+        return len(example["choices"])
+
+    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+        return softmax(stack_choices(self.split(logits[:, 0], examples)), 1)
+
+    def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        chances = self.chances(logits, examples)
+        return [{"prediction": int(row.argmax()), "probability": float(row.max())} for row in chances]

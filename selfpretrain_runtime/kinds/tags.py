@@ -1,0 +1,146 @@
+"""Entities: a tag for each word, and character spans where the words were cut from a `raw` text."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from selfpretrain_runtime.encoding import (
+    IGNORE,
+    Example,
+    Limits,
+    Rows,
+    Tokenizer,
+    add_feature,
+    around,
+    span_of,
+    whole,
+    windows,
+)
+from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
+from selfpretrain_runtime.kinds.marks import IMPOSSIBLE, Marks, shown_words, with_marks_back
+from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
+from selfpretrain_runtime.words import locate
+
+
+def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+    """`words` holds, at each word's first token, the word's number, and IGNORE elsewhere.
+
+    A word that several windows show is marked in one only: that in which it is furthest from an edge.
+    """
+    rows: Rows = defaultdict(list)
+    for example, encoding in enumerate(whole(tokenizer, batch["tokens"], are_words=True)):
+        span, word_ids = span_of(encoding, 0), encoding.word_ids
+        views = windows(len(span), limits.length - (len(encoding) - len(span)), limits.overlap)
+        middles = [(right.start + left.stop) // 2 for left, right in zip(views, views[1:], strict=False)]
+        borders = [0, *middles, len(span)]
+        for number, window in enumerate(views):
+            words = [IGNORE] * (len(encoding) - len(span) + len(window))
+            for place in span[borders[number] : borders[number + 1]]:
+                if place == span.start or word_ids[place] != word_ids[place - 1]:
+                    words[place - window.start] = word_ids[place]
+            if number == 0 or max(words) != IGNORE:
+                add_feature(rows, tokenizer, encoding, around(span, window), example=example, words=words)
+    return dict(rows)
+
+
+def entities_of(tags: list[str]) -> list[tuple[str, int, int]]:
+    """Each entity's type, first word and the word after its last. An I- that continues nothing begins one."""
+    entities: list[tuple[str, int, int]] = []
+    for place, (before, tag) in enumerate(itertools.pairwise(["O", *tags])):
+        if tag.startswith("I-") and tag[2:] == before[2:]:
+            entities[-1] = (*entities[-1][:2], place + 1)
+        elif tag != "O":
+            entities.append((tag[2:], place, place + 1))
+    return entities
+
+
+def character_spans(text: str, words: list[str], tagged: dict[str, Any]) -> list[dict[str, Any]]:
+    """An entity is as probable as its least sure word."""
+    bounds, spans = locate(words, text), []
+    for name, first, after in entities_of(tagged["prediction"]):
+        start, end, probability = bounds[first][0], bounds[after - 1][1], min(tagged["probability"][first:after])
+        spans.append({"start": start, "end": end, "label": name, "text": text[start:end], "probability": probability})
+    return spans
+
+
+def word_logits(
+    windows: Iterable[dict[str, Any]], logits: list[np.ndarray], sizes: list[int], classes: list[str]
+) -> list[np.ndarray]:
+    """One array a sentence. A word of which the tokenizer keeps nothing, such as a zero-width space, is outside."""
+    outside = np.array([10.0 * (name == "O") for name in classes], np.float32)
+    sentences = [np.tile(outside, (size, 1)) for size in sizes]
+    for window, values in zip(windows, logits, strict=True):
+        words = np.array(window["words"])
+        places = np.flatnonzero(words >= 0)
+        sentences[window["example"]][words[places]] = values[places]
+    return sentences
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The tags of a network that was not trained on BIO."""
+
+    tags: list[str]
+    readings: list[list[int]]  # [tag before, tag]: its place among the BIO tags. The last row is for a first word.
+
+    def in_bio(self, logits: np.ndarray, width: int) -> np.ndarray:
+        """A word follows the best tag of the one before."""
+        found = np.tile(logits.max(1, keepdims=True) - IMPOSSIBLE, width)
+        before = -1
+        for word, own in enumerate(logits):
+            np.maximum.at(found[word], self.readings[before], own)
+            before = int(own.argmax())
+        return found
+
+
+@dataclass(frozen=True)
+class Tags(Decoder):
+    valid_tags: bool = False  # every I- must continue an entity of its own type
+    outside_offset: float = 0  # to the logit of O. It moves the decisions, and leaves the probabilities as they are.
+    marks: Marks | None = None
+    scheme: Scheme | None = None
+
+    def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+        return encode(tokenizer, batch, limits)
+
+    def table(self, outputs: Outputs) -> np.ndarray:
+        sizes, tags = list(map(self.rows_of, outputs.examples)), self.scheme.tags if self.scheme else self.classes
+        sentences = word_logits(outputs.features, outputs.logits, sizes, tags)
+        if self.scheme:
+            sentences = [self.scheme.in_bio(own, len(self.classes)) for own in sentences]
+        return np.concatenate(log_marginals(sentences, valid_moves(self.classes)) if self.valid_tags else sentences)
+
+    def rows_of(self, example: Example) -> int:
+        return len(example["tokens"])
+
+    def shown(self, examples: list[Example]) -> list[Example]:
+        shown = []
+        for example in examples:
+            is_shown = shown_words(example["tokens"], self.marks)
+            by_word = [key for key in ("tokens", "label") if example.get(key)]
+            shown.append(example | {key: list(itertools.compress(example[key], is_shown)) for key in by_word})
+        return shown
+
+    def restored(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+        shown = [shown_words(example["tokens"], self.marks) for example in examples]
+        if all(map(all, shown)):
+            return logits
+        sentences = np.split(logits, np.cumsum(list(map(sum, shown)))[:-1])
+        return np.concatenate([with_marks_back(*pair, self.classes) for pair in zip(sentences, shown, strict=True)])
+
+    def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        offsets = np.array([self.outside_offset * (name == "O") for name in self.classes], np.float32)
+        scores = self.split(logits + offsets, examples)
+        paths = valid_paths(scores, self.classes) if self.valid_tags else [own.argmax(1) for own in scores]
+        rows = []
+        for example, chances, path in zip(examples, self.split(softmax(logits, 1), examples), paths, strict=True):
+            row = {"prediction": [self.classes[index] for index in path]}
+            row["probability"] = chances[np.arange(len(path)), path].tolist()
+            spans = {"entities": character_spans(example["raw"], example["tokens"], row)} if example.get("raw") else {}
+            rows.append(row | spans)
+        return rows

@@ -1,0 +1,103 @@
+"""Single texts and pairs, each with a class, a set of labels or a number."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from selfpretrain_runtime.encoding import (
+    Example,
+    Limits,
+    Rows,
+    Tokenizer,
+    add_feature,
+    around,
+    span_of,
+    whole,
+    windows,
+)
+from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
+
+HEAD_SHARE = 0.25  # of a text of which only the ends are kept, as in Sun et al. (2019)
+EVEN_CUT = 0.5  # the probability above which a model gives a label, if it has no cut of its own
+
+
+def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+    """A row's first text is segment A; any others, joined, are segment B.
+
+    A long row is cut, longer side first. With `limits.windows`, its longer side is read in windows instead.
+    """
+    pairs = [(first, " ".join(rest)) if rest else first for first, *rest in batch["text"]]
+    rows: Rows = defaultdict(list)
+    for example, encoding in enumerate(whole(tokenizer, pairs)):
+        if (excess := len(encoding) - limits.length) <= 0:
+            add_feature(rows, tokenizer, encoding, [], example=example, cut=False)
+            continue
+        shorter, longer = sorted((span_of(encoding, 0), span_of(encoding, 1)), key=len)
+        room = len(shorter) + len(longer) - excess
+        kept = min(len(shorter), room // 2)
+        if limits.ends:
+            head = int(HEAD_SHARE * (room - kept))
+            middle = longer[head : len(longer) - (room - kept - head)]
+            dropped = sorted([shorter[kept:], middle], key=lambda gap: gap.start)
+            add_feature(rows, tokenizer, encoding, dropped, example=example, cut=True)
+            continue
+        for window in windows(len(longer), room - kept, limits.overlap)[: None if limits.windows else 1]:
+            dropped = sorted([shorter[kept:], *around(longer, window)], key=lambda gap: gap.start)
+            add_feature(
+                rows, tokenizer, encoding, dropped, example=example, cut=not limits.windows or kept < len(shorter)
+            )
+    return dict(rows)
+
+
+def mean_by_example(logits: list[np.ndarray], examples: np.ndarray) -> np.ndarray:
+    """Average the logits of each text's windows. `examples` rises."""
+    _, starts, counts = np.unique(examples, return_index=True, return_counts=True)
+    return (np.add.reduceat(np.stack(logits), starts) / counts[:, None]).astype(np.float32)
+
+
+class WholeText(Decoder):
+    def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
+        return encode(tokenizer, batch, limits)
+
+    def table(self, outputs: Outputs) -> np.ndarray:
+        return mean_by_example(outputs.logits, outputs.owners)
+
+
+class Classes(WholeText):
+    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+        return softmax(logits, 1)
+
+    def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        chances = self.chances(logits, examples)
+        return [{"prediction": self.classes[row.argmax()], "probability": float(row.max())} for row in chances]
+
+
+@dataclass(frozen=True)
+class Labels(WholeText):
+    cut: float = EVEN_CUT  # it moves the decisions, and leaves the probabilities as they are
+
+    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+        return expit(logits.astype(float))
+
+    def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        rows = []
+        for chances in self.chances(logits, examples):
+            given = np.flatnonzero(chances > self.cut)
+            rows.append({"prediction": [self.classes[at] for at in given], "probability": chances[given].tolist()})
+        return rows
+
+    def sureness(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
+        return expit(np.where(logits > logit(self.cut), logits, -logits)).min(1)
+
+    def decisions(self, logits: np.ndarray) -> np.ndarray:
+        return np.stack([np.full_like(logits[0], logit(self.cut)), logits[0]], 1)
+
+
+class Numbers(WholeText):
+    columns = ("prediction",)
+    names_classes = False
+
+    def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        return [{"prediction": float(row[0])} for row in logits]

@@ -1,0 +1,61 @@
+"""A linear-chain CRF over words, their spelling and their neighbours, stored as plain arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
+
+from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.kinds.tag_paths import log_marginals
+from selfpretrain_runtime.members.spelling import Known, spelling
+
+FILE = "crf.safetensors"
+ALWAYS = "always"  # every word has this feature, so its weights are the biases
+REACH = 2  # words to either side
+# Runs of neighbours, as their first and last offsets. They stand in for words where each character is one.
+WORD_RUNS, SHAPE_RUNS = ((-2, -1), (-1, 0), (0, 1), (1, 2)), ((-1, 0), (0, 1), (-1, 1))
+
+
+def features_of(words: list[str]) -> Iterator[list[str]]:
+    """One list a word."""
+    spellings = list(map(spelling, words))
+    lowers, shapes = ([*["start"] * REACH, *(own[at] for own in spellings), *["end"] * REACH] for at in (0, 1))
+    for place, own in enumerate(spellings, REACH):
+        features = [ALWAYS, *own]
+        for offset in (*range(-REACH, 0), *range(1, REACH + 1)):
+            features += [f"{offset} {lowers[place + offset]}", f"{offset} {shapes[place + offset]}"]
+        features += [f"{offset} ends {lowers[place + offset][-3:]}" for offset in (-1, 1)]
+        for items, runs in ((lowers, WORD_RUNS), (shapes, SHAPE_RUNS)):
+            features += [f"{first} {' '.join(items[place + first : place + last + 1])}" for first, last in runs]
+        yield features
+
+
+@dataclass
+class Crf:
+    known: Known
+    weights: np.ndarray  # one row a feature id, and one column a tag
+    transitions: np.ndarray  # [tag before, tag]
+
+    def scores(self, words: list[str]) -> np.ndarray:
+        ids = list(map(self.known.of, features_of(words)))
+        flat, ends = np.concatenate(ids), np.cumsum([0, *map(len, ids)])
+        present = sparse.csr_matrix((np.ones(len(flat), np.float32), flat, ends), (len(ids), len(self.weights)))
+        return (present @ self.weights).astype(float)
+
+    def logits(self, examples: list[Example]) -> np.ndarray:
+        """One row a word: the log-probability of each tag, given the whole sentence."""
+        moves = np.pad(self.transitions, ((0, 1), (0, 0)))  # any tag may come first
+        return np.concatenate(log_marginals([self.scores(example["tokens"]) for example in examples], moves))
+
+    def save(self, folder: Path) -> None:
+        save_file(
+            {"hashes": self.known.hashes, "weights": self.weights, "transitions": self.transitions}, folder / FILE
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Crf":
+        arrays = load_file(folder / FILE)
+        return cls(Known(arrays["hashes"]), arrays["weights"], arrays["transitions"])

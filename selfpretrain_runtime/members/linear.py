@@ -1,0 +1,51 @@
+"""A linear model of n-grams, stored as plain arrays."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from scipy import sparse
+
+from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.members.ngrams import Vocabulary, count, features, sides
+
+FILE = "linear.safetensors"
+
+
+def text_rows(examples: list[Example]) -> list[list[str]]:
+    """Each choice makes a pair with its context."""
+    if examples and "choices" in examples[0]:
+        return [[example["context"], choice] for example in examples for choice in example["choices"]]
+    return [example["text"] for example in examples]
+
+
+def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
+    texts = sides(rows, paired)
+    return sparse.hstack([features(own, *count(texts, own.unit), paired) for own in vocabularies], "csr")
+
+
+@dataclass
+class Linear:
+    vocabularies: list[Vocabulary]
+    paired: bool
+    weights: np.ndarray  # one row a feature, and one column a class
+    bias: np.ndarray
+
+    def logits(self, examples: list[Example]) -> np.ndarray:
+        return matrix_of(self.vocabularies, text_rows(examples), self.paired) @ self.weights + self.bias
+
+    def save(self, folder: Path) -> None:
+        arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}
+        for own in self.vocabularies:
+            arrays |= {f"{own.unit}.hashes": own.hashes, f"{own.unit}.rarity": own.rarity}
+        save_file(arrays, folder / FILE, {"units": " ".join(own.unit for own in self.vocabularies)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Linear":
+        with safe_open(folder / FILE, "numpy") as file:
+            read, units = file.get_tensor, file.metadata()["units"].split()
+            vocabularies = [Vocabulary(unit, read(f"{unit}.hashes"), read(f"{unit}.rarity")) for unit in units]
+            return cls(vocabularies, bool(read("paired")[0]), read("weights"), read("bias"))

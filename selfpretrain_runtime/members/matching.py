@@ -1,0 +1,147 @@
+"""How each word of a passage relates to the question. A small network cannot learn that from a few thousand rows."""
+
+import functools
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.members.ngrams import folded
+from selfpretrain_runtime.members.spelling import Known
+from selfpretrain_runtime.words import WORD, shape
+
+SENTENCE_ENDS = set(".!?。！？।؟")
+LONGEST_SENTENCE = 120  # words; Thai marks no ends
+STEM = 5  # letters
+WINDOWS = (3, 8)  # words to one side
+ASKING_OFFSETS = (-2, -1, 0, 1, 2, 3)  # from the question word, such as `which`
+MOST_WORDS, MOST_ASKING_WORDS, REMEMBERED_PASSAGES = 500_000, 10, 64
+WIDTH = 19 + 2 * len(WINDOWS) + len(ASKING_OFFSETS)
+LIKELY_SENTENCE = slice(0, 2)  # the columns that mark the two sentences which match best
+
+
+def stem(word: str) -> str:
+    return (word.removesuffix("s") if len(word) > 3 else word)[:STEM]
+
+
+def shifted(values: np.ndarray, by: int) -> np.ndarray:
+    """Each word gets the value of the word `by` places before it."""
+    padded = np.concatenate([np.zeros(abs(by), values.dtype), values, np.zeros(abs(by), values.dtype)])
+    return padded[abs(by) - by :][: len(values)]
+
+
+@dataclass(frozen=True)
+class Passage:
+    words: list[str]
+    lowers: list[str]
+    stems: list[str]
+    sentences: np.ndarray  # the number of each word's sentence
+
+
+@functools.lru_cache(REMEMBERED_PASSAGES)
+def passage_of(text: str) -> Passage:
+    found = list(WORD.finditer(text))
+    words, sentences, number, length = [word[0] for word in found], [], 0, 0
+    for place, word in enumerate(words):
+        sentences.append(number)
+        length += 1
+        is_joined = word.isascii() and not text[found[place].end() : found[place].end() + 1].isspace()  # as in 3.5
+        is_initial = word == "." and shape(words[place - 1]) == "X"
+        if word in SENTENCE_ENDS and not is_joined and not is_initial or length == LONGEST_SENTENCE:
+            number, length = number + 1, 0
+    lowers = list(map(folded, words))
+    return Passage(words, lowers, list(map(stem, lowers)), np.array(sentences))
+
+
+def asking_words(questions: list[set[str]], passage_shares: dict[str, float]) -> list[str]:
+    """In any language, nearly every question has one of a few words, and seldom two. The likeliest comes first."""
+    in_all, chosen = Counter(word for question in questions for word in question), list[str]()
+    while questions and len(chosen) < MOST_ASKING_WORDS:
+        in_rest = Counter(word for question in questions for word in question)
+        merits = {
+            word: count * (count / in_all[word]) ** 4 / (0.5 + passage_shares.get(word, 0))
+            for word, count in sorted(in_rest.items())
+        }
+        chosen.append(max(merits, key=merits.__getitem__))
+        questions = [question for question in questions if chosen[-1] not in question]
+    return chosen
+
+
+@dataclass
+class Matcher:
+    known: Known  # words
+    rarity: np.ndarray  # by id, from 0 to 1
+    asking: np.ndarray  # by id: above 0 for words such as `which`
+
+    @classmethod
+    def learn(cls, examples: list[Example]) -> "Matcher":
+        passages = sorted({example["context"] for example in examples})
+        in_passages = Counter(word for text in passages for word in dict.fromkeys(passage_of(text).lowers))
+        asked = [set(filter(str.isalnum, map(folded, WORD.findall(example["question"])))) for example in examples]
+        shares = {word: count / len(passages) for word, count in in_passages.items()}
+        askers = asking_words(list(filter(None, asked)), shares)
+
+        known = Known.among(in_passages + Counter(dict.fromkeys(askers, len(passages))), 2, MOST_WORDS)
+        counts, asking = np.zeros((2, len(known)), np.float32)
+        counts[known.of(in_passages)] = list(in_passages.values())
+        asking[known.of(askers)] = range(len(askers), 0, -1)
+        counts[0] = asking[0] = 0
+        return cls(known, 1 - np.log1p(counts) / np.float32(np.log1p(len(passages))), asking)
+
+    def asking_place(self, question: list[str]) -> int:
+        return int(self.asking[self.known.of(question)].argmax())
+
+    def question_features(self, text: str) -> list[str]:
+        """What sort of answer it asks for."""
+        words = list(map(folded, WORD.findall(text)))
+        at = self.asking_place(words)
+        asker, after = words[at], words[at + 1 : at + 4]
+        features = [f"asks={asker}", f"asks={' '.join(words[at : at + 2])}", f"before={words[at - 1] if at else ''}"]
+        features += [f"opens={words[0]}", f"closes={''.join(words[-2:-1])}", f"place={min(4, 5 * at // len(words))}"]
+        return features + [f"about={word}" for word in after]
+
+    def sentence_scores(self, passage: Passage, weights: np.ndarray) -> np.ndarray:
+        """The weight of the question's distinct words that each sentence has."""
+        matched = np.flatnonzero(weights)
+        once = {(passage.sentences[place], passage.stems[place]): place for place in matched}
+        places = np.array(list(once.values()), int)
+        return np.bincount(passage.sentences[places], weights[places], passage.sentences[-1] + 1)
+
+    def match(self, example: Example) -> np.ndarray:
+        """`WIDTH` numbers for each word of the passage."""
+        passage, asked = passage_of(example["context"]), list(map(folded, WORD.findall(example["question"])))
+        stems, at = list(map(stem, asked)), self.asking_place(asked)
+        places = {own: place for place, own in enumerate(stems)}
+        where = np.array([places.get(own, -1) for own in passage.stems])  # in the question
+        found, rarity = where >= 0, self.rarity[self.known.of(passage.lowers)]
+        exact = np.fromiter(map(set(asked).__contains__, passage.lowers), bool)
+        pairs = set(itertools.pairwise(stems))
+        opens_pair = np.array([*map(pairs.__contains__, itertools.pairwise(passage.stems)), False])
+
+        # A word counts for more if it is rare, both everywhere and in this passage.
+        repeats = np.bincount(where[found], minlength=len(stems))[where] * found
+        weights = found * (0.1 + rarity) / np.sqrt(np.maximum(1, repeats))
+        whole = (0.1 + self.rarity[self.known.of(asked)]).sum()
+        scores = self.sentence_scores(passage, weights)
+        pair_counts = np.bincount(passage.sentences, opens_pair)
+        ranks = np.argsort(np.argsort(-scores, kind="stable"))[passage.sentences]
+        by_sentence = [
+            scores / whole,
+            scores / max(scores.max(), 1e-6),
+            shifted(scores, 1) / whole,
+            np.log1p(pair_counts),
+        ]
+
+        columns = [ranks == 0, ranks == 1, ranks == 2, *(own[passage.sentences] for own in by_sentence)]
+        columns += [found, exact, rarity, weights, opens_pair, shifted(opens_pair, 1), found / np.maximum(1, repeats)]
+        running, positions = np.concatenate([[0], weights.cumsum()]) / whole, np.arange(len(where))
+        for size in WINDOWS:
+            before = running[positions] - running[np.maximum(0, positions - size)]
+            after = running[np.minimum(len(where), positions + 1 + size)] - running[positions + 1]
+            columns += [2 * before, 2 * after]
+        columns += [found & (where == at + offset) for offset in ASKING_OFFSETS]
+        columns += [found & (where < at), found & (where >= len(stems) - 2), found * where / len(stems)]
+        columns += [passage.sentences != shifted(passage.sentences, 1), passage.sentences == 0]
+        return np.stack(columns, 1).astype(np.float16)

@@ -1,0 +1,134 @@
+"""A reader tags entities, or marks the answer to a question. It sees whole words, their spelling, how they match the
+question, and perhaps a pretrained encoder's states.
+"""
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import safe_open
+
+from selfpretrain_runtime.encoding import IGNORE, Example, Limits, Tokenizer
+from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves
+from selfpretrain_runtime.kinds.tags import encode
+from selfpretrain_runtime.members.matching import Matcher, passage_of
+from selfpretrain_runtime.members.network import Inputs, Run, padded, passes, run_on
+from selfpretrain_runtime.members.ngrams import folded
+from selfpretrain_runtime.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, character_pairs, spelling
+from selfpretrain_runtime.words import REMEMBERED_WORDS, shape
+
+FILE = "reader.safetensors"
+NO_ANSWER = "no answer"  # stands before a passage's first word, and cannot be one of its words
+TAGGING_FEATURES = 3 + 2 * LONGEST_AFFIX + MOST_TRIGRAMS  # of a word, at most
+WORDS_A_PASS = 8192
+
+
+def outline(word: str) -> tuple[str, ...]:
+    return f"word={folded(word)}", f"shape={shape(word)}", f"suffix={folded(word)[-2:]}"
+
+
+def words_of(example: Example) -> list[str]:
+    return example["tokens"] if "tokens" in example else passage_of(example["context"]).words
+
+
+@dataclass
+class Row:
+    """An example, as the network takes it."""
+
+    ids: np.ndarray  # [words, features]
+    numbers: np.ndarray  # [words, numbers]
+    states: np.ndarray  # [words, states]
+    asked: list[int]  # the ids of features that hold for every word
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def only(self, words: np.ndarray) -> "Row":
+        return Row(self.ids[words], self.numbers[words], self.states[words], self.asked)
+
+
+def batch_of(rows: list[Row]) -> Inputs:
+    return {
+        "ids": padded([row.ids for row in rows], np.int64),
+        "numbers": padded([row.numbers for row in rows], np.float32),
+        "states": padded([row.states for row in rows], np.float32),
+        "asked": padded([np.array(row.asked) for row in rows], np.int64),
+        "lengths": np.array(list(map(len, rows))),
+    }
+
+
+@dataclass
+class States:
+    """A pretrained encoder's view of each word. The encoder is not trained further."""
+
+    tokenizer: Tokenizer
+    run: Run  # gives the last layer
+    limits: Limits
+    width: int
+
+    def of(self, texts: list[list[str]]) -> list[np.ndarray]:
+        """For each text, one vector a word: that of its first token."""
+        rows = encode(self.tokenizer, {"tokens": texts}, self.limits)
+        found = [np.zeros((len(words), self.width), np.float16) for words in texts]
+        by_token = run_on(rows, self.tokenizer, lambda inputs: self.run(inputs).astype(np.float16))
+        for example, words, states in zip(rows["example"], map(np.array, rows["words"]), by_token, strict=True):
+            found[example][words[words != IGNORE]] = states[: len(words)][words != IGNORE]
+        return found
+
+
+class Reader:
+    """It has either `tags` or a `matcher`. `run` takes what `batch_of` gives, and returns [rows, words, outputs]."""
+
+    def __init__(self, known: Known, tags: list[str], matcher: Matcher | None, states: States | None, run: Run) -> None:
+        self.known, self.tags, self.matcher, self.states, self.run = known, tags, matcher, states, run
+        self.ids_of = functools.lru_cache(REMEMBERED_WORDS)(self.find_ids)
+
+    def find_ids(self, word: str) -> list[int]:
+        if self.matcher:
+            return self.known.of(outline(word))
+        ids = self.known.of(spelling(word))
+        return ids + [0] * (TAGGING_FEATURES - len(ids))
+
+    def rows(self, examples: list[Example]) -> list[Row]:
+        """A passage is encoded once, however many questions it has."""
+        texts = [tuple(words_of(example)) for example in examples]
+        distinct, opening = list(dict.fromkeys(texts)), [NO_ANSWER] if self.matcher else []
+        vectors = self.states.of(list(map(list, distinct))) if self.states else None
+        shared = {}
+        for place, words in enumerate(distinct):
+            states = vectors[place] if vectors else np.zeros((len(words), 0), np.float16)
+            ids = np.array([self.ids_of(word) for word in (*opening, *words)], np.int32)
+            if not self.matcher:
+                pairs = np.array(self.known.of(character_pairs(list(words))), np.int32)
+                ids = np.column_stack([ids, pairs[:-1], pairs[1:]])
+            shared[words] = ids, np.pad(states, ((len(opening), 0), (0, 0))) if opening else states
+        return [self.row(example, *shared[words]) for example, words in zip(examples, texts, strict=True)]
+
+    def row(self, example: Example, ids: np.ndarray, states: np.ndarray) -> Row:
+        if not self.matcher:
+            return Row(ids, states[:, :0], states, [])
+        numbers = np.pad(self.matcher.match(example), ((1, 0), (0, 0)))
+        return Row(ids, numbers, states, self.known.of(self.matcher.question_features(example["question"])))
+
+    def logits(self, examples: list[Example]) -> np.ndarray:
+        rows, found = self.rows(examples), dict[int, np.ndarray]()
+        for places in passes(list(map(len, rows)), WORDS_A_PASS):
+            found.update(zip(places, self.run(batch_of([rows[place] for place in places])), strict=True))
+        logits = [found[place][: len(row)] for place, row in enumerate(rows)]
+        return np.concatenate(log_marginals(logits, valid_moves(self.tags)) if self.tags else logits)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """They are stored in one file with the network's weights."""
+        arrays = {"features": self.known.hashes}
+        if own := self.matcher:
+            arrays |= {"words": own.known.hashes, "rarity": own.rarity, "asking": own.asking}
+        return arrays
+
+    @classmethod
+    def load(cls, folder: Path, states: States | None, run: Run) -> "Reader":
+        with safe_open(folder / FILE, "numpy") as file:
+            read, tags = file.get_tensor, json.loads(file.metadata()["sizes"])["tags"]
+            matcher = None if tags else Matcher(Known(read("words")), read("rarity"), read("asking"))
+            return cls(Known(read("features")), tags, matcher, states, run)
