@@ -98,7 +98,7 @@ def arms_of(job: Job, rows: list[Row]) -> dict[str, Trained]:
 
 
 def choose_model(job: Job, arms: dict[str, Trained]) -> tuple[Trained, str]:
-    """The best network on validation, and the arm that it comes from. In a tie, one that trained further than its arm."""
+    """The best network on validation, and the arm that it comes from. In a tie, one that trained for longer."""
     arm = max(("self", "random"), key=lambda name: arms[name].validation)
     worse = arms["random" if arm == "self" else "self"]
     networks = [own for own in job.best.members.values() if own.type == "network" and own.family != worse.family]
