@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfpretrain.errors import InputError, log_to_stderr
+from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.machine import prepare_for_forks
 
 if TYPE_CHECKING:
@@ -39,14 +40,14 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
 
     Returns the contents of summary.json, whose `folder` is a model for `predict`.
     """
+    budget = Deadline()
     from selfpretrain.commands.fit import run_fit
 
     log_to_stderr()
     prepare_for_forks()
     names = as_flag(data)
-    return run_fit(
-        names if isinstance(names, list) else [names], {key: as_flag(value) for key, value in options.items()}
-    )
+    flags = {key: as_flag(value) for key, value in options.items()}
+    return run_fit(names if isinstance(names, list) else [names], flags, budget)
 
 
 def load(model: Any) -> "Model":

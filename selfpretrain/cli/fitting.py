@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from selfpretrain.commands.fit import run_fit
 from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.errors import InputError
+from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.recipe.flags import split_words
 from selfpretrain.runs.stopping import stopped_by_sigterm
 
@@ -13,8 +13,11 @@ OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool}
 
 
 def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
+    budget = Deadline()
+    from selfpretrain.commands.fit import run_fit
+
     with stopped_by_sigterm():
-        summary = run_fit(names, flags)
+        summary = run_fit(names, flags, budget)
     from selfpretrain.reporting.verdict import summary_text
 
     print(f"\n{summary_text(summary)}")

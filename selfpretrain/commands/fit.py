@@ -127,8 +127,9 @@ def check_checkpoints(recipe: Recipe, task: TaskData, budget: Deadline) -> None:
     budget.started += budget.spent - before  # a download is not part of the budget
 
 
-def run_fit(names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
-    budget, flags = Deadline(), dict(flags)
+def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[str, Any]:
+    """The caller starts `budget`, so that the seconds of importing this module count too."""
+    flags = dict(flags)
     given, output, scripts = flags.pop("budget", None), pop_name(flags, "output_dir"), pop_name(flags, "scripts")
     outputs = Outputs("fit", overwrite=pop_switch(flags, "overwrite"), own_folder=True)
     flags = dotted_flags(names, flags, scripts)

@@ -15,6 +15,7 @@ import torch
 import transformers
 from safetensors import safe_open
 from safetensors.numpy import save_file
+from safetensors.torch import save_model
 
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.deadline import Deadline
@@ -79,7 +80,9 @@ def save(reader: Reader, network: Network, folder: Path) -> None:
     arrays = {f"network.{name}": values.numpy() for name, values in network.state_dict().items()}
     save_file(arrays | reader.arrays(), folder / FILE, {"sizes": json.dumps(dataclasses.asdict(network.sizes))})
     if states := reader.states:
-        cast(TorchRun, states.run).model.save_pretrained(folder)
+        encoder = cast(TorchRun, states.run).model  # its own `save_pretrained` would import DeepSpeed, for seconds
+        encoder.config.save_pretrained(folder)
+        save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
         cast(Any, states.tokenizer).save_pretrained(folder)
 
 

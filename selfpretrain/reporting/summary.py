@@ -84,7 +84,7 @@ def notes_on(task: TaskData, arms: dict[str, Any], results: dict[str, dict[str, 
     if shared := int(test.is_among(hashes_of([train])).sum()):
         notes.append(f"The split is kept as it was given, and {shared:,} of its test rows repeat a training row.")
     if repeats := len(task.left_out("validation")):
-        notes.append(f"{repeats:,} validation rows repeat a training or test row, and were left out.")
+        notes.append(f"Validation rows that repeat a training or test row ({repeats:,}) were left out.")
     return notes
 
 
