@@ -1,4 +1,5 @@
-# The layer under every recipe. It decides a run only where no model part does, as with --model_name_or_path alone.
+# The layer under every recipe. With --model_name_or_path and no model part, the checkpoint and the data replace the
+# finetuning rate, epochs and length that stand here; docs/tasks.md says how.
 data:
   split_seed: 0
   max_bad_share: 0.05          # of a file's rows; past it, the command stops

@@ -59,4 +59,4 @@
 #   Few labels   Classes of single texts with up to 100,000 labelled tokens get dropout 0.1 and embedding_noise 0.7.
 #   Many classes More than 10 get label smoothing of 0.1, without class_weights.
 #   Entities     spelling, a position_shift of 30 and an embedding_noise of 0.3.
-#   Published    AdamW for 3 to 20 epochs, at 2e-5 and 5e-5, or up to four times those for a narrow encoder.
+#   Published    The settings that a script picks for it (docs/tasks.md), at a half and at one and a half times the rate.

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import socket
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 from fake_hub import FakeHub
 from hypothesis import HealthCheck, settings
+
+gc.set_threshold(200_000)  # or the collector would keep walking the million objects of torch and transformers
 
 HUB, HOME = FakeHub(), tempfile.TemporaryDirectory()
 

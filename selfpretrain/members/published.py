@@ -5,9 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import transformers
 
 from selfpretrain.data.task import TaskData
@@ -17,14 +15,14 @@ from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.kinds import KINDS
-from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights
+from selfpretrain.modeling.suited_settings import suit_finetuning
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.runs.jobs import model_identity
 from selfpretrain.runs.starts import commit_of
 from selfpretrain.storage import digest, write_atomically
 
-RATES, RATES_WIDTH = (2e-5, 5e-5), 768  # the ends of the range that Devlin et al. (2019) search, and BERT-base's width
-WANTED_STEPS, FEWEST_EPOCHS, MOST_EPOCHS, LONGEST = 600, 3, 20, 512
+RATE_FACTORS = (0.5, 1.5)  # of the rate that suits the checkpoint
 # What every arm must share for a fair comparison, and what the user's own flags may set as well.
 SHARED = """max_train_samples max_eval_samples class_weights metric_for_best_model version_2_with_negative n_best_size
     max_answer_length null_score_diff_threshold extra variant seed bf16 fp16 use_cpu disable_tqdm""".split()
@@ -45,28 +43,18 @@ def version_of(name: str) -> str:
     return digest([model_identity(name), commit_of(name)])[:8]
 
 
-def suitable_settings(name: str, recipe: Recipe, rows: int) -> dict[str, Any]:
-    """A narrow encoder wants higher rates. One of our own small models keeps those of its model part."""
-    if "model" in recipe.parts:
-        return {"learning_rates": recipe.finetune.learning_rates or [recipe.finetune.asked.learning_rate]}
-    config = load_config(name)
-    factor = np.clip((RATES_WIDTH / config.hidden_size) ** 2, 0.5, 4)
-    epochs = math.ceil(WANTED_STEPS / math.ceil(rows / recipe.finetune.batch_size))
-    return {
-        "learning_rates": [float(f"{rate * factor:.2g}") for rate in RATES],
-        "num_train_epochs": min(max(epochs, FEWEST_EPOCHS), MOST_EPOCHS),
-        "max_seq_length": min(LONGEST, longest_input(config)),
-    }
-
-
 def recipe_for(name: str, job: Job) -> Recipe:
     ours = job.plan.recipe
     flags = {f"data.{key}": value for key, value in ours.section("data").items()} | {"model_name_or_path": name}
     shared = {key: value for key, value in ours.section("finetune").items() if key in SHARED}
     flags |= {f"extra.{key}": value for key, value in shared.pop("extra", {}).items()} | shared
-    flags |= suitable_settings(name, load_recipe(None, flags, "finetune"), len(job.train))
     asked = {key: job.plan.flags[f"finetune.{key}"] for key in IF_ASKED if f"finetune.{key}" in job.plan.flags}
-    return load_recipe(None, flags | asked, "finetune")
+    recipe = load_recipe(None, flags | asked, "finetune")
+    suit_finetuning(recipe, name, job.task)
+    factors = (1,) if "model" in recipe.parts else RATE_FACTORS  # one of our own small models keeps its part's rate
+    rates = [float(f"{recipe.finetune.asked.learning_rate * factor:.2g}") for factor in factors]
+    recipe.finetune.learning_rates = recipe.finetune.learning_rates or rates
+    return recipe
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:

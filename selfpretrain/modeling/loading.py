@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub import HfApi, hf_hub_download, snapshot_download
+from huggingface_hub.errors import EntryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
@@ -47,6 +48,17 @@ def loading(name: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot load it as a folder or a Hub model. {str(error).splitlines()[0]}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
+
+
+def model_file(name: str, file: str) -> Path | None:
+    """In a folder, or from the Hub."""
+    if Path(name).is_dir():
+        return Path(name, file) if Path(name, file).is_file() else None
+    with loading(name):
+        try:
+            return Path(hf_hub_download(name, file))
+        except EntryNotFoundError:
+            return None
 
 
 def download_model(name: str) -> str:

@@ -1,5 +1,6 @@
 """One vector a row, from any encoder."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from tokenizers import normalizers
 from torch import Tensor
 from torch.nn import functional as F
 
+from selfpretrain.errors import InputError
 from selfpretrain.kinds import text
 from selfpretrain.modeling.applying import TorchRun
 from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.sentence_encoders import POOLINGS, Conventions, declared_conventions, normalise_first
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.sentence_encoders import Conventions, declared_conventions
 from selfpretrain.runs.folder import IDENTITY, read_stored
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.kinds.texts import mean_by_example
@@ -36,8 +38,11 @@ def pooled(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
 def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
     """Those that the checkpoint declares, or else those that follow from how it was trained."""
     network, longest = Saved(saved.network), min(tokenizer.model_max_length, longest_input(config))
-    if declared := declared_conventions(network, longest):
-        return declared
+    if declared := declared_conventions(saved.network):
+        if declared.other_modules or declared.pooling not in POOLINGS.values():
+            method = " and ".join([declared.pooling, *declared.other_modules])
+            raise InputError(f"{saved.name} pools by {method}. Embed with sentence-transformers itself.")
+        return replace(declared, length=declared.length or longest)
     file = network.file(IDENTITY)
     identity = (file and read_stored(file) or {}).get("identity", {})
 
@@ -52,11 +57,10 @@ def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
 
 def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
     """Let the tokenizer itself add the prompt, so that an exported one does too."""
-    backend = tokenizer.backend_tokenizer
-    steps: list[Any] = [normalizers.Prepend(conventions.prompt)] if conventions.prompt else []
-    steps += [normalizers.Lowercase()] if conventions.lowercase else []
-    if steps:
-        backend.normalizer = normalizers.Sequence([*steps, *filter(None, [backend.normalizer])])
+    if conventions.lowercase:
+        normalise_first(tokenizer, normalizers.Lowercase())
+    if conventions.prompt:
+        normalise_first(tokenizer, normalizers.Prepend(conventions.prompt))
 
 
 class Embedder:

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import snapshot_download
 
 from selfpretrain.errors import InputError
 from selfpretrain.fitting import best
 from selfpretrain.fitting.migration import read_plan
 from selfpretrain.fitting.plan import SUMMARY
-from selfpretrain.modeling.loading import loading
+from selfpretrain.modeling.loading import loading, model_file
 from selfpretrain.recipe.merge import load_recipe
 from selfpretrain.recipe.schema import Data
 from selfpretrain.runs.folder import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
@@ -36,13 +35,7 @@ class Saved:
         return self.network
 
     def file(self, name: str) -> Path | None:
-        if self.is_local:
-            return Path(self.name, name) if Path(self.name, name).is_file() else None
-        with loading(self.name):
-            try:
-                return Path(hf_hub_download(self.name, name))
-            except EntryNotFoundError:
-                return None
+        return model_file(self.name, name)
 
     def folder(self, name: str) -> Path:
         if self.is_local:

@@ -1,5 +1,6 @@
 """Find and read the layers of a recipe: YAML files and flags. Every value remembers where it was written."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,13 @@ def check_size(root: yaml.Node, path: Path) -> None:
 
 
 def compose(path: Path) -> yaml.Node | None:
+    return compose_content(path.read_bytes(), path)
+
+
+@functools.lru_cache(256)  # a study merges the same few files thousands of times
+def compose_content(content: bytes, path: Path) -> yaml.Node | None:
     try:
-        if root := yaml.compose(path.read_bytes(), yaml.SafeLoader):
+        if root := yaml.compose(content, yaml.SafeLoader):
             check_size(root, path)
         return root
     except RecursionError:

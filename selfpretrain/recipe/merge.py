@@ -65,7 +65,7 @@ class Recipe:
     file: str | None = None
     flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # by dotted key
     origins: dict[str, str] = dataclasses.field(default_factory=dict)  # of what a flag or the user's own file sets
-
+    chosen: set[str] | None = None  # the keys that are not left to the shipped defaults. None in a merged recipe.
     by_kind: dict[tuple[str, str], Any] = dataclasses.field(default_factory=dict)  # by kind of task and dotted key
 
     def suit(self, kind: str | None) -> None:
@@ -74,6 +74,16 @@ class Recipe:
             section, _, key = dotted.partition(".")
             if wanted == kind:
                 setattr(getattr(self, section), key, value)
+
+    def fill(self, stage: str, settings: dict[str, Any]) -> None:
+        """Set those that nobody has chosen."""
+        for key, value in settings.items():
+            if self.chosen is None or f"{stage}.{key}" in self.chosen:
+                continue
+            if key in own_keys(stage):
+                setattr(self.stage(stage), key, value)
+            else:
+                self.stage(stage).trainer[key] = value
 
     def stage(self, name: str) -> Pretrain | Finetune:
         return self.pretrain if name == "pretrain" else self.finetune
@@ -132,6 +142,15 @@ def named_checkpoint(own: Layer, arm: list[Layer], stage: str, follow_pretrainin
     return own.get(f"{stage}.model_name_or_path") or (pretraining if follows else None)
 
 
+def published_instead(model: str | None, own: Layer, arm: list[Layer], path: Path | None) -> Setting | None:
+    """The model that an arm starts from, if the part names none of its own. That part's settings would not suit it."""
+    settings = {key: setting for layer in (*arm, own) for key, setting in layer.items()}
+    inits = [settings[key].value for key in ("pretrain.init", "finetune.init") if key in settings]
+    layers = part_layers(find_file(model, "models", path)) if model else []
+    is_the_parts = any("encoder.published" in layer for layer in layers)
+    return own.get("encoder.published") if "published" in inits and not is_the_parts else None
+
+
 def as_it_was_trained(checkpoint: Setting | None, own: Layer) -> Layer:
     """A finetuned run that only predicts reads its text at the length that it learnt at."""
     file = Path(str(checkpoint and checkpoint.value), "config.json")
@@ -157,6 +176,8 @@ def stack_layers(
         return parts, [file, *arm, flags], flags
     arm = part_layers(find_file(parts["arm"], "arms", path)) if "arm" in parts else []
     checkpoint = named_checkpoint(file | flags, arm, stage, follow_pretraining)
+    if published := published_instead(parts.get("model"), file | flags, arm, path):
+        checkpoint, parts = published, {name: part for name, part in parts.items() if name != "model"}
     if "model" not in parts and (model := model_part_of(checkpoint) if checkpoint else "tiny"):
         parts = {"model": model, **parts}
     named = [layer for part, name in parts.items() for layer in part_layers(find_file(name, f"{part}s", path))]
@@ -205,6 +226,14 @@ def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
     return found
 
 
+def chosen_keys(layers: list[Layer], path: Path | None) -> set[str] | None:
+    if path and "merged" in read_layer(path):
+        return None
+    shipped, copied, *others = layers
+    edited = {key for key, setting in copied.items() if key not in shipped or setting.value != shipped[key].value}
+    return edited.union(*others)
+
+
 def task_list(layers: list[Layer], path: Path | None) -> list[Data] | None:
     """Each entry of data.tasks is a data section: the outer one, its `task` part, its own keys, `--tasks.NAME.KEY`."""
     every = {key: setting for layer in layers for key, setting in layer.items()}
@@ -251,7 +280,8 @@ def load_recipe(
     sections = {name: build_section(name, values) for name in SECTIONS}
     dotted = {key: setting.value for key, setting in given.items()}
     origins = {key: setting.origin for key, setting in own.items()}
-    return Recipe(parts, **sections, file=file, flags=dotted, origins=origins, by_kind=by_kind)
+    chosen = chosen_keys(layers, path)
+    return Recipe(parts, **sections, file=file, flags=dotted, origins=origins, chosen=chosen, by_kind=by_kind)
 
 
 def recipe_from_command(argv: list[str], stage: str, extra: dict[str, Any] | None = None) -> Recipe:

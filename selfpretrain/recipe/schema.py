@@ -142,6 +142,8 @@ class Stage:
     attention_dropout: Dropout | None = None
     decay_during_warmup: bool | None = None
     decay_all_parameters: bool | None = None
+    head_rate_factor: Amount | None = None
+    head_warmup_steps: Whole | None = None
     fast_layers: bool = True
     tune_allocator: bool = True
     link: str | None = None
@@ -192,6 +194,8 @@ class Finetune(Stage):
     train_on_ends: bool | None = None
     class_weights: bool | None = None
     linear_head: bool | None = None
+    pool_by_mean: bool | None = None
+    text_prefix: str | None = None
     layer_decay: Decay | None = None
     random_layer_decay: Decay | None = None
     layer_decay_steps: Count | None = None

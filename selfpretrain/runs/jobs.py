@@ -1,5 +1,6 @@
 """Which script does what, what it starts from, and where its run goes."""
 
+import copy
 import json
 import re
 import shlex
@@ -256,16 +257,27 @@ def near_misses(identities: list[dict[str, Any]]) -> list[str]:
     return hints[:5]
 
 
+def as_pretrained_by(objective: Objective, recipe: Recipe) -> Recipe:
+    """What that script makes of the recipe."""
+    own = copy.deepcopy(recipe)
+    own.pretrain.objective = objective
+    if start := pretraining_start(own):
+        from selfpretrain.modeling.suited_settings import suit_pretraining
+
+        suit_pretraining(own, start)
+    return own
+
+
 def find_pretraining(recipe: Recipe, task: TaskData) -> str:
     """The finished pretraining run of this same recipe. Where the recipe leaves the objective open, either counts."""
     start, objectives = pretraining_start(recipe), possible_objectives(recipe)
-    identities = [identity_of(recipe, "pretrain", task, start) | {"pretrain.objective": name} for name in objectives]
-    identities = [with_commits(recipe, "pretrain", identity) for identity in identities]
-    found = []
-    for identity in identities:
-        folder = run_folder(recipe, "pretrain", identity, start)
+    identities, found = [], {}
+    for objective in objectives:
+        own = as_pretrained_by(objective, recipe)
+        identities.append(identity := with_commits(own, "pretrain", identity_of(own, "pretrain", task, start)))
+        folder = run_folder(own, "pretrain", identity, start)
         if (folder / RESULT).is_file() and (read_stored(folder / IDENTITY) or {}).get("identity") == identity:
-            found.append(str(folder))
+            found[str(folder)] = own.pretrain
     if len(found) > 1:
         raise InputError(f"Both {' and '.join(found)} fit this recipe. Pass --pretrain.objective electra or mlm.")
     if not found:
@@ -275,7 +287,10 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
         raise InputError(
             "\n".join([f"This recipe has no finished pretraining run. Make it with:\n  {command}", *advice])
         )
-    return found[0]
+    [(name, settings)] = found.items()
+    if start:  # so that the stored recipe finds it again
+        recipe.pretrain = settings
+    return name
 
 
 def starting_point(recipe: Recipe, stage: str, task: TaskData) -> str | None:

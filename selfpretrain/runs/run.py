@@ -10,6 +10,7 @@ from transformers.training_args import TrainingArguments
 from typing_extensions import TypeVar
 
 from selfpretrain.data.task import TaskData
+from selfpretrain.modeling.suited_settings import suit_finetuning, suit_pretraining
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Stage
 from selfpretrain.recipe.scripts import stage_of
@@ -82,9 +83,14 @@ def plan_run(script: str, recipe: Recipe) -> Run[Any]:
         jobs.check_objective(script, recipe)
     data = jobs.load_data(script, recipe)
     asked = recipe.stage(stage).asked
-    if asked.do_train or not (asked.do_eval or asked.do_predict):  # a model that is only scored stays as it is
+    trains = asked.do_train or not (asked.do_eval or asked.do_predict)  # a model that is only scored stays as it is
+    if trains:
         recipe.suit(data.kind)
     start = jobs.starting_point(recipe, stage, data)
+    if start and stage == "pretrain":
+        suit_pretraining(recipe, start)
+    if start and trains:  # also when pretraining, as that run's recipe.yaml can be finetuned from
+        suit_finetuning(recipe, start, data)
     identity = jobs.identity_of(recipe, stage, data, start)
     if stage == "finetune":
         identity |= jobs.easing(recipe, identity, start)

@@ -28,7 +28,7 @@ from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance import warn_of_chance
-from selfpretrain.training.layer_decay import decay_by_layer
+from selfpretrain.training.rates import decay_by_layer
 from selfpretrain.training.trainer import Batch, Predicted, RunTrainer
 from selfpretrain_runtime.kinds.decoder import Outputs
 from selfpretrain_runtime.kinds.texts import EVEN_CUT
@@ -186,7 +186,10 @@ class FinetuningTrainer(RunTrainer[Finetune]):
                 logits = [row[head] for row in self.predict_logits(parts[name])]
                 temperature = self.fit_temperature(task, self.outputs_of(parts[name], logits))
             temperatures += [temperature] * width
-        self.temperatures = np.array(temperatures, np.float32)
+        if decodes_valid_tags(self.model.config):
+            self.model.config.selfpretrain["temperature"] = temperatures[0]
+        else:
+            self.temperatures = np.array(temperatures, np.float32)
         if self.run.data.kind == "multilabel":
             self.model.config.selfpretrain["cut"] = self.run.data.cut
 

@@ -13,9 +13,11 @@ from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.modeling.loading import decoder_of, load_config, load_weights, row_names
 from selfpretrain.modeling.output_layer import keep_rows, output_layer
+from selfpretrain.modeling.sentence_encoders import pool_by_mean
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import ROLES, Run
 from selfpretrain.small_corpus.wiring import wire_heads
+from selfpretrain.training.start import trains_on_whole_texts
 
 log = logging.getLogger(__name__)
 
@@ -93,10 +95,12 @@ def load_model(run: Run[Finetune], kind: Any, config: Any) -> Any:
         model = load_weights(kind, run.start, config, whole=not run.does("train"))
         if run.does("train"):
             renew_head(run, run.start, kind, model)
-        return model
-    model = kind.from_config(config) if hasattr(kind, "from_config") else kind(config)
-    if run.recipe.encoder.wired_heads:  # that looks at no text, so random weights get it too
-        wire_heads(model, run.data.is_paired)
+    else:
+        model = kind.from_config(config) if hasattr(kind, "from_config") else kind(config)
+        if run.recipe.encoder.wired_heads:  # that looks at no text, so random weights get it too
+            wire_heads(model, run.data.is_paired)
+    if run.settings.pool_by_mean and trains_on_whole_texts(run):
+        pool_by_mean(model)
     return model
 
 

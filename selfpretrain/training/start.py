@@ -8,7 +8,10 @@ from transformers import ElectraForMaskedLM
 from selfpretrain.corpus.sequences import Corpus, corpora_of, trained_vocabulary
 from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
+from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.kind import CHOICES, TEXTS
 from selfpretrain.modeling.loading import (
+    check_encoder,
     load_config,
     load_tokenizer,
     load_weights,
@@ -17,10 +20,17 @@ from selfpretrain.modeling.loading import (
     set_dropout,
     span_decoder_of,
 )
+from selfpretrain.modeling.sentence_encoders import pooling_and_prompt, with_prompt
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.run import Run
 
 log = logging.getLogger(__name__)
+
+
+def trains_on_whole_texts(run: Run) -> bool:
+    """A pooling and a prompt are for these alone."""
+    is_whole = bool(run.data.tasks) or KINDS[run.data.kind].head in (TEXTS, CHOICES)
+    return is_whole and stage_of(run.script) == "finetune" and run.does("train")
 
 
 def tokenizer_for(run: Run, **options: Any) -> Any:
@@ -28,6 +38,9 @@ def tokenizer_for(run: Run, **options: Any) -> Any:
     # A model that is resumed, or only scored, must go on seeing what it was trained on.
     if options.get("add_prefix_space") and run.does("train") and not run.checkpoint:
         space_before_words(tokenizer)
+    if trains_on_whole_texts(run) and not run.checkpoint:
+        prefix = run.recipe.finetune.text_prefix
+        return with_prompt(tokenizer, prefix) if prefix else tokenizer
     return tokenizer
 
 
@@ -57,6 +70,12 @@ def config_for(run: Run, tokenizer: Any) -> Any:
     """Also tells the tokenizer what inputs the model takes."""
     config = load_config(run.start) if run.start else new_config(run.recipe.encoder, tokenizer)
     stage, length, longest = stage_of(run.script), run.settings.max_seq_length, longest_input(config)
+    if run.start and (stage == "pretrain" or run.does("train")):
+        check_encoder(run.start, config)
+    if run.start and stage == "pretrain" and (declared := pooling_and_prompt(run.start, config)):
+        config.sentence_encoder = declared
+    elif hasattr(config, "sentence_encoder"):  # from here on, they are in the weights and the tokenizer
+        del config.sentence_encoder
     if length > longest:
         raise InputError(f"{stage}.max_seq_length is {length}, but the model takes {longest} at most.")
     if len(tokenizer) > config.vocab_size:

@@ -29,6 +29,7 @@ from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
 from selfpretrain.training.callbacks import Keeper, Progress
 from selfpretrain.training.clock import Clock
 from selfpretrain.training.muon import MuonWithAdamW
+from selfpretrain.training.rates import hold_encoder_back, set_head_apart
 from selfpretrain_runtime.encoding import IGNORE
 
 Batch = dict[str, Any]
@@ -225,14 +226,20 @@ class RunTrainer(Trainer, Generic[Settings]):
         return super().get_decay_parameter_names(model)
 
     def create_optimizer(self, model: Any = None) -> Any:
-        if self.optimizer is not None or self.run.settings.asked.optim != "muon":
-            return super().create_optimizer(model)
+        if self.optimizer is None:
+            settings = self.run.settings
+            self.optimizer = self.muon() if settings.asked.optim == "muon" else super().create_optimizer(model)
+            if settings.head_rate_factor or settings.head_warmup_steps:
+                set_head_apart(self.optimizer, self.model, settings.head_rate_factor or 1)
+        return self.optimizer
+
+    def muon(self) -> MuonWithAdamW:
         args, decayed = self.args, set(self.get_decay_parameter_names(self.model))
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
         for name, weight in self.model.named_parameters():
             in_block = weight.ndim == 2 and (".layer." in name or ".layers." in name)
             groups.setdefault((in_block, name in decayed), []).append(weight)
-        self.optimizer = MuonWithAdamW(
+        return MuonWithAdamW(
             [
                 {"params": weights, "muon": muon, "weight_decay": args.weight_decay * decay}
                 for (muon, decay), weights in groups.items()
@@ -242,7 +249,6 @@ class RunTrainer(Trainer, Generic[Settings]):
             betas=(args.adam_beta1, args.adam_beta2),
             eps=args.adam_epsilon,
         )
-        return self.optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         warmup = self.args.get_warmup_steps(num_training_steps)
@@ -256,6 +262,8 @@ class RunTrainer(Trainer, Generic[Settings]):
                 lambda step: max(0, 1 - step / num_training_steps) * (min(1, step / warmup) if warmup else 1),
             )
         scheduler = super().create_scheduler(num_training_steps, optimizer)
+        if steps := self.run.settings.head_warmup_steps:
+            hold_encoder_back(scheduler, steps, num_training_steps)
         self.clock.stretch(scheduler, num_training_steps)
         return scheduler
 

@@ -102,6 +102,7 @@ class Scheme:
 class Tags(Decoder):
     valid_tags: bool = False  # every I- must continue an entity of its own type
     outside_offset: float = 0  # to the logit of O. It moves the decisions, and leaves the probabilities as they are.
+    temperature: float = 1  # for valid tags. In the weights, it would change which sequence is best.
     marks: Marks | None = None
     scheme: Scheme | None = None
 
@@ -113,7 +114,9 @@ class Tags(Decoder):
         sentences = word_logits(outputs.features, outputs.logits, sizes, tags)
         if self.scheme:
             sentences = [self.scheme.in_bio(own, len(self.classes)) for own in sentences]
-        return np.concatenate(log_marginals(sentences, valid_moves(self.classes)) if self.valid_tags else sentences)
+        if self.valid_tags:
+            sentences = log_marginals(sentences, valid_moves(self.classes))
+        return np.concatenate(sentences) / self.temperature
 
     def rows_of(self, example: Example) -> int:
         return len(example["tokens"])

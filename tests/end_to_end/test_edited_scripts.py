@@ -172,7 +172,7 @@ def test_a_key_that_the_script_does_not_read_draws_a_warning(script, flags, unre
     assert [re.search(r"does not read (\w+)", text)[1] for text in said] == unread
 
 
-def test_predict_says_that_it_runs_the_stock_model_of_an_edited_script(capsys):
+def test_predict_says_that_it_runs_the_stock_model_of_an_edited_script(caplog):
     write("run_finetune.py", Path("run_finetune.py").read_text() + "EDITED = 1\n")
     run("run_finetune.py", *DATA, *LEARN, "--max_steps", 1, "--output_dir", "out")
-    assert main(["predict", "out", "t.jsonl"]) == 0 and "an edited script made" in capsys.readouterr().err
+    assert main(["predict", "out", "t.jsonl"]) == 0 and "an edited script made" in caplog.text

@@ -209,7 +209,7 @@ def test_a_hub_data_set_is_prepared_once_and_keeps_its_class_names(hub):
         buffer = io.BytesIO()
         datasets.Dataset.from_pandas(pd.DataFrame(topic_rows(count, count))).cast(features).to_parquet(buffer)
         hub.repos["user/topics"][f"{split}.parquet"] = buffer.getvalue()
-    assert main(["prepare", "--dataset_name", "user/topics", "--vocab_size", "300"]) == 0
+    assert main(["prepare", "--dataset_name", "user/topics", "--vocab_size", "300", "--stratify", "null"]) == 0
     prepared = sorted(Path("cache").glob("[cv]o*/*"))
     run("pretrain_mlm", "--dataset_name", "user/topics")
     assert prepared == sorted(Path("cache").glob("[cv]o*/*"))

@@ -165,7 +165,7 @@ def test_a_rival_gets_settings_that_suit_it_on_entities(in_this_process):
     rival = summary["arms"]["against"]
     settings = yaml.safe_load(Path("out", rival["run"], "recipe.yaml").read_text())["finetune"]
     assert not {"spelling", "position_shift", "revised_ends", "layer_decay", "embedding_noise"} & set(settings)
-    assert settings["optim"] == "adamw_torch_fused" and list(rival["validation"]) == ["8e-05", "0.0002"]
+    assert settings["optim"] == "adamw_torch_fused" and list(rival["validation"]) == ["2.5e-05", "7.5e-05"]
     assert stored(f"out/{rival['run']}/result.json")["rows"] == summary["rows"]
     assert summary["best"]["outside_weights"] == []
 

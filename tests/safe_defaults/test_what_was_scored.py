@@ -53,9 +53,9 @@ def test_the_cut_of_several_labels_is_chosen_on_validation_and_used_everywhere()
     flags = ["--test_file", test, "--unseen_only", "false", "--batch_size", 16, "--validation_size", 250]
     summary = quick_fit(write("a.jsonl", rows[:700]), *flags)
     truth = [[name in row["label"] for name in TOPICS] for row in rows[700:]]
-    for name, folder in (("best", "out"), ("model", "out/model")):
+    for name, folder, least in (("best", "out", 0.4), ("model", "out/model", 0.1)):  # a cut of 0.5 gives no label
         given = [[name in own for name in TOPICS] for own in selfpretrain.predict(folder, test)["prediction"]]
-        assert 0.4 < f1_score(truth, given, average="micro") == pytest.approx(summary[name]["test"]["micro_f1"])
+        assert least < f1_score(truth, given, average="micro") == pytest.approx(summary[name]["test"]["micro_f1"])
     chances = selfpretrain.load("out").predict_proba(rows[700:])
     assert chances.mean() == pytest.approx(np.mean(truth), abs=0.04)  # the cut moves no probability
 
@@ -185,6 +185,19 @@ def test_marks_that_training_never_showed_stay_out_of_entities():
     for folder in ("out", "out/model"):
         found = [[span["text"] for span in spans] for spans in selfpretrain.predict(folder, texts)["entities"]]
         assert found == [["plum pear"], ["plum"], ["plum inc."], ["plum - pear"]]
+
+
+def test_calibrating_a_tagger_of_valid_tags_changes_none_of_its_tags(monkeypatch):
+    dice, rows = random.Random(0), tagged_rows(60)
+    for row in rows:  # unsure tags, so that several sequences come close
+        row["tags"] = ["B-a", *dice.choices(["O", "B-a", "I-a"], k=len(row["tokens"]) - 1)]
+    data, predicted = write("a.jsonl", rows), {}
+    for temperature in (1, 4):
+        monkeypatch.setattr("selfpretrain.training.finetuning.TEMPERATURES", (temperature, temperature))
+        run("ner", "--train_file", data, *LEARN, "--valid_tags", "--max_steps", 20, "--output_dir", f"at{temperature}")
+        predicted[temperature] = selfpretrain.predict(f"at{temperature}", data)
+    assert predicted[1]["prediction"].tolist() == predicted[4]["prediction"].tolist()
+    assert predicted[4]["probability"].explode().mean() < predicted[1]["probability"].explode().mean() - 0.05
 
 
 def test_a_missing_or_damaged_file_is_named(capsys):

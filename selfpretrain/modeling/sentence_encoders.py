@@ -1,0 +1,108 @@
+"""How a sentence-transformers model says that its vectors are made, and how a stock classifier can make them so."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from tokenizers import normalizers
+from torch import nn
+from transformers import PreTrainedTokenizerFast
+
+from selfpretrain.errors import InputError
+from selfpretrain.modeling.loading import model_file
+from selfpretrain.storage import read_json
+
+# Vectors get a length of 1, after which the two means are the same.
+POOLINGS = {"cls": "first", "cls_token": "first", "max": "max", "max_tokens": "max"}
+POOLINGS |= dict.fromkeys(("mean", "mean_tokens", "mean_sqrt_len_tokens"), "mean")
+# Their attention can be made even. MPNet and DeBERTa add a bias by distance to every layer's.
+TAKE_A_POOLING_LAYER = ("bert", "roberta", "xlm-roberta", "camembert", "electra", "distilbert")
+MEAN_OVER_OWN = 256  # so that a token's own vector hardly counts, and fp16 still holds the sum
+
+
+@dataclass
+class Conventions:
+    pooling: str  # first, mean or max, or else as the checkpoint words it
+    length: int  # 0 where none is declared
+    windows: bool = False  # a longer text is read on, and not cut
+    prompt: str = ""
+    lowercase: bool = False
+    other_modules: tuple[str, ...] = ()  # such as Dense
+
+
+def settings_in(name: str, file: str) -> Any:
+    return read_json(path) if (path := model_file(name, file)) else {}
+
+
+def declared_conventions(name: str) -> Conventions | None:
+    """None for any other model."""
+    modules = {own["type"].rpartition(".")[2]: own["path"] for own in settings_in(name, "modules.json")}
+    if not modules:
+        return None
+    pooling = settings_in(name, f"{modules['Pooling']}/config.json") if "Pooling" in modules else {}
+    switched_on = [key.removeprefix("pooling_mode_") for key in pooling if key.startswith("pooling_") and pooling[key]]
+    mode = str(pooling.get("pooling_mode") or " and ".join(switched_on) or ("mean" if pooling else "nothing"))
+    about = settings_in(name, "config_sentence_transformers.json")
+    prompt = about.get("prompts", {}).get(about.get("default_prompt_name")) or ""
+    if prompt and not pooling.get("include_prompt", True):
+        mode += " without the prompt"
+    reading = settings_in(name, "sentence_bert_config.json")
+    return Conventions(
+        POOLINGS.get(mode, mode),
+        reading.get("max_seq_length") or 0,
+        prompt=prompt,
+        lowercase=bool(reading.get("do_lower_case")),
+        other_modules=tuple(own for own in modules if own not in ("Transformer", "Pooling", "Normalize")),
+    )
+
+
+def pooling_and_prompt(name: str, config: Any) -> dict[str, str]:
+    """Empty unless it is a sentence encoder. One that we pretrained further keeps them in its config."""
+    if hasattr(config, "sentence_encoder"):
+        return dict(config.sentence_encoder)
+    declared = declared_conventions(name)
+    return {"pooling": declared.pooling, "prompt": declared.prompt} if declared else {}
+
+
+def normalise_first(tokenizer: Any, step: Any) -> None:
+    backend = tokenizer.backend_tokenizer
+    backend.normalizer = normalizers.Sequence([step, *filter(None, [backend.normalizer])])
+
+
+def with_prompt(tokenizer: Any, prompt: str) -> Any:
+    """It adds the prompt itself, in a pipeline or an export too. A model's own class would drop that when loaded."""
+    normalise_first(tokenizer, normalizers.Prepend(prompt))
+    kept = {key: getattr(tokenizer, key) for key in ("model_input_names", "model_max_length", "padding_side")}
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, **kept, **tokenizer.special_tokens_map)
+
+
+def can_pool_by_mean(config: Any) -> bool:
+    return config.model_type in TAKE_A_POOLING_LAYER or hasattr(config, "classifier_pooling")
+
+
+@torch.no_grad()
+def pool_by_mean(model: Any) -> None:
+    """Stock heads read the first token. So add one stock layer, which attends evenly and puts the mean there."""
+    config = model.config
+    if not can_pool_by_mean(config):
+        raise InputError(f"pool_by_mean: a stock {config.model_type} cannot. Pass --pool_by_mean false.")
+    if hasattr(config, "classifier_pooling"):  # ModernBERT's head can do it alone
+        config.classifier_pooling = "mean"
+        return
+
+    layers = next(part for part in model.base_model.modules() if isinstance(part, nn.ModuleList))
+    layer = copy.deepcopy(layers[-1], {id(config): config})
+    for weight in layer.parameters():
+        weight.zero_()
+    for norm in (part for part in layer.modules() if isinstance(part, nn.LayerNorm)):
+        norm.reset_parameters()
+    _query, _key, value, output, *_ = (part for part in layer.modules() if isinstance(part, nn.Linear))
+    nn.init.eye_(value.weight)
+    nn.init.eye_(output.weight).mul_(MEAN_OVER_OWN)
+    layers.append(layer)
+    config.num_hidden_layers += 1
+
+    if pooler := getattr(model.base_model, "pooler", None):  # it was made for the first token's own vector
+        nn.init.eye_(pooler.dense.weight)
+        nn.init.zeros_(pooler.dense.bias)

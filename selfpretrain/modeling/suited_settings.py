@@ -1,0 +1,72 @@
+"""Settings that suit a checkpoint for which the recipe has no model part. They fill only what nobody has chosen."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.data.task import TaskData
+from selfpretrain.modeling.loading import load_config, longest_input
+from selfpretrain.modeling.sentence_encoders import can_pool_by_mean, pooling_and_prompt
+from selfpretrain.recipe.merge import Recipe
+
+log = logging.getLogger(__name__)
+
+BASE_RATE, BASE_SIZE = 3e-5, 12 * 768  # BERT-base's layers and width. A smaller encoder bears a higher rate.
+LOWEST_RATE, HIGHEST_RATE = 2e-5, 2e-4
+RATE_BY_TYPE = {"modernbert": 5e-5}  # it is normalised before each layer, so its depth hardly matters
+HEAD_RATE_FACTOR = 10.0
+WANTED_STEPS, WANTED_STEPS_FOR_MANY_CLASSES, MANY_CLASSES = 600, 1200, 20
+FEWEST_EPOCHS, MOST_EPOCHS = 3, 20
+HEAD_WARMUP_STEPS = 200
+
+
+def suitable_rate(config: Any) -> float:
+    by_size = BASE_RATE * BASE_SIZE / (config.num_hidden_layers * config.hidden_size)
+    return RATE_BY_TYPE.get(config.model_type) or float(f"{np.clip(by_size, LOWEST_RATE, HIGHEST_RATE):.2g}")
+
+
+def suitable_epochs(recipe: Recipe, task: TaskData) -> int:
+    rows = sum(map(len, task.of_role("train")))
+    rows = min(rows, recipe.finetune.max_train_samples or rows)
+    wanted = WANTED_STEPS_FOR_MANY_CLASSES if len(task.classes) > MANY_CLASSES else WANTED_STEPS
+    steps_an_epoch = max(1, math.ceil(rows / recipe.finetune.batch_size))
+    return min(max(math.ceil(wanted / steps_an_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
+
+
+def as_declared(start: str, config: Any) -> dict[str, Any]:
+    declared = pooling_and_prompt(start, config)
+    pooling = declared.get("pooling", "first")
+    by_mean = pooling == "mean" and can_pool_by_mean(config)
+    if pooling != "first" and not by_mean:
+        log.info("%s pools by %s, but a stock %s head reads the first token.", start, pooling, config.model_type)
+    return {"pool_by_mean": by_mean or None, "text_prefix": declared.get("prompt") or None}
+
+
+def suit_finetuning(recipe: Recipe, start: str, task: TaskData) -> None:
+    if recipe.chosen is None or "model" in recipe.parts:
+        return
+    config = load_config(start)
+    settings = as_declared(start, config)
+    settings["max_seq_length"] = min(recipe.finetune.max_seq_length, longest_input(config))
+    if "finetune.learning_rate" not in recipe.chosen:
+        settings |= {"learning_rate": suitable_rate(config), "head_rate_factor": HEAD_RATE_FACTOR}
+    settings["num_train_epochs"] = float(suitable_epochs(recipe, task))
+    recipe.fill("finetune", settings)
+
+
+def has_mlm_head(config: Any) -> bool:
+    return any(name.endswith(("MaskedLM", "BertForPreTraining")) for name in config.architectures or [])
+
+
+def suit_pretraining(recipe: Recipe, start: str) -> None:
+    """A new head's first gradients are noise, which would wreck the encoder under any model part."""
+    if recipe.chosen is None:
+        return
+    config = load_config(start)
+    settings: dict[str, Any] = {"max_seq_length": min(recipe.pretrain.max_seq_length, longest_input(config))}
+    if recipe.pretrain.objective == "mlm" and not has_mlm_head(config):
+        settings["head_warmup_steps"] = HEAD_WARMUP_STEPS
+        settings["head_rate_factor"] = None if "model" in recipe.parts else HEAD_RATE_FACTOR
+    recipe.fill("pretrain", settings)

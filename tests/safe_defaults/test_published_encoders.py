@@ -1,0 +1,165 @@
+"""Given only a checkpoint and a file, every script suits itself to the checkpoint, and saves a stock model."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+import yaml
+from look_alikes import encoder, sentence_encoder
+from safetensors.torch import load_file
+from samples import MAKERS, at_step, largest_gap, read_lines, stored, topic_rows, write
+from torch.nn import functional as F
+
+import selfpretrain
+from selfpretrain.errors import RunError
+from selfpretrain.modeling.sentence_encoders import pool_by_mean
+from selfpretrain.modeling.suited_settings import suitable_rate
+from selfpretrain.recipe.scripts import load_script
+
+MEAN = {"pooling_mode_mean_tokens": True}
+FAMILIES = {
+    "distilbert": {"hidden_dim": 32},
+    "xlm-roberta": {"type_vocab_size": 1},
+    "mpnet": {"pad_token_id": 1},
+    "modernbert": {"cls_token_id": 2, "sep_token_id": 3, "bos_token_id": 2, "eos_token_id": 3},
+    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "pooler_hidden_size": 32},
+    "electra": {"embedding_size": 16},
+}
+
+
+def train(script, start, *flags, output="out", rows=16):
+    make = MAKERS.get(script, topic_rows)
+    data = ["--train_file", write(f"{script}.jsonl", make(rows)), "--test_file", write("test.jsonl", make(4, seed=1))]
+    start = ["--model_name_or_path", start] if start else []
+    quiet = ["--output_dir", output, "--disable_tqdm", "--bf16", "false"]
+    return load_script(script)([*start, *data, *quiet, *map(str, flags)])
+
+
+def settings_of(folder, stage="finetune"):
+    return yaml.safe_load(Path(folder, "recipe.yaml").read_text())[stage]
+
+
+def stock_probabilities(folder):
+    texts = [row["text"] for row in read_lines("test.jsonl")]
+    return [row["score"] for row in transformers.pipeline("text-classification", folder)(texts)]
+
+
+def scored_probabilities(folder):
+    return torch.tensor(np.load(f"{folder}/test_logits.npz")["logits"]).softmax(1).amax(1).numpy()
+
+
+@pytest.mark.parametrize("model_type", FAMILIES)
+def test_every_script_trains_every_family(model_type):
+    encoder("start", model_type=model_type, **FAMILIES[model_type])
+    before = next(values for name, values in load_file("start/model.safetensors").items() if "_embeddings.w" in name)
+    for script in ("pretrain_mlm", "ner", "qa", "swag", "finetune"):
+        train(script, "start", "--max_steps", 3, "--warmup_steps", 0, output=script)
+        after = transformers.AutoModel.from_pretrained(script).get_input_embeddings().weight
+        assert after.isfinite().all() and not torch.equal(before, after), script
+    np.testing.assert_allclose(stock_probabilities("finetune"), scored_probabilities("finetune"), atol=1e-5)
+
+
+def test_a_smaller_encoder_gets_a_higher_rate():
+    sizes = [(24, 1024), (12, 768), (6, 768), (6, 384), (2, 128)]
+    configs = [transformers.BertConfig(num_hidden_layers=layers, hidden_size=width) for layers, width in sizes]
+    assert list(map(suitable_rate, configs)) == [2e-5, 3e-5, 6e-5, 1.2e-4, 2e-4]
+
+
+def test_only_what_nobody_chose_is_suited_and_a_stored_recipe_stays_as_it_is():
+    encoder("bert")
+    train("finetune", "bert", "--max_steps", 1)
+    suited = {"learning_rate": 2e-4, "head_rate_factor": 10, "max_seq_length": 64, "num_train_epochs": 20}
+    assert suited.items() <= settings_of("out").items()
+
+    write("recipes/defaults.yaml", "finetune:\n  learning_rate: 7e-5")
+    train("finetune", "bert", "--max_steps", 1, "--max_seq_length", 16, output="own")
+    own = settings_of("own")
+    assert (own["learning_rate"], own["max_seq_length"]) == (7e-5, 16) and "head_rate_factor" not in own
+
+    Path("recipes/defaults.yaml").unlink()
+    load_script("finetune")(["own/recipe.yaml", "--output_dir", "again"])
+    assert stored("again/run.json")["identity"] == stored("own/run.json")["identity"]
+
+
+@pytest.mark.parametrize("arm", ["offshelf", "tapt"])
+def test_a_published_arm_does_not_get_a_small_models_settings(arm):
+    sentence_encoder("minilm", MEAN, 16, "")
+    flags = ["--model", "tiny", "--arm", arm, "--published", "minilm", "--pretrain.max_steps", 2]
+    flags += ["--train_file", write("t.jsonl", topic_rows(20)), "--finetune.max_steps", 1]
+    if arm == "tapt":
+        load_script("pretrain_mlm")(list(map(str, flags)))
+    load_script("finetune")([*map(str, flags), "--output_dir", "out"])
+    settings = settings_of("out")
+    assert settings["optim"] == "adamw_torch_fused" and settings["pool_by_mean"] and "layer_decay" not in settings
+    assert load_script("finetune")(["out/recipe.yaml"]) == stored("out/result.json")
+
+
+@pytest.mark.parametrize("model_type", ["bert", "distilbert", "xlm-roberta", "electra"])
+def test_the_added_layer_puts_the_mean_at_the_first_token(model_type):
+    auto, settings = "AutoModelForSequenceClassification", FAMILIES.get(model_type, {})
+    model = encoder("start", auto, model_type, initializer_range=0.3, **settings).eval()
+    ids = torch.tensor([[2, 9, 25, 30, 3], [2, 22, 3, 0, 0]])
+    inputs = {"input_ids": ids, "attention_mask": ids != 0}
+    sums = (model.base_model(**inputs).last_hidden_state * (ids != 0)[..., None]).sum(1)
+    pool_by_mean(model)
+    model.save_pretrained("pooled")
+    first = transformers.AutoModel.from_pretrained("pooled")(**inputs).last_hidden_state[:, 0]
+    torch.testing.assert_close(first, F.layer_norm(sums, [32]), atol=0.03, rtol=0)
+
+
+def test_a_sentence_encoders_pooling_and_prompt_outlive_pretraining_resuming_and_saving():
+    sentence_encoder("e5", MEAN, 16, "query: ")
+    train("pretrain_mlm", "e5", "--max_steps", 2, output="adapted")
+    flags = ["--max_steps", 4, "--batch_size", 4]
+    train("finetune", "adapted", *flags)
+    assert transformers.AutoTokenizer.from_pretrained("out").tokenize("Iron") == ["query", ":", "iron"]
+    assert stored("out/config.json")["num_hidden_layers"] == 2
+    np.testing.assert_allclose(stock_probabilities("out"), scored_probabilities("out"), atol=1e-5)
+    np.testing.assert_allclose(
+        selfpretrain.predict("out", "test.jsonl")["probability"], stock_probabilities("out"), atol=1e-3
+    )
+
+    with at_step(2, lambda trainer: trainer.keeper.request.receive(15, None)), pytest.raises(RunError):
+        train("finetune", "adapted", *flags, output="broken")
+    train("finetune", "adapted", *flags, output="broken")
+    assert transformers.AutoTokenizer.from_pretrained("broken").tokenize("Iron") == ["query", ":", "iron"]
+
+    train("finetune", "out", "--max_steps", 1, output="on")
+    train("ner", "e5", "--max_steps", 1, output="tagger")
+    assert [stored(f"{name}/config.json")["num_hidden_layers"] for name in ("on", "tagger")] == [2, 1]
+    prompted = [transformers.AutoTokenizer.from_pretrained(name).tokenize("iron") for name in ("on", "tagger")]
+    assert prompted == [["query", ":", "iron"], ["iron"]]
+
+
+def test_a_new_mlm_head_learns_alone_at_first():
+    start = encoder("headless").state_dict()
+    seen = {}
+
+    def look(trainer):
+        encoder_now = trainer.model.base_model.state_dict()
+        seen["moved"] = [name for name, values in encoder_now.items() if not torch.equal(values, start[name])]
+        seen["bias"] = float(trainer.model.get_output_embeddings().bias.detach().abs().max())
+
+    flags = ["--max_steps", 9, "--warmup_steps", 0]
+    with at_step(5, look):
+        train("pretrain_mlm", "headless", *flags)
+    assert seen["moved"] == [] and seen["bias"] > 1e-3
+    name = "encoder.layer.0.output.dense.weight"
+    assert not torch.equal(load_file("out/model.safetensors")[f"bert.{name}"], start[name])
+
+    with at_step(2, lambda trainer: trainer.keeper.request.receive(15, None)), pytest.raises(RunError):
+        train("pretrain_mlm", "headless", *flags, output="broken")
+    train("pretrain_mlm", "headless", *flags, output="broken")
+    assert largest_gap("out", "broken") == 0
+
+    train("pretrain_mlm", "out", "--max_steps", 1, output="further")
+    assert "head_warmup_steps" not in settings_of("further", "pretrain")
+
+
+@pytest.mark.parametrize("script", ["finetune", "pretrain_mlm"])
+def test_a_decoder_is_refused_before_the_first_step(script):
+    encoder("gpt", model_type="gpt2")
+    with at_step(1, lambda _: pytest.fail("it trained")), pytest.raises(selfpretrain.InputError, match="is a decoder"):
+        train(script, "gpt")
