@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 DATA ?= data
 
-.PHONY: setup demo test lint bench results gpu
+.PHONY: setup demo test lint bench results gpu cluster
 
 setup: .venv/installed
 
@@ -31,6 +31,9 @@ bench: setup
 results: setup
 	$(BIN)/pip install --quiet --no-deps fasttext==0.9.3
 	$(BIN)/python benchmarks/results --data "$(DATA)"
+
+cluster: setup
+	tests/cluster/run
 
 # No `setup`: it would need a network, and would not use the machine's own torch.
 gpu:
