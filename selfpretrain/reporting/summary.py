@@ -15,7 +15,7 @@ from selfpretrain.kinds.kind import Pairs
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.schema import FILE_KEYS
 from selfpretrain.reporting import diagnostics
-from selfpretrain.reporting.verdict import headline, verdicts
+from selfpretrain.reporting.verdict import headline, is_starved, verdicts
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.jobs import data_name
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval
@@ -117,6 +117,7 @@ def summarise(
     # The ratio means nothing unless the reference clearly beats random weights, and guessing.
     floors = [resampled["random"], guess["score"] if guess else 0]
     meaningful = "against" in arms and all(interval(resampled["against"] - floor)[0] > 0 for floor in floors)
+    meaningful = meaningful and not is_starved(results)
     rare = diagnostics.rare_classes(task, train)
     summary = {
         "format": FORMAT,

@@ -60,6 +60,11 @@ def epochs_of(result: dict[str, Any]) -> float:
     return float(result["history"][-1]["epoch"])
 
 
+def is_starved(results: dict[str, dict[str, Any]]) -> bool:
+    stages = {"pretrain": "pretraining", "self": "finetuning", "random": "finetuning"}
+    return any(Effort.of(stage, results[name]).is_short for name, stage in stages.items())
+
+
 def gap_in_words(difference: dict[str, Any]) -> str:
     low, high = (100 * end for end in difference["interval"])
     return f"{100 * difference['value']:+.1f} points for self-pretraining (95% interval {low:+.1f} to {high:+.1f})"

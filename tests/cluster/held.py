@@ -1,4 +1,4 @@
-"""run_pretrain_electra.py, which waits at steps 3 and 4 until it is told to stop, as long as the file `hold` is there."""
+"""run_pretrain_electra.py. While the file `hold` is there, it waits at steps 3 and 4 until it is told to stop."""
 
 import os
 import time

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from selfpretrain.kinds import ner
-from selfpretrain.reporting.verdict import verdict, verdicts
+from selfpretrain.reporting.verdict import is_starved, verdict, verdicts
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval, micro_auc, whole_text_statistic
 
 
@@ -68,6 +68,12 @@ def test_no_win_is_claimed_below_guessing_or_over_a_starved_arm():
     assert "neither is clearly better than guessing" in lines(guess=0.95)[0]
     assert "too short to tell: finetuning had 450 of the 600" in lines(random_steps=450)[0]
     assert "too short to tell: the earlier pretraining had 250" in lines(800, 250, reused=True)[0]
+
+
+def test_a_run_that_the_clock_cut_short_rules_out_the_papers_benefit():
+    whole = {"steps": 800, "planned_steps": 3200, "history": [{"epoch": 2}]}
+    results = dict.fromkeys(("pretrain", "self", "random"), whole)
+    assert not is_starved(results) and all(is_starved(results | {name: whole | {"steps": 99}}) for name in results)
 
 
 def test_many_classes_are_resampled_from_tallies_to_the_same_figures():
