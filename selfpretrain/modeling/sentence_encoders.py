@@ -58,7 +58,7 @@ def declared_conventions(name: str) -> Conventions | None:
 
 
 def pooling_and_prompt(name: str, config: Any) -> dict[str, str]:
-    """Empty unless it is a sentence encoder. One that we pretrained further keeps them in its config."""
+    """Empty unless it is a sentence encoder. One that we trained further keeps them in its config."""
     if hasattr(config, "sentence_encoder"):
         return dict(config.sentence_encoder)
     declared = declared_conventions(name)
@@ -77,20 +77,36 @@ def with_prompt(tokenizer: Any, prompt: str) -> Any:
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, **kept, **tokenizer.special_tokens_map)
 
 
+def drop_prompt(tokenizer: Any) -> None:
+    """Undoes `with_prompt`."""
+    _prompt, *rest = tokenizer.backend_tokenizer.normalizer
+    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence(rest)
+
+
 def can_pool_by_mean(config: Any) -> bool:
     return config.model_type in TAKE_A_POOLING_LAYER or hasattr(config, "classifier_pooling")
 
 
+def set_pooling(model: Any, by_mean: bool) -> None:
+    config = model.config
+    if by_mean and not can_pool_by_mean(config):
+        raise InputError(f"pool_by_mean: a stock {config.model_type} cannot. Pass --pool_by_mean false.")
+    if hasattr(config, "classifier_pooling"):  # ModernBERT's head can do either
+        config.classifier_pooling = "mean" if by_mean else "cls"
+    elif by_mean and not getattr(config, "pooling_layer", False):
+        add_pooling_layer(model)
+
+
+def drop_pooling_layer(config: Any) -> None:
+    """It gives every token the same state."""
+    if getattr(config, "pooling_layer", False):
+        config.num_hidden_layers, config.pooling_layer = config.num_hidden_layers - 1, False
+
+
 @torch.no_grad()
-def pool_by_mean(model: Any) -> None:
+def add_pooling_layer(model: Any) -> None:
     """Stock heads read the first token. So add one stock layer, which attends evenly and puts the mean there."""
     config = model.config
-    if not can_pool_by_mean(config):
-        raise InputError(f"pool_by_mean: a stock {config.model_type} cannot. Pass --pool_by_mean false.")
-    if hasattr(config, "classifier_pooling"):  # ModernBERT's head can do it alone
-        config.classifier_pooling = "mean"
-        return
-
     layers = next(part for part in model.base_model.modules() if isinstance(part, nn.ModuleList))
     layer = copy.deepcopy(layers[-1], {id(config): config})
     for weight in layer.parameters():
@@ -101,7 +117,7 @@ def pool_by_mean(model: Any) -> None:
     nn.init.eye_(value.weight)
     nn.init.eye_(output.weight).mul_(MEAN_OVER_OWN)
     layers.append(layer)
-    config.num_hidden_layers += 1
+    config.num_hidden_layers, config.pooling_layer = len(layers), True
 
     if pooler := getattr(model.base_model, "pooler", None):  # it was made for the first token's own vector
         nn.init.eye_(pooler.dense.weight)

@@ -5,9 +5,10 @@ import math
 from typing import Any
 
 import numpy as np
+from transformers import AutoModelForMaskedLM
 
 from selfpretrain.data.task import TaskData
-from selfpretrain.modeling.loading import load_config, longest_input
+from selfpretrain.modeling.loading import check_encoder, load_config, load_weights, longest_input
 from selfpretrain.modeling.sentence_encoders import can_pool_by_mean, pooling_and_prompt
 from selfpretrain.recipe.merge import Recipe
 
@@ -36,28 +37,31 @@ def suitable_epochs(recipe: Recipe, task: TaskData) -> int:
 
 
 def as_declared(start: str, config: Any) -> dict[str, Any]:
-    declared = pooling_and_prompt(start, config)
-    pooling = declared.get("pooling", "first")
+    if not (declared := pooling_and_prompt(start, config)):
+        return {}
+    pooling = declared["pooling"]
     by_mean = pooling == "mean" and can_pool_by_mean(config)
     if pooling != "first" and not by_mean:
         log.info("%s pools by %s, but a stock %s head reads the first token.", start, pooling, config.model_type)
-    return {"pool_by_mean": by_mean or None, "text_prefix": declared.get("prompt") or None}
+    return {"pool_by_mean": by_mean, "text_prefix": declared["prompt"] or None}
 
 
 def suit_finetuning(recipe: Recipe, start: str, task: TaskData) -> None:
-    if recipe.chosen is None or "model" in recipe.parts:
+    if not recipe.follows_checkpoint:
         return
     config = load_config(start)
     settings = as_declared(start, config)
     settings["max_seq_length"] = min(recipe.finetune.max_seq_length, longest_input(config))
-    if "finetune.learning_rate" not in recipe.chosen:
+    if "finetune.learning_rate" not in (recipe.chosen or ()):
         settings |= {"learning_rate": suitable_rate(config), "head_rate_factor": HEAD_RATE_FACTOR}
     settings["num_train_epochs"] = float(suitable_epochs(recipe, task))
     recipe.fill("finetune", settings)
 
 
-def has_mlm_head(config: Any) -> bool:
-    return any(name.endswith(("MaskedLM", "BertForPreTraining")) for name in config.architectures or [])
+def has_mlm_head(start: str, config: Any) -> bool:
+    """Only the weights tell: a config may name the class of a head that was thrown away."""
+    check_encoder(start, config)
+    return not load_weights(AutoModelForMaskedLM, start, config).unexpectedly_new
 
 
 def suit_pretraining(recipe: Recipe, start: str) -> None:
@@ -66,7 +70,7 @@ def suit_pretraining(recipe: Recipe, start: str) -> None:
         return
     config = load_config(start)
     settings: dict[str, Any] = {"max_seq_length": min(recipe.pretrain.max_seq_length, longest_input(config))}
-    if recipe.pretrain.objective == "mlm" and not has_mlm_head(config):
+    if recipe.pretrain.objective == "mlm" and not has_mlm_head(start, config):
         settings["head_warmup_steps"] = HEAD_WARMUP_STEPS
         settings["head_rate_factor"] = None if "model" in recipe.parts else HEAD_RATE_FACTOR
     recipe.fill("pretrain", settings)

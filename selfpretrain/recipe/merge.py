@@ -73,17 +73,25 @@ class Recipe:
         for (wanted, dotted), value in self.by_kind.items():
             section, _, key = dotted.partition(".")
             if wanted == kind:
-                setattr(getattr(self, section), key, value)
+                self.put(section, key, value)
+                self.chosen = None if self.chosen is None else self.chosen | {dotted}
+
+    def put(self, section: str, key: str, value: Any) -> None:
+        if section in STAGES and key not in own_keys(section):
+            self.stage(section).trainer[key] = value
+        else:
+            setattr(getattr(self, section), key, value)
 
     def fill(self, stage: str, settings: dict[str, Any]) -> None:
         """Set those that nobody has chosen."""
         for key, value in settings.items():
-            if self.chosen is None or f"{stage}.{key}" in self.chosen:
-                continue
-            if key in own_keys(stage):
-                setattr(self.stage(stage), key, value)
-            else:
-                self.stage(stage).trainer[key] = value
+            if self.chosen is not None and f"{stage}.{key}" not in self.chosen:
+                self.put(stage, key, value)
+
+    @property
+    def follows_checkpoint(self) -> bool:
+        """Whether what nobody has chosen is left to suit the checkpoint."""
+        return self.chosen is not None and "model" not in self.parts
 
     def stage(self, name: str) -> Pretrain | Finetune:
         return self.pretrain if name == "pretrain" else self.finetune
@@ -142,13 +150,24 @@ def named_checkpoint(own: Layer, arm: list[Layer], stage: str, follow_pretrainin
     return own.get(f"{stage}.model_name_or_path") or (pretraining if follows else None)
 
 
-def published_instead(model: str | None, own: Layer, arm: list[Layer], path: Path | None) -> Setting | None:
-    """The model that an arm starts from, if the part names none of its own. That part's settings would not suit it."""
+def published_start(own: Layer, arm: list[Layer]) -> Setting | None:
+    """The model that the user has named for an arm to start from."""
     settings = {key: setting for layer in (*arm, own) for key, setting in layer.items()}
     inits = [settings[key].value for key in ("pretrain.init", "finetune.init") if key in settings]
-    layers = part_layers(find_file(model, "models", path)) if model else []
-    is_the_parts = any("encoder.published" in layer for layer in layers)
-    return own.get("encoder.published") if "published" in inits and not is_the_parts else None
+    return own.get("encoder.published") if "published" in inits else None
+
+
+def model_layers(parts: dict[str, str], published: Setting | None, path: Path | None) -> list[Layer]:
+    """A part that trains its own vocabulary would not suit a published model, and is taken out of `parts`."""
+    layers = part_layers(find_file(parts["model"], "models", path)) if "model" in parts else []
+    if not published or not any("encoder.vocabulary" in layer for layer in layers):
+        return layers
+    del parts["model"]
+    # Every arm must still be scored on the same rows.
+    splitting = [{key: setting for key, setting in layer.items() if key.startswith("data.")} for layer in layers]
+    if theirs := model_part_of(published):
+        parts["model"] = theirs
+    return [*model_layers(parts, None, path), *splitting]
 
 
 def as_it_was_trained(checkpoint: Setting | None, own: Layer) -> Layer:
@@ -176,11 +195,10 @@ def stack_layers(
         return parts, [file, *arm, flags], flags
     arm = part_layers(find_file(parts["arm"], "arms", path)) if "arm" in parts else []
     checkpoint = named_checkpoint(file | flags, arm, stage, follow_pretraining)
-    if published := published_instead(parts.get("model"), file | flags, arm, path):
-        checkpoint, parts = published, {name: part for name, part in parts.items() if name != "model"}
     if "model" not in parts and (model := model_part_of(checkpoint) if checkpoint else "tiny"):
         parts = {"model": model, **parts}
-    named = [layer for part, name in parts.items() for layer in part_layers(find_file(name, f"{part}s", path))]
+    named = model_layers(parts, published_start(file | flags, arm), path)
+    named += [*(part_layers(find_file(parts["task"], "tasks", path)) if "task" in parts else []), *arm]
     is_shipped = path and path.resolve().is_relative_to(RECIPES)
     trained = as_it_was_trained((file | flags).get("finetune.model_name_or_path"), file | flags)
     return parts, [*default_layers(path), *named, trained, file, flags], flags if is_shipped else file | flags

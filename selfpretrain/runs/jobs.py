@@ -271,6 +271,8 @@ def as_pretrained_by(objective: Objective, recipe: Recipe) -> Recipe:
 def find_pretraining(recipe: Recipe, task: TaskData) -> str:
     """The finished pretraining run of this same recipe. Where the recipe leaves the objective open, either counts."""
     start, objectives = pretraining_start(recipe), possible_objectives(recipe)
+    if not (recipe.encoder.model_type or recipe.pretrain.objective):  # the checkpoint may be an ELECTRA
+        objectives.append("electra")
     identities, found = [], {}
     for objective in objectives:
         own = as_pretrained_by(objective, recipe)

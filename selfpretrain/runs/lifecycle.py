@@ -147,11 +147,12 @@ def prepare_run(script: str, argv: list[str], keys: type | None) -> Run[Any]:
     recipe = recipe_from_command(argv, stage, types)
     values = values_of_keys(recipe, script, types)
     check_ahead(recipe.stage(stage))
+    unset_hf_deepspeed_config()  # an earlier run in this process may have left ZeRO-3 on
     # The data is read before the processes join up, so that a slow read cannot time them out.
     run = plan_run(script, recipe)
     run.extra = keys(**values) if keys else None
     run.args = training_arguments(run.settings, run.folder, engine=False)
-    unset_hf_deepspeed_config()  # an earlier run in this process may have left ZeRO-3 on
+    unset_hf_deepspeed_config()  # and so may a launcher's settings, in those arguments
     check_launch(run.settings, run.args.world_size)
     split_batch(run.settings, run.args.world_size, 1)
     if run.args.activation_checkpointing:

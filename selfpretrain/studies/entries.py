@@ -46,12 +46,12 @@ class Chosen:
 
 
 def choose(cell: Cell) -> Chosen:
-    by_rate: dict[float, dict[int, tuple[Path, dict[str, Any]]]] = {}
+    by_rate: dict[float | None, dict[int, tuple[Path, dict[str, Any]]]] = {}
     for trial in cell.trials:
         if result := read_stored(Path(trial.link, RESULT)):
             by_rate.setdefault(trial.rate, {})[trial.seed] = (Path(trial.link), result)
 
-    def merit(rate: float) -> tuple[int, float]:
+    def merit(rate: float | None) -> tuple[int, float]:
         """A rate that lost a seed, perhaps by diverging, comes after those that did not."""
         results = [result for _, result in by_rate[rate].values()]
         name = cell.choose_by or results[0]["metric"]

@@ -20,7 +20,7 @@ KEPT_WITHOUT_TASK = ("data.outside_file", "data.outside_size", "data.split_seed"
 
 @dataclass
 class Trial:
-    rate: float
+    rate: float | None  # None where it is left to suit the checkpoint
     seed: int
     link: str
 
@@ -121,12 +121,16 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
         bool(data.extra_test_file or data.extra_test_split and data.dataset_name),
     )
     settings.pop("finetune.learning_rates", None)
+    has_own_rate = stage.learning_rates or "finetune.learning_rate" in (recipe.chosen or ())
+    leaves_rate_open = recipe.follows_checkpoint and not has_own_rate
     for rate, seed in itertools.product(dict.fromkeys(rates), dict.fromkeys(seeds)):
         trial = copy.deepcopy(recipe)
         trial.finetune.trainer |= {"learning_rate": rate, "seed": seed}
         own = settings | {"finetune.learning_rate": rate, "finetune.seed": seed}
+        if leaves_rate_open:
+            del own["finetune.learning_rate"]
         job = jobs.add(script, own, trial, before, [name, recipe.parts.get("arm", "self")])
-        cell.trials.append(Trial(rate, seed, str(job.link)))
+        cell.trials.append(Trial(None if leaves_rate_open else rate, seed, str(job.link)))
     return cell
 
 

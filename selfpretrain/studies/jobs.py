@@ -11,7 +11,7 @@ from typing import Any
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.files import expand
-from selfpretrain.recipe.identity import result_settings
+from selfpretrain.recipe.identity import is_incidental, result_settings
 from selfpretrain.recipe.merge import Recipe, load_recipe, without_unset
 from selfpretrain.recipe.schema import FILE_KEYS, HUB_PREFIX, STAGES, Data
 from selfpretrain.recipe.script_code import edited_digest
@@ -60,6 +60,11 @@ class Job:
 def stage_settings(settings: Settings, stage: str) -> Settings:
     others = tuple(f"{name}." for name in (*STAGES, "corpus") if name != stage)
     return {key: value for key, value in settings.items() if key != "corpus" and not key.startswith(others)}
+
+
+def is_deciding(key: str, stage: str) -> bool:
+    section, _, name = key.partition(".")
+    return section == stage and not is_incidental(name)
 
 
 def recipe_of(settings: Settings) -> Recipe:
@@ -123,7 +128,10 @@ class Jobs:
         start = after.name if after else list(map(self.model_identity, starts))
         data = self.data_key(dataclasses.asdict(recipe.data))
         code = " ".join(filter(None, [script, self.edit(script)]))
-        key = digest([code, encoder, data, result_settings(recipe, stage), start])[:10]
+        deciding: list[Any] = [code, encoder, data, result_settings(recipe, stage), start]
+        if recipe.follows_checkpoint:  # a value that was chosen is another job than the same value by default
+            deciding.append(sorted(key for key in recipe.chosen or () if is_deciding(key, stage)))
+        key = digest(deciding)[:10]
         if key not in self.by_key:
             name = "-".join([stage, *(re.sub(r"[^\w.]+", "-", Path(word).stem)[:30] for word in about if word), key])
             words = words_of(stage_settings(settings, stage))

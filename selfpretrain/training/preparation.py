@@ -13,7 +13,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.modeling.loading import decoder_of, load_config, load_weights, row_names
 from selfpretrain.modeling.output_layer import keep_rows, output_layer
-from selfpretrain.modeling.sentence_encoders import pool_by_mean
+from selfpretrain.modeling.sentence_encoders import set_pooling
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import ROLES, Run
 from selfpretrain.small_corpus.wiring import wire_heads
@@ -99,8 +99,8 @@ def load_model(run: Run[Finetune], kind: Any, config: Any) -> Any:
         model = kind.from_config(config) if hasattr(kind, "from_config") else kind(config)
         if run.recipe.encoder.wired_heads:  # that looks at no text, so random weights get it too
             wire_heads(model, run.data.is_paired)
-    if run.settings.pool_by_mean and trains_on_whole_texts(run):
-        pool_by_mean(model)
+    if run.settings.pool_by_mean is not None and trains_on_whole_texts(run):
+        set_pooling(model, run.settings.pool_by_mean)
     return model
 
 

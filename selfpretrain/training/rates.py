@@ -48,7 +48,7 @@ def hold_encoder_back(scheduler: Any, steps: int, planned: int) -> None:
         raise InputError("head_warmup_steps needs an lr_scheduler_type that goes by the step.")
     held = min(steps, MOST_OF_A_RUN * planned)
     for place, group in enumerate(scheduler.optimizer.param_groups):
-        if group["is_encoder"]:
+        if group.get("is_encoder"):  # an edited script may have made its own optimizer
             rate = scheduler.lr_lambdas[place]
             scheduler.lr_lambdas[place] = lambda step, rate=rate: rate(step) * min(1, max(0, step / held - 1))
             group["lr"] = 0.0  # the scheduler has set the first step's already

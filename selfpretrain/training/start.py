@@ -20,28 +20,50 @@ from selfpretrain.modeling.loading import (
     set_dropout,
     span_decoder_of,
 )
-from selfpretrain.modeling.sentence_encoders import pooling_and_prompt, with_prompt
+from selfpretrain.modeling.sentence_encoders import drop_pooling_layer, drop_prompt, pooling_and_prompt, with_prompt
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.run import Run
 
 log = logging.getLogger(__name__)
 
 
+def trains(run: Run) -> bool:
+    return stage_of(run.script) == "pretrain" or run.does("train")
+
+
 def trains_on_whole_texts(run: Run) -> bool:
     """A pooling and a prompt are for these alone."""
     is_whole = bool(run.data.tasks) or KINDS[run.data.kind].head in (TEXTS, CHOICES)
-    return is_whole and stage_of(run.script) == "finetune" and run.does("train")
+    return is_whole and stage_of(run.script) == "finetune" and trains(run)
+
+
+def prompt_for(run: Run, inherited: str) -> str:
+    return (run.recipe.finetune.text_prefix or inherited) if trains_on_whole_texts(run) else ""
 
 
 def tokenizer_for(run: Run, **options: Any) -> Any:
     tokenizer = find_tokenizer(run, **options)
     # A model that is resumed, or only scored, must go on seeing what it was trained on.
-    if options.get("add_prefix_space") and run.does("train") and not run.checkpoint:
+    if run.checkpoint or not trains(run):
+        return tokenizer
+    if options.get("add_prefix_space"):
         space_before_words(tokenizer)
-    if trains_on_whole_texts(run) and not run.checkpoint:
-        prefix = run.recipe.finetune.text_prefix
-        return with_prompt(tokenizer, prefix) if prefix else tokenizer
-    return tokenizer
+    inherited = getattr(load_config(run.start), "text_prefix", "") if run.start else ""
+    if inherited and not run.recipe.encoder.replace_tokenizer:
+        drop_prompt(tokenizer)
+    prompt = prompt_for(run, inherited)
+    return with_prompt(tokenizer, prompt) if prompt else tokenizer
+
+
+def keep_conventions(run: Run, config: Any) -> None:
+    """What a sentence encoder declares is passed on. A classifier's pooling and prompt stay only where they fit."""
+    if run.start and (declared := pooling_and_prompt(run.start, config)):
+        config.sentence_encoder = declared
+    inherited = getattr(config, "text_prefix", "")
+    if inherited or prompt_for(run, inherited):
+        config.text_prefix = prompt_for(run, inherited)
+    if not trains_on_whole_texts(run) or run.recipe.finetune.pool_by_mean is False:
+        drop_pooling_layer(config)
 
 
 def has_tokenizer_for_start(run: Run) -> bool:
@@ -70,12 +92,9 @@ def config_for(run: Run, tokenizer: Any) -> Any:
     """Also tells the tokenizer what inputs the model takes."""
     config = load_config(run.start) if run.start else new_config(run.recipe.encoder, tokenizer)
     stage, length, longest = stage_of(run.script), run.settings.max_seq_length, longest_input(config)
-    if run.start and (stage == "pretrain" or run.does("train")):
-        check_encoder(run.start, config)
-    if run.start and stage == "pretrain" and (declared := pooling_and_prompt(run.start, config)):
-        config.sentence_encoder = declared
-    elif hasattr(config, "sentence_encoder"):  # from here on, they are in the weights and the tokenizer
-        del config.sentence_encoder
+    if trains(run):
+        check_encoder(str(run.start), config)
+        keep_conventions(run, config)
     if length > longest:
         raise InputError(f"{stage}.max_seq_length is {length}, but the model takes {longest} at most.")
     if len(tokenizer) > config.vocab_size:

@@ -1,5 +1,6 @@
 """Given only a checkpoint and a file, every script suits itself to the checkpoint, and saves a stock model."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from samples import MAKERS, at_step, largest_gap, read_lines, stored, topic_rows
 from torch.nn import functional as F
 
 import selfpretrain
+from selfpretrain.cli.main import main
 from selfpretrain.errors import RunError
-from selfpretrain.modeling.sentence_encoders import pool_by_mean
+from selfpretrain.modeling.sentence_encoders import set_pooling
 from selfpretrain.modeling.suited_settings import suitable_rate
 from selfpretrain.recipe.scripts import load_script
 
@@ -73,6 +75,10 @@ def test_only_what_nobody_chose_is_suited_and_a_stored_recipe_stays_as_it_is():
     suited = {"learning_rate": 2e-4, "head_rate_factor": 10, "max_seq_length": 64, "num_train_epochs": 20}
     assert suited.items() <= settings_of("out").items()
 
+    by_kind = write("kinds.yaml", "classification:\n  finetune.learning_rate: 1e-5")
+    train("finetune", "bert", "--max_steps", 1, by_kind, output="by_kind")
+    assert settings_of("by_kind")["learning_rate"] == 1e-5
+
     write("recipes/defaults.yaml", "finetune:\n  learning_rate: 7e-5")
     train("finetune", "bert", "--max_steps", 1, "--max_seq_length", 16, output="own")
     own = settings_of("own")
@@ -96,6 +102,22 @@ def test_a_published_arm_does_not_get_a_small_models_settings(arm):
     assert load_script("finetune")(["out/recipe.yaml"]) == stored("out/result.json")
 
 
+def test_a_studys_published_arm_suits_its_checkpoint_and_is_scored_on_the_same_rows(monkeypatch):
+    monkeypatch.setattr(
+        "selfpretrain.runs.worker.Worker.run", lambda _, script, *argv, log: load_script(script)(list(map(str, argv)))
+    )
+    monkeypatch.setattr("selfpretrain.runs.worker.Worker.start", lambda _: None)
+    encoder("bert")
+    tasks = {"topics": {"train_file": write("t.jsonl", topic_rows(100)), "test_size": 0.2}}
+    grids, tables = [{"task": ["topics"], "arm": ["random", "offshelf"]}], {"t": {"rows": "task", "columns": "arm"}}
+    study = {"model": "tiny", "seeds": 1, "tasks": tasks, "grids": grids, "tables": tables}
+    command = ["study", write("mine.yaml", json.dumps(study)), "--published", "bert", "--max_steps", "1"]
+    assert main(command) == main([*command, "--arms.offshelf.finetune.learning_rate", "2e-5"]) == 0
+    runs = [stored(file)["identity"] for file in Path("runs/finetune").glob("*/run.json")]
+    assert sorted(run["finetune.learning_rate"] for run in runs) == [2e-5, 2e-4, 5e-3]
+    assert len({run["data.test"] for run in runs}) == 1
+
+
 @pytest.mark.parametrize("model_type", ["bert", "distilbert", "xlm-roberta", "electra"])
 def test_the_added_layer_puts_the_mean_at_the_first_token(model_type):
     auto, settings = "AutoModelForSequenceClassification", FAMILIES.get(model_type, {})
@@ -103,7 +125,7 @@ def test_the_added_layer_puts_the_mean_at_the_first_token(model_type):
     ids = torch.tensor([[2, 9, 25, 30, 3], [2, 22, 3, 0, 0]])
     inputs = {"input_ids": ids, "attention_mask": ids != 0}
     sums = (model.base_model(**inputs).last_hidden_state * (ids != 0)[..., None]).sum(1)
-    pool_by_mean(model)
+    set_pooling(model, by_mean=True)
     model.save_pretrained("pooled")
     first = transformers.AutoModel.from_pretrained("pooled")(**inputs).last_hidden_state[:, 0]
     torch.testing.assert_close(first, F.layer_norm(sums, [32]), atol=0.03, rtol=0)
@@ -126,15 +148,16 @@ def test_a_sentence_encoders_pooling_and_prompt_outlive_pretraining_resuming_and
     train("finetune", "adapted", *flags, output="broken")
     assert transformers.AutoTokenizer.from_pretrained("broken").tokenize("Iron") == ["query", ":", "iron"]
 
-    train("finetune", "out", "--max_steps", 1, output="on")
-    train("ner", "e5", "--max_steps", 1, output="tagger")
+    load_script("finetune")(["out/recipe.yaml", "--model_name_or_path", "out", "--output_dir", "on"])
+    train("ner", "out", "--max_steps", 1, output="tagger")
     assert [stored(f"{name}/config.json")["num_hidden_layers"] for name in ("on", "tagger")] == [2, 1]
-    prompted = [transformers.AutoTokenizer.from_pretrained(name).tokenize("iron") for name in ("on", "tagger")]
+    prompted = [transformers.AutoTokenizer.from_pretrained(name).tokenize("Iron") for name in ("on", "tagger")]
     assert prompted == [["query", ":", "iron"], ["iron"]]
 
 
 def test_a_new_mlm_head_learns_alone_at_first():
     start = encoder("headless").state_dict()
+    write("headless/config.json", json.dumps(stored("headless/config.json") | {"architectures": ["BertForMaskedLM"]}))
     seen = {}
 
     def look(trainer):
