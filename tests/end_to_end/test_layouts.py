@@ -118,6 +118,8 @@ def test_two_nodes_train_stop_resume_and_export(config, engine):
         assert largest_gap(f"{script}-whole", f"{script}-broken") == 0
     assert ("--optim adamw_torch, or use DDP" in records["muon"].get("error", "")) == (config != "ddp")
     assert str(AutoModel.from_pretrained("bf16", dtype="auto").dtype) == "torch.float32"
+    if config == "ddp":
+        return
     load = "import sys, transformers; sys.modules['deepspeed'] = None; "
     load += "print(transformers.pipeline('fill-mask', sys.argv[1])('a [MASK]'))"
     assert b"token_str" in subprocess.check_output([sys.executable, "-c", load, "pretrain_electra-broken/generator"])

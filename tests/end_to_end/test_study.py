@@ -26,7 +26,7 @@ def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(caps
     write("mine.yaml", json.dumps({"sets": list(tasks), "tasks": tasks, "grids": grids, "tables": tables, "seeds": 2}))
     write("topics.jsonl", topic_rows(200))
     command = ["study", "mine.yaml", *SMALL, "--learning_rates", "3e-3", "0", "--finetune.batch_size", "8"]
-    command += ["--finetune.dropout", "0", "--patience", "20", "--finetune.num_train_epochs", "12"]
+    command += ["--finetune.dropout", "0", "--finetune.eval_strategy", "no", "--finetune.num_train_epochs", "12"]
     command += ["--wired_heads", "false"]  # a toy this narrow learns slowly with them
 
     with subprocess.Popen([sys.executable, "-m", "selfpretrain", *command], stderr=subprocess.PIPE, text=True) as study:

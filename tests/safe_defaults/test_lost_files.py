@@ -78,10 +78,11 @@ def test_an_input_is_never_replaced_by_any_spelling_or_link(model, command, caps
         assert "is an input" in capsys.readouterr().err and Path(output).resolve().read_bytes() == before
 
 
-def test_an_export_called_result_json_survives_its_evaluation(model):
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_an_export_called_result_json_survives_its_evaluation(model, flags, capsys):
     content = json.dumps(topic_rows(6))
-    assert main(["evaluate", "m", write("ls/result.json", content), "--output_dir", "ls", "--overwrite"]) == 2
-    assert contents("ls") == {"result.json": content.encode()}
+    assert main(["evaluate", "m", write("ls/result.json", content), "--output_dir", "ls", *flags]) == 2
+    assert contents("ls") == {"result.json": content.encode()} and "is an input" in capsys.readouterr().err
 
 
 def test_python_replaces_its_own_output_and_takes_overwrite(model):
