@@ -1,4 +1,3 @@
-import gc
 import logging
 import os
 import socket
@@ -9,8 +8,6 @@ from pathlib import Path
 import pytest
 from fake_hub import FakeHub
 from hypothesis import HealthCheck, settings
-
-gc.set_threshold(200_000)  # or the collector would keep walking the million objects of torch and transformers
 
 HUB, HOME = FakeHub(), tempfile.TemporaryDirectory()
 

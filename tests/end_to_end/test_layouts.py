@@ -62,7 +62,9 @@ def one_update_cases():
 
 
 def test_one_update_is_the_same_in_every_layout():
-    cases, layouts = one_update_cases(), {"ddp": [], **{f"zero{n}": ["--deepspeed", f"zero{n}"] for n in (1, 2, 3)}}
+    """DeepSpeed's own launcher starts these. The next test starts torchrun, through accelerate."""
+    configs = {"zero1": "recipes/launch/zero1.json", "zero2": "zero2", "zero3": "zero3"}
+    cases, layouts = one_update_cases(), {"ddp": [], **{name: ["--deepspeed", own] for name, own in configs.items()}}
     jobs = {
         f"{name}-{layout}": job(
             script, *flags, *engine, "--per_device_train_batch_size", 2, "--output_dir", f"{name}-{layout}"
@@ -70,8 +72,8 @@ def test_one_update_is_the_same_in_every_layout():
         for layout, engine in layouts.items()
         for name, (script, flags) in cases.items()
     }
-    torchrun = ["torchrun", "--nproc_per_node", "2", "--master_addr", "127.0.0.1", "--master_port", str(free_port())]
-    records = launch([torchrun], jobs)
+    command = ["deepspeed", "--num_accelerators", "2", "--master_addr", "127.0.0.1", "--master_port", str(free_port())]
+    records = launch([command], jobs)
     for name, (script, flags) in cases.items():
         alone = run(script, *flags, "--output_dir", name)
         run(script, *flags, "--learning_rate", 0, "--output_dir", f"{name}-still")
@@ -123,13 +125,6 @@ def test_two_nodes_train_stop_resume_and_export(config, engine):
     load = "import sys, transformers; sys.modules['deepspeed'] = None; "
     load += "print(transformers.pipeline('fill-mask', sys.argv[1])('a [MASK]'))"
     assert b"token_str" in subprocess.check_output([sys.executable, "-c", load, "pretrain_electra-broken/generator"])
-
-
-def test_the_deepspeed_launcher():
-    flags = [*data_flags("pretrain_mlm", 20), "--optim", "adamw_torch", "--deepspeed", "recipes/launch/zero1.json"]
-    command = ["deepspeed", "--num_accelerators", "2", "--master_addr", "127.0.0.1", "--master_port", str(free_port())]
-    record = launch([command], {"job": job("pretrain_mlm", *flags)})["job"]
-    assert (record["engine"], record["zero"], record["processes"]) == ("DeepSpeedEngine", 1, 2)
 
 
 @pytest.mark.parametrize(
