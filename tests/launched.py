@@ -1,5 +1,6 @@
 """Started by a launcher: run the jobs in jobs.json, and record what each process really did. A launch is slow."""
 
+import gc
 import json
 import os
 import signal
@@ -38,6 +39,7 @@ def signalled_step(trainer, *arguments):
 
 RunTrainer.train, RunTrainer.training_step = recording_train, signalled_step
 records = {}
+gc.freeze()  # or Python would spend seconds on its way out, looking for garbage in the libraries
 for name, job in json.loads(Path(sys.argv[-1]).read_text()).items():
     facts = records[name] = {}
     try:

@@ -104,7 +104,9 @@ def serve() -> None:
             write_output_to(log)
         keep_bars_out_of_logs()
         try:
-            reply(json.dumps({"result": load_script(script, folder)(argv)}))
+            main = load_script(script, folder)
+            gc.freeze()  # or each collection below would spend a second on the libraries' own objects
+            reply(json.dumps({"result": main(argv)}))
         except (InputError, RunError) as error:
             if log:
                 print(f"error: {error}", flush=True)

@@ -31,7 +31,7 @@ def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(caps
 
     with subprocess.Popen([sys.executable, "-m", "selfpretrain", *command], stderr=subprocess.PIPE, text=True) as study:
         while len(finished()) < 3 and study.poll() is None:
-            time.sleep(0.02)
+            time.sleep(0.1)
         study.send_signal(signal.SIGTERM)
         assert "interrupted" in study.communicate()[1] and study.returncode == 1
     before = finished()
