@@ -6,8 +6,8 @@ from pathlib import Path
 
 from budgets import budgets, fit
 from compute import ablation, compute, gist
-from multitask import multitask
 from paper_recipes import first_trials, paper_recipes
+from papers import claims, five_arms, multitask
 from peers import peers
 from plots import update_images
 from replication import all_labels, few_labels, transfer
@@ -20,7 +20,7 @@ from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
 TIMED = (fit, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
-UNTIMED = (peers, few_labels, gist, transfer, all_labels, multitask, paper_recipes, first_trials)
+UNTIMED = (five_arms, claims, multitask, peers, few_labels, gist, transfer, all_labels, paper_recipes, first_trials)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 
 

@@ -4,13 +4,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from sets import PICTURED
-from tables import PAGE, RECIPES, Row, grouped, load, score
+from tables import FIVE_ARMS, PAGE, RECIPES, Row, grouped, load, score
 
 from selfpretrain.reporting.figures import COLOURS
 from selfpretrain.reporting.verdict import TITLES
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
+ARM_COLOURS = COLOURS | {"wikisub": "#7fb3e8", "offshelf": COLOURS["against"]}
 MINUTES = (1, 2, 5, 10, 20, 60)
 SIZES = {"tiny": ("o-", COLOURS["self"]), "mini": ("s-", COLOURS["tfidf"]), "small": ("^-", COLOURS["best"])}
 
@@ -30,6 +31,21 @@ def fit_plot(rows: list[Row]) -> Figure:
     axes.set_xticks(range(len(runs)), [labelled(row).replace(", ", "\n") for row in runs], size=9)
     axes.set(ylim=(0, 102), ylabel="Test accuracy, %")
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def five_arms_plot(rows: list[Row]) -> Figure:
+    sets = grouped(rows, "data")
+    figure = Figure(figsize=(9, 3.1), layout="constrained")
+    axes = figure.subplots()
+    for place, (arm, title) in enumerate(FIVE_ARMS.items()):
+        places, scores = np.arange(len(sets)) + 0.18 * (place - 2), np.array([score(own[arm]) for own in sets])
+        label = f"{title}\n{sets[0][arm]['size']}"
+        bars = axes.bar(places, scores[:, 0], 0.165, yerr=scores[:, 1], color=ARM_COLOURS[arm], label=label)
+        axes.bar_label(bars, fmt="%.1f", size=7.5, padding=1)
+    axes.set_xticks(range(len(sets)), [own["self"]["data"] for own in sets])
+    axes.set(ylim=(0, 100), ylabel="Test score, %")
+    figure.legend(loc="outside upper center", ncols=len(FIVE_ARMS), frameon=False, fontsize=9)
     return figure
 
 
@@ -102,6 +118,7 @@ def transfer_plot(rows: list[Row]) -> Figure:
 
 
 PLOTS = {
+    "five_arms": five_arms_plot,
     "fit": fit_plot,
     "sizes": sizes_plot,
     "compute": compute_plot,

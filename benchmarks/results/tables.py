@@ -10,6 +10,7 @@ from typing import Any
 TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "docs" / "results.md"
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
+FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "Off the shelf", "tapt": "TAPT"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
 METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1", "pearson": "Pearson"}
 
@@ -101,10 +102,35 @@ def gist_table(rows: list[Row]) -> list[list[str]]:
     return lines + [[next(iter(own.values()))["arm"], *map(shown, own.values())] for own in by_arm]
 
 
+def five_arms_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["Data", "Metric", *FIVE_ARMS.values(), "Benefit %"]]
+    for arms in grouped(rows, "data"):
+        lines.append([arms["self"]["data"], METRICS.get(arms["self"]["metric"], "")])
+        lines[-1] += [shown(arms[arm]) for arm in FIVE_ARMS]
+        lines[-1].append(f"{score(arms['benefit %'])[0]:.0f}" if arms.get("benefit %", {}).get("test") else "")
+    return lines
+
+
+def with_interval(value: float, row: Row) -> str:
+    return f"{value:+.1f} ({float(row['low']):+.1f} to {float(row['high']):+.1f})"
+
+
+def claims_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["Claim", "The paper's", "Ours (95% interval)", "Here it"]]
+    for row in rows:
+        lines.append(
+            [row["claim"], f"{float(row['paper']):+.1f}", with_interval(float(row["ours"]), row), row["outcome"]]
+        )
+    return lines
+
+
 def multitask_table(rows: list[Row]) -> list[list[str]]:
-    titles = {"offshelf": "As published", "tapt": "Further pretrained on all three"}
-    lines = [["DistilBERT", "SST-5 accuracy", "Quora accuracy", "STS Pearson", "Mean"]]
-    return lines + [[titles[own["mean"]["arm"]], *map(shown, own.values())] for own in grouped(rows, "arm", "metric")]
+    titles = {"sst5": "SST-5 accuracy", "quora": "Quora accuracy", "sts": "STS Pearson", "mean": "Mean"}
+    lines = [["BERT-base", "As published", "Further pretrained on all three", "Difference (95% interval)"]]
+    for row in rows:
+        before, after = float(row["offshelf"]), float(row["tapt"])
+        lines.append([titles[row["task"]], f"{before:.1f}", f"{after:.1f}", with_interval(after - before, row)])
+    return lines
 
 
 def paper_recipes_table(rows: list[Row]) -> list[list[str]]:
@@ -142,6 +168,8 @@ def neighbours_table(rows: list[Row]) -> list[list[str]]:
 
 
 LAYOUTS = {
+    "five_arms": five_arms_table,
+    "claims": claims_table,
     "wrong_labels": wrong_labels_table,
     "label_next": label_next_table,
     "neighbours": neighbours_table,

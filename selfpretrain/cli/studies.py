@@ -20,7 +20,7 @@ def named_study(argv: list[str], command: str) -> tuple[list[str], dict[str, Any
     """The study's files, its flags, and the folder for its plan, logs and report."""
     names, flags = split_words(argv, OWN, axes=True)
     if not names:
-        shipped = ", ".join(sorted(path.stem for path in (RECIPES / "studies").glob("*.yaml")))
+        shipped = ", ".join(sorted({path.stem for path in (RECIPES / "studies").glob("*.yaml")} - {"miniature"}))
         raise InputError(f"usage: selfpretrain {command} NAME. The studies are {shipped}.")
     folder = pop_name(flags, "output_dir") or str(Path("runs", "studies", Path(names[0]).stem))
     return names, flags, Path(folder).expanduser()
@@ -57,6 +57,7 @@ def study(argv: list[str]) -> None:
 
     Run every job of a table or figure, and write its report. The same command again carries on where it stopped.
     NAME is table2, table3, table4, table5, table6, table7, figure2, figure3, glue, multitask, or a file of your own.
+    `miniature` after NAME shrinks table2, table3, table4 or table7 to what a CPU can run.
     --plan prints the jobs and their estimated cost, and writes Slurm arrays. Jobs are spread over the visible GPUs;
     --workers sets how many run at once. Any recipe key is a flag, such as --model tiny or --pretrain.max_steps 500;
     --tasks.TASK.KEY sets one for a single data set. See docs/reproducing.md.

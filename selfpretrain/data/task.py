@@ -236,6 +236,21 @@ def without_held_out(extra: Split, held_out: list[Split]) -> Split:
     return Split(extra.stored, extra.rows[~seen])
 
 
+def cut_corpus(corpus: list[Split], options: Data, quiet: bool) -> list[Split]:
+    """The same share of each part. The rows come in the order of `max_train_samples`, so that those are kept first."""
+    if not options.max_corpus_mb:
+        return corpus
+    megabytes = sum(int(split.sizes().sum()) for split in corpus) / 1e6
+    if megabytes <= options.max_corpus_mb:
+        return corpus
+    if not quiet:
+        log.info(
+            "max_corpus_mb keeps about %.3g of the %.3g MB of text to pretrain on.", options.max_corpus_mb, megabytes
+        )
+    share = options.max_corpus_mb / megabytes
+    return [split.subset(max(1, int(share * len(split))), options.split_seed) for split in corpus]
+
+
 def load_task(
     options: Data, labels: str, kind: Kind | None = None, quiet: bool = False, layout: dict[str, Any] | None = None
 ) -> TaskData:
@@ -264,6 +279,7 @@ def load_task(
 
     if (unlabelled := sum(map(len, corpus[1:]))) and not quiet:
         log.info("%s rows with no label are text for pretraining.", f"{unlabelled:,}")
+    corpus = cut_corpus(corpus, options, quiet)
 
     first = next(iter(stored.values())).reading
     assert kind
@@ -292,6 +308,7 @@ def load_tasks(options: Data, labels: str) -> TaskData:
         together.corpus += [
             without_held_out(split, together.of_role("validation") + together.of_role("test")) for split in extra
         ]
+    together.corpus = cut_corpus(together.corpus, options, quiet=False)
     return together
 
 

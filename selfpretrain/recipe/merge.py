@@ -32,7 +32,8 @@ TASK_LIST = "data.tasks"
 PATH_KEYS = "model_name_or_path generator_name_or_path pretrained tapt_run against".split()
 PATH_KEYS += ["tokenizer_name", "sides_file", "output_dir"]
 READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows")]
-OUTER_ONLY = [f"data.{key}" for key in "name corpora equal_corpora unlabeled_file outside_file outside_size".split()]
+CORPUS_KEYS = "corpora equal_corpora unlabeled_file outside_file outside_size max_corpus_mb".split()
+OUTER_ONLY = [f"data.{key}" for key in ("name", *CORPUS_KEYS)]
 # Setting the key on the left clears what lower layers said about its alternative.
 DISPLACES = {
     "data.train_file": tuple(f"data.dataset_{key}" for key in ("name", "config_name", "revision", "folder")),

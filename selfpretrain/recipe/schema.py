@@ -63,6 +63,7 @@ class Data:
     unlabeled_file: list[str] | None = None
     outside_file: list[str] | None = None
     outside_size: Literal["task", "all"] | None = None
+    max_corpus_mb: Annotated[float, Interval(ge=1e-6)] | None = None
     download: str | None = None
     expected_rows: dict[str, int] | None = None
     expected_mib: float | None = None

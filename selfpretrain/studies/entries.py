@@ -13,6 +13,7 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.runs.folder import RESULT, read_stored
 from selfpretrain.scoring.comparison import benefit
 from selfpretrain.scoring.ensembles import ensemble_accuracy, error_inconsistency, fit_temperature
+from selfpretrain.storage import read_json
 from selfpretrain.studies.expansion import Cell
 
 NOT_RUN, UNDEFINED, NOT_PLANNED = "not run", "undefined", "-"
@@ -60,7 +61,7 @@ def choose(cell: Cell) -> Chosen:
 
     best = max(by_rate, key=merit, default=None)
     partial = sum(map(len, by_rate.values())) < len(cell.trials)
-    return Chosen(best, {} if best is None else by_rate[best], partial)
+    return Chosen(best, by_rate.get(best, {}), partial)
 
 
 def score_entry(cell: Cell, split: str, task: str | None) -> Entry:
@@ -85,6 +86,17 @@ def skipped_rows(cell: Cell, split: str, task: str | None) -> int:
     """Unusable test rows, which the cell's score leaves out."""
     name = f"{task}/{split}" if task else split
     return max((result.get("skipped_rows", {}).get(name, 0) for _, result in choose(cell).runs.values()), default=0)
+
+
+def model_size(cell: Cell) -> str | None:
+    """None until one of its runs has finished."""
+    files = [folder / "config.json" for folder, _ in choose(cell).runs.values()]
+    if not files or not files[0].is_file():
+        return None
+    config = read_json(files[0])
+    layers = config.get("num_hidden_layers") or config.get("n_layers")  # DistilBERT has names of its own
+    width = config.get("hidden_size") or config.get("dim")
+    return f"{layers - config.get('pooling_layer', False)} layers of {width}" if layers else None
 
 
 def mean_entry(entries: list[Entry]) -> Entry:

@@ -25,7 +25,8 @@ def means_figure(table: Table) -> Figure:
     axes.errorbar([e.mean for e in own], places, xerr=[e.spread or 0 for e in own], fmt="o", color=OURS, label="ours")
     if any(entry.paper is not None for entry in own):
         axes.plot([entry.paper or np.nan for entry in own], places, "D", mfc="none", color=PAPER, label="the paper's")
-    axes.set_yticks(places, [name if e.values else f"{name} ({e.missing})" for name, e in entries.items()])
+    asides = table.sizes | {name: entry.missing for name, entry in entries.items() if not entry.values}
+    axes.set_yticks(places, [f"{name} ({asides[name]})" if name in asides else name for name in entries])
     axes.set(ylim=(len(entries) - 0.5, -0.5), xlabel=f"Mean test score over {len(sets)} set{'s' * (len(sets) > 1)}")
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside upper right", ncols=2, frameon=False)

@@ -47,12 +47,20 @@ def grid(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
     return [list(map(escape, line)) for line in [[*table.layout.rows, *table.columns], *body]]
 
 
+def grouped(values: dict[str, str]) -> str:
+    """Each value once, with the names that have it."""
+    by_value: dict[str, list[str]] = {}
+    for name, value in values.items():
+        by_value.setdefault(value, []).append(name)
+    return "; ".join(f"{value} for {', '.join(names)}" for value, names in by_value.items())
+
+
 def remarks(table: Table) -> str:
-    by_metric: dict[str, list[str]] = {}
-    for task, metric in table.metrics.items():
-        by_metric.setdefault(metric, []).append(task)
-    named = "; ".join(f"{metric} for {', '.join(tasks)}" for metric, tasks in by_metric.items())
-    sentences = [table.layout.note, named and f"Metrics: {named}."]
+    sentences = [table.layout.note]
+    if table.metrics:
+        sentences.append(f"Metrics: {grouped(table.metrics)}.")
+    if table.sizes:
+        sentences.append(f"The models differ in size: {grouped(table.sizes)}.")
     for task, count in table.skipped.items():
         sentences.append(f"Scores on {task} leave out {count:,} unusable test row(s), which published ones may count.")
     if reference := table.layout.benefit:

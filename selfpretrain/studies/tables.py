@@ -9,6 +9,7 @@ from selfpretrain.studies.entries import (
     Entry,
     benefit_entry,
     mean_entry,
+    model_size,
     pair_entry,
     score_entry,
     skipped_rows,
@@ -27,6 +28,7 @@ class Table:
     rows: dict[Row, dict[str, Entry]]
     metrics: dict[str, str]  # by task
     skipped: dict[str, int]  # test rows that the scores leave out, by task
+    sizes: dict[str, str]  # of each arm's model, if they differ
 
     @property
     def columns(self) -> list[str]:
@@ -106,6 +108,18 @@ def mean_row(rows: list[dict[str, Entry]]) -> dict[str, Entry]:
     return means
 
 
+def unequal_sizes(cells: list[Cell]) -> dict[str, str]:
+    """Empty if the arms are alike, as they also are where a table varies the size for each of them."""
+    found: dict[str, set[str]] = {}
+    for cell in cells:
+        if (arm := cell.labels.get("arm") or cell.labels.get("corpus")) and (size := model_size(cell)):
+            found.setdefault(arm, set()).add(size)
+    if any(len(own) > 1 for own in found.values()):
+        return {}
+    sizes = {arm: own.pop() for arm, own in found.items()}
+    return sizes if len(set(sizes.values())) > 1 else {}
+
+
 def build_table(layout: Layout, cells: list[Cell]) -> Table | None:
     """None when the study, as it was narrowed, has no cell for it."""
     found, metrics = find_cells(layout, cells), dict[str, str]()
@@ -127,4 +141,5 @@ def build_table(layout: Layout, cells: list[Cell]) -> Table | None:
         for cell, task in places
         if (count := skipped_rows(cell, layout.split, task))
     }
-    return Table(layout, rows, metrics, skipped) if rows else None
+    sizes = unequal_sizes([cell for cell, _ in places])
+    return Table(layout, rows, metrics, skipped, sizes) if rows else None

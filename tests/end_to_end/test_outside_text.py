@@ -1,8 +1,14 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from samples import largest_gap, run, topic_rows, write
 from transformers import AutoTokenizer
+
+from selfpretrain.corpus.substitution import use_outside_text
+from selfpretrain.data.task import load_task
+from selfpretrain.recipe.schema import Data
 
 OUTSIDE = ["--outside_file", "outside.txt", "--outside_size", "all"]
 TEXT = "".join(f"Some outside text number {number} goes here.\n" for number in range(300))
@@ -26,3 +32,13 @@ def test_held_out_rows_are_left_out_of_local_outside_text_and_counted():
     run("pretrain_mlm", *data, "--output_dir", "clean")
     assert "quixotic" not in AutoTokenizer.from_pretrained("leaky").get_vocab() and largest_gap("leaky", "clean") == 0
     assert list(json.loads(Path("leaky/data_report.json").read_text())[-1]["left_out"].values()) == [5]
+
+
+def test_a_corpus_that_is_cut_keeps_the_labelled_rows_and_outside_text_matches_it():
+    options = Data(train_file=[write("t.jsonl", topic_rows(1000))], max_corpus_mb=0.01)
+    task = load_task(options, "required")
+    [corpus] = task.corpus
+    assert corpus.sizes().sum() == pytest.approx(10_000, rel=0.1) and len(task.splits["train"]) == 900
+    assert set(task.splits["train"].subset(100, 0).rows) <= set(corpus.rows)
+    use_outside_text(task, replace(options, outside_file=[write("outside.txt", TEXT * 2)], outside_size="task"))
+    assert task.corpus[0].sizes().sum() == pytest.approx(10_000, rel=0.3)

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from samples import write
+from samples import topic_rows, write
 
 from selfpretrain.cli.main import main
 from selfpretrain.cli.studies import outline_of
@@ -54,7 +54,7 @@ def entries(outline, table):
 
 
 def test_every_study_is_listed_here():
-    assert {path.stem for path in (RECIPES / "studies").glob("*.yaml")} == set(SIZES)
+    assert {path.stem for path in (RECIPES / "studies").glob("*.yaml")} == {*SIZES, "miniature"}
 
 
 @pytest.mark.parametrize("name", SIZES)
@@ -108,6 +108,22 @@ def test_the_report_passes_on_the_warnings_of_the_runs_that_it_shows():
     for trial in outline.cells[0].trials:
         finish(trial, 0.5, validation=trial.rate, warnings=[f"at <{trial.rate}>"])
     assert "## Warnings\n\n- qqp, random: at \\<0.0001\\>\n\n" in write_report(outline, Path(), Outputs("study"))
+
+
+def test_the_miniature_gives_each_arm_its_own_settings_and_the_table_says_that_their_sizes_differ():
+    own = "--sets tickets --tasks.tickets.train_file t.jsonl --tasks.tickets.test_size 0.2"
+    write("t.jsonl", topic_rows(50))
+    outline, jobs = expand(f"table2 miniature {own} --published encoder --outside_file t.jsonl")
+    assert Counter(job.script for job in jobs) == {"pretrain_mlm": 3, "finetune": 15}
+    for cell in outline.cells:
+        is_published = cell.labels["arm"] in ("offshelf", "tapt")
+        config = {"num_hidden_layers": 7, "hidden_size": 384, "pooling_layer": True}
+        for trial in cell.trials:
+            assert (trial.rate is None) == is_published
+            finish(trial, 0.5)
+            write(f"{trial.link}/config.json", json.dumps(config if is_published else {"n_layers": 2, "dim": 128}))
+    sizes = "differ in size: 2 layers of 128 for random, self, wikisub; 6 layers of 384 for offshelf, tapt."
+    assert sizes in write_report(outline, Path(), Outputs("study"))
 
 
 def test_the_rate_is_picked_on_validation_and_gaps_are_marked():
