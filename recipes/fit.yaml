@@ -10,6 +10,8 @@
 #             for it, or what its type says that it takes.
 #   optional  It runs only if there is a budget, and time enough to be worth it.
 #   key       The key of the recipe's `fit` section that settles it. Once that is set, the clock has no say.
+#   outside   It holds the weights of --published. Such rows get 35% to 55% of the budget, if they can use it: the more
+#             weight the blend has given them so far, the more. The other rows' shares are of the rest.
 #
 # A run of a script watches its own speed, and moves its last step to end on time. A stage whose max_steps or
 # num_train_epochs the user has set is left alone.
@@ -18,6 +20,11 @@
 - {name: tfidf, type: linear, arm: tfidf, share: 0.14}
 - {name: nbsvm, type: nbsvm, arm: tfidf, share: 0.06}
 - {name: crf, type: crf, arm: crf, share: 0.2}
+
+# With --published, the encoder is timed first. It reads 512, 256 or 128 tokens, as the budget allows.
+- {name: encoder, type: encoder, outside: true, share: 0.01, optional: true, key: published_encoder}
+- {name: frozen, type: frozen, outside: true, needs: [encoder], share: 0.06}
+- {name: frozen_reader, type: reader, outside: true, needs: [encoder], share: 0.12, optional: true, key: frozen_steps}
 
 # The first reader sets the steps of the later ones.
 - {name: plain_reader, type: reader, arm: plain_reader, kinds: [qa], share: 0.2, key: reader_steps}
@@ -41,8 +48,16 @@
 
 - {name: student, type: student, needs: [self, random], reserve: 0.22, optional: true, key: student_rows}
 
+# Each of these is dearer than all the networks above. The first takes what it needs, and the others share the rest.
+- {name: offshelf, type: published, arm: offshelf, outside: true, needs: [encoder]}
+- {name: adapted, type: adapted, arm: tapt, outside: true, needs: [offshelf], reserve: 0.3, optional: true,
+   key: tapt_steps}
+- {name: published_student, type: student, outside: true, needs: [offshelf, adapted], reserve: 0.25, optional: true,
+   key: published_student_rows}
+- {name: published_seed, type: seeds, outside: true, needs: [offshelf, adapted], optional: true, key: published_seeds}
+
 # A rival only: its time is outside the budget, and it never joins the blend.
-- {name: offshelf, type: published, arm: against, share: .inf, joins: false, optional: true, key: against}
+- {name: against, type: published, arm: against, share: .inf, joins: false, optional: true, key: against}
 
 # What is chosen beside the members, by selfpretrain/fitting/sizing.py. A recipe file keeps its own model, batches and lengths.
 #
@@ -59,4 +74,5 @@
 #   Few labels   Classes of single texts with up to 100,000 labelled tokens get dropout 0.1 and embedding_noise 0.7.
 #   Many classes More than 10 get label smoothing of 0.1, without class_weights.
 #   Entities     spelling, a position_shift of 30 and an embedding_noise of 0.3.
-#   Published    The settings that a script picks for it (docs/tasks.md), at a half and at one and a half times the rate.
+#   Published    The settings that a script picks for it (docs/tasks.md), at one and a half times the rate. --against also
+#                tries half the rate. --published takes batches of 16 for 4 to 10 epochs, with its word vectors frozen.

@@ -26,6 +26,12 @@ CACHE_ENTRY = re.compile(r"[0-9a-f]{32}(\.partial|\.lock)?")
 OWNER, OTHERS = 0o700, 0o077  # permission bits
 
 
+def id_and_commit(name: str) -> tuple[str, str | None]:
+    """A Hub model may be named as `ID@COMMIT`."""
+    pinned = re.fullmatch(r"(.+)@([0-9a-f]{40})", name)
+    return (pinned[1], pinned[2]) if pinned and not Path(name).exists() else (name, None)
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 

@@ -10,6 +10,7 @@ import numpy as np
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.kinds.answers import Answers
 from selfpretrain_runtime.kinds.decoder import Decoder, Prediction
+from selfpretrain_runtime.members.frozen import Vectors
 from selfpretrain_runtime.members.network import Network
 
 CHUNK = 512  # rows that are predicted together
@@ -84,7 +85,8 @@ class System:
 
     def remark_on_cuts(self) -> str | None:
         """On those since it was last asked."""
-        networks = [model for model in self.models.values() if isinstance(model, Network)]
+        parts = [getattr(model, "vectors", model) for model in self.models.values()]
+        networks = [part for part in parts if isinstance(part, Network | Vectors)]
         most = max(networks, key=lambda network: network.cut, default=None)
         if not most or not most.cut:
             return None

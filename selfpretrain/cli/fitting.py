@@ -25,10 +25,11 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
 
 def fit(argv: list[str]) -> None:
     """selfpretrain fit FILE...|RECIPE [--budget 10m] [--test_file F] [--text COL ...] [--label COL] [--kind K]
-                    [--group COL] [--unlabeled FILE ...] [--against HUB_ID] [--class_weights] [--windows]
-                    [--pretrained FOLDER] [--output_dir D] [--scripts DIR] [--overwrite]
+                    [--published auto|HUB_ID|FOLDER] [--group COL] [--unlabeled FILE ...] [--against HUB_ID]
+                    [--class_weights] [--windows] [--pretrained FOLDER] [--output_dir D] [--scripts DIR] [--overwrite]
 
     Pretrain and finetune an encoder on the file, blend it with linear models, and say whether pretraining helped.
+    --published lets a published encoder into the blend, and says what it added.
     Leaves a folder for `predict`, with model/, report.html and summary.json. The same command again resumes.
     Any recipe key is a flag too; one that names no stage goes to finetuning. See docs/fit.md.
     """

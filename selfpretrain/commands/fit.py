@@ -30,7 +30,7 @@ from selfpretrain.outputs import Outputs
 from selfpretrain.recipe.flags import SHORT, pop_name, pop_switch
 from selfpretrain.recipe.identity import is_incidental
 from selfpretrain.recipe.keys import flag_key, type_of_flag
-from selfpretrain.recipe.merge import Recipe
+from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.request import is_recipe, requested_recipe
 from selfpretrain.recipe.script_code import edited_digest, is_same_code, script_digest
 from selfpretrain.recipe.scripts import remark_on_edits, script_file
@@ -43,6 +43,7 @@ from selfpretrain.storage import digest, read_json
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
+PUBLISHED = "fit.published_encoder"
 
 
 def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -> dict[str, Any]:
@@ -50,6 +51,7 @@ def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -
         raise InputError(
             f"--{own[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
         )
+    flags = {PUBLISHED if flag == "published" else flag: value for flag, value in flags.items()}
     requested_recipe(names, flags)  # first, so that an error names the flag as it was typed
     return {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
 
@@ -64,6 +66,9 @@ def earlier_pretraining(names: list[str], flags: dict[str, Any]) -> Path | None:
         flags |= {"finetune.pretrained": None, "fit.tapt_run": str(source)}
     else:
         flags |= reuse.settings_of(source, flags, bool(recipe.file)) | {"finetune.pretrained": earlier}
+        if PUBLISHED not in flags and not recipe.fit.published_encoder and (name := reuse.published_beside(source)):
+            log.info("%s was fitted with a published encoder, and so is this. --published null leaves it out.", earlier)
+            flags[PUBLISHED] = name
     return source
 
 
@@ -118,13 +123,23 @@ def is_finished(summary: dict[str, Any], against: str | None) -> bool:
     return arm.get("name") == against and arm.get("version") in (None, version_of(against))
 
 
+def settle_published(recipe: Recipe, task: TaskData, budget: Deadline, begun: Path | None) -> str:
+    """A fit that has `begun` goes on with the encoder that it chose, on any machine."""
+    from selfpretrain.fitting import encoders
+
+    asked = str(recipe.fit.published_encoder)
+    if begun and (begun / RECIPE).is_file() and not Path(asked).is_dir():
+        asked = load_recipe(str(begun / RECIPE), {}, "finetune").fit.published_encoder or asked
+    return encoders.settled(asked, task, recipe, budget.seconds)
+
+
 def check_checkpoints(recipe: Recipe, task: TaskData, budget: Deadline) -> None:
-    before = budget.spent
-    for name in filter(None, (recipe.fit.against, recipe.fit.tapt_run)):
+    for name in filter(None, (recipe.fit.published_encoder, recipe.fit.against, recipe.fit.tapt_run)):
         from selfpretrain.members.published import check_published
 
+        before = budget.spent
         check_published(name, task)
-    budget.started += budget.spent - before  # a download is not part of the budget
+        budget.started += budget.spent - before  # a download is not part of the budget
 
 
 def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[str, Any]:
@@ -136,7 +151,8 @@ def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[s
     given_flags = {key: value for key, value in flags.items() if key != "fit.against"}
     source = earlier_pretraining(names, flags)
     if given or not any(map(is_recipe, names)):
-        default = BUDGET_WITHOUT_PRETRAINING if flags.get("finetune.pretrained") else DEFAULT_BUDGET
+        is_quick = flags.get("finetune.pretrained") and not flags.get(PUBLISHED)
+        default = BUDGET_WITHOUT_PRETRAINING if is_quick else DEFAULT_BUDGET
         budget.seconds = sizing.parse_budget(given or default)
 
     recipe, task = settle_data(names, flags)
@@ -153,6 +169,9 @@ def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[s
         recipe, task = split_data(names, flags)
         request, folder = place_for(recipe, task, budget, beside, output)
     check_classes(task)
+    if recipe.fit.published_encoder:
+        begun = folder if (read_plan(folder) or {}).get("request") == request else None
+        flags[PUBLISHED] = recipe.fit.published_encoder = settle_published(recipe, task, budget, begun)
     check_checkpoints(recipe, task, budget)
     recipe.suit(task.kind)
     rows = [row.with_share(KINDS[task.kind].shares.get(row.name)) for row in read_table(scripts)]

@@ -26,11 +26,11 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     if any(stage.asked.push_to_hub for stage in (recipe.pretrain, recipe.finetune)):
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
-        raise InputError("fit sets the arms itself. To compare with a checkpoint, pass --against.")
+        raise InputError("fit sets the arms itself. To build on a checkpoint, pass --published; to compare, --against.")
     if outside_weights(start := pretraining_start(recipe)):
         raise InputError(
-            f"fit pretrains from random weights, and {start} holds outside ones. To compare with it, pass --against. "
-            "To build on it, further pretrain it with `selfpretrain pretrain_mlm`, and pass that run as --pretrained."
+            f"fit pretrains from random weights, and {start} holds outside ones. "
+            "To build on it, pass --published. To compare with it, pass --against."
         )
     if not (recipe.data.train_file or recipe.data.dataset_name):
         raise InputError("usage: selfpretrain fit FILE|RECIPE [--budget 10m]")

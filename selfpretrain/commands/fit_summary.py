@@ -1,5 +1,6 @@
 """The end of a `fit`: choose `model/`, score everything on the test rows as `predict` runs it, and write the report."""
 
+import dataclasses
 import functools
 import json
 import shutil
@@ -10,6 +11,7 @@ import numpy as np
 
 from selfpretrain.commands import reuse
 from selfpretrain.fitting import member
+from selfpretrain.fitting.best import Blend
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import Trained
 from selfpretrain.fitting.plan import REPORT, SUMMARY
@@ -17,13 +19,18 @@ from selfpretrain.fitting.table import Row
 from selfpretrain.members.network import rates_of
 from selfpretrain.outputs import Outputs, succeeding
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import load_system, scored_by
+from selfpretrain.prediction.system import load_system
+from selfpretrain.reporting.outside_verdict import NO_OUTSIDE_WEIGHTS
 from selfpretrain.reporting.report import report_page
 from selfpretrain.reporting.summary import Entry, summarise
 from selfpretrain.runs.folder import RESULT
+from selfpretrain.runs.sharing import card
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import read_json
-from selfpretrain_runtime.system import blended, logits_on
+from selfpretrain_runtime.kinds.answers import Answers
+from selfpretrain_runtime.kinds.decoder import Decoder, Prediction
+from selfpretrain_runtime.members.network import Network
+from selfpretrain_runtime.system import blended, in_chunks, logits_on
 
 
 def saved_scored(run: Path) -> Scored:
@@ -33,12 +40,15 @@ def saved_scored(run: Path) -> Scored:
     return Scored(read_json(run / RESULT)["metrics"]["test"], predictions, dict(np.load(run / "test_logits.npz")))
 
 
-def keep_model(run: Path) -> None:
-    kept = run.with_name("model")
+def keep_model(model: Trained, credit: str) -> None:
+    run, kept = model.folder, model.folder.with_name("model")
     if not (kept / RESULT).is_file() or (kept / RESULT).read_bytes() != (run / RESULT).read_bytes():
         with succeeding(kept) as partial:
             left_out = shutil.ignore_patterns("checkpoint-*", ".lock", member.FILE)
             shutil.copytree(run, partial, ignore=left_out, dirs_exist_ok=True)
+            if credit:
+                with (partial / card.FILE).open("a", encoding="utf-8") as file:
+                    file.write(f"\n{credit}\n")
 
 
 class Examination:
@@ -47,16 +57,34 @@ class Examination:
     def __init__(self, job: Job) -> None:
         self.job, self.best, self.examples = job, job.best, list(job.task.splits["test"].examples())
         self.logits_of = functools.cache(self.apply)
+        self.decoders: dict[str, Decoder] = {}  # a network decodes in its own way when it is alone
+        self.answers: dict[str, list[Prediction]] = {}  # and answers questions in its own tokens
 
     def apply(self, name: str) -> np.ndarray:
-        return logits_on(self.best.load(self.best.members[name].folder), self.best.shown["test"])
+        model, shown = self.best.load(self.best.members[name].folder), self.best.shown["test"]
+        if not isinstance(model, Network):
+            return logits_on(model, shown)
+        self.decoders[name], tables = model.decoder, []
+        for outputs in map(model.outputs, in_chunks(shown)):
+            tables.append(model.decoder.table(outputs))
+            if isinstance(model.decoder, Answers):
+                self.answers.setdefault(name, []).extend(model.decoder.by_tokens(outputs))
+        return np.concatenate(tables)
 
     def restored(self, logits: np.ndarray) -> np.ndarray:
         return self.best.scorer.decoder.restored(logits, self.examples)
 
+    def network(self, own: Trained) -> Scored:
+        """Only its script can run a class that the script defines."""
+        if own.name not in self.best.members:
+            return saved_scored(own.folder)
+        logits = self.restored(self.logits_of(own.name))
+        scorer = dataclasses.replace(self.best.scorer, decoder=self.decoders[own.name])
+        return scorer.scored(logits, self.examples, self.answers.get(own.name))
+
     def arm(self, own: Trained) -> Entry:
         if own.type == "network":
-            scored = saved_scored(own.folder)
+            scored = saved_scored(own.folder) if (own.folder / "test_logits.npz").is_file() else self.network(own)
         else:
             scorer = self.best.scorer.tuned(self.best.logits[own.name], self.job.validation)
             scored = scorer.scored(self.restored(self.logits_of(own.name)), self.examples)
@@ -64,31 +92,29 @@ class Examination:
         return Entry(scored, {"validation": own.tried, "run": own.name, "seconds": own.seconds} | own.facts)
 
     def model(self, own: Trained) -> Entry:
-        """It decodes in its own way. Only its script can run a class that the script defines."""
-        if own.name in self.best.members:
-            scored = scored_by(load_system(Saved(str(own.folder))), self.examples, self.job.task.class_ids)
-        else:
-            scored = saved_scored(own.folder)
-        return Entry(
-            scored, {"run": own.name, "distilled": own.name == "student", "outside_weights": own.outside_weights}
-        )
+        facts = {"run": own.name, "distilled": own.name.endswith("student"), "outside_weights": own.outside_weights}
+        return Entry(self.network(own), facts)
 
-    def blend(self) -> Entry:
-        best, tuned, members = self.best, self.best.tuned, []
-        best.publish(best.home)
-        for own in best.weightings:
-            alone = tuned.score(self.restored(own.calibrated(self.logits_of(own.name))), self.examples)
+    def blend(self, blend: Blend) -> tuple[Entry, np.ndarray]:
+        """Also returns its logits."""
+        members, logits = [], {own.name: self.logits_of(own.name) for own in blend.weightings}
+        for own in blend.weightings:
+            alone = blend.tuned.score(self.restored(own.calibrated(logits[own.name])), self.examples)
             facts = {"name": own.name, "weight": own.weight, "temperature": own.temperature}
-            members.append(facts | {"validation": best.scores[own.name], "score": alone})
-        logits = self.restored(
-            blended(best.weightings, {own.name: self.logits_of(own.name) for own in best.weightings})
-        )
-        outside = sorted({name for own in best.weightings for name in best.members[own.name].outside_weights})
-        facts = {"members": members, "validation": best.score, "outside_weights": outside}
+            members.append(facts | {"validation": self.best.scores[own.name], "score": alone})
+        together = self.restored(blended(blend.weightings, logits))
+        outside = sorted({name for own in logits for name in self.best.members[own].outside_weights})
+        facts = {"members": members, "validation": blend.score, "outside_weights": outside}
+        return Entry(blend.tuned.scored(together, self.examples), facts), together
+
+    def best_system(self) -> Entry:
+        best = self.best
+        best.publish(best.home)
+        entry, logits = self.blend(best.whole)
         if repeats := list(self.job.task.left_out("test").examples()):
-            on_repeats = load_system(Saved(str(best.home))).logits(repeats)
-            facts["score_on_all"] = tuned.score(np.concatenate([logits, on_repeats]), self.examples + repeats)
-        return Entry(tuned.scored(logits, self.examples), facts)
+            on_all = np.concatenate([logits, load_system(Saved(str(best.home))).logits(repeats)])
+            entry.facts["score_on_all"] = best.whole.tuned.score(on_all, self.examples + repeats)
+        return entry
 
 
 def arms_of(job: Job, rows: list[Row]) -> dict[str, Trained]:
@@ -103,6 +129,8 @@ def choose_model(job: Job, arms: dict[str, Trained]) -> tuple[Trained, str]:
     worse = arms["random" if arm == "self" else "self"]
     networks = [own for own in job.best.members.values() if own.type == "network" and own.family != worse.family]
     model = max(networks, key=lambda own: (job.best.scores[own.name], not own.family), default=arms[arm])
+    if model.outside_weights:
+        arm = max((name for name in ("offshelf", "tapt") if name in arms), key=lambda name: arms[name].validation)
     return model, next((name for name, own in arms.items() if own is model), arm)
 
 
@@ -115,22 +143,26 @@ def conclude(job: Job, rows: list[Row], notes: list[str], outputs: Outputs) -> d
     plan.announce("Scoring and reporting")
 
     (model, model_arm), examination = choose_model(job, arms), Examination(job)
-    keep_model(model.folder)
+    published = {key: value for key, value in job.published.items() if key != "pace"}
+    keep_model(model, card.credit(model.outside_weights, published))
     alone = examination.model(model)
     only_member = Entry(
         alone.scored, {"members": [{"name": model.name, "weight": 1.0}], "outside_weights": model.outside_weights}
     )
-    products = {"best": examination.blend() if job.best.weightings else only_member, "model": alone}
+    products = {"best": examination.best_system() if job.best.weightings else only_member, "model": alone}
+    if job.best.own.weightings and (published or recipe.fit.tapt_run):
+        products["own"] = examination.blend(job.best.own)[0]
     entries = {name: examination.arm(own) for name, own in arms.items()}
 
     budget = plan.budget.seconds if plan.budget.is_set else None
-    summary = summarise(plan.folder, recipe, job.task, entries, products, budget or plan.budget.spent)
+    summary = summarise(plan.folder, recipe, job.task, entries, products, published, budget or plan.budget.spent)
     summary |= {"model_arm": model_arm, "budget_seconds": budget, "seconds": round(plan.budget.spent)}
     if earlier := recipe.finetune.pretrained:
         summary["pretrained"], note = reuse.account_of(earlier, plan.folder, job.task)
         notes = [note, *notes]
         if recipe.data.unlabeled_file:
             summary["verdict"].append(reuse.on_unlabelled_text(summary, recipe.fit.student_rows or 0))
+    summary["verdict"] += [NO_OUTSIDE_WEIGHTS] * (not published)
     summary["notes"] = plan.notes + notes + summary["notes"]
     scored = {name: entry.scored for name, entry in (products | entries).items()}
     outputs.write_text(plan.folder / REPORT, report_page(plan.folder, summary, job.task, scored))

@@ -36,6 +36,13 @@ def settings_of(source: Path, flags: dict[str, Any], from_recipe: bool) -> dict[
     return settings
 
 
+def published_beside(source: Path) -> str | None:
+    """What `--published` named in the fit that `source` is in."""
+    if not (source.parent / "plan.json").is_file():
+        return None
+    return load_recipe(str(source.parent / "recipe.yaml"), {}, "finetune", check_trainer=False).fit.published_encoder
+
+
 def take_over(source: Path, folder: Path) -> None:
     """The copy keeps the new folder whole, when the old one is deleted."""
     if (folder / "pretrain").is_dir():

@@ -1,5 +1,6 @@
 """Upload a `fit` folder. The repository is the stock `model/`, with the blend in `best/` beside it."""
 
+import html
 import logging
 import shlex
 from pathlib import Path
@@ -33,13 +34,15 @@ def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
     log.info(fact)
 
 
-def fit_card(folder: Path, summary: dict[str, Any], scrubber: Scrubber, remote: Remote) -> str:
+def fit_card(folder: Path, summary: dict[str, Any], credit: str, scrubber: Scrubber, remote: Remote) -> str:
     network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, beside_blend=True)
     code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
     return (
         f"{network}\n## The best system\n\n"
         "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "
         f"{summary['metric']} of {summary['best']['score']:.4f}, with this code:\n\n{code}\n"
+        + f"\n{credit}\n"
+        * bool(credit)
     )
 
 
@@ -52,6 +55,8 @@ def push_fit(folder: Path, settings: Asked, publish_ngrams: bool = False) -> Non
         raise InputError(f"{missing[0]} is missing, and the blend beside it needs it. Copy the whole folder.")
     if holders := [member.name for member in members if member_type(type_of_member(member)).holds_text]:
         check_privacy(folder, holders, is_refused=settings.hub_private_repo is False and not publish_ngrams)
+    if credit := card.credit(summary["best"].get("outside_weights", []), summary.get("published", {})):
+        log.info(html.unescape(credit))
 
     paths = [folder / SUMMARY, home / best.FILE]
     paths += [file for member in members for pattern in MODEL_FILES for file in member.glob(pattern)]
@@ -61,5 +66,5 @@ def push_fit(folder: Path, settings: Asked, publish_ngrams: bool = False) -> Non
     repository.claim()
     files = repository.model_files(scrubber)
     files |= {path.relative_to(folder).as_posix(): scrubber.copy_of(path) for path in paths}
-    files[card.FILE] = fit_card(folder, summary, scrubber, repository.remote).encode()
+    files[card.FILE] = fit_card(folder, summary, credit, scrubber, repository.remote).encode()
     repository.push_model(files)

@@ -24,6 +24,13 @@ from selfpretrain_runtime.system import Model, Weighting, blended, logits_on
 FOLDER, FILE = "best", "blend.json"
 
 
+@dataclasses.dataclass
+class Blend:
+    weightings: list[Weighting]
+    tuned: Scorer  # its decoder suits the blend
+    score: float = -np.inf  # on validation
+
+
 class Best:
     def __init__(self, home: Path, task: TaskData, train: Split, recipe: Recipe, load: Callable[[Path], Model]) -> None:
         self.home, self.train, self.load = home, train, load
@@ -31,7 +38,7 @@ class Best:
         decoder = kind.decoder.of(
             train.habits | kind.decoding(recipe.finetune, train.labels) | {"classes": task.classes}
         )
-        self.scorer = self.tuned = Scorer(kind, decoder, task.class_ids, task.metric)  # the second suits the blend
+        self.scorer = Scorer(kind, decoder, task.class_ids, task.metric)
         splits = {role: task.finetuning_rows(role, recipe) for role in ("validation", "test")}
         self.shown = {role: decoder.shown(list(split.examples())) for role, split in splits.items()}
         self.labels = self.scorer.labels_to_fit(self.shown["validation"], self.balanced)
@@ -39,8 +46,15 @@ class Best:
         self.members: dict[str, Trained] = {}
         self.logits: dict[str, np.ndarray] = {}  # on validation, as are the scores
         self.scores: dict[str, float] = {}
-        self.weightings: list[Weighting] = []
-        self.score = -np.inf
+        self.whole = self.own = Blend([], self.scorer)  # the second holds no outside weights
+
+    @property
+    def weightings(self) -> list[Weighting]:
+        return self.whole.weightings
+
+    @property
+    def own_members(self) -> list[str]:
+        return [name for name, member in self.members.items() if not member.outside_weights]
 
     def score_of(self, logits: np.ndarray) -> float:
         return self.scorer.tuned(logits, self.shown["validation"]).score(logits, self.shown["validation"])
@@ -54,33 +68,43 @@ class Best:
     def add(self, member: Trained) -> float:
         """It is scored and timed as `predict` would run it. Returns its own score."""
         member.record()  # so that its type can be read
-        model, validation, started = self.load(member.folder), self.shown["validation"], time.monotonic()
-        logits = logits_on(model, validation)
-        member.seconds_a_row = (time.monotonic() - started) / len(validation)
+        if (logits := member.logits) is None:
+            model, validation, started = self.load(member.folder), self.shown["validation"], time.monotonic()
+            logits = logits_on(model, validation)
+            member.seconds_a_row = (time.monotonic() - started) / len(validation)
         name = member.name
         self.members[name], self.logits[name], self.scores[name] = member, logits, self.score_of(logits)
         member.tried = member.tried or {"": self.scores[name]}
         member.record()
-        self.blend_again()
+        self.blend_again(member)
         return self.scores[name]
 
-    def is_gain(self, score: float) -> bool:
-        """A blend that does worse on validation is not taken. Its new member gets another chance with the next."""
-        return score >= self.score
-
-    def blend_again(self) -> None:
-        weightings, validation = self.blend_of(list(self.members)), self.shown["validation"]
+    def tuned_blend(self, names: list[str]) -> Blend:
+        weightings, validation = self.blend_of(names), self.shown["validation"]
         together = blended(weightings, self.logits)
         tuned = self.scorer.tuned(together, validation).tuned(together, validation, self.scorer.kind.blend_tuning)
-        if not self.is_gain(score := tuned.score(together, validation)):
+        return Blend(weightings, tuned, tuned.score(together, validation))
+
+    def is_gain(self, blend: Blend, before: Blend) -> bool:
+        """A blend that does worse on validation is not taken. Its new member gets another chance with the next."""
+        return blend.score >= before.score
+
+    def blend_again(self, new: Trained) -> None:
+        blend = own = self.tuned_blend(list(self.members))
+        if not new.outside_weights:
+            if self.own_members != list(self.members):
+                own = self.tuned_blend(self.own_members)
+            self.own = own if self.is_gain(own, self.own) else self.own
+            blend = blend if self.is_gain(blend, own) else own
+        if not self.is_gain(blend, self.whole):
             return
-        self.weightings, self.tuned, self.score = weightings, tuned, score
+        self.whole = blend
 
         published = (read_stored(self.home / FILE) or {}).get("validation")
         if published is None:
             with succeeding(self.home) as partial:
                 self.publish(partial)
-        elif score >= published:  # a resumed fit adds its finished members again
+        elif blend.score >= published:  # a resumed fit adds its finished members again
             self.publish(self.home)
 
     def publish(self, home: Path) -> None:
@@ -94,10 +118,10 @@ class Best:
                 with succeeding(home / name) as partial:
                     for file in files:
                         shutil.copy2(file, partial)
-        decoder = dataclasses.asdict(self.tuned.decoder)
+        decoder = dataclasses.asdict(self.whole.tuned.decoder)
         stored = {"format": FORMAT, "kind": self.scorer.kind.name, "classes": decoder.pop("classes")}
         stored |= {"trained": self.train.habits | decoder, "members": list(map(dataclasses.asdict, self.weightings))}
-        write_json(home / FILE, stored | {"validation": self.score})
+        write_json(home / FILE, stored | {"validation": self.whole.score})
         for other in home.iterdir():
             if other.is_dir() and other.name not in names:
                 shutil.rmtree(other)

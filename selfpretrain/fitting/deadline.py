@@ -8,6 +8,7 @@ from collections.abc import Callable
 class Deadline:
     def __init__(self, seconds: float = math.inf, clock: Callable[[], float] = time.monotonic) -> None:
         self.seconds, self.clock, self.started = seconds, clock, clock()
+        self.withheld = 0.0  # seconds that do not count for now
 
     @property
     def is_set(self) -> bool:
@@ -19,8 +20,8 @@ class Deadline:
 
     @property
     def left(self) -> float:
-        return self.seconds - self.spent
+        return self.seconds - self.withheld - self.spent
 
     def share(self, part: float) -> float:
         """In seconds."""
-        return part and part * self.seconds
+        return part and part * (self.seconds - self.withheld)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from selfpretrain.storage import follow_umask
 log = logging.getLogger(__name__)
 
 CLOSING_SECONDS, CLOSING_SHARE = 5, 0.01  # to write the report
+LEAST_OUTSIDE_SHARE, MOST_OUTSIDE_SHARE = 0.35, 0.55
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Job:
     pacemaker: Trained | None = None
     run_seconds: float = 0
     wanted_steps: int = 0  # if the clock gave it fewer
+    published: dict[str, Any] = field(default_factory=dict)  # what is known of the encoder of `--published`
 
     @property
     def scorer(self) -> Scorer:
@@ -66,20 +68,34 @@ class Job:
 
     def kept(self, name: str, train: Callable[[Path], Trained]) -> Trained:
         """For a member that no script trains. `train` fills a folder, unless an earlier sitting has."""
-        folder = self.plan.folder / name
-        if not member_record(folder):
-            self.plan.announce(f"Training {name}")
-            started = self.plan.budget.spent
-            with succeeding(folder) as partial:
-                trained = train(partial)
-                trained.seconds = trained.seconds or self.plan.budget.spent - started
-                trained.record(partial)
-                follow_umask(partial.glob("*.safetensors"))
-        return self.stored(name)
+        if self.has_stored(name):
+            return self.stored(name)
+        self.plan.announce(f"Training {name}")
+        started = self.plan.budget.spent
+        with succeeding(self.plan.folder / name) as partial:
+            trained = train(partial)
+            trained.seconds = trained.seconds or self.plan.budget.spent - started
+            trained.record(partial)
+            follow_umask(partial.glob("*.safetensors"))
+        return replace(trained, folder=self.plan.folder / name)
+
+    def has_stored(self, name: str) -> bool:
+        return bool(member_record(self.plan.folder / name))
 
     def stored(self, name: str) -> Trained:
         stored = member_record(folder := self.plan.folder / name) or {}
         return Trained(folder, **{key: stored[key] for key in RECORDED if key in stored})
+
+    def settle(self, row: Row, value: Any) -> None:
+        """A later sitting reads it back with `asked`."""
+        setattr(self.plan.recipe.fit, str(row.key), value)
+
+    def outside_share(self) -> float:
+        """Of the budget. The more the blend leans on outside weights so far, the more time they get."""
+        if not any(own.outside_weights for own in self.best.members.values()):
+            return MOST_OUTSIDE_SHARE
+        weight = sum(own.weight for own in self.best.weightings if self.best.members[own.name].outside_weights)
+        return min(MOST_OUTSIDE_SHARE, LEAST_OUTSIDE_SHARE + weight / 2)
 
     def blend_in(self, trained: Trained) -> None:
         try:
@@ -90,7 +106,7 @@ class Job:
         log.info("%s: validation %s %.1f", trained.name, self.scorer.metric, 100 * score)
         if self.plan.best_score is None:
             log.info("%s can predict from now on, even if you stop it with Ctrl-C.", self.plan.folder)
-        self.plan.best_score = self.best.score
+        self.plan.best_score = self.best.whole.score
 
     def seconds_to_join(self, like: Trained | None) -> float:
         """For one more such model to be scored on validation, and later on the test rows."""
@@ -98,6 +114,7 @@ class Job:
 
     def closing_seconds(self) -> float:
         """To score the blend and the arms on the test rows, and to write the report."""
-        names = {own.name for own in self.best.weightings} | {own.name for own in self.done.values()}
+        names = {own.name for own in self.best.weightings + self.best.own.weightings}
+        names |= {own.name for own in self.done.values()}
         paces = [own.seconds_a_row for name, own in self.best.members.items() if name in names]
         return CLOSING_SECONDS + self.plan.budget.share(CLOSING_SHARE) + sum(paces) * len(self.best.shown["test"])

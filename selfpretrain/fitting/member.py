@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.table import Row
 from selfpretrain.kinds.kind import TaskKind
@@ -33,10 +35,17 @@ class Trained:
     family: str = ""  # models that differ by their seed or their rate alone share one weight
     # Trains another like it. It takes a name, a deadline, and what differs, such as `seed=7`.
     again: Callable[..., "Trained | None"] | None = None
+    recipe_file: Path | None = None  # if it was not trained from the fit's own
+    logits: np.ndarray | None = None  # on validation, if its training has made them, and timed that
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def start(self) -> str:
+        """As a checkpoint to start from. That of a published encoder may be a Hub id."""
+        return self.folder.as_posix()
 
     @property
     def validation(self) -> float:

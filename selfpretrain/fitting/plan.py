@@ -82,8 +82,14 @@ class Plan:
         keys = {f"{stage}.{key}" for key in ("max_steps", "num_train_epochs", "revised_ends")}
         return self.budget.is_set and not keys & set(self.flags)
 
+    def note(self, remark: str) -> None:
+        """For the report too."""
+        log.warning(remark)
+        self.notes += [remark] * (remark not in self.notes)
+
     def announce(self, stage: str) -> None:
-        facts = ["{}m{:02}s left".format(*divmod(max(0, round(self.budget.left)), 60))] if self.budget.is_set else []
+        left = max(0, self.budget.left + self.budget.withheld)
+        facts = ["{}m{:02}s left".format(*divmod(round(left), 60))] if self.budget.is_set else []
         if self.best_score is not None:
             facts.append(f"best so far {100 * self.best_score:.1f} on validation")
         log.info("== %s%s", stage, f" ({'; '.join(facts)})" if facts else "")

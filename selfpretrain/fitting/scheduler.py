@@ -21,13 +21,15 @@ class Scheduler:
     budget: Deadline  # it has the clock
 
     def run(self, rows: list[Row]) -> None:
-        rows = [row for row in rows if self.suits(row)]
         for place, row in enumerate(rows):
             if not self.is_wanted(row, set(self.job.done)):
                 continue
-            seconds = self.seconds_for(row, rows[place + 1 :])
+            later = rows[place + 1 :]
+            self.withhold(row, [other for other in later if other.outside])
+            seconds = self.seconds_for(row, [other for other in later if other.outside == row.outside])
             if not self.is_up_to_the_clock(row) or (self.budget.is_set and seconds > self.least_seconds(row)):
                 self.train(row, Deadline(seconds, self.budget.clock))
+        self.budget.withheld = 0
 
     def suits(self, row: Row) -> bool:
         kind = self.job.scorer.kind
@@ -35,7 +37,7 @@ class Scheduler:
 
     def is_wanted(self, row: Row, before: set[str]) -> bool:
         has_needs = not row.needs or before & set(row.needs)
-        return bool(has_needs) and not before & set(row.unless) and self.job.asked(row) != 0
+        return bool(has_needs) and not before & set(row.unless) and self.suits(row) and self.job.asked(row) != 0
 
     def is_up_to_the_clock(self, row: Row) -> bool:
         return row.optional and self.job.asked(row) is None
@@ -50,15 +52,26 @@ class Scheduler:
         is_worth_it = least < reserve or not self.is_up_to_the_clock(row)
         return min(reserve, self.type_of(row.type).most_seconds(self.job, row)) if is_worth_it else 0
 
+    def needed_by(self, later: list[Row], before: set[str]) -> float:
+        seconds = 0.0
+        for other in later:
+            if self.is_wanted(other, before):
+                seconds += self.set_aside(other)
+                before = before | {other.name}
+        return seconds
+
+    def withhold(self, row: Row, outside: list[Row]) -> None:
+        """To our own members, the budget is only what the rows with outside weights leave of it."""
+        self.budget.withheld = 0
+        if self.budget.is_set and not row.outside:
+            needed = self.needed_by([other for other in outside if other.needs], set(self.job.done))
+            self.budget.withheld = needed and min(needed, self.budget.share(self.job.outside_share()))
+
     def seconds_for(self, row: Row, later: list[Row]) -> float:
         if row.share or not self.budget.is_set:
             return self.budget.share(row.share or 1)
         left = self.budget.left - self.job.closing_seconds()
-        spare, before = left, {*self.job.done, row.name}
-        for other in later:
-            if self.is_wanted(other, before):
-                spare -= self.set_aside(other)
-                before.add(other.name)
+        spare = left - self.needed_by(later, {*self.job.done, row.name})
         return spare if row.optional else max(spare, min(left, SLACK * self.least_seconds(row)))
 
     def train(self, row: Row, deadline: Deadline) -> None:

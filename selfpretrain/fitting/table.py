@@ -27,6 +27,7 @@ class Row:
     optional: bool = False
     key: str | None = None
     joins: bool = True
+    outside: bool = False
 
     def with_share(self, share: float | None) -> "Row":
         return replace(self, **{"share" if self.share else "reserve": share}) if share else self  # type: ignore[arg-type]

@@ -15,9 +15,11 @@ from selfpretrain.runs.worker import Worker
 PROBE = "--max_steps 9 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
 PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
 PRETRAINING_SHARE = 0.5  # of the budget, roughly
+OWN_SHARE = 0.5  # of that, beside a published encoder
 # What the clock decided for an earlier fit, and its recipe.yaml holds. A new budget decides them anew.
 BY_THE_CLOCK = """pretrain.revised_ends finetune.revised_ends finetune.learning_rates fit.reader_steps fit.extra_seeds
-    fit.longer_ends fit.student_rows fit.student_ends""".split()
+    fit.longer_ends fit.student_rows fit.student_ends fit.published_ends fit.published_seeds fit.published_length
+    fit.published_student_rows fit.published_student_ends fit.frozen_steps fit.tapt_steps""".split()
 
 
 def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:
@@ -41,7 +43,7 @@ def sized_recipe(names: list[str], plan: Plan, worker: Worker, task: TaskData) -
     if labels := task.kind != "text" and len(task.finetuning_rows("train", plan.decided)):
         for_task = sizing.choose_for_task(task, labels, bool(plan.decided.finetune.class_weights))
         for_task |= sizing.choose_noise(task, labels * lengths.mean())
-        seconds *= PRETRAINING_SHARE
+        seconds *= PRETRAINING_SHARE * (OWN_SHARE if plan.decided.fit.published_encoder else 1)
     model = plan.flags.get("model", "tiny")
     as_it_is = any(map(is_recipe, names)) or model not in sizing.LADDER
 

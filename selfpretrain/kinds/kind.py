@@ -82,6 +82,7 @@ class TaskKind:
 
     # `fit` and `study`
     fit_settings: dict[str, Any] = field(default_factory=dict)
+    published_settings: dict[str, Any] = field(default_factory=dict)  # of finetuning, for `--published`
     shares: dict[str, float] = field(default_factory=dict)  # by row of recipes/fit.yaml, in place of its `share`
     # From the training examples, the table that a model which never reads would give for the other examples
     guess: Callable[["Scorer", list[Example], list[Example]], np.ndarray] | None = None
@@ -90,6 +91,11 @@ class TaskKind:
     mentions: Callable[[Any], set[tuple[Any, ...]]] | None = None  # what a label asserts, each item led by its class
     confused: Callable[[Pairs], Pairs] | None = None  # the pairs of class names for a confusion matrix
     confusion_unit: str = "rows"
+
+    @property
+    def whole_texts(self) -> bool:
+        """Its head reads a text as one, and not word by word."""
+        return self.head in (TEXTS, CHOICES)
 
     def metric(self, name: str | None, key: str = "data.metric") -> str:
         if name and name not in self.metrics:

@@ -214,6 +214,7 @@ NER = TaskKind(
         "finetune.embedding_noise": 0.3,
         "finetune.batch_size": 32,
     },
+    published_settings={"valid_tags": True},
     shares={"random": 0.12},
     mentions=entity_set,
     confused=entity_types,

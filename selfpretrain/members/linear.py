@@ -17,7 +17,6 @@ from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
-from selfpretrain.kinds.kind import CHOICES, TEXTS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.recipe.scripts import TaskOrTasks
@@ -33,6 +32,8 @@ MANY_CLASSES = 200  # past this, training every class on every row would take mo
 FEWEST_RIVALS, RIVALS_A_ROW = 500, 10
 MOST_WEIGHTS = 15e6  # of one unit
 MOST_CHARACTERS = 15e6  # past this, their n-grams take gigabytes, and there is text enough for whole words
+
+Score = Callable[[np.ndarray], float]  # of logits on validation
 
 
 @dataclass
@@ -128,26 +129,29 @@ def fit_weights(method: Method, matrix: Any, train: Labelled, strength: float) -
     return weights, bias
 
 
-def tuned(
-    method: Method,
-    train: Labelled,
-    validation: list[list[str]],
-    score: Callable[[np.ndarray], float],
-    deadline: Deadline,
-) -> tuple[Linear, dict[str, float]]:
-    """The best model, and the score of each strength. It climbs until both neighbours of the best have been tried."""
-    vocabularies, matrix = learn_features(method, train)
-    held_out = matrix_of(vocabularies, validation, train.paired)
+def climb(
+    method: Method, matrix: Any, held_out: Any, train: Labelled, score: Score, deadline: Deadline
+) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
+    """The best weights and biases, and each strength's score. It goes on until the best one's neighbours are tried."""
     tried: dict[int, float] = {}
     best = STRENGTHS.index(method.first_strength)
     while untried := [at for at in (best, best + 1, best - 1) if 0 <= at < len(STRENGTHS) and at not in tried]:
         weights, bias = fit_weights(method, matrix, train, STRENGTHS[untried[0]])
         tried[untried[0]] = score(held_out @ weights + bias)
         if untried[0] == best or tried[untried[0]] > tried[best]:
-            best, model = untried[0], Linear(vocabularies, train.paired, weights, bias)
+            best, kept = untried[0], (weights, bias)
         if deadline.left < 0:
             break
-    return model, {f"{STRENGTHS[at]:g}": value for at, value in sorted(tried.items())}
+    return *kept, {f"{STRENGTHS[at]:g}": value for at, value in sorted(tried.items())}
+
+
+def tuned(
+    method: Method, train: Labelled, validation: list[list[str]], score: Score, deadline: Deadline
+) -> tuple[Linear, dict[str, float]]:
+    vocabularies, matrix = learn_features(method, train)
+    held_out = matrix_of(vocabularies, validation, train.paired)
+    weights, bias, tried = climb(method, matrix, held_out, train, score, deadline)
+    return Linear(vocabularies, train.paired, weights, bias), tried
 
 
 def train(method: Method, job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
@@ -165,4 +169,4 @@ def load(folder: Path) -> Linear:
     return Linear.load(folder)
 
 
-TYPE = MemberType(learns=lambda kind: kind.head in (TEXTS, CHOICES), train=partial(train, TFIDF), load=load)
+TYPE = MemberType(learns=lambda kind: kind.whole_texts, train=partial(train, TFIDF), load=load)

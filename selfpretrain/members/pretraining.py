@@ -1,6 +1,5 @@
 """Pretrain the encoder on the training text. It predicts nothing itself, and later rows build on it."""
 
-import logging
 import shutil
 
 from selfpretrain.errors import CollapseError
@@ -8,8 +7,6 @@ from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.scripts import Scripts
 from selfpretrain.fitting.sizing import lower_rate
-
-log = logging.getLogger(__name__)
 
 LEAST_SHARE = 0.1  # of the budget
 RESTARTS = 2
@@ -28,8 +25,7 @@ def pretrain(scripts: Scripts, name: str, deadline: Deadline) -> Trained:
                 raise
             rate = settings.asked.learning_rate
             settings.trainer["learning_rate"] = lower = lower_rate(rate)
-            plan.notes.append(f"Pretraining collapsed at learning rate {rate:g}, and was started again at {lower:g}.")
-            log.warning(plan.notes[-1])
+            plan.note(f"Pretraining collapsed at learning rate {rate:g}, and was started again at {lower:g}.")
             shutil.rmtree(plan.folder / name)
     settings.revised_ends = scripts.result(name).get("revised_ends")
     return Trained(plan.folder / name, None)

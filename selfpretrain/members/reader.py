@@ -9,13 +9,10 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
 
 import torch
-import transformers
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from safetensors.torch import save_model
 
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.deadline import Deadline
@@ -26,10 +23,10 @@ from selfpretrain.kinds.kind import ANSWERS, TAGS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.qa import answer_rows
 from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.members.reader_network import Network, Sizes
+from selfpretrain.members import encoder
 from selfpretrain.members.reader_training import Course
-from selfpretrain.modeling.applying import TorchRun
-from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.loading import longest_input
+from selfpretrain.modeling.reader_network import Network, Sizes
 from selfpretrain.runs.folder import NETWORK_FILES, check_whole
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.members import matching
@@ -45,9 +42,8 @@ FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a fea
 TRAINING_SHARE = 0.85  # of a reader's time; the rest is for scoring it
 
 
-def states_of(folder: Path) -> States:
-    config, tokenizer = load_config(str(folder)), load_tokenizer(str(folder), add_prefix_space=True)
-    run = TorchRun(load_weights(transformers.AutoModel, str(folder), config))
+def states_of(name: str) -> States:
+    tokenizer, run, config = encoder.open_encoder(name, add_prefix_space=True)
     return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
@@ -80,10 +76,7 @@ def save(reader: Reader, network: Network, folder: Path) -> None:
     arrays = {f"network.{name}": values.numpy() for name, values in network.state_dict().items()}
     save_file(arrays | reader.arrays(), folder / FILE, {"sizes": json.dumps(dataclasses.asdict(network.sizes))})
     if states := reader.states:
-        encoder = cast(TorchRun, states.run).model  # its own `save_pretrained` would import DeepSpeed, for seconds
-        encoder.config.save_pretrained(folder)
-        save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
-        cast(Any, states.tokenizer).save_pretrained(folder)
+        encoder.save_encoder(states.tokenizer, states.run, folder)
 
 
 def load(folder: Path) -> Reader:
@@ -92,26 +85,27 @@ def load(folder: Path) -> Reader:
         network = Network(Sizes(**json.loads(file.metadata()["sizes"])))
         network.load_state_dict({key: torch.tensor(file.get_tensor(f"network.{key}")) for key in network.state_dict()})
     check_whole(folder, NETWORK_FILES if network.sizes.states else [])
-    return Reader.load(folder, states_of(folder) if network.sizes.states else None, network.run)
+    return Reader.load(folder, states_of(str(folder)) if network.sizes.states else None, network.run)
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
-    """The first reader's steps are given to every later one."""
-    decided = job.plan.recipe.fit
+    """The first reader's steps are given to every later one with the same key."""
+    source = job.done[row.needs[0]] if row.needs else None
 
     @functools.cache
     def course() -> Course:
-        states = states_of(job.done[row.needs[0]].folder) if row.needs else None
+        states = states_of(source.start) if source else None
         return COURSES[job.scorer.kind.head](job.scorer, job.examples, states)
 
     def fill(deadline: Deadline, seed: int, folder: Path) -> Trained:
         own, started = course(), deadline.spent
-        seconds = math.inf if "fit.reader_steps" in job.plan.flags else TRAINING_SHARE * deadline.left
-        network, steps = own.train(seed, seconds, decided.reader_steps)
-        decided.reader_steps = decided.reader_steps or steps
+        seconds = math.inf if f"fit.{row.key}" in job.plan.flags else TRAINING_SHARE * deadline.left
+        network, steps = own.train(seed, seconds, job.asked(row))
+        job.settle(row, job.asked(row) or steps)
         save(own.reader, network, folder)
         facts = {"steps": steps, "planned_steps": own.wanted_steps, "steps_an_epoch": own.steps_an_epoch}
-        return Trained(folder, "reader", deadline.spent - started, facts=facts)
+        outside = source.outside_weights if source else []
+        return Trained(folder, "reader", deadline.spent - started, outside_weights=outside, facts=facts)
 
     def again(name: str, deadline: Deadline, seed: int) -> Trained:
         trained = job.kept(name, partial(fill, deadline, seed))
@@ -124,4 +118,11 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
         log.warning("There is no such reader. %s", error)
 
 
-TYPE = MemberType(learns=lambda kind: kind.head in COURSES, train=train, load=load)
+def least_seconds(job: Job, row: Row) -> float:
+    """A published encoder's states take time, and the reader needs as much again to learn from them."""
+    if not row.outside:
+        return 0
+    return 2 * encoder.pace_of(job).to_apply(len(job.train)) + encoder.seconds_to_score(job) / 2
+
+
+TYPE = MemberType(learns=lambda kind: kind.head in COURSES, train=train, least_seconds=least_seconds, load=load)

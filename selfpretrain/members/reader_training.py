@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from selfpretrain.kinds.labels import Example
-from selfpretrain.members.reader_network import Network, Sizes
+from selfpretrain.modeling.reader_network import Network, Sizes
 from selfpretrain.modeling.tag_loss import ValidTagLoss
 from selfpretrain_runtime.encoding import IGNORE
 from selfpretrain_runtime.members.matching import LIKELY_SENTENCE, passage_of

@@ -20,18 +20,16 @@ def least_seconds(job: Job, row: Row) -> float:
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
-    decided, arm = job.plan.recipe.fit, job.better_of(row.needs)
+    arm = job.better_of(row.needs)
     assert arm.again
-    if decided.extra_seeds is None:
-        decided.extra_seeds = max(
-            0, MOST_IN_FAMILY - sum(own.family == arm.family for own in job.best.members.values())
-        )
-    for done in range(decided.extra_seeds):
+    if job.asked(row) is None:
+        job.settle(row, max(0, MOST_IN_FAMILY - sum(own.family == arm.family for own in job.best.members.values())))
+    for done in range(job.asked(row)):
         seed = job.plan.recipe.finetune.asked.seed + 1 + done
         name = f"{row.name if arm.type == 'network' else arm.family}-{seed}"
-        is_settled = "fit.extra_seeds" in job.plan.flags or (job.plan.folder / name).is_dir()
+        is_settled = f"fit.{row.key}" in job.plan.flags or (job.plan.folder / name).is_dir()
         if not is_settled and deadline.left < least_seconds(job, row):
-            decided.extra_seeds = done
+            job.settle(row, done)
             return
         if another := arm.again(name, deadline, seed=seed):
             another.family = arm.family

@@ -1,5 +1,6 @@
 """The better arm goes on to learn from texts that the blend labels: unlabelled rows, or else variations of rows."""
 
+import dataclasses
 import itertools
 import math
 import shutil
@@ -20,9 +21,8 @@ from selfpretrain.data.task import Split
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
-from selfpretrain.fitting.migration import member_record
 from selfpretrain.fitting.table import Row
-from selfpretrain.members import linear
+from selfpretrain.members import encoder, linear
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.runs.worker import TimeLimit
 from selfpretrain_runtime.members.linear import Linear
@@ -33,15 +33,15 @@ WORD_AND_SPACE = regex.compile(rf"(?:{WORD.pattern})\s*", regex.V1)
 DROPPED_SHARE = 0.25  # of a variation's words
 MOST_VARIATIONS, MOST_ROWS = 20, 1_000_000
 TEACHING_NETWORKS = 2  # each takes as long as a third of the student's epoch
-ROWS_A_PASS = 2048
+ROWS_A_PASS = 512
 SHARPENING = 2  # in self-training, so that the student moves its borders away from the unlabelled rows
-BATCH, RATE_SHARE = 128, 0.6  # the rate is a share of its arm's
+BATCH, PUBLISHED_BATCH, RATE_SHARE = 128, 32, 0.6  # the rate is a share of its arm's
 # The blend's targets have had label smoothing and class weights already.
 SETTINGS = {"num_train_epochs": 3, "max_steps": -1, "eval_strategy": "no", "save_strategy": "no"}
 SETTINGS |= {"label_smoothing_factor": 0, "class_weights": None}
 COST, START_SECONDS = 12, 10  # to label a text and learn it three times, against predicting it once
 LEAST_PASSES = 8  # of predicting the labelled rows: with less time, it only repeats the finetuning
-LABELLING_SHARE = 0.35  # of its time
+LABELLING_SHARE, PUBLISHED_LABELLING_SHARE = 0.35, 0.25  # of its time
 LINEAR_STUDENT, LINEAR_STRENGTH = "tfidf-student", 0.2
 MOST_LINEAR_ROWS, MOST_LINEAR_CELLS = 45_000, 1_800_000  # its time grows with rows × classes
 
@@ -93,13 +93,19 @@ def texts_to_learn(job: Job) -> Iterator[Texts]:
         yield variation(real[row], real[other], random)
 
 
-def labelled_by_blend(job: Job, most: int, deadline: Deadline) -> tuple[list[Texts], np.ndarray]:
-    """As many rows as the blend can label in time, and its logits for them."""
+def teachers(job: Job, row: Row) -> list[str]:
+    """Our own student learns from our own members alone, so that it shows what the user's data can give."""
     best = job.best
-    networks = sorted(
-        (name for name, own in best.members.items() if own.type == "network"), key=best.scores.__getitem__
-    )
-    weightings = best.blend_of([name for name in best.members if name not in networks[:-TEACHING_NETWORKS]])
+    names = list(best.members) if row.outside else best.own_members
+    networks = sorted((name for name in names if best.members[name].type == "network"), key=best.scores.__getitem__)
+    ours = [name for name in networks if name in best.own_members]
+    theirs = [name for name in networks if name not in ours]
+    return [name for name in names if name not in ours[:-TEACHING_NETWORKS] + theirs[:-1]]
+
+
+def labelled_by_blend(job: Job, names: list[str], most: int, deadline: Deadline) -> tuple[list[Texts], np.ndarray]:
+    """As many rows as the blend of those members can label in time, and its logits for them."""
+    best, weightings = job.best, job.best.blend_of(names)
     models = {own.name: best.load(best.members[own.name].folder) for own in weightings}
     rows, parts = [], []
     for chunk in in_chunks(itertools.islice(texts_to_learn(job), most), ROWS_A_PASS):
@@ -112,7 +118,11 @@ def labelled_by_blend(job: Job, most: int, deadline: Deadline) -> tuple[list[Tex
     return rows, np.concatenate(parts)
 
 
-def settings_for(job: Job, arm: Trained) -> dict[str, Any]:
+def ends_key(row: Row) -> str:
+    return str(row.key).replace("_rows", "_ends")
+
+
+def settings_for(job: Job, row: Row, arm: Trained) -> dict[str, Any]:
     """On new text, noise lets a student pass its teacher. On variations it should copy it, with every layer."""
     settings = job.plan.recipe.finetune
     is_laid_out = settings.asked.gradient_accumulation_steps or settings.asked.per_device_train_batch_size
@@ -120,16 +130,13 @@ def settings_for(job: Job, arm: Trained) -> dict[str, Any]:
         "model_name_or_path": arm.folder,
         "batch_size": max(settings.batch_size, 0 if is_laid_out else BATCH),
         "learning_rate": f"{RATE_SHARE * arm.facts['learning_rate']:.2g}",
-        "revised_ends": job.plan.recipe.fit.student_ends,
+        "revised_ends": getattr(job.plan.recipe.fit, ends_key(row)),
     }
+    if row.outside:
+        return SETTINGS | own | {"batch_size": PUBLISHED_BATCH}
     if is_self_training(job):
         return SETTINGS | own | {"embedding_noise": 2 * (settings.embedding_noise or 0)}
     return SETTINGS | own | {"embedding_noise": 0, "layer_decay": 1}
-
-
-def outside_weights(job: Job) -> list[str]:
-    """A student learns from the blend, and so from any outside weights there."""
-    return sorted({name for own in job.best.members.values() for name in own.outside_weights})
 
 
 def linear_student(job: Job, rows: list[Texts], logits: np.ndarray, folder: Path) -> Trained:
@@ -139,19 +146,19 @@ def linear_student(job: Job, rows: list[Texts], logits: np.ndarray, folder: Path
     train = linear.Labelled("classification", [rows[at] for at in surest], logits[surest].argmax(1), width, False)
     vocabularies, matrix = linear.learn_features(linear.TFIDF, train)
     Linear(vocabularies, train.paired, *linear.fit_weights(linear.TFIDF, matrix, train, LINEAR_STRENGTH)).save(folder)
-    return Trained(folder, "linear", outside_weights=outside_weights(job))
+    return Trained(folder, "linear")
 
 
-def write_targets(job: Job, file: Path, deadline: Deadline) -> None:
-    decided = job.plan.recipe.fit
+def write_targets(job: Job, row: Row, file: Path, deadline: Deadline) -> None:
     job.plan.announce("Labelling texts with the blend")
-    labelling = Deadline() if decided.student_rows else Deadline(LABELLING_SHARE * deadline.left)
-    rows, logits = labelled_by_blend(job, decided.student_rows or most_rows(job), labelling)
-    decided.student_rows = len(rows)
+    share = PUBLISHED_LABELLING_SHARE if row.outside else LABELLING_SHARE
+    labelling = Deadline() if job.asked(row) else Deadline(share * deadline.left)
+    rows, logits = labelled_by_blend(job, teachers(job, row), job.asked(row) or most_rows(job), labelling)
+    job.settle(row, len(rows))
     sharpens = is_self_training(job) and job.scorer.kind.has_one_class
     chances = job.scorer.decoder.chances(logits * (SHARPENING if sharpens else 1), [])
     write_soft_targets(file, rows, logits if chances is None else chances)
-    if sharpens:
+    if sharpens and not row.outside:
         job.kept(LINEAR_STUDENT, partial(linear_student, job, rows, logits))
 
 
@@ -163,30 +170,39 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
         if not job.scripts.result(row.name):
             # Another machine would round the targets differently, and its checkpoint would then be refused.
             shutil.rmtree(job.plan.folder / row.name, ignore_errors=True)
-            write_targets(job, file, deadline)
-        if member_record(job.plan.folder / LINEAR_STUDENT):
+            write_targets(job, row, file, deadline)
+        if job.has_stored(LINEAR_STUDENT) and not row.outside:
             yield (first := job.stored(LINEAR_STUDENT))
             deadline.seconds -= job.seconds_to_join(first)
         limit = TimeLimit(time.time() + deadline.left) if deadline.is_set else None
-        student = job.scripts.finetune(row.name, settings_for(job, arm) | {"soft_targets": file}, limit)
+        scripts = dataclasses.replace(job.scripts, recipe_file=arm.recipe_file)
+        student = scripts.finetune(row.name, settings_for(job, row, arm) | {"soft_targets": file}, limit)
     if student:
-        job.plan.recipe.fit.student_ends = job.scripts.result(row.name).get("revised_ends")
-        student.outside_weights = outside_weights(job)
+        setattr(job.plan.recipe.fit, ends_key(row), job.scripts.result(row.name).get("revised_ends"))
+        taught = (job.best.members[name].outside_weights for name in teachers(job, row))
+        student.outside_weights = sorted(set(student.outside_weights).union(*taught))
         yield student
 
 
-def pace(job: Job) -> float:
-    """A network that cannot join the blend has none."""
+def pace(job: Job, row: Row) -> float:
+    """Seconds a row. A network that cannot join the blend has none."""
+    if row.outside:
+        return encoder.pace_of(job).to_apply(1)
     return job.pacemaker.seconds_a_row if job.pacemaker and job.pacemaker.seconds_a_row else math.inf
 
 
 def least_seconds(job: Job, row: Row) -> float:
-    return max(LEAST_PASSES * len(job.train) * pace(job), START_SECONDS / 2)
+    scoring = encoder.seconds_to_score(job) if row.outside else 0
+    return max(LEAST_PASSES * len(job.train) * pace(job, row), START_SECONDS / 2) + scoring
+
+
+def most_seconds(job: Job, row: Row) -> float:
+    """A published encoder gains little from variations, so without unlabelled rows it gets only what is left over."""
+    if row.outside and not is_self_training(job):
+        return 0
+    return START_SECONDS + COST * most_rows(job) * pace(job, row)
 
 
 TYPE = MemberType(
-    learns=lambda kind: "soft_targets" in kind.keys,
-    train=train,
-    least_seconds=least_seconds,
-    most_seconds=lambda job, row: START_SECONDS + COST * most_rows(job) * pace(job),
+    learns=lambda kind: "soft_targets" in kind.keys, train=train, least_seconds=least_seconds, most_seconds=most_seconds
 )

@@ -19,6 +19,7 @@ from selfpretrain.kinds.kind import TAGS, TaskKind
 from selfpretrain.recipe.schema import Encoder, Stage
 from selfpretrain.recipe.scripts import Kind
 from selfpretrain.scoring.tag_schemes import in_bio
+from selfpretrain.storage import id_and_commit
 from selfpretrain_runtime.kinds.decoder import Decoder
 
 ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
@@ -54,9 +55,10 @@ def model_file(name: str, file: str) -> Path | None:
     """In a folder, or from the Hub."""
     if Path(name).is_dir():
         return Path(name, file) if Path(name, file).is_file() else None
+    repository, commit = id_and_commit(name)
     with loading(name):
         try:
-            return Path(hf_hub_download(name, file))
+            return Path(hf_hub_download(repository, file, revision=commit))
         except EntryNotFoundError:
             return None
 
@@ -65,16 +67,23 @@ def download_model(name: str) -> str:
     """Fetch one form of the weights, and the generator and tokenizer if they are there. Returns the local folder."""
     if Path(name).is_dir():
         return name
+    repository, commit = id_and_commit(name)
     with loading(name):
-        files = HfApi().list_repo_files(name)
+        files = HfApi().list_repo_files(repository, revision=commit)
         weights = "*.safetensors" if "model.safetensors" in files else "pytorch_model*.bin"
         wanted = [weights, "*.json", "*.txt", "*.model", "recipe.yaml"]
-        return snapshot_download(name, allow_patterns=wanted, ignore_patterns=["checkpoint-*", "onnx/*", "coreml/*"])
+        unwanted = ["checkpoint-*", "onnx/*", "coreml/*"]
+        return snapshot_download(repository, revision=commit, allow_patterns=wanted, ignore_patterns=unwanted)
+
+
+def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
+    source, commit = id_and_commit(name)
+    with loading(name):
+        return kind.from_pretrained(source, **({"revision": commit} if commit else {}), **options)
 
 
 def load_tokenizer(name: str, **options: Any) -> Any:
-    with loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", **options)
+    tokenizer = from_pretrained(AutoTokenizer, name, padding_side="right", **options)
     # With no vocabulary file, transformers makes a tokenizer of special tokens alone.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1 or not tokenizer.is_fast:
         raise InputError(f"{name} has no usable tokenizer. Name one with --tokenizer_name.")
@@ -82,8 +91,7 @@ def load_tokenizer(name: str, **options: Any) -> Any:
 
 
 def load_config(name: str, **options: Any) -> Any:
-    with loading(name):
-        return AutoConfig.from_pretrained(name, **options)
+    return from_pretrained(AutoConfig, name, **options)
 
 
 def new_config(encoder: Encoder, tokenizer: Any) -> Any:
@@ -157,10 +165,8 @@ def longest_input(config: Any) -> int:
 
 def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **options: Any) -> Any:
     """With `whole`, the head has to be in the checkpoint too."""
-    with loading(name):
-        model, found = kind.from_pretrained(
-            name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True, **options
-        )
+    options |= {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+    model, found = from_pretrained(kind, name, **options)
     absent = sorted({*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])})
     encoder = [key for key in absent if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
     if encoder:

@@ -29,7 +29,7 @@ from selfpretrain.recipe.scripts import Kind
 from selfpretrain.storage import read_json
 
 TASK_LIST = "data.tasks"
-PATH_KEYS = "model_name_or_path generator_name_or_path pretrained tapt_run against".split()
+PATH_KEYS = "model_name_or_path generator_name_or_path pretrained published_encoder tapt_run against".split()
 PATH_KEYS += ["tokenizer_name", "sides_file", "output_dir"]
 READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows")]
 CORPUS_KEYS = "corpora equal_corpora unlabeled_file outside_file outside_size max_corpus_mb".split()

@@ -195,6 +195,7 @@ class Finetune(Stage):
     train_on_ends: bool | None = None
     class_weights: bool | None = None
     linear_head: bool | None = None
+    freeze_words: bool | None = None
     pool_by_mean: bool | None = None
     text_prefix: str | None = None
     layer_decay: Decay | None = None
@@ -220,6 +221,14 @@ class Fit:
     reader_steps: Whole | None = None
     student_rows: Whole | None = None
     student_ends: list[int] | None = None
+    published_encoder: str | None = None  # what `--published` names
+    published_length: Count | None = None
+    published_ends: list[int] | None = None
+    published_seeds: Whole | None = None
+    published_student_rows: Whole | None = None
+    published_student_ends: list[int] | None = None
+    frozen_steps: Whole | None = None
+    tapt_steps: Whole | None = None
     tapt_run: str | None = None
     against: str | None = None
 

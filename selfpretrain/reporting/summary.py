@@ -15,6 +15,7 @@ from selfpretrain.kinds.kind import Pairs
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.schema import FILE_KEYS
 from selfpretrain.reporting import diagnostics
+from selfpretrain.reporting.outside_verdict import on_outside_weights
 from selfpretrain.reporting.verdict import headline, is_starved, verdicts
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.jobs import data_name
@@ -23,6 +24,7 @@ from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import digest, file_digest, read_json
 
 MOST_FILES_LISTED = 50
+GAINS = {"reader_gain": ("reader", "plain_reader"), "outside_gain": ("best", "own"), "tapt_gain": ("tapt", "offshelf")}
 
 
 @dataclass
@@ -98,7 +100,13 @@ def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str
 
 
 def summarise(
-    folder: Path, recipe: Recipe, task: TaskData, entries: dict[str, Entry], products: dict[str, Entry], seconds: float
+    folder: Path,
+    recipe: Recipe,
+    task: TaskData,
+    entries: dict[str, Entry],
+    products: dict[str, Entry],
+    published: dict[str, Any],
+    seconds: float,
 ) -> dict[str, Any]:
     metric, train = KINDS[task.kind].metric(task.metric), task.finetuning_rows("train", recipe)
     arms: dict[str, Any] = {
@@ -108,15 +116,17 @@ def summarise(
     runs = {name: arm["run"] for name, arm in arms.items() if "learning_rate" in arm} | {"pretrain": "pretrain"}
     results = {name: read_json(folder / run / RESULT) for name, run in runs.items()}
     resampled = resample(task, metric, {name: own.scored for name, own in (products | entries).items()})
-    differences = {
-        name: {"value": arms["self"]["score"] - arm["score"], "interval": interval(resampled["self"] - resampled[name])}
-        for name, arm in arms.items()
-        if name != "self"
-    }
+    scores = {name: own.scored.metrics[metric] for name, own in (products | entries).items()}
+
+    def gap(one: str, other: str) -> dict[str, Any]:
+        return {"value": scores[one] - scores[other], "interval": interval(resampled[one] - resampled[other])}
+
+    differences = {name: gap("self", name) for name in arms if name != "self"}
     guess = diagnostics.guess(task, train, task.finetuning_rows("validation", recipe))
     # The ratio means nothing unless the reference clearly beats random weights, and guessing.
     floors = [resampled["random"], guess["score"] if guess else 0]
-    meaningful = "against" in arms and all(interval(resampled["against"] - floor)[0] > 0 for floor in floors)
+    reference = "against" if "against" in arms else "offshelf"
+    meaningful = reference in arms and all(interval(resampled[reference] - floor)[0] > 0 for floor in floors)
     meaningful = meaningful and not is_starved(results)
     rare = diagnostics.rare_classes(task, train)
     summary = {
@@ -140,16 +150,16 @@ def summarise(
     outside = sorted({name for own in products for name in summary[own]["outside_weights"]})
     summary["repeated_test_rows"] = len(task.left_out("test"))
     summary["guess"] = guess
-    if "reader" in arms and "plain_reader" in arms:
-        gain = arms["reader"]["score"] - arms["plain_reader"]["score"]
-        summary["reader_gain"] = {"value": gain, "interval": interval(resampled["reader"] - resampled["plain_reader"])}
+    summary |= {key: gap(*pair) for key, pair in GAINS.items() if set(pair) <= set(scores)}
+    summary |= {"published": published} if published else {}
     summary |= {
         "headline": headline(summary),
         "arms": {name: arm | {"interval": interval(resampled[name])} for name, arm in arms.items()},
         "differences": differences,
-        "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", "against"))) if meaningful else None,
+        "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", reference))) if meaningful else None,
         "rare_classes": rare,
         "notes": notes_on(task, arms, results) + diagnostics.notes_on_rare(rare),
         "provenance": provenance(folder, recipe, task, results, outside),
     }
-    return summary | {"verdict": verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))}
+    lines = verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))
+    return summary | {"verdict": on_outside_weights(summary, results) + lines}

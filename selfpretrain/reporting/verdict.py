@@ -9,6 +9,7 @@ from selfpretrain.kinds import KINDS
 
 TITLES = {"self": "Self-pretrained", "random": "Random weights", "tfidf": "TF-IDF + linear", "against": "Off the shelf"}
 TITLES |= {"crf": "CRF", "reader": "Reader, pretrained", "plain_reader": "Reader, plain", "tapt": "Published, adapted"}
+TITLES |= {"offshelf": "Published, as it is"}
 # What to say when self-pretraining is clearly ahead, clearly behind, or neither.
 VERDICTS = {
     "random": ("Pretraining helped", "Pretraining hurt", "Pretraining made no clear difference"),
@@ -120,7 +121,7 @@ def on_little_learnt(summary: dict[str, Any]) -> list[str]:
     how_far = how_far if summary["best"]["interval"][0] > guess else "is not clearly better than guessing"
     return [
         f"Little could be learnt from these {summary['rows']['train']:,} labelled rows: the best system {how_far}. "
-        "More labels, or a published encoder (--against), may do better."
+        "More labels may do better."
     ]
 
 
@@ -131,7 +132,7 @@ def verdicts(
     efforts = {name: Effort.of("finetuning", result) for name, result in results.items() if name != "pretrain"}
     pretraining, lines = Effort.of("pretraining", results["pretrain"]), {}
     for name, difference in summary["differences"].items():
-        if name not in VERDICTS:
+        if name not in VERDICTS or (name == "tapt" and "tapt_gain" in summary):
             continue
         low, high = difference["interval"]
         losers = [efforts.get(name)] if low > 0 else [efforts["self"], pretraining] if high < 0 else []
@@ -157,6 +158,11 @@ def verdicts(
     return [*lines.values(), *on_little_learnt(summary)]
 
 
+def with_licence(name: str, summary: dict[str, Any]) -> str:
+    published = summary.get("published", {})
+    return f"{name} (licence: {published['licence']})" if name == published.get("name") else name
+
+
 def headline(summary: dict[str, Any]) -> str:
     best, test, guessing = summary["best"], summary["best"]["test"], KINDS[summary["kind"]].guessing
     what = f"a blend of {len(best['members'])} models" if len(best["members"]) > 1 else "one model"
@@ -171,16 +177,14 @@ def headline(summary: dict[str, Any]) -> str:
         repeats = f"the test rows whose text it learnt from ({summary['repeated_test_rows']:,})"
         line += f" That leaves out {repeats}; with them it scores {100 * best['score_on_all']:.1f}."
     if outside := best["outside_weights"]:
-        line += f" It builds on outside weights: {', '.join(outside)}."
+        line += f" It builds on outside weights: {', '.join(with_licence(name, summary) for name in outside)}."
     return line
 
 
 def score_rows(summary: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
     """Everything that has a test score, each with its title."""
-    handed_over = {
-        name: title for name, title in (("best", "Best system"), ("model", "model/ alone")) if name in summary
-    }
-    rows = {name: (title, summary[name]) for name, title in handed_over.items()}
+    systems = {"best": "Best system", "model": "model/ alone", "own": "Your data alone"}
+    rows = {name: (title, summary[name]) for name, title in systems.items() if name in summary}
     return rows | {name: (TITLES.get(name, name), arm) for name, arm in summary["arms"].items()}
 
 

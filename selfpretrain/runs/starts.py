@@ -5,16 +5,17 @@ from pathlib import Path
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.folder import IDENTITY, RESULT, read_stored
-from selfpretrain.storage import read_json
+from selfpretrain.storage import id_and_commit, read_json
 
 
 def hub_copy(name: str) -> Path | None:
     """The folder that holds a Hub model's records, if it is one of our runs."""
     from transformers.utils import cached_file
 
+    repository, commit = id_and_commit(name)
     try:
-        cached_file(name, IDENTITY)
-        return Path(cached_file(name, RESULT)).parent
+        cached_file(repository, IDENTITY, revision=commit)
+        return Path(cached_file(repository, RESULT, revision=commit)).parent
     except (OSError, ValueError):
         return None
 
@@ -74,6 +75,8 @@ def commit_of(name: str | None) -> str | None:
     """None for a folder, and for a model that cannot be found, which loading it will report."""
     if not name or Path(name).is_dir():
         return None
+    if commit := id_and_commit(name)[1]:
+        return commit
     from transformers.utils import cached_file, extract_commit_hash
 
     try:
@@ -96,7 +99,7 @@ def outside_weights(start: str | None) -> list[str]:
         return []
     if not (folder := run_of(start)):
         commit = commit_of(start)
-        return [f"{start}@{commit}" if commit else Path(start).name]
+        return [f"{id_and_commit(start)[0]}@{commit}" if commit else Path(start).name]
     run = read_stored(folder / IDENTITY) or {}
     if "outside_weights" in run:
         return list(run["outside_weights"])

@@ -101,6 +101,8 @@ def load_model(run: Run[Finetune], kind: Any, config: Any) -> Any:
             wire_heads(model, run.data.is_paired)
     if run.settings.pool_by_mean is not None and trains_on_whole_texts(run):
         set_pooling(model, run.settings.pool_by_mean)
+    if run.settings.freeze_words:  # they can be most of the weights, and the optimizer would visit them all each step
+        model.get_input_embeddings().requires_grad_(False)
     return model
 
 

@@ -9,7 +9,6 @@ from selfpretrain.corpus.sequences import Corpus, corpora_of, trained_vocabulary
 from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.kind import CHOICES, TEXTS
 from selfpretrain.modeling.loading import (
     check_encoder,
     load_config,
@@ -33,7 +32,7 @@ def trains(run: Run) -> bool:
 
 def trains_on_whole_texts(run: Run) -> bool:
     """A pooling and a prompt are for these alone."""
-    is_whole = bool(run.data.tasks) or KINDS[run.data.kind].head in (TEXTS, CHOICES)
+    is_whole = bool(run.data.tasks) or KINDS[run.data.kind].whole_texts
     return is_whole and stage_of(run.script) == "finetune" and trains(run)
 
 

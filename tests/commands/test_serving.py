@@ -17,7 +17,7 @@ import selfpretrain
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.members import reader
-from selfpretrain.members.reader_network import Network
+from selfpretrain.modeling.reader_network import Network
 from selfpretrain_runtime.kinds.tags import Tags
 
 TEXTS = ["we saw some iron", "a plum near the old nile"]

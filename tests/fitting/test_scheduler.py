@@ -47,6 +47,7 @@ def schedule(rows, budget=1000, kind="classification", asked=None, costs=None, l
 
     job = SimpleNamespace(scorer=SimpleNamespace(kind=KINDS[kind]), done={}, blend_in=joined.append)
     job.asked, job.closing_seconds = lambda row: (asked or {}).get(row.key), lambda: CLOSING
+    job.outside_share = lambda: 0.5
     Scheduler(job, type_of, Deadline(budget, clock)).run(rows)
     assert [own.name for own in joined] == [row.name for row in rows if row.name in given and row.joins]
     return given
@@ -70,6 +71,15 @@ def test_only_time_that_an_optional_row_can_use_is_set_aside(least, most, set_as
     assert given["a"] == 1000 - CLOSING - set_aside and given.get("b", 0) == set_aside
 
 
+@pytest.mark.parametrize(("wanted", "withheld"), [(100, 100), (5000, 500)])
+def test_our_own_rows_share_what_the_outside_ones_leave_and_keep_at_least_their_part(wanted, withheld):
+    rows = [Row("encoder", "quick", outside=True), Row("a", "any", share=0.1), Row("b", "any")]
+    rows.append(Row("offshelf", "dear", outside=True, needs=("encoder",)))
+    given = schedule(rows, costs={"quick": (0, 0, math.inf), "dear": (1, wanted, math.inf)})
+    assert given["a"] == 0.1 * (1000 - withheld) and given["a"] + given["b"] == 1000 - withheld - CLOSING
+    assert given["offshelf"] == withheld
+
+
 def test_a_settled_key_outranks_the_clock():
     rows = [Row("a", "slow"), Row("b", "any", optional=True, key="k")]
     overrun = {"slow": (2000, 0, math.inf)}
@@ -89,7 +99,7 @@ def test_a_settled_key_outranks_the_clock():
     ],
 )
 def test_the_shipped_table_gives_each_kind_its_members(kind, names):
-    costs = {row.type: (1, math.inf if row.type == "published" else 0, math.inf) for row in read_table()}
+    costs = {row.type: (1, math.inf if row.type in ("published", "encoder") else 0, math.inf) for row in read_table()}
     assert (
         list(schedule(read_table(), kind=kind, costs=costs, learns=lambda name: member_type(name).learns))
         == names.split()

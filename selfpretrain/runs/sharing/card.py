@@ -14,6 +14,7 @@ from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.jobs import text_name
 from selfpretrain.runs.sharing import usage
 from selfpretrain.runs.sharing.paths import MARK, Scrubber
+from selfpretrain.storage import id_and_commit
 
 FILE = "README.md"
 PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}
@@ -25,7 +26,14 @@ def as_text(name: str) -> str:
 
 
 def hub_id(name: str | None) -> str | None:
-    return name if name and not Path(name).expanduser().exists() else None
+    return id_and_commit(name)[0] if name and not Path(name).expanduser().exists() else None
+
+
+def credit(outside_weights: list[str], published: dict[str, Any]) -> str:
+    """`published` is that of a fit's summary, which knows the licence of its own encoder only."""
+    licences = {published["name"]: f" (licence: {as_text(published['licence'])})"} if published else {}
+    names = [as_text(name) + licences.get(name, "") for name in outside_weights]
+    return f"It holds outside weights, whose terms apply: {', '.join(names)}." if names else ""
 
 
 def scores_in(result: dict[str, Any]) -> list[tuple[str, str, float]]:
@@ -77,7 +85,7 @@ def history(result: dict[str, Any], data: str) -> str:
 
 def model_card(recipe: Recipe, result: dict[str, Any], folder: Path) -> str:
     data, objective, scores = text_name(recipe, stage_of(result["script"])), result.get("objective"), scores_in(result)
-    model = Path(recipe.parts.get("model") or result["start"] or "encoder").name.removesuffix(".yaml")
+    model = Path(recipe.parts.get("model") or id_and_commit(result["start"] or "encoder")[0]).name.removesuffix(".yaml")
     title = f"{model}-{data}"
     stock = STOCK + " The generator is in `generator/`." * (objective == "electra")
     lines = [

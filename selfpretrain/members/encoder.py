@@ -1,0 +1,115 @@
+"""The encoder of `--published`, timed on the user's rows. It predicts nothing itself, and later rows build on it."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import transformers
+from safetensors.torch import save_model
+
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.fitting.encoders import licence_of
+from selfpretrain.fitting.job import Job
+from selfpretrain.fitting.member import MemberType, Trained
+from selfpretrain.fitting.table import Row
+from selfpretrain.modeling.applying import TorchRun
+from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.runs.hardware import has_native_bf16
+from selfpretrain.runs.starts import outside_weights
+from selfpretrain_runtime.encoding import Limits, Rows, Tokenizer
+from selfpretrain_runtime.members.network import Run, run_on
+
+log = logging.getLogger(__name__)
+
+LENGTHS = (512, 256, 128)  # the first with which the epochs fit in this share of the budget:
+EPOCHS, TRAINING_SHARE = 3, 0.4
+MOST_SCORING_SHARE = 0.25  # of the budget. With more to score, no time would be left to learn.
+TIMED_ROWS, ROWS_A_LOOK, TIMED_SECONDS = 256, 16, 0.7
+TRAINING_COST, TRAINING_COST_WITH_BF16 = 3.5, 2  # against a forward pass, which is always in float32
+
+
+@dataclass
+class Pace:
+    seconds_a_token: float  # to apply it
+    tokens_a_row: float
+
+    def to_apply(self, rows: float) -> float:
+        return rows * self.tokens_a_row * self.seconds_a_token
+
+    def to_train(self, rows: float) -> float:
+        return self.to_apply(rows) * (TRAINING_COST_WITH_BF16 if has_native_bf16(True) else TRAINING_COST)
+
+
+def open_encoder(name: str, **tokenizer_options: Any) -> tuple[Tokenizer, TorchRun, Any]:
+    """The run gives the last layer. Also returns the config."""
+    config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
+    return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config)), config
+
+
+def save_encoder(tokenizer: Tokenizer, run: Run, folder: Path) -> None:
+    encoder = cast(TorchRun, run).model  # its own `save_pretrained` would import DeepSpeed, for seconds
+    encoder.config.save_pretrained(folder)
+    save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
+    cast(Any, tokenizer).save_pretrained(folder)
+
+
+def seconds_a_token(features: Rows, tokenizer: Tokenizer, run: Run) -> float:
+    order = np.argsort(features["length"])
+    looks = np.random.default_rng(0).permutation(range(0, len(order), ROWS_A_LOOK))
+    paces: list[float] = []
+    deadline = Deadline(TIMED_SECONDS)
+    for start in looks:
+        part = {name: [values[at] for at in order[start : start + ROWS_A_LOOK]] for name, values in features.items()}
+        began = time.monotonic()
+        run_on(part, tokenizer, run)
+        paces.append((time.monotonic() - began) / sum(part["length"]))
+        if deadline.left < 0 and len(paces) > 2:
+            break
+    return float(np.median(paces))
+
+
+def pace_of(job: Job) -> Pace:
+    return Pace(**job.published["pace"])
+
+
+def seconds_to_score(job: Job) -> float:
+    """For one member that holds the encoder, on the validation and test rows."""
+    return pace_of(job).to_apply(sum(map(len, job.best.shown.values())))
+
+
+def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
+    name, decided, budget = job.asked(row), job.plan.recipe.fit, job.plan.budget
+    tokenizer, run, config = open_encoder(name, **job.scorer.kind.tokenizer_options)
+    sample = list(job.train.subset(TIMED_ROWS, 0).examples())
+    batch = {key: [example[key] for example in sample] for key in sample[0]}
+    lengths = [decided.published_length] if decided.published_length else LENGTHS
+    features = {
+        length: job.scorer.decoder.encode(tokenizer, batch, Limits(length, length // 4))
+        for length in (min(length, longest_input(config)) for length in lengths)
+    }
+    speed = seconds_a_token(features[min(features)], tokenizer, run)
+    paces = {length: Pace(speed, sum(own["length"]) / len(sample)) for length, own in features.items()}
+    fitting = [own for own in paces if paces[own].to_train(EPOCHS * len(job.train)) <= budget.share(TRAINING_SHARE)]
+    length = decided.published_length = fitting[0] if fitting else min(paces, key=lambda own: paces[own].tokens_a_row)
+
+    weights = sum(weight.numel() for weight in run.model.parameters())
+    [origin, *_] = origins = outside_weights(name) or [Path(name).name]
+    job.published = {"name": origin, "licence": licence_of(name), "weights": weights, "length": length}
+    job.published["pace"] = vars(paces[length])
+    log.info(
+        "Published encoder: %s, %.0f million weights, licence %s.", origin, weights / 1e6, job.published["licence"]
+    )
+    has_begun = decided.published_ends or any(job.plan.folder.glob("offshelf-*"))
+    if seconds_to_score(job) > budget.share(MOST_SCORING_SHARE) and not has_begun:
+        job.published["minutes_needed"] = math.ceil(1.1 * seconds_to_score(job) / MOST_SCORING_SHARE / 60)
+        log.warning("warning: it is too slow for this budget, which now goes to the other members.")
+        return
+    yield Trained(Path(name), None, outside_weights=origins)
+
+
+TYPE = MemberType(train=train, least_seconds=lambda job, row: math.inf)  # it runs only if its key names a model

@@ -1,0 +1,87 @@
+"""A linear model on the published encoder's vectors. It takes seconds, and shows early what that encoder knows."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.fitting.job import Job
+from selfpretrain.fitting.member import MemberType, Trained
+from selfpretrain.fitting.table import Row
+from selfpretrain.kinds.labels import Example
+from selfpretrain.members import encoder, linear
+from selfpretrain.modeling.sentence_encoders import pooling_and_prompt
+from selfpretrain.runs.folder import NETWORK_FILES, check_whole
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.members.frozen import FILE, Frozen, Vectors, features
+from selfpretrain_runtime.members.linear import text_rows
+from selfpretrain_runtime.members.ngrams import sides
+
+METHOD = linear.Method(lambda train: [], first_strength=1.0)
+MOST_SCORING_SHARE = 0.12  # of the budget. Past it, the finetuned encoder makes better use of the time.
+EMBEDDING_SHARE, FEWEST_ROWS, MOST_ROWS = 0.6, 1000, 50_000  # the share is of its own time
+FEW_A_CLASS = 50  # labelled rows
+NAME_WEIGHTS = (1, 4)  # as how many rows a class's name may count
+
+
+def rows_to_learn(job: Job, deadline: Deadline) -> list[Example]:
+    affordable = EMBEDDING_SHARE * deadline.left / encoder.pace_of(job).to_apply(1)
+    return list(job.train.subset(int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)), 0).examples())
+
+
+def named_classes(job: Job, train: linear.Labelled) -> list[Example]:
+    """With few labels, the name of a class is one more example of it. `card_arrival` reads as two words."""
+    if train.paired or train.kind == "regression" or len(train.rows) > FEW_A_CLASS * train.width:
+        return []
+    names = {name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip() for name in job.scorer.decoder.classes}
+    is_single = job.scorer.kind.has_one_class
+    return [{"text": [words], "label": name if is_single else [name]} for name, words in names.items() if words]
+
+
+def fill(job: Job, source: Trained, deadline: Deadline, folder: Path) -> Trained:
+    tokenizer, run, config = encoder.open_encoder(source.start)
+    declared = {"pooling": "mean", "prompt": ""} | pooling_and_prompt(source.start, config)
+    vectors = Vectors(tokenizer, run, Limits(job.published["length"]), declared["pooling"], declared["prompt"])
+    train = linear.Labelled.of(job.scorer, rows_to_learn(job, deadline), job.best.balanced)
+
+    def embedded(rows: list[list[str]]) -> np.ndarray:
+        return vectors.of(sides(rows, train.paired))
+
+    centre = (found := embedded(train.rows)).mean(0)
+    matrix, timer = features(found, centre, train.paired), Deadline()
+    held_out = features(embedded(text_rows(job.validation)), centre, train.paired)
+    seconds_a_row = timer.spent / len(job.validation)
+    weights, bias, tried = linear.climb(METHOD, matrix, held_out, train, job.score, deadline)
+
+    strength, names = float(max(tried, key=tried.__getitem__)), named_classes(job, train)
+    for weight in NAME_WEIGHTS if names else ():
+        named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, False)] * weight])
+        truth = np.concatenate([train.truth, job.scorer.truth(names * weight)])
+        theirs = linear.fit_weights(METHOD, named, dataclasses.replace(train, truth=truth), strength)
+        score = job.score(held_out @ theirs[0] + theirs[1])
+        if score > max(tried.values()):
+            weights, bias = theirs
+        tried[f"{strength:g} with class names x{weight}"] = score
+
+    Frozen(vectors, train.paired, centre, weights, bias).save(folder)
+    encoder.save_encoder(tokenizer, run, folder)
+    trained = Trained(folder, "frozen", 0, seconds_a_row, source.outside_weights, tried)
+    trained.logits = held_out @ weights + bias
+    return trained
+
+
+def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
+    if encoder.seconds_to_score(job) <= job.plan.budget.share(MOST_SCORING_SHARE) or job.has_stored(row.name):
+        yield job.kept(row.name, lambda folder: fill(job, job.done[row.needs[0]], deadline, folder))
+
+
+def load(folder: Path) -> Frozen:
+    check_whole(folder, [FILE, *NETWORK_FILES])
+    tokenizer, run, _ = encoder.open_encoder(str(folder))
+    return Frozen.load(folder, tokenizer, run)
+
+
+TYPE = MemberType(learns=linear.TYPE.learns, train=train, load=load, holds_text=False)

@@ -1,0 +1,84 @@
+"""A linear model of a published encoder's vectors. The encoder itself is as it was published."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+from selfpretrain_runtime.encoding import Example, Limits, Tokenizer
+from selfpretrain_runtime.kinds.texts import encode
+from selfpretrain_runtime.members.likeness import halves, in_bands
+from selfpretrain_runtime.members.linear import text_rows
+from selfpretrain_runtime.members.network import Inputs, Run, count_cut, run_on
+from selfpretrain_runtime.members.ngrams import sides
+
+FILE = "frozen.safetensors"
+
+
+def pooled(states: np.ndarray, mask: np.ndarray, pooling: str) -> np.ndarray:
+    """`pooling` is first, max or mean. Each vector has length 1."""
+    is_token = mask[..., None] > 0
+    if pooling == "first":
+        return unit(states[:, 0])
+    return unit(states.max(1, where=is_token, initial=-np.inf) if pooling == "max" else (states * is_token).sum(1))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+
+
+def features(vectors: np.ndarray, centre: np.ndarray, paired: bool) -> np.ndarray:
+    """Some encoders put all their vectors close together, so they are spread about their centre."""
+    spread = unit(vectors - centre)
+    if not paired:
+        return spread
+    first, second = halves(spread)
+    cosines = np.stack([np.multiply(*halves(own)).sum(1) for own in (vectors, spread)], 1)
+    both = first * second * np.sqrt(first.shape[1])
+    return np.hstack([first / 4, second / 4, abs(first - second) / 2, both / 4, cosines, in_bands(cosines[:, 1:])])
+
+
+@dataclass
+class Vectors:
+    tokenizer: Tokenizer
+    run: Run  # gives the last layer
+    limits: Limits
+    pooling: str
+    prompt: str
+    cut: int = 0  # texts so far that were cut short
+
+    def forward(self, inputs: Inputs) -> np.ndarray:
+        return pooled(self.run(inputs), inputs["attention_mask"], self.pooling)
+
+    def of(self, texts: list[str]) -> np.ndarray:
+        places = {text: place for place, text in enumerate(dict.fromkeys(texts))}  # choices repeat their context
+        rows = encode(self.tokenizer, {"text": [[self.prompt + text] for text in places]}, self.limits)
+        self.cut += count_cut(rows)
+        return np.stack(run_on(rows, self.tokenizer, self.forward))[[places[text] for text in texts]]
+
+
+@dataclass
+class Frozen:
+    vectors: Vectors
+    paired: bool
+    centre: np.ndarray
+    weights: np.ndarray  # one row a feature, and one column a class
+    bias: np.ndarray
+
+    def logits(self, examples: list[Example]) -> np.ndarray:
+        vectors = self.vectors.of(sides(text_rows(examples), self.paired))
+        return features(vectors, self.centre, self.paired) @ self.weights + self.bias
+
+    def save(self, folder: Path) -> None:
+        arrays = {"centre": self.centre, "weights": np.ascontiguousarray(self.weights), "bias": self.bias}
+        arrays |= {"paired": np.array([self.paired]), "length": np.array([self.vectors.limits.length])}
+        save_file(arrays, folder / FILE, {"pooling": self.vectors.pooling, "prompt": self.vectors.prompt})
+
+    @classmethod
+    def load(cls, folder: Path, tokenizer: Tokenizer, run: Run) -> "Frozen":
+        with safe_open(folder / FILE, "numpy") as file:
+            read = file.get_tensor
+            vectors = Vectors(tokenizer, run, Limits(int(read("length")[0])), **file.metadata())
+            return cls(vectors, bool(read("paired")[0]), read("centre"), read("weights"), read("bias"))

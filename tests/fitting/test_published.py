@@ -1,0 +1,89 @@
+"""`fit --published`, with a look-alike that knows words which the labelled rows never show."""
+
+import html
+from pathlib import Path
+
+import look_alikes
+import pytest
+from samples import TOPICS, question_rows, quick_fit, stored, tagged_rows, topic_rows, write
+
+import selfpretrain
+from selfpretrain.cli.main import main
+from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.errors import InputError
+from selfpretrain.fitting import encoders
+
+RARE = {word for words in TOPICS.values() for word in words[3:]}
+
+
+def with_words(rows, are_rare):
+    def topic_words(row):
+        return set(row.get("tokens") or row["text"].split()) & set(sum(TOPICS.values(), []))
+
+    return [row for row in rows if all((word in RARE) == are_rare for word in topic_words(row))]
+
+
+def files_of(maker):
+    """Validation and test rows have only words that training lacks."""
+    train = write("train.jsonl", with_words(maker(500), False)[:100])
+    validation, test = (with_words(maker(400, seed=seed), True)[:60] for seed in (1, 2))
+    return [train, "--validation_file", write("v.jsonl", validation), "--test_file", write("test.jsonl", test)]
+
+
+def test_outside_weights_are_scored_against_the_data_alone_and_credited(in_this_process, hub):
+    look_alikes.encoder("theirs")
+    write("theirs/README.md", "---\nlicense: mit\n---\n")
+    pinned = look_alikes.publish(hub, "theirs", "them/encoder")
+    flags = [*files_of(topic_rows), "--published", "them/encoder", "--tapt_steps", 3, "--published_student_rows", 150]
+    summary = quick_fit(*flags)
+
+    best, own = summary["best"], summary["own"]
+    assert best["score"] > 0.9 > 0.7 > own["score"] and summary["outside_gain"]["interval"][0] > 0
+    assert best["outside_weights"] == [pinned] and own["outside_weights"] == []
+    assert {"offshelf", "tapt", "self", "random"} <= set(summary["arms"])
+    assert summary["verdict"][1].startswith("The outside weights helped") and "too short" in summary["verdict"][2]
+    assert stored("out/published_student/member.json")["outside_weights"] == [pinned]
+    assert f"{pinned} (licence: mit)" in Path("out/report.html").read_text()
+
+    assert main(["evaluate", "out", "test.jsonl", "--output_dir", "scores"]) == 0
+    assert stored("scores/result.json")["metrics"]["test"]["accuracy"] == best["score"]
+    assert selfpretrain.load("out").embed(["a mango"]).shape == (1, 32)
+    assert main(["push", "out", "--hub_model_id", "user/ours"]) == 0
+    assert f"{pinned} (licence: mit)" in html.unescape(hub.repos["user/ours"]["README.md"].decode())
+    assert selfpretrain.predict("user/ours", ["a mango"])["prediction"][0] == "fruit"
+
+    Path("out/summary.json").unlink()  # as if it had been stopped at the very end
+    assert quick_fit(*flags)["best"] == best
+    again = quick_fit(*files_of(topic_rows), "--pretrained", "out", output="again")
+    assert again["best"]["outside_weights"] == [pinned]
+
+
+def test_a_tagger_gains_from_them_too(in_this_process):
+    look_alikes.encoder("theirs")
+    summary = quick_fit(*files_of(tagged_rows), "--published", "theirs", "--frozen_steps", 150, "--reader_steps", 5)
+    assert summary["best"]["score"] > 0.9 > 0.7 > summary["own"]["score"]
+    assert selfpretrain.predict("out", ["we saw cobalt"])["prediction"][0] == ["O", "O", "B-metal"]
+
+
+def test_a_model_that_cannot_be_downloaded_stops_it_before_any_work(hub):
+    with pytest.raises(InputError, match="cannot be downloaded.*--published FOLDER"):
+        quick_fit(write("a.jsonl", topic_rows(60)), "--published", "auto")
+    assert not Path("out").exists()
+
+
+CHINESE = [{"text": f"这是第{place}条评论，质量很好", "label": "ab"[place % 2]} for place in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "on_a_gpu", "in_a_hurry"),
+    [
+        (topic_rows(60), "all-mpnet-base-v2", "all-MiniLM-L6-v2"),
+        (question_rows(60), "roberta-base", "all-MiniLM-L6-v2"),
+        (CHINESE, "xlm-roberta-base", "paraphrase-multilingual-MiniLM-L12-v2"),
+    ],
+)
+def test_auto_chooses_by_language_task_and_time(rows, on_a_gpu, in_a_hurry):
+    recipe, task = settle_data([write("a.jsonl", rows)], {})
+    chosen = [encoders.choose(task, recipe, operations) for operations in (600 * encoders.A_GPU, 1)]
+    assert [Path(own.name).name for own in chosen] == [on_a_gpu, in_a_hurry]
+    assert all(len(own.commit) == 40 and own.licence in ("mit", "apache-2.0") for own in encoders.listed_encoders())
