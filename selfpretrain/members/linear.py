@@ -1,7 +1,7 @@
 """TF-IDF of word and character n-grams, with a linear SVM or ridge regression."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,14 +22,17 @@ from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.recipe.scripts import TaskOrTasks
 from selfpretrain.runs.folder import check_whole
 from selfpretrain.scoring.whole_text import class_weights
-from selfpretrain_runtime.members.linear import FILE, Linear, matrix_of, text_rows
+from selfpretrain_runtime.members.entries import Entries
+from selfpretrain_runtime.members.linear import FILE, Linear, entries_of, text_rows
 from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Unit, Vocabulary, count, features, sides
+from selfpretrain_runtime.system import in_chunks
 
 STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
 NEVER_SEEN = -10.0  # the score of a class that has no training row
 MANY_ROWS = 15_000  # from here on, an n-gram that one text alone has is not worth its weights
 MANY_CLASSES = 200  # past this, training every class on every row would take most of a budget
 FEWEST_RIVALS, RIVALS_A_ROW = 500, 10
+COUNTED_AT_ONCE = 1000  # texts. It is even, so that no pair is parted.
 MOST_WEIGHTS = 15e6  # of one unit
 MOST_CHARACTERS = 15e6  # past this, their n-grams take gigabytes, and there is text enough for whole words
 
@@ -72,17 +75,27 @@ def tfidf_units(train: Labelled) -> list[Unit]:
 TFIDF = Method(tfidf_units, 0.3)
 
 
+def stacked(parts: Iterable[Entries]) -> Any:
+    matrices = [sparse.csr_matrix((own.values, (own.rows, own.columns)), (own.height, own.width)) for own in parts]
+    return sparse.vstack(matrices, "csr")
+
+
+def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
+    return stacked(entries_of(vocabularies, chunk, paired) for chunk in in_chunks(rows, COUNTED_AT_ONCE))
+
+
 def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:
     """Also returns the features of the training rows."""
-    texts = sides(train.rows, train.paired)
-    counts, hashes = count(texts, unit)
-    in_texts = counts.getnnz(0)
-    most = int(MOST_WEIGHTS / train.width / (4 if train.paired else 1))
+    paired = train.paired
+    texts = sides(train.rows, paired)
+    counts = [count(chunk, unit) for chunk in in_chunks(texts, COUNTED_AT_ONCE)]
+    hashes, in_texts = np.unique(np.concatenate([own.columns for own in counts]), return_counts=True)
+    most = int(MOST_WEIGHTS / train.width / (4 if paired else 1))
     commonest = np.sort(np.argsort(-in_texts, kind="stable")[:most])
     kept = commonest[in_texts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
     rarity = 1 + np.log((1 + len(texts)) / (1 + in_texts[kept]))
     vocabulary = Vocabulary(unit, hashes[kept], rarity.astype(np.float32))
-    return vocabulary, features(vocabulary, counts, hashes, train.paired)
+    return vocabulary, stacked(Entries.side_by_side(features(vocabulary, own, paired)) for own in counts)
 
 
 def learn_features(method: Method, train: Labelled) -> tuple[list[Vocabulary], Any]:

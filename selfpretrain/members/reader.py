@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import torch
-from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from selfpretrain.errors import InputError
@@ -80,12 +78,12 @@ def save(reader: Reader, network: Network, folder: Path) -> None:
 
 
 def load(folder: Path) -> Reader:
+    def states() -> States:
+        check_whole(folder, NETWORK_FILES)
+        return states_of(str(folder))
+
     check_whole(folder, [FILE])
-    with safe_open(folder / FILE, "numpy") as file:
-        network = Network(Sizes(**json.loads(file.metadata()["sizes"])))
-        network.load_state_dict({key: torch.tensor(file.get_tensor(f"network.{key}")) for key in network.state_dict()})
-    check_whole(folder, NETWORK_FILES if network.sizes.states else [])
-    return Reader.load(folder, states_of(str(folder)) if network.sizes.states else None, network.run)
+    return Reader.load(folder, states)
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from selfpretrain_runtime.encoding import (
     Example,
@@ -20,6 +19,7 @@ from selfpretrain_runtime.encoding import (
     windows,
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
+from selfpretrain_runtime.odds import log_softmax, softmax
 from selfpretrain_runtime.words import word_bounds
 
 LONGEST_QUESTION = 64  # tokens
@@ -63,7 +63,7 @@ class SpanDecoder:
             spans[0, 0] = null - (self.null_score_diff_threshold or 0)
         best = sorted(spans, key=lambda span: -spans[span])[: self.n_best_size]
         found = []
-        for (start, end), probability in zip(best, softmax([spans[span] for span in best]), strict=True):
+        for (start, end), probability in zip(best, softmax(np.array([spans[span] for span in best])), strict=True):
             text = context[start:end]
             place = start + len(text) - len(text.lstrip()) if text else None
             found.append({"prediction": text.strip(), "answer_start": place, "probability": float(probability)})

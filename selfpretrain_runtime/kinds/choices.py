@@ -1,11 +1,11 @@
 """Multiple choice. Each choice makes a pair with its context, and gets one logit."""
 
 import numpy as np
-from scipy.special import softmax
 
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
 from selfpretrain_runtime.kinds import texts
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
+from selfpretrain_runtime.odds import softmax
 
 
 def stack_choices(logits: list[np.ndarray]) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import regex
-from scipy.special import logsumexp
 
 from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.odds import logsumexp
 
 MARK = regex.compile(r"[\p{P}`´]+")
 FEWEST_TO_LEARN = 5  # times that a mark stands outside entities

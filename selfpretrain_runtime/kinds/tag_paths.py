@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
+
+from selfpretrain_runtime.odds import softmax
 
 SENTENCES_A_PASS = 256
 LEAST_PROBABILITY = 1e-12

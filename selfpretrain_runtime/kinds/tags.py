@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from selfpretrain_runtime.encoding import (
     IGNORE,
@@ -24,6 +23,7 @@ from selfpretrain_runtime.encoding import (
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 from selfpretrain_runtime.kinds.marks import IMPOSSIBLE, Marks, shown_words, with_marks_back
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
+from selfpretrain_runtime.odds import softmax
 from selfpretrain_runtime.words import locate
 
 

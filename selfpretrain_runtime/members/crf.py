@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from scipy import sparse
 
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.kinds.tag_paths import log_marginals
@@ -41,9 +40,8 @@ class Crf:
 
     def scores(self, words: list[str]) -> np.ndarray:
         ids = list(map(self.known.of, features_of(words)))
-        flat, ends = np.concatenate(ids), np.cumsum([0, *map(len, ids)])
-        present = sparse.csr_matrix((np.ones(len(flat), np.float32), flat, ends), (len(ids), len(self.weights)))
-        return (present @ self.weights).astype(float)
+        starts = np.cumsum([0, *map(len, ids)])[:-1]
+        return np.add.reduceat(self.weights[np.concatenate(ids)], starts).astype(float)
 
     def logits(self, examples: list[Example]) -> np.ndarray:
         """One row a word: the log-probability of each tag, given the whole sentence."""

@@ -1,36 +1,51 @@
-"""How alike the two sides of a pair are. Each matrix has all the first sides, and then all the second."""
-
-from typing import Any
+"""How alike the two sides of a pair are. Each matrix has a row for a first side, and then one for its second."""
 
 import numpy as np
+
+from selfpretrain_runtime.members.entries import Entries
 
 BANDS = 5
 
 
-def halves(matrix: Any) -> tuple[Any, Any]:
-    pairs = matrix.shape[0] // 2
-    return matrix[:pairs], matrix[pairs:]
+def halves(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return matrix[0::2], matrix[1::2]
 
 
-def overlaps(weighted: Any) -> np.ndarray:
+def on_other_side(entries: Entries) -> np.ndarray:
+    """For each entry, the value that its column has there. Entries go by column and then by row, so the two adjoin."""
+    pairs, other = entries.rows // 2, np.zeros_like(entries.values)
+    firsts = np.flatnonzero((entries.columns[:-1] == entries.columns[1:]) & (pairs[:-1] == pairs[1:]))
+    other[firsts], other[firsts + 1] = entries.values[firsts + 1], entries.values[firsts]
+    return other
+
+
+def overlaps(weighted: Entries) -> np.ndarray:
     """From rows of TF-IDF: the cosine, how much of each side the other covers, and the ratio of their sizes."""
-    first, second = halves(weighted)
-    cosine = np.asarray(first.multiply(second).sum(1))
-    sides = ((first, second), (second, first))
-    covered = np.hstack([np.asarray(own.power(2).multiply(other > 0).sum(1)) for own, other in sides])
-    sizes = np.stack([first.getnnz(1), second.getnnz(1)], 1) + 1
+    own, other = weighted.values, on_other_side(weighted)
+    cosine = weighted.sums(own * other).reshape(-1, 2)[:, :1]
+    covered = weighted.sums(own**2 * (other > 0)).reshape(-1, 2)
+    sizes = weighted.sums(own > 0).reshape(-1, 2) + 1
     size_ratio = sizes.min(1, keepdims=True) / sizes.max(1, keepdims=True)
     return np.hstack([cosine, np.sqrt(cosine), covered, covered.min(1, keepdims=True), size_ratio]).astype(np.float32)
 
 
-def leftovers(rarities: Any) -> np.ndarray:
+def leftovers(rarities: Entries) -> np.ndarray:
     """What one side has and the other lacks, as a sum and as its rarest word; and what they share. Rarities are 0-1."""
-    first, second = halves(rarities)
-    alone = [own - own.multiply(other > 0) for own, other in ((first, second), (second, first))]
-    sums = np.sort(np.hstack([np.asarray(own.sum(1)) for own in alone]))
-    rarest = np.sort(np.hstack([own.max(1).toarray() for own in alone]))
-    shared = np.asarray(first.multiply(second > 0).sum(1))
-    return np.hstack([np.tanh(sums / [2, 4]), rarest, np.tanh(shared / 4)]).astype(np.float32)
+    is_shared = on_other_side(rarities) > 0
+    alone, rarest = rarities.values * ~is_shared, np.zeros(rarities.height)
+    np.maximum.at(rarest, rarities.rows, alone)
+    sums = np.sort(rarities.sums(alone).reshape(-1, 2))
+    shared = rarities.sums(rarities.values * is_shared).reshape(-1, 2)[:, :1]
+    return np.hstack([np.tanh(sums / [2, 4]), np.sort(rarest.reshape(-1, 2)), np.tanh(shared / 4)]).astype(np.float32)
+
+
+def by_pair(sides: Entries) -> list[Entries]:
+    """With one row a pair: its first side, its second, what they share, and how they differ."""
+    own, other, is_first = sides.values, on_other_side(sides), sides.rows % 2 == 0
+    pairs = Entries(sides.rows // 2, sides.columns, own / 2, sides.height // 2, sides.width)
+    shared = pairs.holding(np.minimum(own, other)).where(is_first & (other > 0))
+    differing = pairs.holding(abs(own - other) / 2).where((is_first | (other == 0)) & (own != other))
+    return [pairs.where(is_first), pairs.where(~is_first), shared, differing]
 
 
 def in_bands(values: np.ndarray) -> np.ndarray:

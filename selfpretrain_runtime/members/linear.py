@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from scipy import sparse
 
 from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.ngrams import Vocabulary, count, features, sides
 
 FILE = "linear.safetensors"
@@ -22,9 +21,10 @@ def text_rows(examples: list[Example]) -> list[list[str]]:
     return [example["text"] for example in examples]
 
 
-def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
+def entries_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Entries:
     texts = sides(rows, paired)
-    return sparse.hstack([features(own, *count(texts, own.unit), paired) for own in vocabularies], "csr")
+    blocks = [block for own in vocabularies for block in features(own, count(texts, own.unit), paired)]
+    return Entries.side_by_side(blocks)
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Linear:
     bias: np.ndarray
 
     def logits(self, examples: list[Example]) -> np.ndarray:
-        return matrix_of(self.vocabularies, text_rows(examples), self.paired) @ self.weights + self.bias
+        return entries_of(self.vocabularies, text_rows(examples), self.paired).times(self.weights) + self.bias
 
     def save(self, folder: Path) -> None:
         arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}

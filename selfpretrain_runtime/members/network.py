@@ -57,7 +57,7 @@ class Network:
     cut: int = 0  # examples so far that were cut short
 
     def outputs(self, examples: list[Example]) -> Outputs:
-        batch = {name: [example[name] for example in examples] for name in examples[0]}
+        batch = {name: [example.get(name) for example in examples] for name in examples[0]}
         rows = self.decoder.encode(self.tokenizer, batch, self.limits)
         self.cut += count_cut(rows)
         features = [dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True)]

@@ -2,15 +2,16 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import regex
-from scipy import sparse
 
+from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.hashing import murmur
-from selfpretrain_runtime.members.likeness import halves, in_bands, leftovers, overlaps
+from selfpretrain_runtime.members.likeness import by_pair, in_bands, leftovers, overlaps
 
 # Stored models depend on these rules. To change one, add a new unit.
 Unit = Literal["words", "phrases", "characters", "stems", "numbers"]
@@ -19,7 +20,6 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)  # in a script without spaces, each character is a word
 LONGEST = {"words": 2, "phrases": 3}
 CHARACTERS, STEM = range(2, 6), 4  # letters
-HASHED_AT_ONCE = 50_000
 
 
 def folded(text: str) -> str:
@@ -45,39 +45,38 @@ def character_ngrams(word: str) -> list[str]:
     return [padded[start : start + size] for size in CHARACTERS for start in range(len(padded) - size + 1)]
 
 
-def tallied(columns: Any, ends: list[int], width: int) -> Any:
-    """How often each row names each column. `ends` says where each row's columns end."""
-    counts = sparse.csr_matrix((np.ones(len(columns), np.float32), columns, [0, *ends]), (len(ends), width))
-    counts.sum_duplicates()
-    return counts
-
-
-def hashed_counts(rows: Iterable[Iterable[str]]) -> tuple[Any, np.ndarray]:
-    parts, waiting, ends, done = [], list[str](), [], 0
+def hashed(rows: Iterable[Iterable[str]]) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes of all the rows' strings, and how many each row has."""
+    strings, ends = list[str](), [0]
     for row in rows:
-        waiting += row
-        ends.append(done + len(waiting))
-        if len(waiting) > HASHED_AT_ONCE:
-            parts.append(murmur(waiting))
-            waiting, done = [], ends[-1]
-    hashes, columns = np.unique(np.concatenate([*parts, murmur(waiting)]), return_inverse=True)
-    return tallied(columns, ends, len(hashes)), hashes
+        strings += row
+        ends.append(len(strings))
+    return murmur(strings), np.diff(ends)
 
 
-def count(texts: list[str], unit: Unit) -> tuple[Any, np.ndarray]:
-    """How often each text has each n-gram, and the n-grams' hashes."""
-    if unit in FOR_PAIRS:
-        found = map(stems if unit == "stems" else numbers, texts)
-        return hashed_counts(["", *own] for own in found)  # so that the matrix has a column
-    if unit != "characters":
-        return hashed_counts(word_ngrams(text, LONGEST[unit]) for text in texts)
-    # Cutting up each distinct word once is several times as fast as cutting up each text.
-    words, columns, ends = dict[str, int](), [], []
+def hashed_characters(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """As `hashed`. Cutting up each distinct word once is several times as fast as cutting up each text."""
+    words, used, firsts = dict[str, int](), list[int](), []
     for text in texts:
-        columns += [words.setdefault(word, len(words)) for word in folded(text).split() or [""]]
-        ends.append(len(columns))
-    in_words, hashes = hashed_counts(map(character_ngrams, words))
-    return tallied(columns, ends, len(words)) @ in_words, hashes
+        firsts.append(len(used))
+        used += [words.setdefault(word, len(words)) for word in folded(text).split() or [""]]
+    hashes, sizes = hashed(map(character_ngrams, words))
+    ends, sizes = sizes.cumsum()[used], sizes[used]
+    places = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+    return hashes[places], np.add.reduceat(sizes, firsts)
+
+
+def count(texts: list[str], unit: Unit) -> Entries:
+    """How often each text has each n-gram. A column is a hash, and the entries go by column and then by row."""
+    if unit == "characters":
+        hashes, sizes = hashed_characters(texts)
+    elif unit in FOR_PAIRS:
+        hashes, sizes = hashed(["", *own] for own in map(stems if unit == "stems" else numbers, texts))
+    else:
+        hashes, sizes = hashed(word_ngrams(text, LONGEST[unit]) for text in texts)
+    rows = np.repeat(np.arange(len(texts)), sizes)
+    cells, counts = np.unique(hashes.astype(np.int64) << 32 | rows, return_counts=True)
+    return Entries(cells.astype(np.int32), (cells >> 32).astype(np.int32), counts.astype(np.float32), len(texts), 2**31)
 
 
 @dataclass
@@ -86,60 +85,63 @@ class Vocabulary:
     hashes: np.ndarray  # rising
     rarity: np.ndarray  # the inverse document frequency of each
 
-    def shared_with(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the hashes that both have stand in `hashes`, and where in this vocabulary."""
-        first, after = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
-        return np.flatnonzero(after > first), first[after > first]
+    @cached_property
+    def greatest_rarity(self) -> float:
+        return float(self.rarity.max(initial=1))
 
-    def known(self, counts: Any, hashes: np.ndarray) -> Any:
+    def find(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of them it has, and where those stand in it."""
+        places = np.searchsorted(self.hashes, hashes)
+        is_known = places < len(self.hashes)
+        is_known[is_known] = self.hashes[places[is_known]] == hashes[is_known]
+        return is_known, places[is_known]
+
+    def known(self, counts: Entries) -> Entries:
         """The counts, in this vocabulary's columns."""
-        theirs, ours = self.shared_with(hashes)
-        ones = np.ones(len(ours), np.float32)
-        return counts @ sparse.csr_matrix((ones, (theirs, ours)), (len(hashes), len(self.hashes)))
+        is_known, places = self.find(counts.columns)
+        return replace(counts.where(is_known), columns=places, width=len(self.hashes))
 
     def rarity_of(self, hashes: np.ndarray) -> np.ndarray:
         """An n-gram that training never saw is as rare as the rarest."""
-        rarity = np.full(len(hashes), self.rarity.max(initial=1), np.float32)
-        theirs, ours = self.shared_with(hashes)
-        rarity[theirs] = self.rarity[ours]
+        rarity = np.full(len(hashes), self.greatest_rarity, np.float32)
+        is_known, places = self.find(hashes)
+        rarity[is_known] = self.rarity[places]
         return rarity
 
 
-def tfidf(counts: Any, rarity: np.ndarray) -> Any:
-    weighted = counts.copy()
-    weighted.data = (1 + np.log(weighted.data)) * rarity[weighted.indices]
-    lengths = np.sqrt(weighted.power(2) @ np.ones(weighted.shape[1]))
-    weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
-    return weighted
+def tfidf(counts: Entries, rarity: np.ndarray) -> Entries:
+    """`rarity` is that of each entry."""
+    weighted = (1 + np.log(counts.values)) * rarity
+    lengths = np.sqrt(counts.sums(weighted**2)).astype(np.float32)
+    return counts.holding(weighted / lengths[counts.rows])
 
 
-def comparison(vocabulary: Vocabulary, counts: Any, hashes: np.ndarray) -> np.ndarray:
+def comparison(vocabulary: Vocabulary, counts: Entries) -> np.ndarray:
     """A few numbers for each pair. They count words that training never saw too."""
-    rarity = vocabulary.rarity_of(hashes)
+    rarity = vocabulary.rarity_of(counts.columns)
     if vocabulary.unit not in FOR_PAIRS:
         return overlaps(tfidf(counts, rarity))
-    left = leftovers(counts.sign().multiply(rarity / vocabulary.rarity.max(initial=1)).tocsr())
+    left = leftovers(counts.holding(rarity / vocabulary.greatest_rarity))
     if vocabulary.unit == "numbers":
         return left
     values = np.hstack([overlaps(tfidf(counts, rarity)), left])
     return np.hstack([values, in_bands(values) / 2])
 
 
-def features(vocabulary: Vocabulary, counts: Any, hashes: np.ndarray, paired: bool) -> Any:
+def features(vocabulary: Vocabulary, counts: Entries, paired: bool) -> list[Entries]:
     """Phrases count as present or absent, and the other units by TF-IDF. A pair also gets what its sides share."""
     if vocabulary.unit in FOR_PAIRS:
-        return sparse.csr_matrix(comparison(vocabulary, counts, hashes))
-    known = vocabulary.known(counts, hashes)
-    rows = known.sign() if vocabulary.unit == "phrases" else tfidf(known, vocabulary.rarity)
-    if not paired:
-        return rows
-    first, second = halves(rows)
-    alike = sparse.csr_matrix(comparison(vocabulary, counts, hashes))
-    return sparse.hstack([first / 2, second / 2, first.minimum(second), abs(first - second) / 2, alike], "csr")
+        return [Entries.of_dense(comparison(vocabulary, counts))]
+    known = vocabulary.known(counts)
+    if vocabulary.unit == "phrases":
+        weighted = known.holding(np.sign(known.values))
+    else:
+        weighted = tfidf(known, vocabulary.rarity[known.columns])
+    return [*by_pair(weighted), Entries.of_dense(comparison(vocabulary, counts))] if paired else [weighted]
 
 
 def sides(rows: list[list[str]], paired: bool) -> list[str]:
-    """One text a row. For pairs, all the first sides and then all the second."""
+    """One text a row, or for pairs two."""
     if not paired:
         return [" ".join(row) for row in rows]
-    return [row[0] for row in rows] + [" ".join(row[1:]) for row in rows]
+    return [side for row in rows for side in (row[0], " ".join(row[1:]))]

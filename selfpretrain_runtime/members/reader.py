@@ -4,6 +4,7 @@ question, and perhaps a pretrained encoder's states.
 
 import functools
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from safetensors import safe_open
 from selfpretrain_runtime.encoding import IGNORE, Example, Limits, Tokenizer
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves
 from selfpretrain_runtime.kinds.tags import encode
+from selfpretrain_runtime.members.bilstm import BiLstm
 from selfpretrain_runtime.members.matching import Matcher, passage_of
 from selfpretrain_runtime.members.network import Inputs, Run, padded, passes, run_on
 from selfpretrain_runtime.members.ngrams import folded
@@ -127,8 +129,11 @@ class Reader:
         return arrays
 
     @classmethod
-    def load(cls, folder: Path, states: States | None, run: Run) -> "Reader":
+    def load(cls, folder: Path, states: Callable[[], States]) -> "Reader":
+        """`states` is called if it has an encoder."""
         with safe_open(folder / FILE, "numpy") as file:
-            read, tags = file.get_tensor, json.loads(file.metadata()["sizes"])["tags"]
-            matcher = None if tags else Matcher(Known(read("words")), read("rarity"), read("asking"))
-            return cls(Known(read("features")), tags, matcher, states, run)
+            read, sizes = file.get_tensor, json.loads(file.metadata()["sizes"])
+            arrays = {key.removeprefix("network."): read(key) for key in file.keys() if key.startswith("network.")}
+            matcher = None if sizes["tags"] else Matcher(Known(read("words")), read("rarity"), read("asking"))
+            network = BiLstm(arrays, sizes["layers"])
+            return cls(Known(read("features")), sizes["tags"], matcher, states() if sizes["states"] else None, network)

@@ -22,7 +22,8 @@ def test_scripts_without_spaces_are_read_by_the_character_and_vowel_signs_stay_i
 def test_character_ngrams_are_those_of_scikit_learn():
     texts = ["banana bandana banana", "", "nana Band"]
     theirs = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)).fit_transform(texts)
-    ours = count(texts, "characters")[0][[0, 2]]
+    ours = linear.learn_vocabulary("characters", Labelled("text", [[text] for text in texts], None, 1, False))[0]
+    ours = linear.stacked([ours.known(count(texts, "characters"))])[[0, 2]]
     assert ((ours @ ours.T) != (theirs[[0, 2]] @ theirs[[0, 2]].T)).nnz == 0
 
 

@@ -87,8 +87,8 @@ def test_question_words_are_told_from_words_that_are_merely_common():
 
 
 def test_a_pair_shows_which_numbers_only_one_side_has():
-    counts, _ = count(["rose 5 percent", "rose 5 percent", "up 5 percent", "rose 7 percent"], "numbers")
-    assert leftovers(counts.sign())[:, :4].any(1).tolist() == [False, True]
+    counts = count(["rose 5 percent", "up 5 percent", "rose 5 percent", "rose 7 percent"], "numbers")
+    assert leftovers(counts)[:, :4].any(1).tolist() == [False, True]
 
 
 def test_errors_are_sorted_by_what_went_wrong():
