@@ -77,4 +77,5 @@ def predict(
         raise InputError("output: only a file is streamed to a file. Save the returned DataFrame instead.")
     prepare_for_forks()
     model, data, output = map(os.fspath, (model, data, output))
-    return predict_file(model, data, output, options, all_probabilities, min_probability)
+    options |= {"all_probabilities": all_probabilities, "min_probability": min_probability}
+    return predict_file(model, data, output, options)

@@ -12,14 +12,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from selfpretrain.progress import keep_bars_out_of_logs
+from selfpretrain_runtime.errors import InputError as InputError
 
 # torch, safetensors, tokenizers and Arrow each report a full disk in their own way.
 NO_SPACE = re.compile(r"No space left|quota exceeded|File too large|file write failed|unexpected pos", re.IGNORECASE)
 NOT_WRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
-
-
-class InputError(ValueError):
-    """The user's files, recipe or flags are at fault. The message names the file, line or key."""
 
 
 class RunError(RuntimeError):

@@ -18,7 +18,7 @@ from filelock import FileLock
 from selfpretrain.errors import InputError, writing
 
 # Part of every cache key. Raise it when the same input would be prepared differently.
-CACHE_VERSION = 5
+CACHE_VERSION = 6
 
 # The cache may lie among the user's own files, so only entries of these kinds and of this form count as ours.
 CACHE_KINDS = ("corpora", "datasets", "examples", "features", "frames", "sides", "vectors", "vocabularies", "wordnet")

@@ -17,8 +17,8 @@ from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
 ORDER = """calm_threads progress errors machine storage outputs recipe formats scoring kinds data corpus modeling
-    small_corpus runs training fitting members prediction reporting commands studies api estimators cli __main__
-    __init__""".split()
+    small_corpus runs training fitting members prediction exporting reporting commands studies api estimators cli
+    __main__ __init__""".split()
 
 
 def imports_of(file):

@@ -40,7 +40,7 @@ def test_it_predicts_as_the_package_does_without_the_heavy_libraries(in_this_pro
     [row], loaded = json.loads(subprocess.check_output([sys.executable, "-c", ALONE, "we saw a plum"]))
     [wanted] = selfpretrain.predict("out", ["we saw a plum"]).to_dict("records")
     assert row == {"prediction": "fruit", "probability": pytest.approx(wanted["probability"])}
-    assert not {"torch", "transformers", "pandas", "sklearn", "selfpretrain"} & set(loaded)
+    assert not {"torch", "transformers", "pandas", "scipy", "sklearn", "selfpretrain"} & set(loaded)
 
 
 @given(st.lists(st.text(), min_size=1))

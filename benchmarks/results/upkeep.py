@@ -13,7 +13,7 @@ from trials import FOLDER, Row
 
 import selfpretrain
 from selfpretrain.commands.fit_data import settle_data
-from selfpretrain.commands.review import review_file
+from selfpretrain.commands.reviewing.review import review_file
 from selfpretrain.data.task import Split
 
 HOME = FOLDER / "upkeep"

@@ -21,8 +21,10 @@ COMMANDS = {
     "predict": ("using", "label a new file with a model"),
     "evaluate": ("using", "score a model on new labelled rows"),
     "review": ("using", "list the labels to check, and the rows to label next"),
+    "correct": ("using", "put the decisions of a reviewed file back"),
     "embed": ("using", "write one vector for each row"),
-    "export": ("using", "write a model as ONNX"),
+    "export": ("using", "write the whole system, to run without torch"),
+    "serve": ("using", "answer requests over HTTP"),
     "study": ("studies", "run all the jobs of one of the papers' tables or figures"),
     "report": ("studies", "write a study's tables and figures"),
     "show": ("recipes", "print a merged recipe"),
@@ -33,7 +35,7 @@ COMMANDS = {
     "cache": ("caching", "show or clear the cached copies of your text"),
 }
 # argparse writes the help of these.
-PARSED = ("predict", "evaluate", "review", "embed", "export", "push", "models", "copy", "cache")
+PARSED = "predict evaluate review correct embed export serve push models copy cache".split()
 
 
 def usage() -> str:

@@ -1,5 +1,6 @@
 """`selfpretrain evaluate`: score a saved model on labelled rows."""
 
+import dataclasses
 import json
 import re
 from pathlib import Path
@@ -14,18 +15,22 @@ from selfpretrain.data.store import store
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.formats.files import expand
-from selfpretrain.kinds import KINDS
+from selfpretrain.kinds import KINDS, renames
 from selfpretrain.outputs import Outputs
+from selfpretrain.prediction import tables
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, scored_by
+from selfpretrain.prediction.writers import check_output
 from selfpretrain.recipe.flags import pop_switch
-from selfpretrain.reporting import diagnostics
+from selfpretrain.reporting import decisions, diagnostics
 from selfpretrain.reporting.report import evaluation_page
 from selfpretrain.reporting.summary import labelled_pairs, resample
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.seen import count_seen
 from selfpretrain.scoring.comparison import interval
+from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import digest
+from selfpretrain_runtime.labelling import Labeller
 from selfpretrain_runtime.system import System
 
 REPORT = "report.html"
@@ -66,8 +71,12 @@ def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str
         name.isdigit() and name in task.class_ids and name not in system.decoder.classes for name in task.found_classes
     ):
         notes.append(f"The labels were read as the classes' numbers, where 0 is {system.decoder.classes[0]}.")
-    if result["rows_trained_on"] is None:
-        notes.append("The model has no record of its training rows, so any that are in this file are scored too.")
+    for unrecorded in result["without_record"]:
+        notes.append(f"{unrecorded} has no record of its training rows, so any that are in this file are scored too.")
+    if lacking := result.get("against", {}).get("unseen_labels"):
+        notes.append(
+            f"The other model lacks {labelled.listed(lacking)}. If it has them by another name, pass --rename."
+        )
     for key, what in (("unlabelled_rows", "have no label"), ("skipped_rows", "could not be read")):
         notes += [f"{result[key]:,} more rows {what}, and are not scored."] * bool(result[key])
     return notes + [cuts for cuts in [system.remark_on_cuts()] if cuts]
@@ -78,52 +87,115 @@ def default_folder(model: str, name: str, result: dict[str, Any]) -> Path:
     return Path("runs", "evaluate", re.sub(r"[^\w.]+", "-", words))
 
 
-def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
-    """Returns what to tell the user."""
-    inputs = [Path(model), *expand([name])]
-    outputs = Outputs("evaluate", inputs, pop_switch(flags, "overwrite"), own_folder=not output_dir)
-    if output_dir:
-        outputs.check_folder(Path(output_dir), [RESULT, REPORT])
-    saved = Saved(model)
-    system = load_system(saved)
-    task = read_task(saved, system, name, flags)
-    every, metric, learnt = task.splits["test"], KINDS[system.kind].metric(task.metric), saved.trained_on()
-    test = task.splits["test"] = every if learnt is None else every.where(~every.is_among(learnt))
-    if not test:
-        raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
-    unseen = find_unseen(system, task)
+@dataclasses.dataclass
+class Entrant:
+    """A model to score."""
 
-    scored = scored_by(system, list(test.examples()), task.class_ids)
-    metrics = diagnostics.metrics_of(task, scored)
-    result: dict[str, Any] = {
+    saved: Saved
+    as_trained: System
+    system: System  # with its classes renamed
+    learnt: np.ndarray | None
+
+    @classmethod
+    def of(cls, saved: Saved, names: renames.Renames) -> "Entrant":
+        return cls(saved, system := load_system(saved), system.renamed(names), saved.trained_on())
+
+
+def rival_of(name: str, ours: Entrant, typed: list[str] | None) -> Entrant:
+    """It also gets the renames that our model was trained with."""
+    rival = Entrant.of(Saved(name), labelled.all_renames(ours.saved, typed))
+    if rival.system.kind != ours.system.kind:
+        raise InputError(f"--against: {name} is a {rival.system.kind} model, and not a {ours.system.kind} one.")
+    return rival
+
+
+def learnt_by(entrants: list[Entrant]) -> np.ndarray | None:
+    records = [own.learnt for own in entrants if own.learnt is not None]
+    return np.concatenate(records) if records else None
+
+
+def compare_with(rival: Entrant, task: TaskData, metric: str, scored: Scored) -> dict[str, Any]:
+    classes = rival.system.decoder.classes
+    theirs = dataclasses.replace(task, classes=classes, class_ids=class_ids_for(classes, task.found_classes))
+    other = scored_by(rival.system, list(task.splits["test"].examples()), theirs.class_ids)
+    facts = {"model": rival.saved.name, "unseen_labels": find_unseen(rival.system, theirs)}
+    return facts | decisions.against(task, metric, scored, theirs, other)
+
+
+def result_of(model: str, name: str, task: TaskData, every: Split, scored: Scored) -> dict[str, Any]:
+    metric = KINDS[task.kind].metric(task.metric)
+    return {
         "format": FORMAT,
         "model": model,
         "file": name,
         "kind": task.kind,
         "metric": metric,
-        "metrics": {"test": metrics},
+        "metrics": {"test": diagnostics.metrics_of(task, scored)},
         "interval": interval(resample(task, metric, {"model": scored})["model"]),
-        "rows": {"test": len(test)},
+        "rows": {"test": len(task.splits["test"])},
         "unlabelled_rows": len(every.stored.marks) - len(every),
         "skipped_rows": sum(report.skipped for report in task.reports),
-        "rows_trained_on": count_seen(every, learnt),
-        "unseen_labels": unseen,
+        "by_class": decisions.by_class(task, scored),
         "calibration": diagnostics.calibration(task, scored),
         "coverage": diagnostics.coverage(task, scored, labelled_pairs(task, scored)),
     }
-    result["notes"] = notes_on(result, system, task)
 
-    score, low, high = (100 * value for value in (metrics[metric], *result["interval"]))
-    headline = f"On {len(test):,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."
+
+def findings_of(result: dict[str, Any]) -> list[str]:
+    metric, rows = result["metric"], result["rows"]["test"]
+    score, low, high = (100 * value for value in (result["metrics"]["test"][metric], *result["interval"]))
+    lines = [f"On {rows:,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."]
     if trained := result["rows_trained_on"]:
-        on_all = result["metrics"]["all"] = diagnostics.metrics_of(
+        who, on_all = "either" if "against" in result else "it", 100 * result["metrics"]["all"][metric]
+        lines[0] += f" That leaves out {trained:,} rows that {who} was trained on; with them it scores {on_all:.1f}."
+    lines += decisions.on_against(result["against"]) if "against" in result else []
+    return lines + (decisions.on_answered(result["answered"]) if "answered" in result else [])
+
+
+def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
+    """Returns what to tell the user."""
+    against, output, wishes = flags.pop("against", None), flags.pop("output", None), tables.pop_wishes(flags)
+    inputs = [*map(Path, filter(None, [model, against])), *expand([name])]
+    outputs = Outputs("evaluate", inputs, pop_switch(flags, "overwrite"), own_folder=not output_dir)
+    if output_dir:
+        outputs.check_folder(Path(output_dir), [RESULT, REPORT])
+    check_output(of_rows := dataclasses.replace(outputs, own_folder=False), output)
+
+    typed = labelled.typed_renames(flags)
+    entrants = [ours := Entrant.of(Saved(model), renames.parse(typed))]
+    entrants += [rival_of(against, ours, typed)] if against else []
+    system, labeller = ours.system, Labeller(ours.system, wishes)
+    task = read_task(ours.saved, system, name, flags)
+    in_file = {*task.found_classes, *renames.met_in(task.reports, labelled.all_renames(ours.saved, typed))}
+    labelled.check_renames(typed, ours.saved, [own.as_trained for own in entrants], in_file)
+
+    every, learnt = task.splits["test"], learnt_by(entrants)
+    test = task.splits["test"] = every if learnt is None else every.where(~every.is_among(learnt))
+    if not test:
+        raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
+    unseen, examples = find_unseen(system, task), list(test.examples())
+    scored = scored_by(system, examples, task.class_ids)
+    familiarity = labeller.drift.add(system.familiar.of(examples, scored.arrays["logits"])) if system.familiar else None
+
+    result = result_of(model, name, task, every, scored)
+    result["unseen_labels"] = unseen
+    result["without_record"] = [own.saved.name for own in entrants if own.learnt is None]
+    result["rows_trained_on"] = count_seen(every, learnt)
+    if against:
+        result["against"] = compare_with(entrants[1], task, result["metric"], scored)
+    if labeller.promise or wishes.min_probability is not None:
+        result["answered"] = decisions.answered(task, scored, labeller, familiarity)
+    result["notes"] = notes_on(result, system, task) + list(filter(None, [labeller.drift.remark()]))
+    if result["rows_trained_on"]:
+        result["metrics"]["all"] = diagnostics.metrics_of(
             task, scored_by(system, list(every.examples()), task.class_ids)
         )
-        headline += (
-            f" That leaves out {trained:,} rows that it was trained on; with them it scores {100 * on_all[metric]:.1f}."
-        )
-    folder = Path(output_dir or default_folder(model, name, result))
-    outputs.write_text(folder / REPORT, evaluation_page(headline, result, task, scored))
+
+    findings, folder = findings_of(result), Path(output_dir or default_folder(model, name, result))
+    outputs.write_text(folder / REPORT, evaluation_page(findings, result, task, scored, system))
     outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
+    if output:
+        table, options = labelled.open_labelled(ours.saved, system, name, flags)
+        tables.write_predictions(Labeller(system, wishes), table, options, of_rows, output)
     notes = [f"Note: {note}" for note in result["notes"]]
-    return "\n".join([headline, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])
+    return "\n".join([*findings, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])

@@ -1,166 +1,100 @@
-"""`selfpretrain export`: a stock model as ONNX, with its tokenizer."""
+"""`selfpretrain export`: the whole system in a folder that needs no torch, and its stock network for other tools."""
 
 import importlib.util
 import logging
 import shutil
 import tempfile
-import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-import torch
-import transformers
-from tokenizers import Tokenizer
-from torch import Tensor
-
-from selfpretrain.errors import InputError, RunError, writing
-from selfpretrain.kinds.kind import ANSWERS, TAGS, TaskKind
-from selfpretrain.modeling.applying import NoHead, kind_of, limits_of, output_of
-from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights
+from selfpretrain.errors import InputError, writing
+from selfpretrain.fitting.trust import HeldOut
 from selfpretrain.outputs import Outputs
-from selfpretrain.prediction.embedding import conventions_of, pooled, prepare_texts
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import warn_of_edits
-from selfpretrain_runtime.encoding import Limits
+from selfpretrain.prediction.system import load_system, warn_of_edits
+from selfpretrain_runtime.serving import exported
 
-FILE = "model.onnx"
+if TYPE_CHECKING:
+    from selfpretrain.exporting.graphs import Graphs
+
+log = logging.getLogger(__name__)
+
 NEEDED = ("onnx", "onnxscript", "onnxruntime")
-TRACED, CHECKED = ["one two three four five", "six"], ["a", "some words, and a few more than before", "b c"]
-TOLERANCE = 1e-3  # of the largest output, in the check that the exporter understood the model
-MUCH_WEAKER = 0.03
+OF_THE_NETWORK = ("model.onnx", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "config.json")
+OF_THE_SYSTEM = (exported.FILE, "requirements.txt", "Dockerfile", ".dockerignore", "README.md")
 
 
-class Exported(torch.nn.Module):
-    """A checkpoint with no head gives the vectors of `embed`."""
-
-    def __init__(self, model: Any, kind: TaskKind | None, inputs: list[str], pooling: str) -> None:
-        super().__init__()
-        self.model, self.head, self.inputs = model, kind.head if kind else None, inputs
-        self.pooling = pooling
-        self.outputs = {None: ["vectors"], ANSWERS: ["start_logits", "end_logits"]}.get(self.head, ["logits"])
-
-    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        inputs = dict(zip(self.inputs, tensors, strict=True))
-        outputs = output_of(self.model, inputs, self.head)
-        return tuple(outputs) if self.head else (pooled(outputs[0], inputs["attention_mask"], self.pooling),)
+def files_in(folder: Path, *patterns: str) -> list[str]:
+    return [str(file.relative_to(folder)) for pattern in patterns for file in folder.glob(pattern) if file.is_file()]
 
 
-def standalone_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None) -> Tokenizer:
-    """It pads and cuts by itself. What it cuts off is in an encoding's `overflowing`."""
-    own = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-    own.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
-    if kind and kind.head == ANSWERS:
-        own.enable_truncation(limits.length, stride=min(limits.overlap, limits.length // 4), strategy="only_second")
-    else:
-        own.enable_truncation(limits.length)
-    return own
+def write_whole(saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit_ms: float | None) -> list[str]:
+    """Returns its figures."""
+    from selfpretrain.exporting.members import write_description, write_system
+    from selfpretrain.exporting.trimming import FEWEST_ROWS, Trimmer
+
+    held_out = HeldOut.beside(saved.blend) if saved.is_local and saved.blend else None
+    if limit_ms is not None and not held_out:
+        raise InputError(f"--max_latency_ms: {saved.name} keeps no validation rows. Name the folder of a new `fit`.")
+    system = write_system(saved, load_system(saved), held_out.examples if held_out else [], graphs, folder)
+    if exact or not held_out:
+        return ["Nothing was trimmed" + ("." if exact else ", as the model keeps no validation rows to check that on.")]
+    log.info("Scoring each member on %s validation rows.", f"{len(held_out.examples):,}")
+    with tempfile.TemporaryDirectory() as scratch:
+        trimmer = Trimmer(system, held_out, folder, Path(scratch))
+        kept = trimmer.harmlessly() if limit_ms is None else trimmer.within(limit_ms / 1000)
+        figures = [f"Before: {trimmer.describe(trimmer.whole)}", f"After: {trimmer.describe(kept)}"]
+        if kept is trimmer.whole and len(held_out.examples) < FEWEST_ROWS:
+            figures.append(f"Nothing was trimmed, as it takes {FEWEST_ROWS} validation rows to check that.")
+        trimmer.put_in_place(kept)
+    write_description(kept.system, folder)
+    return figures
 
 
-def write_onnx(module: Exported, tokenizer: Any, path: Path) -> None:
-    traced = tokenizer(TRACED, padding=True, return_tensors="pt")
-    tensors = tuple(traced[name] for name in module.inputs)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            module.eval(),
-            tensors,
-            input_names=module.inputs,
-            output_names=module.outputs,
-            dynamic_shapes=(tuple({0: "batch", 1: "length"} for _ in tensors),),
-            verbose=False,
-        )
-    assert program
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of this machine
-    program.save(path)
+def hand_over(scratch: Path, folder: Path, earlier: list[str], outputs: Outputs) -> None:
+    """An export that is stopped meanwhile has no system.json, so it cannot pass for a whole one."""
+    names = sorted(files_in(scratch, "**/*"), key=lambda name: name == exported.FILE)
+    outputs.check(*(folder / name for name in names + earlier))
+    for name in earlier:
+        outputs.remove(folder / name)
+    for member in folder.glob(f"{exported.MEMBERS}/*/"):
+        if earlier and not any(member.iterdir()):
+            member.rmdir()
+    for name in names:
+        with outputs.file(folder / name) as partial:
+            shutil.copyfile(scratch / name, partial)
 
 
-def check_onnx(module: Exported, tokenizer: Any, path: Path) -> None:
-    """At another batch size and length than it was traced at."""
-    import onnxruntime
-
-    batch = tokenizer(CHECKED, padding=True, return_tensors="pt")
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    found = session.run(None, {name: batch[name].numpy() for name in module.inputs})
-    with torch.no_grad():
-        wanted = module(*(batch[name] for name in module.inputs))
-    gap = max(np.abs(ours.numpy() - theirs).max() for ours, theirs in zip(wanted, found, strict=True))
-    if not gap <= TOLERANCE * max(float(ours.abs().max()) for ours in wanted):
-        raise RunError(f"The ONNX model's outputs differ from the checkpoint's by {gap:.2g}, so it was not kept.")
-
-
-def shortfall(saved: Saved, trained: dict[str, Any]) -> str | None:
-    """Why the network by itself would fall far short of what was scored."""
-    if saved.blend:
-        if not (summary := saved.summary):
-            return "its network has not been scored against its blend, as the fit is not finished"
-        alone, whole = (summary[name]["score"] for name in ("model", "best"))
-        if whole - alone > MUCH_WEAKER:
-            return f"model/ has a test {summary['metric']} of {100 * alone:.1f}, and the blend {100 * whole:.1f}"
-    if trained.get("valid_tags"):
-        return "its tags are decoded as a valid sequence, outside the network"
-    return "it reads long texts in windows, outside the network" if trained.get("windows") else None
-
-
-def remarks(saved: Saved, kind: TaskKind | None, limits: Limits, cut: float | None) -> list[str]:
-    lines = []
-    if saved.blend:
-        lines.append("This is model/ alone, not the whole blend that `predict` applies to the folder.")
-    if saved.blend and (summary := saved.summary):
-        alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
-        lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
-    if cut:
-        lines.append(f"Give a label whose sigmoid is above {cut:.3f}. That is `selfpretrain.cut` in config.json.")
-    if kind is None:
-        lines.append("The checkpoint has no head for labels, so its output is the vectors that `embed` gives.")
-    if limits.windows or (kind and kind.head in (TAGS, ANSWERS)):
-        lines.append(f"Its tokenizer cuts a text at {limits.length} tokens, where selfpretrain reads on in windows.")
-    return lines
-
-
-def export_model(name: str, output_dir: str, overwrite: bool = False, network_only: bool = False) -> str:
+def export_model(
+    name: str, output_dir: str, overwrite: bool, network_only: bool, exact: bool, limit_ms: float | None
+) -> str:
     """Returns what to tell the user."""
     if not all(map(importlib.util.find_spec, NEEDED)):
         raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED)}")
-    folder, outputs = Path(output_dir), Outputs("export", [Path(name)], overwrite)
-    outputs.check_folder(folder, [FILE, f"{FILE}.data", "tokenizer.json", "config.json"])
-    saved = Saved(name)
-    config = load_config(saved.stock_model(), attn_implementation="eager")
-    if not network_only and (reason := shortfall(saved, getattr(config, "selfpretrain", {}))):
-        raise InputError(
-            f"An export holds one network, and would be much weaker than {name}: {reason}. "
-            "Serve it with `selfpretrain.load`, or pass --network_only."
-        )
-    warn_of_edits(Path(saved.network))
-    try:
-        kind = kind_of(saved.network, config)
-    except NoHead:
-        if getattr(config, "selfpretrain", {}).get("kind"):
-            raise
-        kind = None
+    from selfpretrain.exporting.bundle import write_bundle
+    from selfpretrain.exporting.graphs import Graphs
+    from selfpretrain.exporting.single import kind_of_stock, write_single
 
-    tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
-    if kind:
-        limits, pooling = limits_of(tokenizer, config), ""
-    else:
-        check_encoder(name, config)
-        prepare_texts(tokenizer, conventions := conventions_of(saved, tokenizer, config))
-        limits, pooling = Limits(conventions.length, windows=conventions.windows), conventions.pooling
-    loader = getattr(transformers, f"AutoModelFor{kind.head}" if kind else "AutoModel")
-    model = load_weights(loader, saved.network, config, whole=bool(kind))
-    module = Exported(model, kind, tokenizer.model_input_names, pooling)
+    folder, outputs, saved = Path(output_dir), Outputs("export", [Path(name)], overwrite), Saved(name)
+    earlier = []  # of a system that was exported there before
+    if (folder / exported.FILE).is_file():
+        earlier = files_in(folder, *OF_THE_SYSTEM, *OF_THE_NETWORK, f"{exported.MEMBERS}/*/*")
+    has_network = network_only or not saved.blend or bool(Saved(saved.network).file("config.json"))
+    has_system = not network_only and bool(saved.blend or kind_of_stock(saved))
+    outputs.check_folder(folder, [*OF_THE_NETWORK * has_network, *OF_THE_SYSTEM * has_system, *earlier])
+    if limit_ms is not None and not has_system:
+        raise InputError(f"--max_latency_ms chooses among the members of a fit, and {name} has none.")
 
-    with writing(folder), tempfile.TemporaryDirectory() as scratch:
-        write_onnx(module, tokenizer, Path(scratch, FILE))
-        check_onnx(module, tokenizer, Path(scratch, FILE))
-        standalone_tokenizer(tokenizer, limits, kind).save(f"{scratch}/tokenizer.json")
-        config.to_json_file(f"{scratch}/config.json", use_diff=True)
-        for file in Path(scratch).iterdir():
-            with outputs.file(folder / file.name) as partial:
-                shutil.copyfile(file, partial)
-    ends = f"Inputs: {', '.join(module.inputs)}. Outputs: {', '.join(module.outputs)}."
-    cut = getattr(config, "selfpretrain", {}).get("cut")
-    return "\n".join(
-        [f"Wrote {folder / FILE}, tokenizer.json and config.json.", ends, *remarks(saved, kind, limits, cut)]
-    )
+    with writing(folder), tempfile.TemporaryDirectory() as temporary:
+        scratch, graphs, lines = Path(temporary), Graphs(), [f"Wrote {folder}."]
+        log.info("Writing the networks as ONNX.")
+        figures = write_whole(saved, graphs, scratch, exact, limit_ms) if has_system else []
+        single = write_single(saved, graphs, scratch) if has_network else None
+        if has_system:
+            write_bundle(saved, exported.open_export(scratch), figures, single, scratch)
+            lines += [*figures, "To serve it, in that folder:", "  pip install -r requirements.txt"]
+            lines.append("  python -m selfpretrain_runtime serve")
+        else:
+            warn_of_edits(Path(saved.network))
+        hand_over(scratch, folder, earlier, outputs)
+    return "\n".join([*lines, *filter(None, [single])])

@@ -24,7 +24,7 @@ from selfpretrain.fitting.scheduler import Scheduler
 from selfpretrain.fitting.scripts import Scripts
 from selfpretrain.fitting.table import Row, read_table
 from selfpretrain.fitting.timing import sized_recipe
-from selfpretrain.kinds import KINDS
+from selfpretrain.kinds import KINDS, renames
 from selfpretrain.members import load_member, member_type
 from selfpretrain.outputs import Outputs
 from selfpretrain.recipe.flags import SHORT, pop_name, pop_switch
@@ -43,7 +43,7 @@ from selfpretrain.storage import digest, read_json
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
-PUBLISHED = "fit.published_encoder"
+PUBLISHED, RENAME = "fit.published_encoder", "data.rename"
 
 
 def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -> dict[str, Any]:
@@ -56,6 +56,22 @@ def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -
     return {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
 
 
+def carry_over(before: Recipe, recipe: Recipe, flags: dict[str, Any]) -> None:
+    if PUBLISHED not in flags and not recipe.fit.published_encoder and before.fit.published_encoder:
+        log.info("The earlier fit had a published encoder, and so has this. --published null leaves it out.")
+        flags[PUBLISHED] = before.fit.published_encoder
+    if (kept := renames.parse(before.data.rename)) and flags.get(RENAME, True) is not None:
+        log.info("The earlier fit had %s, and so has this. --rename null leaves that out.", renames.as_flag(kept))
+        flags[RENAME] = renames.written(renames.one_after_another(kept, renames.parse(recipe.data.rename)))
+
+
+def check_renames(typed: Any, source: Path | None, task: TaskData) -> None:
+    """Those of an earlier fit may have nothing left to rename."""
+    if names := renames.parse([typed] if isinstance(typed, str) else typed):
+        kept = renames.parse(before.data.rename) if source and (before := reuse.fit_around(source)) else {}
+        renames.require_known(names, {*task.found_classes, *renames.met_in(task.reports, names), *kept, *kept.values()})
+
+
 def earlier_pretraining(names: list[str], flags: dict[str, Any]) -> Path | None:
     """The run that `--pretrained` names. What follows from it is added to `flags`."""
     recipe = requested_recipe(names, flags)
@@ -66,9 +82,8 @@ def earlier_pretraining(names: list[str], flags: dict[str, Any]) -> Path | None:
         flags |= {"finetune.pretrained": None, "fit.tapt_run": str(source)}
     else:
         flags |= reuse.settings_of(source, flags, bool(recipe.file)) | {"finetune.pretrained": earlier}
-        if PUBLISHED not in flags and not recipe.fit.published_encoder and (name := reuse.published_beside(source)):
-            log.info("%s was fitted with a published encoder, and so is this. --published null leaves it out.", earlier)
-            flags[PUBLISHED] = name
+        if before := reuse.fit_around(source):
+            carry_over(before, recipe, flags)
     return source
 
 
@@ -156,6 +171,7 @@ def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[s
         budget.seconds = sizing.parse_budget(given or default)
 
     recipe, task = settle_data(names, flags)
+    check_renames(given_flags.get(RENAME), source, task)
     edits = edits_of(recipe, task, scripts)
     beside = [*edits.values(), *[model_identity(str(source))] * bool(source)]
     request, folder = place_for(recipe, task, budget, beside, output)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.commands import reuse
+from selfpretrain.data.pieces import has_many_pieces
 from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
@@ -46,6 +47,9 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         flags["data.test_size"] = min(MOST_TEST_ROWS, round(TEST_SHARE * rows))
     if recipe.data.stratify is None and not recipe.file:
         flags["data.stratify"] = True
+    if recipe.data.group_pieces is None and not recipe.file and has_many_pieces(task.splits["train"].stored):
+        log.info("Many rows are pieces of longer ones. Each stays on the same side of the split as its whole.")
+        flags["data.group_pieces"] = True
     flags["data.kind"] = task.kind
     if not recipe.finetune.pretrained:
         log.info(objective_choice(recipe))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.commands import reuse
-from selfpretrain.fitting import member
+from selfpretrain.fitting import member, trust
 from selfpretrain.fitting.best import Blend
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import Trained
@@ -109,7 +109,7 @@ class Examination:
 
     def best_system(self) -> Entry:
         best = self.best
-        best.publish(best.home)
+        best.finish()
         entry, logits = self.blend(best.whole)
         if repeats := list(self.job.task.left_out("test").examples()):
             on_all = np.concatenate([logits, load_system(Saved(str(best.home))).logits(repeats)])
@@ -165,6 +165,7 @@ def conclude(job: Job, rows: list[Row], notes: list[str], outputs: Outputs) -> d
     summary["verdict"] += [NO_OUTSIDE_WEIGHTS] * (not published)
     summary["notes"] = plan.notes + notes + summary["notes"]
     scored = {name: entry.scored for name, entry in (products | entries).items()}
+    outputs.write_text(plan.folder / trust.FILE, job.best.held_out.as_json())
     outputs.write_text(plan.folder / REPORT, report_page(plan.folder, summary, job.task, scored))
     outputs.write_text(plan.folder / SUMMARY, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
     return summary

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from selfpretrain.formats.table import Table
-from selfpretrain.kinds import KINDS
+from selfpretrain.kinds import KINDS, renames
 from selfpretrain.kinds.columns import matching
 from selfpretrain.kinds.kind import TAGS
 from selfpretrain.kinds.labels import in_order
 from selfpretrain.prediction import inputs
 from selfpretrain.prediction.saved import Saved
+from selfpretrain.prediction.system import class_names
 from selfpretrain.recipe.schema import Data
 from selfpretrain_runtime.system import System
 
@@ -23,9 +24,25 @@ def layout_of_training(system: System) -> dict[str, Any]:
     return system.trained if "text_columns" in system.trained else {}
 
 
+def all_renames(saved: Saved, typed: list[str] | None) -> renames.Renames:
+    """Those of its training, and then those that are asked for now."""
+    return renames.one_after_another(renames.parse(saved.data_options.rename), renames.parse(typed))
+
+
+def typed_renames(flags: dict[str, Any]) -> list[str] | None:
+    return inputs.reading_options(flags, None).rename
+
+
+def check_renames(typed: list[str] | None, saved: Saved, systems: list[System], in_file: set[str]) -> None:
+    """`systems` are as they were trained, and `in_file` has the file's labels, old and new."""
+    known = in_file.union(renames.parse(saved.data_options.rename), *map(class_names, systems))
+    renames.require_known(renames.parse(typed), known)
+
+
 def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> tuple[Table, Data]:
     """Where no flag says otherwise, the labels are read as those of training were."""
     options = inputs.reading_options(flags, KINDS[system.kind])
+    options.rename = renames.written(all_renames(saved, options.rename)) or None
     if all(map(str.isdigit, system.decoder.classes)):  # it learnt numbers, so a file's names for them are not wanted
         options.labels = options.labels or system.decoder.classes
     table, training = inputs.open_input(name, options, with_labels=True), saved.data_options
@@ -51,9 +68,7 @@ def classes_in(system: System, label: Any) -> set[str]:
 
 def unseen_classes(system: System, labels: Iterable[Any], class_ids: dict[str, int]) -> dict[str, int]:
     """Those that the model lacks, each with its number of rows."""
-    known = (
-        {tag.partition("-")[2] for tag in system.decoder.classes} if KINDS[system.kind].head == TAGS else set(class_ids)
-    )
+    known = class_names(system) if KINDS[system.kind].head == TAGS else set(class_ids)
     counts = Counter(name for label in labels for name in classes_in(system, label) - known)
     return {name: counts[name] for name in sorted(in_order(counts), key=lambda name: -counts[name])}
 

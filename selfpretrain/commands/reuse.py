@@ -13,7 +13,7 @@ from selfpretrain.data.task import TaskData, hashes_of, read_sides
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import Outputs, succeeding
 from selfpretrain.recipe.layers import Setting
-from selfpretrain.recipe.merge import load_recipe, model_part_of
+from selfpretrain.recipe.merge import Recipe, load_recipe, model_part_of
 from selfpretrain.recipe.schema import Data
 from selfpretrain.runs import seen
 from selfpretrain.runs.folder import is_shared
@@ -36,11 +36,11 @@ def settings_of(source: Path, flags: dict[str, Any], from_recipe: bool) -> dict[
     return settings
 
 
-def published_beside(source: Path) -> str | None:
-    """What `--published` named in the fit that `source` is in."""
+def fit_around(source: Path) -> Recipe | None:
+    """The recipe of the fit that `source` is in."""
     if not (source.parent / "plan.json").is_file():
         return None
-    return load_recipe(str(source.parent / "recipe.yaml"), {}, "finetune", check_trainer=False).fit.published_encoder
+    return load_recipe(str(source.parent / "recipe.yaml"), {}, "finetune", check_trainer=False)
 
 
 def take_over(source: Path, folder: Path) -> None:

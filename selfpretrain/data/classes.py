@@ -31,13 +31,3 @@ def label_type_of(cells: list[Any]) -> str:
     if not types or not types <= {int, float}:
         return "str"
     return "int" if all(label % 1 == 0 for label in labels) else "float"
-
-
-def typed_classes(classes: list[str], label_type: str | None) -> list[Any]:
-    """They stay text if any of them is not of that type, as when numbers were given names."""
-    try:
-        if label_type == "bool":
-            return [{"true": True, "false": False}[name] for name in classes]
-        return list(map({"int": int, "float": float}[label_type or ""], classes))
-    except (KeyError, ValueError):
-        return list(classes)

@@ -6,7 +6,9 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats.table import EXTRA, NOTE, BadRow, LeftOut, Record, Report, Table, is_blank
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns, listing
+from selfpretrain.kinds.kind import TAGS
 from selfpretrain.kinds.labels import MAX_CLASSES, Example, Remark, lookalikes
+from selfpretrain.kinds.renames import rename_labels
 from selfpretrain.recipe.scripts import TaskOrTasks
 
 LOOKALIKE_ADVICE = "To train, spell them alike, or pass --exact_labels true if they do differ."
@@ -30,11 +32,15 @@ def convert_row(record: Record | BadRow, table: Table, columns: Columns, remark:
         raise record
     if EXTRA in record:
         check_width(record, table, columns, remark)
-    return KINDS[columns.kind].example(record, columns, remark)
+    kind = KINDS[columns.kind]
+    example = kind.example(record, columns, remark)
+    return rename_labels(example, columns.renames, kind.head == TAGS, remark) if columns.renames else example
 
 
-def read_examples(table: Table, columns: Columns, report: Report, max_bad_share: float) -> Iterator[Example]:
-    """Every row is either yielded or entered in `report`."""
+def read_examples(
+    table: Table, columns: Columns, report: Report, max_bad_share: float
+) -> Iterator[tuple[Example, int, bool]]:
+    """Every row is either entered in `report`, or yielded with its line and whether it is checked."""
     classes: set[str] = set()
     for line, record in table.rows():
         try:
@@ -61,7 +67,7 @@ def read_examples(table: Table, columns: Columns, report: Report, max_bad_share:
         example["id"] = str(line if is_blank(given) else given)
         example["group"] = None if is_blank(group) else str(group).strip()
         report.rows += 1
-        yield example
+        yield example, line, columns.is_checked(record)
     for line, remark in table.remarks.items():
         report.remark(line, remark)
     report.require_mostly_good(max_bad_share)

@@ -11,7 +11,7 @@ import numpy as np
 from selfpretrain.data.examples import LOOKALIKE_ADVICE
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.data.store import short_hash
-from selfpretrain.kinds import KINDS
+from selfpretrain.kinds import KINDS, renames
 from selfpretrain.kinds.columns import Layout
 from selfpretrain.kinds.labels import Example, in_order, lookalikes
 from selfpretrain.recipe.schema import Data
@@ -114,6 +114,10 @@ def describe_data(options: Data) -> Iterator[str]:
         for example in examples:
             tallies[role].add(example)
         yield from tallies[role].describe(role)
+    if names := renames.parse(options.rename):
+        reports = [report for tally in tallies.values() for report in tally.reading.reports]
+        found = {name for tally in tallies.values() for name in tally.reading.classes}
+        renames.require_known(names, found | renames.met_in(reports, names))
     for (role, one), (later_role, other) in itertools.combinations(tallies.items(), 2):
         yield f"overlap: {np.isin(other.texts, one.texts).sum():,} {later_role} rows have a text that is in {role}"
         if role == "train" and (new := set(other.reading.classes) - set(one.reading.classes)):

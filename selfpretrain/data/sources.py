@@ -11,6 +11,7 @@ from typing import Any
 from selfpretrain.data.amendments import with_labels, without_documents
 from selfpretrain.data.classes import label_type_of
 from selfpretrain.data.examples import classes_of, read_examples
+from selfpretrain.data.history import History
 from selfpretrain.data.leaks import leak_warnings
 from selfpretrain.errors import InputError
 from selfpretrain.formats.exports.recognition import one_example_a_row
@@ -51,6 +52,7 @@ class Reading:
     classes: Counter[str] = field(default_factory=Counter)
     class_order: list[str] | None = None
     layout: dict[str, Any] = field(default_factory=dict)  # of the task's first table
+    overruled: list[int] = field(default_factory=list)  # rows whose text has another label that is checked
 
 
 def file_source(role: str, names: list[str], options: Data) -> Source:
@@ -89,7 +91,7 @@ def find_sources(options: Data) -> dict[str, Source]:
 
 def unlabeled_columns(table: Table, options: Data) -> Columns:
     """Extra text need not be laid out like the task's own files."""
-    options = dataclasses.replace(options, label_column_name=None)
+    options = dataclasses.replace(options, label_column_name=None, rename=None)
     if options.group_column_name and not matching(table, options.group_column_name):
         options.group_column_name = None
     try:
@@ -107,7 +109,7 @@ def label_facts(table: Table, columns: Columns) -> dict[str, str]:
 
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
     """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
-    guessed = reading.kind is None
+    guessed, history = reading.kind is None, None
     for table in source.tables():
         table = one_example_a_row(
             table, dataclasses.replace(options, kind=reading.kind), True, reading.layout.get("asked_about")
@@ -131,7 +133,13 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
         report.warnings = leak_warnings(table, columns) if source.role == "train" else []
         reading.reports.append(report)
-        for example in read_examples(table, columns, report, options.max_bad_share):
+        if reading.class_order and columns.renames:
+            reading.class_order = list(dict.fromkeys(columns.renames.get(own, own) for own in reading.class_order))
+        if len(reading.reports) == 1 and source.role == "train" and (len(source.names) > 1 or columns.checked):
+            history = History()
+        for example, line, is_checked in read_examples(table, columns, report, options.max_bad_share):
+            if history and not KINDS[columns.kind].shares_passages:
+                history.add(len(reading.reports) - 1, example, KINDS[columns.kind].texts(example), line, is_checked)
             if len(source.names) > 1 and not columns.id:
                 example["id"] = f"{Path(table.source).name}:{example['id']}"
             if source.role == "unlabeled":
@@ -143,6 +151,9 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             reading.layout.setdefault("asked_about", list(reading.classes))
     if not any(report.rows for report in reading.reports):
         raise InputError(f"{source.names[0]}: the recipe leaves out every row.")
+    if history:
+        reading.overruled = history.settle_conflicts(reading.reports)
+        history.notice_renames(reading.reports)
     if guessed and reading.kind == "classification" and labels != "unused":
         # The kind was told from the first rows; later ones may disagree.
         fractions = all(map(NUMBER.fullmatch, reading.classes)) and any(

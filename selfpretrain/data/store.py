@@ -28,7 +28,7 @@ MARKS = np.dtype(
 )
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
     quoting header sheet decimal label_delimiter choice_answers labels column_names skip_documents
-    test_label_file offsets missing_labels exact_labels""".split()
+    test_label_file offsets missing_labels exact_labels rename""".split()
 
 
 def short_hash(text: str) -> int:
@@ -102,4 +102,5 @@ def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterato
     saved = read_json(folder / "reading.json")
     reports = [Report(**report) for report in saved["reports"]]
     found = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"], saved["layout"])
+    found.overruled = saved["overruled"]
     return Stored(folder, found, np.fromfile(folder / "marks", MARKS))

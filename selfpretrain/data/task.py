@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.classes import class_ids_for
+from selfpretrain.data.pieces import group_with_wholes
 from selfpretrain.data.sources import TEST_ROLES, find_sources
 from selfpretrain.data.splits import SIDES, cut, cut_as_before, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
@@ -204,10 +205,12 @@ def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Spli
     if "train" not in stored:
         return splits, []
     train, sides, stratify = stored["train"], read_sides(options), bool(options.stratify)
+    if options.group_pieces:
+        group_with_wholes(train)
     if options.unseen_only:
         leave_out_repeats(splits, sides)
     has_label = train.marks["labelled"] if train.marks["labelled"].any() else np.ones(len(train.marks), bool)
-    rows = np.flatnonzero(has_label)
+    rows = np.setdiff1d(np.flatnonzero(has_label), np.array(train.reading.overruled, int))
     sizes = {"test": options.test_size, "validation": options.validation_size}
     roles = [role for role in sizes if role not in splits and (sizes[role] is not None or role == "validation")]
     wanted = {role: rows_wanted(sizes[role], len(rows), f"{role}_size") for role in roles}

@@ -6,19 +6,23 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from selfpretrain.data.task import Split, TaskData
+from selfpretrain.fitting import trust
 from selfpretrain.fitting.blending import fit_blend
 from selfpretrain.fitting.member import MODEL_FILES, Trained
 from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.kind import TEXTS
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.outputs import succeeding
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.runs import seen
 from selfpretrain.runs.folder import FORMAT, read_stored
 from selfpretrain.storage import write_json
+from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.system import Model, Weighting, blended, logits_on
 
 FOLDER, FILE = "best", "blend.json"
@@ -59,11 +63,18 @@ class Best:
     def score_of(self, logits: np.ndarray) -> float:
         return self.scorer.tuned(logits, self.shown["validation"]).score(logits, self.shown["validation"])
 
-    def blend_of(self, names: list[str]) -> list[Weighting]:
+    def families(self, names: list[str]) -> trust.Families:
         families: dict[str, dict[str, np.ndarray]] = {}
         for name in names:
             families.setdefault(self.members[name].family or name, {})[name] = self.logits[name]
-        return fit_blend(list(families.values()), self.labels)
+        return list(families.values())
+
+    def blend_of(self, names: list[str]) -> list[Weighting]:
+        return fit_blend(self.families(names), self.labels)
+
+    @property
+    def held_out(self) -> trust.HeldOut:
+        return trust.HeldOut(self.shown["validation"], self.scorer.class_ids, self.scorer.metric, self.balanced)
 
     def add(self, member: Trained) -> float:
         """It is scored and timed as `predict` would run it. Returns its own score."""
@@ -82,7 +93,7 @@ class Best:
     def tuned_blend(self, names: list[str]) -> Blend:
         weightings, validation = self.blend_of(names), self.shown["validation"]
         together = blended(weightings, self.logits)
-        tuned = self.scorer.tuned(together, validation).tuned(together, validation, self.scorer.kind.blend_tuning)
+        tuned = self.scorer.tuned_for_blend(together, validation)
         return Blend(weightings, tuned, tuned.score(together, validation))
 
     def is_gain(self, blend: Blend, before: Blend) -> bool:
@@ -107,7 +118,13 @@ class Best:
         elif blend.score >= published:  # a resumed fit adds its finished members again
             self.publish(self.home)
 
-    def publish(self, home: Path) -> None:
+    def finish(self) -> None:
+        """Only the last blend gets the records that `--precision` and `familiarity` need."""
+        words = Familiar.of_words(self.train.examples()) if self.scorer.kind.head == TEXTS else None
+        families, together = self.families(list(self.members)), blended(self.weightings, self.logits)
+        self.publish(self.home, trust.records(self.whole.tuned, self.held_out, families, together, words))
+
+    def publish(self, home: Path, records: dict[str, Any] | None = None) -> None:
         """The members come before the file that names them, and leave after it."""
         if not (home / seen.BLENDS_FILE).is_file():
             seen.save_for_blend(home, self.train)
@@ -120,8 +137,8 @@ class Best:
                         shutil.copy2(file, partial)
         decoder = dataclasses.asdict(self.whole.tuned.decoder)
         stored = {"format": FORMAT, "kind": self.scorer.kind.name, "classes": decoder.pop("classes")}
-        stored |= {"trained": self.train.habits | decoder, "members": list(map(dataclasses.asdict, self.weightings))}
-        write_json(home / FILE, stored | {"validation": self.whole.score})
+        stored |= {"members": list(map(dataclasses.asdict, self.weightings)), "validation": self.whole.score}
+        write_json(home / FILE, stored | {"trained": self.train.habits | decoder | (records or {})})
         for other in home.iterdir():
             if other.is_dir() and other.name not in names:
                 shutil.rmtree(other)

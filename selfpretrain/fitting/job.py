@@ -117,4 +117,5 @@ class Job:
         names = {own.name for own in self.best.weightings + self.best.own.weightings}
         names |= {own.name for own in self.done.values()}
         paces = [own.seconds_a_row for name, own in self.best.members.items() if name in names]
-        return CLOSING_SECONDS + self.plan.budget.share(CLOSING_SHARE) + sum(paces) * len(self.best.shown["test"])
+        reporting = self.plan.budget.share(CLOSING_SHARE) * (2 if self.published else 1)
+        return CLOSING_SECONDS + reporting + sum(paces) * len(self.best.shown["test"])

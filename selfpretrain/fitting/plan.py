@@ -9,7 +9,7 @@ from typing import Any
 
 from selfpretrain.data.splits import SIDES
 from selfpretrain.errors import InputError
-from selfpretrain.fitting import best, member
+from selfpretrain.fitting import best, member, trust
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.migration import read_plan
 from selfpretrain.fitting.table import Row
@@ -42,6 +42,7 @@ def claim(folder: Path, request: str, rows: list[Row]) -> dict[str, Any] | None:
         if any((folder / row.name / name).is_file() for name in (member.FILE, RESULT)):
             shutil.rmtree(folder / row.name)
     taken = [pattern for row in rows for pattern in (row.name, f"{row.name}-*")] + ["model", SUMMARY, REPORT]
+    taken.append(trust.FILE)
     refuse_taken(folder, taken + [best.FOLDER, RECIPE, SIDES] * (not stored), "a fit")
     if blend := read_stored(folder / best.FOLDER / best.FILE):  # it stays usable until there is a new one
         write_json(folder / best.FOLDER / best.FILE, blend | {"validation": None})

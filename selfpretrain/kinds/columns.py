@@ -13,6 +13,7 @@ from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
 
 Layout = dict[str, Any]  # how a table was read; empty when there is none to go by
+CHECKED, MARK = "checked", "x"
 LONGEST_NAME = 6  # words
 SIDE = re.compile(r"left|right|first|second|[\W_]?[12ab]$|^[12ab][\W_]")
 
@@ -37,10 +38,15 @@ class Columns:
     answer_start: str | None = None
     choice_answers: str | None = None
     choice_opening: str | None = None
+    checked: str | None = None  # where people mark the labels that they stand by
+    renames: dict[str, str] = field(default_factory=dict)
 
     def label_in(self, record: Record) -> Any:
         cell = record.get(self.label[0]) if self.label else None
         return None if is_blank(cell) else cell
+
+    def is_checked(self, record: Record) -> bool:
+        return is_marked(record.get(self.checked or ""))
 
     def describe(self) -> str:
         label = f"label in {', '.join(self.label)}" if self.label else "no labels"
@@ -48,6 +54,10 @@ class Columns:
         label += ", as character spans" * bool(self.spans and self.label)
         label += ", as types with no prefix" * self.bare_tags + ", as 0/1 vectors" * bool(self.vector)
         return f"{self.kind}; text in {', '.join(self.text)}; {label}"
+
+
+def is_marked(cell: Any) -> bool:
+    return not is_blank(cell) and str(cell).strip().lower() not in ("0", "0.0", "false", "no")
 
 
 def listing(table: Table) -> str:
@@ -164,6 +174,7 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
 def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     """A model's predictions are not labels unless asked for. A lone column `prediction` may be the user's own."""
     added = added_columns(table.columns)
+    taken = taken + [name for name in named(table, [CHECKED]) if set(map(str, table.values(name))) <= {MARK}]
     found = find_free_label(table, taken + added, required)
     return find_free_label(table, taken, required) if not found and len(added) == 1 else found
 

@@ -199,7 +199,8 @@ def kind_of_fractions(names: list[str], where: str, typed_as_text: bool) -> Kind
     advice = "Pass --kind classification or --kind regression."
     if typed_as_text:
         raise InputError(f"{where}: its numbers are typed as text, so they may be codes or amounts. {advice}")
-    if twins and distinct <= len(names) / 2:
+    is_padded = any(name.endswith("00") for alike in twins for name in alike)  # as only amounts are
+    if twins and not is_padded and distinct <= len(names) / 2:
         raise InputError(f"{where}: {twins[0][0]} and {twins[0][1]} may be two codes or one amount. {advice}")
     return "regression"
 
@@ -212,7 +213,8 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None, typed_as
     distinct = set(names)
     written = {cell.strip() for cell in cells if isinstance(cell, str)}
     thousands = sorted(cell for cell in written if "." in cell and ROUND_THOUSANDS.fullmatch(cell))
-    if thousands and not decimal and any(INTEGER.fullmatch(cell) for cell in written):
+    has_fractions = any(FRACTION.fullmatch(cell) and not THOUSANDS[","].fullmatch(cell) for cell in written)
+    if thousands and not decimal and not has_fractions and any(INTEGER.fullmatch(cell) for cell in written):
         raise InputError(
             f"{where}: the dot in {thousands[0]} may mark decimals or thousands. Pass --kind and --decimal."
         )

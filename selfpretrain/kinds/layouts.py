@@ -6,8 +6,8 @@ from typing import Any, cast
 from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import Table
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.columns import Columns, Layout, asked_label, listing, matching, named, resolve
+from selfpretrain.kinds import KINDS, renames
+from selfpretrain.kinds.columns import CHECKED, Columns, Layout, asked_label, listing, matching, named, resolve
 from selfpretrain.kinds.spans import require_one_reading
 from selfpretrain.kinds.text import whole_text_columns
 from selfpretrain.recipe.schema import Data
@@ -116,5 +116,10 @@ def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, tr
     is_first_training_file = labels == "required" and not trained
     are_classes_settled = options.exact_labels or options.labels or table.classes
     columns.asks_about_lookalikes = is_first_training_file and not are_classes_settled
+    columns.checked = next((name for name in named(table, [CHECKED]) if name not in columns.text + columns.label), None)
+    if options.rename and columns.label:
+        if not KINDS[columns.kind].decoder.names_classes:
+            raise InputError(f"--rename: {table.source} is read as {columns.kind}, which has no classes.")
+        columns.renames = renames.parse(options.rename)
     columns.id, columns.group = next(iter(named(table, names.IDS)), None), group
     return columns

@@ -53,6 +53,9 @@ class Scorer:
     def tuned(self, logits: np.ndarray, examples: list[Example], tuning: Tuning | None = None) -> "Scorer":
         return self.but(**(tuning or self.kind.tuning)(self, logits, examples))
 
+    def tuned_for_blend(self, logits: np.ndarray, examples: list[Example]) -> "Scorer":
+        return self.tuned(logits, examples).tuned(logits, examples, self.kind.blend_tuning)
+
     def labels_to_fit(self, examples: list[Example], balanced: bool) -> "Validation":
         from selfpretrain.scoring.calibration import Validation
 

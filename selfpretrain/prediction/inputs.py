@@ -48,7 +48,7 @@ def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str
     """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
     trained = trained if "text_columns" in trained else {}
     # Any labels in the file are only passed on, so doubt about them must not stop it.
-    options = dataclasses.replace(options, choice_answers="text")
+    options = dataclasses.replace(options, choice_answers="text", rename=None)
     columns = find_columns(table, options, options.kind if kind.columns else "text", "unused", trained)
     return dataclasses.replace(columns, label=[], spans=columns.raw_text and bool(trained.get("spans")))
 
@@ -84,9 +84,9 @@ def with_progress(table: Table) -> Iterator[tuple[int, Record | BadRow]]:
     return iter(progress(table.source, total, "rows", table.rows()))
 
 
-def chunks(table: Table, columns: Columns, fate: str) -> Iterator[Chunk]:
+def chunks(table: Table, columns: Columns, fate: str, report: Report | None = None) -> Iterator[Chunk]:
     """`fate` says what becomes of a row that cannot be read."""
-    report, rows = Report(table.source, table.unit), with_progress(table)
+    report, rows = report or Report(table.source, table.unit), with_progress(table)
     while lines := list(itertools.islice(rows, CHUNK)):
         chunk = Chunk([record for _, record in lines], {})
         for place, (line, record) in enumerate(lines):

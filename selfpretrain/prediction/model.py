@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selfpretrain.data.classes import typed_classes
 from selfpretrain.errors import InputError
 from selfpretrain.formats.frames import memory_table
 from selfpretrain.formats.table import Table
@@ -17,11 +16,11 @@ from selfpretrain.machine import fork_safe_lock
 from selfpretrain.modeling.applying import NoHead
 from selfpretrain.prediction import inputs, snapshot, tables
 from selfpretrain.prediction.embedding import Embedder
-from selfpretrain.prediction.labelling import Labeller
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import load_system
+from selfpretrain.prediction.system import load_system, renamed_as_asked
 from selfpretrain.recipe.schema import Data
 from selfpretrain_runtime.kinds.texts import EVEN_CUT
+from selfpretrain_runtime.labelling import Labeller, typed_classes
 from selfpretrain_runtime.system import System
 
 
@@ -45,7 +44,7 @@ class Model:
         self._embedder: Embedder | None = None
         self._system: System | str
         try:
-            self._system = load_system(saved)
+            self._system = load_system(saved, threads=1)  # a forked process would lack ONNX Runtime's other threads
         except NoHead as reason:
             self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved)
 
@@ -97,9 +96,10 @@ class Model:
         self, texts: Any, all_probabilities: bool = False, min_probability: float | None = None, **flags: Any
     ) -> pd.DataFrame:
         """The input's columns, with the predictions added."""
-        system = self._with_head()
-        labeller = Labeller(system, all_probabilities, min_probability)
+        system, wishes = self._with_head(), tables.pop_wishes(flags)
         table, options = self._open(texts, flags, KINDS[system.kind])
+        wishes = dataclasses.replace(wishes, all_probabilities=all_probabilities, min_probability=min_probability)
+        labeller = Labeller(renamed_as_asked(system, options.rename, None), wishes)
         columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
         with self._lock:
             rows = list(tables.predicted_rows(table, columns, labeller))
@@ -115,6 +115,8 @@ class Model:
         if KINDS[system.kind].head in (TAGS, ANSWERS) or "probability" not in system.decoder.columns:
             raise InputError(f"A {system.kind} model has no probability for each class of a row. Use predict.")
         table, options = self._open(texts, flags, KINDS[system.kind])
+        if options.rename:
+            raise InputError("rename: its columns stand for `classes`. Use predict with all_probabilities.")
         columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
         parts, nothing = [], np.zeros((0, len(self.classes)))
         with self._lock:

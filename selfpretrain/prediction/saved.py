@@ -16,6 +16,7 @@ from selfpretrain.recipe.merge import load_recipe
 from selfpretrain.recipe.schema import Data
 from selfpretrain.runs.folder import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
 from selfpretrain.runs.seen import seen_by
+from selfpretrain_runtime.serving import exported
 
 
 class Saved:
@@ -27,7 +28,13 @@ class Saved:
         stock = Path(name).resolve().with_name("model") if is_blend_alone else Path(name, "model")
         self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
 
+    @property
+    def is_export(self) -> bool:
+        return Path(self.name, exported.FILE).is_file()
+
     def stock_model(self) -> str:
+        if self.is_export:
+            raise InputError(f"{self.name} is an export, which only predicts. Name the folder that it was made from.")
         if self.is_local and self.blend and self.network == self.name:
             raise InputError(f"{self.name} has no model/ yet. Let `fit` finish, or copy the whole folder.")
         if all(Path(self.network, name).is_file() for name in (RESULT, "recipe.yaml")):  # one of our runs

@@ -16,6 +16,7 @@ from selfpretrain.fitting.member import MODEL_FILES
 from selfpretrain.modeling.loading import loading
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.runs.folder import IDENTITY
+from selfpretrain_runtime.serving import exported
 
 # They are named one by one, as a model's folder also holds predictions, checkpoints and perhaps the user's own data.
 TOKENIZER = """tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json vocab.txt vocab.json
@@ -25,6 +26,7 @@ SETTINGS = ["config.json", IDENTITY, *TOKENIZER, *SENTENCE_ENCODER]
 WEIGHTS = ["model*.safetensors*", "[0-9]_*/model.safetensors"]
 OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]
 BLEND = [best.FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
+EXPORT = [exported.FILE, f"{exported.MEMBERS}/*/*"]
 
 
 def read_files(folder: Path, patterns: list[str]) -> dict[Path, bytes]:
@@ -51,7 +53,7 @@ def network_files(saved: Saved) -> dict[Path, bytes]:
 
 def model_files(saved: Saved) -> dict[str, bytes]:
     """By their paths. A blend is laid out as `fit` leaves it, with the network beside it."""
-    files = network_files(saved)
+    files = read_files(Path(saved.name), EXPORT) if saved.is_export else network_files(saved)
     if saved.blend:
         files = {"model" / path: content for path, content in files.items()}
         files |= {best.FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}

@@ -1,10 +1,11 @@
-"""Open whatever `predict` is given: one network, or the blend that a `fit` folder stands for."""
+"""Open whatever `predict` is given: one network, the blend that a `fit` folder stands for, or an export."""
 
 import logging
 from pathlib import Path
 
 from selfpretrain.fitting import best
-from selfpretrain.kinds import KINDS
+from selfpretrain.kinds import KINDS, renames
+from selfpretrain.kinds.kind import TAGS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.members import load_member
@@ -13,6 +14,7 @@ from selfpretrain.prediction.saved import Saved
 from selfpretrain.recipe.script_code import RELEASED
 from selfpretrain.runs.folder import IDENTITY, read_stored
 from selfpretrain.scoring.scored_split import Scored
+from selfpretrain_runtime.serving.exported import open_export
 from selfpretrain_runtime.system import System
 
 log = logging.getLogger(__name__)
@@ -28,13 +30,30 @@ def warn_of_edits(folder: Path) -> None:
         )
 
 
-def load_system(saved: Saved) -> System:
+def load_system(saved: Saved, threads: int | None = None) -> System:
+    """`threads` is for an export."""
+    if saved.is_export:
+        return open_export(Path(saved.name), threads)
     if home := saved.blend:
         stored = read_stored(home / best.FILE) or {}
         return System.of_blend(stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name))
     network, kind, trained = open_network(saved.stock_model())
     warn_of_edits(Path(saved.network))
     return System.of_network(kind.name, network, trained)
+
+
+def class_names(system: System) -> set[str]:
+    """For entities, their types."""
+    if KINDS[system.kind].head == TAGS:
+        return {tag[2:] for tag in system.decoder.classes if tag != "O"}
+    return set(system.decoder.classes if system.decoder.names_classes else [])
+
+
+def renamed_as_asked(system: System, written: list[str] | None, kept: list[str] | None) -> System:
+    """Where no file has labels. `kept` are the renames of its training, which may be asked for again."""
+    if names := renames.parse(written):
+        renames.require_known(names, class_names(system) | set(renames.parse(kept)))
+    return system.renamed(names)
 
 
 def scorer_of(system: System, class_ids: dict[str, int]) -> Scorer:

@@ -2,24 +2,26 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from selfpretrain.data.classes import label_type_of, typed_classes
-from selfpretrain.data.examples import convert_row
+from selfpretrain.data.classes import label_type_of
 from selfpretrain.formats.table import EXTRA, NOTE, ORIGINAL, BadRow, Record, Table
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.columns import Columns
+from selfpretrain.kinds.labels import Example, text_of
+from selfpretrain.kinds.ner import items_of
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import inputs
 from selfpretrain.prediction.embedding import Embedder
-from selfpretrain.prediction.labelling import Labeller
 from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import load_system
+from selfpretrain.prediction.system import load_system, renamed_as_asked
 from selfpretrain.prediction.writers import array_writer, outputs_for, row_writer
 from selfpretrain.recipe.flags import pop_switch
+from selfpretrain.recipe.schema import Data
+from selfpretrain_runtime.labelling import Labeller, Wishes
 from selfpretrain_runtime.system import System
 
 log = logging.getLogger(__name__)
@@ -66,35 +68,38 @@ def report_cuts(table: Table, model: System | Embedder) -> None:
         log.warning("%s: %s", table.source, cuts)
 
 
-def label_writer(table: Table, system: System) -> Callable[[Record], Record]:
+def pop_wishes(flags: dict[str, Any]) -> Wishes:
+    return Wishes(**{own.name: flags.pop(own.name) for own in dataclasses.fields(Wishes) if own.name in flags})
+
+
+def type_as_in(table: Table, labeller: Labeller) -> None:
     """A prediction gets the type of the table's own labels, so that the two compare, or else that of training's."""
-    column, label_type = system.trained.get("label_column"), system.trained.get("label_type")
-    if not label_type:
-        return lambda row: row
-    if column in table.columns and (cells := table.values(column)):
-        label_type = label_type_of(cells)
-    labels = dict(zip(system.decoder.classes, typed_classes(system.decoder.classes, label_type), strict=True))
+    column = labeller.system.trained.get("label_column")
+    if labeller.label_type and column in table.columns and (cells := table.values(column)):
+        labeller.label_type = label_type_of(cells)
 
-    def typed(row: Record) -> Record:
-        given = row["prediction"]
-        return row | {"prediction": [labels[name] for name in given] if isinstance(given, list) else labels.get(given)}
 
-    return typed
+def as_given(record: Any, columns: Columns, labeller: Labeller) -> Example:
+    """What the labeller needs of a row beyond its example."""
+    if columns.raw_text and not columns.spans:
+        return {"spaced": items_of(record.get(columns.text[0]))}
+    if labeller.wishes.explain:
+        return {"given": [text_of(record.get(name), strip=False) for name in columns.text]}
+    return {}
 
 
 def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterator[Record]:
     """A row that cannot be read keeps its place, with an empty prediction."""
-    names, typed = added_names(table, columns, labeller), label_writer(table, labeller.system)
-    finer = dataclasses.replace(columns, spans=True) if columns.raw_text and not columns.spans else None
-    for chunk in inputs.chunks(table, finer or columns, "not predicted"):
-        examples = list(chunk.examples.values())
-        if finer:
-            spaced = [convert_row(chunk.records[place], table, columns, lambda _: None) for place in chunk.examples]
-        found = labeller(spaced, examples) if finer else labeller(examples)
-        predictions = dict(zip(chunk.examples, map(typed, found), strict=True))
+    names = added_names(table, columns, labeller)
+    type_as_in(table, labeller)
+    for chunk in inputs.chunks(table, dataclasses.replace(columns, spans=columns.raw_text), "not predicted"):
+        examples = [own | as_given(chunk.records[place], columns, labeller) for place, own in chunk.examples.items()]
+        predictions = dict(zip(chunk.examples, labeller(examples), strict=True))
         for place, record in enumerate(chunk.records):
             yield cells_of(record) | {name: predictions.get(place, {}).get(output) for output, name in names.items()}
     report_cuts(table, labeller.system)
+    if drift := labeller.drift.remark():
+        log.warning("warning: %s: %s", table.source, drift)
 
 
 def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Iterator[np.ndarray]:
@@ -103,20 +108,25 @@ def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Itera
     report_cuts(table, embedder)
 
 
-def predict_file(
-    model: str, name: str, output: str | None, flags: dict[str, Any], every_class: bool, min_probability: float | None
-) -> None:
-    outputs = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite"))
-    system = load_system(Saved(model))
-    labeller = Labeller(system, every_class, min_probability)
-    options = inputs.reading_options(flags, KINDS[system.kind])
-    table = inputs.open_input(name, options)
-    columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
+def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: Outputs, output: str | None) -> None:
+    columns = inputs.input_columns(table, options, KINDS[labeller.system.kind], labeller.system.trained)
     inputs.announce(table, columns)
     added = added_names(table, columns, labeller).values()
     write_rows(predicted_rows(table, columns, labeller), table, added, outputs, output)
-    if min_probability:
-        log.info("%s rows are less sure than %g, and have no prediction.", f"{labeller.withheld:,}", min_probability)
+
+
+def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
+    outputs, wishes = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")), pop_wishes(flags)
+    system = load_system(saved := Saved(model))
+    options = inputs.reading_options(flags, KINDS[system.kind])
+    system = renamed_as_asked(system, options.rename, options.rename and saved.data_options.rename)
+    labeller = Labeller(system, wishes)
+    if promise := labeller.promise:
+        expected = "For a precision of %g, an answer needs a probability of %.3f. Expect about %.0f%% to be given."
+        log.info(expected, wishes.precision, promise.limit, 100 * promise.share)
+    write_predictions(labeller, inputs.open_input(name, options), options, outputs, output)
+    if promise or wishes.min_probability:
+        log.info("%s rows are held back, and have no prediction.", f"{labeller.withheld:,}")
 
 
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:

@@ -53,15 +53,19 @@ def writer_to(file: IO[str], columns: list[str], separator: str | None) -> Write
     return write
 
 
+def check_output(outputs: Outputs, output: str | None, endings: Iterable[str] = SEPARATORS) -> None:
+    if output is not None:
+        outputs.check(Path(output))
+        if Path(output).suffix.lower() not in endings:
+            raise InputError(f"--output: {output} must end in {', '.join(endings)}.")
+
+
 def outputs_for(
     command: str, model: str, source: str, output: str | None, overwrite: bool, endings: Iterable[str] = SEPARATORS
 ) -> Outputs:
     """For a command that applies `model` to `source`. It refuses a bad `output` before any work is done."""
     outputs = Outputs(command, [Path(model), *expand([source])], overwrite)
-    if output is not None:
-        outputs.check(Path(output))
-        if Path(output).suffix.lower() not in endings:
-            raise InputError(f"--output: {output} must end in {', '.join(endings)}.")
+    check_output(outputs, output, endings)
     return outputs
 
 

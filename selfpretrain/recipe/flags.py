@@ -37,7 +37,9 @@ def split_words(
     for word in argv:
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
-            words[key := name.replace("-", "_")] = [value] if equals else []
+            key = name.replace("-", "_")
+            earlier = words.get(key, []) if key == "rename" else []  # the one flag that people give again and again
+            words[key] = earlier + [value] * bool(equals)
             key = None if equals else key
             continue
         if key is not None:

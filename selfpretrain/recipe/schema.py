@@ -73,10 +73,12 @@ class Data:
     label_column_name: list[str] | None = None
     group_column_name: str | None = None
     labels: list[str] | None = None
+    rename: list[str] | None = None
     validation_size: Amount | None = None
     test_size: Amount | None = None
     split_seed: Seed = 0
     stratify: bool | None = None
+    group_pieces: bool | None = None
     unseen_only: bool | None = None
     sides_file: str | None = None
     half: Literal["a", "b"] | None = None

@@ -19,6 +19,7 @@ from selfpretrain.reporting.worst_errors import worst_errors
 from selfpretrain.runs.folder import RESULT
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import read_json
+from selfpretrain_runtime.system import System
 
 MOST_IN_MATRIX, MOST_CONFUSIONS = 100, 10
 
@@ -91,13 +92,14 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: d
     return render("fit", task, scored, summary | facts)
 
 
-def evaluation_page(headline: str, result: dict[str, Any], task: TaskData, scored: Scored) -> str:
+def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData, scored: Scored, system: System) -> str:
     has_own_errors = KINDS[task.kind].head == "TokenClassification"
     facts = {
         "title": f"{Path(result['model']).resolve().name} on {Path(result['file']).name}",
-        "headline": headline,
+        "findings": findings,
         "whose": "the model",
         "model_error": None,
-        "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored)),
+        "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored), system),
     }
-    return render("evaluation", task, {"best": scored}, result | facts)
+    shown = {key: value for key, value in result.items() if key != "by_class"}  # `render` has its own
+    return render("evaluation", task, {"best": scored}, shown | facts)

@@ -1,5 +1,6 @@
 """The rows that a model got most wrong, to read."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from selfpretrain.kinds.labels import Example
 from selfpretrain.reporting.diagnostics import rows_right, sureness
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.scoring.whole_text import past_cut
+from selfpretrain_runtime.explanation import explanations
+from selfpretrain_runtime.system import System
 
-MOST_ROWS = 30
+MOST_ROWS, MOST_MARKED, MOST_LETTERS = 30, 3, 600
 
 
 def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
@@ -33,14 +36,32 @@ def in_words(example: Example, label: Any) -> str:
     return f"{label:.4g}" if isinstance(label, float) else label
 
 
-def worst_errors(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, Any]]:
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
+def pieces_of(text: str, marked: list[dict[str, Any]]) -> list[str]:
+    """Every second piece is a marked word."""
+    ends = [0, *sorted(end for word in marked for end in (word["start"], word["end"])), len(text)]
+    return [shortened(text[start:end], MOST_LETTERS // (1 + len(marked))) for start, end in itertools.pairwise(ends)]
+
+
+def marked_texts(system: System, example: Example) -> list[list[str]]:
+    if "text" not in example:
+        return [pieces_of(example[key], []) for key in ("question", "context") if key in example]
+    [words] = explanations(system, [example], system.logits([example]))
+    words = [word for word in words[:MOST_MARKED] if word["weight"] > 0 or system.kind == "regression"]
+    texts = enumerate(example["text"])
+    return [pieces_of(text, [word for word in words if word.get("side", 0) == side]) for side, text in texts]
+
+
+def worst_errors(task: TaskData, scored: Scored, pairs: Pairs, system: System) -> list[dict[str, Any]]:
     """For a test split in which every row has a label."""
     examples, how_bad = list(task.splits["test"].examples()), badness(task, scored, pairs)
     rows = []
     for place in np.argsort(-how_bad, kind="stable")[: min(MOST_ROWS, np.count_nonzero(how_bad))]:
         example, probability = examples[place], scored.predictions[place].get("probability")
-        texts = example.get("text") or [example[key] for key in ("question", "context") if key in example]
         label, predicted = (in_words(example, own) for own in pairs[place])
-        facts = {"id": example["id"], "texts": texts, "label": label, "predicted": predicted}
+        facts = {"id": example["id"], "texts": marked_texts(system, example), "label": label, "predicted": predicted}
         rows.append(facts | {"probability": probability if isinstance(probability, float) else None})
     return rows

@@ -14,6 +14,7 @@ from torch import Tensor
 from selfpretrain.data.features import INPUTS, TARGETS, Features, only
 from selfpretrain.data.task import TaskData
 from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.claims import precision_record
 from selfpretrain.kinds.ner import decodes_valid_tags
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.modeling.loading import FROM_ELSEWHERE, decoder_of
@@ -30,6 +31,7 @@ from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance import warn_of_chance
 from selfpretrain.training.rates import decay_by_layer
 from selfpretrain.training.trainer import Batch, Predicted, RunTrainer
+from selfpretrain_runtime import precision
 from selfpretrain_runtime.kinds.decoder import Outputs
 from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
@@ -193,6 +195,12 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         if self.run.data.kind == "multilabel":
             self.model.config.selfpretrain["cut"] = self.run.data.cut
 
+    def record_precision(self, validation: Scored) -> None:
+        """For `predict --precision`."""
+        scorer, examples = self.scorer_of(self.run.data), list(self.features["validation"].split.examples())
+        if "probability" in scorer.decoder.columns:
+            self.model.config.selfpretrain[precision.KEY] = precision_record(scorer, examples, validation.predictions)
+
     def score_split(self, features: Any) -> Scored:
         return self.score_logits(self.run.data, features, self.predict_logits(features))
 
@@ -226,6 +234,8 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         scored = {role: self.score_split(part) for role, part in self.features.items() if role != "train"}
         if self.run.data.scorable:
             warn_of_chance(self.run, scored, self.state)
+        if {"train", "validation"} <= self.features.keys() and not self.score and not self.run.data.tasks:
+            self.record_precision(scored["validation"])
 
         def save(weights: dict[str, Any]) -> None:
             for change in (*changes, *self.folds):

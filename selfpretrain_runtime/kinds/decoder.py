@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
+from selfpretrain_runtime.odds import logsumexp
 
 Prediction = dict[str, Any]  # what `predict` adds to a row
 
@@ -74,3 +75,15 @@ class Decoder:
     def decisions(self, logits: np.ndarray) -> np.ndarray:
         """One example's table, with one row a decision and one column an option."""
         return logits.T if self.rows_compete else logits
+
+    def only_sure(self, row: Prediction, limit: float) -> Prediction:
+        """With the answers that are less probable left empty."""
+        return row if row["probability"] >= limit else row | {key: None for key in self.columns if key != "probability"}
+
+    def renamed(self, name: str, names: dict[str, str]) -> str:
+        """One of its classes."""
+        return names.get(name, name) if self.names_classes else name
+
+    def merged(self, logits: np.ndarray) -> np.ndarray:
+        """From the columns of some classes to that of the one which they become."""
+        return logsumexp(logits, 1)

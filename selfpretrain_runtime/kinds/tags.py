@@ -147,3 +147,16 @@ class Tags(Decoder):
             spans = {"entities": character_spans(example["raw"], example["tokens"], row)} if example.get("raw") else {}
             rows.append(row | spans)
         return rows
+
+    def only_sure(self, row: Prediction, limit: float) -> Prediction:
+        tags = list(row["prediction"])
+        for _, first, after in entities_of(row["prediction"]):
+            if min(row["probability"][first:after]) < limit:
+                tags[first:after] = [None] * (after - first)
+        if "entities" in row:
+            row = row | {"entities": [own for own in row["entities"] if own["probability"] >= limit]}
+        return row | {"prediction": tags}
+
+    def renamed(self, name: str, names: dict[str, str]) -> str:
+        """It is the types of entity that get new names."""
+        return name if name == "O" else name[:2] + names.get(name[2:], name[2:])

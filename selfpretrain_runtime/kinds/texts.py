@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -93,6 +94,15 @@ class Labels(WholeText):
 
     def decisions(self, logits: np.ndarray) -> np.ndarray:
         return np.stack([np.full_like(logits[0], logit(self.cut)), logits[0]], 1)
+
+    def only_sure(self, row: Prediction, limit: float) -> Prediction:
+        is_sure = [own >= limit for own in row["probability"]]
+        return {key: list(compress(row[key], is_sure)) for key in self.columns}
+
+    def merged(self, logits: np.ndarray) -> np.ndarray:
+        """Labels may come together, so it is the chance of any of them."""
+        surprise = np.logaddexp(0, logits).sum(1)  # of there being none
+        return surprise + np.log(-np.expm1(-surprise.clip(1e-30)))
 
 
 class Numbers(WholeText):

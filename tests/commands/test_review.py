@@ -38,7 +38,7 @@ def texts(rows, reason=None):
 
 def test_the_work_follows_the_rows_that_were_trained_on(trained, monkeypatch):
     for name, value in {"FEWEST_HELD_OUT": 50, "NEIGHBOURS": 5, "OTHER_TEXTS": 100}.items():
-        monkeypatch.setattr(f"selfpretrain.commands.out_of_sample.{name}", value, raising=False)
+        monkeypatch.setattr(f"selfpretrain.commands.reviewing.out_of_sample.{name}", value, raising=False)
     learnt, fit_weights = [], linear.fit_weights
 
     def counting(member, matrix, *rest):

@@ -104,7 +104,7 @@ wanted = answer()
 found = ask_workers()
 
 is_predicting = threading.Event()
-models[0]._system.models[""].run.model.register_forward_hook(slow_call)
+models[0]._system.models["network"].run.model.register_forward_hook(slow_call)
 thread = threading.Thread(target=models[0].predict, args=["iron"])
 thread.start()
 is_predicting.wait()

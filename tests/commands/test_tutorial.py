@@ -13,6 +13,7 @@ import pytest
 from samples import SMALL, TOPICS, topic_rows
 
 import selfpretrain
+import selfpretrain_runtime
 from selfpretrain.cli.main import main
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
@@ -39,7 +40,7 @@ def write_tickets():
 def correct_by_hand(truth):
     review = pd.read_csv("review.csv").set_index("id")
     assert set(review.index[: len(WRONG)]) == set(WRONG) and review["text"][0] == "'" + truth["text"][0]
-    doubtful, asked = (review[review["reason"] == reason] for reason in ("doubtful_label", "label_next"))
+    doubtful, asked = review[review["reason"] == "doubtful_label"], review[review["label"].isna()]
     assert len(doubtful) < 2 * len(WRONG) and set(asked.index) == set(UNLABELLED)
     assert (review["prediction"][WRONG] == truth["label"][WRONG]).all()
     assert asked["probability"][:20].mean() < asked["probability"][-20:].mean()
@@ -48,14 +49,14 @@ def correct_by_hand(truth):
 
 def follow_tutorial(truth):
     names = {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(), re.S):
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", TUTORIAL.read_text(), re.S):
         if language == "python":
             exec(code, names)
             continue
         _, *words = shlex.split(code)
         if words[0] == "fit":
             words += [*QUICK, *(FINETUNING if "--pretrained" in words else SMALL)]
-        assert main(words + ["--network_only"] * (words[0] == "export")) == 0  # so brief a training leaves it weak
+        assert main(words) == 0
         if words[0] == "review":
             correct_by_hand(truth)
     return names
@@ -78,6 +79,19 @@ def test_the_tutorial_goes_round_the_loop_and_the_result_travels(in_this_process
     network = selfpretrain.load("second/model")
     assert names["probabilities"](texts) == pytest.approx(network.predict_proba(texts), abs=1e-4)
 
+    exported = selfpretrain_runtime.load("onnx").predict(texts, precision=0.8, top_k=2)
+    ours = names["model"].predict(texts, precision=0.8, top_k=2)
+    assert [row["probability"] for row in exported] == pytest.approx(ours["probability"].tolist(), abs=1e-4)
+    assert [row["familiarity"] for row in exported] == pytest.approx(ours["familiarity"].tolist(), abs=0.06)
+    assert exported[-1]["prediction"] is None and list(exported[0]) == list(ours.columns[1:])
+    assert selfpretrain.load("onnx").predict_proba(texts) == pytest.approx(
+        names["model"].predict_proba(texts), abs=1e-4
+    )
+    held = b"".join(file.read_bytes() for file in Path("onnx").rglob("*") if file.is_file())
+    assert not any(
+        text.encode() in held for text in [*truth["text"].str.strip("=")[truth["text"].str.len() > 30], str(Path.cwd())]
+    )
+
     # Moved, without its data, and from the Hub, it gives the same numbers to any number of threads.
     wanted = names["model"].predict_proba(texts)
     shutil.move("second", "moved")
@@ -86,7 +100,9 @@ def test_the_tutorial_goes_round_the_loop_and_the_result_travels(in_this_process
     Path("corrected.csv").unlink()
     assert main(["push", "moved", "--hub_model_id", "user/tickets"]) == 0
     assert "n-grams of your text" in capsys.readouterr().err
-    assert not any(name.endswith((".npy", ".jsonl", ".html")) for name in hub.repos["user/tickets"])
+    assert not any(
+        name.endswith((".npy", ".jsonl", ".html", "export_check.json")) for name in hub.repos["user/tickets"]
+    )
     for name in ("moved", "user/tickets"):
         with ThreadPoolExecutor(4) as threads:
             found = np.concatenate(list(threads.map(selfpretrain.load(name).predict_proba, texts)))

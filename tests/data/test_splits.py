@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from samples import question_rows, write
 
+from selfpretrain.commands.fit_data import settle_data
 from selfpretrain.data.task import check_classes, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.schema import Data
@@ -82,3 +83,11 @@ def test_rows_come_back_in_any_order_across_stored_batches(monkeypatch):
     stored = load_task(Data(train_file=[file], validation_size=0), "unused").corpus[0].stored
     rows = np.random.default_rng(0).integers(2500, size=1500)
     assert [example["text"] for example in stored.examples(rows)] == [[f"row {number}"] for number in rows]
+
+
+def test_fit_keeps_the_pieces_of_a_text_on_its_side():
+    wholes = [[f"w{row}x{place}" for place in range(6)] for row in range(60)]
+    rows = [{"text": " ".join(own[start:]), "label": "ab"[start % 2]} for own in wholes for start in range(4)]
+    _, task = settle_data([write("a.jsonl", rows)], {})
+    sides = [{own["text"][0].split()[-1] for own in split.examples()} for split in task.splits.values()]
+    assert len(sides) == 3 and sum(map(len, sides)) == 60

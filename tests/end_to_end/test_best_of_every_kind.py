@@ -4,10 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from samples import FILLER, LEARN, SMALL, TOPICS, choice_rows, question_rows, run, topic_rows, write
+from samples import FILLER, LEARN, SMALL, TOPICS, choice_rows, question_rows, read_lines, run, topic_rows, write
 from transformers import AutoModelForTokenClassification
 
 import selfpretrain
+import selfpretrain_runtime
+from selfpretrain.cli.main import main
 from selfpretrain.recipe.flags import split_words
 from selfpretrain.scoring.spans import Answers
 
@@ -24,6 +26,19 @@ def fit_and_predict(rows, train_rows, **settings):
     shutil.copytree("out/best", "moved")
     assert {file.suffix for file in Path("moved").rglob("*.*") if file.is_file()} <= {".json", ".safetensors"}
     return summary, selfpretrain.predict("moved", test)
+
+
+def in_an_export(rows):
+    """The keys and values that it gives, beside those of `predict`."""
+    assert main(["export", "moved", "--output_dir", "export"]) == 0
+    assert main(["predict", "moved", write("rows.jsonl", rows), "--output", "predicted.jsonl"]) == 0
+    added = [
+        {key: row[key] for key in row if key not in own}
+        for row, own in zip(read_lines("predicted.jsonl"), rows, strict=True)
+    ]
+    return [
+        json.loads(json.dumps(own), parse_float=lambda text: pytest.approx(float(text), abs=1e-3)) for own in added
+    ], selfpretrain_runtime.load("export").predict(rows)
 
 
 def japanese_rows(count):
@@ -45,6 +60,8 @@ def test_entities_from_spans_to_spans():
     found = {(number, span["start"], span["end"], span["label"]) for number, span in spans}
     assert 0.8 < summary["best"]["score"] == pytest.approx(2 * len(wanted & found) / (len(wanted) + len(found)))
     assert {span["text"] for _, span in spans} == {"東京", "大阪府"}
+    wanted, found = in_an_export([{"text": row["text"]} for row in rows[200:210]] + [{"text": " 東京へ😀" * 200}])
+    assert found == wanted and len(found[-1]["entities"]) > 100
     page = Path("out/report.html").read_text()
     assert "Wrong type" in page and "&lt;b&gt;いく" in page and "<b>いく" not in page
     _, loading = AutoModelForTokenClassification.from_pretrained("out/model", output_loading_info=True)
@@ -59,6 +76,8 @@ def test_questions_are_judged_by_one_reader_with_and_without_pretraining():
     summary, predicted = fit_and_predict(rows, 200, reader_steps=60)
     truth = [row["answers"]["text"] for row in rows[200:]]
     assert 0.75 < summary["best"]["score"] == pytest.approx(Answers.score(list(predicted["prediction"]), truth)["f1"])
+    wanted, found = in_an_export([{key: row[key] for key in ("question", "context")} for row in rows[200:230]])
+    assert found == wanted
     plain, reader = (summary["arms"][name] for name in ("plain_reader", "reader"))
     assert plain["steps"] == reader["steps"] == 60
     assert summary["reader_gain"]["value"] == reader["score"] - plain["score"]

@@ -11,6 +11,7 @@ from samples import LEARN, examples, run, tagged_rows, write
 import selfpretrain
 from selfpretrain.api import as_flag
 from selfpretrain.errors import InputError
+from selfpretrain.kinds.labels import find_kind
 from selfpretrain_runtime.words import words_in
 
 
@@ -105,3 +106,7 @@ def test_a_tagger_labels_every_such_row():
     tokens = [{"text": word, "id": number} for number, word in enumerate(cut[0].split())]
     [entities] = model.predict([{"text": cut[0], "tokens": tokens}])["entities"]
     assert [(span["start"], span["end"], span["label"]) for span in entities] == [(7, 11, "metal")]
+
+
+def test_scores_that_are_written_in_several_ways_are_amounts():
+    assert find_kind(["1.000", "3.8", "3.80", "3.800", "5", "0.25"] * 5, "a.tsv") == "regression"

@@ -123,28 +123,6 @@ def test_after_a_mere_pretraining_only_rows_that_it_never_saw_are_tested():
     assert summary["pretrained"]["test_rows_seen"] == 0 and summary["rows"]["test"] > 10
 
 
-def test_export_hands_over_nothing_much_weaker_unasked(capsys):
-    summary = quick_fit(write("a.jsonl", topic_rows(100)), "--learning_rates", 1e-7)
-    assert summary["best"]["score"] > summary["model"]["score"] + 0.3
-    run(
-        "ner",
-        "--train_file",
-        write("b.jsonl", tagged_rows(30)),
-        *LEARN,
-        "--valid_tags",
-        "--max_steps",
-        1,
-        "--link",
-        "t",
-    )
-    for model, reason in (("out", f"the blend {100 * summary['best']['score']:.1f}"), ("t", "valid sequence")):
-        assert main(["export", model, "--output_dir", "onnx"]) == 2 and reason in capsys.readouterr().err
-    assert not Path("onnx").exists()
-    assert main(["export", "out", "--output_dir", "onnx", "--network_only"]) == 0
-    alone = selfpretrain.load("out/model").predict_proba(["a plum"])
-    assert softmax(in_onnx("onnx", ["a plum"]), 1) == pytest.approx(alone, abs=1e-4)
-
-
 def test_prices_are_exported():
     model = encoder("prices", "AutoModelForSequenceClassification", labels=["score"])
     model.classifier.weight.data *= 1e8

@@ -11,8 +11,10 @@ from selfpretrain.formats.json_records import parse_json
 from selfpretrain.formats.table import EXTRA, BadRow, Record, Rows, Table, is_blank
 
 PREDICTION = re.compile(r"(new_)*prediction")
-PROBABILITY = re.compile(r"(new_)*probability")
-ADDED = re.compile(r"(new_)*(prediction|probability|probability_.*|answer_start|entities|reason)", re.DOTALL)
+PROBABILITY = re.compile(r"(new_)*(probability|familiarity|explanation)")  # a number has no probability
+ADDED_NAMES = """prediction probability probability_.* answer_start entities familiarity suggestions explanation reason
+    doubted suggested row_key""".split()
+ADDED = re.compile(rf"(new_)*({'|'.join(ADDED_NAMES)})", re.DOTALL)
 EXTRA_COLUMN = "extra_cells"  # holds the cells that a row had beyond its table's width
 QUOTED_CELL = r'"(?:[^"]|"")*"'
 QUOTED_HEADER = re.compile(rf"{QUOTED_CELL}(?:(?P<separator>[,\t]){QUOTED_CELL})+\n")
@@ -36,7 +38,7 @@ def unescape(text: str) -> str:
 
 
 def added_columns(columns: list[str]) -> list[str]:
-    """Empty for a table that has no predictions. Only `prediction` itself ever comes without a probability."""
+    """Empty for a table that has no predictions. A column `prediction` alone is no sign that the next are ours."""
     first = next((place for place, name in enumerate(columns) if PREDICTION.fullmatch(name)), len(columns))
     pattern = ADDED if any(map(PROBABILITY.fullmatch, columns[first:])) else PREDICTION
     return [name for name in columns[first:] if pattern.fullmatch(name)]

@@ -2,60 +2,73 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from selfpretrain.commands import doubt, labelled
-from selfpretrain.commands.out_of_sample import out_of_sample_logits
+from selfpretrain.commands import labelled
+from selfpretrain.commands.reviewing import doubt, row_keys
+from selfpretrain.commands.reviewing.out_of_sample import out_of_sample_logits
 from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.examples import classes_of
 from selfpretrain.data.store import marks_of
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import BadRow, Record
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.kind import ANSWERS
+from selfpretrain.formats.table import Record, Report, Table
+from selfpretrain.kinds import KINDS, renames
+from selfpretrain.kinds.columns import CHECKED, Columns
+from selfpretrain.kinds.kind import ANSWERS, TAGS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.layouts import find_columns
 from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import inputs, tables
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, scorer_of
 from selfpretrain.prediction.writers import outputs_for
 from selfpretrain.recipe.flags import pop_switch
-from selfpretrain_runtime.system import System
+from selfpretrain_runtime.familiarity import FOREIGN
+from selfpretrain_runtime.system import CHUNK, System
 
 log = logging.getLogger(__name__)
 
 FEWEST_TO_RETRAIN = 30  # distinct labelled texts
-FEWEST_IN_CLASS = 3  # rows of the file, for models trained on the file to know a class
+# Rows of the file, for models trained on the file to know a class: half of what the median class has, within these.
+FEWEST_IN_CLASS, ENOUGH_IN_CLASS = 3, 10
+MOST_STRANGE = 50
+BLANK_LABELS = {"qa": "answer"}  # the column to fill in, for a file that has none, where `label` would not do
 
 
 @dataclass(eq=False)
 class Row:
-    record: Record | BadRow
+    record: Record
+    place: int  # in the file
+    is_checked: bool
     example: Example
     repeat: int  # the hash of its text
     logits: np.ndarray
     spread: float  # of a blend's members, for regression
+    likeness: float  # to the training text, as `Familiar` scores it
     is_out_of_sample: bool = False  # its logits are from cross-validation
     is_judged: bool = True  # if not, a lack of doubt says nothing for its label
 
 
-def scored_rows(system: System, chunk: inputs.Chunk) -> list[Row]:
-    examples = list(chunk.examples.values())
-    if not examples:
-        return []
-    logits = system.decoder.split(system.logits(examples), examples)
-    spreads = np.zeros(len(examples))
+def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Columns) -> Iterator[Row]:
+    if not (examples := list(chunk.examples.values())):
+        return
+    each = system.member_logits(examples)
+    table, spreads, likeness = system.combined(each, examples), np.zeros(len(examples)), np.zeros(len(examples))
     if system.kind == "regression" and len(system.models) > 1:
-        each = system.member_logits(examples)
         spreads = np.std([member.calibrated(each[member.name])[:, 0] for member in system.weightings], 0)
-    repeats = [marks_of(system.kind, example | {"id": "", "group": None})[0] for example in examples]  # type: ignore[arg-type]
-    records = [chunk.records[place] for place in chunk.examples]
-    return [Row(*parts) for parts in zip(records, examples, repeats, logits, spreads, strict=True)]
+    if system.familiar:
+        likeness = system.familiar.scores(examples, table)
+    logits = system.decoder.split(table, examples)
+    for at, (place, example) in enumerate(chunk.examples.items()):
+        record = cast(Record, chunk.records[place])
+        repeat, is_checked = marks_of(columns.kind, example | {"id": "", "group": None})[0], columns.is_checked(record)
+        yield Row(record, first + place, is_checked, example, repeat, logits[at], spreads[at], likeness[at])
 
 
 def doubts_of(rows: list[Row], scorer: Scorer) -> np.ndarray:
@@ -93,7 +106,7 @@ def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> N
 def check_labels(rows: list[Row], saved: Saved, system: System, scorer: Scorer) -> tuple[list[Row], list[Row]]:
     """The doubtful rows, and those that could not be judged.
 
-    A label that hardly any row has may be a slip, but no model can tell. Such rows come last among the doubtful.
+    A model that has seen few rows of a class would doubt them all, so its doubt says nothing.
     """
     classes = [labelled.classes_in(system, row.example["label"]) for row in rows]
     counts = Counter(name for own in classes for name in own)
@@ -103,15 +116,24 @@ def check_labels(rows: list[Row], saved: Saved, system: System, scorer: Scorer) 
     for row in rows:
         row.is_judged = set(classes_of(KINDS[system.kind].name, row.example)) <= set(scorer.class_ids)
     known = [row for row in rows if row.is_judged]
-    judge_out_of_sample(vouched_for(known, saved, scorer), known, scorer)
+    judge_out_of_sample({row for row in vouched_for(known, saved, scorer) if not row.is_checked}, known, scorer)
 
     doubts = doubts_of(rows, scorer)
+    fewest = np.clip(np.median([*counts.values()] or [0]) / 2, FEWEST_IN_CLASS, ENOUGH_IN_CLASS)
     for place, (row, own) in enumerate(zip(rows, classes, strict=True)):
-        rare = {name for name in own if counts[name] < FEWEST_IN_CLASS}
-        if rare & set(unseen) or (rare and row.is_out_of_sample and doubts[place] > 1):
-            doubts[place] = 1
+        is_rare = row.is_out_of_sample and any(counts[name] < fewest for name in own)
+        if is_rare and doubts[place] >= 1:
+            doubts[place], row.is_judged = 0, False
     doubtful = [rows[place] for place in np.argsort(-doubts, kind="stable") if doubts[place] >= 1]
-    return doubtful, [row for row in compress(rows, doubts < 1) if not row.is_judged]
+    not_judged = [row for row in compress(rows, doubts < 1) if not row.is_judged]
+    return [row for row in doubtful if not row.is_checked], [row for row in not_judged if not row.is_checked]
+
+
+def strangest(rows: list[Row], system: System) -> list[Row]:
+    if not system.familiar:
+        return []
+    foreign = compress(rows, system.familiar.shares(np.array([row.likeness for row in rows])) < FOREIGN)
+    return sorted(foreign, key=lambda row: row.likeness)[:MOST_STRANGE]
 
 
 def worth_labelling(rows: list[Row], with_labels: list[Row], system: System, scorer: Scorer) -> list[Row]:
@@ -140,37 +162,65 @@ def described(rows: list[Row], scorer: Scorer, reason: str) -> list[dict[str, An
         return []
     examples = [row.example for row in rows]
     predictions = scorer.decoder.predictions(np.concatenate([row.logits for row in rows]), examples)
+    if reason == "doubtful_label" and scorer.kind.head == TAGS:
+        for row, own in zip(rows, predictions, strict=True):
+            own |= doubt.doubted_span(scorer, row.logits, row.example, own["prediction"])
     return [prediction | {"reason": reason} for prediction in predictions]
+
+
+def write_listed(
+    listed: dict[str, list[Row]], table: Table, columns: Columns, scorer: Scorer, outputs: Outputs, output: str | None
+) -> None:
+    """With a label column and `checked` for a person to fill in."""
+    labels = columns.label or list(tables.free_names(table, [BLANK_LABELS.get(columns.kind, "label")]).values())
+    checked = columns.checked or CHECKED
+    to_fill = [name for name in (*labels, checked) if name not in table.columns]
+    of_entities = [*["entities"] * columns.spans, "doubted", "suggested"] * (scorer.kind.head == TAGS)
+    names = tables.free_names(table, ["prediction", "probability", *of_entities, "reason", row_keys.COLUMN])
+
+    def rows() -> Iterator[Record]:
+        for reason, own in listed.items():
+            # A prediction would seem to confirm a label that was not judged.
+            additions = [{"reason": reason}] * len(own) if reason == "not_judged" else described(own, scorer, reason)
+            for row, added in zip(own, additions, strict=True):
+                added = added | {row_keys.COLUMN: row_keys.key_for(row.place, row.record, labels)}
+                cells = tables.cells_of(row.record)
+                cells |= {name: None for name in (*labels, checked) if name not in cells}
+                yield cells | {name: added.get(key) for key, name in names.items()}
+
+    tables.write_rows(rows(), table, [*to_fill, *names.values()], outputs, output)
 
 
 def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
     outputs = outputs_for("review", model, name, output, pop_switch(flags, "overwrite"))
-    saved = Saved(model)
-    system = load_system(saved)
+    saved, typed = Saved(model), labelled.typed_renames(flags)
+    system = (as_trained := load_system(saved)).renamed(renames.parse(typed))
     table, options = labelled.open_labelled(saved, system, name, flags)
     columns = find_columns(table, options, options.kind, "optional", labelled.layout_of_training(system))
     if options.label_column_name and not columns.label:
         raise InputError(f"{table.source}: there is no column {options.label_column_name[0]} (--label_column_name).")
     log.info("%s: %s; %s", table.source, table.form, columns.describe())
-    rows = [row for chunk in inputs.chunks(table, columns, "not reviewed") for row in scored_rows(system, chunk)]
+    chunks = enumerate(inputs.chunks(table, columns, "not reviewed", report := Report(table.source, table.unit)))
+    rows = [row for number, chunk in chunks for row in scored_rows(system, chunk, number * CHUNK, columns)]
     tables.report_cuts(table, system)
 
     with_labels = [row for row in rows if row.example["label"] is not None]
-    without = [row for row in rows if row.example["label"] is None]
-    found = {name for row in with_labels for name in classes_of(KINDS[system.kind].name, row.example)}
+    without = [row for row in rows if row.example["label"] is None and not row.is_checked]
+    found = {name for row in with_labels for name in classes_of(columns.kind, row.example)}
+    labelled.check_renames(typed, saved, [as_trained], found | renames.met_in([report], columns.renames))
     scorer = scorer_of(system, class_ids_for(system.decoder.classes, found))
-    to_label = worth_labelling(without, with_labels, system, scorer)
+    strange = strangest(without, system)
+    to_label = worth_labelling([row for row in without if row not in strange], with_labels, system, scorer)
     to_check, not_judged = check_labels(with_labels, saved, system, scorer)
 
-    names = tables.free_names(table, ["prediction", "probability", *["entities"] * columns.spans, "reason"])
-    additions = described(to_check, scorer, "doubtful_label") + described(to_label, scorer, "label_next")
-    additions += [{"reason": "not_judged"}] * len(not_judged)  # a prediction would seem to confirm the label
-    listed = (
-        tables.cells_of(row.record) | {name: added.get(key) for key, name in names.items()}
-        for row, added in zip(to_check + to_label + not_judged, additions, strict=True)
-    )
-    tables.write_rows(listed, table, names.values(), outputs, output)
-    counts = (f"{count:,}" for count in (len(to_check), len(with_labels) - len(not_judged), len(to_label)))
+    listed = {"doubtful_label": to_check, "possible_new_class": strange, "label_next": to_label}
+    write_listed(listed | {"not_judged": not_judged}, table, columns, scorer, outputs, output)
+    unchecked = sum(not row.is_checked for row in with_labels)
+    counts = (f"{count:,}" for count in (len(to_check), unchecked - len(not_judged), len(to_label)))
     log.info("%s of %s labels are doubtful, and %s rows are ranked for labelling.", *counts)
+    if strange:
+        log.info("%s more rows with no label are unlike the training text, and may be of new classes.", len(strange))
     if not_judged:
         log.info("%s more labels could not be judged. They are listed last, as not_judged.", f"{len(not_judged):,}")
+    if checked := sum(row.is_checked for row in rows):
+        log.info("%s rows are checked already, and are not listed.", f"{checked:,}")

@@ -4,6 +4,8 @@ Every kind but regression makes decisions among options: a row's class, each wor
 right choice, or an answer's first and last word.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import softmax
 
@@ -11,6 +13,8 @@ from selfpretrain.kinds.kind import ANSWERS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.scoring.spans import compare_answer
+from selfpretrain_runtime.kinds.tags import entities_of
+from selfpretrain_runtime.words import locate
 
 LEAST_ODDS = 5  # of another option against the label, for the label to be doubtful
 LEAST_DEVIATIONS = 2.5  # of a number from its prediction, in standard deviations of the errors
@@ -39,6 +43,28 @@ def doubts(scorer: Scorer, logits: list[np.ndarray], examples: list[Example]) ->
         return np.array([doubt_of(scorer, *pair) for pair in zip(logits, examples, strict=True)])
     errors = np.abs(np.concatenate(logits)[:, 0] - scorer.truth(examples))
     return errors / LEAST_DEVIATIONS / (np.sqrt(np.mean(errors**2)) or 1)
+
+
+def doubted_span(scorer: Scorer, logits: np.ndarray, example: Example, predicted: list[str]) -> dict[str, Any]:
+    """The labelled and the predicted entities at the most doubtful word. Their places count as the file's do."""
+    chosen, raw, words = chosen_options(scorer, example), example.get("raw"), example["tokens"]
+    own = logits[np.arange(len(logits)), chosen.clip(max=scorer.width - 1)]
+    word = int((logits.max(1) - own).argmax())
+    labelled, found = entities_of(example["label"]), entities_of(predicted)
+    there = [entity for entity in labelled + found if entity[1] <= word < entity[2]]
+    first, after = min([word, *(own[1] for own in there)]), max([word + 1, *(own[2] for own in there)])
+
+    def described(name: str, start: int, end: int) -> dict[str, Any]:
+        if not raw:
+            return {"text": " ".join(words[start:end]), "label": name, "start": start, "end": end}
+        bounds = locate(words, raw)
+        start, end = bounds[start][0], bounds[end - 1][1]
+        return {"text": raw[start:end], "label": name, "start": start, "end": end}
+
+    def within(entities: list[tuple[str, int, int]]) -> list[dict[str, Any]]:
+        return [described(*entity) for entity in entities if entity[1] < after and first < entity[2]]
+
+    return {"doubted": within(labelled) or [described("O", first, after)], "suggested": within(found)}
 
 
 def margin(scorer: Scorer, logits: np.ndarray) -> float:

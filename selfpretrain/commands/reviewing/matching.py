@@ -1,0 +1,103 @@
+"""Match what comes back from a spreadsheet with the rows and the labels of the file that was reviewed."""
+
+import re
+from collections import Counter, defaultdict
+from typing import Any
+
+from selfpretrain.commands.reviewing import row_keys
+from selfpretrain.errors import InputError
+from selfpretrain.formats import names
+from selfpretrain.formats.exports.predictions import json_in
+from selfpretrain.formats.table import Record, Table, is_blank
+from selfpretrain.kinds.columns import CHECKED, named
+from selfpretrain.kinds.labels import NUMBER, class_name, written_list
+from selfpretrain.prediction.writers import as_json_text
+
+DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( .*)?|\d{1,2}[- ][A-Z][a-z]{2}")
+
+
+def exact(cell: Any) -> str:
+    if is_blank(cell):
+        return ""
+    return as_json_text(cell) if isinstance(cell := json_in(cell), list | dict) else class_name(cell)
+
+
+def is_number(text: str) -> bool:
+    return bool(NUMBER.fullmatch(text)) and text.count(",") + text.count(".") <= 1
+
+
+def loose(cell: Any) -> str:
+    """What is left of it after a spreadsheet, which drops zeros, rounds, and changes capitals and spaces."""
+    text = " ".join(exact(cell).casefold().split())
+    if is_number(text):
+        return (text.lstrip("0") or "0") if text.isdigit() else f"{float(text.replace(',', '.')):.8g}"
+    return text
+
+
+class Finder:
+    """Finds a reviewed row by its key, or else by its text and the rest of its cells."""
+
+    def __init__(self, table: Table, records: list[Record], labels: list[str]) -> None:
+        self.source, self.records = table.source, records
+        self.others = [name for name in table.columns if name not in (*labels, *named(table, [CHECKED]))]
+        self.text = max(self.others, key=lambda name: sum(len(str(cell)) for cell in table.values(name)))
+        self.ids = named(table, names.IDS)[:1]
+        self.by_digest, self.by_text = defaultdict(list), defaultdict(list)
+        for place, record in enumerate(records):
+            self.by_digest[row_keys.digest_of(record)].append(place)
+            self.by_text[loose(record.get(self.text))].append(place)
+        self.other_texts = 0  # reviewed rows so far whose text is not the file's
+
+    def agreement(self, row: Record, place: int) -> int:
+        return sum(loose(row.get(name)) == loose(self.records[place].get(name)) for name in self.others)
+
+    def candidates(self, row: Record, key: row_keys.Key | None, where: str) -> list[int]:
+        alike = self.by_text.get(loose(row.get(self.text)), [])
+        if key and (same := self.by_digest.get(key.digest)):
+            place = key.place if key.place in same else same[0]
+            if self.text in row and alike and place not in alike:
+                raise InputError(f"{where}: its text and its row_key are of two rows. Were only some columns sorted?")
+            self.other_texts += self.text in row and not alike
+            return [place]
+        best = max((self.agreement(row, place) for place in alike), default=0)
+        alike = [place for place in alike if self.agreement(row, place) == best]
+        for name in set(self.ids) & set(row):
+            alike = [place for place in alike if loose(row[name]) == loose(self.records[place].get(name))]
+        return [key.place] if key and key.place in alike else alike
+
+
+class Labels:
+    """One label column of the file. A decision is spelt as the file spells that label."""
+
+    def __init__(self, table: Table, records: list[Record], name: str) -> None:
+        cells = [record[name] for record in records if not is_blank(record.get(name))]
+        self.exact, self.loose = {exact(cell): cell for cell in cells}, defaultdict(list)
+        for cell in self.exact.values():
+            self.loose[loose(cell)].append(cell)
+        self.name, self.is_typed = name, table.form.startswith(("JSON", "CoNLL", "Parquet"))
+        self.are_numbers = bool(cells) and all(NUMBER.fullmatch(key) for key in self.exact)
+        self.are_lists = bool(cells) and all(written_list(cell) is not None for cell in cells)
+        self.new: Counter[str] = Counter()
+
+    def decision(self, given: Any, before: Any, where: str) -> Any:
+        """`before` itself, if it is no change."""
+        alike = self.loose.get(loose(given), [])
+        if exact(given) == exact(before) or (loose(given) == loose(before) and len(alike) == 1):
+            return before
+        if is_blank(given):
+            return None
+        if len(alike) > 1 and (exact(given) not in self.exact or NUMBER.fullmatch(exact(given))):
+            raise InputError(f"{where}: {exact(given)} may stand for {' or '.join(map(exact, alike))}. Edit as text.")
+        if alike:
+            return self.exact.get(exact(given), alike[0])
+        if self.are_lists and written_list(given) is None:
+            raise InputError(
+                f"{where}: {self.name} must be a list, as in the other rows, with its brackets and quotes."
+            )
+        if DATE.fullmatch(str(given)) and not any(map(DATE.fullmatch, self.exact)):
+            raise InputError(f"{where}: a spreadsheet seems to have made a date of its {self.name}. Edit as text.")
+        if self.are_numbers and is_number(exact(given)):
+            number = float(exact(given).replace(",", "."))
+            return (int(number) if number.is_integer() else number) if self.is_typed else given
+        self.new.update([exact(given)] * (written_list(given) is None))
+        return (written_list(given) or given) if self.is_typed else given

@@ -1,0 +1,105 @@
+"""Open an export: system.json names the members, and each has a folder with its arrays and its ONNX network."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.errors import InputError
+from selfpretrain_runtime.kinds.answers import Answers
+from selfpretrain_runtime.kinds.choices import Choices
+from selfpretrain_runtime.kinds.decoder import Decoder
+from selfpretrain_runtime.kinds.tags import Scheme, Tags
+from selfpretrain_runtime.kinds.texts import Classes, Labels, Numbers
+from selfpretrain_runtime.members.crf import Crf
+from selfpretrain_runtime.members.frozen import Frozen
+from selfpretrain_runtime.members.linear import Linear
+from selfpretrain_runtime.members.network import Inputs, Network, padded
+from selfpretrain_runtime.members.reader import Reader, States
+from selfpretrain_runtime.system import Model, System
+
+FILE, MEMBERS, FORMAT = "system.json", "members", 1
+MEMBER, GRAPH, TOKENIZER = "member.json", "model.onnx", "tokenizer.json"  # in a member's folder
+MOST_THREADS = 8
+DECODERS = {own.__name__: own for own in (Classes, Labels, Numbers, Tags, Answers, Choices)}
+
+
+@dataclass
+class PlainTokenizer:
+    backend_tokenizer: Any
+    model_input_names: list[str]
+    pad_token_id: int
+
+
+class OnnxRun:
+    def __init__(self, file: Path, threads: int | None, is_int8: bool = False) -> None:
+        import onnxruntime
+
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or min(cores, MOST_THREADS)
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would take the next member's cores
+        options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
+        self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        self.is_int8 = is_int8
+
+    def together(self, inputs: Inputs) -> np.ndarray:
+        first, *others = self.session.run(None, inputs)
+        return np.stack([first, *others], -1) if others else first
+
+    def __call__(self, inputs: Inputs) -> np.ndarray:
+        """int8 rounds to the range of its whole batch. So each row goes alone, or others would sway its answer."""
+        if not self.is_int8:
+            return self.together(inputs)
+        rows = []
+        for place, length in enumerate(inputs["attention_mask"].sum(1)):
+            rows.append(self.together({name: own[place : place + 1, :length] for name, own in inputs.items()})[0])
+        return padded(rows, np.float32)
+
+
+def read(file: Path) -> dict[str, Any]:
+    return dict(json.loads(file.read_bytes()))
+
+
+def decoder_from(stored: dict[str, Any]) -> Decoder:
+    scheme = {"scheme": Scheme(**stored["scheme"])} if stored.get("scheme") else {}
+    return DECODERS[stored["type"]].of(stored | scheme)
+
+
+def open_member(folder: Path, threads: int | None) -> Model:
+    stored = read(folder / MEMBER)
+
+    def encoder() -> tuple[PlainTokenizer, OnnxRun]:
+        backend = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+        run = OnnxRun(folder / GRAPH, threads, stored["int8"])
+        return PlainTokenizer(backend, stored["inputs"], stored["padding"]), run
+
+    loaders: dict[str, Callable[[], Model]] = {
+        "linear": lambda: Linear.load(folder),
+        "crf": lambda: Crf.load(folder),
+        "frozen": lambda: Frozen.load(folder, *encoder()),
+        "reader": lambda: Reader.load(folder, lambda: States(*encoder(), Limits(**stored["limits"]), stored["width"])),
+        "network": lambda: Network(*encoder(), decoder_from(stored["decoder"]), Limits(**stored["limits"])),
+    }
+    return loaders[stored["type"]]()
+
+
+def open_export(folder: Path, threads: int | None = None) -> System:
+    if not (folder / FILE).is_file():
+        raise InputError(f"{folder} has no {FILE}. Name a folder that `selfpretrain export` wrote.")
+    try:
+        stored = read(folder / FILE)
+        if stored["format"] > FORMAT:
+            raise ValueError("a later release wrote it")
+        models = {name: open_member(folder / MEMBERS / name, threads) for name in stored["members"]}
+    except ImportError as error:
+        raise InputError(f"An export needs {error.name}. Run: pip install -r {folder / 'requirements.txt'}") from None
+    except Exception as error:  # each library has errors of its own
+        raise InputError(f"{folder}: cannot load it ({error}). Copy the whole folder, or export again.") from None
+    return System.of(stored["kind"], decoder_from(stored["decoder"]), stored["trained"], stored["weightings"], models)

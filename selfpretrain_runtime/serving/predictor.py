@@ -1,0 +1,40 @@
+"""What `selfpretrain_runtime.load` returns."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from selfpretrain_runtime.errors import InputError
+from selfpretrain_runtime.kinds.decoder import Prediction
+from selfpretrain_runtime.labelling import Labeller, Wishes
+from selfpretrain_runtime.serving.rows import UnreadableRow, example_of
+from selfpretrain_runtime.system import System, in_chunks
+
+
+class Predictor:
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.lock = threading.Lock()  # a tokenizer cannot serve two threads at once
+
+    def predict(self, rows: Iterable[Any], precision: float | None = None, **wishes: Any) -> list[Prediction]:
+        """For each row, what `selfpretrain predict` adds to it. One that cannot be read gets an `error`.
+
+        The keyword arguments are that command's flags, such as `top_k=3`.
+        """
+        if hasattr(rows, "columns"):
+            raise InputError('Give a DataFrame as its rows: frame.to_dict("records").')
+        labeller = Labeller(self.system, Wishes(precision=precision, **wishes))
+        rows = [rows] if isinstance(rows, str | dict) else rows
+        with self.lock:
+            return [answer for chunk in in_chunks(rows) for answer in self.answers(chunk, labeller)]
+
+    def answers(self, rows: list[Any], labeller: Labeller) -> list[Prediction]:
+        examples, found, outputs = {}, {}, labeller.outputs
+        for place, row in enumerate(rows):
+            try:
+                examples[place] = example_of(row, self.system)
+            except UnreadableRow as problem:
+                found[place] = dict.fromkeys(outputs) | {"error": str(problem)}
+        for place, answer in zip(examples, labeller(list(examples.values())), strict=True):
+            found[place] = {key: answer.get(key) for key in outputs + ["entities"] * ("raw" in examples[place])}
+        return [found[place] for place in range(len(rows))]

@@ -1,0 +1,83 @@
+"""From a row in memory to the example that a model reads. A row is a text, a list, or a dict of columns."""
+
+from collections.abc import Callable
+from typing import Any
+
+from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.kinds.answers import Answers
+from selfpretrain_runtime.kinds.choices import Choices
+from selfpretrain_runtime.kinds.tags import Tags
+from selfpretrain_runtime.system import System
+from selfpretrain_runtime.words import WORD, words_in
+
+Trained = dict[str, Any]
+
+
+class UnreadableRow(ValueError):
+    """The message says why, and never quotes the row."""
+
+
+def text_in(cell: Any) -> str:
+    """Half of a character, such as a cut emoji, becomes `?`, as it does in a file."""
+    if not isinstance(cell, str | int | float | None):
+        raise UnreadableRow("a text must be a string")
+    return "" if cell is None or cell != cell else str(cell).encode("utf-8", "replace").decode()
+
+
+def cells_in(row: Any, trained: Trained, *usual: list[str]) -> list[Any]:
+    """A dict has the columns of training, or else those of one of the `usual` lists."""
+    if not isinstance(row, dict):
+        return list(row) if isinstance(row, list | tuple) else [row]
+    layouts = [names for names in (trained.get("text_columns"), *usual) if names]
+    for names in layouts:
+        if all(name in row for name in names):
+            return [row[name] for name in names]
+    raise UnreadableRow(f"it needs {', or else '.join(dict.fromkeys(map(' and '.join, layouts)))}")
+
+
+def whole_text(row: Any, trained: Trained) -> Example:
+    given = list(map(text_in, cells_in(row, trained, ["text1", "text2"], ["text"])))
+    if (wanted := len(trained.get("text_columns", given))) != len(given):
+        raise UnreadableRow(f"the model reads {wanted} text(s) a row, and this has {len(given)}")
+    if not any(texts := [text.strip() for text in given]):
+        raise UnreadableRow("no text")
+    return {"text": texts, "given": given}
+
+
+def sentence(row: Any, trained: Trained) -> Example:
+    cell = cells_in(row, trained, ["tokens"], ["text"])[0] if isinstance(row, dict) else row
+    example: Example
+    if isinstance(cell, list | tuple):
+        example = {"tokens": [text_in(word).strip() for word in cell]}
+    else:
+        text = text_in(cell)
+        example = {"tokens": words_in(text), "raw": text, "spaced": None if trained.get("spans") else text.split()}
+    if not example["tokens"]:
+        raise UnreadableRow("no words")
+    return example
+
+
+def question(row: Any, trained: Trained) -> Example:
+    texts = list(map(text_in, cells_in(row, trained, ["question", "context"])))
+    if len(texts) != 2 or not texts[0].strip() or not WORD.search(texts[1]):
+        raise UnreadableRow("no question, or no context")
+    return {"question": texts[0].strip(), "context": texts[1]}
+
+
+def choice(row: Any, trained: Trained) -> Example:
+    context, *cells = cells_in(row, trained, ["context", "choices"]) or [None]
+    cells = list(cells[0]) if len(cells) == 1 and isinstance(cells[0], list | tuple) else cells
+    choices = [text_in(cell).strip() for cell in cells]
+    while choices and not choices[-1]:  # rows may have fewer choices than there are columns
+        choices.pop()
+    if len(choices) < 2 or not all(choices):
+        raise UnreadableRow("fewer than two choices, or an empty one")
+    opening = text_in(row.get("sent2")).strip() if isinstance(row, dict) and "sent1" in row else ""  # as SWAG has it
+    return {"context": text_in(context).strip(), "choices": [f"{opening} {own}".strip() for own in choices]}
+
+
+READERS: dict[type, Callable[[Any, Trained], Example]] = {Tags: sentence, Answers: question, Choices: choice}
+
+
+def example_of(row: Any, system: System) -> Example:
+    return READERS.get(type(system.decoder), whole_text)(row, system.trained)

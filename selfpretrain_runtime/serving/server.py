@@ -1,0 +1,87 @@
+"""The HTTP service. It logs no text, and its pages need no other host."""
+
+import signal
+import socket
+import sys
+from typing import Annotated, Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel, Field, SkipValidation
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from selfpretrain_runtime.errors import InputError
+from selfpretrain_runtime.labelling import Labeller, Wishes
+from selfpretrain_runtime.serving.batching import Batcher
+from selfpretrain_runtime.serving.predictor import Predictor
+from selfpretrain_runtime.serving.settings import Settings
+
+Row = Annotated[str | list[str] | dict[str, Any], SkipValidation]  # a bad one gets its error in its place
+
+
+class Query(BaseModel, extra="forbid", json_schema_extra={"examples": [{"inputs": ["Where is my card?"]}]}):
+    inputs: list[Row] = Field(description="Each row is a text, a list of texts or of words, or an object of columns.")
+    precision: float | None = Field(None, description="Leave empty the answers that fall short of this precision.")
+    min_probability: float | None = Field(None, description="Leave empty the rows that are less sure.")
+    all_probabilities: bool = Field(False, description="Add a probability for each class.")
+    top_k: int | None = Field(None, description="Add this many of the likeliest classes, as `suggestions`.")
+    explain: bool = Field(False, description="Add the words that weigh most, as `explanation`.")
+
+
+class Answer(BaseModel, extra="allow"):
+    prediction: Any = Field(description="Null for a row that is held back, or cannot be read.")
+    probability: float | list[float] | None = None
+    error: str | None = Field(None, description="Only there if the row cannot be read.")
+
+
+async def without_the_text(request: Request, error: Any) -> JSONResponse:
+    """FastAPI's own answer would send the whole body back."""
+    return JSONResponse({"detail": [{key: own[key] for key in ("loc", "msg", "type")} for own in error.errors()]}, 422)
+
+
+def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
+    app = FastAPIOffline(redoc_url=None, title=f"A {predictor.system.kind} model")
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=settings.max_bytes)
+    app.add_exception_handler(RequestValidationError, without_the_text)
+    batcher, limit = Batcher(predictor), f"The limits are {settings.max_rows:,} rows and {settings.max_bytes:,} bytes."
+    refusals: dict[int | str, Any] = {413: {"description": limit}, 503: {"description": "Too many requests wait."}}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.post("/predict", response_model=list[Answer], responses=refusals)
+    async def predict(query: Query) -> JSONResponse:
+        """One answer for each row, in order."""
+        if len(query.inputs) > settings.max_rows:
+            raise HTTPException(413, limit)
+        if len(batcher.waiting) >= settings.max_waiting:
+            raise HTTPException(503, "Too many requests are waiting.", {"Retry-After": "1"})
+        wishes = Wishes(**query.model_dump(exclude={"inputs"}))
+        try:
+            Labeller(predictor.system, wishes)
+        except InputError as error:
+            raise HTTPException(422, str(error)) from None
+        return JSONResponse(await batcher.predict(query.inputs, wishes))
+
+    return app
+
+
+def serve(predictor: Predictor, settings: Settings) -> None:
+    """Returns after SIGTERM or Ctrl-C, once the requests under way are answered."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        raise InputError(f"Cannot listen on --host {settings.host} --port {settings.port}: {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body would wait for an ACK
+    # An address may hold text too, so there is no access log.
+    server = uvicorn.Server(uvicorn.Config(app_for(predictor, settings), access_log=False, log_level="warning"))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)  # uvicorn raises the signal again at its end
+    host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
+    print(f"Serving on http://{host}:{listener.getsockname()[1]}/docs", file=sys.stderr, flush=True)
+    server.run([listener])

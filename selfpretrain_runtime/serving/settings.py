@@ -1,0 +1,37 @@
+"""The server's flags. They are apart from it, so that --help needs no FastAPI."""
+
+import argparse
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from selfpretrain_runtime.errors import InputError
+
+
+def flag(default: Any, about: str) -> Any:
+    return field(default=default, metadata={"help": about})
+
+
+@dataclass
+class Settings:
+    host: str = flag("127.0.0.1", "0.0.0.0 lets in other machines, with no password")
+    port: int = flag(8000, "the port")
+    max_bytes: int = flag(1_000_000, "a larger body gets a 413")
+    max_rows: int = flag(1000, "a request with more rows gets a 413")
+    max_waiting: int = flag(256, "with this many requests waiting, the next gets a 503")
+
+    def __post_init__(self) -> None:
+        for name in ("max_bytes", "max_rows", "max_waiting"):
+            if getattr(self, name) < 1:
+                raise InputError(f"--{name} must be 1 or more.")
+        if not 0 <= self.port < 2**16:
+            raise InputError(f"--port must be from 0 to 65535, not {self.port}.")
+
+    @classmethod
+    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
+        for own in fields(cls):
+            about = f"{own.metadata['help']} (default: {own.default})"
+            parser.add_argument(f"--{own.name}", type=type(own.default), default=own.default, help=about)
+
+    @classmethod
+    def of(cls, options: argparse.Namespace) -> "Settings":
+        return cls(**{own.name: getattr(options, own.name) for own in fields(cls)})
