@@ -1,100 +1,112 @@
-"""What it costs to use a classifier that `fit` made: the time for one text, and the memory for a million rows."""
+"""One text through a fit and its export, as ratios in one run. With --clients, the export's server under load."""
 
 import argparse
-import csv
-import itertools
-import statistics
-import tempfile
+import asyncio
+import json
+import random
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-import numpy as np
-from data_scaling import measure
+import pandas as pd
+import psutil
+from transformers import pipeline
 
-TIMED_TEXTS, ROUNDS = 200, 5
-ROW_COUNTS = (100_000, 1_000_000)
+import selfpretrain
+import selfpretrain_runtime
 
-
-def onnx_probabilities(folder: str) -> Callable[[list[str]], np.ndarray]:
-    import onnxruntime
-    from scipy.special import softmax
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
-    session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
-    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-
-    def probabilities(texts: list[str]) -> np.ndarray:
-        encoded = tokenizer.encode_batch(texts)
-        inputs = {own.name: [getattr(row, fields[own.name]) for row in encoded] for own in session.get_inputs()}
-        return softmax(session.run(None, inputs)[0], 1)
-
-    return probabilities
+ROUNDS, TEXTS = 5, 40
+START = "import selfpretrain_runtime as r; r.load('.').predict(['Where is my card?'])"
+BAD = {b"{not json": 422, b'{"inputs": 7}': 422, json.dumps({"inputs": ["a"] * 5000}).encode(): 413}
+BAD_SHARE, OVERSIZED = 0.02, 50_000_000
 
 
-def milliseconds(contenders: dict[str, Callable[[list[str]], Any]], texts: list[str]) -> dict[str, float]:
-    """The contenders take turns, so that a busy moment slows them all."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _, (name, call) in itertools.product(range(ROUNDS), contenders.items()):
-        started = time.perf_counter()
-        for text in texts:
-            call([text])
-        times[name].append(1000 * (time.perf_counter() - started) / len(texts))
-    return {name: statistics.median(own) for name, own in times.items()}
+def seconds_of(work: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    started = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - started
 
 
-def print_latency(model: str, texts: list[str], scratch: str) -> None:
-    from transformers import pipeline
-
-    import selfpretrain
-    from selfpretrain.commands.export import export_model
-
-    export_model(model, scratch)
-    network, in_onnx = selfpretrain.load(f"{model}/model"), onnx_probabilities(scratch)
+def one_text(fit: Path, export: Path, texts: list[str]) -> None:
     contenders = {
-        "pipeline()": pipeline("text-classification", f"{model}/model"),
-        "load(model/).predict": network.predict,
-        "load(model/).predict_proba": network.predict_proba,
-        "load(the fit's folder).predict": selfpretrain.load(model).predict,
-        "ONNX Runtime": in_onnx,
+        "The export": selfpretrain_runtime.load(export).predict,
+        "selfpretrain.load(FIT)": selfpretrain.load(fit).predict,
+        "pipeline() on model/": pipeline("text-classification", str(fit / "model")),
     }
-    times = milliseconds(contenders, texts)
-    print("| One text | Milliseconds | Against pipeline() |\n|---|--:|--:|")
-    for name, own in times.items():
-        print(f"| {name} | {own:.2f} | {own / times['pipeline()']:.2f} |")
-    print(
-        f"\nONNX's probabilities differ by at most {np.abs(in_onnx(texts) - network.predict_proba(texts)).max():.1e}."
-    )
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for name in [*contenders] * ROUNDS:
+        seconds[name].append(median(seconds_of(contenders[name], [text]) for text in texts[:TEXTS]))
+    for name, own in seconds.items():
+        print(f"{name}: {1000 * median(own):.2f} ms, a ratio of {median(own) / median(seconds['The export']):.1f}")
+    starts = [seconds_of(subprocess.run, [sys.executable, "-c", START], cwd=export, check=True) for _ in range(ROUNDS)]
+    print(f"From starting Python to the export's first answer: {median(starts):.2f} s")
 
 
-def print_memory(model: str, texts: list[str], scratch: str) -> None:
-    for count in ROW_COUNTS:
-        with Path(scratch, f"{count}.csv").open("w", newline="") as file:
-            rows = ([number, text] for number, text in zip(range(count), itertools.cycle(texts)))
-            csv.writer(file).writerows(itertools.chain([["id", "text"]], rows))
-    print("| Command | 100,000 rows | 1,000,000 rows | Memory ratio |\n|---|--:|--:|--:|")
-    for command, output in (("predict", "out.csv"), ("embed", "out.npy")):
-        words = [command, f"{model}/model", "--output", f"{scratch}/{output}"]
-        small, large = (measure([*words, f"{scratch}/{count}.csv"], scratch) for count in ROW_COUNTS)
-        cells = [f"{seconds:.0f} s, {memory:,.0f} MB" for seconds, memory in (small, large)]
-        print(f"| {command} | {' | '.join(cells)} | {large[1] / small[1]:.2f} |", flush=True)
+async def post(connection: Any, body: bytes, length: int) -> tuple[int, bytes]:
+    """By hand, as an HTTP library would take more of the cores than the server does."""
+    reader, writer = connection
+    head = f"POST /predict HTTP/1.1\r\nHost: here\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
+    writer.write(head.encode() + body)
+    answer = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
+    return int(answer.split()[1]), await reader.readexactly(int(answer.partition("content-length:")[2].split()[0]))
+
+
+async def client(port: int, wanted: dict[str, dict[str, Any]], until: float, seed: int) -> int:
+    """Returns the number of good requests, each of which got its own answer."""
+    dice, texts, count = random.Random(seed), list(wanted), 0
+    connection = await asyncio.open_connection("127.0.0.1", port)
+    while time.monotonic() < until:
+        if dice.random() < BAD_SHARE:
+            body, status = dice.choice([*BAD.items(), (b"", 413)])
+            apart = await asyncio.open_connection("127.0.0.1", port)
+            assert (await post(apart, body, len(body) or OVERSIZED))[0] == status
+            apart[1].close()
+        body = json.dumps({"inputs": [text := dice.choice(texts)]}).encode()
+        [row] = json.loads((await post(connection, body, len(body)))[1])
+        assert row["prediction"] == wanted[text]["prediction"]
+        assert abs(row["probability"] - wanted[text]["probability"]) < 1e-4
+        count += 1
+    return count
+
+
+async def under_load(server: psutil.Process, port: int, wanted: dict[str, Any], clients: int, seconds: float) -> float:
+    until, megabytes = time.monotonic() + seconds, []
+    counts = asyncio.gather(*(client(port, wanted, until, seed) for seed in range(clients)))
+    for _ in range(6):
+        await asyncio.sleep(seconds / 6)
+        megabytes.append(round(server.memory_info().rss / 1e6))
+    rate = sum(await counts) / seconds
+    print(f"{clients} client(s): {rate:,.0f} right answers a second; the server's MB over that time: {megabytes}")
+    return rate
+
+
+def many_clients(export: Path, texts: list[str], clients: int) -> None:
+    wanted = dict(zip(texts, selfpretrain_runtime.load(export).predict(texts), strict=True))
+    command = [sys.executable, "-m", "selfpretrain_runtime", "serve", "--port", "0"]
+    with psutil.Popen(command, cwd=export, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(server.stderr.readline().rpartition(":")[2].partition("/")[0])
+            alone, together = (asyncio.run(under_load(server, port, wanted, *own)) for own in ((1, 10), (clients, 60)))
+        finally:
+            server.terminate()
+    print(f"That is {together / alone:.1f} times one client's.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="the folder that fit left")
-    parser.add_argument("file", type=Path, help="a CSV file with a column `text`")
-    parser.add_argument("--only", choices=["memory", "latency"])
+    parser.add_argument("fit", type=Path, help="of a classifier of single texts")
+    parser.add_argument("export", type=Path)
+    parser.add_argument("file", help="a CSV file with a column `text`")
+    parser.add_argument("--clients", type=int)
     options = parser.parse_args()
-    with options.file.open(newline="") as file:
-        texts = [row["text"] for row in csv.DictReader(file)]
-    with tempfile.TemporaryDirectory() as scratch:
-        if options.only != "latency":  # first, as a child's peak memory starts at its parent's
-            print_memory(options.model, texts, scratch)
-        if options.only != "memory":
-            print_latency(options.model, texts[:: max(1, len(texts) // TIMED_TEXTS)], scratch)
+    texts = pd.read_csv(options.file)["text"].sample(frac=1, random_state=0).tolist()[:1000]
+    one_text(options.fit, options.export, texts)
+    if options.clients:
+        many_clients(options.export, texts, options.clients)
 
 
 if __name__ == "__main__":

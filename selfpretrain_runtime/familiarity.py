@@ -14,11 +14,12 @@ import numpy as np
 
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.members.ngrams import WORD, folded
+from selfpretrain_runtime.odds import logsumexp
 
 KEY = "familiarity"  # in what a model keeps of its training
 BUCKETS, MOST_WORDS, FEWEST_TEXTS = 2**16, 8000, 5
 LONGEST, MOST_RANKS = 2000, 1000  # the characters of a row that are read, and the validation scores that are kept
-WORDS_WEIGHT = 0.4  # beside the classes, where those are many
+WEIGHTS = (0.1, 2 / 3, 1 / 3)  # of the three signs, where the classes are many
 FOREIGN = 0.01  # a row with less familiarity is plainly foreign
 STRANGE, STRANGE_SHARE, FEWEST_ROWS = 0.05, 0.25, 20  # a file with that share of such rows is unlike training's
 
@@ -36,7 +37,7 @@ def bucket_of(word: str) -> int:
 class Familiar:
     buckets: list[int]
     commonness: list[int]  # of each: the number of its texts, as a power of two
-    centres: list[float]  # of the two signs on validation
+    centres: list[float]  # of the signs on validation
     scales: list[float]
     ranked: list[float]  # validation's scores, rising
 
@@ -56,8 +57,12 @@ class Familiar:
         return np.array(self.ranked)
 
     def signs(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
+        """How common its words are, and how far its best class is ahead of the usual one and of its rivals."""
         powers = [[self.table.get(bucket_of(word), 0) for word in words_of(example)] for example in examples]
-        return np.stack([[sum(own) / max(1, len(own)) for own in powers], logits.max(1)], 1)
+        ranked = -np.sort(-logits).T
+        best = ranked[0]
+        log_odds = best - logsumexp(ranked[1:], 0) if len(ranked) > 1 else 0 * best
+        return np.stack([[sum(own) / max(1, len(own)) for own in powers], best - logits.mean(1), log_odds], 1)
 
     def scores(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
         return (self.signs(examples, logits) - self.centres) @ self.scales
@@ -65,7 +70,8 @@ class Familiar:
     def ranked_on(self, validation: list[Example], logits: np.ndarray) -> dict[str, Any]:
         """What is stored. With two classes or a number, the logits show only how close a call is, and do not count."""
         signs, width = self.signs(validation, logits), logits.shape[1]
-        weights = np.array([WORDS_WEIGHT, max(0, 1 - 2 / width) ** 2])
+        weights = np.array(WEIGHTS)
+        weights[1:] *= max(0, 1 - 2 / width) ** 2
         fitted = Familiar(self.buckets, self.commonness, signs.mean(0).tolist(), [], [])
         fitted.scales = (weights / signs.std(0).clip(1e-6)).tolist()
         scores = np.sort(fitted.scores(validation, logits))

@@ -15,6 +15,7 @@ from selfpretrain_runtime.kinds.texts import Classes, Labels, WholeText
 from selfpretrain_runtime.system import System
 
 WITHHELD = ("prediction", "answer_start", "entities")
+THINNED = "thinned"  # marks a row that has lost an answer, until it is counted
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Labeller:
             sure[place] &= own
         for place in np.flatnonzero(~sure).tolist():
             rows[place] |= {key: None for key in WITHHELD if key in rows[place]}
-        self.withheld += sum(row["prediction"] is None for row in rows)
+        self.withheld += int(np.sum(~sure | [row.pop(THINNED, False) for row in rows])) if rows else 0
         return self.typed(rows) if self.label_type else rows
 
     def described(self, examples: list[Example]) -> tuple[list[Prediction], np.ndarray]:
@@ -104,7 +105,8 @@ class Labeller:
         if wishes.explain:
             added["explanation"] = explanations(system, examples, logits)
         if self.promise:
-            rows = [system.decoder.only_sure(row, self.promise.limit) for row in rows]
+            kept = [system.decoder.only_sure(row, self.promise.limit) for row in rows]
+            rows = [own | {THINNED: own != row} for own, row in zip(kept, rows, strict=True)]
         return [row | {name: added[name][place] for name in added} for place, row in enumerate(rows)], sure
 
     def of_classes(self, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:

@@ -112,13 +112,15 @@ def serve(argv: list[str]) -> None:
 
     parser = Parser("serve", 'Answer POST /predict, with a body of {"inputs": [...]}. The page /docs has the rest.')
     parser.add_argument("model", metavar="MODEL", help=MODEL)
+    parser.add_argument("--rename", nargs="+", action="extend", metavar="OLD=NEW", help="rename or merge classes")
     Settings.add_flags(parser)
     settings = Settings.of(options := parser.parse_args(argv))
     if not all(map(importlib.util.find_spec, ("fastapi", "fastapi_offline", "uvicorn"))):
         raise InputError("serve needs the extra `serve`. Install it with: pip install fastapi fastapi-offline uvicorn")
     from selfpretrain.prediction.saved import Saved
-    from selfpretrain.prediction.system import load_system
+    from selfpretrain.prediction.system import load_system, renamed_as_asked
     from selfpretrain_runtime.serving import server
     from selfpretrain_runtime.serving.predictor import Predictor
 
-    server.serve(Predictor(load_system(Saved(options.model))), settings)
+    system = load_system(saved := Saved(options.model))
+    server.serve(Predictor(renamed_as_asked(system, options.rename, saved.data_options.rename)), settings)

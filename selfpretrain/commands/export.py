@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from selfpretrain.commands.labelled import AS_IN_TRAINING
 from selfpretrain.errors import InputError, writing
 from selfpretrain.fitting.trust import HeldOut
 from selfpretrain.outputs import Outputs
-from selfpretrain.prediction.saved import Saved
+from selfpretrain.prediction.saved import LABEL_READING, Saved
 from selfpretrain.prediction.system import load_system, warn_of_edits
 from selfpretrain_runtime.serving import exported
 
@@ -36,7 +37,9 @@ def write_whole(saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit
     held_out = HeldOut.beside(saved.blend) if saved.is_local and saved.blend else None
     if limit_ms is not None and not held_out:
         raise InputError(f"--max_latency_ms: {saved.name} keeps no validation rows. Name the folder of a new `fit`.")
-    system = write_system(saved, load_system(saved), held_out.examples if held_out else [], graphs, folder)
+    system = load_system(saved)
+    system.trained[LABEL_READING] = {key: getattr(saved.data_options, key) for key in (*AS_IN_TRAINING, "rename")}
+    system = write_system(saved, system, held_out.examples if held_out else [], graphs, folder)
     if exact or not held_out:
         return ["Nothing was trimmed" + ("." if exact else ", as the model keeps no validation rows to check that on.")]
     log.info("Scoring each member on %s validation rows.", f"{len(held_out.examples):,}")

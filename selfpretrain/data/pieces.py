@@ -18,7 +18,7 @@ MANY = 0.3  # of a file's rows
 
 def find_wholes(texts: list[str]) -> np.ndarray:
     """For each text, the place of a longer one that holds it word for word, or else its own."""
-    words = [WORD.findall(folded(text)) if len(text) <= MOST_LETTERS else [] for text in texts]
+    words: list[list[str]] = [WORD.findall(folded(text)) if len(text) <= MOST_LETTERS else [] for text in texts]
     spaced = [f" {' '.join(own)} " for own in words]
     wholes, having = np.arange(len(texts)), defaultdict[str, list[int]](list)
     for place in sorted(np.flatnonzero(list(map(len, words))).tolist(), key=lambda place: -len(words[place])):

@@ -28,7 +28,7 @@ def write_bundle(saved: Saved, system: System, figures: list[str], single: str |
     best = summary["best"] if summary else {}
     facts = {
         "kind": system.kind,
-        "figures": list(map(card.as_text, figures)),
+        "figures": figures,
         "single": single,
         "score": summary and f"{summary['metric']} of {100 * best['score']:.1f}",
         "credit": card.credit(best.get("outside_weights", []), (summary or {}).get("published", {})),

@@ -122,7 +122,13 @@ class Trimmer:
                 kept = trial
             elif self.holds(trial := self.trial(kept.system, kept.versions | {own.name: self.smaller(own.name)})):
                 kept = trial
-        return kept
+        is_same = kept.versions.keys() == self.whole.versions.keys() and not any(
+            map(self.is_int8, kept.versions.values())
+        )
+        return self.whole if is_same else self.with_new_records(kept)
+
+    def is_int8(self, version: Version) -> bool:
+        return version.folder.parent != self.folder / MEMBERS
 
     def blended_anew(self, versions: dict[str, Version]) -> Trial:
         logits = {name: own.logits for name, own in versions.items()}
@@ -170,11 +176,11 @@ class Trimmer:
 
     def describe(self, trial: Trial) -> str:
         size = sum(file.stat().st_size for own in trial.versions.values() for file in own.folder.iterdir())
-        names = [name + " (int8)" * (own is not self.whole.versions[name]) for name, own in trial.versions.items()]
+        names = [name + " (int8)" * self.is_int8(own) for name, own in trial.versions.items()]
         figures = f"{size / 1e6:.1f} MB, {1000 * self.seconds_of(trial):.1f} ms a text"
         return f"{figures}, validation {self.scorer.metric} {100 * trial.score:.2f}: {', '.join(names)}"
 
     def put_in_place(self, trial: Trial) -> None:
         for name, own in trial.versions.items():
-            if own is not self.whole.versions[name]:
+            if self.is_int8(own):
                 shutil.copytree(own.folder, self.folder / MEMBERS / name, dirs_exist_ok=True)

@@ -174,7 +174,9 @@ def find_text(table: Table, taken: list[str]) -> list[str]:
 def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     """A model's predictions are not labels unless asked for. A lone column `prediction` may be the user's own."""
     added = added_columns(table.columns)
-    taken = taken + [name for name in named(table, [CHECKED]) if set(map(str, table.values(name))) <= {MARK}]
+    taken = taken + [
+        name for name in named(table, [CHECKED]) if {str(own).lower() for own in table.values(name)} <= {MARK}
+    ]
     found = find_free_label(table, taken + added, required)
     return find_free_label(table, taken, required) if not found and len(added) == 1 else found
 

@@ -1,70 +1,79 @@
-"""Write a table again with its cells as they were, for `correct`. Nothing is escaped, as it is the user's own file."""
+"""Write a table again with a few cells changed, and the others as they were."""
 
 import codecs
 import csv
+import re
 from pathlib import Path
-from typing import Any
 
 from selfpretrain.errors import InputError
 from selfpretrain.formats.delimited import SEPARATORS
-from selfpretrain.formats.files import blocks
+from selfpretrain.formats.exports.predictions import escape, has_probabilities
+from selfpretrain.formats.files import blocks, open_bytes
 from selfpretrain.formats.table import EXTRA, Record, Table
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction.tables import cells_of
 from selfpretrain.prediction.writers import as_json_text
 
-LONGEST_CELL = 32_767  # characters, in a workbook
+SHEET = re.compile(r"xlsx, sheet (.*), header on row (\d+)")  # as a table's `form` has it
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d*[1-9])?")
 
 
 def check_ending(table: Table, output: str) -> None:
     """In a new CSV, a spreadsheet would run a text that was safe where it came from."""
     is_delimited = "-separated" in table.form or table.form.startswith("one column")
-    endings = [".csv", ".tsv"] * is_delimited + [".jsonl", ".xlsx"]
+    endings = [".csv", ".tsv"] * is_delimited + [".xlsx"] * bool(SHEET.fullmatch(table.form)) + [".jsonl"]
     if Path(output).suffix.lower() not in endings:
-        raise InputError(f"--output: for {table.source}, {output} must end in {', '.join(endings)}.")
+        raise InputError(f"--output: for {table.source}, {output} must end in {' or '.join(endings)}.")
 
 
-def flat(cell: Any) -> Any:
-    return as_json_text(cell) if isinstance(cell, list | dict) else cell
-
-
-def write_delimited(table: Table, rows: list[list[Any]], ending: str, file: Path) -> None:
-    """With the separator, the line ends and the byte-order mark of the original."""
+def write_delimited(table: Table, records: list[Record], columns: list[str], ending: str, file: Path) -> None:
+    """With the separator and the line ends of the original. Only a byte-order mark shows Excel that it is UTF-8."""
+    header = columns if table.has_header else [f"column_{name}" if name.isdigit() else name for name in columns]
+    rows = [header, *([own.get(name) or "" for name in columns] + own.get(EXTRA, []) for own in records)]
+    if has_probabilities(table.columns):  # the reader took our apostrophes off
+        rows = [list(map(escape, row)) for row in rows]
     start = next(blocks(Path(table.source).expanduser()), b"")
     own = next((mark for mark, word in SEPARATORS.items() if table.form.startswith(word)), ",")
     separator = "\t" if ending == ".tsv" else own if own != "\t" or table.source.lower().endswith(".csv") else ","
-    line_end = "\r\n" if start.partition(b"\n")[0].endswith(b"\r") else "\n"
-    encoding = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8"
+    line_end = "\r\n" if b"\r" in start.partition(b"\n")[0] else "\n"
+    was_recoded = "header" not in table.form.rpartition(",")[2]  # the form then ends with the encoding
+    encoding = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) or was_recoded else "utf-8"
     with file.open("w", encoding=encoding, newline="") as opened:
         csv.writer(opened, delimiter=separator, lineterminator=line_end).writerows(rows)
 
 
-def write_workbook(rows: list[list[Any]], file: Path) -> None:
+def write_workbook(table: Table, changes: dict[int, Record], columns: list[str], file: Path) -> None:
+    """Formulas become their values, which would be lost otherwise until a spreadsheet saves the file."""
     import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-    book = openpyxl.Workbook()
-    for number, row in enumerate(rows, 1):
-        for place, value in enumerate(row, 1):
-            if isinstance(value, str) and (len(value) > LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(value)):
-                raise InputError(f"--output: a workbook cannot hold row {number}. Write a .jsonl file.")
-            cell = book.active.cell(number, place, None if value == "" else value)
-            cell.data_type = "s" if value and isinstance(value, str) else cell.data_type  # and never a formula
+    found = SHEET.fullmatch(table.form)
+    assert found
+    with open_bytes(Path(table.source).expanduser()) as source:
+        book = openpyxl.load_workbook(source, data_only=True)
+    sheet = book[found[1]]
+    added = [name for name in columns if name not in table.columns]
+    places = {name: place for place, name in enumerate(table.columns, 1)}
+    places |= {name: place for place, name in enumerate(added, sheet.max_column + 1)}
+    for line, cells in ({int(found[2]): {name: name for name in added}} | changes).items():
+        for name, value in cells.items():
+            cell = sheet.cell(line, places[name])
+            is_number = type(value) is str and PLAIN_NUMBER.fullmatch(value)  # and not a text cell's
+            cell.value = float(value) if is_number else value and str(value)
+            cell.data_type = "s" if value and not is_number else cell.data_type  # and never a formula
     book.save(file)
 
 
-def write_copy(table: Table, records: list[Record], columns: list[str], outputs: Outputs, output: Path) -> None:
-    ending = output.suffix.lower()
-    header = columns if table.has_header else [f"column_{name}" if name.isdigit() else name for name in columns]
+def write_copy(
+    table: Table, rows: dict[int, Record], changes: dict[int, Record], outputs: Outputs, output: Path
+) -> None:
+    """`rows` and `changes` are by line."""
+    ending, records = output.suffix.lower(), [record | changes.get(line, {}) for line, record in rows.items()]
+    columns = list(dict.fromkeys([*table.columns, *(name for cells in changes.values() for name in cells)]))
     with outputs.file(output) as file:
         if ending == ".jsonl":
             lines = (as_json_text(cells_of(record)) + "\n" for record in records)
             file.write_text("".join(lines), encoding="utf-8", errors="backslashreplace")
-            return
-        if late := {name for record in records for name in record if name[:1] != "\0"} - set(columns):
-            raise InputError(f"--output: only some late rows have {late.pop()}. Write a .jsonl file.")
-        rows = [header, *([flat(own.get(name)) for name in columns] + own.get(EXTRA, []) for own in records)]
-        if ending == ".xlsx":
-            write_workbook(rows, file)
+        elif ending == ".xlsx":
+            write_workbook(table, changes, columns, file)
         else:
-            write_delimited(table, rows, ending, file)
+            write_delimited(table, records, columns, ending, file)

@@ -18,6 +18,8 @@ from selfpretrain.runs.folder import IDENTITY, NETWORK_FILES, RESULT, check_whol
 from selfpretrain.runs.seen import seen_by
 from selfpretrain_runtime.serving import exported
 
+LABEL_READING = "label_reading"  # in what an export keeps of its training
+
 
 class Saved:
     def __init__(self, name: str) -> None:
@@ -76,6 +78,8 @@ class Saved:
     @cached_property
     def data_options(self) -> Data:
         """How its training files were read."""
+        if self.is_export:
+            return Data(**exported.read(Path(self.name, exported.FILE))["trained"][LABEL_READING])
         file = self.file("recipe.yaml") or Saved(self.network).file("recipe.yaml")
         try:
             return load_recipe(str(file), {}, "finetune", check_trainer=False).data if file else Data()

@@ -126,7 +126,7 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
         log.info(expected, wishes.precision, promise.limit, 100 * promise.share)
     write_predictions(labeller, inputs.open_input(name, options), options, outputs, output)
     if promise or wishes.min_probability:
-        log.info("%s rows are held back, and have no prediction.", f"{labeller.withheld:,}")
+        log.info("Answers were held back in %s rows.", f"{labeller.withheld:,}")
 
 
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:

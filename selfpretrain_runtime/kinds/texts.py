@@ -97,6 +97,8 @@ class Labels(WholeText):
 
     def only_sure(self, row: Prediction, limit: float) -> Prediction:
         is_sure = [own >= limit for own in row["probability"]]
+        if is_sure and not any(is_sure):  # an empty list would say that it has no label
+            return row | {"prediction": None}
         return {key: list(compress(row[key], is_sure)) for key in self.columns}
 
     def merged(self, logits: np.ndarray) -> np.ndarray:

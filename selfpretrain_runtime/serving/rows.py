@@ -1,6 +1,9 @@
 """From a row in memory to the example that a model reads. A row is a text, a list, or a dict of columns."""
 
+import contextlib
+import json
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 from selfpretrain_runtime.encoding import Example
@@ -19,19 +22,37 @@ class UnreadableRow(ValueError):
 
 def text_in(cell: Any) -> str:
     """Half of a character, such as a cut emoji, becomes `?`, as it does in a file."""
-    if not isinstance(cell, str | int | float | None):
+    if not isinstance(cell, str | Real | None):
         raise UnreadableRow("a text must be a string")
     return "" if cell is None or cell != cell else str(cell).encode("utf-8", "replace").decode()
+
+
+def as_list(cell: Any) -> list[Any] | None:
+    """A list, an array, or the JSON of a list."""
+    if isinstance(cell, str) and cell.lstrip().startswith('["'):
+        with contextlib.suppress(ValueError, RecursionError):
+            return list(json.loads(cell))
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    return list(cell) if isinstance(cell, list | tuple) else None
+
+
+def column_in(row: Any, name: str) -> Any:
+    """In any letter case, or at the end of a path such as `data.text`. It raises a KeyError."""
+    cells = {str(key).lower(): cell for key, cell in row.items()} | row if isinstance(row, dict) else {}
+    if name in cells or name.lower() in cells or "." not in name:
+        return cells[name if name in cells else name.lower()]
+    first, _, rest = name.partition(".")
+    return column_in(cells[first], rest)
 
 
 def cells_in(row: Any, trained: Trained, *usual: list[str]) -> list[Any]:
     """A dict has the columns of training, or else those of one of the `usual` lists."""
     if not isinstance(row, dict):
-        return list(row) if isinstance(row, list | tuple) else [row]
+        return [row] if isinstance(row, str) or (cells := as_list(row)) is None else cells
     layouts = [names for names in (trained.get("text_columns"), *usual) if names]
     for names in layouts:
-        if all(name in row for name in names):
-            return [row[name] for name in names]
+        with contextlib.suppress(KeyError):
+            return [column_in(row, name) for name in names]
     raise UnreadableRow(f"it needs {', or else '.join(dict.fromkeys(map(' and '.join, layouts)))}")
 
 
@@ -47,8 +68,8 @@ def whole_text(row: Any, trained: Trained) -> Example:
 def sentence(row: Any, trained: Trained) -> Example:
     cell = cells_in(row, trained, ["tokens"], ["text"])[0] if isinstance(row, dict) else row
     example: Example
-    if isinstance(cell, list | tuple):
-        example = {"tokens": [text_in(word).strip() for word in cell]}
+    if (words := as_list(cell)) is not None:
+        example = {"tokens": [text_in(word).strip() for word in words]}
     else:
         text = text_in(cell)
         example = {"tokens": words_in(text), "raw": text, "spaced": None if trained.get("spans") else text.split()}
@@ -66,7 +87,8 @@ def question(row: Any, trained: Trained) -> Example:
 
 def choice(row: Any, trained: Trained) -> Example:
     context, *cells = cells_in(row, trained, ["context", "choices"]) or [None]
-    cells = list(cells[0]) if len(cells) == 1 and isinstance(cells[0], list | tuple) else cells
+    if len(cells) == 1:
+        cells = as_list(cells[0].get("text") if isinstance(cells[0], dict) else cells[0]) or []
     choices = [text_in(cell).strip() for cell in cells]
     while choices and not choices[-1]:  # rows may have fewer choices than there are columns
         choices.pop()

@@ -13,6 +13,7 @@ from samples import TOPICS, read_lines, stored, topic_rows, write
 
 import selfpretrain
 from selfpretrain.cli.main import main
+from selfpretrain.commands.reviewing.row_keys import key_for
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import renames
@@ -23,12 +24,8 @@ from selfpretrain.recipe.schema import Data
 def model():
     """It knows the three topics, and has no record of its training."""
     own = look_alikes.encoder("m", "AutoModelForSequenceClassification", labels=list(TOPICS))
-    for table in (
-        own.bert.embeddings.word_embeddings,
-        own.bert.embeddings.position_embeddings,
-        own.bert.embeddings.token_type_embeddings,
-    ):
-        table.weight.data.round_()
+    for table in own.bert.embeddings.parameters():  # so that only the topics' words count
+        table.data.round_()
     attention = own.bert.encoder.layer[0].attention
     for layer in (attention.self.value, attention.output.dense, own.bert.pooler.dense):
         layer.weight.data = torch.eye(32)
@@ -94,7 +91,7 @@ def test_every_decision_arrives_and_nothing_else_changes(tickets, capsys, ending
     ("edits", "dropped", "message"),
     [
         ({0: {"text": "of another file", "row_key": "", "label": "fruit"}}, [], "has no such row"),
-        ({0: {"text": topic_rows(9)[8]["text"]}}, [], "some columns sorted"),
+        ({0: {"text": topic_rows(90)[8]["text"]}}, [], "some columns sorted"),
         ({81: {"label": "fruit"}}, ["id", "row_key"], "2 rows of t.csv are like it"),
         ({85: {"checked": "x"}}, [], "has no label"),
         ({85: {"label": "01/02/26"}}, [], "made a date"),
@@ -106,9 +103,51 @@ def test_an_edit_that_cannot_be_placed_stops_it(tickets, capsys, edits, dropped,
     assert "saved.csv, line" in said and message in said and not Path("new.csv").exists()
 
 
+def test_two_people_may_each_edit_a_copy_of_one_review(tickets):
+    first, second = (write_csv(f"{place}.csv", edited({place: {"label": "rock"}})) for place in (0, 1))
+    assert main(["correct", "t.csv", first, "--output", "one.csv"]) == 0
+    assert main(["correct", "one.csv", second, "--output", "both.csv"]) == 0
+    assert [row["label"] for row in read_csv("both.csv", delimiter=";")[:3]] == ["rock", "rock", tickets[2]["label"]]
+
+
+def by_hand(rows, labels, change):
+    return write_csv(
+        "saved.csv", [row | change(row) | {"row_key": key_for(at, row, labels)} for at, row in enumerate(rows)]
+    )
+
+
+@pytest.mark.parametrize(("label", "saved"), [("Rückgabe", "RÃ¼ckgabe"), ("возврат", "???????"), ("true", "WAHR")])
+def test_what_a_spreadsheet_does_to_a_class_is_no_decision(label, saved):
+    rows = [{"text": f"row {place}", "label": label} for place in range(4)]
+    reviewed = by_hand(rows, ["label"], lambda row: {"label": saved})
+    assert main(["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv"]) == 2
+
+
+def test_columns_of_ticks_are_found_by_the_key():
+    rows = [{"text": f"row {place}", "toxic": "0", "spam": "1", "category": "ab"[place % 2]} for place in range(4)]
+    reviewed = by_hand(rows, ["toxic", "spam"], lambda row: {"toxic": int(row["text"] == "row 1")})
+    assert main(["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv"]) == 0
+    assert [row["toxic"] + row["checked"] for row in read_csv("new.csv")] == ["0", "1x", "0", "0"]
+
+
+def test_a_workbook_keeps_its_numbers_and_its_other_cells():
+    book, rows = openpyxl.Workbook(), [{"text": f"row {place}", "score": f"{place}.5"} for place in range(4)]
+    for cells in [["Ratings"], ["text", "score"], *([row["text"], float(row["score"])] for row in rows)]:
+        book.active.append(cells)
+    book.save("t.xlsx")
+    reviewed = by_hand(rows, ["score"], lambda row: {"score": row["score"].replace("1.5", "3,7")})
+    assert main(["correct", "t.xlsx", reviewed, "--output", "new.xlsx"]) == 0
+    assert list(openpyxl.load_workbook("new.xlsx").active.values)[:4] == [
+        ("Ratings", None, None),
+        ("text", "score", "checked"),
+        ("row 0", 0.5, None),
+        ("row 1", 3.7, "x"),
+    ]
+
+
 def test_a_tagger_names_the_span_that_it_doubts_and_gets_it_back():
     look_alikes.tagger("m", ["B-fruit", "B-metal", "B-river"])
-    row = {"text": "we saw iron near the nile", "entities": [[7, 11, "fruit"], [21, 25, "river"]]}
+    row = {"id": 1, "text": "we saw iron near the nile", "entities": [[7, 11, "fruit"], [21, 25, "river"]]}
     assert main(["review", "m", write("a.jsonl", [row]), "--output", "review.csv"]) == 0
     [listed] = read_csv("review.csv")
     assert listed["doubted"] == '[{"text": "iron", "label": "fruit", "start": 7, "end": 11}]'

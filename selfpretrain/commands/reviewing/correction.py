@@ -1,5 +1,6 @@
 """`selfpretrain correct`: put a person's decisions from a reviewed file back into the file that it was made from."""
 
+import itertools
 import logging
 from collections import Counter
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 from selfpretrain.commands.reviewing import row_keys
 from selfpretrain.commands.reviewing.matching import Finder, Labels
 from selfpretrain.errors import InputError
+from selfpretrain.formats.exports import doccano
 from selfpretrain.formats.files import expand
-from selfpretrain.formats.table import BadRow, Record, Table, is_blank
-from selfpretrain.kinds.columns import CHECKED, MARK, asked_label, is_marked, named
+from selfpretrain.formats.opening import open_table
+from selfpretrain.formats.table import BadRow, Record, Table, cell_at, is_blank
+from selfpretrain.kinds.columns import CHECKED, MARK, asked_label, holds_ticks, is_marked, named
 from selfpretrain.kinds.layouts import find_columns
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import inputs
@@ -23,31 +26,51 @@ log = logging.getLogger(__name__)
 MOST_NAMED = 10
 
 
-def records_of(table: Table) -> list[tuple[str, Record]]:
-    """Each with its place, for messages."""
-    rows = [(f"{table.source}, {table.unit} {line}", record) for line, record in table.rows()]
-    if bad := [f"{place}: {record}" for place, record in rows if isinstance(record, BadRow)]:
-        raise InputError(f"{bad[0]}. Mend that first, as it would be lost.")
-    return rows  # type: ignore[return-value]
+def records_of(table: Table) -> dict[int, Record]:
+    """By line."""
+    rows: dict[int, Record] = {}
+    for line, record in table.rows():
+        if isinstance(record, BadRow):
+            raise InputError(f"{table.source}, {table.unit} {line}: {record}. Mend that first, as it would be lost.")
+        rows[line if line not in rows else -len(rows)] = record  # the records of a JSON document may share a line
+    return rows
 
 
 def label_columns(table: Table, reviewed: Table, keys: list[row_keys.Key | None], options: Data) -> list[str]:
     """Those that `review` read, unless the user names others. The file may not have had one."""
-    hints = {key.labels for key in keys if key}
-    hinted = [name for name in reviewed.columns if row_keys.digest_of_labels([name]) in hints]
-    labels = asked_label(table, options, False) or asked_label(reviewed, options, True) or hinted
-    labels = labels or find_columns(reviewed, options, options.kind, "optional", {}).label
+    labels = asked_label(table, options, False) or asked_label(reviewed, options, True)
+    if not labels and (hints := {key.columns for key in keys if key}):
+        ticks = [name for name in table.columns if holds_ticks(table, name)]
+        runs = [ticks[start:end] for start, end in itertools.combinations(range(len(ticks) + 1), 2)]
+        tried = [[name] for name in reviewed.columns] + runs
+        labels = next((own for own in tried if row_keys.of_columns(own) in hints), None)
+    elif not labels:
+        labels = find_columns(table, options, options.kind, "optional", {}).label
     if not labels or not set(labels) <= set(reviewed.columns):
         raise InputError(f"{reviewed.source}: cannot tell which column has the decisions. Name it with --label.")
+    if labels[0] not in table.columns and any(cell_at(own, labels[0]) is not None for own in table.sample):
+        raise InputError(f"{table.source}: {labels[0]} lies within another field. `correct` needs it as a column.")
     return labels
 
 
-def open_both(name: str, reviewed_name: str, options: Data) -> tuple[Table, Table]:
-    """The flags on how to read a file are for FILE."""
-    table = inputs.open_input(name, options, with_labels=True)
-    if any(question.is_offered for question in table.questions.values()) or len(expand([name])) > 1:
-        raise InputError(f"{name} is a tool's export, or several files. `correct` takes one table of rows.")
-    return table, inputs.open_input(reviewed_name, Data(), with_labels=True)
+def open_original(name: str, options: Data) -> Table:
+    """With its rows as they stand. A file may have doccano's shape by chance."""
+    if len(paths := expand([name])) > 1:
+        raise InputError(f"{name} is several files. `correct` takes one at a time.")
+    table = open_table(paths[0], options)
+    is_plain = not doccano.is_marked(table) and doccano.is_doccano(table)
+    if not is_plain and (as_read := inputs.open_input(name, options, with_labels=True)).form != table.form:
+        raise InputError(f"{name} ({as_read.form}) is not a plain table of rows. Correct it in the tool that wrote it.")
+    return table
+
+
+def open_reviewed(name: str) -> Table:
+    """The flags on how to read a file are for the original."""
+    try:
+        return open_table(expand([name])[0], Data())
+    except InputError as error:
+        advice = " Those flags are for the first file. Save this one as UTF-8 CSV." * (" --" in str(error))
+        raise InputError(f"{error}{advice}") from None
 
 
 def checked_in(table: Table) -> str:
@@ -59,15 +82,21 @@ class Decisions:
         self.table, self.records, self.labels, self.checked = table, records, labels, checked_in(table)
         self.finder, self.columns = Finder(table, records, labels), [Labels(table, records, name) for name in labels]
         self.by_place: dict[int, Record] = {}  # the label cells of each row that a person has decided
+        self.fates: list[tuple[Record, Record]] = []  # of each reviewed row: its labels before, and after if unmarked
 
     def read(self, row: Record, is_checked: bool, where: str) -> None:
         key, has_label = row_keys.key_in(row), not all(is_blank(row.get(name)) for name in self.labels)
+        is_as_listed = bool(key and key.labels == row_keys.of_labels(row, self.labels))
         places = self.finder.candidates(row, key, where)
-        if not places and (is_checked or has_label):
+        if not places and (is_checked or (not is_as_listed if key else has_label)):
             raise InputError(f"{where}: {self.table.source} has no such row. Give the file that was reviewed.")
         for place in places:
             record = self.records[place]
-            cells = {own.name: own.decision(row.get(own.name), record.get(own.name), where) for own in self.columns}
+            cells = {name: record.get(name) for name in self.labels}
+            is_current = key and key.cells == row_keys.of_cells(record)
+            if not is_as_listed or (is_checked and not is_current):
+                cells = {own.name: own.decision(row.get(own.name), cells[own.name], where) for own in self.columns}
+            self.fates.append((record, record if is_checked else cells))
             is_changed = any(cell is not record.get(name) for name, cell in cells.items())
             was_checked = is_marked(record.get(self.checked))
             if not is_changed and (was_checked or not is_checked):
@@ -78,24 +107,26 @@ class Decisions:
                 raise InputError(f"{where}: it is marked as checked, and has no label. Fill in {self.labels[0]}.")
             if was_checked and not is_checked:
                 raise InputError(f"{where}: that row has been checked since, with another label. Mark it to insist.")
+            cells[self.checked] = MARK if has_label else None  # or `review` would never ask for its label
             if self.by_place.setdefault(place, cells) != cells:
                 raise InputError(f"{where}: an earlier line gives the same row another label.")
 
-    def warn(self) -> None:
+    def check(self, source: str) -> None:
+        for own in self.columns:
+            own.check_not_rewritten(
+                [(before.get(own.name), after.get(own.name)) for before, after in self.fates], source
+            )
         if altered := self.finder.other_texts:
             log.warning("warning: %s reviewed rows have an altered text. Only labels are put back.", f"{altered:,}")
         if new := [name for own in self.columns for name in own.new]:
             listed = ", ".join(new[:MOST_NAMED]) + ", ..." * (len(new) > MOST_NAMED)
             log.warning("warning: these labels are new to the file: %s.", listed)
 
-    def apply(self) -> str:
-        """Changes the records, and says how."""
+    def counts(self) -> str:
         counts = Counter[str]()
         for place, cells in self.by_place.items():
-            before = [self.records[place].get(name) for name in self.labels]
-            is_new = all(map(is_blank, before))
-            counts["confirmed" if before == list(cells.values()) else "added" if is_new else "changed"] += 1
-            self.records[place] = self.records[place] | cells | {self.checked: MARK}
+            before, after = ([own.get(name) for name in self.labels] for own in (self.records[place], cells))
+            counts["confirmed" if before == after else "added" if all(map(is_blank, before)) else "changed"] += 1
         return f"{counts['changed']:,} labels changed, {counts['added']:,} added and {counts['confirmed']:,} confirmed"
 
 
@@ -106,17 +137,17 @@ def correct_file(name: str, reviewed_name: str, output: str, flags: dict[str, An
     options = inputs.reading_options(flags, None)
     if options.rename:
         raise InputError("--rename: `correct` leaves the other rows as they are. Pass it to `fit`.")
-    table, reviewed = open_both(name, reviewed_name, options)
+    table, reviewed = open_original(name, options), open_reviewed(reviewed_name)
     check_ending(table, output)
 
-    records, rows, theirs = [record for _, record in records_of(table)], records_of(reviewed), checked_in(reviewed)
-    labels = label_columns(table, reviewed, [row_keys.key_in(row) for _, row in rows], options)
-    decisions = Decisions(table, records, labels)
-    for where, row in rows:
-        decisions.read(row, is_marked(row.get(theirs)), where)
-    decisions.warn()
+    records, rows, theirs = records_of(table), records_of(reviewed), checked_in(reviewed)
+    labels = label_columns(table, reviewed, list(map(row_keys.key_in, rows.values())), options)
+    decisions = Decisions(table, list(records.values()), labels)
+    for line, row in rows.items():
+        decisions.read(row, is_marked(row.get(theirs)), f"{reviewed.source}, {reviewed.unit} {line}")
+    decisions.check(reviewed.source)
 
-    counts, columns = decisions.apply(), list(dict.fromkeys([*table.columns, *labels, decisions.checked]))
-    write_copy(table, records, columns, outputs, Path(output))
-    advice = f" Decisions go in the columns {labels[0]} and {CHECKED}." * (not decisions.by_place)
-    return f"Wrote {output}: {counts}.{advice}"
+    changes = {line: decisions.by_place[place] for place, line in enumerate(records) if place in decisions.by_place}
+    write_copy(table, records, changes, outputs, Path(output))
+    advice = f" Decisions go in the columns {labels[0]} and {CHECKED}." * (not changes)
+    return f"Wrote {output}: {decisions.counts()}.{advice}"

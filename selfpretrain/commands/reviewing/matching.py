@@ -5,21 +5,17 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from selfpretrain.commands.reviewing import row_keys
+from selfpretrain.commands.reviewing.row_keys import exact
 from selfpretrain.errors import InputError
 from selfpretrain.formats import names
-from selfpretrain.formats.exports.predictions import json_in
 from selfpretrain.formats.table import Record, Table, is_blank
 from selfpretrain.kinds.columns import CHECKED, named
-from selfpretrain.kinds.labels import NUMBER, class_name, written_list
+from selfpretrain.kinds.labels import NUMBER, written_list
+from selfpretrain.kinds.spans import spans_of
 from selfpretrain.prediction.writers import as_json_text
 
-DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( .*)?|\d{1,2}[- ][A-Z][a-z]{2}")
-
-
-def exact(cell: Any) -> str:
-    if is_blank(cell):
-        return ""
-    return as_json_text(cell) if isinstance(cell := json_in(cell), list | dict) else class_name(cell)
+DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( .*)?|\d{1,2}[- ][A-Z][a-z]{2}|[A-Z][a-z]{2}-\d\d")
+FEWEST_REWRITTEN = 3  # rows of one class
 
 
 def is_number(text: str) -> bool:
@@ -34,6 +30,12 @@ def loose(cell: Any) -> str:
     return text
 
 
+def is_garbled(given: str, before: str) -> bool:
+    """As Excel shows UTF-8 that it takes for Windows-1252, or saves letters that this lacks."""
+    forms = before.encode().decode("cp1252", "replace"), before.encode("cp1252", "replace").decode("cp1252")
+    return given != before and given in forms
+
+
 class Finder:
     """Finds a reviewed row by its key, or else by its text and the rest of its cells."""
 
@@ -44,7 +46,7 @@ class Finder:
         self.ids = named(table, names.IDS)[:1]
         self.by_digest, self.by_text = defaultdict(list), defaultdict(list)
         for place, record in enumerate(records):
-            self.by_digest[row_keys.digest_of(record)].append(place)
+            self.by_digest[row_keys.of_cells(record)].append(place)
             self.by_text[loose(record.get(self.text))].append(place)
         self.other_texts = 0  # reviewed rows so far whose text is not the file's
 
@@ -53,7 +55,7 @@ class Finder:
 
     def candidates(self, row: Record, key: row_keys.Key | None, where: str) -> list[int]:
         alike = self.by_text.get(loose(row.get(self.text)), [])
-        if key and (same := self.by_digest.get(key.digest)):
+        if key and (same := self.by_digest.get(key.cells)):
             place = key.place if key.place in same else same[0]
             if self.text in row and alike and place not in alike:
                 raise InputError(f"{where}: its text and its row_key are of two rows. Were only some columns sorted?")
@@ -77,6 +79,8 @@ class Labels:
         self.name, self.is_typed = name, table.form.startswith(("JSON", "CoNLL", "Parquet"))
         self.are_numbers = bool(cells) and all(NUMBER.fullmatch(key) for key in self.exact)
         self.are_lists = bool(cells) and all(written_list(cell) is not None for cell in cells)
+        self.decimal = "," if self.are_numbers and any("," in key for key in self.exact) else "."
+        self.has_triples = any(isinstance(item, list) for cell in cells for item in written_list(cell) or [])
         self.new: Counter[str] = Counter()
 
     def decision(self, given: Any, before: Any, where: str) -> Any:
@@ -90,14 +94,38 @@ class Labels:
             raise InputError(f"{where}: {exact(given)} may stand for {' or '.join(map(exact, alike))}. Edit as text.")
         if alike:
             return self.exact.get(exact(given), alike[0])
-        if self.are_lists and written_list(given) is None:
-            raise InputError(
-                f"{where}: {self.name} must be a list, as in the other rows, with its brackets and quotes."
-            )
+        if is_garbled(exact(given), exact(before)):
+            raise InputError(f"{where}: its {self.name} has garbled letters. Import and save the file as UTF-8.")
         if DATE.fullmatch(str(given)) and not any(map(DATE.fullmatch, self.exact)):
             raise InputError(f"{where}: a spreadsheet seems to have made a date of its {self.name}. Edit as text.")
-        if self.are_numbers and is_number(exact(given)):
-            number = float(exact(given).replace(",", "."))
-            return (int(number) if number.is_integer() else number) if self.is_typed else given
-        self.new.update([exact(given)] * (written_list(given) is None))
-        return (written_list(given) or given) if self.is_typed else given
+        return self.as_list(given, where) if self.are_lists or written_list(given) else self.as_new(exact(given))
+
+    def as_list(self, given: Any, where: str) -> Any:
+        if (items := written_list(given)) is None:
+            raise InputError(f"{where}: {self.name} must be a list, with the brackets and quotes of the other rows.")
+        if self.has_triples:
+            items = [[span[key] for key in ("start", "end", "label")] for item in items for span in spans_of(item)]
+            if len(items) < len(written_list(given) or []):
+                raise InputError(f"{where}: each entity needs a start, an end and a label.")
+        return items if self.is_typed else as_json_text(items)
+
+    def as_new(self, text: str) -> Any:
+        if not self.are_numbers or not is_number(text):
+            self.new[text] += 1
+            return text
+        if not self.is_typed:
+            return re.sub("[.,]", self.decimal, text)
+        number = float(text.replace(",", "."))
+        return int(number) if number.is_integer() else number
+
+    def check_not_rewritten(self, pairs: list[tuple[Any, Any]], source: str) -> None:
+        """`pairs` has each reviewed row's label, before and after. Only a spreadsheet would change all of a class."""
+        fates = defaultdict(list)
+        for before, after in pairs:
+            fates[exact(before)].append(exact(after))
+        for name, own in fates.items():
+            if name and len(own) >= FEWEST_REWRITTEN and len(set(own)) == 1 and own[0] in self.new:
+                raise InputError(
+                    f"{source}: every {name} has become {own[0]}, which a spreadsheet may have done. "
+                    "If you meant it, mark one of those rows as checked."
+                )

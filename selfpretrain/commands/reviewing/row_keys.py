@@ -1,35 +1,52 @@
 """The column by which `correct` finds a row that `review` listed. A spreadsheet leaves it alone, as it is no number."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from selfpretrain.formats.table import Record, is_blank
+from selfpretrain.formats.exports.predictions import json_in
+from selfpretrain.formats.table import ORIGINAL, Record, is_blank
+from selfpretrain.kinds.labels import class_name
+from selfpretrain.prediction.writers import as_json_text
 from selfpretrain.storage import digest
 
 COLUMN = "row_key"
-FORM = re.compile(r"row(\d+)-([0-9a-f]{12})-([0-9a-f]{6})")
+FORM = re.compile(r"row(\d+)-([0-9a-f]{12})-([0-9a-f]{6})-([0-9a-f]{8})")
 
 
 class Key(NamedTuple):
     place: int
-    digest: str  # of the row's cells
-    labels: str  # of the names of the label columns
+    # The rest are digests:
+    cells: str  # of the row in its file
+    columns: str  # of the names of the label columns
+    labels: str  # of the labels as they were listed, by which an edit shows
 
 
-def digest_of(record: Record) -> str:
-    return digest([str(cell) for name, cell in record.items() if name[:1] != "\0" and not is_blank(cell)])[:12]
+def exact(cell: Any) -> str:
+    if is_blank(cell):
+        return ""
+    return as_json_text(cell) if isinstance(cell := json_in(cell), list | dict) else class_name(cell)
 
 
-def digest_of_labels(columns: list[str]) -> str:
-    return digest(columns)[:6]
+def of_cells(record: Record) -> str:
+    """A name with a dot may be a path that a flag has made a column of."""
+    cells = record.get(ORIGINAL, record).items()
+    return digest([str(cell) for name, cell in cells if not {"\0", "."} & set(name) and not is_blank(cell)])[:12]
+
+
+def of_columns(labels: list[str]) -> str:
+    return digest(sorted(labels))[:6]
+
+
+def of_labels(record: Record, labels: list[str]) -> str:
+    return digest([exact(record.get(name)) for name in sorted(labels)])[:8]
 
 
 def key_for(place: int, record: Record, labels: list[str]) -> str:
-    return f"row{place + 1}-{digest_of(record)}-{digest_of_labels(labels)}"
+    return f"row{place + 1}-{of_cells(record)}-{of_columns(labels)}-{of_labels(record, labels)}"
 
 
 def key_in(row: Record) -> Key | None:
     """The last is the newest, if a review was itself reviewed."""
     cells = [str(cell).strip() for name, cell in row.items() if name.endswith(COLUMN)]
     found = FORM.fullmatch(cells[-1]) if cells else None
-    return Key(int(found[1]) - 1, found[2], found[3]) if found else None
+    return Key(int(found[1]) - 1, found[2], found[3], found[4]) if found else None
