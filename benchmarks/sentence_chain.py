@@ -15,8 +15,8 @@ import numpy as np
 
 from selfpretrain.corpus.chain import chain, tfidf
 from selfpretrain.corpus.packing import sentences
+from selfpretrain.corpus.wordnet import glosses_file
 from selfpretrain.data.task import load_task
-from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.recipe.schema import Data
 
 PROBES = 300

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.corpus.wordnet import glosses_file
 from selfpretrain.data.task import TaskData
-from selfpretrain.data.wordnet import glosses_file
 from selfpretrain.fitting import sizing
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from selfpretrain.data.wordnet import glosses_file
+from selfpretrain.corpus.wordnet import glosses_file
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.recipe.flags import split_words

@@ -89,7 +89,7 @@ def test_choices_that_cannot_be_learnt_claim_no_gain():
     summary, predicted = fit_and_predict(rows, 200)
     assert summary["best"]["score"] == pytest.approx((predicted["prediction"] == predicted["label"]).mean())
     assert "tfidf" in summary["arms"] and not summary["verdict"][0].startswith("Pretraining helped")
-    assert summary["verdict"][-1].startswith("Little could be learnt")
+    assert summary["verdict"][-2].startswith("Little could be learnt")
 
 
 def test_long_documents_are_learnt_from_their_ends_and_predicted_whole():

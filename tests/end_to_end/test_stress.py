@@ -137,4 +137,4 @@ def test_fit_learns_from_an_export_and_its_model_reviews_it(in_this_process, cap
     assert summary["best"]["score"] > 0.8 and len(selfpretrain.predict("out", name)) == 100
     assert "20 rows with no label are text for pretraining" in caplog.text
     assert main(["review", "out", name, "--output", "review.csv"]) == 0
-    assert (pd.read_csv("review.csv")["reason"] == "label_next").sum() == 20
+    assert pd.read_csv("review.csv")["reason"].isin(["label_next", "possible_new_class"]).sum() == 20

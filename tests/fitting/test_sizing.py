@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from samples import write
 
-from selfpretrain.data.wordnet import find_database, read_glosses
+from selfpretrain.corpus.wordnet import find_database, read_glosses
 from selfpretrain.errors import InputError
 from selfpretrain.fitting import sizing
 from selfpretrain.fitting.sizing import (

@@ -23,6 +23,7 @@ from selfpretrain.runs.lifecycle import READ_BY_SCRIPTS
 PART_FOLDERS = ("models", "tasks", "arms")
 SHIPPED = [path for path in sorted(RECIPES.rglob("*.yaml")) if path.parent.name not in ("launch", "studies")]
 SHIPPED.remove(RECIPES / "fit.yaml")  # a table of members
+SHIPPED.remove(RECIPES / "encoders.yaml")  # and one of published models
 
 
 def load(command, stage="pretrain"):

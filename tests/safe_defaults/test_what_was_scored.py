@@ -113,7 +113,7 @@ def test_a_row_keeps_its_side_from_fit_to_fit_and_unused_text_is_named():
             assert held_out_ids(number, role) & old == held_out_ids(number - 1, role)
             assert summary["rows"][role] == pytest.approx(share * size, abs=2)
         assert summary["pretrained"]["test_rows_seen"] == 0
-        assert summary["verdict"][-1].startswith("The unlabelled text was not used")
+        assert summary["verdict"][-2].startswith("The unlabelled text was not used")
 
 
 def test_after_a_mere_pretraining_only_rows_that_it_never_saw_are_tested():
