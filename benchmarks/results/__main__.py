@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from budgets import budgets, fit
+from budgets import budgets, fit, published
 from compute import ablation, compute, gist
 from paper_recipes import first_trials, paper_recipes
 from papers import claims, five_arms, multitask
@@ -19,7 +19,7 @@ from upkeep import label_next, neighbours, wrong_labels
 from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
-TIMED = (fit, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
+TIMED = (fit, published, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
 UNTIMED = (five_arms, claims, multitask, peers, few_labels, gist, transfer, all_labels, paper_recipes, first_trials)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 

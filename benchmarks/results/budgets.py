@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import yaml
-from sets import FITTED, data_flags
+from sets import FITTED, WITH_PUBLISHED, data_flags
 from trials import FOLDER, Row
 
 from selfpretrain.runs.folder import RESULT
@@ -16,16 +16,25 @@ from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 
 
-def fit_once(folder: Path, name: str, labels: int | None, budget: str, size: str | None = None) -> Row:
+def fit_once(
+    folder: Path, name: str, labels: int | None, budget: str, size: str | None = None, published: bool = False
+) -> Row:
     """A `size` outranks the one that `fit` would choose, and gets tiny's batch for short rows."""
-    output = FOLDER / (f"fit-{name}-{labels or 'all'}-{budget}" + (f"-{size}" if size else ""))
+    output = FOLDER / "-".join(
+        ["fit", name, str(labels or "all"), budget, *filter(None, [size, "published" * published])]
+    )
     words = [*words_of(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
     words += ["--model", size, "--pretrain.batch_size", "128"] if size else []
+    words += ["--published", "auto"] * published
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--budget", budget, "--output_dir", str(output)]
         subprocess.run(command, env=os.environ | {"SELFPRETRAIN_CACHE": cache}, check=True)
+    return described(output, name, budget)
+
+
+def described(output: Path, name: str, budget: str) -> Row:
     summary = read_json(output / "summary.json")
-    scores = {name: summary[name]["score"] for name in ("best", "model")}
+    scores = {name: summary[name]["score"] for name in ("best", "model", "own") if name in summary}
     scores |= {name: arm["score"] for name, arm in summary["arms"].items()}
     scores["best_member"] = max(member["score"] for member in summary["best"]["members"])
     scores["best_on_validation"] = summary["best"]["validation"]
@@ -36,11 +45,17 @@ def fit_once(folder: Path, name: str, labels: int | None, budget: str, size: str
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
     row["size"] = yaml.safe_load((output / "recipe.yaml").read_text())["model"]
     row["pretraining_steps"] = read_json(output / "pretrain" / RESULT)["steps"]
+    if "published" in summary:
+        return row | {"encoder": summary["published"]["name"]}
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}
 
 
 def fit(folder: Path) -> list[Row]:
     return [fit_once(folder, name, labels, "10m") for name, labels in FITTED]
+
+
+def published(folder: Path) -> list[Row]:
+    return [fit_once(folder, name, labels, "10m", published=True) for name, labels in WITH_PUBLISHED]
 
 
 def budgets(folder: Path) -> list[Row]:

@@ -64,6 +64,16 @@ def fit_table(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
+def published_table(rows: list[Row]) -> list[list[str]]:
+    own = {"best": "Best", "model": "`model/`", "offshelf": "The encoder, finetuned", "own": "Your data alone"}
+    lines = [["Data", "Labels", "Metric", "Encoder", "Cores", "Took", *own.values()]]
+    for row in rows:
+        encoder = row["encoder"].partition("@")[0].partition("/")[2]
+        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], encoder, row["cores"]])
+        lines[-1] += [clock(row["seconds"]), *(f"{float(row[name]):.1f}" if row.get(name) else "" for name in own)]
+    return lines
+
+
 def budgets_table(rows: list[Row]) -> list[list[str]]:
     own = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
     lines = [["Data", "Labels", "Size", "Took", "Pretraining steps", *own.values()]]
@@ -176,6 +186,7 @@ LAYOUTS = {
     "paper_recipes": paper_recipes_table,
     "first_trials": first_trials_table,
     "fit": fit_table,
+    "published": published_table,
     "budgets": budgets_table,
     "few_labels": arms_table,
     "all_labels": arms_table,

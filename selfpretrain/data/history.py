@@ -13,7 +13,7 @@ from selfpretrain_runtime.members.ngrams import word_ngrams
 
 KEPT_A_CLASS, KEPT_LETTERS, MOST_FILES = 100, 500, 40
 FEWEST_EXPECTED = 3  # rows of a class in the newer files, for it to be missed there
-LEAST_FOUND = 0.35  # of those rows, under one other name
+LEAST_SHARE = 0.35  # of a class's rows, under one other name
 MOST_LETTERS = 60  # of a label in a remark
 
 
@@ -34,27 +34,35 @@ class Classes:
         return pool
 
 
-def successors(older: Classes, newer: Classes) -> renames.Renames:
-    """A model of the older files finds a stopped class's rows in the newer ones. It is asked what they are called."""
-    expected = {name: count * newer.counts.total() / older.counts.total() for name, count in older.counts.items()}
-    missing = [name for name in expected if name not in newer.counts]
-    stopped = [name for name in missing if expected[name] >= FEWEST_EXPECTED]
-    is_same_task = len(stopped) < len(expected) - len(missing) + 2 or len(expected) == len(newer.counts)
-    if not stopped or not is_same_task or len(expected) < 2:  # or files that are sorted by class
-        return {}
+def votes(learnt: Classes, asked: Classes) -> dict[str, Counter[str]]:
+    """For each class of `asked`, what a model of `learnt` calls its sample."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import RidgeClassifier
     from sklearn.pipeline import make_pipeline
 
     words = TfidfVectorizer(analyzer=lambda text: word_ngrams(text, 1), sublinear_tf=True)
-    names, texts = zip(*((name, text) for name, own in older.texts.items() for text in own), strict=True)
+    names, texts = zip(*((name, text) for name, own in learnt.texts.items() for text in own), strict=True)
     model = make_pipeline(words, RidgeClassifier(class_weight="balanced")).fit(texts, names)
-    rows: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))  # by what they would have been called
-    for name, own in newer.texts.items():
-        for old in model.predict(own):
-            rows[old][name] += newer.counts[name] / len(own)
-    likeliest = {old: max(rows[old], key=rows[old].__getitem__) for old in stopped if rows[old]}
-    return {old: new for old, new in likeliest.items() if rows[old][new] >= max(2, LEAST_FOUND * expected[old])}
+    return {name: Counter(map(str, model.predict(own))) for name, own in asked.texts.items()}
+
+
+def successors(older: Classes, newer: Classes) -> renames.Renames:
+    """A class that stops may go on as one that starts, or within one that was there before."""
+    expected = {name: count * newer.counts.total() / older.counts.total() for name, count in older.counts.items()}
+    missing = [name for name in expected if name not in newer.counts]
+    stopped = [name for name in missing if expected[name] >= FEWEST_EXPECTED]
+    is_same_task = len(stopped) < len(expected) - len(missing) + 2 or len(expected) == len(newer.counts)
+    if not stopped or not is_same_task or min(len(expected), len(newer.counts)) < 2:  # files may be sorted by class
+        return {}
+    by_new_names, by_old_names, found = votes(newer, older), votes(older, newer), {}
+    for old in stopped:
+        [(nearest, count)] = by_new_names[old].most_common(1)
+        # Any class has a nearest one. If that is not new, the old class's rows must also turn up in it.
+        turned_up = by_old_names[nearest][old] / by_old_names[nearest].total() * newer.counts[nearest]
+        alike = count / by_new_names[old].total() if nearest not in expected else 0
+        if alike + turned_up / expected[old] >= LEAST_SHARE and (alike or turned_up >= 2):
+            found[old] = nearest
+    return found
 
 
 class History:
