@@ -143,7 +143,7 @@ def conclude(job: Job, rows: list[Row], notes: list[str], outputs: Outputs) -> d
     plan.announce("Scoring and reporting")
 
     (model, model_arm), examination = choose_model(job, arms), Examination(job)
-    published = {key: value for key, value in job.published.items() if key != "pace"}
+    published = {key: value for key, value in job.published.items() if key not in ("pace", "unspaced")}
     keep_model(model, card.credit(model.outside_weights, published))
     alone = examination.model(model)
     only_member = Entry(

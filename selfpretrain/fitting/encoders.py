@@ -68,7 +68,8 @@ def choose(task: TaskData, recipe: Recipe, operations: float) -> Listed:
     labels, english = len(task.finetuning_rows("train", recipe)), is_english(task)
     held_out = sum(len(task.finetuning_rows(role, recipe)) for role in ("validation", "test"))
     tokens_a_row = np.minimum(text_lengths(task), 256).mean()
-    work = 1e6 * tokens_a_row * (6 * min(EPOCHS * labels, ENOUGH_ROWS) + 2 * SCORINGS * held_out)
+    scoring = 2 * SCORINGS * held_out * (A_CORE_WITH_BF16 / A_CORE if has_native_bf16(True) else 1)  # in float32
+    work = 1e6 * tokens_a_row * (6 * min(EPOCHS * labels, ENOUGH_ROWS) + scoring)
     suited = [
         own
         for own in listed_encoders()

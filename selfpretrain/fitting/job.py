@@ -97,7 +97,9 @@ class Job:
         weight = sum(own.weight for own in self.best.weightings if self.best.members[own.name].outside_weights)
         return min(MOST_OUTSIDE_SHARE, LEAST_OUTSIDE_SHARE + weight / 2)
 
-    def blend_in(self, trained: Trained) -> None:
+    def blend_in(self, trained: Trained, is_outside: bool) -> None:
+        if is_outside:  # a run of ours from other text names none itself
+            trained.outside_weights = trained.outside_weights or [self.published["name"]]
         try:
             score = self.best.add(trained)
         except InputError as error:  # an edited script's own class

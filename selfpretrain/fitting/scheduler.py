@@ -1,5 +1,6 @@
 """Run the rows of recipes/fit.yaml within a budget. It knows no member by name."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -47,7 +48,7 @@ class Scheduler:
 
     def set_aside(self, row: Row) -> float:
         reserve, least = self.budget.share(row.reserve), self.least_seconds(row)
-        if not row.optional:
+        if not row.optional or (row.outside and self.job.asked(row) and least < math.inf):
             return max(reserve, least)
         is_worth_it = least < reserve or not self.is_up_to_the_clock(row)
         return min(reserve, self.type_of(row.type).most_seconds(self.job, row)) if is_worth_it else 0
@@ -78,4 +79,4 @@ class Scheduler:
         for trained in self.type_of(row.type).train(self.job, row, deadline):
             self.job.done.setdefault(row.name, trained)
             if row.joins and trained.type:
-                self.job.blend_in(trained)
+                self.job.blend_in(trained, row.outside)

@@ -31,13 +31,13 @@ def most_steps(job: Job) -> int:
     return math.ceil(MOST_PASSES * corpus_rows(job) / BATCH)
 
 
-def recipe_for(job: Job, start: str) -> Recipe:
+def recipe_for(job: Job, start: str, steps: int) -> Recipe:
     ours = job.plan.recipe
     flags = {f"data.{key}": value for key, value in ours.section("data").items()}
     flags |= {key: value for key, value in ours.section("pretrain").items() if key in SHARED}
     flags |= {"model_name_or_path": start, "objective": "mlm", "batch_size": BATCH, "logging_steps": LOGGED_SHARE}
     flags |= {"max_seq_length": min(LENGTH, job.published["length"]), "eval_strategy": "no", "save_steps": 0.25}
-    recipe = load_recipe(None, flags | {"max_steps": ours.fit.tapt_steps or most_steps(job)}, "pretrain")
+    recipe = load_recipe(None, flags | {"max_steps": steps}, "pretrain")
     suit_pretraining(recipe, start)
     return recipe
 
@@ -49,17 +49,21 @@ def seconds_to_finetune(job: Job) -> float:
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     decided, name = job.plan.recipe.fit, f"{row.name}-pretrain"
-    write_atomically(file := job.plan.folder / f"{name}.yaml", recipe_for(job, job.done["encoder"].start).to_yaml())
+    # The clock would shrink a far longer schedule together with the head's warm-up, so it is planned to fit.
+    affordable = (deadline.left - seconds_for(job, 0)) / (seconds_for(job, 1) - seconds_for(job, 0))
+    steps = decided.tapt_steps or int(max(FEWEST_STEPS, min(most_steps(job), affordable)))
+    if not (file := job.plan.folder / f"{name}.yaml").is_file() or not (job.plan.folder / name).is_dir():
+        write_atomically(file, recipe_for(job, job.done["encoder"].start, steps).to_yaml())
     limit = None if decided.tapt_steps else TimeLimit(time.time() + deadline.left - seconds_to_finetune(job))
     try:
         dataclasses.replace(job.scripts, recipe_file=file).run("pretrain_mlm", name, {}, limit)
     except CollapseError:
-        job.plan.note("Further pretraining of the published encoder diverged.")
+        job.published["tapt_diverged"] = True
         return
     decided.tapt_steps = job.scripts.result(name)["steps"]
     as_long_as_before = Deadline(max(deadline.left, seconds_to_finetune(job)))
     for trained in published.finetune_on_a_budget(job, row, str(job.plan.folder / name), as_long_as_before):
-        trained.facts["pretraining_steps"] = decided.tapt_steps
+        trained.facts |= {"pretraining_steps": decided.tapt_steps, "most_pretraining_steps": most_steps(job)}
         yield trained
 
 
@@ -68,6 +72,8 @@ def seconds_for(job: Job, steps: int) -> float:
 
 
 def least_seconds(job: Job, row: Row) -> float:
+    if steps := job.asked(row):
+        return seconds_for(job, steps)
     return seconds_for(job, FEWEST_STEPS) if most_steps(job) >= FEWEST_STEPS else math.inf
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import regex
 import transformers
 from safetensors.torch import save_model
 
@@ -19,15 +20,17 @@ from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.modeling.applying import TorchRun
 from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.sentence_encoders import for_unspaced_words
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.runs.starts import outside_weights
-from selfpretrain_runtime.encoding import Limits, Rows, Tokenizer
+from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
 from selfpretrain_runtime.members.network import Run, run_on
+from selfpretrain_runtime.words import UNSPACED
 
 log = logging.getLogger(__name__)
 
-LENGTHS = (512, 256, 128)  # the first with which the epochs fit in this share of the budget:
-EPOCHS, TRAINING_SHARE = 3, 0.4
+LENGTHS = (512, 256, 128)  # the first with which the epochs and the scoring fit in these shares of the budget:
+EPOCHS, TRAINING_SHARE, EASY_SCORING_SHARE = 3, 0.4, 0.1
 MOST_SCORING_SHARE = 0.25  # of the budget. With more to score, no time would be left to learn.
 TIMED_ROWS, ROWS_A_LOOK, TIMED_SECONDS = 256, 16, 0.7
 TRAINING_COST, TRAINING_COST_WITH_BF16 = 3.5, 2  # against a forward pass, which is always in float32
@@ -45,9 +48,10 @@ class Pace:
         return self.to_apply(rows) * (TRAINING_COST_WITH_BF16 if has_native_bf16(True) else TRAINING_COST)
 
 
-def open_encoder(name: str, **tokenizer_options: Any) -> tuple[Tokenizer, TorchRun, Any]:
+def open_encoder(name: str, unspaced: bool = False, **tokenizer_options: Any) -> tuple[Tokenizer, TorchRun, Any]:
     """The run gives the last layer. Also returns the config."""
     config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
+    tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
     return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config)), config
 
 
@@ -82,25 +86,43 @@ def seconds_to_score(job: Job) -> float:
     return pace_of(job).to_apply(sum(map(len, job.best.shown.values())))
 
 
-def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
-    name, decided, budget = job.asked(row), job.plan.recipe.fit, job.plan.budget
-    tokenizer, run, config = open_encoder(name, **job.scorer.kind.tokenizer_options)
-    sample = list(job.train.subset(TIMED_ROWS, 0).examples())
+def has_unspaced_words(sample: list[Example]) -> bool:
+    """Whether most of the words to tag are single characters of a script without spaces."""
+    words = [word for example in sample for word in example.get("tokens", [])]
+    return 2 * sum(bool(regex.fullmatch(rf"[{UNSPACED}]\p{{M}}*", word)) for word in words) > len(words)
+
+
+def paces_of(job: Job, sample: list[Example], tokenizer: Tokenizer, run: Run, longest: int) -> dict[int, Pace]:
+    """For each length that it may read, the longest first."""
+    asked = job.plan.flags.get("finetune.max_seq_length") or job.plan.recipe.fit.published_length
+    windows = "finetune.windows" in job.plan.flags and job.plan.recipe.finetune.windows
     batch = {key: [example[key] for example in sample] for key in sample[0]}
-    lengths = [decided.published_length] if decided.published_length else LENGTHS
     features = {
-        length: job.scorer.decoder.encode(tokenizer, batch, Limits(length, length // 4))
-        for length in (min(length, longest_input(config)) for length in lengths)
+        length: job.scorer.decoder.encode(tokenizer, batch, Limits(length, length // 4, windows))
+        for length in (min(length, longest) for length in ([int(asked)] if asked else LENGTHS))
     }
     speed = seconds_a_token(features[min(features)], tokenizer, run)
-    paces = {length: Pace(speed, sum(own["length"]) / len(sample)) for length, own in features.items()}
-    fitting = [own for own in paces if paces[own].to_train(EPOCHS * len(job.train)) <= budget.share(TRAINING_SHARE)]
-    length = decided.published_length = fitting[0] if fitting else min(paces, key=lambda own: paces[own].tokens_a_row)
+    return {length: Pace(speed, sum(own["length"]) / len(sample)) for length, own in features.items()}
+
+
+def is_affordable(job: Job, pace: Pace) -> bool:
+    training, scoring = pace.to_train(EPOCHS * len(job.train)), pace.to_apply(sum(map(len, job.best.shown.values())))
+    return training <= job.plan.budget.share(TRAINING_SHARE) and scoring <= job.plan.budget.share(EASY_SCORING_SHARE)
+
+
+def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
+    name, decided, budget = job.asked(row), job.plan.recipe.fit, job.plan.budget
+    sample = list(job.train.subset(TIMED_ROWS, 0).examples())
+    unspaced = has_unspaced_words(sample)
+    tokenizer, run, config = open_encoder(name, unspaced, **job.scorer.kind.tokenizer_options)
+    paces = paces_of(job, sample, tokenizer, run, longest_input(config))
+    cheapest = min(paces, key=lambda length: paces[length].tokens_a_row)
+    length = decided.published_length = next((own for own in paces if is_affordable(job, paces[own])), cheapest)
 
     weights = sum(weight.numel() for weight in run.model.parameters())
     [origin, *_] = origins = outside_weights(name) or [Path(name).name]
     job.published = {"name": origin, "licence": licence_of(name), "weights": weights, "length": length}
-    job.published["pace"] = vars(paces[length])
+    job.published |= {"pace": vars(paces[length]), "unspaced": unspaced}
     log.info(
         "Published encoder: %s, %.0f million weights, licence %s.", origin, weights / 1e6, job.published["licence"]
     )

@@ -34,6 +34,7 @@ IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "wi
 # Within the budget, steps count for more than their size, and `fit` itself scores the test rows, once.
 ON_A_BUDGET = {"batch_size": 16, "eval_strategy": "no", "save_steps": 0.25, "do_train": True, "freeze_words": True}
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
+LEAST_OF_ESTIMATE = 0.8  # for a run's seconds, as one that was resumed counts only its last sitting
 MOST_ROWS_TO_CALIBRATE, START_SECONDS = 1000, 8
 
 
@@ -63,7 +64,7 @@ def flags_on_a_budget(job: Job) -> dict[str, Any]:
     length, asked = job.published["length"], flags_for(job)
     flags = ON_A_BUDGET | {"max_seq_length": length, "logging_steps": LOGGED_SHARE}
     flags |= {} if job.scorer.kind.whole_texts else {"doc_stride": length // 4}
-    flags |= job.scorer.kind.published_settings
+    flags |= job.scorer.kind.published_settings | ({"unspaced_words": True} if job.published["unspaced"] else {})
     epochs = suitable_epochs(load_recipe(None, flags | asked, "finetune"), job.task)
     flags["num_train_epochs"] = int(np.clip(epochs, FEWEST_EPOCHS, MOST_EPOCHS))
     if "max_steps" in asked:
@@ -94,6 +95,10 @@ def finetune(job: Job, runs: str, recipe: Recipe, rates: list[float], deadline: 
     return best
 
 
+def rows_seen(job: Job, run: Trained, recipe: Recipe) -> int:
+    return int(job.scripts.result(run.name)["steps"]) * recipe.finetune.batch_size
+
+
 def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> Iterator[Trained]:
     """The first such run sets the steps of the later ones."""
     decided, recipe = job.plan.recipe.fit, recipe_for(start, job, flags_on_a_budget(job))
@@ -105,6 +110,7 @@ def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> 
         job.plan.note(str(error))
         return
     decided.published_ends = decided.published_ends or job.scripts.result(best.name).get("revised_ends")
+    best.seconds = max(best.seconds, LEAST_OF_ESTIMATE * encoder.pace_of(job).to_train(rows_seen(job, best, recipe)))
     best.tried = {}  # its script saw only some of the validation rows
     yield best
 

@@ -40,8 +40,8 @@ FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a fea
 TRAINING_SHARE = 0.85  # of a reader's time; the rest is for scoring it
 
 
-def states_of(name: str) -> States:
-    tokenizer, run, config = encoder.open_encoder(name, add_prefix_space=True)
+def states_of(name: str, unspaced: bool = False) -> States:
+    tokenizer, run, config = encoder.open_encoder(name, unspaced, add_prefix_space=True)
     return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
@@ -92,7 +92,7 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
 
     @functools.cache
     def course() -> Course:
-        states = states_of(source.start) if source else None
+        states = states_of(source.start, row.outside and job.published["unspaced"]) if source else None
         return COURSES[job.scorer.kind.head](job.scorer, job.examples, states)
 
     def fill(deadline: Deadline, seed: int, folder: Path) -> Trained:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from tokenizers import normalizers
+from tokenizers import normalizers, pre_tokenizers
 from torch import nn
 from transformers import PreTrainedTokenizerFast
 
@@ -70,11 +70,24 @@ def normalise_first(tokenizer: Any, step: Any) -> None:
     backend.normalizer = normalizers.Sequence([step, *filter(None, [backend.normalizer])])
 
 
-def with_prompt(tokenizer: Any, prompt: str) -> Any:
-    """It adds the prompt itself, in a pipeline or an export too. A model's own class would drop that when loaded."""
-    normalise_first(tokenizer, normalizers.Prepend(prompt))
+def as_it_stands(tokenizer: Any) -> Any:
+    """A model's own class of tokenizer would undo any change to its steps when it is loaded."""
     kept = {key: getattr(tokenizer, key) for key in ("model_input_names", "model_max_length", "padding_side")}
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, **kept, **tokenizer.special_tokens_map)
+
+
+def with_prompt(tokenizer: Any, prompt: str) -> Any:
+    """It adds the prompt itself, in a pipeline or an export too."""
+    normalise_first(tokenizer, normalizers.Prepend(prompt))
+    return as_it_stands(tokenizer)
+
+
+def for_unspaced_words(tokenizer: Any) -> Any:
+    """SentencePiece marks a space before each word. Where a word is a character, that mark is a token of its own."""
+    if "Metaspace" not in str(tokenizer.backend_tokenizer.pre_tokenizer):
+        return tokenizer
+    tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
+    return as_it_stands(tokenizer)
 
 
 def drop_prompt(tokenizer: Any) -> None:

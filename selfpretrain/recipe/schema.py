@@ -198,6 +198,7 @@ class Finetune(Stage):
     class_weights: bool | None = None
     linear_head: bool | None = None
     freeze_words: bool | None = None
+    unspaced_words: bool | None = None
     pool_by_mean: bool | None = None
     text_prefix: str | None = None
     layer_decay: Decay | None = None

@@ -38,12 +38,15 @@ def on_outside_gain(summary: dict[str, Any], finetuning: Effort | None) -> str:
 
 def on_further_pretraining(summary: dict[str, Any], results: dict[str, dict[str, Any]]) -> str:
     subject = "Further pretraining the published encoder on your text"
+    if summary["published"].get("tapt_diverged"):
+        return f"{subject} diverged."
     if "tapt_gain" not in summary:
         return f"{subject} was not tried, for want of time or of text. --tapt_steps {ENOUGH_PRETRAINING} forces it."
     gain, steps = summary["tapt_gain"], summary["arms"]["tapt"].get("pretraining_steps", ENOUGH_PRETRAINING)
+    needed = min(ENOUGH_PRETRAINING, summary["arms"]["tapt"].get("most_pretraining_steps", ENOUGH_PRETRAINING))
     low, high = gain["interval"]
     adapted, plain = (Effort.of("finetuning", results[name]) for name in ("tapt", "offshelf"))
-    losers = [plain] if low > 0 else [Effort("pretraining", steps, ENOUGH_PRETRAINING), adapted]
+    losers = [plain] if low > 0 else [Effort("pretraining", steps, needed), adapted]
     if starved := next((effort for effort in losers if effort.is_short), None):
         return f"{subject} is too short to tell: {points(gain)}, but {starved}."
     return (

@@ -19,7 +19,13 @@ from selfpretrain.modeling.loading import (
     set_dropout,
     span_decoder_of,
 )
-from selfpretrain.modeling.sentence_encoders import drop_pooling_layer, drop_prompt, pooling_and_prompt, with_prompt
+from selfpretrain.modeling.sentence_encoders import (
+    drop_pooling_layer,
+    drop_prompt,
+    for_unspaced_words,
+    pooling_and_prompt,
+    with_prompt,
+)
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.run import Run
 
@@ -47,6 +53,7 @@ def tokenizer_for(run: Run, **options: Any) -> Any:
         return tokenizer
     if options.get("add_prefix_space"):
         space_before_words(tokenizer)
+        tokenizer = for_unspaced_words(tokenizer) if run.recipe.finetune.unspaced_words else tokenizer
     inherited = getattr(load_config(run.start), "text_prefix", "") if run.start else ""
     if inherited and not run.recipe.encoder.replace_tokenizer:
         drop_prompt(tokenizer)

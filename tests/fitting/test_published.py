@@ -6,12 +6,16 @@ from pathlib import Path
 import look_alikes
 import pytest
 from samples import TOPICS, question_rows, quick_fit, stored, tagged_rows, topic_rows, write
+from transformers import XLMRobertaTokenizer
 
 import selfpretrain
 from selfpretrain.cli.main import main
 from selfpretrain.commands.fit_data import settle_data
 from selfpretrain.errors import InputError
 from selfpretrain.fitting import encoders
+from selfpretrain.modeling.loading import load_tokenizer
+from selfpretrain.modeling.sentence_encoders import for_unspaced_words
+from selfpretrain_runtime.encoding import whole
 
 RARE = {word for words in TOPICS.values() for word in words[3:]}
 
@@ -87,3 +91,10 @@ def test_auto_chooses_by_language_task_and_time(rows, on_a_gpu, in_a_hurry):
     chosen = [encoders.choose(task, recipe, operations) for operations in (600 * encoders.A_GPU, 1)]
     assert [Path(own.name).name for own in chosen] == [on_a_gpu, in_a_hurry]
     assert all(len(own.commit) == 40 and own.licence in ("mit", "apache-2.0") for own in encoders.listed_encoders())
+
+
+def test_a_character_that_is_a_word_is_one_token_also_after_saving():
+    pieces = [(piece, 0.0) for piece in ("<s>", "<pad>", "</s>", "<unk>", "▁", "東", "京", "<mask>")]
+    for_unspaced_words(XLMRobertaTokenizer(pieces)).save_pretrained("saved")
+    [encoding] = whole(load_tokenizer("saved", add_prefix_space=True), [["東", "京"]], are_words=True)
+    assert encoding.tokens == ["<s>", "東", "京", "</s>"]

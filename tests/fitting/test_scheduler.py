@@ -45,7 +45,7 @@ def schedule(rows, budget=1000, kind="classification", asked=None, costs=None, l
             most_seconds=lambda job, row: most,
         )
 
-    job = SimpleNamespace(scorer=SimpleNamespace(kind=KINDS[kind]), done={}, blend_in=joined.append)
+    job = SimpleNamespace(scorer=SimpleNamespace(kind=KINDS[kind]), done={}, blend_in=lambda own, _: joined.append(own))
     job.asked, job.closing_seconds = lambda row: (asked or {}).get(row.key), lambda: CLOSING
     job.outside_share = lambda: 0.5
     Scheduler(job, type_of, Deadline(budget, clock)).run(rows)
