@@ -26,6 +26,7 @@ from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.system import Model, Weighting, blended, logits_on
 
 FOLDER, FILE = "best", "blend.json"
+MOST_FOR_WORDS = 10_000  # rows. They show which words are common.
 
 
 @dataclasses.dataclass
@@ -120,7 +121,8 @@ class Best:
 
     def finish(self) -> None:
         """Only the last blend gets the records that `--precision` and `familiarity` need."""
-        words = Familiar.of_words(self.train.examples()) if self.scorer.kind.head == TEXTS else None
+        sample = self.train.subset(MOST_FOR_WORDS, 0).examples()
+        words = Familiar.of_words(sample) if self.scorer.kind.head == TEXTS else None
         families, together = self.families(list(self.members)), blended(self.weightings, self.logits)
         self.publish(self.home, trust.records(self.whole.tuned, self.held_out, families, together, words))
 

@@ -34,6 +34,7 @@ IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "wi
 # Within the budget, steps count for more than their size, and `fit` itself scores the test rows, once.
 ON_A_BUDGET = {"batch_size": 16, "eval_strategy": "no", "save_steps": 0.25, "do_train": True, "freeze_words": True}
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
+SCORING_MARGIN = 1.4  # a finetuned encoder must be loaded, and may have gained a layer for its pooling
 LEAST_OF_ESTIMATE = 0.8  # for a run's seconds, as one that was resumed counts only its last sitting
 MOST_ROWS_TO_CALIBRATE, START_SECONDS = 1000, 8
 
@@ -103,7 +104,7 @@ def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> 
     """The first such run sets the steps of the later ones."""
     decided, recipe = job.plan.recipe.fit, recipe_for(start, job, flags_on_a_budget(job))
     recipe.finetune.revised_ends = decided.published_ends
-    deadline.seconds -= encoder.seconds_to_score(job)
+    deadline.seconds -= SCORING_MARGIN * encoder.seconds_to_score(job)
     try:
         best = finetune(job, row.name, recipe, (recipe.finetune.learning_rates or [])[-1:], deadline)
     except CollapseError as error:
