@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 NEEDED = ("onnx", "onnxscript", "onnxruntime")
+KEPT_KEYS = (*AS_IN_TRAINING, "rename", "text_column_names", "label_column_name")  # of how its files were read
 OF_THE_NETWORK = ("model.onnx", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "config.json")
 OF_THE_SYSTEM = (exported.FILE, "requirements.txt", "Dockerfile", ".dockerignore", "README.md")
 
@@ -38,7 +39,7 @@ def write_whole(saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit
     if limit_ms is not None and not held_out:
         raise InputError(f"--max_latency_ms: {saved.name} keeps no validation rows. Name the folder of a new `fit`.")
     system = load_system(saved)
-    system.trained[LABEL_READING] = {key: getattr(saved.data_options, key) for key in (*AS_IN_TRAINING, "rename")}
+    system.trained[LABEL_READING] = {key: getattr(saved.data_options, key) for key in KEPT_KEYS}
     system = write_system(saved, system, held_out.examples if held_out else [], graphs, folder)
     if exact or not held_out:
         return ["Nothing was trimmed" + ("." if exact else ", as the model keeps no validation rows to check that on.")]
