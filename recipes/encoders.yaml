@@ -1,10 +1,11 @@
 # What `fit --published auto` chooses from. It takes the first row that suits the text and the task, and that the
 # budget can finetune on this device. If the budget can finetune none, it takes the cheapest that suits.
 #
-#   english      It knows no other language.
-#   kinds        Narrows the kinds of task.
-#   most_labels  With more labelled rows than this, a later row does better.
-#   cost         Its weights outside the word embeddings, in millions. The time that it takes goes with these.
+#   english       It knows no other language.
+#   kinds         Narrows the kinds of task.
+#   most_labels   With more labelled rows than this, a later row does better. So it does past `most_classes`.
+#   enough_rows   The budget must finetune it on so many, or for three epochs. Unless it is given, that is 24,000.
+#   cost          Its weights outside the word embeddings, in millions. The time that it takes goes with these.
 #
 # Each commit is fixed, so that a fit can be repeated. None of these was finetuned for a classification or tagging task.
 
@@ -32,11 +33,13 @@
   kinds: [ner, qa]
   cost: 85
 
-# These two are for minutes on a CPU.
+# These two are for minutes on a CPU. The first knows more of tone and meaning, and the second sets many topics apart.
 - name: intfloat/e5-small-v2
   commit: ffb93f3bd4047442299a41ebb6fa998a38507c52
   licence: mit
   english: true
+  most_classes: 20
+  enough_rows: 2000
   cost: 21
 
 - name: sentence-transformers/all-MiniLM-L6-v2

@@ -10,7 +10,7 @@
 #             for it, or what its type says that it takes.
 #   optional  It runs only if there is a budget, and time enough to be worth it.
 #   key       The key of the recipe's `fit` section that settles it. Once that is set, the clock has no say.
-#   outside   It holds the weights of --published. Such rows get 35% to 55% of the budget, if they can use it: the more
+#   outside   It holds the weights of --published. Such rows get 35% to 65% of the budget, if they can use it: the more
 #             weight the blend has given them so far, the more. The other rows' shares are of the rest.
 #
 # A run of a script watches its own speed, and moves its last step to end on time. A stage whose max_steps or
@@ -75,4 +75,6 @@
 #   Many classes More than 10 get label smoothing of 0.1, without class_weights.
 #   Entities     spelling, a position_shift of 30 and an embedding_noise of 0.3.
 #   Published    The settings that a script picks for it (docs/tasks.md), at one and a half times the rate. --against also
-#                tries half the rate. --published takes batches of 16 for 4 to 10 epochs, with its word vectors frozen.
+#                tries half the rate. --published takes batches of 16 for 4 to 10 epochs, with its word vectors frozen,
+#                and tags and answers at 1.5 times that rate. With time for under three epochs, it has no dropout, 1.4 times
+#                the rate, and batches of 8 for longer rows.

@@ -57,3 +57,7 @@ def add_feature(rows: Rows, tokenizer: Tokenizer, encoding: Any, dropped: list[r
 
 def around(span: range, window: range) -> list[range]:
     return [span[: window.start], span[window.stop :]]
+
+
+def one_by_one(rows: Rows) -> list[dict[str, Any]]:
+    return [dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True)]

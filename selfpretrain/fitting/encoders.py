@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.job import MOST_OUTSIDE_SHARE
+from selfpretrain.fitting.job import USUAL_OUTSIDE_SHARE
 from selfpretrain.fitting.sizing import text_lengths
 from selfpretrain.kinds import KINDS
 from selfpretrain.machine import cores
@@ -27,7 +27,7 @@ AUTO = "auto"
 ENGLISH_SHARE = 0.22  # of a text's words are English stop words. English prose has a third or more, others a tenth.
 # Operations a second. They are assumed and not measured, so that one machine always makes the same choice.
 A_CORE, A_CORE_WITH_BF16, A_GPU, MOST_CORES = 45e9, 110e9, 5e12, 8
-EPOCHS, ENOUGH_ROWS = 3, 24_000  # to finetune on; the second counts each epoch's
+EPOCHS = 3
 SCORINGS = 2  # of the held-out rows: by the frozen encoder, and by the finetuned one
 
 
@@ -40,6 +40,8 @@ class Listed:
     english: bool = False
     kinds: tuple[str, ...] = ()
     most_labels: float = np.inf
+    most_classes: float = np.inf
+    enough_rows: int = 24_000
 
     @property
     def pinned(self) -> str:
@@ -69,13 +71,17 @@ def choose(task: TaskData, recipe: Recipe, operations: float) -> Listed:
     held_out = sum(len(task.finetuning_rows(role, recipe)) for role in ("validation", "test"))
     tokens_a_row = np.minimum(text_lengths(task), 256).mean()
     scoring = 2 * SCORINGS * held_out * (A_CORE_WITH_BF16 / A_CORE if has_native_bf16(True) else 1)  # in float32
-    work = 1e6 * tokens_a_row * (6 * min(EPOCHS * labels, ENOUGH_ROWS) + scoring)
-    suited = [
-        own
-        for own in listed_encoders()
-        if own.english == english and task.kind in (own.kinds or [task.kind]) and labels <= own.most_labels
-    ]
-    affordable = [own for own in suited if own.cost * work <= operations]
+    classes = len(task.classes) if task.kind == "classification" else 0
+
+    def suits(own: Listed) -> bool:
+        is_for_task = own.english == english and task.kind in (own.kinds or [task.kind])
+        return is_for_task and labels <= own.most_labels and classes <= own.most_classes
+
+    def work_of(own: Listed) -> float:
+        return float(1e6 * own.cost * tokens_a_row * (6 * min(EPOCHS * labels, own.enough_rows) + scoring))
+
+    suited = list(filter(suits, listed_encoders()))
+    affordable = [own for own in suited if work_of(own) <= operations]
     return affordable[0] if affordable else min(suited, key=lambda own: own.cost)
 
 
@@ -96,7 +102,7 @@ def check_reachable(name: str) -> None:
 def settled(asked: str, task: TaskData, recipe: Recipe, seconds: float) -> str:
     """A folder, or a Hub id with its commit."""
     if asked == AUTO:
-        operations = MOST_OUTSIDE_SHARE * seconds * operations_a_second(recipe.finetune.asked.use_cpu)
+        operations = USUAL_OUTSIDE_SHARE * seconds * operations_a_second(recipe.finetune.asked.use_cpu)
         asked = choose(task, recipe, operations).pinned
     if Path(asked).is_dir() or asked.startswith((".", "/", "~")):
         return asked

@@ -25,7 +25,7 @@ from selfpretrain.storage import follow_umask
 log = logging.getLogger(__name__)
 
 CLOSING_SECONDS, CLOSING_SHARE = 5, 0.01  # to write the report
-LEAST_OUTSIDE_SHARE, MOST_OUTSIDE_SHARE = 0.35, 0.55
+LEAST_OUTSIDE_SHARE, USUAL_OUTSIDE_SHARE, MOST_OUTSIDE_SHARE = 0.35, 0.55, 0.65
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Job:
     def outside_share(self) -> float:
         """Of the budget. The more the blend leans on outside weights so far, the more time they get."""
         if not any(own.outside_weights for own in self.best.members.values()):
-            return MOST_OUTSIDE_SHARE
+            return USUAL_OUTSIDE_SHARE
         weight = sum(own.weight for own in self.best.weightings if self.best.members[own.name].outside_weights)
         return min(MOST_OUTSIDE_SHARE, LEAST_OUTSIDE_SHARE + weight / 2)
 

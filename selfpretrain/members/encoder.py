@@ -105,9 +105,13 @@ def paces_of(job: Job, sample: list[Example], tokenizer: Tokenizer, run: Run, lo
     return {length: Pace(speed, sum(own["length"]) / len(sample)) for length, own in features.items()}
 
 
+def has_time_to_train(job: Job, pace: Pace) -> bool:
+    return pace.to_train(EPOCHS * len(job.train)) <= job.plan.budget.share(TRAINING_SHARE)
+
+
 def is_affordable(job: Job, pace: Pace) -> bool:
-    training, scoring = pace.to_train(EPOCHS * len(job.train)), pace.to_apply(sum(map(len, job.best.shown.values())))
-    return training <= job.plan.budget.share(TRAINING_SHARE) and scoring <= job.plan.budget.share(EASY_SCORING_SHARE)
+    scoring = pace.to_apply(sum(map(len, job.best.shown.values())))
+    return has_time_to_train(job, pace) and scoring <= job.plan.budget.share(EASY_SCORING_SHARE)
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
@@ -118,6 +122,8 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     paces = paces_of(job, sample, tokenizer, run, longest_input(config))
     cheapest = min(paces, key=lambda length: paces[length].tokens_a_row)
     length = decided.published_length = next((own for own in paces if is_affordable(job, paces[own])), cheapest)
+    if decided.published_hurry is None:
+        decided.published_hurry = not has_time_to_train(job, paces[length])
 
     weights = sum(weight.numel() for weight in run.model.parameters())
     [origin, *_] = origins = outside_weights(name) or [Path(name).name]

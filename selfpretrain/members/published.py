@@ -33,10 +33,14 @@ SHARED = """max_train_samples max_eval_samples class_weights metric_for_best_mod
 IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "windows", "doc_stride")
 # Within the budget, steps count for more than their size, and `fit` itself scores the test rows, once.
 ON_A_BUDGET = {"batch_size": 16, "eval_strategy": "no", "save_steps": 0.25, "do_train": True, "freeze_words": True}
+# A run that the clock will cut short cannot overfit, and must get far in few steps.
+IN_A_HURRY, HURRIED_RATE = {"dropout": 0, "attention_dropout": 0}, 1.4
+TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
+SMALL_BATCH, FEWEST_TOKENS_A_STEP = 8, 200  # with fewer, the optimizer's own work would be much of a step
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
 SCORING_MARGIN = 1.4  # a finetuned encoder must be loaded, and may have gained a layer for its pooling
 LEAST_OF_ESTIMATE = 0.8  # for a run's seconds, as one that was resumed counts only its last sitting
-MOST_ROWS_TO_CALIBRATE, START_SECONDS = 1000, 8
+MOST_ROWS_TO_CALIBRATE, START_SECONDS = 500, 8
 
 
 def check_published(name: str, task: TaskData) -> None:
@@ -66,6 +70,9 @@ def flags_on_a_budget(job: Job) -> dict[str, Any]:
     flags = ON_A_BUDGET | {"max_seq_length": length, "logging_steps": LOGGED_SHARE}
     flags |= {} if job.scorer.kind.whole_texts else {"doc_stride": length // 4}
     flags |= job.scorer.kind.published_settings | ({"unspaced_words": True} if job.published["unspaced"] else {})
+    if job.plan.recipe.fit.published_hurry:
+        is_long = SMALL_BATCH * encoder.pace_of(job).tokens_a_row >= FEWEST_TOKENS_A_STEP
+        flags |= IN_A_HURRY | ({"batch_size": SMALL_BATCH} if is_long else {})
     epochs = suitable_epochs(load_recipe(None, flags | asked, "finetune"), job.task)
     flags["num_train_epochs"] = int(np.clip(epochs, FEWEST_EPOCHS, MOST_EPOCHS))
     if "max_steps" in asked:
@@ -100,13 +107,21 @@ def rows_seen(job: Job, run: Trained, recipe: Recipe) -> int:
     return int(job.scripts.result(run.name)["steps"]) * recipe.finetune.batch_size
 
 
+def rate_on_a_budget(job: Job, recipe: Recipe) -> float:
+    rate = (recipe.finetune.learning_rates or [])[-1]
+    if "model" not in recipe.parts:
+        rate *= HURRIED_RATE if job.plan.recipe.fit.published_hurry else 1
+        rate *= 1 if job.scorer.kind.whole_texts else TOKENS_RATE
+    return float(f"{rate:.2g}")
+
+
 def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> Iterator[Trained]:
     """The first such run sets the steps of the later ones."""
     decided, recipe = job.plan.recipe.fit, recipe_for(start, job, flags_on_a_budget(job))
     recipe.finetune.revised_ends = decided.published_ends
     deadline.seconds -= SCORING_MARGIN * encoder.seconds_to_score(job)
     try:
-        best = finetune(job, row.name, recipe, (recipe.finetune.learning_rates or [])[-1:], deadline)
+        best = finetune(job, row.name, recipe, [rate_on_a_budget(job, recipe)], deadline)
     except CollapseError as error:
         job.plan.note(str(error))
         return

@@ -117,10 +117,10 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
 
 
 def least_seconds(job: Job, row: Row) -> float:
-    """A published encoder's states take time, and the reader needs as much again to learn from them."""
+    """A published encoder's states take time, and the reader needs half as much again to learn from them."""
     if not row.outside:
         return 0
-    return 2 * encoder.pace_of(job).to_apply(len(job.train)) + encoder.seconds_to_score(job) / 2
+    return 1.5 * encoder.pace_of(job).to_apply(len(job.train)) + encoder.seconds_to_score(job) / 2
 
 
 TYPE = MemberType(learns=lambda kind: kind.head in COURSES, train=train, least_seconds=least_seconds, load=load)

@@ -83,7 +83,7 @@ def with_prompt(tokenizer: Any, prompt: str) -> Any:
 
 
 def for_unspaced_words(tokenizer: Any) -> Any:
-    """SentencePiece marks a space before each word. Where a word is a character, that mark is a token of its own."""
+    """SentencePiece marks a space before each word. Without that mark, a tagger reads running text."""
     if "Metaspace" not in str(tokenizer.backend_tokenizer.pre_tokenizer):
         return tokenizer
     tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")

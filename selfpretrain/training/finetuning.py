@@ -89,7 +89,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
         if "train" in features and not run.data.tasks:
-            scored = [features[role] for role in features if role != "train"] + [features.get("validation")] * 2
+            scored = [features[role] for role in features if role != "train"] + [features.get("validation")]
             tokens = sum(part.lengths.sum() for part in scored if part)
             self.clock.leave_time_to_score(tokens, features["train"].lengths)
         if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match
@@ -174,11 +174,14 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         task.cut = scorer.kind.tuning(scorer, logits / temperature, examples).get("cut", task.cut)
         return temperature
 
-    def calibrate(self) -> None:
-        """Only a stock head is sure to end in a layer into which the temperatures can be folded."""
+    def calibrate(self) -> dict[str, Scored]:
+        """Only a stock head is sure to end in a layer into which the temperatures can be folded.
+
+        Returns the validation split, by its role, if that was scored on the way.
+        """
         is_stock = type(self.model).__module__.startswith("transformers.") and output_layer(self.model)
         if self.score or not is_stock or not {"train", "validation"} <= self.features.keys():
-            return
+            return {}
         validation = self.features["validation"]
         parts, temperatures = getattr(validation, "parts", {"": validation}), list[float]()
         for name, task in (self.run.data.tasks or {"": self.run.data}).items():
@@ -194,6 +197,9 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             self.temperatures = np.array(temperatures, np.float32)
         if self.run.data.kind == "multilabel":
             self.model.config.selfpretrain["cut"] = self.run.data.cut
+        if self.run.data.tasks:
+            return {}
+        return {"validation": self.score_logits(self.run.data, validation, [row / self.temperatures for row in logits])}
 
     def record_precision(self, validation: Scored) -> None:
         """For `predict --precision`."""
@@ -230,8 +236,9 @@ class FinetuningTrainer(RunTrainer[Finetune]):
 
         `changes` are applied to the weights, in turn, before they are saved.
         """
-        self.calibrate()
-        scored = {role: self.score_split(part) for role, part in self.features.items() if role != "train"}
+        known = self.calibrate()
+        held_out = {role: part for role, part in self.features.items() if role != "train"}
+        scored = {role: known.get(role) or self.score_split(part) for role, part in held_out.items()}
         if self.run.data.scorable:
             warn_of_chance(self.run, scored, self.state)
         if {"train", "validation"} <= self.features.keys() and not self.score and not self.run.data.tasks:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ from selfpretrain_runtime.encoding import (
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 from selfpretrain_runtime.kinds.marks import IMPOSSIBLE, Marks, shown_words, with_marks_back
+from selfpretrain_runtime.kinds.running_text import going_on, in_pieces, reads_running_text
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
 from selfpretrain_runtime.odds import softmax
 from selfpretrain_runtime.words import locate
@@ -32,8 +33,19 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
 
     A word that several windows show is marked in one only: that in which it is furthest from an edge.
     """
+    if not reads_running_text(tokenizer):
+        return encode_words(tokenizer, batch["tokens"], limits)
+    pieces = [in_pieces(tokenizer, words) for words in batch["tokens"]]
+    rows = encode_words(tokenizer, [list(own.values()) for own in pieces], limits)
+    for example, words in zip(rows["example"], rows["words"], strict=True):
+        first_words = list(pieces[example])
+        words[:] = [IGNORE if piece == IGNORE else first_words[piece] for piece in words]
+    return rows | {"running_text": [True] * len(rows["words"])}
+
+
+def encode_words(tokenizer: Tokenizer, sentences: list[list[str]], limits: Limits) -> Rows:
     rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, batch["tokens"], are_words=True)):
+    for example, encoding in enumerate(whole(tokenizer, sentences, are_words=True)):
         span, word_ids = span_of(encoding, 0), encoding.word_ids
         views = windows(len(span), limits.length - (len(encoding) - len(span)), limits.overlap)
         middles = [(right.start + left.stop) // 2 for left, right in zip(views, views[1:], strict=False)]
@@ -68,17 +80,34 @@ def character_spans(text: str, words: list[str], tagged: dict[str, Any]) -> list
     return spans
 
 
+def by_word(
+    windows: Iterable[dict[str, Any]],
+    by_token: list[np.ndarray],
+    sentences: list[np.ndarray],
+    go_on: Callable[[np.ndarray], np.ndarray],
+) -> list[np.ndarray]:
+    """Give each word of `sentences` the values of its first token. In running text, `go_on` makes those of the rest."""
+    is_unset, running = [np.ones(len(own), bool) for own in sentences], set[int]()
+    for window, values in zip(windows, by_token, strict=True):
+        words, example = np.array(window["words"]), window["example"]
+        places = np.flatnonzero(words >= 0)
+        sentences[example][words[places]] = values[places]
+        is_unset[example][words[places]] = False
+        if window.get("running_text"):
+            running.add(example)
+    for example in running:
+        for word in 1 + np.flatnonzero(is_unset[example][1:]):
+            sentences[example][word] = go_on(sentences[example][word - 1])
+    return sentences
+
+
 def word_logits(
     windows: Iterable[dict[str, Any]], logits: list[np.ndarray], sizes: list[int], classes: list[str]
 ) -> list[np.ndarray]:
     """One array a sentence. A word of which the tokenizer keeps nothing, such as a zero-width space, is outside."""
     outside = np.array([10.0 * (name == "O") for name in classes], np.float32)
     sentences = [np.tile(outside, (size, 1)) for size in sizes]
-    for window, values in zip(windows, logits, strict=True):
-        words = np.array(window["words"])
-        places = np.flatnonzero(words >= 0)
-        sentences[window["example"]][words[places]] = values[places]
-    return sentences
+    return by_word(windows, logits, sentences, lambda before: going_on(before, classes))
 
 
 @dataclass(frozen=True)
@@ -125,8 +154,8 @@ class Tags(Decoder):
         shown = []
         for example in examples:
             is_shown = shown_words(example["tokens"], self.marks)
-            by_word = [key for key in ("tokens", "label") if example.get(key)]
-            shown.append(example | {key: list(itertools.compress(example[key], is_shown)) for key in by_word})
+            keys = [key for key in ("tokens", "label") if example.get(key)]
+            shown.append(example | {key: list(itertools.compress(example[key], is_shown)) for key in keys})
         return shown
 
     def restored(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:

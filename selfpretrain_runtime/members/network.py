@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
+from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer, one_by_one
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs
 
 Inputs = dict[str, np.ndarray]  # by name, with one row a feature
@@ -60,8 +60,7 @@ class Network:
         batch = {name: [example.get(name) for example in examples] for name in examples[0]}
         rows = self.decoder.encode(self.tokenizer, batch, self.limits)
         self.cut += count_cut(rows)
-        features = [dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True)]
-        return Outputs(run_on(rows, self.tokenizer, self.run), features, np.array(rows["example"]), examples)
+        return Outputs(run_on(rows, self.tokenizer, self.run), one_by_one(rows), np.array(rows["example"]), examples)
 
     def logits(self, examples: list[Example]) -> np.ndarray:
         return self.decoder.table(self.outputs(examples))

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 
-from selfpretrain_runtime.encoding import IGNORE, Example, Limits, Tokenizer
+from selfpretrain_runtime.encoding import Example, Limits, Tokenizer, one_by_one
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves
-from selfpretrain_runtime.kinds.tags import encode
+from selfpretrain_runtime.kinds.tags import by_word, encode
 from selfpretrain_runtime.members.bilstm import BiLstm
 from selfpretrain_runtime.members.matching import Matcher, passage_of
 from selfpretrain_runtime.members.network import Inputs, Run, padded, passes, run_on
@@ -75,9 +75,7 @@ class States:
         rows = encode(self.tokenizer, {"tokens": texts}, self.limits)
         found = [np.zeros((len(words), self.width), np.float16) for words in texts]
         by_token = run_on(rows, self.tokenizer, lambda inputs: self.run(inputs).astype(np.float16))
-        for example, words, states in zip(rows["example"], map(np.array, rows["words"]), by_token, strict=True):
-            found[example][words[words != IGNORE]] = states[: len(words)][words != IGNORE]
-        return found
+        return by_word(one_by_one(rows), by_token, found, go_on=lambda before: before)
 
 
 class Reader:

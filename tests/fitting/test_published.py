@@ -4,6 +4,7 @@ import html
 from pathlib import Path
 
 import look_alikes
+import numpy as np
 import pytest
 from samples import TOPICS, question_rows, quick_fit, stored, tagged_rows, topic_rows, write
 from transformers import XLMRobertaTokenizer
@@ -15,7 +16,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.fitting import encoders
 from selfpretrain.modeling.loading import load_tokenizer
 from selfpretrain.modeling.sentence_encoders import for_unspaced_words
-from selfpretrain_runtime.encoding import whole
+from selfpretrain_runtime.encoding import IGNORE, Limits, one_by_one
+from selfpretrain_runtime.kinds import tags
 
 RARE = {word for words in TOPICS.values() for word in words[3:]}
 
@@ -93,8 +95,15 @@ def test_auto_chooses_by_language_task_and_time(rows, on_a_gpu, in_a_hurry):
     assert all(len(own.commit) == 40 and own.licence in ("mit", "apache-2.0") for own in encoders.listed_encoders())
 
 
-def test_a_character_that_is_a_word_is_one_token_also_after_saving():
-    pieces = [(piece, 0.0) for piece in ("<s>", "<pad>", "</s>", "<unk>", "▁", "東", "京", "<mask>")]
-    for_unspaced_words(XLMRobertaTokenizer(pieces)).save_pretrained("saved")
-    [encoding] = whole(load_tokenizer("saved", add_prefix_space=True), [["東", "京"]], are_words=True)
-    assert encoding.tokens == ["<s>", "東", "京", "</s>"]
+def test_a_tagger_reads_unspaced_text_in_its_own_pieces_also_after_saving():
+    names = ("<s>", "<pad>", "</s>", "<unk>", "▁", "東", "京", "東京", "へ", "N", "ew", "▁Y", "<mask>")
+    for_unspaced_words(XLMRobertaTokenizer([(name, -1.0) for name in names])).save_pretrained("saved")
+    tokenizer, words = load_tokenizer("saved", add_prefix_space=True), ["東", "京", "へ", "New", "Y"]
+    rows = tags.encode(tokenizer, {"tokens": [words]}, Limits(32))
+    assert tokenizer.convert_ids_to_tokens(rows["input_ids"][0][1:-1]) == ["東京", "へ", "N", "ew", "▁Y"]
+    assert rows["words"][0][1:-1] == [0, 2, 3, IGNORE, 4]
+
+    classes = ["O", "B-city", "I-city"]
+    by_token = 5 * np.eye(3)[[0, 1, 0, 1, 0, 2, 0]]
+    [found] = tags.word_logits(one_by_one(rows), [by_token], [len(words)], classes)
+    assert [classes[best] for best in found.argmax(1)] == ["B-city", "I-city", "O", "B-city", "I-city"]

@@ -1,0 +1,49 @@
+"""In a script without spaces, each character is a word to tag. A published encoder knows longer pieces of such text.
+
+So it reads the running text, and a word that begins no token goes on with the word before it.
+"""
+
+import itertools
+
+import numpy as np
+import regex
+
+from selfpretrain_runtime.encoding import Tokenizer, whole
+from selfpretrain_runtime.words import LETTER, locate
+
+TWO_LETTERS = regex.compile(LETTER * 2, regex.V1)
+NEW_ENTITY = -6.0  # to the logit of a B- inside a token. Another member of a blend can still outweigh it.
+
+
+def reads_running_text(tokenizer: Tokenizer) -> bool:
+    """Such a SentencePiece tokenizer marks no space where the text has none."""
+    return getattr(tokenizer.backend_tokenizer.pre_tokenizer, "prepend_scheme", None) == "never"
+
+
+def run_together(words: list[str]) -> str:
+    """Two words of another script keep a space between them."""
+    text = ""
+    for word in words:
+        text += " " + word if TWO_LETTERS.fullmatch(text[-1:] + word[:1]) else word
+    return text
+
+
+def in_pieces(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
+    """The text, cut only where a token holds the start of a word. Each piece is under the number of that word."""
+    text = run_together(words)
+    [encoding] = whole(tokenizer, [text])
+    token_starts = np.unique([0, *(start for start, end in encoding.offsets if end > start)])
+    tokens = np.searchsorted(token_starts, [start for start, _ in locate(words, text)], "right") - 1
+    first_tokens, first_words = np.unique(tokens, return_index=True)
+    bounds = itertools.pairwise([*token_starts[first_tokens], len(text)])
+    return {int(word): text[start:end] for word, (start, end) in zip(first_words, bounds, strict=True)}
+
+
+def going_on(logits: np.ndarray, classes: list[str]) -> np.ndarray:
+    """The logits of a word that shares its token with one that has these."""
+    found = logits.copy()
+    for begins, name in enumerate(classes):
+        if name.startswith("B-") and (inside := f"I-{name[2:]}") in classes:
+            found[classes.index(inside)] = np.logaddexp(logits[begins], logits[classes.index(inside)])
+            found[begins] += NEW_ENTITY
+    return found
