@@ -10,19 +10,20 @@
 #             for it, or what its type says that it takes.
 #   optional  It runs only if there is a budget, and time enough to be worth it.
 #   key       The key of the recipe's `fit` section that settles it. Once that is set, the clock has no say.
-#   outside   It holds the weights of --published. Such rows get 35% to 65% of the budget, if they can use it: the more
+#   outside   It holds the weights of --published. Such rows get 40% to 70% of the budget, if they can use it: the more
 #             weight the blend has given them so far, the more. The other rows' shares are of the rest.
 #
 # A run of a script watches its own speed, and moves its last step to end on time. A stage whose max_steps or
 # num_train_epochs the user has set is left alone.
 
-# These are trained whatever it takes, and stop tuning at their share.
+# These two and the CRF are trained whatever it takes, and stop tuning at their share.
 - {name: tfidf, type: linear, arm: tfidf, share: 0.14}
 - {name: nbsvm, type: nbsvm, arm: tfidf, share: 0.06}
-- {name: crf, type: crf, arm: crf, share: 0.2}
 
-# With --published, the encoder is timed first. It reads 512, 256 or 128 tokens, as the budget allows.
+# With --published, the encoder is timed early. It reads 512, 256 or 128 tokens, as the budget allows.
 - {name: encoder, type: encoder, outside: true, share: 0.01, optional: true, key: published_encoder}
+
+- {name: crf, type: crf, arm: crf, share: 0.2}
 - {name: frozen, type: frozen, outside: true, needs: [encoder], share: 0.06}
 - {name: frozen_reader, type: reader, outside: true, needs: [encoder], share: 0.12, optional: true, key: frozen_steps}
 
@@ -77,4 +78,4 @@
 #   Published    The settings that a script picks for it (docs/tasks.md), at one and a half times the rate. --against also
 #                tries half the rate. --published takes batches of 16 for 4 to 10 epochs, with its word vectors frozen,
 #                and tags and answers at 1.5 times that rate. With time for under three epochs, it has no dropout, 1.4 times
-#                the rate, and batches of 8 for longer rows.
+#                the rate, and batches of 8 for longer rows. Classes of pairs always get 0.6 times the rate.

@@ -92,9 +92,10 @@ def check_reachable(name: str) -> None:
         if not isinstance(try_to_load_from_cache(repository, "config.json", revision=commit), str):
             get_hf_file_metadata(hf_hub_url(repository, "config.json", revision=commit))
     except (OSError, ValueError, httpx.HTTPError) as error:
+        pinned = f" --revision {commit}" if commit else ""
         raise InputError(
             f"--published: {repository} is no folder, and cannot be downloaded ({str(error).splitlines()[0]}). "
-            f"Fetch it on another machine with `hf download {repository} --local_dir FOLDER`, "
+            f"Fetch it on another machine with `hf download {repository}{pinned} --local-dir FOLDER`, "
             "and pass --published FOLDER."
         ) from None
 

@@ -74,6 +74,10 @@ def seconds_for(job: Job, steps: int) -> float:
 def least_seconds(job: Job, row: Row) -> float:
     if steps := job.asked(row):
         return seconds_for(job, steps)
+    if (job.plan.folder / f"{row.name}-pretrain").is_dir():  # it was stopped, and goes on for as long as it can
+        return seconds_for(job, 0)
+    if job.published["unspaced"]:  # it would learn characters with spaces between them, and then tag running text
+        return math.inf
     return seconds_for(job, FEWEST_STEPS) if most_steps(job) >= FEWEST_STEPS else math.inf
 
 

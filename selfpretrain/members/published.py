@@ -36,6 +36,7 @@ ON_A_BUDGET = {"batch_size": 16, "eval_strategy": "no", "save_steps": 0.25, "do_
 # A run that the clock will cut short cannot overfit, and must get far in few steps.
 IN_A_HURRY, HURRIED_RATE = {"dropout": 0, "attention_dropout": 0}, 1.4
 TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
+PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, and a high rate leaves the run at chance.
 SMALL_BATCH, FEWEST_TOKENS_A_STEP = 8, 200  # with fewer, the optimizer's own work would be much of a step
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
 SCORING_MARGIN = 1.4  # a finetuned encoder must be loaded, and may have gained a layer for its pooling
@@ -107,12 +108,16 @@ def rows_seen(job: Job, run: Trained, recipe: Recipe) -> int:
     return int(job.scripts.result(run.name)["steps"]) * recipe.finetune.batch_size
 
 
+def rate_factor(job: Job) -> float:
+    if job.task.is_paired and job.task.kind == "classification":
+        return PAIRS_RATE
+    for_kind = 1 if job.scorer.kind.whole_texts else TOKENS_RATE
+    return for_kind * HURRIED_RATE if job.plan.recipe.fit.published_hurry else for_kind
+
+
 def rate_on_a_budget(job: Job, recipe: Recipe) -> float:
-    rate = (recipe.finetune.learning_rates or [])[-1]
-    if "model" not in recipe.parts:
-        rate *= HURRIED_RATE if job.plan.recipe.fit.published_hurry else 1
-        rate *= 1 if job.scorer.kind.whole_texts else TOKENS_RATE
-    return float(f"{rate:.2g}")
+    factor = 1 if "model" in recipe.parts else rate_factor(job)
+    return float(f"{factor * (recipe.finetune.learning_rates or [])[-1]:.2g}")
 
 
 def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> Iterator[Trained]:

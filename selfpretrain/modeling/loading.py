@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import HfApi, hf_hub_download, snapshot_download
+from huggingface_hub import HfApi, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
@@ -56,6 +56,9 @@ def model_file(name: str, file: str) -> Path | None:
     if Path(name).is_dir():
         return Path(name, file) if Path(name, file).is_file() else None
     repository, commit = id_and_commit(name)
+    known = try_to_load_from_cache(repository, file, revision=commit) if commit else None
+    if known and not isinstance(known, str):  # that commit lacks it. Without a network, asking again takes long.
+        return None
     with loading(name):
         try:
             return Path(hf_hub_download(repository, file, revision=commit))

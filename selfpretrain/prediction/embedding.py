@@ -49,7 +49,9 @@ def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
     # A head for whole texts trains the first token to stand for the text, and so does the gist loss.
     name = (config.architectures or [""])[0]
     has_gist = name.endswith("MaskedLM") and bool(identity.get("pretrain.gist_weight"))
-    pooling = "first" if has_gist or name.endswith(("SequenceClassification", "MultipleChoice")) else "mean"
+    has_head = name.endswith(("SequenceClassification", "MultipleChoice"))
+    reads_first = has_head and getattr(config, "classifier_pooling", None) != "mean"  # ModernBERT's can read the mean
+    pooling = "first" if has_gist or reads_first else "mean"
     # A pretraining run's tokenizer allows every position, also those that the run never trained.
     trained_length = identity.get("pretrain.max_seq_length") if "start" not in identity else None
     return Conventions(pooling, trained_length or min(longest, USUAL_LENGTH), windows=True)

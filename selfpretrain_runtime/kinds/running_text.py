@@ -12,6 +12,7 @@ from selfpretrain_runtime.encoding import Tokenizer, whole
 from selfpretrain_runtime.words import LETTER, locate
 
 TWO_LETTERS = regex.compile(LETTER * 2, regex.V1)
+BLANK, SPACE_MARK = " \u200b\u3000", "▁"
 NEW_ENTITY = -6.0  # to the logit of a B- inside a token. Another member of a blend can still outweigh it.
 
 
@@ -29,7 +30,18 @@ def run_together(words: list[str]) -> str:
 
 
 def in_pieces(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
-    """The text, cut only where a token holds the start of a word. Each piece is under the number of that word."""
+    """Each piece is under the number of its first word. A blank word gets one to itself, or it would take the next."""
+    pieces, first = dict[int, str](), 0
+    for is_blank, group in itertools.groupby(words, lambda word: not word.strip(BLANK)):
+        run = list(group)
+        found = dict.fromkeys(range(len(run)), SPACE_MARK) if is_blank else cut_at_tokens(tokenizer, run)
+        pieces |= {first + word: piece for word, piece in found.items()}
+        first += len(run)
+    return pieces
+
+
+def cut_at_tokens(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
+    """Their text, cut only before a token that holds the start of a word."""
     text = run_together(words)
     [encoding] = whole(tokenizer, [text])
     token_starts = np.unique([0, *(start for start, end in encoding.offsets if end > start)])

@@ -103,6 +103,8 @@ def test_a_tagger_reads_unspaced_text_in_its_own_pieces_also_after_saving():
     assert tokenizer.convert_ids_to_tokens(rows["input_ids"][0][1:-1]) == ["東京", "へ", "N", "ew", "▁Y"]
     assert rows["words"][0][1:-1] == [0, 2, 3, IGNORE, 4]
 
+    assert tags.encode(tokenizer, {"tokens": [["へ", "", "Y"]]}, Limits(32))["words"][0][1:-1] == [0, 1, 2]
+
     classes = ["O", "B-city", "I-city"]
     by_token = 5 * np.eye(3)[[0, 1, 0, 1, 0, 2, 0]]
     [found] = tags.word_logits(one_by_one(rows), [by_token], [len(words)], classes)
