@@ -50,7 +50,7 @@
 - {name: student, type: student, needs: [self, random], reserve: 0.22, optional: true, key: student_rows}
 
 # Each of these is dearer than all the networks above. The first takes what it needs, and the others share the rest.
-- {name: offshelf, type: published, arm: offshelf, outside: true, needs: [encoder]}
+- {name: offshelf, type: published, arm: offshelf, outside: true, needs: [encoder], key: published_finetunes}
 - {name: adapted, type: adapted, arm: tapt, outside: true, needs: [offshelf], reserve: 0.3, optional: true,
    key: tapt_steps}
 - {name: published_student, type: student, outside: true, needs: [offshelf, adapted], reserve: 0.25, optional: true,

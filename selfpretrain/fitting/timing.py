@@ -19,7 +19,8 @@ OWN_SHARE = 0.5  # of that, beside a published encoder
 # What the clock decided for an earlier fit, and its recipe.yaml holds. A new budget decides them anew.
 BY_THE_CLOCK = """pretrain.revised_ends finetune.revised_ends finetune.learning_rates fit.reader_steps fit.extra_seeds
     fit.longer_ends fit.student_rows fit.student_ends fit.published_ends fit.published_seeds fit.published_length
-    fit.published_hurry fit.published_student_rows fit.published_student_ends fit.frozen_steps fit.tapt_steps""".split()
+    fit.published_hurry fit.published_student_rows fit.published_student_ends fit.frozen_steps
+    fit.tapt_steps fit.published_finetunes""".split()
 
 
 def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:

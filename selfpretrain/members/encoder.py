@@ -16,7 +16,7 @@ from safetensors.torch import save_model
 from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.encoders import licence_of
-from selfpretrain.fitting.job import Job
+from selfpretrain.fitting.job import USUAL_OUTSIDE_SHARE, Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.modeling.applying import TorchRun
@@ -33,7 +33,9 @@ log = logging.getLogger(__name__)
 
 LENGTHS = (512, 256, 128)  # the first with which the epochs and the scoring fit in these shares of the budget:
 EPOCHS, TRAINING_SHARE, EASY_SCORING_SHARE = 3, 0.4, 0.1
-MOST_SCORING_SHARE = 0.25  # of the budget. With more to score, no time would be left to learn.
+# Of the budget. With more to score, no time would be left to learn. A linear model of whole texts needs less.
+MOST_SCORING_SHARE, MOST_FOR_WHOLE_TEXTS = 0.25, 0.35
+FEWEST_ROWS = 2000  # to finetune on, each epoch's counted. With fewer, a linear model of its vectors is as good.
 TIMED_ROWS, ROWS_A_LOOK, TIMED_SECONDS = 256, 16, 0.7
 TRAINING_COST, TRAINING_COST_WITH_BF16 = 3.5, 2  # against a forward pass, which is always in float32
 
@@ -118,6 +120,11 @@ def is_affordable(job: Job, pace: Pace) -> bool:
     return has_time_to_train(job, pace) and scoring <= job.plan.budget.share(EASY_SCORING_SHARE)
 
 
+def is_worth_finetuning(job: Job) -> bool:
+    least = pace_of(job).to_train(min(FEWEST_ROWS, EPOCHS * len(job.train))) + seconds_to_score(job)
+    return least <= job.plan.budget.share(USUAL_OUTSIDE_SHARE) or not job.scorer.kind.whole_texts
+
+
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     name, decided, budget = job.asked(row), job.plan.recipe.fit, job.plan.budget
     sample = list(job.train.subset(TIMED_ROWS, 0).examples())
@@ -137,10 +144,14 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
         "Published encoder: %s, %.0f million weights, licence %s.", origin, weights / 1e6, job.published["licence"]
     )
     has_begun = decided.published_ends or any(job.plan.folder.glob("offshelf-*"))
-    if seconds_to_score(job) > budget.share(MOST_SCORING_SHARE) and not has_begun:
-        job.published["minutes_needed"] = math.ceil(1.1 * seconds_to_score(job) / MOST_SCORING_SHARE / 60)
+    most_share = MOST_FOR_WHOLE_TEXTS if job.scorer.kind.whole_texts else MOST_SCORING_SHARE
+    if seconds_to_score(job) > budget.share(most_share) and not has_begun:
+        job.published["minutes_needed"] = math.ceil(1.1 * seconds_to_score(job) / most_share / 60)
         log.warning("warning: it is too slow for this budget, which now goes to the other members.")
         return
+    if decided.published_finetunes is None:
+        decided.published_finetunes = bool(has_begun) or is_worth_finetuning(job)
+    job.published |= {} if decided.published_finetunes else {"only_frozen": True}
     yield Trained(Path(name), None, outside_weights=origins)
 
 

@@ -21,14 +21,17 @@ from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.members.ngrams import sides
 
 METHOD = linear.Method(lambda train: [], first_strength=1.0)
-MOST_SCORING_SHARE = 0.12  # of the budget. Past it, the finetuned encoder makes better use of the time.
+MOST_SCORING_SHARE = 0.12  # of the budget. Past it, a finetuned encoder makes better use of the time.
 EMBEDDING_SHARE, FEWEST_ROWS, MOST_ROWS = 0.6, 1000, 50_000  # the share is of its own time
+ROWS_A_CLASS, MOST_SHARE = 120, 0.3  # many classes get so many rows even past that, within this share of the time left
 FEW_A_CLASS = 50  # labelled rows
 NAME_WEIGHTS = (1, 4)  # as how many rows a class's name may count
 
 
 def rows_to_learn(job: Job, deadline: Deadline) -> list[Example]:
-    affordable = EMBEDDING_SHARE * deadline.left / encoder.pace_of(job).to_apply(1)
+    a_row = encoder.pace_of(job).to_apply(1)
+    for_classes = min(ROWS_A_CLASS * job.scorer.width, MOST_SHARE * job.plan.budget.left / a_row)
+    affordable = max(EMBEDDING_SHARE * deadline.left / a_row, for_classes)
     return list(job.train.subset(int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)), 0).examples())
 
 
@@ -74,7 +77,8 @@ def fill(job: Job, source: Trained, deadline: Deadline, folder: Path) -> Trained
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
-    if encoder.seconds_to_score(job) <= job.plan.budget.share(MOST_SCORING_SHARE) or job.has_stored(row.name):
+    is_cheap = encoder.seconds_to_score(job) <= job.plan.budget.share(MOST_SCORING_SHARE)
+    if is_cheap or job.published.get("only_frozen") or job.has_stored(row.name):
         yield job.kept(row.name, lambda folder: fill(job, job.done[row.needs[0]], deadline, folder))
 
 

@@ -226,6 +226,7 @@ class Fit:
     student_ends: list[int] | None = None
     published_encoder: str | None = None  # what `--published` names
     published_length: Count | None = None
+    published_finetunes: bool | None = None
     published_hurry: bool | None = None
     published_ends: list[int] | None = None
     published_seeds: Whole | None = None

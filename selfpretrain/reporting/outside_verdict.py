@@ -29,6 +29,8 @@ def on_outside_gain(summary: dict[str, Any], finetuning: Effort | None) -> str:
         )
     if low > 0:
         return f"The outside weights helped: {points(gain)} on top of that."
+    if summary.get("published", {}).get("only_frozen"):
+        return f"{opening}: {points(gain)} so far, but they were not finetuned."
     if finetuning and finetuning.is_short:
         return f"{opening}: {points(gain)} so far, but their {finetuning}."
     if not summary["best"]["outside_weights"]:

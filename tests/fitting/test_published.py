@@ -64,6 +64,13 @@ def test_outside_weights_are_scored_against_the_data_alone_and_credited(in_this_
     assert again["best"]["outside_weights"] == [pinned]
 
 
+def test_without_finetuning_the_frozen_encoder_still_gives_its_gain(in_this_process):
+    look_alikes.encoder("theirs")
+    summary = quick_fit(*files_of(topic_rows), "--published", "theirs", "--published_finetunes", "false")
+    assert "offshelf" not in summary["arms"] and summary["published"]["only_frozen"]
+    assert summary["best"]["score"] > 0.9 > 0.7 > summary["own"]["score"]
+
+
 def test_a_tagger_gains_from_them_too(in_this_process):
     look_alikes.encoder("theirs")
     summary = quick_fit(*files_of(tagged_rows), "--published", "theirs", "--frozen_steps", 150, "--reader_steps", 5)
