@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/selfpretrain demo
 
 test: setup
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@
 #             for it, or what its type says that it takes.
 #   optional  It runs only if there is a budget, and time enough to be worth it.
 #   key       The key of the recipe's `fit` section that settles it. Once that is set, the clock has no say.
-#   outside   It holds the weights of --published. Such rows get 40% to 70% of the budget, if they can use it: the more
+#   outside   It holds the weights of --published. Such rows get 40% to 65% of the budget, if they can use it: the more
 #             weight the blend has given them so far, the more. The other rows' shares are of the rest.
 #
 # A run of a script watches its own speed, and moves its last step to end on time. A stage whose max_steps or

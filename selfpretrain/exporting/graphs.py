@@ -25,6 +25,23 @@ TOLERANCE = 2e-3  # of the largest output
 MOST_WEIGHTS = 500e6  # an ONNX file holds 2 GB
 
 
+class Constant(torch.nn.Module):
+    """Stands in for a linear layer whose weights are all zero, as most are in the layer that takes a mean."""
+
+    def __init__(self, bias: Tensor) -> None:
+        super().__init__()
+        self.bias = bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.bias.expand(*inputs.shape[:-1], -1)
+
+
+def spare_zero_weights(model: torch.nn.Module) -> None:
+    for name, part in list(model.named_modules()):
+        if isinstance(part, torch.nn.Linear) and part.bias is not None and not part.weight.any():
+            model.set_submodule(name, Constant(part.bias))
+
+
 class Exported(torch.nn.Module):
     """Without a head it gives the last layer, or with a `pooling` the vectors of `embed`."""
 
@@ -34,6 +51,7 @@ class Exported(torch.nn.Module):
         self.model = load_weights(loader, name, load_config(name, attn_implementation="eager"), whole=bool(head))
         if self.model.num_parameters() > MOST_WEIGHTS:
             raise InputError(f"{name} is too large to export: the limit is {MOST_WEIGHTS / 1e6:g} million weights.")
+        spare_zero_weights(self.model)
         self.head, self.inputs, self.pooling = head, inputs, pooling
         names = {None: ["vectors" if pooling else "states"], ANSWERS: ["start_logits", "end_logits"]}
         self.outputs = names.get(head, ["logits"])

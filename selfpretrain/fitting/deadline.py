@@ -9,6 +9,7 @@ class Deadline:
     def __init__(self, seconds: float = math.inf, clock: Callable[[], float] = time.monotonic) -> None:
         self.seconds, self.clock, self.started = seconds, clock, clock()
         self.withheld = 0.0  # seconds that do not count for now
+        self.lent = 0.0  # seconds that went to other work, and so are no part of a share
 
     @property
     def is_set(self) -> bool:
@@ -24,4 +25,4 @@ class Deadline:
 
     def share(self, part: float) -> float:
         """In seconds."""
-        return part and part * (self.seconds - self.withheld)
+        return part and part * (self.seconds - self.withheld - self.lent)

@@ -25,7 +25,7 @@ from selfpretrain.storage import follow_umask
 log = logging.getLogger(__name__)
 
 CLOSING_SECONDS, CLOSING_SHARE = 5, 0.01  # to write the report
-LEAST_OUTSIDE_SHARE, USUAL_OUTSIDE_SHARE, MOST_OUTSIDE_SHARE = 0.4, 0.55, 0.7
+LEAST_OUTSIDE_SHARE, USUAL_OUTSIDE_SHARE, MOST_OUTSIDE_SHARE = 0.4, 0.55, 0.65
 
 
 @dataclass
@@ -91,13 +91,11 @@ class Job:
         setattr(self.plan.recipe.fit, str(row.key), value)
 
     def outside_share(self) -> float:
-        """Of the budget, that is still to come. The more the blend leans on outside weights, the more time they get."""
-        theirs = {name: own for name, own in self.best.members.items() if own.outside_weights}
-        if not theirs:
+        """Of the budget. The more the blend leans on outside weights so far, the more time they get."""
+        if not any(own.outside_weights for own in self.best.members.values()):
             return USUAL_OUTSIDE_SHARE
-        weight = sum(own.weight for own in self.best.weightings if own.name in theirs)
-        spent = sum(own.seconds for own in theirs.values()) / self.plan.budget.seconds
-        return max(0, min(MOST_OUTSIDE_SHARE, LEAST_OUTSIDE_SHARE + weight / 2) - spent)
+        weight = sum(own.weight for own in self.best.weightings if self.best.members[own.name].outside_weights)
+        return min(MOST_OUTSIDE_SHARE, LEAST_OUTSIDE_SHARE + weight / 2)
 
     def blend_in(self, trained: Trained, is_outside: bool) -> None:
         if is_outside:  # a run of ours from other text names none itself

@@ -26,11 +26,11 @@ class Scheduler:
             if not self.is_wanted(row, set(self.job.done)):
                 continue
             later = rows[place + 1 :]
-            self.withhold(row, [other for other in later if other.outside])
+            self.withhold(row, rows[:place], later)
             seconds = self.seconds_for(row, [other for other in later if other.outside == row.outside])
             if not self.is_up_to_the_clock(row) or (self.budget.is_set and seconds > self.least_seconds(row)):
                 self.train(row, Deadline(seconds, self.budget.clock))
-        self.budget.withheld = 0
+        self.budget.withheld = self.budget.lent = 0
 
     def suits(self, row: Row) -> bool:
         kind = self.job.scorer.kind
@@ -61,12 +61,15 @@ class Scheduler:
                 before = before | {other.name}
         return seconds
 
-    def withhold(self, row: Row, outside: list[Row]) -> None:
+    def withhold(self, row: Row, earlier: list[Row], later: list[Row]) -> None:
         """To our own members, the budget is only what the rows with outside weights leave of it."""
-        self.budget.withheld = 0
-        if self.budget.is_set and not row.outside:
-            needed = self.needed_by([other for other in outside if other.needs], set(self.job.done))
-            self.budget.withheld = needed and min(needed, self.budget.share(self.job.outside_share()))
+        budget, done = self.budget, self.job.done
+        budget.withheld = budget.lent = 0
+        if budget.is_set and not row.outside:
+            lent = sum(done[other.name].seconds for other in earlier if other.outside and other.name in done)
+            needed = self.needed_by([other for other in later if other.outside and other.needs], set(done))
+            budget.withheld = needed and min(needed, max(0, budget.share(self.job.outside_share()) - lent))
+            budget.lent = lent
 
     def seconds_for(self, row: Row, later: list[Row]) -> float:
         if row.share or not self.budget.is_set:

@@ -36,7 +36,7 @@ def schedule(rows, budget=1000, kind="classification", asked=None, costs=None, l
         def train(job, row, deadline):
             given[row.name] = deadline.seconds
             clock.now += takes if takes < math.inf else deadline.seconds if deadline.is_set else 0
-            yield Trained(Path(row.name), name)
+            yield Trained(Path(row.name), name, min(takes, budget))
 
         return MemberType(
             learns=learns(name) if learns else lambda kind: True,
@@ -78,6 +78,13 @@ def test_our_own_rows_share_what_the_outside_ones_leave_and_keep_at_least_their_
     given = schedule(rows, costs={"quick": (0, 0, math.inf), "dear": (1, wanted, math.inf)})
     assert given["a"] == 0.1 * (1000 - withheld) and given["a"] + given["b"] == 1000 - withheld - CLOSING
     assert given["offshelf"] == withheld
+
+
+def test_what_the_outside_rows_have_spent_comes_out_of_their_part():
+    rows = [Row("frozen", "slow", outside=True, share=0.2), Row("a", "any", share=0.1), Row("b", "any")]
+    rows.append(Row("offshelf", "dear", outside=True, needs=("frozen",)))
+    given = schedule(rows, costs={"slow": (200, 0, math.inf), "dear": (1, 5000, math.inf)})
+    assert (given["a"], given["b"], given["offshelf"]) == (50, 450 - CLOSING, 300)
 
 
 def test_a_settled_key_outranks_the_clock():
