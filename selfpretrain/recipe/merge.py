@@ -131,8 +131,9 @@ def model_part_of(checkpoint: Setting | None) -> str | None:
     """A run of ours is best continued with the settings of the model that made it."""
     folder = Path(str(checkpoint.value)) if checkpoint else None
     for stored in (folder / "recipe.yaml", folder.parent / "recipe.yaml") if folder and folder.is_dir() else ():
-        if stored.is_file() and (part := read_layer(stored).get("model")):
-            return str(part.value) if (RECIPES / "models" / f"{part.value}.yaml").is_file() else None
+        if stored.is_file():  # the nearest decides: a published encoder's run has no part, but the fit around it has
+            part = read_layer(stored).get("model")
+            return str(part.value) if part and (RECIPES / "models" / f"{part.value}.yaml").is_file() else None
     return None
 
 

@@ -48,6 +48,7 @@ def test_outside_weights_are_scored_against_the_data_alone_and_credited(in_this_
     assert best["outside_weights"] == [pinned] and own["outside_weights"] == []
     assert {"offshelf", "tapt", "self", "random"} <= set(summary["arms"])
     assert summary["verdict"][1].startswith("The outside weights helped") and "too short" in summary["verdict"][2]
+    assert summary["arms"]["tapt"]["learning_rate"] == summary["arms"]["offshelf"]["learning_rate"] < 1e-3
     assert stored("out/published_student/member.json")["outside_weights"] == [pinned]
     assert f"{pinned} (licence: mit)" in Path("out/report.html").read_text()
 
