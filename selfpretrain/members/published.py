@@ -39,7 +39,7 @@ TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to cha
 PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, and a high rate leaves the run at chance.
 SMALL_BATCH, FEWEST_TOKENS_A_STEP = 8, 200  # with fewer, the optimizer's own work would be much of a step
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
-SCORING_MARGIN = 1.4  # a finetuned encoder must be loaded, and may have gained a layer for its pooling
+SCORING_MARGIN, LOADING_SECONDS = 1.15, 12  # a finetuned encoder may have gained a layer for its pooling
 LEAST_OF_ESTIMATE = 0.8  # for a run's seconds, as one that was resumed counts only its last sitting
 MOST_ROWS_TO_CALIBRATE, START_SECONDS = 500, 8
 
@@ -124,7 +124,7 @@ def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> 
     """The first such run sets the steps of the later ones."""
     decided, recipe = job.plan.recipe.fit, recipe_for(start, job, flags_on_a_budget(job))
     recipe.finetune.revised_ends = decided.published_ends
-    deadline.seconds -= SCORING_MARGIN * encoder.seconds_to_score(job)
+    deadline.seconds -= SCORING_MARGIN * encoder.seconds_to_score(job) + LOADING_SECONDS
     try:
         best = finetune(job, row.name, recipe, [rate_on_a_budget(job, recipe)], deadline)
     except CollapseError as error:
