@@ -42,16 +42,19 @@ def curve(axes: Any, history: list[dict[str, float]], key: str, label: str, colo
 def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any], metric: str) -> str:
     figure = Figure(figsize=(9, 5.4), layout="constrained")
     losses = [key for key in PRETRAINING_LOSSES if any(key in entry for entry in pretraining)] or ["loss"]
-    panels = figure.subplot_mosaic([[losses[0], losses[-1]], ["finetuning", "validation"]])
+    finetuning = {"loss": "training loss"}
+    if any(sum(f"eval_{metric}" in entry for entry in history) > 1 for history in histories.values()):
+        finetuning[f"eval_{metric}"] = f"validation {metric}"
+    titles = list(finetuning.values())
+    panels = figure.subplot_mosaic([[losses[0], losses[-1]], [titles[0], titles[-1]]])
     for key in losses:
         curve(panels[key], pretraining, key, "training", COLOURS["self"])
         curve(panels[key], pretraining, f"eval_{key}", "held out", "black", "o")
         panels[key].set_title(f"Pretraining: {key.replace('_', ' ')}")
-    for name, history in histories.items():
-        curve(panels["finetuning"], history, "loss", TITLES[name], COLOURS[name], ".-")
-        curve(panels["validation"], history, f"eval_{metric}", TITLES[name], COLOURS[name], "o-")
-    panels["finetuning"].set_title("Finetuning: training loss")
-    panels["validation"].set_title(f"Finetuning: validation {metric}")
+    for key, title in finetuning.items():
+        for name, history in histories.items():
+            curve(panels[title], history, key, TITLES[name], COLOURS[name], ".-" if key == "loss" else "o-")
+        panels[title].set_title(f"Finetuning: {title}")
     for axes in panels.values():
         axes.set_xlabel("step")
         if axes.lines:
