@@ -73,7 +73,6 @@ FITTED += [(name, None) for name in ("NCBI disease", "MIT restaurant", "Japanese
 WITH_PUBLISHED = [("Banking77", 770), ("AG News", 1000), ("Banking77", None), ("SST-2", None), ("STS-B", None)]
 WITH_PUBLISHED += [(name, None) for name in ("RTE", "IMDB", "Chinese reviews", "WNUT-17", "NCBI disease")]
 WITH_PUBLISHED += [("Japanese entities", None), ("SQuAD", None)]
-RACED = WITH_PUBLISHED[:4]  # against other tools
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`

@@ -66,11 +66,11 @@ def fit_table(rows: list[Row]) -> list[list[str]]:
 
 def published_table(rows: list[Row]) -> list[list[str]]:
     own = {"best": "Best", "model": "`model/`", "offshelf": "The encoder, finetuned", "own": "Your data alone"}
-    lines = [["Data", "Labels", "Metric", "Encoder", "Cores", "Took", *own.values()]]
+    lines = [["Data", "Labels", "Metric", "Encoder", "Cores", "Budget", *own.values()]]
     for row in rows:
         encoder = row["encoder"].partition("@")[0].partition("/")[2]
         lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], encoder, row["cores"]])
-        lines[-1] += [clock(row["seconds"]), *(f"{float(row[name]):.1f}" if row.get(name) else "" for name in own)]
+        lines[-1] += [row["budget"], *(f"{float(row[name]):.1f}" if row.get(name) else "" for name in own)]
     return lines
 
 

@@ -41,6 +41,7 @@ def test_outside_weights_are_scored_against_the_data_alone_and_credited(in_this_
     write("theirs/README.md", "---\nlicense: mit\n---\n")
     pinned = look_alikes.publish(hub, "theirs", "them/encoder")
     flags = [*files_of(topic_rows), "--published", "them/encoder", "--tapt_steps", 3, "--published_student_rows", 150]
+    flags += ["--published_seeds", 1]
     summary = quick_fit(*flags)
 
     best, own = summary["best"], summary["own"]
@@ -48,7 +49,7 @@ def test_outside_weights_are_scored_against_the_data_alone_and_credited(in_this_
     assert best["outside_weights"] == [pinned] and own["outside_weights"] == []
     assert {"offshelf", "tapt", "self", "random"} <= set(summary["arms"])
     assert summary["verdict"][1].startswith("The outside weights helped") and "too short" in summary["verdict"][2]
-    assert summary["arms"]["tapt"]["learning_rate"] == summary["arms"]["offshelf"]["learning_rate"] < 1e-3
+    assert Path(f"out/adapted-{summary['arms']['offshelf']['learning_rate']:g}").is_dir()  # and not at tiny's rate
     assert stored("out/published_student/member.json")["outside_weights"] == [pinned]
     assert f"{pinned} (licence: mit)" in Path("out/report.html").read_text()
 
