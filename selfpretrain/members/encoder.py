@@ -13,7 +13,6 @@ import regex
 import transformers
 from safetensors.torch import save_model
 
-from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.encoders import licence_of
 from selfpretrain.fitting.job import USUAL_OUTSIDE_SHARE, Job
@@ -25,7 +24,6 @@ from selfpretrain.modeling.sentence_encoders import for_unspaced_words
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.runs.starts import outside_weights
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
-from selfpretrain_runtime.kinds.running_text import reads_running_text
 from selfpretrain_runtime.members.network import Run, run_on
 from selfpretrain_runtime.words import UNSPACED
 
@@ -55,8 +53,6 @@ class Pace:
 def open_encoder(name: str, unspaced: bool = False, **tokenizer_options: Any) -> tuple[Tokenizer, TorchRun, Any]:
     """The run gives the last layer. Also returns the config."""
     config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
-    if tokenizer_options.get("add_prefix_space") and not reads_running_text(tokenizer):
-        space_before_words(tokenizer)
     tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
     return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config)), config
 

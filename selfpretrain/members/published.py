@@ -36,7 +36,7 @@ ON_A_BUDGET = {"batch_size": 16, "eval_strategy": "no", "save_steps": 0.25, "do_
 # A run that the clock will cut short cannot overfit, and must get far in few steps.
 IN_A_HURRY, HURRIED_RATE = {"dropout": 0, "attention_dropout": 0}, 1.4
 TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
-PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, and a high rate leaves the run at chance.
+PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, so the rate is a cautious one.
 SMALL_BATCH, FEWEST_TOKENS_A_STEP = 8, 200  # with fewer, the optimizer's own work would be much of a step
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
 SCORING_MARGIN, LOADING_SECONDS = 1.15, 12  # a finetuned encoder may have gained a layer for its pooling

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from safetensors.numpy import save_file
 
+from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
@@ -92,7 +93,10 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
 
     @functools.cache
     def course() -> Course:
-        states = states_of(source.start, row.outside and job.published["unspaced"]) if source else None
+        unspaced = row.outside and job.published["unspaced"]
+        states = states_of(source.start, unspaced) if source else None
+        if states and not unspaced:  # not on loading, as a stored reader must go on seeing what it was trained on
+            space_before_words(states.tokenizer)
         return COURSES[job.scorer.kind.head](job.scorer, job.examples, states)
 
     def fill(deadline: Deadline, seed: int, folder: Path) -> Trained:
