@@ -1,10 +1,11 @@
 # What `fit --published auto` chooses from. It takes the first row that suits the text and the task, and that the
-# budget can finetune on this device. If the budget can finetune none, it takes the cheapest that suits.
+# budget can finetune on this device. Failing that, it goes by `frozen_rows`, and then takes the cheapest that suits.
 #
 #   english       It knows no other language.
 #   kinds         Narrows the kinds of task.
 #   most_labels   With more labelled rows than this, a later row does better. So it does past `most_classes`.
 #   enough_rows   The budget must finetune it on so many, or for three epochs. Unless it is given, that is 24,000.
+#   frozen_rows   If none can be finetuned, it is still the best for single texts, if it can be applied to so many.
 #   cost          Its weights outside the word embeddings, in millions. The time that it takes goes with these.
 #
 # Each commit is fixed, so that a fit can be repeated. None of these was finetuned for a classification or tagging task.
@@ -40,6 +41,7 @@
   english: true
   most_classes: 20
   enough_rows: 2000
+  frozen_rows: 600
   cost: 21
 
 - name: sentence-transformers/all-MiniLM-L6-v2

@@ -33,10 +33,11 @@
 - {name: tapt, type: published, arm: tapt, share: 0.35, optional: true, key: tapt_run}
 
 # Its first run takes up to the share, and sets the steps of the later runs. More rates are tried if they are cheap.
-- {name: random, type: network, arm: random, share: 0.09}
+# With --published and under five minutes on a CPU, own_networks is false. They would learn too little to be of use.
+- {name: random, type: network, arm: random, share: 0.09, key: own_networks}
 
 # It makes at most 50 passes over the text, so a small file finishes early.
-- {name: pretrain, type: pretraining}
+- {name: pretrain, type: pretraining, key: own_networks}
 - {name: self, type: network, arm: self, needs: [pretrain]}
 - {name: reader, type: reader, arm: reader, needs: [pretrain], reserve: 0.2, key: reader_steps}
 

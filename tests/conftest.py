@@ -51,6 +51,7 @@ def in_this_process(monkeypatch):
         return load_script(script)(list(map(str, argv)))
 
     monkeypatch.setattr("selfpretrain.runs.worker.Worker.start", lambda _: None)
+    monkeypatch.setattr("selfpretrain.runs.worker.Worker.load", lambda *_: None)
     monkeypatch.setattr("selfpretrain.runs.worker.Worker.run", run)
 
 

@@ -15,7 +15,10 @@ OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool}
 def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
     budget = Deadline()
     from selfpretrain.commands.fit import run_fit
+    from selfpretrain.runs.hardware import tune_allocator
 
+    if str(flags.get("tune_allocator")).lower() != "false":  # this process applies the networks
+        tune_allocator()
     with stopped_by_sigterm():
         summary = run_fit(names, flags, budget)
     from selfpretrain.reporting.verdict import summary_text

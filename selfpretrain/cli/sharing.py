@@ -28,12 +28,15 @@ def push(argv: list[str]) -> None:
         parser.error(f"unknown flag --{next(iter(others))}")
     from selfpretrain.commands.upload import push_fit
     from selfpretrain.fitting import best
+    from selfpretrain.prediction.saved import Saved
     from selfpretrain.runs.folder import IDENTITY, read_stored
     from selfpretrain.runs.hub import push_run
 
     flags = {key: value for key in types if (value := getattr(options, key))}
     folder = Path(options.run, "model") if Path(options.run, "model", IDENTITY).is_file() else Path(options.run)
     if not (run := read_stored(folder / IDENTITY)):
+        if (folder / best.FOLDER / best.FILE).is_file():
+            Saved(options.run).stock_model()  # it says why this fit has none
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
     settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked

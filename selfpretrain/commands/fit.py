@@ -23,7 +23,7 @@ from selfpretrain.fitting.plan import RECIPE, REPORT, SUMMARY, Plan, claim
 from selfpretrain.fitting.scheduler import Scheduler
 from selfpretrain.fitting.scripts import Scripts
 from selfpretrain.fitting.table import Row, read_table
-from selfpretrain.fitting.timing import sized_recipe
+from selfpretrain.fitting.timing import recipe_for_the_encoder_alone, sized_recipe
 from selfpretrain.kinds import KINDS, renames
 from selfpretrain.members import load_member, member_type
 from selfpretrain.outputs import Outputs
@@ -43,6 +43,7 @@ from selfpretrain.storage import digest, read_json
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
+FIRST_RUNS = ("random-*", "pretrain", "offshelf-*")
 PUBLISHED, RENAME = "fit.published_encoder", "data.rename"
 
 
@@ -116,7 +117,7 @@ def check_same_work(folder: Path, task: TaskData, flags: dict[str, Any], scripts
     """For a fit that goes on from its own recipe, whatever the defaults are today."""
     if changed := [key for key in flags if key.startswith("fit.") or not is_incidental(key.partition(".")[2])]:
         raise InputError(f"--{changed[0]}: {folder} goes on as it was begun. Choose a new folder.")
-    runs = [read_json(file) for pattern in ("random-*", "pretrain") for file in folder.glob(f"{pattern}/{IDENTITY}")]
+    runs = [read_json(file) for pattern in FIRST_RUNS for file in folder.glob(f"{pattern}/{IDENTITY}")]
     if not runs or "data.train" not in runs[0]["identity"]:
         raise InputError(f"{folder} was stopped before its first run. Give the command that began it.")
     if any(
@@ -220,6 +221,8 @@ def carry_out(names: list[str], plan: Plan, task: TaskData, rows: list[Row], scr
 
     if not plan.decided.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
         log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
+    if not plan.is_sized and (recipe := recipe_for_the_encoder_alone(names, plan, task)):
+        plan.decided, plan.is_sized = recipe, True
     with Worker(scripts=scripts) as worker:
         train = task.finetuning_rows("train", plan.decided)
         blend = best.Best(plan.folder / best.FOLDER, task, train, plan.decided, load_member)

@@ -28,6 +28,8 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
         raise InputError("fit sets the arms itself. To build on a checkpoint, pass --published; to compare, --against.")
+    if recipe.fit.own_networks is False and (recipe.finetune.pretrained or not recipe.fit.published_encoder):
+        raise InputError("own_networks: false is for a fit with --published, and without --pretrained.")
     if outside_weights(start := pretraining_start(recipe)):
         raise InputError(
             f"fit pretrains from random weights, and {start} holds outside ones. "
@@ -51,7 +53,7 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         log.info("Many rows are pieces of longer ones. Each stays on the same side of the split as its whole.")
         flags["data.group_pieces"] = True
     flags["data.kind"] = task.kind
-    if not recipe.finetune.pretrained:
+    if not (recipe.finetune.pretrained or recipe.fit.published_encoder):
         log.info(objective_choice(recipe))
     flags["pretrain.objective"] = possible_objectives(recipe)[0]
     return split_data(names, flags)

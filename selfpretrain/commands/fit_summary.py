@@ -32,6 +32,9 @@ from selfpretrain_runtime.kinds.decoder import Decoder, Prediction
 from selfpretrain_runtime.members.network import Network
 from selfpretrain_runtime.system import blended, in_chunks, logits_on
 
+OWN_ARMS = ("self", "random")
+WORKING_FACTS = ("pace", "unspaced", "cut_share")  # of the published encoder
+
 
 def saved_scored(run: Path) -> Scored:
     """As its script scored it."""
@@ -119,43 +122,51 @@ class Examination:
 
 def arms_of(job: Job, rows: list[Row]) -> dict[str, Trained]:
     """The two that the first verdict compares come first."""
-    names = dict.fromkeys(["self", "random", *(row.arm for row in rows if row.arm and row.name in job.done)])
+    first = OWN_ARMS if job.has_own_networks else ()
+    names = dict.fromkeys([*first, *(row.arm for row in rows if row.arm and row.name in job.done)])
     return {name: job.better_of(tuple(row.name for row in rows if row.arm == name)) for name in names}
 
 
-def choose_model(job: Job, arms: dict[str, Trained]) -> tuple[Trained, str]:
+def choose_model(job: Job, arms: dict[str, Trained]) -> tuple[Trained | None, str | None]:
     """The best network on validation, and the arm that it comes from. In a tie, one that trained for longer."""
-    arm = max(("self", "random"), key=lambda name: arms[name].validation)
-    worse = arms["random" if arm == "self" else "self"]
-    networks = [own for own in job.best.members.values() if own.type == "network" and own.family != worse.family]
-    model = max(networks, key=lambda own: (job.best.scores[own.name], not own.family), default=arms[arm])
-    if model.outside_weights:
-        arm = max((name for name in ("offshelf", "tapt") if name in arms), key=lambda name: arms[name].validation)
+
+    def ranked(*names: str) -> list[str]:
+        return sorted((name for name in names if name in arms), key=lambda name: -arms[name].validation)
+
+    ours, theirs = ranked(*OWN_ARMS), ranked("offshelf", "tapt")
+    if not ours + theirs:
+        return None, None
+    worse = [arms[name].family for name in ours[1:]]
+    networks = [own for own in job.best.members.values() if own.type == "network" and own.family not in worse]
+    first = arms[(ours + theirs)[0]]
+    model = max(networks, key=lambda own: (job.best.scores[own.name], not own.family), default=first)
+    arm = (theirs if model.outside_weights else ours)[0]
     return model, next((name for name, own in arms.items() if own is model), arm)
 
 
 def conclude(job: Job, rows: list[Row], notes: list[str], outputs: Outputs) -> dict[str, Any]:
     plan, recipe, arms = job.plan, job.plan.recipe, arms_of(job, rows)
-    # With these, the scripts repeat the arm `self` from the fit's recipe.
-    recipe.finetune.learning_rates = rates_of(job)
-    recipe.finetune.trainer["learning_rate"] = arms["self"].facts["learning_rate"]
-    recipe.finetune.revised_ends = job.scripts.result(arms["self"].name).get("revised_ends")
+    if "self" in arms:  # with these, the scripts repeat that arm from the fit's recipe
+        recipe.finetune.learning_rates = rates_of(job)
+        recipe.finetune.trainer["learning_rate"] = arms["self"].facts["learning_rate"]
+        recipe.finetune.revised_ends = job.scripts.result(arms["self"].name).get("revised_ends")
     plan.announce("Scoring and reporting")
 
     (model, model_arm), examination = choose_model(job, arms), Examination(job)
-    published = {key: value for key, value in job.published.items() if key not in ("pace", "unspaced")}
-    keep_model(model, card.credit(model.outside_weights, published))
-    alone = examination.model(model)
-    only_member = Entry(
-        alone.scored, {"members": [{"name": model.name, "weight": 1.0}], "outside_weights": model.outside_weights}
-    )
-    products = {"best": examination.best_system() if job.best.weightings else only_member, "model": alone}
+    published = {key: value for key, value in job.published.items() if key not in WORKING_FACTS}
+    products = {"best": examination.best_system()} if job.best.weightings else {}
+    if model:
+        keep_model(model, card.credit(model.outside_weights, published))
+        alone = examination.model(model)
+        facts = {"members": [{"name": model.name, "weight": 1.0}], "outside_weights": model.outside_weights}
+        products = {"best": Entry(alone.scored, facts), **products, "model": alone}
     if job.best.own.weightings and (published or recipe.fit.tapt_run):
         products["own"] = examination.blend(job.best.own)[0]
     entries = {name: examination.arm(own) for name, own in arms.items()}
 
     budget = plan.budget.seconds if plan.budget.is_set else None
     summary = summarise(plan.folder, recipe, job.task, entries, products, published, budget or plan.budget.spent)
+    summary.setdefault("cut_share", job.published.get("cut_share"))
     summary |= {"model_arm": model_arm, "budget_seconds": budget, "seconds": round(plan.budget.spent)}
     if earlier := recipe.finetune.pretrained:
         summary["pretrained"], note = reuse.account_of(earlier, plan.folder, job.task)

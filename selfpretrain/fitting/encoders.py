@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -11,11 +12,11 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.job import USUAL_OUTSIDE_SHARE
+from selfpretrain.fitting.job import SHARE_ALONE, USUAL_OUTSIDE_SHARE
 from selfpretrain.fitting.sizing import text_lengths
 from selfpretrain.kinds import KINDS
 from selfpretrain.machine import cores
-from selfpretrain.modeling.loading import model_file
+from selfpretrain.modeling.loading import load_config, model_file
 from selfpretrain.recipe.layers import RECIPES
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.runs.hardware import has_accelerator, has_native_bf16
@@ -29,6 +30,10 @@ ENGLISH_SHARE = 0.22  # of a text's words are English stop words. English prose 
 A_CORE, A_CORE_WITH_BF16, A_GPU, MOST_CORES = 45e9, 110e9, 5e12, 8
 EPOCHS = 3
 SCORINGS = 2  # of the held-out rows: by the frozen encoder, and by the finetuned one
+WEIGHTS_A_LAYER = 12  # times the square of its width
+SHORT_SECONDS = 300  # on a CPU. Our own networks would get too little of such a budget to learn anything.
+FEWEST_VALIDATION_ROWS, VALIDATION_ROWS_A_SECOND = 500, 5
+ABOUT_OWN_NETWORKS = ("model", "encoder.", "pretrain.", "finetune.pretrained")  # flags that ask for them
 
 
 @dataclass
@@ -42,6 +47,7 @@ class Listed:
     most_labels: float = np.inf
     most_classes: float = np.inf
     enough_rows: int = 24_000
+    frozen_rows: int = 0
 
     @property
     def pinned(self) -> str:
@@ -65,24 +71,69 @@ def operations_a_second(on_cpu: bool) -> float:
     return min(cores(), MOST_CORES) * (A_CORE_WITH_BF16 if has_native_bf16(True) else A_CORE)
 
 
-def choose(task: TaskData, recipe: Recipe, operations: float) -> Listed:
-    """A weight takes two operations a token to apply, and six to train."""
+def is_short(recipe: Recipe, seconds: float) -> bool:
+    return seconds < SHORT_SECONDS and (recipe.finetune.asked.use_cpu or not has_accelerator())
+
+
+def validation_rows(recipe: Recipe, task: TaskData, seconds: float) -> int:
+    """A short budget cannot have the encoder read thousands of rows just to weigh its members."""
+    rows = len(task.finetuning_rows("validation", recipe))
+    if not is_short(recipe, seconds):
+        return rows
+    return min(rows, int(max(FEWEST_VALIDATION_ROWS, VALIDATION_ROWS_A_SECOND * seconds)))
+
+
+@dataclass
+class Work:
+    """In operations, for a million of an encoder's weights. A weight takes two a token to apply, and six to train."""
+
+    to_apply: float  # to one row
+    to_train: float
+    held_out: int  # rows
+
+    @classmethod
+    def of(cls, task: TaskData, recipe: Recipe, seconds: float) -> "Work":
+        tokens = 1e6 * np.minimum(text_lengths(task), 256).mean()
+        in_float32 = A_CORE_WITH_BF16 / A_CORE if has_native_bf16(True) else 1
+        return cls(
+            2 * tokens * in_float32, 6 * tokens, validation_rows(recipe, task, seconds) + len(task.splits["test"])
+        )
+
+
+def choose(task: TaskData, recipe: Recipe, seconds: float) -> Listed:
     labels, english = len(task.finetuning_rows("train", recipe)), is_english(task)
-    held_out = sum(len(task.finetuning_rows(role, recipe)) for role in ("validation", "test"))
-    tokens_a_row = np.minimum(text_lengths(task), 256).mean()
-    scoring = 2 * SCORINGS * held_out * (A_CORE_WITH_BF16 / A_CORE if has_native_bf16(True) else 1)  # in float32
     classes = len(task.classes) if task.kind == "classification" else 0
+    share = SHARE_ALONE if is_short(recipe, seconds) else USUAL_OUTSIDE_SHARE
+    operations = share * seconds * operations_a_second(recipe.finetune.asked.use_cpu)
+    work = Work.of(task, recipe, seconds)
 
     def suits(own: Listed) -> bool:
         is_for_task = own.english == english and task.kind in (own.kinds or [task.kind])
         return is_for_task and labels <= own.most_labels and classes <= own.most_classes
 
-    def work_of(own: Listed) -> float:
-        return float(1e6 * own.cost * tokens_a_row * (6 * min(EPOCHS * labels, own.enough_rows) + scoring))
+    def can_be_finetuned(own: Listed) -> bool:
+        training = work.to_train * min(EPOCHS * labels, own.enough_rows)
+        return own.cost * (training + SCORINGS * work.to_apply * work.held_out) <= operations
+
+    def will_do_frozen(own: Listed) -> bool:
+        is_good = own.frozen_rows > 0 and KINDS[task.kind].whole_texts and not task.is_paired
+        return is_good and own.cost * work.to_apply * (min(labels, own.frozen_rows) + work.held_out) <= operations
 
     suited = list(filter(suits, listed_encoders()))
-    affordable = [own for own in suited if work_of(own) <= operations]
-    return affordable[0] if affordable else min(suited, key=lambda own: own.cost)
+    cheapest = min(suited, key=lambda own: own.cost)
+    return [*filter(can_be_finetuned, suited), *filter(will_do_frozen, suited), cheapest][0]
+
+
+def leaves_time(recipe: Recipe, flags: dict[str, Any], task: TaskData, seconds: float) -> bool:
+    """Whether our own networks run beside the encoder. They do if it could not even read the held-out rows."""
+    if "fit.own_networks" in flags and recipe.fit.own_networks is not None:
+        return recipe.fit.own_networks
+    given = {key for key, value in flags.items() if value is not None} - {"pretrain.objective"}  # `fit` sets that one
+    if not is_short(recipe, seconds) or any(key.startswith(ABOUT_OWN_NETWORKS) for key in given):
+        return True
+    config, work = load_config(str(recipe.fit.published_encoder)), Work.of(task, recipe, seconds)
+    cost = WEIGHTS_A_LAYER * config.num_hidden_layers * config.hidden_size**2 / 1e6
+    return cost * work.to_apply * work.held_out > seconds * operations_a_second(True)
 
 
 def check_reachable(name: str) -> None:
@@ -103,8 +154,7 @@ def check_reachable(name: str) -> None:
 def settled(asked: str, task: TaskData, recipe: Recipe, seconds: float) -> str:
     """A folder, or a Hub id with its commit."""
     if asked == AUTO:
-        operations = USUAL_OUTSIDE_SHARE * seconds * operations_a_second(recipe.finetune.asked.use_cpu)
-        asked = choose(task, recipe, operations).pinned
+        asked = choose(task, recipe, seconds).pinned
     if Path(asked).is_dir() or asked.startswith((".", "/", "~")):
         return asked
     check_reachable(asked)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 CLOSING_SECONDS, CLOSING_SHARE = 5, 0.01  # to write the report
 LEAST_OUTSIDE_SHARE, USUAL_OUTSIDE_SHARE, MOST_OUTSIDE_SHARE = 0.4, 0.55, 0.65
+SHARE_ALONE = 0.7  # without our own networks
 
 
 @dataclass
@@ -45,6 +46,10 @@ class Job:
     @property
     def scorer(self) -> Scorer:
         return self.best.scorer
+
+    @property
+    def has_own_networks(self) -> bool:
+        return self.plan.recipe.fit.own_networks is not False
 
     @cached_property
     def examples(self) -> list[Example]:
@@ -92,6 +97,8 @@ class Job:
 
     def outside_share(self) -> float:
         """Of the budget. The more the blend leans on outside weights so far, the more time they get."""
+        if not self.has_own_networks:
+            return SHARE_ALONE
         if not any(own.outside_weights for own in self.best.members.values()):
             return USUAL_OUTSIDE_SHARE
         weight = sum(own.weight for own in self.best.weightings if self.best.members[own.name].outside_weights)

@@ -20,7 +20,7 @@ OWN_SHARE = 0.5  # of that, beside a published encoder
 BY_THE_CLOCK = """pretrain.revised_ends finetune.revised_ends finetune.learning_rates fit.reader_steps fit.extra_seeds
     fit.longer_ends fit.student_rows fit.student_ends fit.published_ends fit.published_seeds fit.published_length
     fit.published_hurry fit.published_student_rows fit.published_student_ends fit.frozen_steps
-    fit.tapt_steps fit.published_finetunes""".split()
+    fit.tapt_steps fit.published_finetunes fit.own_networks""".split()
 
 
 def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:
@@ -38,29 +38,55 @@ def recipe_with(names: list[str], flags: dict[str, Any], chosen: dict[str, Any])
     return recipe
 
 
-def sized_recipe(names: list[str], plan: Plan, worker: Worker, task: TaskData) -> Recipe:
+def is_taken_as_it_is(names: list[str], plan: Plan) -> bool:
     """A recipe file, or a model that is not one of the small ones, keeps its own batches and lengths."""
-    lengths, seconds, for_task = sizing.text_lengths(task), plan.budget.seconds, {}
-    if labels := task.kind != "text" and len(task.finetuning_rows("train", plan.decided)):
-        for_task = sizing.choose_for_task(task, labels, bool(plan.decided.finetune.class_weights))
-        for_task |= sizing.choose_noise(task, labels * lengths.mean())
-        seconds *= PRETRAINING_SHARE * (OWN_SHARE if plan.decided.fit.published_encoder else 1)
-    model = plan.flags.get("model", "tiny")
-    as_it_is = any(map(is_recipe, names)) or model not in sizing.LADDER
+    return any(map(is_recipe, names)) or plan.flags.get("model", "tiny") not in sizing.LADDER
 
-    def settings_for(model: str) -> dict[str, Any]:
-        own = {} if as_it_is else {"model": model, **sizing.choose_lengths(lengths, model, task), **for_task}
-        return own | dict.fromkeys(BY_THE_CLOCK)
+
+def settings_for(model: str, names: list[str], plan: Plan, task: TaskData) -> dict[str, Any]:
+    """What follows from the data alone."""
+    chosen: dict[str, Any] = dict.fromkeys(BY_THE_CLOCK)
+    if is_taken_as_it_is(names, plan):
+        return chosen
+    lengths = sizing.text_lengths(task)
+    chosen |= {"model": model, **sizing.choose_lengths(lengths, model, task)}
+    if task.kind != "text":
+        labels = len(task.finetuning_rows("train", plan.decided))
+        chosen |= sizing.choose_for_task(task, labels, bool(plan.decided.finetune.class_weights))
+        chosen |= sizing.choose_noise(task, labels * lengths.mean())
+    return chosen
+
+
+def recipe_for_the_encoder_alone(names: list[str], plan: Plan, task: TaskData) -> Recipe | None:
+    """None if our own networks are to be trained too. Without them, there is no speed to measure."""
+    if not plan.decided.fit.published_encoder:
+        return None
+    from selfpretrain.fitting import encoders
+
+    if encoders.leaves_time(plan.decided, plan.flags, task, plan.budget.seconds):
+        return None
+    chosen = settings_for(plan.flags.get("model", "tiny"), names, plan, task) | {"fit.own_networks": False}
+    chosen["finetune.max_eval_samples"] = encoders.validation_rows(plan.decided, task, plan.budget.seconds)
+    return recipe_with(names, plan.flags, chosen)
+
+
+def sized_recipe(names: list[str], plan: Plan, worker: Worker, task: TaskData) -> Recipe:
+    seconds, model = plan.budget.seconds, plan.flags.get("model", "tiny")
+    if labels := task.kind != "text" and len(task.finetuning_rows("train", plan.decided)):
+        seconds *= PRETRAINING_SHARE * (OWN_SHARE if plan.decided.fit.published_encoder else 1)
+    as_it_is, chosen = is_taken_as_it_is(names, plan), settings_for(model, names, plan, task)
 
     if reused := read_stored(plan.folder / "pretrain" / RESULT):
-        chosen = settings_for(model) | {"pretrain.max_steps": reused["steps"]}
+        chosen["pretrain.max_steps"] = reused["steps"]
     else:
-        result = probe(worker, recipe_with(names, plan.flags, settings_for(model)))
+        result = probe(worker, recipe_with(names, plan.flags, chosen))
         if not as_it_is and "model" not in plan.flags:
             model = sizing.choose_model(sizing.Pace.of(result), result["corpus_tokens"], seconds)
-            result = result if model == "tiny" else probe(worker, recipe_with(names, plan.flags, settings_for(model)))
+            if model != "tiny":
+                chosen = settings_for(model, names, plan, task)
+                result = probe(worker, recipe_with(names, plan.flags, chosen))
         pace, held_out = sizing.Pace.of(result), len(task.splits.get("validation", ())) / sum(map(len, task.corpus))
-        chosen = settings_for(model) | sizing.choose_pretraining(pace, held_out, seconds)
+        chosen |= sizing.choose_pretraining(pace, held_out, seconds)
         if labels and not as_it_is and plan.is_timed("pretrain"):  # with none, the gist's vector is what is wanted
             chosen |= sizing.choose_losses(pace, seconds)
     if labels:

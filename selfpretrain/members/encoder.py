@@ -15,7 +15,7 @@ from safetensors.torch import save_model
 
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.encoders import licence_of
-from selfpretrain.fitting.job import USUAL_OUTSIDE_SHARE, Job
+from selfpretrain.fitting.job import SHARE_ALONE, USUAL_OUTSIDE_SHARE, Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.modeling.applying import TorchRun
@@ -24,7 +24,7 @@ from selfpretrain.modeling.sentence_encoders import for_unspaced_words
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.runs.starts import outside_weights
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
-from selfpretrain_runtime.members.network import Run, run_on
+from selfpretrain_runtime.members.network import Run, count_cut, run_on
 from selfpretrain_runtime.words import UNSPACED
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,9 @@ EPOCHS, TRAINING_SHARE, EASY_SCORING_SHARE = 3, 0.4, 0.1
 # Of the budget. With more to score, no time would be left to learn. A linear model of whole texts needs less.
 MOST_SCORING_SHARE, MOST_FOR_WHOLE_TEXTS = 0.25, 0.35
 FEWEST_ROWS = 2000  # to finetune on, each epoch's counted. With fewer, a linear model of its vectors is as good.
+ROWS_A_CLASS = 120  # that a linear model of its vectors wants
+LOADING_SECONDS = 12  # for a script to start, and to save its model
+ROWS_FOR_CUT_SHARE = 1000
 TIMED_ROWS, ROWS_A_LOOK, TIMED_SECONDS = 256, 16, 0.7
 TRAINING_COST, TRAINING_COST_WITH_BF16 = 3.5, 2  # against a forward pass, which is always in float32
 
@@ -94,15 +97,17 @@ def has_unspaced_words(sample: list[Example]) -> bool:
     return 2 * sum(bool(regex.fullmatch(rf"[{UNSPACED}]\p{{M}}*", word)) for word in words) > len(words)
 
 
+def encoded(job: Job, sample: list[Example], tokenizer: Tokenizer, length: int) -> Rows:
+    windows = "finetune.windows" in job.plan.flags and job.plan.recipe.finetune.windows
+    batch = {key: [example.get(key) for example in sample] for key in sample[0]}
+    return job.scorer.decoder.encode(tokenizer, batch, Limits(length, length // 4, windows))
+
+
 def paces_of(job: Job, sample: list[Example], tokenizer: Tokenizer, run: Run, longest: int) -> dict[int, Pace]:
     """For each length that it may read, the longest first."""
     asked = job.plan.flags.get("finetune.max_seq_length") or job.plan.recipe.fit.published_length
-    windows = "finetune.windows" in job.plan.flags and job.plan.recipe.finetune.windows
-    batch = {key: [example[key] for example in sample] for key in sample[0]}
-    features = {
-        length: job.scorer.decoder.encode(tokenizer, batch, Limits(length, length // 4, windows))
-        for length in (min(length, longest) for length in ([int(asked)] if asked else LENGTHS))
-    }
+    lengths = [min(length, longest) for length in ([int(asked)] if asked else LENGTHS)]
+    features = {length: encoded(job, sample, tokenizer, length) for length in lengths}
     speed = seconds_a_token(features[min(features)], tokenizer, run)
     return {length: Pace(speed, sum(own["length"]) / len(sample)) for length, own in features.items()}
 
@@ -117,8 +122,26 @@ def is_affordable(job: Job, pace: Pace) -> bool:
 
 
 def is_worth_finetuning(job: Job) -> bool:
-    least = pace_of(job).to_train(min(FEWEST_ROWS, EPOCHS * len(job.train))) + seconds_to_score(job)
-    return least <= job.plan.budget.share(USUAL_OUTSIDE_SHARE) or not job.scorer.kind.whole_texts
+    """Tags and answers need it. Whole texts need time for `frozen` as well, which does better with many classes."""
+    if not job.scorer.kind.whole_texts:
+        return True
+    pace, budget = pace_of(job), job.plan.budget
+    least = pace.to_train(min(FEWEST_ROWS, EPOCHS * len(job.train))) + seconds_to_score(job)
+    if job.has_own_networks:
+        return least <= budget.share(USUAL_OUTSIDE_SHARE)
+    frozen = pace.to_apply(min(len(job.train), ROWS_A_CLASS * job.scorer.width)) + seconds_to_score(job)
+    return LOADING_SECONDS + frozen + least <= budget.left - job.closing_seconds()
+
+
+def most_scoring_share(job: Job) -> float:
+    if not job.scorer.kind.whole_texts:
+        return MOST_SCORING_SHARE
+    return MOST_FOR_WHOLE_TEXTS if job.has_own_networks else SHARE_ALONE
+
+
+def cut_share(job: Job, tokenizer: Tokenizer, length: int, role: str) -> float:
+    sample = list(job.task.finetuning_rows(role, job.plan.recipe).subset(ROWS_FOR_CUT_SHARE, 0).examples())
+    return count_cut(encoded(job, sample, tokenizer, length)) / len(sample)
 
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
@@ -136,18 +159,23 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     [origin, *_] = origins = outside_weights(name) or [Path(name).name]
     job.published = {"name": origin, "licence": licence_of(name), "weights": weights, "length": length}
     job.published |= {"pace": vars(paces[length]), "unspaced": unspaced}
+    if not job.has_own_networks:  # or their runs count the texts that they cut
+        job.published["cut_share"] = {role: cut_share(job, tokenizer, length, role) for role in ("train", "test")}
     log.info(
         "Published encoder: %s, %.0f million weights, licence %s.", origin, weights / 1e6, job.published["licence"]
     )
     has_begun = decided.published_ends or any(job.plan.folder.glob("offshelf-*"))
-    most_share = MOST_FOR_WHOLE_TEXTS if job.scorer.kind.whole_texts else MOST_SCORING_SHARE
+    most_share = most_scoring_share(job)
     if seconds_to_score(job) > budget.share(most_share) and not has_begun:
         job.published["minutes_needed"] = math.ceil(1.1 * seconds_to_score(job) / most_share / 60)
         log.warning("warning: it is too slow for this budget, which now goes to the other members.")
         return
     if decided.published_finetunes is None:
         decided.published_finetunes = bool(has_begun) or is_worth_finetuning(job)
-    job.published |= {} if decided.published_finetunes else {"only_frozen": True}
+    if decided.published_finetunes:
+        job.scripts.worker.load(job.scripts.finetuning)
+    else:
+        job.published["only_frozen"] = True
     yield Trained(Path(name), None, outside_weights=origins)
 
 

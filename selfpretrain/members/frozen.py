@@ -22,16 +22,30 @@ from selfpretrain_runtime.members.ngrams import sides
 
 METHOD = linear.Method(lambda train: [], first_strength=1.0)
 MOST_SCORING_SHARE = 0.12  # of the budget. Past it, a finetuned encoder makes better use of the time.
-EMBEDDING_SHARE, FEWEST_ROWS, MOST_ROWS = 0.6, 1000, 50_000  # the share is of its own time
-ROWS_A_CLASS, MOST_SHARE = 120, 0.3  # many classes get so many rows even past that, within this share of the time left
+EMBEDDING_SHARE = 0.6  # of its own time
+FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 400, 1000, 50_000
+MOST_SHARE = 0.5  # of the time that is left, for the rows that many classes want
+SHARE_IF_LAST = 0.85  # of what its scoring leaves, if nothing comes after it
+TUNING_SECONDS = 1  # at least, as the vectors have cost far more
 FEW_A_CLASS = 50  # labelled rows
 NAME_WEIGHTS = (1, 4)  # as how many rows a class's name may count
 
 
+def is_last(job: Job) -> bool:
+    return bool(job.published.get("only_frozen")) and not job.has_own_networks
+
+
+def spare_seconds(job: Job) -> float:
+    return job.plan.budget.left - job.closing_seconds() - encoder.seconds_to_score(job)
+
+
 def rows_to_learn(job: Job, deadline: Deadline) -> list[Example]:
     a_row = encoder.pace_of(job).to_apply(1)
-    for_classes = min(ROWS_A_CLASS * job.scorer.width, MOST_SHARE * job.plan.budget.left / a_row)
-    affordable = max(EMBEDDING_SHARE * deadline.left / a_row, for_classes)
+    if is_last(job):
+        affordable = SHARE_IF_LAST * spare_seconds(job) / a_row
+    else:
+        wanted = max(USUAL_ROWS, encoder.ROWS_A_CLASS * job.scorer.width)
+        affordable = max(EMBEDDING_SHARE * deadline.left, min(wanted * a_row, MOST_SHARE * spare_seconds(job))) / a_row
     return list(job.train.subset(int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)), 0).examples())
 
 
@@ -57,7 +71,9 @@ def fill(job: Job, source: Trained, deadline: Deadline, folder: Path) -> Trained
     matrix, timer = features(found, centre, train.paired), Deadline()
     held_out = features(embedded(text_rows(job.validation)), centre, train.paired)
     seconds_a_row = timer.spent / len(job.validation)
-    weights, bias, tried = linear.climb(METHOD, matrix, held_out, train, job.score, deadline)
+    weights, bias, tried = linear.climb(
+        METHOD, matrix, held_out, train, job.score, Deadline(max(deadline.left, TUNING_SECONDS))
+    )
 
     strength, names = float(max(tried, key=tried.__getitem__)), named_classes(job, train)
     for weight in NAME_WEIGHTS if names else ():
@@ -78,7 +94,7 @@ def fill(job: Job, source: Trained, deadline: Deadline, folder: Path) -> Trained
 
 def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     is_cheap = encoder.seconds_to_score(job) <= job.plan.budget.share(MOST_SCORING_SHARE)
-    if is_cheap or job.published.get("only_frozen") or job.has_stored(row.name):
+    if is_cheap or job.published.get("only_frozen") or not job.has_own_networks or job.has_stored(row.name):
         yield job.kept(row.name, lambda folder: fill(job, job.done[row.needs[0]], deadline, folder))
 
 

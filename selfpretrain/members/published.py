@@ -20,7 +20,14 @@ from selfpretrain.fitting.table import Row
 from selfpretrain.kinds import KINDS
 from selfpretrain.members import encoder
 from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights
-from selfpretrain.modeling.suited_settings import suit_finetuning, suitable_epochs
+from selfpretrain.modeling.suited_settings import (
+    IN_A_HURRY,
+    SAVING_TIME,
+    SMALL_BATCH,
+    brisk_factor,
+    suit_finetuning,
+    suitable_epochs,
+)
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.runs.jobs import model_identity
 from selfpretrain.runs.starts import commit_of
@@ -31,15 +38,11 @@ RATE_FACTORS = (0.5, 1.5)  # of the rate that suits the checkpoint
 SHARED = """max_train_samples max_eval_samples class_weights metric_for_best_model version_2_with_negative n_best_size
     max_answer_length null_score_diff_threshold extra variant seed bf16 fp16 use_cpu disable_tqdm""".split()
 IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "windows", "doc_stride")
-# Within the budget, steps count for more than their size, and `fit` itself scores the test rows, once.
-ON_A_BUDGET = {"batch_size": 16, "eval_strategy": "no", "save_steps": 0.25, "do_train": True, "freeze_words": True}
-# A run that the clock will cut short cannot overfit, and must get far in few steps.
-IN_A_HURRY, HURRIED_RATE = {"dropout": 0, "attention_dropout": 0}, 1.4
-TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
-PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, so the rate is a cautious one.
-SMALL_BATCH, FEWEST_TOKENS_A_STEP = 8, 200  # with fewer, the optimizer's own work would be much of a step
+# Within the budget, `fit` itself scores the test rows, once.
+ON_A_BUDGET = SAVING_TIME | {"save_steps": 0.25, "do_train": True}
+FEWEST_TOKENS_A_STEP = 200  # with fewer, the optimizer's own work would be much of a step
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
-SCORING_MARGIN, LOADING_SECONDS = 1.15, 12  # a finetuned encoder may have gained a layer for its pooling
+SCORING_MARGIN = 1.15  # a finetuned encoder may have gained a layer for its pooling
 LEAST_OF_ESTIMATE = 0.8  # for a run's seconds, as one that was resumed counts only its last sitting
 MOST_ROWS_TO_CALIBRATE, START_SECONDS = 500, 8
 
@@ -108,23 +111,16 @@ def rows_seen(job: Job, run: Trained, recipe: Recipe) -> int:
     return int(job.scripts.result(run.name)["steps"]) * recipe.finetune.batch_size
 
 
-def rate_factor(job: Job) -> float:
-    if job.task.is_paired and job.task.kind == "classification":
-        return PAIRS_RATE
-    for_kind = 1 if job.scorer.kind.whole_texts else TOKENS_RATE
-    return for_kind * HURRIED_RATE if job.plan.recipe.fit.published_hurry else for_kind
-
-
 def rate_on_a_budget(job: Job, recipe: Recipe) -> float:
-    factor = 1 if "model" in recipe.parts else rate_factor(job)
-    return float(f"{factor * (recipe.finetune.learning_rates or [])[-1]:.2g}")
+    factor = 1 if "model" in recipe.parts else brisk_factor(job.task, bool(job.plan.recipe.fit.published_hurry))
+    return float(f"{factor * recipe.finetune.asked.learning_rate:.2g}")
 
 
 def finetune_on_a_budget(job: Job, row: Row, start: str, deadline: Deadline) -> Iterator[Trained]:
     """The first such run sets the steps of the later ones."""
     decided, recipe = job.plan.recipe.fit, recipe_for(start, job, flags_on_a_budget(job))
     recipe.finetune.revised_ends = decided.published_ends
-    deadline.seconds -= SCORING_MARGIN * encoder.seconds_to_score(job) + LOADING_SECONDS
+    deadline.seconds -= SCORING_MARGIN * encoder.seconds_to_score(job) + encoder.LOADING_SECONDS
     try:
         best = finetune(job, row.name, recipe, [rate_on_a_budget(job, recipe)], deadline)
     except CollapseError as error:

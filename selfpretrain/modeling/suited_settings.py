@@ -8,6 +8,7 @@ import numpy as np
 from transformers import AutoModelForMaskedLM
 
 from selfpretrain.data.task import TaskData
+from selfpretrain.kinds import KINDS
 from selfpretrain.modeling.loading import check_encoder, load_config, load_weights, longest_input
 from selfpretrain.modeling.sentence_encoders import can_pool_by_mean, pooling_and_prompt
 from selfpretrain.recipe.merge import Recipe
@@ -22,6 +23,15 @@ WANTED_STEPS, WANTED_STEPS_FOR_MANY_CLASSES, MANY_CLASSES = 600, 1200, 20
 FEWEST_EPOCHS, MOST_EPOCHS = 3, 20
 HEAD_WARMUP_STEPS = 200
 
+# Where time is short, steps count for more than their size.
+SAVING_TIME = {"batch_size": 16, "eval_strategy": "no", "freeze_words": True}
+SMALL_BATCH = 8  # for rows that hold many tokens, or many labels
+BRISK_RATE = 1.5
+TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
+PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, so the rate is a cautious one.
+# A short run cannot overfit, and must get far in few steps.
+IN_A_HURRY, HURRIED_RATE, HURRIED_EPOCHS = {"dropout": 0, "attention_dropout": 0}, 1.4, 0.4
+
 
 def suitable_rate(config: Any) -> float:
     by_size = BASE_RATE * BASE_SIZE / (config.num_hidden_layers * config.hidden_size)
@@ -34,6 +44,18 @@ def suitable_epochs(recipe: Recipe, task: TaskData) -> int:
     wanted = WANTED_STEPS_FOR_MANY_CLASSES if len(task.classes) > MANY_CLASSES else WANTED_STEPS
     steps_an_epoch = max(1, math.ceil(rows / recipe.finetune.batch_size))
     return min(max(math.ceil(wanted / steps_an_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
+
+
+def is_for_whole_texts(task: TaskData) -> bool:
+    return bool(task.tasks) or KINDS[task.kind].whole_texts
+
+
+def brisk_factor(task: TaskData, in_a_hurry: bool) -> float:
+    """Of the rate that suits the checkpoint."""
+    if task.is_paired and task.kind == "classification":
+        return BRISK_RATE * PAIRS_RATE
+    for_kind = 1 if is_for_whole_texts(task) else TOKENS_RATE
+    return BRISK_RATE * for_kind * (HURRIED_RATE if in_a_hurry else 1)
 
 
 def as_declared(start: str, config: Any) -> dict[str, Any]:
@@ -52,9 +74,14 @@ def suit_finetuning(recipe: Recipe, start: str, task: TaskData) -> None:
     config = load_config(start)
     settings = as_declared(start, config)
     settings["max_seq_length"] = min(recipe.finetune.max_seq_length, longest_input(config))
+    rate, epochs = suitable_rate(config), float(suitable_epochs(recipe, task))
+    if recipe.finetune.hurry:
+        settings |= SAVING_TIME | IN_A_HURRY | ({} if task.tasks else KINDS[task.kind].published_settings)
+        settings |= {} if is_for_whole_texts(task) else {"batch_size": SMALL_BATCH}
+        rate, epochs = float(f"{rate * brisk_factor(task, True):.2g}"), round(HURRIED_EPOCHS * epochs, 1)
     if "finetune.learning_rate" not in (recipe.chosen or ()):
-        settings |= {"learning_rate": suitable_rate(config), "head_rate_factor": HEAD_RATE_FACTOR}
-    settings["num_train_epochs"] = float(suitable_epochs(recipe, task))
+        settings |= {"learning_rate": rate, "head_rate_factor": HEAD_RATE_FACTOR}
+    settings["num_train_epochs"] = epochs
     recipe.fill("finetune", settings)
 
 

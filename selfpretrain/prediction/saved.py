@@ -38,6 +38,8 @@ class Saved:
         if self.is_export:
             raise InputError(f"{self.name} is an export, which only predicts. Name the folder that it was made from.")
         if self.is_local and self.blend and self.network == self.name:
+            if self.summary and "model" not in self.summary:
+                raise InputError(f"{self.name} has no model/, as its `fit` finetuned nothing. Give that more --budget.")
             raise InputError(f"{self.name} has no model/ yet. Let `fit` finish, or copy the whole folder.")
         if all(Path(self.network, name).is_file() for name in (RESULT, "recipe.yaml")):  # one of our runs
             check_whole(Path(self.network), [IDENTITY, *NETWORK_FILES])

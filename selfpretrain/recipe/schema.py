@@ -197,6 +197,7 @@ class Finetune(Stage):
     train_on_ends: bool | None = None
     class_weights: bool | None = None
     linear_head: bool | None = None
+    hurry: bool | None = None
     freeze_words: bool | None = None
     unspaced_words: bool | None = None
     pool_by_mean: bool | None = None
@@ -225,6 +226,7 @@ class Fit:
     student_rows: Whole | None = None
     student_ends: list[int] | None = None
     published_encoder: str | None = None  # what `--published` names
+    own_networks: bool | None = None
     published_length: Count | None = None
     published_finetunes: bool | None = None
     published_hurry: bool | None = None

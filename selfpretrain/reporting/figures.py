@@ -40,13 +40,15 @@ def curve(axes: Any, history: list[dict[str, float]], key: str, label: str, colo
 
 
 def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any], metric: str) -> str:
-    figure = Figure(figsize=(9, 5.4), layout="constrained")
-    losses = [key for key in PRETRAINING_LOSSES if any(key in entry for entry in pretraining)] or ["loss"]
+    losses = [key for key in PRETRAINING_LOSSES if any(key in entry for entry in pretraining)]
+    losses = losses or ["loss"] * bool(pretraining)
     finetuning = {"loss": "training loss"}
     if any(sum(f"eval_{metric}" in entry for entry in history) > 1 for history in histories.values()):
         finetuning[f"eval_{metric}"] = f"validation {metric}"
     titles = list(finetuning.values())
-    panels = figure.subplot_mosaic([[losses[0], losses[-1]], [titles[0], titles[-1]]])
+    rows = [[names[0], names[-1]] for names in (losses, titles) if names]
+    figure = Figure(figsize=(9, 2.7 * len(rows)), layout="constrained")
+    panels = figure.subplot_mosaic(rows)  # type: ignore[arg-type]
     for key in losses:
         curve(panels[key], pretraining, key, "training", COLOURS["self"])
         curve(panels[key], pretraining, f"eval_{key}", "held out", "black", "o")

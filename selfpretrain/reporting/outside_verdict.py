@@ -17,6 +17,8 @@ def points(gain: dict[str, Any]) -> str:
 def on_own_data(summary: dict[str, Any]) -> str:
     score, low, high = (100 * value for value in (summary["own"]["score"], *summary["own"]["interval"]))
     line = f"Your data alone gives a test {summary['metric']} of {score:.1f} (95% interval {low:.1f} to {high:.1f})"
+    if "self" not in summary["arms"]:
+        return f"{line}, from the cheap members only."
     return line + (", in its share of the budget." if "offshelf" in summary["arms"] else ".")
 
 

@@ -76,16 +76,16 @@ def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict
 def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: dict[str, Scored]) -> str:
     runs = {name: arm["run"] for name, arm in summary["arms"].items() if "learning_rate" in arm}
     histories = {name: read_json(folder / run / RESULT)["history"] for name, run in runs.items()}
-    pretraining = read_json(folder / "pretrain" / RESULT)["history"]
+    pretraining = read_json(folder / "pretrain" / RESULT)["history"] if "self" in runs else []
     facts = {
         "title": f"A model for {summary['data']}",
         "whose": "the best system",
         "scores": score_rows(summary),
         "model_origin": model_origin(summary),
         "scores_figure": figures.scores_figure(summary),
-        "curves_figure": figures.curves_figure(pretraining, histories, summary["metric"]),
+        "curves_figure": runs and figures.curves_figure(pretraining, histories, summary["metric"]),
         "calibration": summary["best"]["calibration"],
-        "model_error": (summary["model"]["calibration"] or {}).get("error"),
+        "model_error": (summary.get("model", {}).get("calibration") or {}).get("error"),
         "coverage": summary["best"]["coverage"],
         "reading": [(Path(report.source).name, report) for report in task.reports],
     }

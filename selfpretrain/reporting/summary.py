@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from selfpretrain.data.splits import find_groups
 from selfpretrain.data.task import TaskData, hashes_of
@@ -18,7 +19,9 @@ from selfpretrain.reporting import diagnostics
 from selfpretrain.reporting.outside_verdict import on_outside_weights
 from selfpretrain.reporting.verdict import headline, is_starved, verdicts
 from selfpretrain.runs.folder import FORMAT, RESULT
+from selfpretrain.runs.hardware import describe_hardware
 from selfpretrain.runs.jobs import data_name
+from selfpretrain.runs.results import versions
 from selfpretrain.scoring.comparison import benefit, bootstrap, interval
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import digest, file_digest, read_json
@@ -53,36 +56,53 @@ def digests_of(name: str) -> list[tuple[str, str]]:
     return files if len(files) <= MOST_FILES_LISTED else [(f"{Path(name).name} ({len(files):,} files)", digest(files))]
 
 
-def provenance(
-    folder: Path, recipe: Recipe, task: TaskData, results: dict[str, dict[str, Any]], outside: list[str]
-) -> dict[str, Any]:
-    pretraining, of_pretraining, of_this_machine = results["pretrain"], recipe, results["pretrain"]
+def made_with(folder: Path, recipe: Recipe, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Our own encoder, if there is one, and this machine."""
+    if "pretrain" not in results:
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        here = {"versions": versions(), "hardware": describe_hardware(device) | {"precision": "fp32"}}
+        machine = {key: results.get("offshelf", here)[key] for key in here}
+        return {"outside_vocabulary": None, "model": None, "pretraining": None} | machine
+    of_pretraining, of_this_machine = recipe, results["pretrain"]
     if recipe.finetune.pretrained:
         of_pretraining = load_recipe(str(folder / "pretrain" / "recipe.yaml"), {}, "pretrain", check_trainer=False)
         of_this_machine = results["self"]
+    return {
+        "outside_vocabulary": of_pretraining.encoder.tokenizer_name,
+        "model": recipe.parts.get("model"),
+        "pretraining": {key: results["pretrain"][key] for key in ("objective", "steps", "corpus_tokens")},
+        "versions": of_this_machine["versions"],
+        "hardware": of_this_machine["hardware"],
+    }
+
+
+def provenance(recipe: Recipe, task: TaskData, means: dict[str, Any], outside: list[str]) -> dict[str, Any]:
     files = [(key, own) for key in FILE_KEYS for name in getattr(recipe.data, key) or [] for own in digests_of(name)]
     return {
         "files": [{"role": key.removesuffix("_file"), "name": name, "sha256": own} for key, (name, own) in files],
         "dataset_name": recipe.data.dataset_name,
         "splits": {role: split.fingerprint(labels=True) for role, split in task.splits.items()},
         "outside_weights": ", ".join(outside) or None,
-        "outside_vocabulary": ", ".join(outside) or of_pretraining.encoder.tokenizer_name,
-        "model": recipe.parts.get("model"),
-        "pretraining": {key: pretraining[key] for key in ("objective", "steps", "corpus_tokens")},
-        "versions": of_this_machine["versions"],
-        "hardware": of_this_machine["hardware"],
+        **means,
+        "outside_vocabulary": ", ".join(outside) or means["outside_vocabulary"],
     }
 
 
-def notes_on(task: TaskData, arms: dict[str, Any], results: dict[str, dict[str, Any]]) -> list[str]:
-    test, train, labels = task.splits["test"], task.splits["train"], results["self"]["rows"]["train"]
+def notes_on_networks(arms: dict[str, Any], results: dict[str, dict[str, Any]]) -> list[str]:
+    if "self" not in results:
+        return list(results["offshelf"]["warnings"]) if "offshelf" in results else []
     own, whose = results["self"]["warnings"], "Self-pretrained, without a reader: " * ("plain_reader" in arms)
     notes = [*results["pretrain"]["warnings"], *(whose + warning for warning in own)]
     notes += [f"Random weights: {warning}" for warning in results["random"]["warnings"] if warning not in own]
-    if labels < len(train):
-        notes.append(f"Every arm was given the labels of {labels:,} of the {len(train):,} training rows.")
     if len(arms["self"]["validation"]) == 1:
         notes.append("The encoders were finetuned with one learning rate only. A larger --budget tries more.")
+    return notes
+
+
+def notes_on_rows(task: TaskData, labels: int) -> list[str]:
+    test, train, notes = task.splits["test"], task.splits["train"], []
+    if labels < len(train):
+        notes.append(f"Every arm was given the labels of {labels:,} of the {len(train):,} training rows.")
     if shared := int(test.is_among(hashes_of([train])).sum()):
         notes.append(f"The split is kept as it was given, and {shared:,} of its test rows repeat a training row.")
     if repeats := len(task.left_out("validation")):
@@ -113,7 +133,8 @@ def summarise(
         name: {"score": own.scored.metrics[metric], "test": own.scored.metrics} | own.facts
         for name, own in entries.items()
     }
-    runs = {name: arm["run"] for name, arm in arms.items() if "learning_rate" in arm} | {"pretrain": "pretrain"}
+    runs = {name: arm["run"] for name, arm in arms.items() if "learning_rate" in arm}
+    runs |= {"pretrain": "pretrain"} if "self" in arms else {}
     results = {name: read_json(folder / run / RESULT) for name, run in runs.items()}
     resampled = resample(task, metric, {name: own.scored for name, own in (products | entries).items()})
     scores = {name: own.scored.metrics[metric] for name, own in (products | entries).items()}
@@ -121,13 +142,13 @@ def summarise(
     def gap(one: str, other: str) -> dict[str, Any]:
         return {"value": scores[one] - scores[other], "interval": interval(resampled[one] - resampled[other])}
 
-    differences = {name: gap("self", name) for name in arms if name != "self"}
+    differences = {name: gap("self", name) for name in arms if name != "self" and "self" in arms}
     guess = diagnostics.guess(task, train, task.finetuning_rows("validation", recipe))
     # The ratio means nothing unless the reference clearly beats random weights, and guessing.
-    floors = [resampled["random"], guess["score"] if guess else 0]
+    floors = [resampled.get("random"), guess["score"] if guess else 0]
     reference = "against" if "against" in arms else "offshelf"
-    meaningful = reference in arms and all(interval(resampled[reference] - floor)[0] > 0 for floor in floors)
-    meaningful = meaningful and not is_starved(results)
+    meaningful = {"self", reference} <= set(arms) and not is_starved(results)
+    meaningful = meaningful and all(interval(resampled[reference] - floor)[0] > 0 for floor in floors)
     rare = diagnostics.rare_classes(task, train)
     summary = {
         "format": FORMAT,
@@ -135,9 +156,10 @@ def summarise(
         "data": data_name(recipe),
         "kind": task.kind,
         "metric": metric,
-        "rows": results["self"]["rows"],
-        "cut_share": results["self"]["cut_share"],
+        "rows": {role: len(task.finetuning_rows(role, recipe)) for role in ("train", "validation", "test")},
     }
+    if "self" in results:
+        summary |= {key: results["self"][key] for key in ("rows", "cut_share")}
     for name, product in products.items():
         metrics = diagnostics.metrics_of(task, product.scored)
         summary[name] = {
@@ -158,8 +180,8 @@ def summarise(
         "differences": differences,
         "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", reference))) if meaningful else None,
         "rare_classes": rare,
-        "notes": notes_on(task, arms, results) + diagnostics.notes_on_rare(rare),
-        "provenance": provenance(folder, recipe, task, results, outside),
+        "notes": notes_on_networks(arms, results) + notes_on_rows(task, len(train)) + diagnostics.notes_on_rare(rare),
+        "provenance": provenance(recipe, task, made_with(folder, recipe, results), outside),
     }
     lines = verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))
     return summary | {"verdict": on_outside_weights(summary, results) + lines}

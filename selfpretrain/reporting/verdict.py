@@ -26,6 +26,10 @@ VERDICTS = {
         "It is level with the further pretrained published model",
     ),
 }
+NOT_PRETRAINED = (
+    "Whether pretraining from scratch helps was not measured, as the published encoder had that time. "
+    "--own_networks true measures it, and so does a budget of five minutes or more."
+)
 ENOUGH_PRETRAINING, ENOUGH_FINETUNING = 500, 200  # steps
 PAST_SLOW_START = 600  # steps. Random weights lag far behind until then, or until half of their schedule
 MARGIN = 1.3  # on the budget that would do
@@ -129,6 +133,8 @@ def verdicts(
     summary: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float, reused: bool = False
 ) -> list[str]:
     """The first says whether pretraining helped. `results` are those of the runs, by arm, and of `pretrain`."""
+    if "self" not in results:
+        return [NOT_PRETRAINED, *on_little_learnt(summary)]
     efforts = {name: Effort.of("finetuning", result) for name, result in results.items() if name != "pretrain"}
     pretraining, lines = Effort.of("pretraining", results["pretrain"]), {}
     for name, difference in summary["differences"].items():
@@ -189,6 +195,9 @@ def score_rows(summary: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]
 
 
 def model_origin(summary: dict[str, Any]) -> str:
+    """Empty if no network was finetuned, and so there is no model/."""
+    if not summary["model_arm"]:
+        return ""
     origin = TITLES[summary["model_arm"]].lower()
     return f"{origin}, then taught by the blend" if summary.get("model", {}).get("distilled") else origin
 
@@ -210,8 +219,6 @@ def summary_text(summary: dict[str, Any]) -> str:
     lines += [f"Note: {note}" for note in summary["notes"]]
     folder = Path(summary["folder"])
     lines += ["", f"Model:  {folder} (the best system, for `selfpretrain predict`)"]
-    lines += [
-        f"        {folder / 'model'} (one stock model: {model_origin(summary)})",
-        f"Report: {folder / 'report.html'}",
-    ]
-    return "\n".join(lines)
+    if origin := model_origin(summary):
+        lines.append(f"        {folder / 'model'} (one stock model: {origin})")
+    return "\n".join([*lines, f"Report: {folder / 'report.html'}"])

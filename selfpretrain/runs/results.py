@@ -21,6 +21,10 @@ log = logging.getLogger(__name__)
 LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers")
 
 
+def versions() -> dict[str, str]:
+    return {"selfpretrain": __version__} | {name: version(name) for name in LIBRARIES}
+
+
 def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict[str, Any]) -> None:
     """result.json comes last: its presence means that the run is finished."""
     run, args, state = trainer.run, trainer.args, trainer.state
@@ -40,7 +44,7 @@ def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict
         "tokens_an_epoch": int(trainer.train_dataset.lengths.sum()) if trainer.train_dataset else 0,
         "warnings": list(run.warnings),
         "warning_codes": list(run.warnings.values()),
-        "versions": {"selfpretrain": __version__} | {name: version(name) for name in LIBRARIES},
+        "versions": versions(),
         "hardware": describe_hardware(args.device)
         | {"processes": args.world_size, "precision": precision, "engine": run.engine},
         "history": [{key: value for key, value in entry.items() if np.isfinite(value)} for entry in state.log_history],

@@ -38,7 +38,9 @@ def find_pretrained(name: str) -> Path:
     for candidate in (folder, folder / "pretrain", is_in_a_fit and folder.parent / "pretrain", start and Path(start)):
         if candidate and is_pretraining(candidate):
             return candidate
-    raise InputError(f"--pretrained: {name} has no finished pretraining. Name a pretraining run or a `fit` folder.")
+    raise InputError(
+        f"--pretrained: {name} has no finished pretraining. Name a pretraining run, or a `fit` folder with a pretrain/."
+    )
 
 
 def steps_from_scratch(start: str) -> int | None:

@@ -59,15 +59,22 @@ class Worker:
             self.process.wait()
         self.process = None
 
+    def send(self, *request: object) -> subprocess.Popen[str]:
+        process = self.start()
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps(request), file=process.stdin, flush=True)
+        return process
+
+    def load(self, script: str) -> None:
+        """Have its imports overlap the caller's work. Any fault in it is reported when it is run."""
+        self.send(None, None, self.scripts, script)
+
     def run(
         self, script: str, *argv: object, log: Path | None = None, limit: TimeLimit | None = None
     ) -> dict[str, Any]:
         """Return the run's result, or raise its error. All its output goes to `log`; else only its progress shows."""
-        process = self.start()
-        assert process.stdin and process.stdout
-        with contextlib.suppress(BrokenPipeError):
-            request = [log and str(log), limit, self.scripts, script, *map(str, argv)]
-            print(json.dumps(request), file=process.stdin, flush=True)
+        process = self.send(log and str(log), limit, self.scripts, script, *map(str, argv))
+        assert process.stdout
         if not (line := process.stdout.readline()):
             raise RunError(f"run_{script}.py failed with status {process.wait()}." + (f" See {log}" if log else ""))
         reply = json.loads(line)
@@ -99,6 +106,10 @@ def serve() -> None:
     logging.getLogger("selfpretrain").setLevel(logging.ERROR)  # the parent reports on the data and the results
     for line in sys.stdin:
         log, limit, folder, script, *argv = json.loads(line)
+        if not argv:
+            with contextlib.suppress(InputError):
+                load_script(script, folder)
+            continue
         os.environ[TIME_LIMIT] = json.dumps(limit)
         if log:
             write_output_to(log)

@@ -8,7 +8,6 @@ from transformers import ElectraForMaskedLM
 from selfpretrain.corpus.sequences import Corpus, corpora_of, trained_vocabulary
 from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
-from selfpretrain.kinds import KINDS
 from selfpretrain.modeling.loading import (
     check_encoder,
     load_config,
@@ -26,6 +25,7 @@ from selfpretrain.modeling.sentence_encoders import (
     pooling_and_prompt,
     with_prompt,
 )
+from selfpretrain.modeling.suited_settings import is_for_whole_texts
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.runs.run import Run
 
@@ -38,8 +38,7 @@ def trains(run: Run) -> bool:
 
 def trains_on_whole_texts(run: Run) -> bool:
     """A pooling and a prompt are for these alone."""
-    is_whole = bool(run.data.tasks) or KINDS[run.data.kind].whole_texts
-    return is_whole and stage_of(run.script) == "finetune" and trains(run)
+    return is_for_whole_texts(run.data) and stage_of(run.script) == "finetune" and trains(run)
 
 
 def prompt_for(run: Run, inherited: str) -> str:

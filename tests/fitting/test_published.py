@@ -16,6 +16,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.fitting import encoders
 from selfpretrain.modeling.loading import load_tokenizer
 from selfpretrain.modeling.sentence_encoders import for_unspaced_words
+from selfpretrain.recipe.flags import split_words
+from selfpretrain.reporting.verdict import summary_text
 from selfpretrain_runtime.encoding import IGNORE, Limits, one_by_one
 from selfpretrain_runtime.kinds import tags
 
@@ -73,6 +75,41 @@ def test_without_finetuning_the_frozen_encoder_still_gives_its_gain(in_this_proc
     assert summary["best"]["score"] > 0.9 > 0.7 > summary["own"]["score"]
 
 
+def short_fit(maker, *flags):
+    names, given = split_words([*files_of(maker), "--published", "theirs", *map(str, flags)], {})
+    return selfpretrain.fit(names, budget="4m", use_cpu=True, published_seeds=0, **{"output_dir": "out"} | given)
+
+
+def test_a_short_budget_goes_to_the_encoder_and_the_verdict_says_so(in_this_process):
+    look_alikes.encoder("theirs")
+    flags = ["--tapt_steps", 0, "--published_student_rows", 0]
+    summary = short_fit(topic_rows, *flags)
+    assert set(summary["arms"]) == {"tfidf", "offshelf"} and not Path("out/pretrain").exists()
+    assert summary["best"]["score"] > 0.9 > 0.7 > summary["own"]["score"] and summary["model_arm"] == "offshelf"
+    assert any("was not measured" in line for line in summary["verdict"]) and summary["benefit"] is None
+    assert summary["rows"] == {"train": 100, "validation": 60, "test": 60}
+    assert main(["evaluate", "out/model", "test.jsonl", "--output_dir", "scores"]) == 0
+    assert stored("scores/result.json")["metrics"]["test"]["accuracy"] == summary["model"]["score"]
+
+    Path("out/summary.json").unlink()
+    assert selfpretrain.fit("out/recipe.yaml", output_dir="out")["best"] == summary["best"]
+
+
+def test_a_fit_that_finetuned_nothing_predicts_and_says_what_it_lacks(in_this_process, capsys):
+    look_alikes.encoder("theirs")
+    summary = short_fit(topic_rows, "--published_finetunes", "false", "--max_seq_length", 8)
+    assert "model" not in summary and "model/" not in summary_text(summary) and summary["cut_share"]["test"] > 0
+    summary = short_fit(topic_rows, "--published_finetunes", "false", "--output_dir", "whole")
+    assert summary["best"]["score"] > 0.9 and summary["cut_share"] == {"train": 0, "test": 0}
+    assert selfpretrain.predict("whole", ["a mango"])["prediction"][0] == "fruit"
+    assert main(["push", "whole"]) == 2 and "finetuned nothing" in capsys.readouterr().err
+
+
+def test_own_networks_can_be_left_out_only_beside_an_encoder():
+    with pytest.raises(InputError, match="own_networks: false is for a fit with --published"):
+        quick_fit(write("a.jsonl", topic_rows(60)), "--own_networks", "false")
+
+
 def test_a_tagger_gains_from_them_too(in_this_process):
     look_alikes.encoder("theirs")
     summary = quick_fit(*files_of(tagged_rows), "--published", "theirs", "--frozen_steps", 150, "--reader_steps", 5)
@@ -90,17 +127,17 @@ CHINESE = [{"text": f"这是第{place}条评论，质量很好", "label": "ab"[p
 
 
 @pytest.mark.parametrize(
-    ("rows", "on_a_gpu", "in_a_hurry"),
+    ("rows", "at_leisure", "in_a_hurry"),
     [
         (topic_rows(60), "all-mpnet-base-v2", "all-MiniLM-L6-v2"),
         (question_rows(60), "roberta-base", "all-MiniLM-L6-v2"),
         (CHINESE, "xlm-roberta-base", "paraphrase-multilingual-MiniLM-L12-v2"),
     ],
 )
-def test_auto_chooses_by_language_task_and_time(rows, on_a_gpu, in_a_hurry):
+def test_auto_chooses_by_language_task_and_time(rows, at_leisure, in_a_hurry):
     recipe, task = settle_data([write("a.jsonl", rows)], {})
-    chosen = [encoders.choose(task, recipe, operations) for operations in (600 * encoders.A_GPU, 1)]
-    assert [Path(own.name).name for own in chosen] == [on_a_gpu, in_a_hurry]
+    chosen = [encoders.choose(task, recipe, seconds) for seconds in (86400, 0.001)]
+    assert [Path(own.name).name for own in chosen] == [at_leisure, in_a_hurry]
     assert all(len(own.commit) == 40 and own.licence in ("mit", "apache-2.0") for own in encoders.listed_encoders())
 
 

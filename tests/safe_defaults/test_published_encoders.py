@@ -89,6 +89,21 @@ def test_only_what_nobody_chose_is_suited_and_a_stored_recipe_stays_as_it_is():
     assert stored("again/run.json")["identity"] == stored("own/run.json")["identity"]
 
 
+def test_a_hurry_changes_what_nobody_chose_and_leaves_the_word_vectors_alone():
+    encoder("bert")
+    train("finetune", "bert", "--hurry", "--max_steps", 3, "--warmup_steps", 0, "--batch_size", 4)
+    hurried = {"learning_rate": 4.2e-4, "num_train_epochs": 8, "dropout": 0, "eval_strategy": "no", "batch_size": 4}
+    assert hurried.items() <= settings_of("out").items()
+    before, after = (transformers.AutoModel.from_pretrained(name) for name in ("bert", "out"))
+    assert torch.equal(before.get_input_embeddings().weight, after.get_input_embeddings().weight)
+    assert not torch.equal(before.encoder.layer[0].output.dense.weight, after.encoder.layer[0].output.dense.weight)
+
+    train("ner", "bert", "--hurry", "--max_steps", 1, output="tags")
+    assert {"learning_rate": 6.3e-4, "batch_size": 8, "valid_tags": True}.items() <= settings_of("tags").items()
+    small = train("finetune", None, "--hurry", "--model", "tiny", "--arm", "random", "--max_steps", 1, output="tiny")
+    assert "unread_key" in small["warning_codes"]
+
+
 @pytest.mark.parametrize("arm", ["offshelf", "tapt"])
 def test_a_published_arm_does_not_get_a_small_models_settings(arm):
     sentence_encoder("minilm", MEAN, 16, "")
