@@ -118,11 +118,12 @@ def check_same_work(folder: Path, task: TaskData, flags: dict[str, Any], scripts
     if changed := [key for key in flags if key.startswith("fit.") or not is_incidental(key.partition(".")[2])]:
         raise InputError(f"--{changed[0]}: {folder} goes on as it was begun. Choose a new folder.")
     runs = [read_json(file) for pattern in FIRST_RUNS for file in folder.glob(f"{pattern}/{IDENTITY}")]
-    if not runs or "data.train" not in runs[0]["identity"]:
+    known = {key.removeprefix("data."): value for run in runs[:1] for key, value in run["identity"].items()}
+    if not runs and (summary := read_stored(folder / SUMMARY)):  # it finetuned nothing
+        known = summary["provenance"]["splits"]
+    if "train" not in known:
         raise InputError(f"{folder} was stopped before its first run. Give the command that began it.")
-    if any(
-        runs[0]["identity"].get(f"data.{role}") != own.fingerprint(labels=True) for role, own in task.splits.items()
-    ):
+    if any(known.get(role) != own.fingerprint(labels=True) for role, own in task.splits.items()):
         raise InputError(f"--output_dir: the data has changed since {folder} was begun. Choose a new folder.")
     for run in runs:
         if "code" in run and not is_same_code(run["code"], script_digest(script_file(run["script"], scripts))):
@@ -221,7 +222,10 @@ def carry_out(names: list[str], plan: Plan, task: TaskData, rows: list[Row], scr
 
     if not plan.decided.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
         log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
-    if not plan.is_sized and (recipe := recipe_for_the_encoder_alone(names, plan, task)):
+    can_do_without = any(row.key == "own_networks" for row in rows)  # the user may have a table of their own
+    if not plan.is_sized and "fit.validation_rows" not in plan.flags:
+        plan.decided.fit.validation_rows = None  # an earlier fit's recipe has it for that fit's budget
+    if not plan.is_sized and can_do_without and (recipe := recipe_for_the_encoder_alone(names, plan, task)):
         plan.decided, plan.is_sized = recipe, True
     with Worker(scripts=scripts) as worker:
         train = task.finetuning_rows("train", plan.decided)

@@ -28,6 +28,8 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
         raise InputError("fit sets the arms itself. To build on a checkpoint, pass --published; to compare, --against.")
+    if recipe.finetune.hurry:
+        raise InputError("hurry is for the finetuning scripts. fit hurries by itself, as far as its --budget asks.")
     if recipe.fit.own_networks is False and (recipe.finetune.pretrained or not recipe.fit.published_encoder):
         raise InputError("own_networks: false is for a fit with --published, and without --pretrained.")
     if outside_weights(start := pretraining_start(recipe)):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.commands import reuse
+from selfpretrain.errors import RunError
 from selfpretrain.fitting import member, trust
 from selfpretrain.fitting.best import Blend
 from selfpretrain.fitting.job import Job
@@ -160,6 +161,8 @@ def conclude(job: Job, rows: list[Row], notes: list[str], outputs: Outputs) -> d
         alone = examination.model(model)
         facts = {"members": [{"name": model.name, "weight": 1.0}], "outside_weights": model.outside_weights}
         products = {"best": Entry(alone.scored, facts), **products, "model": alone}
+    if not products:
+        raise RunError("No model was trained. Give a larger --budget, or pass --own_networks true.")
     if job.best.own.weightings and (published or recipe.fit.tapt_run):
         products["own"] = examination.blend(job.best.own)[0]
     entries = {name: examination.arm(own) for name, own in arms.items()}

@@ -160,7 +160,7 @@ class TaskData:
         labelled = Split(split.stored, split.rows[split.marks["labelled"]])
         if not len(labelled):
             raise InputError(f"{split.source}: the {role} split has no labels.")
-        most = settings.max_eval_samples if role == "validation" else None
+        most = (settings.max_eval_samples or recipe.fit.validation_rows) if role == "validation" else None
         return labelled.subset(most or settings.max_train_samples, recipe.data.split_seed)
 
     def adopt_classes(self, classes: list[str]) -> bool:

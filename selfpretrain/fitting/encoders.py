@@ -33,7 +33,12 @@ SCORINGS = 2  # of the held-out rows: by the frozen encoder, and by the finetune
 WEIGHTS_A_LAYER = 12  # times the square of its width
 SHORT_SECONDS = 300  # on a CPU. Our own networks would get too little of such a budget to learn anything.
 FEWEST_VALIDATION_ROWS, VALIDATION_ROWS_A_SECOND = 500, 5
-ABOUT_OWN_NETWORKS = ("model", "encoder.", "pretrain.", "finetune.pretrained")  # flags that ask for them
+# The starts of the flags that ask for our own networks.
+ABOUT_OWN_NETWORKS = tuple(
+    """model encoder. pretrain. finetune.pretrained finetune.learning_rate fit.student_rows fit.extra_seeds
+    fit.against""".split()
+)
+MOST_FOR_TAGS = 0.35  # of the budget, to score them. Unlike whole texts, they also need time to finetune.
 
 
 @dataclass
@@ -128,12 +133,14 @@ def leaves_time(recipe: Recipe, flags: dict[str, Any], task: TaskData, seconds: 
     """Whether our own networks run beside the encoder. They do if it could not even read the held-out rows."""
     if "fit.own_networks" in flags and recipe.fit.own_networks is not None:
         return recipe.fit.own_networks
-    given = {key for key, value in flags.items() if value is not None} - {"pretrain.objective"}  # `fit` sets that one
+    given = {key for key, value in flags.items() if str(value) not in ("None", "0")}
+    given.discard("pretrain.objective")  # `fit` sets that one itself
     if not is_short(recipe, seconds) or any(key.startswith(ABOUT_OWN_NETWORKS) for key in given):
         return True
     config, work = load_config(str(recipe.fit.published_encoder)), Work.of(task, recipe, seconds)
     cost = WEIGHTS_A_LAYER * config.num_hidden_layers * config.hidden_size**2 / 1e6
-    return cost * work.to_apply * work.held_out > seconds * operations_a_second(True)
+    share = 1 if KINDS[task.kind].whole_texts else MOST_FOR_TAGS
+    return cost * work.to_apply * work.held_out > share * seconds * operations_a_second(True)
 
 
 def check_reachable(name: str) -> None:

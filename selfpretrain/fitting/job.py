@@ -126,5 +126,6 @@ class Job:
         names = {own.name for own in self.best.weightings + self.best.own.weightings}
         names |= {own.name for own in self.done.values()}
         paces = [own.seconds_a_row for name, own in self.best.members.items() if name in names]
-        reporting = self.plan.budget.share(CLOSING_SHARE) * (2 if self.published else 1)
+        budget = self.plan.budget
+        reporting = budget.share(CLOSING_SHARE) * (2 if self.published else 1) if budget.is_set else 0
         return CLOSING_SECONDS + reporting + sum(paces) * len(self.best.shown["test"])

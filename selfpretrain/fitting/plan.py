@@ -33,7 +33,7 @@ def claim(folder: Path, request: str, rows: list[Row]) -> dict[str, Any] | None:
     stored = read_plan(folder)
     if stored and stored["request"] == request:
         return stored
-    if stored and any(folder.glob("*/run.json")):
+    if stored and (any(folder.glob("*/run.json")) or (folder / SUMMARY).is_file()):
         raise InputError(
             f"--output_dir: {folder} holds the work of other data or settings. "
             f"Choose a new folder, or give {folder / RECIPE} to go on with that work."

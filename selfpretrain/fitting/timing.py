@@ -20,7 +20,7 @@ OWN_SHARE = 0.5  # of that, beside a published encoder
 BY_THE_CLOCK = """pretrain.revised_ends finetune.revised_ends finetune.learning_rates fit.reader_steps fit.extra_seeds
     fit.longer_ends fit.student_rows fit.student_ends fit.published_ends fit.published_seeds fit.published_length
     fit.published_hurry fit.published_student_rows fit.published_student_ends fit.frozen_steps
-    fit.tapt_steps fit.published_finetunes fit.own_networks""".split()
+    fit.tapt_steps fit.published_finetunes fit.own_networks fit.validation_rows""".split()
 
 
 def probe(worker: Worker, recipe: Recipe) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def recipe_for_the_encoder_alone(names: list[str], plan: Plan, task: TaskData) -
     if encoders.leaves_time(plan.decided, plan.flags, task, plan.budget.seconds):
         return None
     chosen = settings_for(plan.flags.get("model", "tiny"), names, plan, task) | {"fit.own_networks": False}
-    chosen["finetune.max_eval_samples"] = encoders.validation_rows(plan.decided, task, plan.budget.seconds)
+    chosen["fit.validation_rows"] = encoders.validation_rows(plan.decided, task, plan.budget.seconds)
     return recipe_with(names, plan.flags, chosen)
 
 

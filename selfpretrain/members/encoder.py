@@ -14,7 +14,7 @@ import transformers
 from safetensors.torch import save_model
 
 from selfpretrain.fitting.deadline import Deadline
-from selfpretrain.fitting.encoders import licence_of
+from selfpretrain.fitting.encoders import SHORT_SECONDS, licence_of
 from selfpretrain.fitting.job import SHARE_ALONE, USUAL_OUTSIDE_SHARE, Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
@@ -133,10 +133,18 @@ def is_worth_finetuning(job: Job) -> bool:
     return LOADING_SECONDS + frozen + least <= budget.left - job.closing_seconds()
 
 
-def most_scoring_share(job: Job) -> float:
+def most_scoring_share(job: Job, beside_our_own: bool) -> float:
     if not job.scorer.kind.whole_texts:
         return MOST_SCORING_SHARE
-    return MOST_FOR_WHOLE_TEXTS if job.has_own_networks else SHARE_ALONE
+    return MOST_FOR_WHOLE_TEXTS if beside_our_own else SHARE_ALONE
+
+
+def minutes_needed(job: Job) -> int:
+    """A larger budget may have more validation rows to score, and our own networks to train."""
+    validation = len(job.validation if job.has_own_networks else job.task.splits["validation"])
+    seconds = 1.1 * pace_of(job).to_apply(validation + len(job.best.shown["test"]))
+    minutes = math.ceil(seconds / most_scoring_share(job, job.has_own_networks) / 60)
+    return minutes if 60 * minutes < SHORT_SECONDS else math.ceil(seconds / most_scoring_share(job, True) / 60)
 
 
 def cut_share(job: Job, tokenizer: Tokenizer, length: int, role: str) -> float:
@@ -165,9 +173,9 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
         "Published encoder: %s, %.0f million weights, licence %s.", origin, weights / 1e6, job.published["licence"]
     )
     has_begun = decided.published_ends or any(job.plan.folder.glob("offshelf-*"))
-    most_share = most_scoring_share(job)
+    most_share = most_scoring_share(job, job.has_own_networks)
     if seconds_to_score(job) > budget.share(most_share) and not has_begun:
-        job.published["minutes_needed"] = math.ceil(1.1 * seconds_to_score(job) / most_share / 60)
+        job.published["minutes_needed"] = minutes_needed(job)
         log.warning("warning: it is too slow for this budget, which now goes to the other members.")
         return
     if decided.published_finetunes is None:

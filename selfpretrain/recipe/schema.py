@@ -227,6 +227,7 @@ class Fit:
     student_ends: list[int] | None = None
     published_encoder: str | None = None  # what `--published` names
     own_networks: bool | None = None
+    validation_rows: Count | None = None
     published_length: Count | None = None
     published_finetunes: bool | None = None
     published_hurry: bool | None = None

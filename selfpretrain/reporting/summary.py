@@ -150,7 +150,7 @@ def summarise(
     meaningful = {"self", reference} <= set(arms) and not is_starved(results)
     meaningful = meaningful and all(interval(resampled[reference] - floor)[0] > 0 for floor in floors)
     rare = diagnostics.rare_classes(task, train)
-    summary = {
+    summary: dict[str, Any] = {
         "format": FORMAT,
         "folder": str(folder),
         "data": data_name(recipe),

@@ -27,8 +27,8 @@ VERDICTS = {
     ),
 }
 NOT_PRETRAINED = (
-    "Whether pretraining from scratch helps was not measured, as the published encoder had that time. "
-    "--own_networks true measures it, and so does a budget of five minutes or more."
+    "Whether pretraining from scratch helps was not measured, as that was left out to save time. "
+    "--own_networks true measures it, and needs five minutes or more on a CPU."
 )
 ENOUGH_PRETRAINING, ENOUGH_FINETUNING = 500, 200  # steps
 PAST_SLOW_START = 600  # steps. Random weights lag far behind until then, or until half of their schedule

@@ -167,8 +167,8 @@ def begin(run: Run, keys_read: set[str]) -> None:
     log.info("%s %s", "Resuming from" if run.checkpoint else "Starting", run.checkpoint or run.folder)
     for key in sorted(READ_BY_SCRIPTS - keys_read):
         run.warn_unread(key)
-    if "model" in run.recipe.parts:
-        run.warn_unread("hurry", " with a --model")
+    if not run.recipe.follows_checkpoint:
+        run.warn_unread("hurry", " with a --model, or with a run's own recipe")
     if not run.settings.asked.use_cpu and (unseen := unseen_gpu()):
         run.warn(unseen, "unseen_gpu")
     if run.settings.tune_allocator and run.args.device.type == "cpu":

@@ -104,6 +104,25 @@ def test_a_fit_that_finetuned_nothing_predicts_and_says_what_it_lacks(in_this_pr
     assert selfpretrain.predict("whole", ["a mango"])["prediction"][0] == "fruit"
     assert main(["push", "whole"]) == 2 and "finetuned nothing" in capsys.readouterr().err
 
+    for folder in ("whole", "repeated"):
+        assert selfpretrain.fit("whole/recipe.yaml", output_dir=folder)["best"] == summary["best"]
+    with pytest.raises(InputError, match="holds the work of other data or settings"):
+        short_fit(topic_rows, "--output_dir", "whole")
+    assert Path("whole/frozen/member.json").is_file()
+
+
+def test_a_tagger_on_a_short_budget_does_without_our_networks_too(in_this_process):
+    look_alikes.encoder("theirs")
+    summary = short_fit(tagged_rows, "--tapt_steps", 0, "--frozen_steps", 150)
+    assert set(summary["arms"]) == {"crf", "offshelf"} and summary["best"]["score"] > 0.9 > summary["own"]["score"]
+
+
+def test_a_short_budget_scores_fewer_validation_rows():
+    files = {"data.validation_file": write("v.jsonl", topic_rows(1300, seed=1)), "finetune.use_cpu": True}
+    recipe, task = settle_data([write("a.jsonl", topic_rows(60))], files)
+    every = len(task.splits["validation"])
+    assert [encoders.validation_rows(recipe, task, seconds) for seconds in (30, 120, 300)] == [500, 600, every]
+
 
 def test_own_networks_can_be_left_out_only_beside_an_encoder():
     with pytest.raises(InputError, match="own_networks: false is for a fit with --published"):
