@@ -32,6 +32,7 @@ EPOCHS = 3
 SCORINGS = 2  # of the held-out rows: by the frozen encoder, and by the finetuned one
 WEIGHTS_A_LAYER = 12  # times the square of its width
 SHORT_SECONDS = 300  # on a CPU. Our own networks would get too little of such a budget to learn anything.
+HOPELESS_SECONDS = 120  # even with all of it
 FEWEST_VALIDATION_ROWS, VALIDATION_ROWS_A_SECOND = 500, 5
 # The starts of the flags that ask for our own networks.
 ABOUT_OWN_NETWORKS = tuple(
@@ -137,6 +138,8 @@ def leaves_time(recipe: Recipe, flags: dict[str, Any], task: TaskData, seconds: 
     given.discard("pretrain.objective")  # `fit` sets that one itself
     if not is_short(recipe, seconds) or any(key.startswith(ABOUT_OWN_NETWORKS) for key in given):
         return True
+    if seconds < HOPELESS_SECONDS:
+        return False
     config, work = load_config(str(recipe.fit.published_encoder)), Work.of(task, recipe, seconds)
     cost = WEIGHTS_A_LAYER * config.num_hidden_layers * config.hidden_size**2 / 1e6
     share = 1 if KINDS[task.kind].whole_texts else MOST_FOR_TAGS
