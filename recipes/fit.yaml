@@ -34,6 +34,7 @@
 
 # Its first run takes up to the share, and sets the steps of the later runs. More rates are tried if they are cheap.
 # With --published and under five minutes on a CPU, own_networks is false. They would learn too little to be of use.
+# The encoder then has all that the cheap members leave.
 - {name: random, type: network, arm: random, share: 0.09, key: own_networks}
 
 # It makes at most 50 passes over the text, so a small file finishes early.

@@ -20,6 +20,7 @@ from selfpretrain.recipe.scripts import load_script
 
 ERRORS = {error.__name__: error for error in (InputError, CollapseError, RunError)}
 TIME_LIMIT = "SELFPRETRAIN_TIME_LIMIT"  # in the worker's environment, for the current run
+RUN, LOAD = "run", "load"  # what a request asks of the worker
 SECONDS_TO_SAVE = 5  # for a run whose parent has died
 
 
@@ -67,13 +68,13 @@ class Worker:
 
     def load(self, script: str) -> None:
         """Have its imports overlap the caller's work. Any fault in it is reported when it is run."""
-        self.send(None, None, self.scripts, script)
+        self.send(LOAD, None, None, self.scripts, script)
 
     def run(
         self, script: str, *argv: object, log: Path | None = None, limit: TimeLimit | None = None
     ) -> dict[str, Any]:
         """Return the run's result, or raise its error. All its output goes to `log`; else only its progress shows."""
-        process = self.send(log and str(log), limit, self.scripts, script, *map(str, argv))
+        process = self.send(RUN, log and str(log), limit, self.scripts, script, *map(str, argv))
         assert process.stdout
         if not (line := process.stdout.readline()):
             raise RunError(f"run_{script}.py failed with status {process.wait()}." + (f" See {log}" if log else ""))
@@ -105,8 +106,8 @@ def serve() -> None:
     sys.stdout = sys.stderr
     logging.getLogger("selfpretrain").setLevel(logging.ERROR)  # the parent reports on the data and the results
     for line in sys.stdin:
-        log, limit, folder, script, *argv = json.loads(line)
-        if not argv:
+        action, log, limit, folder, script, *argv = json.loads(line)
+        if action == LOAD:
             with contextlib.suppress(InputError):
                 load_script(script, folder)
             continue
