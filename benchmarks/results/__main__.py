@@ -6,11 +6,13 @@ from pathlib import Path
 
 from budgets import budgets, fit, published
 from compute import ablation, compute, gist
-from paper_recipes import first_trials, paper_recipes
+from finetuning import finetuning
+from paper_recipes import paper_recipes
 from papers import claims, five_arms, multitask
 from peers import peers
 from plots import update_images
-from replication import all_labels, few_labels, transfer
+from replication import all_labels, transfer
+from rivals import rivals
 from sets import FILES
 from sizes import sizes
 from tables import save, update_page
@@ -19,8 +21,8 @@ from upkeep import label_next, neighbours, wrong_labels
 from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
-TIMED = (fit, published, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
-UNTIMED = (five_arms, claims, multitask, peers, few_labels, gist, transfer, all_labels, paper_recipes, first_trials)
+TIMED = (fit, published, rivals, finetuning, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
+UNTIMED = (five_arms, claims, multitask, peers, gist, transfer, all_labels, paper_recipes)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 
 

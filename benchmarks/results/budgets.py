@@ -10,7 +10,6 @@ import yaml
 from sets import FITTED, WITH_PUBLISHED, data_flags
 from trials import FOLDER, Row
 
-from selfpretrain.runs.folder import RESULT
 from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
@@ -44,7 +43,7 @@ def described(output: Path, name: str, budget: str) -> Row:
     row |= {name: round(100 * score, 2) for name, score in scores.items()}
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
     row["size"] = yaml.safe_load((output / "recipe.yaml").read_text())["model"]
-    row["pretraining_steps"] = read_json(output / "pretrain" / RESULT)["steps"]
+    row["pretraining_steps"] = (summary["provenance"]["pretraining"] or {}).get("steps")
     if "published" in summary:
         return row | {"encoder": summary["published"]["name"]}
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}

@@ -1,4 +1,4 @@
-"""The paper's own two recipes at a CPU's size, and whether a first trial of a few steps does harm."""
+"""The paper's own two recipes at a CPU's size."""
 
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from selfpretrain.studies.jobs import Job
 # recipe: the checkpoints to finetune
 CHECKPOINTS = {"electra": (5000, 10_000, 20_000, 30_000), "roberta": (2500, 5000, 10_000, 15_000)}
 RATES, RATES_FROM_RANDOM = [5e-4, 1e-3, 2e-3], [2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3]
-TRIAL_STEPS, TRIAL_RATES, TRIAL_EPOCHS = (30, 300), (5e-3, 1e-3), 4
 
 
 def data_settings(folder: Path, name: str) -> Settings:
@@ -45,21 +44,3 @@ def paper_recipes(folder: Path) -> list[Row]:
         cells.append(random_cell(about, settings))
         cells += [checkpoint_cell(about, settings, jobs[name], step) for step in steps]
     return fill(cells)
-
-
-def first_trials(folder: Path) -> list[Row]:
-    """The defaults, as a newcomer meets them: no rate is picked, and there is one seed."""
-    settings = data_settings(folder, "Banking77") | {"model": "tiny", "finetune.num_train_epochs": TRIAL_EPOCHS}
-    starts: dict[str, Job | None] = {"None": None}
-    for objective, title in (("mlm", "MLM"), ("electra", "ELECTRA")):
-        for steps in TRIAL_STEPS:
-            own = {"pretrain.objective": objective, "pretrain.max_steps": steps}
-            starts[f"{title}, {steps} steps"] = pretraining(settings | own)
-    cells = [
-        Cell(
-            {"arm": title, "rate": rate}, settings | {"arm": "self" if start else "random"}, rate_choices([rate]), start
-        )
-        for title, start in starts.items()
-        for rate in TRIAL_RATES
-    ]
-    return fill(cells, seeds=SEEDS[:1])

@@ -3,15 +3,16 @@
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from sets import PICTURED
-from tables import FIVE_ARMS, PAGE, RECIPES, Row, grouped, load, score
+from tables import FIVE_ARMS, PAGE, RACERS, RECIPES, Row, grouped, load, score
 
 from selfpretrain.reporting.figures import COLOURS
-from selfpretrain.reporting.verdict import TITLES
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
 ARM_COLOURS = COLOURS | {"wikisub": "#7fb3e8", "offshelf": COLOURS["against"]}
+RACER_STYLES = {"published": ("o-", COLOURS["best"]), "fit": ("o-", COLOURS["self"])}
+RACER_STYLES |= {"setfit": ("s--", COLOURS["random"]), "autogluon": ("^--", COLOURS["against"])}
+RACER_STYLES |= {"model2vec": ("D", COLOURS["tapt"]), "fasttext": ("x", COLOURS["tfidf"])}
 MINUTES = (1, 2, 5, 10, 20, 60)
 SIZES = {"tiny": ("o-", COLOURS["self"]), "mini": ("s-", COLOURS["tfidf"]), "small": ("^-", COLOURS["best"])}
 
@@ -20,17 +21,24 @@ def labelled(row: Row) -> str:
     return f"{row['data']}, {int(row['labels']):,} labels"
 
 
-def fit_plot(rows: list[Row]) -> Figure:
-    runs = rows[:PICTURED]
-    figure = Figure(figsize=(9, 2.9), layout="constrained")
-    axes = figure.subplots()
-    titles = {arm: TITLES[arm] for arm in ("random", "tfidf", "self")} | {"best": "The blend that fit hands over"}
-    for place, (arm, title) in enumerate(titles.items()):
-        places, scores = np.arange(len(runs)) + 0.23 * (place - 1.5), [float(row[arm]) for row in runs]
-        axes.bar_label(axes.bar(places, scores, 0.21, color=COLOURS[arm], label=title), fmt="%.1f", size=7.5)
-    axes.set_xticks(range(len(runs)), [labelled(row).replace(", ", "\n") for row in runs], size=9)
-    axes.set(ylim=(0, 102), ylabel="Test accuracy, %")
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+def rivals_plot(rows: list[Row]) -> Figure:
+    sets = list(dict.fromkeys(map(labelled, rows)))
+    figure = Figure(figsize=(10, 3.5), layout="constrained")
+    for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
+        points = [row for row in rows if labelled(row) == name]
+        for arm, (style, colour) in RACER_STYLES.items():
+            own = [row for row in points if row["arm"] == arm]
+            seconds, scores = [float(row["seconds"]) for row in own], [score(row)[0] for row in own]
+            axes.plot(seconds, scores, style, color=colour, markersize=5, label=RACERS[arm].strip("`"))
+        scores = [score(row)[0] for row in points]
+        lowest = min(own for own in scores if own > 0.7 * max(scores))  # a run that failed would flatten the rest
+        axes.set(xscale="log", xlim=(10, 900), ylim=(lowest - 1, max(scores) + 1))
+        axes.set_title(name.replace(", held out", ""), size=10)
+        axes.set_xticks([15, 60, 180, 600], ["15 s", "1 min", "3 min", "10 min"], size=9)
+        axes.minorticks_off()
+    figure.axes[0].set_ylabel("Test accuracy, %")
+    figure.supxlabel("Time taken on one CPU core", size=10)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(RACERS), frameon=False)
     return figure
 
 
@@ -119,7 +127,7 @@ def transfer_plot(rows: list[Row]) -> Figure:
 
 PLOTS = {
     "five_arms": five_arms_plot,
-    "fit": fit_plot,
+    "rivals": rivals_plot,
     "sizes": sizes_plot,
     "compute": compute_plot,
     "transfer": transfer_plot,

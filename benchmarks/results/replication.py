@@ -70,10 +70,6 @@ def all_labels(folder: Path) -> list[Row]:
     return compare_arms([problem(folder, name) for name in REPLICATED], folder)
 
 
-def few_labels(folder: Path) -> list[Row]:
-    return compare_arms(few_label_problems(folder), folder)
-
-
 def transfer(folder: Path) -> list[Row]:
     """A row's `arm` is the set that was pretrained on, which also gives the vocabulary."""
     problems = few_label_problems(folder)

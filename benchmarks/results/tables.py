@@ -11,6 +11,8 @@ TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "do
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
 FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "Off the shelf", "tapt": "TAPT"}
+RACERS = {"published": "`fit --published auto`", "fit": "`fit`", "setfit": "SetFit", "autogluon": "AutoGluon"}
+RACERS |= {"model2vec": "model2vec", "fasttext": "fastText"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
 METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1", "pearson": "Pearson"}
 
@@ -152,10 +154,22 @@ def paper_recipes_table(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
-def first_trials_table(rows: list[Row]) -> list[list[str]]:
-    by_start = grouped(rows, "arm", "rate")
-    lines = [["Pretraining", *(f"Finetuned at {rate}" for rate in by_start[0])]]
-    return lines + [[next(iter(own.values()))["arm"], *map(shown, own.values())] for own in by_start]
+def rivals_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["Data", "Labels", "Budget", *RACERS.values()]]
+    for arms in grouped(rows, "data labels budget"):
+        own = arms.get("published") or next(iter(arms.values()))
+        lines.append([own["data"], f"{int(own['labels']):,}", own["budget"]])
+        lines[-1] += [f"{shown(arms[arm])} in {arms[arm]['seconds']} s" if arm in arms else "" for arm in RACERS]
+    return lines
+
+
+def finetuning_table(rows: list[Row]) -> list[list[str]]:
+    lines = [["Data", "Stock score", "Ours", "Epochs, stock / ours", "Speed against stock", "Against stock, sorted"]]
+    for row in rows:
+        lines.append([row["data"], f"{float(row['stock_score']):.1f}", shown({"test": row["scores"]})])
+        lines[-1].append(f"{row['stock_epochs']} / {row['epochs']}")
+        lines[-1] += [f"{int(row[key]) / int(row['seconds']):.1f}×" for key in ("unsorted_seconds", "stock_seconds")]
+    return lines
 
 
 def wrong_labels_table(rows: list[Row]) -> list[list[str]]:
@@ -184,11 +198,11 @@ LAYOUTS = {
     "label_next": label_next_table,
     "neighbours": neighbours_table,
     "paper_recipes": paper_recipes_table,
-    "first_trials": first_trials_table,
+    "rivals": rivals_table,
+    "finetuning": finetuning_table,
     "fit": fit_table,
     "published": published_table,
     "budgets": budgets_table,
-    "few_labels": arms_table,
     "all_labels": arms_table,
     "compute": timed_table("Settings", "arm pretraining_steps"),
     "ablation": timed_table("Without", "arm"),
