@@ -29,7 +29,6 @@ bench: setup
 	$(BIN)/python benchmarks/speed
 
 results: setup
-	$(BIN)/pip install --quiet --no-deps fasttext==0.9.3
 	$(BIN)/python benchmarks/results --data "$(DATA)"
 
 cluster: setup

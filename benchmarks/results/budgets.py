@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import yaml
-from sets import FITTED, WITH_PUBLISHED, data_flags
+from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
 from selfpretrain.runs.hardware import has_native_bf16
@@ -49,12 +49,14 @@ def described(output: Path, name: str, budget: str) -> Row:
     return row | {"verdict": summary["verdict"][0].partition(":")[0]}
 
 
+def without_and_with(folder: Path, name: str, labels: int | None) -> Row:
+    alone = fit_once(folder, name, labels, "10m")
+    helped = fit_once(folder, name, labels, "10m", published=True)
+    return alone | {"published": helped["best"], "published_seconds": helped["seconds"], "encoder": helped["encoder"]}
+
+
 def fit(folder: Path) -> list[Row]:
-    return [fit_once(folder, name, labels, "10m") for name, labels in FITTED]
-
-
-def published(folder: Path) -> list[Row]:
-    return [fit_once(folder, name, labels, "10m", published=True) for name, labels in WITH_PUBLISHED]
+    return [without_and_with(folder, name, labels) for name, labels in FITTED]
 
 
 def budgets(folder: Path) -> list[Row]:

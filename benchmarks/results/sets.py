@@ -39,8 +39,6 @@ FILES |= {
         "validation_file": "wnut17/emerging.dev.conll",
         "test_file": "wnut17/emerging.test.annotated",
     },
-    "IMDB": {"train_file": "imdb/train.csv.gz", "test_file": "imdb/test.csv.gz"},
-    "Chinese reviews": {"train_file": "zh_shopping/train.csv", "test_file": "zh_shopping/test.csv"},
     "STS-B": {
         "train_file": "stsb/sts-train.tsv",
         "validation_file": "stsb/sts-dev.tsv",
@@ -48,33 +46,18 @@ FILES |= {
         "text_column_names": ["6", "7"],
         "label_column_name": "5",
     },
-    "Ohsumed": {"train_file": "ohsumed/train.csv.gz", "test_file": "ohsumed/test.csv.gz"},
-    "SciCite": {
-        "train_file": "scicite/train.csv",
-        "validation_file": "scicite/dev.csv",
-        "test_file": "scicite/test.csv",
-    },
     "NCBI disease": {
         "train_file": "ncbi_disease/train.conll",
         "validation_file": "ncbi_disease/dev.conll",
         "test_file": "ncbi_disease/test.conll",
     },
     "MIT restaurant": {"train_file": "mit_restaurant/train.conll", "test_file": "mit_restaurant/test.conll"},
-    "Japanese entities": {"train_file": "ja_ner/train.json", "test_file": "ja_ner/test.json"},
-    "CODAH": {"train_file": "codah/train.tsv", "validation_file": "codah/dev.tsv", "test_file": "codah/test.tsv"},
     # A published encoder takes minutes of one core just to read the official test rows.
     "AG News, held out": {"train_file": "agnews/train.jsonl", "test_size": 1500},
-    "RTE": {"train_file": "rte/train.tsv", "test_file": "rte/dev.tsv"},
 }
 # What `fit` and its peers are given: a data set, and the most labels to use.
-FITTED = [("AG News", 1000), ("WordNet", 2000), ("Banking77", None), ("Chinese reviews", None)]
-FITTED += [("IMDB", None), ("AG News", None)]
-FITTED += [(name, None) for name in ("Ohsumed", "SciCite", "SST-2", "GoEmotions", "STS-B", "Quora", "RTE", "CODAH")]
-FITTED += [(name, None) for name in ("NCBI disease", "MIT restaurant", "Japanese entities", "WNUT-17", "SQuAD")]
-WITH_PUBLISHED = [("Banking77", 770), ("AG News", 1000), ("Banking77", None), ("SST-2", None), ("STS-B", None)]
-WITH_PUBLISHED += [(name, None) for name in ("RTE", "IMDB", "Chinese reviews", "WNUT-17", "NCBI disease")]
-WITH_PUBLISHED += [("Japanese entities", None), ("SQuAD", None)]
 RACED = [("Banking77", 770), ("AG News, held out", 1000), ("Banking77", None), ("SST-2", None)]
+FITTED = [*RACED, ("WNUT-17", None), ("SQuAD", None)]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`

@@ -53,26 +53,15 @@ def clock(seconds: str) -> str:
 
 
 def fit_table(rows: list[Row]) -> list[list[str]]:
-    own = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random"}
-    cheap = {"tfidf": "TF-IDF", "crf": "CRF", "plain_reader": "reader"}
-    others = {"fasttext": "fastText", "encoder": "Sentence encoder"}
-    peers = {(row["data"], row["labels"], row["arm"]): row for row in load("peers")}
-    lines = [["Data", "Labels", "Metric", "Cores", "bf16", "Took", *own.values(), "Cheap arm", *others.values()]]
+    cheap = {"tfidf": "TF-IDF", "crf": "CRF", "plain_reader": "Reader"}
+    own = {"random": "Random", "self": "Self", "best": "`fit`", "published": "With `--published auto`"}
+    lines = [["Data", "Labels", "Metric", "Cheap arm", *own.values(), "Which chose", "The slower took"]]
     for row in rows:
-        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], row["cores"], row["bf16"]])
-        lines[-1] += [clock(row["seconds"]), *(f"{float(row[name]):.1f}" for name in own)]
+        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]]])
         lines[-1] += [f"{title} {float(row[name]):.1f}" for name, title in cheap.items() if row.get(name)]
-        lines[-1] += [shown(peers.get((row["data"], row["labels"], name))) for name in others]
-    return lines
-
-
-def published_table(rows: list[Row]) -> list[list[str]]:
-    own = {"best": "Best", "model": "`model/`", "offshelf": "The encoder, finetuned", "own": "Your data alone"}
-    lines = [["Data", "Labels", "Metric", "Encoder", "Cores", "Budget", *own.values()]]
-    for row in rows:
-        encoder = row["encoder"].partition("@")[0].partition("/")[2]
-        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]], encoder, row["cores"]])
-        lines[-1] += [row["budget"], *(f"{float(row[name]):.1f}" if row.get(name) else "" for name in own)]
+        lines[-1] += [f"{float(row[name]):.1f}" for name in own]
+        lines[-1].append(row["encoder"].partition("@")[0].partition("/")[2])
+        lines[-1].append(clock(max(row["seconds"], row["published_seconds"], key=float)))
     return lines
 
 
@@ -201,7 +190,6 @@ LAYOUTS = {
     "rivals": rivals_table,
     "finetuning": finetuning_table,
     "fit": fit_table,
-    "published": published_table,
     "budgets": budgets_table,
     "all_labels": arms_table,
     "compute": timed_table("Settings", "arm pretraining_steps"),

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from peers import ENGLISH, embed
+import torch
 from sets import FEW_LABELS, data_flags
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import KNeighborsClassifier
+from transformers import AutoModel, AutoTokenizer
 from trials import FOLDER, Row
 
 import selfpretrain
@@ -21,6 +22,7 @@ SEEDS, RETRAINING = (1, 2, 3), "90s"
 FLIPPED_SHARE, FIRST_ROWS = 0.05, 200
 FIRST_LABELS, NEXT_LABELS = 1000, 500
 MOST_KNOWN, MOST_ASKED, NEIGHBOURS = 10_000, 3000, (1, 5, 10, 20, 40)
+ENCODER, MOST_TOKENS, BATCH = "sentence-transformers/all-MiniLM-L6-v2", 256, 32
 
 
 def first_fit(folder: Path, name: str) -> Path:
@@ -77,6 +79,19 @@ def sample_of(split: Split, most: int) -> pd.DataFrame:
     return rows.sample(min(most, len(rows)), random_state=0)
 
 
+@torch.no_grad()
+def published_vectors(texts: list[str]) -> np.ndarray:
+    """The sum over tokens, which has the direction of their mean."""
+    tokenizer, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+    vectors = []
+    for start in range(0, len(texts), BATCH):
+        own = texts[start : start + BATCH]
+        batch = tokenizer(own, truncation=True, max_length=MOST_TOKENS, padding=True, return_tensors="pt")
+        states = model(**batch).last_hidden_state
+        vectors.append((states * batch["attention_mask"][..., None]).sum(1))
+    return torch.cat(vectors).numpy()
+
+
 def neighbour_accuracy(vectors: dict[str, Any], rows: dict[str, pd.DataFrame]) -> float:
     """The number of neighbours is chosen on the validation rows."""
 
@@ -96,7 +111,7 @@ def neighbours_of(folder: Path, name: str) -> list[Row]:
         "tfidf": TfidfVectorizer(sublinear_tf=True).fit(texts).transform,
         "pretrained": selfpretrain.load(fitted / "pretrain").embed,
         "finetuned": selfpretrain.load(fitted).embed,
-        "encoder": lambda texts: embed(ENGLISH, texts),
+        "encoder": published_vectors,
     }
     found = []
     for arm, embedder in embedders.items():
