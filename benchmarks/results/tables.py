@@ -55,7 +55,7 @@ def clock(seconds: str) -> str:
 def fit_table(rows: list[Row]) -> list[list[str]]:
     cheap = {"tfidf": "TF-IDF", "crf": "CRF", "plain_reader": "Reader"}
     own = {"random": "Random", "self": "Self", "best": "`fit`", "published": "With `--published auto`"}
-    lines = [["Data", "Labels", "Metric", "Cheap arm", *own.values(), "Which chose", "The slower took"]]
+    lines = [["Data", "Labels", "Metric", "Cheap arm", *own.values(), "Its encoder", "The slower fit took"]]
     for row in rows:
         lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]]])
         lines[-1] += [f"{title} {float(row[name]):.1f}" for name, title in cheap.items() if row.get(name)]
