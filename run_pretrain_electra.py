@@ -48,6 +48,8 @@ class Keys:
 class Masker:
     """The collator. It chooses the tokens to replace, anew at every step. Of them 85% are hidden and 15% are left."""
 
+    step = 0  # the updates before this batch, set before each call. It is 0 for held-out batches.
+
     def __init__(self, tokenizer: Any, rate: float) -> None:
         self.rate, self.mask_id, self.ordinary = rate, tokenizer.mask_token_id, ordinary_tokens(tokenizer)
 
@@ -84,6 +86,7 @@ class ElectraPair(ElectraPreTrainedModel):
     def __init__(self, discriminator: ElectraForPreTraining, generator: ElectraForMaskedLM, fast: bool = True) -> None:
         super().__init__(discriminator.config)
         self.config.tie_word_embeddings = True  # without it nothing is tied, silently
+        self.config.generator_attention_heads = generator.config.num_attention_heads  # its weights do not show them
         self.electra, self.discriminator_predictions = discriminator.electra, discriminator.discriminator_predictions
         self.generator, self.fast = generator, fast
         self.post_init()
@@ -192,7 +195,8 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
             data_collator=Masker(tokenizer, settings.mask_rate),
             processing_class=tokenizer,
         )
-        trainer.train(resume_from_checkpoint=run.checkpoint)
+        if run.trains:
+            trainer.train(resume_from_checkpoint=run.checkpoint)
         return trainer.finish(save=lambda weights: pair.export(run.folder, weights))
 
 

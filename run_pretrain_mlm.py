@@ -41,6 +41,8 @@ class Keys:
 class Masker:
     """The collator. Of the chosen tokens, 80% are hidden, 10% are swapped for a random one and 10% are left."""
 
+    step = 0  # the updates before this batch, set before each call. It is 0 for held-out batches.
+
     def __init__(self, tokenizer: Any, rate: float) -> None:
         self.rate, self.mask_id, self.ordinary = rate, tokenizer.mask_token_id, ordinary_tokens(tokenizer)
         self.ordinary_ids = np.flatnonzero(self.ordinary)
@@ -113,7 +115,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
 
         set_seed(run.args.seed)
         if run.start:
-            model = load_weights(AutoModelForMaskedLM, run.start, config)
+            model = load_weights(AutoModelForMaskedLM, run.start, config, whole=not run.trains)
         else:
             model = AutoModelForMaskedLM.from_config(config)
             small_corpus.initialise([model], run.recipe, corpus, tokenizer, run.data.is_paired)
@@ -133,7 +135,8 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
             data_collator=Masker(tokenizer, settings.mask_rate),
             processing_class=tokenizer,
         )
-        trainer.train(resume_from_checkpoint=run.checkpoint)
+        if run.trains:
+            trainer.train(resume_from_checkpoint=run.checkpoint)
         return trainer.finish(save=lambda weights: model.save_pretrained(run.folder, state_dict=weights))
 
 

@@ -17,6 +17,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.fitting import trust
 from selfpretrain.fitting.blending import fit_blend
 from selfpretrain.kinds.claims import claims_of
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, scorer_of
 from selfpretrain.storage import read_json
@@ -30,7 +31,7 @@ EXPLAINED, REMOVED, SHORT = 150, 3, 20  # rows, and words
 
 def over_splits(fit: str, file: str, wanted: float) -> np.ndarray:
     """Each split blends the members anew on some of the rows. Returns the share and the precision on the others."""
-    system = load_system(saved := Saved(fit))
+    system = load_system(saved := Saved(fit), Placement())
     task = read_task(saved, system, file, {})
     examples, scorer = system.decoder.shown(list(task.splits["test"].examples())), scorer_of(system, task.class_ids)
     by_example = {name: system.decoder.split(own, examples) for name, own in system.member_logits(examples).items()}
@@ -45,7 +46,7 @@ def over_splits(fit: str, file: str, wanted: float) -> np.ndarray:
         (validation, logits), (test, later) = map(part, np.split(order, [min(MOST_VALIDATION, len(order) // 2)]))
         families = [{name: own} for name, own in logits.items()]
         weightings = fit_blend(families, scorer.labels_to_fit(validation, False))
-        held_out = trust.HeldOut(validation, task.class_ids, scorer.metric, False)
+        held_out = trust.HeldOut(validation, task.class_ids, scorer.metric, False, list(range(len(validation))))
         try:
             limit = promise(trust.records(scorer, held_out, families, blended(weightings, logits), None), wanted).limit
         except InputError:
@@ -85,7 +86,11 @@ def familiarity(fit: str, file: str, label: str, foreign: str) -> None:
 
 def explain(fit: str, file: str) -> None:
     """FIT FILE"""
-    system, model, dice = load_system(saved := Saved(fit)), selfpretrain.load(fit), np.random.default_rng(0)
+    system, model, dice = (
+        load_system(saved := Saved(fit), Placement()),
+        selfpretrain.load(fit),
+        np.random.default_rng(0),
+    )
     examples = read_task(saved, system, file, {}).splits["test"].subset(EXPLAINED, 0).examples()
     falls, costs = [], []
     for texts in (example["text"] for example in examples if len(words_of(example["text"])) > REMOVED):

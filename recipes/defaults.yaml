@@ -3,6 +3,8 @@
 data:
   split_seed: 0
   max_bad_share: 0.05          # of a file's rows; past it, the command stops
+  group_near_copies: true      # the papers' tasks switch it off, to split as the papers did
+  learn_word_rules: true       # for entities in raw text
 
 pretrain:                      # continued pretraining, as Gururangan et al. (2020) ran it
   init: random

@@ -16,25 +16,6 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def as_flag(value: Any) -> Any:
-    """A DataFrame is saved in the cache, so that the run's recipe has a file to name."""
-    import json
-
-    from selfpretrain.formats.frames import frame_records
-    from selfpretrain.storage import cached
-
-    if isinstance(value, list | tuple):
-        return [as_flag(item) for item in value]
-    if not hasattr(value, "itertuples"):
-        return os.fspath(value) if is_path(value) else value
-    text = "".join(json.dumps(record, default=str) + "\n" for record in frame_records(value))
-
-    def save(folder: Path) -> None:
-        (folder / "dataframe.jsonl").write_text(text)
-
-    return str(cached("frames", text, save) / "dataframe.jsonl")
-
-
 def fit(data: Any, **options: Any) -> dict[str, Any]:
     """Pretrain, finetune and compare on a file, a list of files, a recipe or a DataFrame.
 
@@ -42,19 +23,30 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
     """
     budget = Deadline()
     from selfpretrain.commands.fit import run_fit
+    from selfpretrain.commands.frame_files import frame_files
 
     log_to_stderr()
     prepare_for_forks()
-    names = as_flag(data)
-    flags = {key: as_flag(value) for key, value in options.items()}
-    return run_fit(names if isinstance(names, list) else [names], flags, budget)
+    with frame_files() as frames:
+        names = frames.as_flag(data)
+        flags = {key: frames.as_flag(value) for key, value in options.items()}
+        return run_fit(names if isinstance(names, list) else [names], flags, budget, frames)
 
 
-def load(model: Any) -> "Model":
-    """Read a fit's folder, a run or a Hub id once, to use it many times and from any thread or forked process."""
+def load(model: Any, device: str | None = None, threads: int | None = None, use_cpu: bool = False) -> "Model":
+    """Read a fit's folder, a run or a Hub id once, to use it many times and from any thread or forked process.
+
+    `device` is cpu, cuda or mps, and by default the machine's GPU if it has one.
+    """
     from selfpretrain.prediction.model import Model
+    from selfpretrain.prediction.placement import Placement
 
-    return Model(os.fspath(model))
+    return Model(os.fspath(model), Placement.pop_from({"device": device, "threads": threads, "use_cpu": use_cpu}))
+
+
+def placement_in(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that `load` takes."""
+    return {key: options[key] for key in ("device", "threads", "use_cpu") if key in options}
 
 
 def predict(
@@ -72,7 +64,8 @@ def predict(
     from selfpretrain.prediction.tables import predict_file
 
     if output is None:
-        return load(model).predict(Path(data) if is_path(data) else data, all_probabilities, min_probability, **options)
+        loaded = load(model, **{key: options.pop(key) for key in placement_in(options)})
+        return loaded.predict(Path(data) if is_path(data) else data, all_probabilities, min_probability, **options)
     if not is_path(data):
         raise InputError("output: only a file is streamed to a file. Save the returned DataFrame instead.")
     prepare_for_forks()

@@ -1,5 +1,6 @@
 """scikit-learn estimators. X is a list, an array or a Series of texts, or a table with one column a text."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from selfpretrain import api
 from selfpretrain.errors import InputError, log_to_stderr
-from selfpretrain.formats.frames import memory_table
+from selfpretrain.formats.frames import frame_records, memory_table
 from selfpretrain.formats.table import is_blank
 from selfpretrain.kinds.labels import class_name
 from selfpretrain.storage import digest
@@ -36,6 +37,10 @@ def text_frame(texts: Any) -> pd.DataFrame:
     width = len(table.columns)
     names = ["text"] if width == 1 else [f"text{number + 1}" for number in range(width)]
     return pd.DataFrame(rows, columns=names, dtype=object)
+
+
+def content_of(value: Any) -> Any:
+    return frame_records(value) if isinstance(value, pd.DataFrame) else str(value)
 
 
 class TextEstimator(BaseEstimator):
@@ -69,20 +74,22 @@ class TextEstimator(BaseEstimator):
             validate_data(self, table, reset=fitting, skip_check_array=True)
         return frame
 
-    def _flags(self, file: str, own: dict[str, Any]) -> dict[str, Any]:
-        flags = {key: api.as_flag(value) for key, value in (own | self.get_params()).items()}
+    def _flags(self, frame: pd.DataFrame, own: dict[str, Any]) -> dict[str, Any]:
+        flags = own | self.get_params()
         if parent := flags.pop("output_dir", None):
-            flags["output_dir"] = os.path.join(parent, digest([file, flags])[:12])
+            flags["output_dir"] = os.path.join(
+                parent, digest(json.dumps([frame, flags], default=content_of, sort_keys=True))[:12]
+            )
         return flags
 
     def _fit(self, texts: Any, labels: list[Any], **own: Any) -> None:
         frame = self._texts(texts, fitting=True)
         check_consistent_length(frame, labels)
-        file = api.as_flag(frame.assign(label=labels))
+        table = frame.assign(label=labels)
         defaults: dict[str, Any] = {"text": list(frame.columns), "label": "label"}
         defaults |= {} if "test_file" in self._options else {"test_size": max(2, round(TEST_SHARE * len(frame)))}
-        self.summary_ = api.fit(file, **self._flags(file, defaults | own))
-        self.model_ = api.load(self.summary_["folder"])
+        self.summary_ = api.fit(table, **self._flags(table, defaults | own))
+        self.model_ = api.load(self.summary_["folder"], **api.placement_in(self._options))
 
     def _apply(self, method: str, texts: Any) -> Any:
         check_is_fitted(self)
@@ -111,7 +118,9 @@ class TextClassifier(ClassifierMixin, TextEstimator):
             self.shares_, self.names_ = counts / len(y), list(map(class_name, self.classes_))
             if len(set(self.names_)) < len(self.names_) or any(map(is_blank, self.names_)):
                 self.names_ = list(map(str, range(len(self.classes_))))  # as a file would not keep them apart
-            labels = [self.names_[place] for place in places]
+            # Numbers and booleans keep their type in the folder, for `selfpretrain.predict`.
+            written = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else self.names_
+            labels = [written[place] for place in places]
         self._fit(X, labels, kind="multilabel" if self.multilabel_ else "classification")
         return self
 
@@ -151,15 +160,16 @@ class TextEmbedder(TransformerMixin, TextEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        from selfpretrain.commands.frame_files import frame_files
         from selfpretrain.commands.pretrain import pretrain_within
 
         folder: str | Path | None = self._options.get("pretrained")
         frame = self._texts(X, fitting=True)
         if not folder:
             log_to_stderr()
-            file = api.as_flag(frame)
-            folder = pretrain_within(file, self._flags(file, {"text": list(frame.columns)}))
-        self.model_ = api.load(folder)
+            with frame_files() as frames:
+                folder = pretrain_within(frame, self._flags(frame, {"text": list(frame.columns)}), frames)
+        self.model_ = api.load(folder, **api.placement_in(self._options))
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -14,10 +14,6 @@ FORKING = threading.Lock()  # no lock joins them meanwhile
 HELD_FOR_FORK: "list[threading.RLock]" = []
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Importing torch makes a million objects and no garbage, and the collector would walk them again and again."""

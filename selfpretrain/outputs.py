@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from selfpretrain.errors import InputError, RunError, writing
 from selfpretrain.storage import cache_root, digest, file_digest, write_atomically
 
@@ -70,8 +72,11 @@ class Outputs:
         """Yields the file to fill, which takes the place of `path` once it is whole."""
         place = path.resolve()
         partial = place.with_name(f".{place.name}.{uuid.uuid4().hex[:8]}.partial")
+        lock = FileLock(partial.with_suffix(".lock"))  # tells other commands that this one is alive
         try:
             place.parent.mkdir(parents=True, exist_ok=True)
+            remove_abandoned(place.parent)
+            lock.acquire()
             partial.touch()
         except OSError as error:
             raise InputError(f"Cannot write {path} ({error.strerror}).") from None
@@ -84,6 +89,8 @@ class Outputs:
             remember(place, mark)
         finally:
             partial.unlink(missing_ok=True)
+            lock.release()
+            Path(lock.lock_file).unlink(missing_ok=True)
 
     def write_text(self, path: Path, text: str) -> None:
         with self.file(path) as partial:
@@ -92,6 +99,16 @@ class Outputs:
     def remove(self, path: Path) -> None:
         self.check(path)
         path.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete the half-written files that a killed command left behind, as they hold rows."""
+    for partial in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        lock = partial.with_suffix(".lock")
+        with contextlib.suppress(OSError):  # its command is alive and holds the lock, or it is another account's
+            with FileLock(lock, timeout=0):
+                partial.unlink()
+            lock.unlink(missing_ok=True)
 
 
 def remember(path: Path, mark: str) -> None:

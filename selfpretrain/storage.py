@@ -18,9 +18,10 @@ from filelock import FileLock
 from selfpretrain.errors import InputError, writing
 
 # Part of every cache key. Raise it when the same input would be prepared differently.
-CACHE_VERSION = 6
+CACHE_VERSION = 7
 
-# The cache may lie among the user's own files, so only entries of these kinds and of this form count as ours.
+# Only earlier releases wrote "frames". The cache may lie among the user's own files, so only entries of these kinds
+# and of this form count as ours.
 CACHE_KINDS = ("corpora", "datasets", "examples", "features", "frames", "sides", "vectors", "vocabularies", "wordnet")
 CACHE_ENTRY = re.compile(r"[0-9a-f]{32}(\.partial|\.lock)?")
 OWNER, OTHERS = 0o700, 0o077  # permission bits

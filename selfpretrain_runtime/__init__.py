@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from selfpretrain_runtime.serving.predictor import Predictor
 
+# onnxruntime reads this when it is imported, and would otherwise report to its makers. `selfpretrain` gets it here too.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 def load(folder: "str | os.PathLike[str]", threads: int | None = None) -> "Predictor":
     """Open what `selfpretrain export` wrote. A network runs on `threads` cores, by default on all up to eight."""

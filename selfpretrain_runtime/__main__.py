@@ -16,7 +16,8 @@ def main() -> None:
     from selfpretrain_runtime.serving.server import serve
 
     try:
-        serve(load(options.folder), Settings.of(options))
+        settings = Settings.of(options)
+        serve(load(options.folder, settings.threads), settings)
     except InputError as error:
         parser.exit(2, f"error: {error}\n")
 

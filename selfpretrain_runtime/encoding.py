@@ -1,7 +1,10 @@
 """What the kinds' `encode` functions share: windows over long texts, and features cut from a whole encoding."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+import regex
 
 Example = dict[str, Any]
 Rows = dict[str, list[Any]]  # by column
@@ -35,6 +38,19 @@ def span_of(encoding: Any, sequence: int) -> range:
     """Where one text's tokens lie among the special ones."""
     places = [place for place, owner in enumerate(encoding.sequence_ids) if owner == sequence]
     return range(places[0], places[-1] + 1) if places else range(len(encoding) - 1, len(encoding) - 1)
+
+
+def composed(text: str) -> str:
+    """Return the text with each accent joined to its letter. Some published tokenizers would read the two apart."""
+    return unicodedata.normalize("NFC", text)
+
+
+def places_before_composing(text: str) -> list[int]:
+    """Return for each place in `composed(text)`, and for its end, the place in `text`."""
+    places = []
+    for letter in regex.finditer(r"\X", text):
+        places += [min(letter.start() + at, letter.end()) for at in range(len(composed(letter[0])))]
+    return [*places, len(text)]
 
 
 def whole(tokenizer: Tokenizer, texts: list[Any], are_words: bool = False) -> list[Any]:

@@ -67,6 +67,14 @@ def explanation(system: System, texts: list[str], whole: np.ndarray) -> list[dic
     return found
 
 
+def most_readings(texts: list[str]) -> int:
+    """Return how often the system reads a row, at most, to predict and explain it."""
+    readings, words = 1, len(words_of(texts))
+    while words > MOST_ALONE:
+        readings, words = readings + STRETCHES, KEPT_STRETCHES * -(-words // STRETCHES)
+    return readings + words
+
+
 def explanations(system: System, examples: list[Example], logits: np.ndarray) -> list[list[dict[str, Any]]]:
     """The offsets are in the texts as they were `given`, with any spaces around them."""
     with system.not_counting_cuts():

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain_runtime.encoding import Example
-from selfpretrain_runtime.members.ngrams import WORD, folded
+from selfpretrain_runtime.members.ngrams import WORD, Folding, prepared
 from selfpretrain_runtime.odds import logsumexp
 
 KEY = "familiarity"  # in what a model keeps of its training
@@ -24,9 +24,9 @@ FOREIGN = 0.01  # a row with less familiarity is plainly foreign
 STRANGE, STRANGE_SHARE, FEWEST_ROWS = 0.05, 0.25, 20  # a file with that share of such rows is unlike training's
 
 
-def words_of(example: Example) -> set[str]:
+def words_of(example: Example, folding: Folding) -> set[str]:
     """A number is no word: it may be an account's, and new ones are no sign of a new topic."""
-    return {word for word in WORD.findall(folded(" ".join(example["text"])[:LONGEST])) if word[0].isalpha()}
+    return {word for word in WORD.findall(prepared(" ".join(example["text"])[:LONGEST], folding)) if word[0].isalpha()}
 
 
 def bucket_of(word: str) -> int:
@@ -40,13 +40,14 @@ class Familiar:
     centres: list[float]  # of the signs on validation
     scales: list[float]
     ranked: list[float]  # validation's scores, rising
+    folding: Folding = "lower"  # an older model does not name its own
 
     @classmethod
     def of_words(cls, train: Iterable[Example]) -> "Familiar":
-        counts = Counter(word for example in train for word in words_of(example))
+        counts = Counter(word for example in train for word in words_of(example, "caseless"))
         common = [(word, count) for word, count in counts.most_common(MOST_WORDS) if count >= FEWEST_TEXTS]
         powers = dict(sorted((bucket_of(word), count.bit_length()) for word, count in common))
-        return cls(list(powers), list(powers.values()), [], [], [])
+        return cls(list(powers), list(powers.values()), [], [], [], "caseless")
 
     @cached_property
     def table(self) -> dict[int, int]:
@@ -58,7 +59,8 @@ class Familiar:
 
     def signs(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
         """How common its words are, and how far its best class is ahead of the usual one and of its rivals."""
-        powers = [[self.table.get(bucket_of(word), 0) for word in words_of(example)] for example in examples]
+        words = [words_of(example, self.folding) for example in examples]
+        powers = [[self.table.get(bucket_of(word), 0) for word in own] for own in words]
         ranked = -np.sort(-logits).T
         best = ranked[0]
         log_odds = best - logsumexp(ranked[1:], 0) if len(ranked) > 1 else 0 * best
@@ -72,7 +74,7 @@ class Familiar:
         signs, width = self.signs(validation, logits), logits.shape[1]
         weights = np.array(WEIGHTS)
         weights[1:] *= max(0, 1 - 2 / width) ** 2
-        fitted = Familiar(self.buckets, self.commonness, signs.mean(0).tolist(), [], [])
+        fitted = Familiar(self.buckets, self.commonness, signs.mean(0).tolist(), [], [], self.folding)
         fitted.scales = (weights / signs.std(0).clip(1e-6)).tolist()
         scores = np.sort(fitted.scores(validation, logits))
         fitted.ranked = scores[np.linspace(0, len(scores) - 1, min(MOST_RANKS, len(scores))).astype(int)].tolist()

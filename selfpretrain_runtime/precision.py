@@ -20,12 +20,23 @@ class Promise:
     share: float  # of validation's answers reach it
 
 
-def record(probabilities: np.ndarray, is_right: np.ndarray, rows: int) -> dict[str, Any]:
-    """For each of some limits, rising, how many of validation's answers reach it, and how many of those are wrong."""
+def design_effect(probabilities: np.ndarray, is_right: np.ndarray, groups: np.ndarray) -> float:
+    """Return how many answers are worth one independent one. Three copies that err together are worth one."""
+    surprises = is_right - probabilities
+    return max(1.0, float(np.sum(np.bincount(groups, surprises) ** 2) / max(np.sum(surprises**2), 1e-12)))
+
+
+def record(probabilities: np.ndarray, is_right: np.ndarray, groups: np.ndarray, rows: int) -> dict[str, Any]:
+    """For each of some limits, rising, how many independent answers reach it, and how many of those are wrong.
+
+    `groups` numbers each answer's row, and copies of a row have the same number.
+    """
+    effect = design_effect(probabilities, is_right, groups)
     steps = np.quantile(probabilities, np.arange(MOST_LIMITS) / MOST_LIMITS) if len(probabilities) else np.zeros(1)
     limits = np.unique(np.floor(steps * 1e6) / 1e6)
     reaching = [is_right[probabilities >= limit] for limit in limits]
-    counts = {"answers": list(map(len, reaching)), "wrong": [int(np.sum(own == 0)) for own in reaching]}
+    counts = {"answers": [round(len(own) / effect) for own in reaching]}
+    counts["wrong"] = [round(np.sum(own == 0) / effect) for own in reaching]
     return {"rows": rows, "limits": limits.tolist(), **counts}
 
 

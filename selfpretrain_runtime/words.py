@@ -3,6 +3,7 @@
 import functools
 import itertools
 import unicodedata
+from typing import Any
 
 import regex
 
@@ -17,6 +18,9 @@ WORD = regex.compile(rf"{LETTER}+(?:[{INVISIBLE}--\w]+{LETTER}+)*|(?!{NO_WORD})\
 REMEMBERED_WORDS = 200_000
 
 Bounds = list[tuple[int, int]]  # where each word starts and ends in its text
+# `line_breaks` says whether a break is a word. `prefixes` and `suffixes` are cut off the words that have them.
+WordRules = dict[str, Any]
+LINE_BREAK = "\n"
 
 
 @functools.lru_cache(64)  # a passage has many questions
@@ -26,6 +30,29 @@ def word_bounds(text: str) -> Bounds:
 
 def words_in(text: str) -> list[str]:
     return list(WORD.findall(text))
+
+
+def bounds_to_tag(text: str, rules: WordRules | None) -> Bounds:
+    """Return the bounds of the words, cut as finely as a tagger's training entities need."""
+    if not rules:
+        return word_bounds(text)
+    bounds: Bounds = []
+    for start, end in word_bounds(text):
+        if rules["line_breaks"] and bounds and (place := text.find(LINE_BREAK, bounds[-1][1], start)) >= 0:
+            bounds.append((place, place + 1))
+        cuts = {start + len(own) for own in rules["prefixes"] if text.startswith(own, start, end)}
+        cuts |= {end - len(own) for own in rules["suffixes"] if text.endswith(own, start, end)}
+        bounds += itertools.pairwise(sorted({start, end, *cuts}))
+    return bounds
+
+
+def words_to_tag(text: str, rules: WordRules | None) -> list[str]:
+    return [text[start:end] for start, end in bounds_to_tag(text, rules)]
+
+
+def visible(words: list[str]) -> list[str]:
+    """Return the words with a sign for each line break, as a tokenizer would drop the break itself."""
+    return ["¶" if word == LINE_BREAK else word for word in words]
 
 
 def locate(words: list[str], text: str) -> Bounds:

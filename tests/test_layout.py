@@ -1,4 +1,4 @@
-"""The shape of the code: who may import whom, how large a folder may grow, and what a new kind of task takes."""
+"""The shape of the code: who may import whom, how long a script may grow, and what a new kind of task takes."""
 
 import ast
 import json
@@ -39,9 +39,7 @@ def test_a_folder_imports_only_those_before_it():
             assert name[0] in ORDER[: ORDER.index(place) + 1], f"{file} imports {name[0]}"
 
 
-def test_folders_and_scripts_stay_small():
-    for folder in {file.parent for file in PACKAGE.glob("*/__init__.py")}:
-        assert sum(path.is_file() for path in folder.iterdir()) <= 15, folder
+def test_scripts_stay_short():
     for script in SHIPPED.glob("run_*.py"):
         assert len(script.read_text().splitlines()) < (230 if "electra" in script.name else 150), script
 

@@ -10,7 +10,7 @@ import yaml
 from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
-from selfpretrain.runs.hardware import has_native_bf16
+from selfpretrain.modeling.devices import defaults_of
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 
@@ -39,7 +39,7 @@ def described(output: Path, name: str, budget: str) -> Row:
     scores["best_on_validation"] = summary["best"]["validation"]
     row = {"data": name, "labels": summary["rows"]["train"], "metric": summary["metric"], "seconds": summary["seconds"]}
     row["cores"] = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    row |= {"bf16": "yes" if has_native_bf16(True) else "no", "budget": budget}
+    row |= {"bf16": "yes" if defaults_of("cpu").bf16 else "no", "budget": budget}
     row |= {name: round(100 * score, 2) for name, score in scores.items()}
     row["members"] = " ".join(f"{member['name']}={member['weight']:.2f}" for member in summary["best"]["members"])
     row["size"] = yaml.safe_load((output / "recipe.yaml").read_text())["model"]

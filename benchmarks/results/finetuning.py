@@ -10,8 +10,8 @@ from plain_rows import FILE, answer_of, plain_rows
 from sets import data_flags
 from trials import FOLDER, Row
 
+from selfpretrain.modeling.devices import defaults_of
 from selfpretrain.runs.folder import RESULT
-from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 from selfpretrain_runtime.kinds.tags import entities_of
@@ -41,7 +41,7 @@ def score_of(place: Path, predictions: list) -> float:
 def stock(folder: Path, name: str) -> Row:
     """Batches in a random order, which are Trainer's default, are only timed for a few steps."""
     place, epochs = plain_rows(folder, name), STOCK_EPOCHS[name]
-    command = [sys.executable, SCRIPT, place, ENCODER, *STOCK, "--bf16", has_native_bf16(True)]
+    command = [sys.executable, SCRIPT, place, ENCODER, *STOCK, "--bf16", defaults_of("cpu").bf16]
     timed = answer_of([*command, "--max_steps", TIMED_STEPS], place / "stock-random.json")
     whole = answer_of([*command, *BY_LENGTH, "--num_train_epochs", epochs], place / "stock.json")
     return {

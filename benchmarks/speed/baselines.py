@@ -11,6 +11,8 @@ import torch
 import transformers as hf
 import work
 
+from selfpretrain.modeling.devices import defaults_of
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -21,9 +23,8 @@ def now() -> float:
 
 
 def has_bf16() -> bool:
-    from selfpretrain.runs.hardware import has_native_bf16
 
-    return has_native_bf16(DEVICE.type == "cpu")
+    return defaults_of(DEVICE.type).bf16
 
 
 def train(model: Any, optimizer: Any, loss_of: Callable[[Any], torch.Tensor], batches: list[Any], bf16: bool) -> float:

@@ -5,4 +5,4 @@ model: electra-small
 task: agnews
 arm: self
 pretrain:
-  hub_model_id: electra-small-agnews    # pushed when push_to_hub is true
+  hub_model_id: "{model}-agnews"    # pushed when push_to_hub is true

@@ -5,4 +5,4 @@ model: electra-small
 task: amazon
 arm: self
 pretrain:
-  hub_model_id: electra-small-amazon    # pushed when push_to_hub is true
+  hub_model_id: "{model}-amazon"    # pushed when push_to_hub is true

@@ -5,4 +5,4 @@ model: electra-small
 task: conll2012
 arm: self
 pretrain:
-  hub_model_id: electra-small-conll2012    # pushed when push_to_hub is true
+  hub_model_id: "{model}-conll2012"    # pushed when push_to_hub is true

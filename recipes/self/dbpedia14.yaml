@@ -5,4 +5,4 @@ model: electra-small
 task: dbpedia14
 arm: self
 pretrain:
-  hub_model_id: electra-small-dbpedia14    # pushed when push_to_hub is true
+  hub_model_id: "{model}-dbpedia14"    # pushed when push_to_hub is true

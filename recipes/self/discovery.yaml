@@ -5,4 +5,4 @@ model: electra-small
 task: discovery
 arm: self
 pretrain:
-  hub_model_id: electra-small-discovery    # pushed when push_to_hub is true
+  hub_model_id: "{model}-discovery"    # pushed when push_to_hub is true

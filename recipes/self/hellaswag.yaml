@@ -5,4 +5,4 @@ model: electra-small
 task: hellaswag
 arm: self
 pretrain:
-  hub_model_id: electra-small-hellaswag    # pushed when push_to_hub is true
+  hub_model_id: "{model}-hellaswag"    # pushed when push_to_hub is true

@@ -5,4 +5,4 @@ model: electra-small
 task: jigsaw
 arm: self
 pretrain:
-  hub_model_id: electra-small-jigsaw    # pushed when push_to_hub is true
+  hub_model_id: "{model}-jigsaw"    # pushed when push_to_hub is true

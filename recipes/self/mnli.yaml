@@ -5,4 +5,4 @@ model: electra-small
 task: mnli
 arm: self
 pretrain:
-  hub_model_id: electra-small-mnli    # pushed when push_to_hub is true
+  hub_model_id: "{model}-mnli"    # pushed when push_to_hub is true

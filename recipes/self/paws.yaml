@@ -5,4 +5,4 @@ model: electra-small
 task: paws
 arm: self
 pretrain:
-  hub_model_id: electra-small-paws    # pushed when push_to_hub is true
+  hub_model_id: "{model}-paws"    # pushed when push_to_hub is true

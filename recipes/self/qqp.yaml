@@ -5,4 +5,4 @@ model: electra-small
 task: qqp
 arm: self
 pretrain:
-  hub_model_id: electra-small-qqp    # pushed when push_to_hub is true
+  hub_model_id: "{model}-qqp"    # pushed when push_to_hub is true

@@ -5,4 +5,4 @@ model: electra-small
 task: sentiment140
 arm: self
 pretrain:
-  hub_model_id: electra-small-sentiment140    # pushed when push_to_hub is true
+  hub_model_id: "{model}-sentiment140"    # pushed when push_to_hub is true

@@ -5,4 +5,4 @@ model: electra-small
 task: squad
 arm: self
 pretrain:
-  hub_model_id: electra-small-squad    # pushed when push_to_hub is true
+  hub_model_id: "{model}-squad"    # pushed when push_to_hub is true

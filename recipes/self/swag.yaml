@@ -5,4 +5,4 @@ model: electra-small
 task: swag
 arm: self
 pretrain:
-  hub_model_id: electra-small-swag    # pushed when push_to_hub is true
+  hub_model_id: "{model}-swag"    # pushed when push_to_hub is true

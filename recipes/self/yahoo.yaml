@@ -5,4 +5,4 @@ model: electra-small
 task: yahoo
 arm: self
 pretrain:
-  hub_model_id: electra-small-yahoo    # pushed when push_to_hub is true
+  hub_model_id: "{model}-yahoo"    # pushed when push_to_hub is true

@@ -2,6 +2,8 @@
 data:
   dataset_name: fancyzhx/ag_news
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [text]
   label_column_name: label
   metric: accuracy

@@ -3,6 +3,8 @@ data:
   dataset_name: fancyzhx/amazon_polarity
   dataset_config_name: amazon_polarity
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [title, content]
   label_column_name: label
   metric: accuracy

@@ -8,6 +8,8 @@ data:
     --validation_file and --test_file.
   skip_documents: pt/          # the New Testament, whose entities are not marked
   kind: ner
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   metric: f1
   released_name: conll2012
   expected_rows: {train: 59924, validation: 8528, test: 8262}

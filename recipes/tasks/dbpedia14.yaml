@@ -3,6 +3,8 @@ data:
   dataset_name: fancyzhx/dbpedia_14
   dataset_config_name: dbpedia_14
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [content]
   label_column_name: label
   metric: accuracy

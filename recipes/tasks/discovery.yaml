@@ -3,6 +3,8 @@ data:
   dataset_name: sileod/discovery
   dataset_config_name: discovery
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [sentence1, sentence2]
   label_column_name: label
   metric: accuracy

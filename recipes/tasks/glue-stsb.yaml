@@ -3,6 +3,8 @@ protocol: glue
 data:
   dataset_config_name: stsb
   kind: regression
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   metric: spearman
   expected_rows: {train: 5749, test: 1500}
 finetune:

@@ -8,6 +8,8 @@ data:
     kaggle.com/c/jigsaw-toxic-comment-classification-challenge and unzip them into ./jigsaw,
     or keep them together elsewhere and pass --train_file and --test_file.
   kind: multilabel
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [comment_text]
   label_column_name: [toxic, severe_toxic, obscene, threat, insult, identity_hate]
   metric: micro_auc

@@ -3,6 +3,8 @@ data:
   dataset_name: nyu-mll/glue
   dataset_config_name: mnli
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [premise, hypothesis]
   label_column_name: label
   metric: accuracy

@@ -3,6 +3,8 @@ data:
   dataset_name: google-research-datasets/paws
   dataset_config_name: unlabeled_final
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [sentence1, sentence2]
   label_column_name: label
   metric: accuracy

@@ -3,6 +3,8 @@ data:
   dataset_name: nyu-mll/glue
   dataset_config_name: qqp
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [question1, question2]
   label_column_name: label
   metric: accuracy

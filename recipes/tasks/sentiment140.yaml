@@ -8,6 +8,8 @@ data:
     --test_file testdata.manual.2009.06.14.csv --encoding latin-1
   column_names: [sentiment, id, date, query, user, text]     # of those files
   kind: regression
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [text]
   label_column_name: sentiment
   metric: pearson

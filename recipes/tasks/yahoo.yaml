@@ -3,6 +3,8 @@ data:
   dataset_name: community-datasets/yahoo_answers_topics
   dataset_config_name: yahoo_answers_topics
   kind: classification
+  group_near_copies: null      # as in the paper
+  learn_word_rules: null
   text_column_names: [best_answer]
   label_column_name: topic
   metric: accuracy

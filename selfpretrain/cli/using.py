@@ -2,10 +2,11 @@
 
 import importlib.util
 from argparse import Namespace
-from typing import Any
+from typing import Any, get_args
 
 from selfpretrain.cli.parser import Parser
 from selfpretrain.errors import InputError
+from selfpretrain.recipe.schema import Device
 
 MODEL = "a run's folder, the folder that fit left, an export, or a Hub id"
 OVERWRITE = "also replace files of yours, but never an input"
@@ -19,13 +20,20 @@ def parser_for(command: str, about: str, file_flags: str | None) -> Parser:
     if file_flags:
         parser.add_argument("file", metavar="FILE")
     parser.add_argument("--overwrite", action="store_true", help=OVERWRITE)
+    add_device(parser)
+    parser.add_argument("--threads", type=int, metavar="N", help="by default, one for each core that it may use")
     return parser
 
 
+def add_device(parser: Parser) -> None:
+    parser.add_argument("--device", choices=get_args(Device), help="by default, the GPU if there is one")
+    parser.add_argument("--use_cpu", dest="device", action="store_const", const="cpu", help="as --device cpu")
+
+
 def parse(parser: Parser, argv: list[str], own: dict[str, Any]) -> tuple[Namespace, dict[str, Any]]:
-    """The flags are those that Python's functions take as keywords: `overwrite`, and the data keys."""
-    options, flags = parser.with_keys(argv, own | {"overwrite": bool})
-    return options, flags | {"overwrite": options.overwrite}
+    """The flags are those that Python's functions take as keywords: `overwrite`, the device, and the data keys."""
+    options, flags = parser.with_keys(argv, own | {"overwrite": bool, "device": str, "use_cpu": bool, "threads": str})
+    return options, flags | {key: getattr(options, key) for key in ("overwrite", "device", "threads") if key in options}
 
 
 def add_limits(parser: Parser) -> dict[str, Any]:
@@ -103,8 +111,10 @@ def export(argv: list[str]) -> None:
     how.add_argument("--network_only", action="store_true", help="write only the stock network, for other tools")
     own = parser.parse_args(argv)
     from selfpretrain.commands.export import export_model
+    from selfpretrain.prediction.placement import Placement
 
-    print(export_model(own.model, own.output_dir, own.overwrite, own.network_only, own.exact, own.max_latency_ms))
+    limits, placement = (own.network_only, own.exact, own.max_latency_ms), Placement(own.device or "cpu", own.threads)
+    print(export_model(own.model, own.output_dir, own.overwrite, *limits, placement))
 
 
 def serve(argv: list[str]) -> None:
@@ -113,14 +123,16 @@ def serve(argv: list[str]) -> None:
     parser = Parser("serve", 'Answer POST /predict, with a body of {"inputs": [...]}. The page /docs has the rest.')
     parser.add_argument("model", metavar="MODEL", help=MODEL)
     parser.add_argument("--rename", nargs="+", action="extend", metavar="OLD=NEW", help="rename or merge classes")
+    add_device(parser)
     Settings.add_flags(parser)
     settings = Settings.of(options := parser.parse_args(argv))
     if not all(map(importlib.util.find_spec, ("fastapi", "fastapi_offline", "uvicorn"))):
         raise InputError("serve needs the extra `serve`. Install it with: pip install fastapi fastapi-offline uvicorn")
+    from selfpretrain.prediction.placement import Placement
     from selfpretrain.prediction.saved import Saved
     from selfpretrain.prediction.system import load_system, renamed_as_asked
     from selfpretrain_runtime.serving import server
     from selfpretrain_runtime.serving.predictor import Predictor
 
-    system = load_system(saved := Saved(options.model))
+    system = load_system(saved := Saved(options.model), Placement(options.device, settings.threads))
     server.serve(Predictor(renamed_as_asked(system, options.rename, saved.data_options.rename)), settings)

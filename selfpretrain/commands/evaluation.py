@@ -10,14 +10,18 @@ import numpy as np
 
 from selfpretrain.commands import labelled
 from selfpretrain.data.classes import class_ids_for
+from selfpretrain.data.copies import mark_copies
 from selfpretrain.data.sources import file_source
 from selfpretrain.data.store import store
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.formats.files import expand
 from selfpretrain.kinds import KINDS, renames
+from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.spans import span_example
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import tables
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, scored_by
 from selfpretrain.prediction.writers import check_output
@@ -26,7 +30,6 @@ from selfpretrain.reporting import decisions, diagnostics
 from selfpretrain.reporting.report import evaluation_page
 from selfpretrain.reporting.summary import labelled_pairs, resample
 from selfpretrain.runs.folder import FORMAT, RESULT
-from selfpretrain.runs.seen import count_seen
 from selfpretrain.scoring.comparison import interval
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import digest
@@ -43,6 +46,8 @@ def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) ->
     stored = store(source, options, options.kind, "required", labelled.layout_of_training(system))
     for report in stored.reading.reports:
         report.log()
+    if options.group_near_copies:
+        mark_copies(stored)
     test = Split(stored, np.flatnonzero(stored.marks["labelled"]))
     if not len(test):
         raise InputError(f"{name} has no labels to score. To label it, use `selfpretrain predict`.")
@@ -97,13 +102,13 @@ class Entrant:
     learnt: np.ndarray | None
 
     @classmethod
-    def of(cls, saved: Saved, names: renames.Renames) -> "Entrant":
-        return cls(saved, system := load_system(saved), system.renamed(names), saved.trained_on())
+    def of(cls, saved: Saved, names: renames.Renames, placement: Placement) -> "Entrant":
+        return cls(saved, system := load_system(saved, placement), system.renamed(names), saved.trained_on())
 
 
-def rival_of(name: str, ours: Entrant, typed: list[str] | None) -> Entrant:
+def rival_of(name: str, ours: Entrant, typed: list[str] | None, placement: Placement) -> Entrant:
     """It also gets the renames that our model was trained with."""
-    rival = Entrant.of(Saved(name), labelled.all_renames(ours.saved, typed))
+    rival = Entrant.of(Saved(name), labelled.all_renames(ours.saved, typed), placement)
     if rival.system.kind != ours.system.kind:
         raise InputError(f"--against: {name} is a {rival.system.kind} model, and not a {ours.system.kind} one.")
     return rival
@@ -114,10 +119,25 @@ def learnt_by(entrants: list[Entrant]) -> np.ndarray | None:
     return np.concatenate(records) if records else None
 
 
+def unseen_rows(split: Split, learnt: np.ndarray) -> Split:
+    """Return the rows that repeat no training row, not even under other numbers."""
+    split = split.where(~split.is_among(learnt))
+    return split.without_copies(np.isin(split.wordings(), learnt))
+
+
+def in_words_of(system: System, example: Example) -> Example:
+    """Two taggers may cut a raw text into other words."""
+    if not example.get("raw"):
+        return example
+    rules = system.trained.get("word_rules")
+    return example | span_example(example["raw"], example["entities"], "characters", rules, remark=lambda _: None)
+
+
 def compare_with(rival: Entrant, task: TaskData, metric: str, scored: Scored) -> dict[str, Any]:
     classes = rival.system.decoder.classes
     theirs = dataclasses.replace(task, classes=classes, class_ids=class_ids_for(classes, task.found_classes))
-    other = scored_by(rival.system, list(task.splits["test"].examples()), theirs.class_ids)
+    examples = [in_words_of(rival.system, example) for example in task.splits["test"].examples()]
+    other = scored_by(rival.system, examples, theirs.class_ids)
     facts = {"model": rival.saved.name, "unseen_labels": find_unseen(rival.system, theirs)}
     return facts | decisions.against(task, metric, scored, theirs, other)
 
@@ -161,16 +181,16 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
         outputs.check_folder(Path(output_dir), [RESULT, REPORT])
     check_output(of_rows := dataclasses.replace(outputs, own_folder=False), output)
 
-    typed = labelled.typed_renames(flags)
-    entrants = [ours := Entrant.of(Saved(model), renames.parse(typed))]
-    entrants += [rival_of(against, ours, typed)] if against else []
+    placement, typed = Placement.pop_from(flags), labelled.typed_renames(flags)
+    entrants = [ours := Entrant.of(Saved(model), renames.parse(typed), placement)]
+    entrants += [rival_of(against, ours, typed, placement)] if against else []
     system, labeller = ours.system, Labeller(ours.system, wishes)
     task = read_task(ours.saved, system, name, flags)
     in_file = {*task.found_classes, *renames.met_in(task.reports, labelled.all_renames(ours.saved, typed))}
     labelled.check_renames(typed, ours.saved, [own.as_trained for own in entrants], in_file)
 
     every, learnt = task.splits["test"], learnt_by(entrants)
-    test = task.splits["test"] = every if learnt is None else every.where(~every.is_among(learnt))
+    test = task.splits["test"] = every if learnt is None else unseen_rows(every, learnt)
     if not test:
         raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
     unseen, examples = find_unseen(system, task), list(test.examples())
@@ -180,7 +200,7 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
     result = result_of(model, name, task, every, scored)
     result["unseen_labels"] = unseen
     result["without_record"] = [own.saved.name for own in entrants if own.learnt is None]
-    result["rows_trained_on"] = count_seen(every, learnt)
+    result["rows_trained_on"] = None if learnt is None else len(every) - len(test)
     if against:
         result["against"] = compare_with(entrants[1], task, result["metric"], scored)
     if labeller.promise or wishes.min_probability is not None:

@@ -11,6 +11,7 @@ from selfpretrain.commands.labelled import AS_IN_TRAINING
 from selfpretrain.errors import InputError, writing
 from selfpretrain.fitting.trust import HeldOut
 from selfpretrain.outputs import Outputs
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import LABEL_READING, Saved
 from selfpretrain.prediction.system import load_system, warn_of_edits
 from selfpretrain_runtime.serving import exported
@@ -30,7 +31,9 @@ def files_in(folder: Path, *patterns: str) -> list[str]:
     return [str(file.relative_to(folder)) for pattern in patterns for file in folder.glob(pattern) if file.is_file()]
 
 
-def write_whole(saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit_ms: float | None) -> list[str]:
+def write_whole(
+    saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit_ms: float | None, placement: Placement
+) -> list[str]:
     """Returns its figures."""
     from selfpretrain.exporting.members import write_description, write_system
     from selfpretrain.exporting.trimming import FEWEST_ROWS, Trimmer
@@ -38,14 +41,14 @@ def write_whole(saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit
     held_out = HeldOut.beside(saved.blend) if saved.is_local and saved.blend else None
     if limit_ms is not None and not held_out:
         raise InputError(f"--max_latency_ms: {saved.name} keeps no validation rows. Name the folder of a new `fit`.")
-    system = load_system(saved)
+    system = load_system(saved, placement)
     system.trained[LABEL_READING] = {key: getattr(saved.data_options, key) for key in KEPT_KEYS}
-    system = write_system(saved, system, held_out.examples if held_out else [], graphs, folder)
+    system = write_system(saved, system, held_out.examples if held_out else [], graphs, folder, placement.threads)
     if exact or not held_out:
         return ["Nothing was trimmed" + ("." if exact else ", as the model keeps no validation rows to check that on.")]
     log.info("Scoring each member on %s validation rows.", f"{len(held_out.examples):,}")
     with tempfile.TemporaryDirectory() as scratch:
-        trimmer = Trimmer(system, held_out, folder, Path(scratch))
+        trimmer = Trimmer(system, held_out, folder, Path(scratch), placement.threads)
         kept = trimmer.harmlessly() if limit_ms is None else trimmer.within(limit_ms / 1000)
         figures = [f"Before: {trimmer.describe(trimmer.whole)}", f"After: {trimmer.describe(kept)}"]
         if kept is trimmer.whole and len(held_out.examples) < FEWEST_ROWS:
@@ -70,7 +73,13 @@ def hand_over(scratch: Path, folder: Path, earlier: list[str], outputs: Outputs)
 
 
 def export_model(
-    name: str, output_dir: str, overwrite: bool, network_only: bool, exact: bool, limit_ms: float | None
+    name: str,
+    output_dir: str,
+    overwrite: bool,
+    network_only: bool,
+    exact: bool,
+    limit_ms: float | None,
+    placement: Placement,
 ) -> str:
     """Returns what to tell the user."""
     if not all(map(importlib.util.find_spec, NEEDED)):
@@ -92,7 +101,7 @@ def export_model(
     with writing(folder), tempfile.TemporaryDirectory() as temporary:
         scratch, graphs, lines = Path(temporary), Graphs(), [f"Wrote {folder}."]
         log.info("Writing the networks as ONNX.")
-        figures = write_whole(saved, graphs, scratch, exact, limit_ms) if has_system else []
+        figures = write_whole(saved, graphs, scratch, exact, limit_ms, placement) if has_system else []
         single = write_single(saved, graphs, scratch) if has_network else None
         if has_system:
             write_bundle(saved, exported.open_export(scratch), figures, single, scratch)

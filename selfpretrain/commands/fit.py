@@ -7,25 +7,28 @@ import re
 import shlex
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from selfpretrain import calm_threads  # noqa: F401
 from selfpretrain.commands import reuse
 from selfpretrain.commands.fit_data import settle_data, split_data, unseen_flags
+from selfpretrain.commands.frame_files import FrameFiles
 from selfpretrain.data.task import TaskData, check_classes
 from selfpretrain.errors import InputError, RunError, writing
 from selfpretrain.fitting import best, sizing
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.migration import read_plan
-from selfpretrain.fitting.plan import RECIPE, REPORT, SUMMARY, Plan, claim
+from selfpretrain.fitting.plan import FOR_PUBLISHED_IF_ASKED, OF_THE_MACHINE, RECIPE, REPORT, SUMMARY, Plan, claim
 from selfpretrain.fitting.scheduler import Scheduler
 from selfpretrain.fitting.scripts import Scripts
 from selfpretrain.fitting.table import Row, read_table
 from selfpretrain.fitting.timing import recipe_for_the_encoder_alone, sized_recipe
 from selfpretrain.kinds import KINDS, renames
 from selfpretrain.members import load_member, member_type
+from selfpretrain.modeling.devices import use_threads
 from selfpretrain.outputs import Outputs
 from selfpretrain.recipe.flags import SHORT, pop_name, pop_switch
 from selfpretrain.recipe.identity import is_incidental
@@ -34,7 +37,9 @@ from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.request import is_recipe, requested_recipe
 from selfpretrain.recipe.script_code import edited_digest, is_same_code, script_digest
 from selfpretrain.recipe.scripts import remark_on_edits, script_file
+from selfpretrain.runs.arguments import check_trackers, device_of
 from selfpretrain.runs.folder import IDENTITY, locked, read_stored
+from selfpretrain.runs.hardware import unseen_gpu
 from selfpretrain.runs.jobs import data_name, identity_of, model_identity, pretraining_start
 from selfpretrain.runs.starts import find_pretrained, outside_weights
 from selfpretrain.runs.worker import Worker
@@ -54,7 +59,36 @@ def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -
         )
     flags = {PUBLISHED if flag == "published" else flag: value for flag, value in flags.items()}
     requested_recipe(names, flags)  # first, so that an error names the flag as it was typed
-    return {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
+    for_pretraining = {f"pretrain.{flag}": flags[flag] for flag in OF_THE_MACHINE if flag in flags}
+    return for_pretraining | {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
+
+
+def check_machine(recipe: Recipe) -> None:
+    """Refuse a missing device or tracker now, and not once a script needs it."""
+    for stage in (recipe.pretrain, recipe.finetune):
+        device_of(stage)
+        check_trackers(stage)
+    use_threads(recipe.finetune.threads)
+    if recipe.finetune.asked_device != "cpu" and (unseen := unseen_gpu()):
+        log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
+
+
+def flags_of_earlier_fit(names: list[str]) -> dict[str, Any]:
+    """Return the flags for its published encoder that a fit's recipe.yaml cannot tell from the fit's own choices."""
+    stored = read_plan(Path(names[0]).parent) if len(names) == 1 and Path(names[0]).name == RECIPE else None
+    asked = {f"finetune.{key}" for key in FOR_PUBLISHED_IF_ASKED}
+    return {key: value for key, value in (stored or {}).get("flags", {}).items() if key in asked}
+
+
+def defaults_as_begun(output: str | None) -> dict[str, Any]:
+    """Return the defaults that a fit in this folder began with, so that it goes on with its own words and split."""
+    folder = Path(output or "")
+    has_begun = any(folder.glob("*/run.json")) or (folder / SUMMARY).is_file()
+    if not output or not has_begun or not read_plan(folder) or not (folder / RECIPE).is_file():
+        return {}
+    begun = load_recipe(str(folder / RECIPE), {}, "finetune", check_trainer=False)
+    flags = {f"data.{key}": getattr(begun.data, key) for key in ("group_near_copies", "learn_word_rules")}
+    return flags | {"finetune.max_answer_length": begun.finetune.max_answer_length}
 
 
 def carry_over(before: Recipe, recipe: Recipe, flags: dict[str, Any]) -> None:
@@ -159,13 +193,16 @@ def check_checkpoints(recipe: Recipe, task: TaskData, budget: Deadline) -> None:
         budget.started += budget.spent - before  # a download is not part of the budget
 
 
-def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[str, Any]:
+def run_fit(
+    names: list[str], flags: dict[str, Any], budget: Deadline, frames: FrameFiles | None = None
+) -> dict[str, Any]:
     """The caller starts `budget`, so that the seconds of importing this module count too."""
     flags = dict(flags)
     given, output, scripts = flags.pop("budget", None), pop_name(flags, "output_dir"), pop_name(flags, "scripts")
     outputs = Outputs("fit", overwrite=pop_switch(flags, "overwrite"), own_folder=True)
     flags = dotted_flags(names, flags, scripts)
     given_flags = {key: value for key, value in flags.items() if key != "fit.against"}
+    flags = flags_of_earlier_fit(names) | defaults_as_begun(output) | flags
     source = earlier_pretraining(names, flags)
     if given or not any(map(is_recipe, names)):
         is_quick = flags.get("finetune.pretrained") and not flags.get(PUBLISHED)
@@ -173,6 +210,7 @@ def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[s
         budget.seconds = sizing.parse_budget(given or default)
 
     recipe, task = settle_data(names, flags)
+    check_machine(recipe)
     check_renames(given_flags.get(RENAME), source, task)
     edits = edits_of(recipe, task, scripts)
     beside = [*edits.values(), *[model_identity(str(source))] * bool(source)]
@@ -191,17 +229,21 @@ def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[s
         begun = folder if (read_plan(folder) or {}).get("request") == request else None
         flags[PUBLISHED] = recipe.fit.published_encoder = settle_published(recipe, task, budget, begun)
     check_checkpoints(recipe, task, budget)
-    recipe.suit(task.kind)
     rows = [row.with_share(KINDS[task.kind].shares.get(row.name)) for row in read_table(scripts)]
 
     with writing(folder), locked(folder):
-        plan = Plan(folder, request, flags, budget, recipe, is_sized=not budget.is_set)
-        if earlier := claim(folder, request, rows):
-            plan.go_on_from(earlier)
+        earlier = claim(folder, request, rows)
         if (summary := read_stored(folder / SUMMARY)) and is_finished(summary, recipe.fit.against):
             log.info("%s is finished already.", folder)
             return summary | {"folder": str(folder)}
         outputs.check(folder / SUMMARY, folder / REPORT)
+        if frames and frames.written:
+            names, flags = frames.kept_in(folder, task, names), frames.kept_in(folder, task, flags)
+            recipe, task = split_data(names, flags)
+        recipe.suit(task.kind)
+        plan = Plan(folder, request, flags, budget, recipe, is_sized=not budget.is_set)
+        if earlier:
+            plan.go_on_from(earlier)
         plan.save()
         sides = reuse.save_sides(folder, task, recipe.data)
         if recipe.data.sides_file:
@@ -218,10 +260,6 @@ def run_fit(names: list[str], flags: dict[str, Any], budget: Deadline) -> dict[s
 
 def carry_out(names: list[str], plan: Plan, task: TaskData, rows: list[Row], scripts: str | None) -> Job:
     """The first members train on one core, while the worker makes its vocabulary on the others."""
-    from selfpretrain.runs.hardware import unseen_gpu
-
-    if not plan.decided.pretrain.asked.use_cpu and (unseen := unseen_gpu()):
-        log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
     can_do_without = any(row.key == "own_networks" for row in rows)  # the user may have a table of their own
     if not plan.is_sized and "fit.validation_rows" not in plan.flags:
         plan.decided.fit.validation_rows = None  # an earlier fit's recipe has it for that fit's budget
@@ -229,7 +267,8 @@ def carry_out(names: list[str], plan: Plan, task: TaskData, rows: list[Row], scr
         plan.decided, plan.is_sized = recipe, True
     with Worker(scripts=scripts) as worker:
         train = task.finetuning_rows("train", plan.decided)
-        blend = best.Best(plan.folder / best.FOLDER, task, train, plan.decided, load_member)
+        load = partial(load_member, device=plan.decided.finetune.asked_device)
+        blend = best.Best(plan.folder / best.FOLDER, task, train, plan.decided, load)
         job = Job(plan, task, train, blend, Scripts(worker, plan, str(KINDS[task.kind].script)))
         if not plan.is_sized:
             helper = ThreadPoolExecutor(1)

@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.request import requested_recipe
-from selfpretrain.runs.jobs import objective_choice, possible_objectives, pretraining_start
+from selfpretrain.runs.jobs import objective_choice, possible_objectives, pretraining_start, settings_from_labels
 from selfpretrain.runs.starts import outside_weights
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         log.info("Many rows are pieces of longer ones. Each stays on the same side of the split as its whole.")
         flags["data.group_pieces"] = True
     flags["data.kind"] = task.kind
+    flags |= settings_from_labels(recipe, task)
     if not (recipe.finetune.pretrained or recipe.fit.published_encoder):
         log.info(objective_choice(recipe))
     flags["pretrain.objective"] = possible_objectives(recipe)[0]

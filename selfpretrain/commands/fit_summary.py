@@ -19,6 +19,7 @@ from selfpretrain.fitting.plan import REPORT, SUMMARY
 from selfpretrain.fitting.table import Row
 from selfpretrain.members.network import rates_of
 from selfpretrain.outputs import Outputs, succeeding
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system
 from selfpretrain.reporting.outside_verdict import NO_OUTSIDE_WEIGHTS
@@ -116,7 +117,8 @@ class Examination:
         best.finish()
         entry, logits = self.blend(best.whole)
         if repeats := list(self.job.task.left_out("test").examples()):
-            on_all = np.concatenate([logits, load_system(Saved(str(best.home))).logits(repeats)])
+            placement = Placement(self.job.device, self.job.plan.recipe.finetune.threads)
+            on_all = np.concatenate([logits, load_system(Saved(str(best.home)), placement).logits(repeats)])
             entry.facts["score_on_all"] = best.whole.tuned.score(on_all, self.examples + repeats)
         return entry
 

@@ -11,6 +11,7 @@ import numpy as np
 from selfpretrain.data.splits import SIDES
 from selfpretrain.data.task import TaskData, hashes_of, read_sides
 from selfpretrain.errors import InputError
+from selfpretrain.fitting.plan import PRETRAINING_ON_THE_MACHINE
 from selfpretrain.outputs import Outputs, succeeding
 from selfpretrain.recipe.layers import Setting
 from selfpretrain.recipe.merge import Recipe, load_recipe, model_part_of
@@ -31,7 +32,7 @@ def settings_of(source: Path, flags: dict[str, Any], from_recipe: bool) -> dict[
         settings["model"] = model
     for key, value in flags.items():
         is_fixed = key.startswith("pretrain.") or key.startswith("encoder.") or key == "model" and key in settings
-        if is_fixed and str(value) != str(settings.get(key)):
+        if is_fixed and key not in PRETRAINING_ON_THE_MACHINE and str(value) != str(settings.get(key)):
             raise InputError(f"--{key}: with --pretrained, the encoder and its pretraining are those of {source}.")
     return settings
 

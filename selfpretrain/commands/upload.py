@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
     fact = (
         f"These members of the blend hold n-grams of your text: {', '.join(holders)}. They are hashed, "
-        "but anyone with the files can test whether a word or phrase was in it."
+        "but anyone with the files can test whether a word or phrase was in it, and can piece rare words together."
     )
     if is_refused:
         alone = shlex.join(["selfpretrain", "push", str(folder / "model"), "--hub_private_repo", "false"])
@@ -35,7 +35,7 @@ def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
 
 
 def fit_card(folder: Path, summary: dict[str, Any], credit: str, scrubber: Scrubber, remote: Remote) -> str:
-    network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, beside_blend=True)
+    network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, summary)
     code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
     return (
         f"{network}\n## The best system\n\n"

@@ -2,10 +2,12 @@
 
 import itertools
 import logging
+import string
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Encoder
 from selfpretrain.storage import cached, read_json, write_json
+from selfpretrain_runtime.normalization import replace_private
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,16 @@ def corpus_texts(splits: list[Split], seed: int | None = None) -> Iterator[list[
     # A QA split has more rows than examples, so each stream is drained at the end.
     turns = random.permutation(np.repeat(np.arange(len(splits)), [len(split) for split in splits]))
     return itertools.chain((next(streams[turn]) for turn in turns), *streams)
+
+
+def with_decoys(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Give each long number and e-mail address random characters. A language model could recite the real ones."""
+    dice = Random(0)
+
+    def decoy(character: str) -> str:
+        return dice.choice(string.digits if character.isdigit() else string.ascii_lowercase)
+
+    return ([replace_private(text, decoy) for text in row] for row in rows)
 
 
 def tokenised(rows: Iterator[list[str]], tokenizer: Any, word_cache: bool) -> Iterator[list[Line]]:
@@ -117,7 +130,7 @@ def build_corpus(
     rule = objective if layout == "packed" else layout
 
     def build(folder: Path) -> None:
-        rows = corpus_texts(splits, seed if layout == "packed" else None)
+        rows = with_decoys(corpus_texts(splits, seed if layout == "packed" else None))
         if order:
             rows = reordered(rows, order, seed, folder)
         elif rule == "electra":

@@ -2,10 +2,12 @@
 
 import json
 from array import array
+from typing import Any
 
 from tokenizers import Tokenizer
 
-from selfpretrain.machine import cores
+from selfpretrain.data.vocabulary import CASE_FOLDS
+from selfpretrain_runtime.threads import cores
 
 MOST_CHARACTERS = 4_000_000  # half a million words, some 70 MB
 MOST_CORES = 8  # past that, the tokenizer's own threads are faster than this one
@@ -16,11 +18,15 @@ def cache_pays() -> bool:
     return cores() <= MOST_CORES
 
 
+def is_case_fold(step: dict[str, Any]) -> bool:
+    return step["type"] == "Replace" and step["pattern"].get("String") in CASE_FOLDS
+
+
 def splits_at_spaces(backend: Tokenizer) -> bool:
     """Whether a text's tokens are sure to be those of its words, in a row."""
     parts = json.loads(backend.to_str())
     normaliser, splitter = parts["normalizer"] or {"normalizers": []}, parts["pre_tokenizer"] or {"type": None}
-    steps = {step["type"] for step in normaliser.get("normalizers", [normaliser])}
+    steps = {step["type"] for step in normaliser.get("normalizers", [normaliser]) if not is_case_fold(step)}
     splitter, *later = splitter.get("pretokenizers") or [splitter]  # later steps see one word at a time
     if splitter["type"] == "ByteLevel":  # it keeps spaces, so no step may add any, or remove what stands between two
         known = splitter["use_regex"] and steps <= {"NFC", "Lowercase"} and not later

@@ -67,7 +67,12 @@ def read_examples(
         example["id"] = str(line if is_blank(given) else given)
         example["group"] = None if is_blank(group) else str(group).strip()
         report.rows += 1
-        yield example, line, columns.is_checked(record)
+        yield (
+            example,
+            line,
+            bool(columns.checked and columns.label)
+            and columns.is_checked(record, f"{table.source}, {table.unit} {line}"),
+        )
     for line, remark in table.remarks.items():
         report.remark(line, remark)
     report.require_mostly_good(max_bad_share)

@@ -9,7 +9,7 @@ import numpy as np
 from selfpretrain.formats.table import Report
 from selfpretrain.kinds import renames
 from selfpretrain.kinds.labels import Example
-from selfpretrain_runtime.members.ngrams import word_ngrams
+from selfpretrain_runtime.members.ngrams import folded, word_ngrams
 
 KEPT_A_CLASS, KEPT_LETTERS, MOST_FILES = 100, 500, 40
 FEWEST_EXPECTED = 3  # rows of a class in the newer files, for it to be missed there
@@ -40,7 +40,7 @@ def votes(learnt: Classes, asked: Classes) -> dict[str, Counter[str]]:
     from sklearn.linear_model import RidgeClassifier
     from sklearn.pipeline import make_pipeline
 
-    words = TfidfVectorizer(analyzer=lambda text: word_ngrams(text, 1), sublinear_tf=True)
+    words = TfidfVectorizer(analyzer=lambda text: word_ngrams(folded(text), 1), sublinear_tf=True)
     names, texts = zip(*((name, text) for name, own in learnt.texts.items() for text in own), strict=True)
     model = make_pipeline(words, RidgeClassifier(class_weight="balanced")).fit(texts, names)
     return {name: Counter(map(str, model.predict(own))) for name, own in asked.texts.items()}
@@ -75,7 +75,7 @@ class History:
         label, text = example["label"], "\x1f".join(texts)
         shown = ", ".join(map(str, label)) if isinstance(label, list) else str(label)
         number = -1 if label is None else self.labels.setdefault(shown, len(self.labels))
-        self.rows.extend([hash(" ".join(text.casefold().split())), number, file, line, is_checked])
+        self.rows.extend([hash(" ".join(text.split())), number, file, line, is_checked])
         if isinstance(label, str):
             self.files[file].counts[label] += 1
             if len(kept := self.files[file].texts[label]) < KEPT_A_CLASS:

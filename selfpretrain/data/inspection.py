@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from selfpretrain.data.copies import case_matters, compared_text, copy_marks, tell_cases_apart
 from selfpretrain.data.examples import LOOKALIKE_ADVICE
 from selfpretrain.data.sources import Reading, find_sources, read_source
-from selfpretrain.data.store import short_hash
+from selfpretrain.data.splits import find_groups
+from selfpretrain.data.store import MARKS, marks_of, short_hash
 from selfpretrain.kinds import KINDS, renames
 from selfpretrain.kinds.columns import Layout
 from selfpretrain.kinds.labels import Example, in_order, lookalikes
@@ -51,6 +53,8 @@ class Tally:
     unlabelled: int = 0
     size: int = 0  # bytes of corpus text
     passages: set[int] = field(default_factory=set)
+    marks: bytearray = field(default_factory=bytearray)  # of the labelled rows, as are the texts to compare
+    compared: list[str] = field(default_factory=list)
 
     def add(self, example: Example) -> None:
         kind = KINDS[self.reading.kind or "text"]
@@ -64,6 +68,9 @@ class Tally:
         self.texts.append(short_hash(" ".join(words)))
         self.words[len(words)] += 1
         self.unlabelled += example["label"] is None
+        if example["label"] is not None:
+            self.marks += np.array([marks_of(self.reading.kind or "text", example)], MARKS).tobytes()
+            self.compared.append(compared_text(self.reading.kind or "text", example))
         if isinstance(example["label"], float):
             self.amounts.append(example["label"])
 
@@ -76,7 +83,20 @@ class Tally:
         running = np.cumsum([self.words[length] for length in lengths])
         return lengths[np.searchsorted(running, share * running[-1])]
 
-    def describe(self, role: str) -> Iterator[str]:
+    def describe_repeats(self, with_near_copies: bool) -> Iterator[str]:
+        """By the same grouping as a split would use."""
+        repeats, marks, near = len(self.texts) - len(np.unique(self.texts)), np.frombuffer(self.marks, MARKS), 0
+        if with_near_copies and len(marks):
+            if is_cased := case_matters(marks):
+                repeats -= len(np.unique(marks["cased"])) - len(np.unique(marks["repeat"]))
+                tell_cases_apart(marks)
+                yield "  case matters: rows that differ only by case have other labels, so case is kept"
+            marks["copy"], marks["group"] = copy_marks(marks, self.compared, is_cased), 0
+            near = len(np.unique(marks["repeat"])) - len(np.unique(find_groups(marks)))
+        nearly = f", or nearly ({near:,} are near copies)" * bool(near)
+        yield f"  repeats: {repeats + near:,} rows have the text of an earlier one{nearly}"
+
+    def describe(self, role: str, with_near_copies: bool) -> Iterator[str]:
         use = ", which are text for pretraining" * (role == "train" and self.unlabelled > 0)
         yield f"{role}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label{use}"
         for report in self.reading.reports:
@@ -90,7 +110,7 @@ class Tally:
             yield f"  labels from {min(self.amounts):g} to {max(self.amounts):g}, mean {np.mean(self.amounts):.3g}"
         median, long, longest = map(self.length_at, (0.5, 0.95, 1))
         yield f"  words a row: median {median:,}, 95% within {long:,}, most {longest:,}"
-        yield f"  repeats: {len(self.texts) - len(np.unique(self.texts)):,} rows have the text of an earlier one"
+        yield from self.describe_repeats(with_near_copies)
         for report in self.reading.reports:
             yield from (f"  {remark}" for remark in report.remarks())
 
@@ -113,7 +133,7 @@ def describe_data(options: Data) -> Iterator[str]:
         tallies[role] = Tally(reading)
         for example in examples:
             tallies[role].add(example)
-        yield from tallies[role].describe(role)
+        yield from tallies[role].describe(role, bool(options.group_near_copies))
     if names := renames.parse(options.rename):
         reports = [report for tally in tallies.values() for report in tally.reading.reports]
         found = {name for tally in tallies.values() for name in tally.reading.classes}

@@ -53,6 +53,7 @@ class Reading:
     class_order: list[str] | None = None
     layout: dict[str, Any] = field(default_factory=dict)  # of the task's first table
     overruled: list[int] = field(default_factory=list)  # rows whose text has another label that is checked
+    used_columns: dict[str, list[str] | None] = field(default_factory=dict)  # by file; None where its format decides
 
 
 def file_source(role: str, names: list[str], options: Data) -> Source:
@@ -110,6 +111,8 @@ def label_facts(table: Table, columns: Columns) -> dict[str, str]:
 def read_source(source: Source, options: Data, labels: str, reading: Reading) -> Iterator[Example]:
     """Set `reading.kind` and `layout` beforehand to impose them. `labels` is as for `find_columns`."""
     guessed, history = reading.kind is None, None
+    if source.role != "train":  # or held-out entities would decide where their own words are cut
+        options = dataclasses.replace(options, learn_word_rules=None)
     for table in source.tables():
         table = one_example_a_row(
             table, dataclasses.replace(options, kind=reading.kind), True, reading.layout.get("asked_about")
@@ -131,6 +134,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             reading.class_order = reading.class_order or columns.label
         reading.layout = reading.layout or layout_of(table, columns) | label_facts(table, columns)
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
+        reading.used_columns[table.source] = None if table.questions or table.fixed_columns else columns.used
         report.warnings = leak_warnings(table, columns) if source.role == "train" else []
         reading.reports.append(report)
         if reading.class_order and columns.renames:

@@ -1,6 +1,8 @@
-"""Cut held-out rows from the training rows. Repeated texts, and rows of one group, stay on one side."""
+"""Cut held-out rows from the training rows. Repeated texts, near copies and rows of one group, stay on one side."""
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from selfpretrain.errors import InputError
 
@@ -11,14 +13,12 @@ SIDES = "sides.npz"  # in a fit's folder: by role, the hashes of its rows
 def find_groups(marks: np.ndarray) -> np.ndarray:
     """Number the rows so that those which must stay together share a number."""
     groups = np.unique(marks["repeat"], return_inverse=True)[1]
-    if not (named := marks["group"] != 0).any():
-        return groups
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    others = len(marks) + np.unique(marks["group"][named], return_inverse=True)[1]
-    links = coo_array((np.ones(len(others)), (groups[named], others)), shape=(2 * len(marks),) * 2)
-    return np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+    for name in ("copy", "group"):
+        if (is_set := marks[name] != 0).any():
+            others = len(marks) + np.unique(marks[name][is_set], return_inverse=True)[1]
+            links = coo_array((np.ones(len(others)), (groups[is_set], others)), shape=(2 * len(marks),) * 2)
+            groups = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+    return groups
 
 
 def rows_wanted(size: float | None, available: int, key: str) -> int:

@@ -23,12 +23,11 @@ from selfpretrain.storage import cached, read_json, write_json
 
 BATCH, GATHERED = 1000, 10_000  # rows that are stored together, and rows that are fetched together
 # A few numbers a row, from which splits are cut and fingerprinted without reading any text.
-MARKS = np.dtype(
-    [(name, "<u8") for name in ("repeat", "first", "last", "group", "text", "label", "stratum")] + [("labelled", "?")]
-)
+HASHES = ("repeat", "first", "last", "cased", "copy", "group", "text", "label", "target", "stratum")
+MARKS = np.dtype([(name, "<u8") for name in HASHES] + [("labelled", "?")])
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
     quoting header sheet decimal label_delimiter choice_answers labels column_names skip_documents
-    test_label_file offsets missing_labels exact_labels rename""".split()
+    test_label_file offsets missing_labels exact_labels rename learn_word_rules""".split()
 
 
 def short_hash(text: str) -> int:
@@ -43,14 +42,19 @@ def marks_of(kind: Kind, example: Example) -> tuple[int, ...]:
     """Texts that differ only in letter case or spacing are repeats, and so are questions on one passage."""
     fields, label = KINDS[kind].texts(example), example["label"]
     text, first = "\x1f".join(fields), loose_hash(fields[0])
+    is_by_first = KINDS[kind].shares_passages or len(fields) == 1
+    repeat = first if is_by_first else loose_hash(text)
     return (
-        first if KINDS[kind].shares_passages or len(fields) == 1 else loose_hash(text),
+        repeat,
         first,
         first if len(fields) == 1 else loose_hash(fields[-1]),
+        repeat if KINDS[kind].shares_passages else short_hash(" ".join(["\0", *text.split()])),
+        0,  # until `mark_copies` fills it in
         short_hash(example["group"]) if example["group"] else 0,
         short_hash(text),
         short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}"),
-        short_hash(label) if kind == "classification" and label is not None else 0,
+        target := short_hash(str(label)) if KINDS[kind].whole_texts else 0,
+        target if kind == "classification" and label is not None else 0,
         label is not None,
     )
 
@@ -60,6 +64,7 @@ class Stored:
     folder: Path
     reading: Reading
     marks: np.ndarray
+    is_cased: bool = False  # texts that differ only by case are not repeats
 
     @property
     def kind(self) -> Kind:
@@ -102,5 +107,5 @@ def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterato
     saved = read_json(folder / "reading.json")
     reports = [Report(**report) for report in saved["reports"]]
     found = Reading(saved["kind"], reports, Counter(saved["classes"]), saved["class_order"], saved["layout"])
-    found.overruled = saved["overruled"]
+    found.overruled, found.used_columns = saved["overruled"], saved["used_columns"]
     return Stored(folder, found, np.fromfile(folder / "marks", MARKS))

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.classes import class_ids_for
-from selfpretrain.data.pieces import group_with_wholes
+from selfpretrain.data.copies import case_matters, has_copy_among, mark_copies, tell_cases_apart, wording_hash
+from selfpretrain.data.pieces import MANY, group_with_wholes
 from selfpretrain.data.sources import TEST_ROLES, find_sources
-from selfpretrain.data.splits import SIDES, cut, cut_as_before, rows_wanted, spread_order
+from selfpretrain.data.splits import SIDES, cut, cut_as_before, find_groups, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import Report
@@ -27,6 +28,9 @@ from selfpretrain_runtime.kinds.marks import learn_marks
 from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
 log = logging.getLogger(__name__)
+
+COMPARED_AT_ONCE = 100_000  # rows of a file, so that memory does not grow with unlabelled text
+FEWEST_NEW_ROWS = 30
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Split:
     def text_layout(self) -> dict[str, Any]:
         """Where the text was, and how the labels were written."""
         layout = self.stored.reading.layout
-        kept = ("text_columns", "columns", "header", "spans", "label_column", "label_type")
+        kept = ("text_columns", "columns", "header", "spans", "word_rules", "label_column", "label_type")
         return {key: layout[key] for key in kept if key in layout}
 
     @cached_property
@@ -100,8 +104,27 @@ class Split:
 
     def is_among(self, hashes: np.ndarray) -> np.ndarray:
         """For each row. Another question on a passage is another row."""
-        whole, first, last = (np.isin(self.marks[name], hashes) for name in ("repeat", "first", "last"))
-        return first & last if KINDS[self.stored.kind].shares_passages else whole
+        marks = self.marks
+        whole, cased, first, last = (np.isin(marks[name], hashes) for name in ("repeat", "cased", "first", "last"))
+        return first & last if KINDS[self.stored.kind].shares_passages else whole | cased
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each row. Repeats, near copies and the rows of one `--group` share theirs."""
+        return find_groups(self.marks)
+
+    def wordings(self) -> np.ndarray:
+        return np.array([wording_hash(self.stored.kind, example) for example in self.examples()], np.uint64)
+
+    def has_copy_in(self, other: "Split") -> np.ndarray:
+        if other.stored is self.stored:
+            return np.isin(self.marks["copy"], other.marks["copy"]) & (self.marks["copy"] != 0)
+        parts = np.split(self.rows, range(COMPARED_AT_ONCE, len(self), COMPARED_AT_ONCE))
+        return np.concatenate([has_copy_among(self.stored, rows, other.stored, other.rows) for rows in parts])
+
+    def without_copies(self, is_copy: np.ndarray) -> "Split":
+        """Where nearly every row is a copy, that is what the data is like, and the few others could show nothing."""
+        return self.where(~is_copy) if np.sum(~is_copy) >= FEWEST_NEW_ROWS else self
 
     def subset(self, most: int | None, seed: int) -> "Split":
         """A seeded sample in which the classes keep their shares, and each has a row if there is room."""
@@ -125,6 +148,7 @@ class TaskData:
     cut: float = EVEN_CUT  # the probability above which one of several labels is given
     scorable: bool = True  # false when a checkpoint only predicts, in classes that are not the files'
     ignores_task: bool = False  # true for a pretraining run that is to serve every task
+    used_columns: dict[str, list[str] | None] = field(default_factory=dict)  # as `Reading` has them
 
     @property
     def is_paired(self) -> bool:
@@ -132,6 +156,11 @@ class TaskData:
         splits = [split for split in [*self.splits.values()] or self.corpus if len(split)]
         has_two = any(len(next(split.subset(1, 0).texts())) > 1 for split in splits)
         return not self.ignores_task and (has_two or KINDS[self.kind].shares_passages)
+
+    @property
+    def is_cased(self) -> bool:
+        """Whether the labels show that letter case carries meaning."""
+        return any(split.stored.is_cased for split in self.of_role("train"))
 
     def left_out(self, role: str) -> Split:
         """The labelled rows of a supplied file that `unseen_only` took out of its split."""
@@ -179,6 +208,12 @@ def hashes_of(splits: list[Split]) -> np.ndarray:
     return np.unique(np.concatenate([np.zeros(0, np.uint64), *columns]))
 
 
+def learnt_hashes(splits: list[Split]) -> np.ndarray:
+    """Return what a model keeps of its labelled rows, to know them again under other numbers too."""
+    wordings = [split.wordings() for split in splits if split.marks["copy"].any() and not split.stored.is_cased]
+    return np.unique(np.concatenate([hashes_of(splits), *wordings]))
+
+
 def read_sides(options: Data) -> dict[str, np.ndarray]:
     try:
         return dict(np.load(options.sides_file)) if options.sides_file else {}
@@ -199,6 +234,27 @@ def leave_out_repeats(splits: dict[str, Split], sides: dict[str, np.ndarray]) ->
             splits["validation"] = rest
 
 
+def leave_out_near_copies(splits: dict[str, Split]) -> None:
+    """A supplied file that is full of near copies of training rows was cut from the same copies.
+
+    A few are just how people write. Of those, only the rows go that differ by numbers, case or punctuation alone.
+    """
+    train = splits["train"].where(splits["train"].marks["labelled"])
+    for role in splits.keys() & {"validation", "test"}:
+        if (is_copy := splits[role].has_copy_in(train)).mean() < MANY:
+            is_copy = np.isin(splits[role].wordings(), learnt_hashes([train]))
+        splits[role] = splits[role].without_copies(is_copy)
+
+
+def find_copies(stored: dict[str, Stored]) -> None:
+    is_cased = "train" in stored and case_matters(stored["train"].marks)
+    for part in stored.values():
+        if is_cased:
+            part.is_cased = True
+            tell_cases_apart(part.marks)
+        mark_copies(part)
+
+
 def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Split], list[Split]]:
     """Return the splits, and the training rows that have no label."""
     splits = {role: Split(part, np.arange(len(part.marks))) for role, part in stored.items() if role != "unlabeled"}
@@ -209,6 +265,8 @@ def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Spli
         group_with_wholes(train)
     if options.unseen_only:
         leave_out_repeats(splits, sides)
+    if options.unseen_only and options.group_near_copies:
+        leave_out_near_copies(splits)
     has_label = train.marks["labelled"] if train.marks["labelled"].any() else np.ones(len(train.marks), bool)
     rows = np.setdiff1d(np.flatnonzero(has_label), np.array(train.reading.overruled, int))
     sizes = {"test": options.test_size, "validation": options.validation_size}
@@ -234,6 +292,8 @@ def without_held_out(extra: Split, held_out: list[Split]) -> Split:
         texts = np.concatenate([split.marks["first"], split.marks["last"]])  # half of a pair counts, or a passage
         seen |= np.isin(extra.marks["first"], texts) | np.isin(extra.marks["last"], texts)
         seen |= np.isin(extra.marks["group"], split.marks["group"]) & (extra.marks["group"] != 0)
+        if len(extra) and split.marks["copy"].any():
+            seen |= extra.has_copy_in(split)
     if seen.any():
         log.info("Left out %s unlabelled texts that repeat validation or test rows.", f"{seen.sum():,}")
     return Split(extra.stored, extra.rows[~seen])
@@ -273,6 +333,8 @@ def load_task(
     for report in [] if quiet else reports:
         report.log()
 
+    if options.group_near_copies:
+        find_copies(stored)
     splits, extra = cut_splits(stored, options)
     if "unlabeled" in stored:
         extra.append(Split(stored["unlabeled"], np.arange(len(stored["unlabeled"].marks))))
@@ -287,6 +349,7 @@ def load_task(
     first = next(iter(stored.values())).reading
     assert kind
     task = TaskData(kind, splits, corpus, in_order(first.classes), reports, metric=options.metric)
+    task.used_columns = {file: used for part in stored.values() for file, used in part.reading.used_columns.items()}
     class_lists = KINDS[kind].class_lists(task.found_classes, options.labels or first.class_order)
     if not any(map(task.adopt_classes, class_lists)):
         unknown = [name for name in task.found_classes if name not in (options.labels or [])]

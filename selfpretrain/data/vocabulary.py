@@ -10,13 +10,20 @@ import regex
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
+from selfpretrain.data.task import TaskData
+from selfpretrain.errors import InputError
 from selfpretrain.storage import digest
+from selfpretrain_runtime.encoding import whole
+from selfpretrain_runtime.normalization import replace_private
 from selfpretrain_runtime.words import UNSPACED
 
 Texts = Callable[[], Iterator[str]]
 WORDPIECE_SPECIALS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 BPE_SPECIALS = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
-LONGEST_WORD = 1000  # characters; languages written without spaces pass WordPiece's usual 100
+LONGEST_WORD = 100  # characters. WordPiece would give up on a longer one, such as a gene, so that is cut up first.
+# Capitals do not show these differences: Turkish has an i with a dot and one without, ß becomes SS, and ς becomes Σ.
+CASE_FOLDS = {"İ": "i", "ı": "i", "ß": "ss", "ς": "σ"}
+SAMPLED_ROWS, SAMPLED_CHARACTERS = 300, 3000  # of each, to count unknown tokens in
 MOST_UNSPACED = 2_000_000  # characters
 RUNS = regex.compile(rf"[{UNSPACED}]{{6,}}")
 RUNS_BUT_HAN = regex.compile(rf"[[{UNSPACED}]--\p{{Han}}]{{6,}}", regex.V1)  # WordPiece cuts Han into characters
@@ -35,12 +42,21 @@ def thinned(texts: Texts, runs: regex.Pattern[str]) -> Texts:
     return fewer
 
 
-def wordpiece_tokenizer(pieces: dict[str, int] | None, lowercase: bool, alone: list[str]) -> Tokenizer:
-    """A character that matches a pattern in `alone` is a word of its own."""
+def case_folds(texts: Texts) -> list[Any]:
+    """Return the steps that give a text and its capitals one lower case, for the letters that these texts have."""
+    found = {letter for text in texts() if not text.isascii() for letter in CASE_FOLDS if letter in text}
+    found |= {"İ", "ı"} if found & {"İ", "ı"} else set()
+    return [normalizers.Replace(letter, CASE_FOLDS[letter]) for letter in sorted(found)]
+
+
+def wordpiece_tokenizer(
+    pieces: dict[str, int] | None, lowercase: bool, folds: list[Any], alone: list[str]
+) -> Tokenizer:
+    """What matches a pattern in `alone` is a word of its own."""
     tokenizer = Tokenizer(models.WordPiece(pieces, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD))
     # BERT's own accent stripping also removes the vowel signs of Indic scripts.
     tokenizer.normalizer = normalizers.Sequence(
-        [normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False, lowercase=lowercase)]
+        [normalizers.NFC(), *folds, normalizers.BertNormalizer(strip_accents=False, lowercase=lowercase)]
     )
     splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in alone]
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), *splits])
@@ -50,8 +66,9 @@ def wordpiece_tokenizer(pieces: dict[str, int] | None, lowercase: bool, alone: l
 
 def train_wordpiece(texts: Texts, size: int, lowercase: bool, fewest: int, single_characters: bool) -> Tokenizer:
     """The trainer numbers `##x` pieces in hash order and breaks ties by number, so they are numbered beforehand."""
-    alone = [rf"[{UNSPACED}]\p{{M}}*"] * single_characters
-    tokenizer = wordpiece_tokenizer(None, lowercase, alone)
+    alone = [rf"[{UNSPACED}]\p{{M}}*"] * single_characters + [f".{{{LONGEST_WORD}}}"]
+    folds = case_folds(texts) if lowercase else []
+    tokenizer = wordpiece_tokenizer(None, lowercase, folds, alone)
     normalise, split = tokenizer.normalizer.normalize_str, tokenizer.pre_tokenizer.pre_tokenize_str
     letters = set(normalise(string.printable))
     for text in texts():
@@ -67,12 +84,13 @@ def train_wordpiece(texts: Texts, size: int, lowercase: bool, fewest: int, singl
     tokenizer.train_from_iterator((texts if single_characters else thinned(texts, RUNS_BUT_HAN))(), trainer)
     # WordPiece gives up on a whole word for one letter that it lacks.
     unseen = "[^" + "".join(rf"\x{{{ord(letter):x}}}" for letter in alphabet) + "]+"
-    return wordpiece_tokenizer(tokenizer.get_vocab(), lowercase, [*alone, unseen])  # its letters are not special
+    return wordpiece_tokenizer(tokenizer.get_vocab(), lowercase, folds, [*alone, unseen])
 
 
 def train_bpe(texts: Texts, size: int, lowercase: bool, fewest: int) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), *([normalizers.Lowercase()] if lowercase else [])])
+    lowering = [*case_folds(texts), normalizers.Lowercase()] if lowercase else []
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), *lowering])
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
@@ -96,12 +114,16 @@ def train_vocabulary(
     single_characters: bool = False,
 ) -> PreTrainedTokenizerFast:
     """Every letter of the corpus gets a piece, even where that takes more than `size`. A longer piece must
-    occur `fewest` times.
+    occur `fewest` times. Long numbers and e-mail addresses are left out, as anyone can read the pieces.
     """
+
+    def public() -> Iterator[str]:
+        return (replace_private(text, lambda _: " ") for text in texts())
+
     if method == "wordpiece":
-        tokenizer, specials = train_wordpiece(texts, size, lowercase, fewest, single_characters), WORDPIECE_SPECIALS
+        tokenizer, specials = train_wordpiece(public, size, lowercase, fewest, single_characters), WORDPIECE_SPECIALS
     else:
-        tokenizer, specials = train_bpe(texts, size, lowercase, fewest), BPE_SPECIALS
+        tokenizer, specials = train_bpe(public, size, lowercase, fewest), BPE_SPECIALS
     start, end = specials["cls"], specials["sep"]
     template = processors.TemplateProcessing(
         single=f"{start} $A {end}",
@@ -126,6 +148,28 @@ def space_before_words(tokenizer: Any) -> None:
             step.add_prefix_space = True
         if isinstance(step, pre_tokenizers.Metaspace) and step.prepend_scheme == "never":
             step.prepend_scheme = "always"
+
+
+def unknown_share(tokenizer: Any, texts: list[str]) -> float:
+    """Return the share of the texts' characters that the tokenizer turns into its unknown token."""
+    lost = 0
+    for encoding in whole(tokenizer, texts):
+        tokens = zip(encoding.ids, encoding.offsets, strict=True)
+        lost += sum(end - start for token, (start, end) in tokens if token == tokenizer.unk_token_id)
+    return min(1.0, lost / max(1, sum(len(word) for text in texts for word in text.split())))
+
+
+def check_unknown_share(name: str, tokenizer: Any, task: TaskData) -> float:
+    """Return that share for a sample of the task's text, and refuse a tokenizer that loses most of it."""
+    splits = [*task.corpus, *task.splits.values()]
+    rows = (row for split in splits[:1] for row in split.subset(SAMPLED_ROWS, 0).texts())
+    share = unknown_share(tokenizer, [text[:SAMPLED_CHARACTERS] for row in rows for text in row])
+    if share > 0.5:
+        raise InputError(
+            f"{splits[0].source}: the tokenizer of {name} turns {share:.0%} of this text into {tokenizer.unk_token}. "
+            "Name a model that knows its script, or train a vocabulary with --model tiny."
+        )
+    return share
 
 
 def plain_backend(tokenizer: Any) -> Tokenizer:

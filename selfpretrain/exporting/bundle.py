@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 
 import jinja2
@@ -34,7 +34,7 @@ def write_bundle(saved: Saved, system: System, figures: list[str], single: str |
         "credit": card.credit(best.get("outside_weights", []), (summary or {}).get("published", {})),
         "holds_ngrams": any(isinstance(model, Linear | Crf | Reader) for model in system.models.values()),
         "rows": json.dumps(made_up_rows(system)[:1], ensure_ascii=False),
-        "pinned": {name: version(name) for name in PINNED},
+        "pinned": {name: import_module(name).__version__ for name in PINNED},  # onnxruntime-gpu has that module too
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
     }
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))

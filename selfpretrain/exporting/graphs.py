@@ -18,7 +18,7 @@ from selfpretrain.errors import InputError, RunError
 from selfpretrain.kinds.kind import ANSWERS
 from selfpretrain.modeling.applying import output_of
 from selfpretrain.modeling.loading import load_config, load_weights
-from selfpretrain.prediction.embedding import pooled
+from selfpretrain_runtime.members.pooling import Pooling
 
 TRACED, CHECKED = ["one two three four five", "six"], ["a", "some words, and a few more than before", "b c"]
 TOLERANCE = 2e-3  # of the largest output
@@ -42,10 +42,26 @@ def spare_zero_weights(model: torch.nn.Module) -> None:
             model.set_submodule(name, Constant(part.bias))
 
 
+def pooled(states: Tensor, mask: Tensor, pooling: Pooling) -> Tensor:
+    """Do what `pooling` does, in operations that can be traced."""
+    is_padding = mask[..., None] == 0
+    if pooling.mode == "first":
+        vectors = states[:, 0]
+    elif pooling.mode == "max":
+        vectors = states.masked_fill(is_padding, -torch.inf).amax(1)
+    else:
+        vectors = states.masked_fill(is_padding, 0).sum(1) / mask.sum(1, keepdim=True)
+    for layer in pooling.layers:
+        vectors = getattr(torch.nn, layer.activation)()(
+            vectors @ torch.tensor(layer.weight).T + torch.tensor(layer.bias)
+        )
+    return torch.nn.functional.normalize(vectors[:, : pooling.width], dim=-1)
+
+
 class Exported(torch.nn.Module):
     """Without a head it gives the last layer, or with a `pooling` the vectors of `embed`."""
 
-    def __init__(self, name: str, head: str | None, inputs: list[str], pooling: str = "") -> None:
+    def __init__(self, name: str, head: str | None, inputs: list[str], pooling: Pooling | None = None) -> None:
         super().__init__()
         loader = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
         self.model = load_weights(loader, name, load_config(name, attn_implementation="eager"), whole=bool(head))
@@ -107,7 +123,8 @@ class Graphs:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath, options.log_severity_level = str(path), 3
         with tempfile.TemporaryDirectory() as scratch:
-            program.save(file := Path(scratch, path.name))
+            # The program's own `save` would put large weights in a side file.
+            onnx.save(program.model_proto, file := Path(scratch, path.name))
             session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
         batch = tokenizer(CHECKED, padding=True, return_tensors="pt")  # of another size than it was traced at

@@ -70,14 +70,16 @@ def made_up_rows(system: System) -> list[Any]:
     return [forms.get(system.kind, lambda text: text if sides == 1 else [text] * sides)(own) for own in (SHORT, LONG)]
 
 
-def write_system(saved: Saved, system: System, validation: list[Example], graphs: Graphs, folder: Path) -> System:
+def write_system(
+    saved: Saved, system: System, validation: list[Example], graphs: Graphs, folder: Path, threads: int | None
+) -> System:
     """Returns it as the runtime opens it."""
     for name, model in system.models.items():
         source = str(saved.blend / name) if saved.blend else saved.network
         write_member(model, source, graphs, folder / exported.MEMBERS / name)
     write_description(system, folder)
 
-    opened, made_up = exported.open_export(folder), [example_of(row, system) for row in made_up_rows(system)]
+    opened, made_up = exported.open_export(folder, threads), [example_of(row, system) for row in made_up_rows(system)]
     for examples in filter(None, (made_up, validation[:ROWS_CHECKED])):
         wanted, found = system.member_logits(examples), opened.member_logits(examples)
         for name in wanted:

@@ -10,6 +10,7 @@ from selfpretrain.exporting.graphs import Exported, Graphs
 from selfpretrain.kinds.kind import ANSWERS, TAGS, TaskKind
 from selfpretrain.modeling.applying import NoHead, kind_of, limits_of
 from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer
+from selfpretrain.modeling.sentence_encoders import pooling_for
 from selfpretrain.prediction.embedding import conventions_of, prepare_texts
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.storage import write_json
@@ -62,10 +63,13 @@ def write_single(saved: Saved, graphs: Graphs, folder: Path) -> str:
     kind, config = kind_of_stock(saved), load_config(saved.network)
     tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
     if kind:
-        limits, pooling = limits_of(tokenizer, config), ""
+        limits, pooling = limits_of(tokenizer, config), None
     else:
         prepare_texts(tokenizer, conventions := conventions_of(saved, tokenizer, config))
-        limits, pooling = Limits(conventions.length, windows=conventions.windows), conventions.pooling
+        limits, pooling = (
+            Limits(conventions.length, windows=conventions.windows),
+            pooling_for(saved.network, conventions),
+        )
     module = Exported(saved.network, kind.head if kind else None, tokenizer.model_input_names, pooling)
     graphs.write(module, tokenizer, folder / "model.onnx")
     (folder / "onnx").mkdir()

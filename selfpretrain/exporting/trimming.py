@@ -66,7 +66,8 @@ class Trial:
 
 
 class Trimmer:
-    def __init__(self, system: System, held_out: HeldOut, folder: Path, scratch: Path) -> None:
+    def __init__(self, system: System, held_out: HeldOut, folder: Path, scratch: Path, threads: int | None) -> None:
+        self.threads = threads
         self.held_out, self.examples, self.folder, self.scratch = held_out, held_out.examples, folder, scratch
         self.scorer = dataclasses.replace(scorer_of(system, held_out.class_ids), asked_metric=held_out.metric)
         versions = {name: self.version(model, folder / MEMBERS / name) for name, model in system.models.items()}
@@ -103,7 +104,7 @@ class Trimmer:
                 folder = shutil.copytree(plain.folder, self.scratch / name, ignore=shutil.ignore_patterns(GRAPH))
                 write_int8(plain.folder / GRAPH, folder / GRAPH)
                 write_json(folder / MEMBER, read_json(folder / MEMBER) | {"int8": True})
-                self.in_int8[name] = self.version(open_member(folder, None), folder)
+                self.in_int8[name] = self.version(open_member(folder, self.threads), folder)
         return self.in_int8[name]
 
     def without(self, trial: Trial, name: str) -> Trial:

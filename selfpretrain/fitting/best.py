@@ -46,6 +46,7 @@ class Best:
         self.scorer = Scorer(kind, decoder, task.class_ids, task.metric)
         splits = {role: task.finetuning_rows(role, recipe) for role in ("validation", "test")}
         self.shown = {role: decoder.shown(list(split.examples())) for role, split in splits.items()}
+        self.groups = splits["validation"].groups.tolist()
         self.labels = self.scorer.labels_to_fit(self.shown["validation"], self.balanced)
 
         self.members: dict[str, Trained] = {}
@@ -75,7 +76,9 @@ class Best:
 
     @property
     def held_out(self) -> trust.HeldOut:
-        return trust.HeldOut(self.shown["validation"], self.scorer.class_ids, self.scorer.metric, self.balanced)
+        return trust.HeldOut(
+            self.shown["validation"], self.scorer.class_ids, self.scorer.metric, self.balanced, self.groups
+        )
 
     def add(self, member: Trained) -> float:
         """It is scored and timed as `predict` would run it. Returns its own score."""
@@ -123,7 +126,7 @@ class Best:
         """Only the last blend gets the records that `--precision` and `familiarity` need."""
         sample = self.train.subset(MOST_FOR_WORDS, 0).examples()
         words = Familiar.of_words(sample) if self.scorer.kind.head == TEXTS else None
-        families, together = self.families(list(self.members)), blended(self.weightings, self.logits)
+        families, together = self.families([own.name for own in self.weightings]), blended(self.weightings, self.logits)
         self.publish(self.home, trust.records(self.whole.tuned, self.held_out, families, together, words))
 
     def publish(self, home: Path, records: dict[str, Any] | None = None) -> None:

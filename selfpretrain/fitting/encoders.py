@@ -6,28 +6,28 @@ from typing import Any
 
 import numpy as np
 import yaml
-from huggingface_hub import ModelCard, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.utils import httpx
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.fitting.job import SHARE_ALONE, USUAL_OUTSIDE_SHARE
+from selfpretrain.fitting.plan import PRETRAINING_ON_THE_MACHINE
 from selfpretrain.fitting.sizing import text_lengths
 from selfpretrain.kinds import KINDS
-from selfpretrain.machine import cores
-from selfpretrain.modeling.loading import load_config, model_file
+from selfpretrain.modeling.devices import Speed, measured_speed
+from selfpretrain.modeling.loading import load_config
 from selfpretrain.recipe.layers import RECIPES
 from selfpretrain.recipe.merge import Recipe
-from selfpretrain.runs.hardware import has_accelerator, has_native_bf16
+from selfpretrain.runs.arguments import device_of, precision_of
+from selfpretrain.runs.sharing.card import NOT_STATED, stated_licence
 from selfpretrain.runs.starts import commit_of
 from selfpretrain.storage import id_and_commit
 from selfpretrain_runtime.words import words_in
 
 AUTO = "auto"
 ENGLISH_SHARE = 0.22  # of a text's words are English stop words. English prose has a third or more, others a tenth.
-# Operations a second. They are assumed and not measured, so that one machine always makes the same choice.
-A_CORE, A_CORE_WITH_BF16, A_GPU, MOST_CORES = 45e9, 110e9, 5e12, 8
 EPOCHS = 3
 SCORINGS = 2  # of the held-out rows: by the frozen encoder, and by the finetuned one
 WEIGHTS_A_LAYER = 12  # times the square of its width
@@ -67,18 +67,17 @@ def listed_encoders() -> list[Listed]:
 def is_english(task: TaskData) -> bool:
     """Terse or mixed text counts as another language, whose encoders know English too."""
     texts = (text for row in task.corpus[0].subset(2000, 0).examples() for text in KINDS[task.kind].texts(row))
-    words = [word for text in texts for word in words_in(text[:1000].lower()) if word.isalpha()]
+    words = [word for text in texts for word in words_in(text[:1000].lower()) if word[0].isalpha()]
     return sum(word in ENGLISH_STOP_WORDS for word in words) >= ENGLISH_SHARE * len(words)
 
 
-def operations_a_second(on_cpu: bool) -> float:
-    if has_accelerator() and not on_cpu:
-        return A_GPU
-    return min(cores(), MOST_CORES) * (A_CORE_WITH_BF16 if has_native_bf16(True) else A_CORE)
+def speed_for(recipe: Recipe) -> Speed:
+    """Return the speed of the device that will finetune, in the precision that it will use."""
+    return measured_speed(device_of(recipe.finetune), precision_of(recipe.finetune) != "fp32")
 
 
 def is_short(recipe: Recipe, seconds: float) -> bool:
-    return seconds < SHORT_SECONDS and (recipe.finetune.asked.use_cpu or not has_accelerator())
+    return seconds < SHORT_SECONDS and device_of(recipe.finetune) == "cpu"
 
 
 def validation_rows(recipe: Recipe, task: TaskData, seconds: float) -> int:
@@ -91,7 +90,7 @@ def validation_rows(recipe: Recipe, task: TaskData, seconds: float) -> int:
 
 @dataclass
 class Work:
-    """In operations, for a million of an encoder's weights. A weight takes two a token to apply, and six to train."""
+    """In seconds, for a million of an encoder's weights. A weight takes two operations a token, or six to train."""
 
     to_apply: float  # to one row
     to_train: float
@@ -100,17 +99,14 @@ class Work:
     @classmethod
     def of(cls, task: TaskData, recipe: Recipe, seconds: float) -> "Work":
         tokens = 1e6 * np.minimum(text_lengths(task), 256).mean()
-        in_float32 = A_CORE_WITH_BF16 / A_CORE if has_native_bf16(True) else 1
-        return cls(
-            2 * tokens * in_float32, 6 * tokens, validation_rows(recipe, task, seconds) + len(task.splits["test"])
-        )
+        speed, held_out = speed_for(recipe), validation_rows(recipe, task, seconds) + len(task.splits["test"])
+        return cls(2 * tokens / speed.to_apply, 6 * tokens / speed.to_train, held_out)
 
 
 def choose(task: TaskData, recipe: Recipe, seconds: float) -> Listed:
     labels, english = len(task.finetuning_rows("train", recipe)), is_english(task)
     classes = len(task.classes) if task.kind == "classification" else 0
     share = SHARE_ALONE if is_short(recipe, seconds) else USUAL_OUTSIDE_SHARE
-    operations = share * seconds * operations_a_second(recipe.finetune.asked.use_cpu)
     work = Work.of(task, recipe, seconds)
 
     def suits(own: Listed) -> bool:
@@ -119,11 +115,11 @@ def choose(task: TaskData, recipe: Recipe, seconds: float) -> Listed:
 
     def can_be_finetuned(own: Listed) -> bool:
         training = work.to_train * min(EPOCHS * labels, own.enough_rows)
-        return own.cost * (training + SCORINGS * work.to_apply * work.held_out) <= operations
+        return own.cost * (training + SCORINGS * work.to_apply * work.held_out) <= share * seconds
 
     def will_do_frozen(own: Listed) -> bool:
         is_good = own.frozen_rows > 0 and KINDS[task.kind].whole_texts and not task.is_paired
-        return is_good and own.cost * work.to_apply * (min(labels, own.frozen_rows) + work.held_out) <= operations
+        return is_good and own.cost * work.to_apply * (min(labels, own.frozen_rows) + work.held_out) <= share * seconds
 
     suited = list(filter(suits, listed_encoders()))
     cheapest = min(suited, key=lambda own: own.cost)
@@ -135,7 +131,7 @@ def leaves_time(recipe: Recipe, flags: dict[str, Any], task: TaskData, seconds: 
     if "fit.own_networks" in flags and recipe.fit.own_networks is not None:
         return recipe.fit.own_networks
     given = {key for key, value in flags.items() if str(value) not in ("None", "0")}
-    given.discard("pretrain.objective")  # `fit` sets that one itself
+    given -= {"pretrain.objective", *PRETRAINING_ON_THE_MACHINE}  # `fit` sets those itself
     if not is_short(recipe, seconds) or any(key.startswith(ABOUT_OWN_NETWORKS) for key in given):
         return True
     if seconds < HOPELESS_SECONDS:
@@ -143,7 +139,7 @@ def leaves_time(recipe: Recipe, flags: dict[str, Any], task: TaskData, seconds: 
     config, work = load_config(str(recipe.fit.published_encoder)), Work.of(task, recipe, seconds)
     cost = WEIGHTS_A_LAYER * config.num_hidden_layers * config.hidden_size**2 / 1e6
     share = 1 if KINDS[task.kind].whole_texts else MOST_FOR_TAGS
-    return cost * work.to_apply * work.held_out > share * seconds * operations_a_second(True)
+    return cost * work.to_apply * work.held_out > share * seconds
 
 
 def check_reachable(name: str) -> None:
@@ -175,8 +171,4 @@ def settled(asked: str, task: TaskData, recipe: Recipe, seconds: float) -> str:
 def licence_of(name: str) -> str:
     if listed := [own for own in listed_encoders() if own.pinned == name]:
         return listed[0].licence
-    try:
-        card = model_file(name, "README.md")
-        return str(card and ModelCard.load(card, ignore_metadata_errors=True).data.get("license") or "not stated")
-    except (ValueError, yaml.YAMLError):
-        return "not stated"
+    return stated_licence(name) or NOT_STATED

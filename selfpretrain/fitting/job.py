@@ -48,6 +48,14 @@ class Job:
         return self.best.scorer
 
     @property
+    def device(self) -> str | None:
+        return self.plan.decided.finetune.asked_device
+
+    @property
+    def keeps_case(self) -> bool:
+        return self.task.is_cased or self.plan.decided.encoder.lowercase is False
+
+    @property
     def has_own_networks(self) -> bool:
         return self.plan.recipe.fit.own_networks is not False
 

@@ -63,5 +63,6 @@ class MemberType:
     train: Callable[["Job", Row, Deadline], Iterable[Trained]]  # the first that it gives stands for the row
     least_seconds: Callable[["Job", Row], float] = lambda job, row: 0  # with fewer, it is not worth training
     most_seconds: Callable[["Job", Row], float] = lambda job, row: math.inf  # that it could use
-    load: Callable[[Path], Model] | None = None  # None if its models are stored as those of another type
+    # It takes the folder and a device. None if its models are stored as those of another type.
+    load: Callable[[Path, str | None], Model] | None = None
     holds_text: bool = True  # its files give away words of the training text

@@ -16,16 +16,25 @@ from selfpretrain.fitting.table import Row
 from selfpretrain.outputs import refuse_taken
 from selfpretrain.recipe.identity import is_incidental
 from selfpretrain.recipe.merge import Recipe, load_recipe
+from selfpretrain.recipe.schema import STAGES
 from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
 RECIPE, SUMMARY, REPORT = "recipe.yaml", "summary.json", "report.html"
-OUTRANKING = tuple(
-    f"{stage}.{key}" for stage in ("pretrain", "finetune") for key in ("max_", "num_", "revised_", "learning_")
-)
-OUTRANKING += ("fit.extra_seeds", "fit.reader_steps")  # the starts of the flags that the clock must leave alone
+# These say how to run and not what, so they hold for every network of a fit.
+OF_THE_MACHINE = ("device", "use_cpu", "threads", "bf16", "fp16", "dataloader_num_workers", "report_to", "disable_tqdm")
+PRETRAINING_ON_THE_MACHINE = {f"pretrain.{key}" for key in OF_THE_MACHINE}
+# A published encoder gets settings that suit it, and these only from the user's flags.
+FOR_PUBLISHED_IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "windows", "doc_stride")
+
+
+def is_remembered(flag: str) -> bool:
+    """Whether plan.json keeps a flag. The recipe holds its value, but not that the user chose it over the fit."""
+    section, _, key = flag.partition(".")
+    is_about_training = section in (*STAGES, "encoder", "fit") and flag != "fit.against"
+    return is_about_training and (key == "learning_rates" or not is_incidental(key))
 
 
 def claim(folder: Path, request: str, rows: list[Row]) -> dict[str, Any] | None:
@@ -100,7 +109,7 @@ class Plan:
         """plan.json makes the folder a fit's, so it comes first. It counts as sized only once the recipe is there."""
         stored = {"format": FORMAT, "request": self.request, "blends": True, "notes": self.notes}
         stored |= {"budget": self.budget.seconds if self.budget.is_set else None, "spent": self.budget.spent}
-        stored["flags"] = {key: value for key, value in self.flags.items() if key.startswith(OUTRANKING)}
+        stored["flags"] = {key: value for key, value in self.flags.items() if is_remembered(key)}
         if not (self.folder / RECIPE).is_file():
             write_json(self.folder / "plan.json", stored | {"is_sized": False})
         write_atomically(self.folder / RECIPE, self.decided.to_yaml())

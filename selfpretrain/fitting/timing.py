@@ -13,7 +13,7 @@ from selfpretrain.runs.folder import RESULT, read_stored
 from selfpretrain.runs.worker import Worker
 
 PROBE = "--max_steps 9 --logging_steps 3 --eval_strategy no --save_strategy no --disable_tqdm --do_train".split()
-PROBE += ["--learning_rate", "0"]  # so that it cannot diverge
+PROBE += ["--learning_rate", "0", "--report_to", "none"]  # it cannot diverge, and is no run to track
 PRETRAINING_SHARE = 0.5  # of the budget, roughly
 OWN_SHARE = 0.5  # of that, beside a published encoder
 # What the clock decided for an earlier fit, and its recipe.yaml holds. A new budget decides them anew.

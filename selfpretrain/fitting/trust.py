@@ -29,23 +29,28 @@ class HeldOut:
     class_ids: dict[str, int]
     metric: str
     balanced: bool
+    groups: list[int]  # copies of a row share a number
 
     def as_json(self) -> str:
         places = np.random.default_rng(0).permutation(len(self.examples))[:MOST_KEPT]
         stored = {"format": FORMAT} | vars(self) | {"examples": [self.examples[place] for place in places]}
+        stored["groups"] = [self.groups[place] for place in places]
         return json.dumps(stored, ensure_ascii=False)
 
     @classmethod
     def beside(cls, blend: Path) -> "HeldOut | None":
-        stored = read_stored(blend.resolve().with_name(FILE))
-        return cls(*(stored[field.name] for field in dataclasses.fields(cls))) if stored else None
+        if not (stored := read_stored(blend.resolve().with_name(FILE))):
+            return None
+        stored.setdefault("groups", list(range(len(stored["examples"]))))  # an older fit did not keep them
+        return cls(*(stored[field.name] for field in dataclasses.fields(cls)))
 
 
 def cross_fitted(scorer: Scorer, held_out: HeldOut, families: Families, together: np.ndarray) -> np.ndarray:
     """Each row's logits, from a blend that was fitted without it. The blend itself would flatter those rows."""
     examples, logits = held_out.examples, together.copy()
-    folds = np.arange(len(examples)) % FOLDS
-    for fold in range(FOLDS if len(examples) >= 2 * FOLDS else 0):
+    distinct, groups = np.unique(held_out.groups, return_inverse=True)
+    folds = groups % FOLDS
+    for fold in range(FOLDS if len(distinct) >= 2 * FOLDS else 0):
         rows = np.repeat(folds == fold, list(map(scorer.decoder.rows_of, examples)))
         labels = scorer.labels_to_fit(list(compress(examples, folds != fold)), held_out.balanced)
         weightings = fit_blend([{name: own[~rows] for name, own in family.items()} for family in families], labels)
@@ -56,9 +61,9 @@ def cross_fitted(scorer: Scorer, held_out: HeldOut, families: Families, together
 def records(
     scorer: Scorer, held_out: HeldOut, families: Families, together: np.ndarray, words: Familiar | None
 ) -> dict[str, Any]:
-    """`together` is the blend's logits."""
+    """`families` are the members of the blend that answers, and `together` is its logits."""
     found, examples = {}, held_out.examples
     if "probability" in scorer.decoder.columns:
         predictions = scorer.decoder.predictions(cross_fitted(scorer, held_out, families, together), examples)
-        found[precision.KEY] = precision_record(scorer, examples, predictions)
+        found[precision.KEY] = precision_record(scorer, examples, held_out.groups, predictions)
     return found | ({familiarity.KEY: words.ranked_on(examples, together)} if words else {})

@@ -13,6 +13,8 @@ from typing import IO, cast
 from selfpretrain.errors import InputError
 
 MAX_LINE = 50_000_000  # characters
+CODE_PAGES = [*(f"cp{number}" for number in range(1250, 1259)), "cp874", "cp932", "cp949", "gb18030", "big5"]
+SAMPLE_BYTES, NEARLY_AS_LIKELY = 100_000, 0.8
 NOT_DATA = re.compile(r"(readme|licen[sc]e)(\..*)?|(~\$|[._]).*", re.IGNORECASE)
 
 
@@ -57,22 +59,35 @@ def blocks(path: Path) -> Iterator[bytes]:
             raise InputError(f"{path}: the gzip data is damaged or cut short.") from None
 
 
+def check_western(path: Path, sample: bytes) -> None:
+    """Every Windows code page decodes nearly any bytes, so only the language can tell Polish from garbled French."""
+    import chardet
+
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=CODE_PAGES)
+    text, best = sample.decode("cp1252", "replace"), guesses[0]
+    likely = [own["encoding"] for own in guesses if own["confidence"] >= NEARLY_AS_LIKELY * best["confidence"]]
+    if not any(name and sample.decode(name, "replace") == text for name in likely):
+        guess = f" It may be {best['encoding']}." * bool(best["encoding"])
+        raise InputError(f"{path}: not UTF-8 or Windows-1252 text. If it is text, pass --encoding.{guess}")
+
+
 def find_encoding(path: Path) -> str:
-    """UTF-8, or what a byte-order mark says. A file with other bytes and no UTF-8 sequence at all is Windows-1252."""
-    decoder, encoding = codecs.getincrementaldecoder("utf-8")("ignore"), "utf-8-sig"
-    unbroken = 0
+    """UTF-8, or what a byte-order mark says. Western text with other bytes and no UTF-8 at all is Windows-1252."""
+    decoder, sample, unbroken = codecs.getincrementaldecoder("utf-8")("ignore"), b"", 0
     for number, block in enumerate(blocks(path)):
         unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
         if unbroken > MAX_LINE:  # so that it is refused without being read to its end
             break
         if number == 0 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return "utf-16"
-        if not (text := decoder.decode(block)).isascii():
+        if not decoder.decode(block).isascii():
             return "utf-8-sig"
-        if len(text) < 0.75 * len(block) - 3:  # Western text is mostly ASCII, so this is another alphabet
-            raise InputError(f"{path}: not UTF-8 or Windows-1252 text. If it is text, pass --encoding.")
-        encoding = encoding if block.isascii() else "cp1252"
-    return encoding
+        if not block.isascii() and len(sample) < SAMPLE_BYTES:
+            sample += b"\n".join(line for line in block.splitlines() if not line.isascii())
+    if not sample:
+        return "utf-8-sig"
+    check_western(path, sample[:SAMPLE_BYTES])
+    return "cp1252"
 
 
 def known_encoding(name: str) -> str:

@@ -48,12 +48,15 @@ def jsonl_table(path: Path, encoding: str) -> Table:
                 except (ValueError, RecursionError):
                     yield number, BadRow("not valid JSON", line.rstrip("\n"))
 
-    return Table(str(path), rows, "JSON Lines")
+    return Table(str(path), rows, "JSON Lines", has_open_columns=True)
 
 
 def records_of(document: Any, path: Path) -> list[Any]:
     if isinstance(document, list):
         return document
+    if isinstance(document, dict) and isinstance(rasa := document.get("rasa_nlu_data"), dict):
+        examples = records_of(rasa.get("common_examples"), path)  # Rasa leaves `entities` out where there are none
+        return [own | {"entities": own.get("entities", [])} if isinstance(own, dict) else own for own in examples]
     if isinstance(document, dict) and document:
         values = list(document.values())
         if {"columns", "data"} <= set(document):  # pandas, orient="split"
@@ -92,4 +95,4 @@ def json_table(path: Path, encoding: str) -> Table:
         raise InputError(f"{path}: the JSON is nested too deeply.") from None
     records = records_of(document, path)
     form = "JSON, training tuples" if any(map(is_tuple, records[:20])) else "JSON"
-    return Table(str(path), lambda: enumerate(map(as_record, records), 1), form, unit="record")
+    return Table(str(path), lambda: enumerate(map(as_record, records), 1), form, unit="record", has_open_columns=True)

@@ -118,6 +118,7 @@ def open_table(path: Path, options: Data) -> Table:
     encoding = known_encoding(options.encoding) if options.encoding else find_encoding(path)
     table = with_extra_cells(text_file_table(path, encoding, options))
     if not encoding.startswith("utf-8"):
+        table.encoding = encoding
         table.form += f", {encoding}"
     return table
 

@@ -3,10 +3,11 @@
 import itertools
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.scripts import Kind
@@ -129,6 +130,8 @@ class Table:
     classes: dict[str, list[str]] = field(default_factory=dict)  # column -> class names in their published order
     questions: dict[str, Question] = field(default_factory=dict)
     remarks: dict[int, str] = field(default_factory=dict)  # by line; filled in as the rows are read
+    encoding: str | None = None  # of a text file that is not UTF-8
+    has_open_columns: bool = False  # any row may bring a new one
 
     def __post_init__(self) -> None:
         self.columns = self.columns or list(dict.fromkeys(key for record in self.sample for key in record))
@@ -136,11 +139,24 @@ class Table:
 
     @cached_property
     def sample(self) -> list[Record]:
-        records = []
-        for _, record in itertools.islice(self.rows(), SAMPLE_ROWS):
+        """The first rows, and for each column that is empty in those, the first rows that fill it."""
+        rows, records = self.rows(), []
+        for _, record in itertools.islice(rows, SAMPLE_ROWS):
             if not isinstance(record, BadRow):
                 check_width(self.source, len(record) - (EXTRA in record))
                 records.append(record)
+        names = {*self.columns, *(name for record in records for name in record)}
+        filled = {name for name in names if any(not is_blank(record.get(name)) for record in records)}
+        if not self.has_open_columns and filled >= set(self.columns):
+            return records
+        late = Counter[str]()
+        for _, record in rows:
+            unfilled = () if isinstance(record, BadRow) else record.keys() - filled - {EXTRA}
+            if brought := [name for name in unfilled if not is_blank(cast(Record, record)[name])]:
+                records.append(cast(Record, record))
+                late.update(brought)
+                filled.update(name for name in brought if late[name] == SAMPLE_ROWS)
+                check_width(self.source, len(late))
         return records
 
     def reach(self, path: str) -> None:

@@ -38,7 +38,10 @@ def claims_of(scorer: Scorer, example: Example, row: Prediction) -> list[Claim]:
     return [Claim(name, own, name in wanted) for name, own in zip(given, chance, strict=True)]
 
 
-def precision_record(scorer: Scorer, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-    claims = [claim for pair in zip(examples, predictions, strict=True) for claim in claims_of(scorer, *pair)]
-    probabilities, is_right = [own.probability for own in claims], [own.is_right for own in claims]
-    return precision.record(np.array(probabilities), np.array(is_right), len(examples))
+def precision_record(
+    scorer: Scorer, examples: list[Example], groups: list[int], predictions: list[Prediction]
+) -> dict[str, Any]:
+    by_row = [claims_of(scorer, *pair) for pair in zip(examples, predictions, strict=True)]
+    claims, of_claims = [claim for own in by_row for claim in own], np.repeat(groups, list(map(len, by_row)))
+    probabilities, is_right = np.array([own.probability for own in claims]), np.array([own.is_right for own in claims])
+    return precision.record(probabilities, is_right, of_claims, len(examples))

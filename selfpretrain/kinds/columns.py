@@ -11,9 +11,12 @@ from selfpretrain.formats.table import Record, Table, is_blank
 from selfpretrain.kinds.labels import NUMBER, class_name, written_list
 from selfpretrain.recipe.schema import Data
 from selfpretrain.recipe.scripts import Kind
+from selfpretrain_runtime.words import WordRules
 
 Layout = dict[str, Any]  # how a table was read; empty when there is none to go by
 CHECKED, MARK = "checked", "x"
+YES = set("x 1 y yes true ok checked ✓ ✔ ✅ ☑ ja oui si sí sì wahr vrai".split())
+NO = set("0 n no false nein non falsch faux".split())
 LONGEST_NAME = 6  # words
 SIDE = re.compile(r"left|right|first|second|[\W_]?[12ab]$|^[12ab][\W_]")
 
@@ -31,11 +34,13 @@ class Columns:
     raw_text: bool = False  # the words to tag come as one text, and not as a list
     spans: bool = False  # entities are given by their characters
     offsets: str | None = None  # how those count an emoji
+    word_rules: WordRules | None = None  # how a raw text is cut, if not into plain words
     bare_tags: bool = False  # tags have no B- or I-
     vector: int = 0  # the length of a label that is a list of 0 and 1
     listed_class: bool = False  # a row's one class comes in a list
     asks_about_lookalikes: bool = False  # classes that may be one class typed in two ways stop the reading
     answer_start: str | None = None
+    is_impossible: str | None = None  # it marks the questions that have no answer
     choice_answers: str | None = None
     choice_opening: str | None = None
     checked: str | None = None  # where people mark the labels that they stand by
@@ -45,8 +50,13 @@ class Columns:
         cell = record.get(self.label[0]) if self.label else None
         return None if is_blank(cell) else cell
 
-    def is_checked(self, record: Record) -> bool:
-        return is_marked(record.get(self.checked or ""))
+    def is_checked(self, record: Record, where: str) -> bool:
+        return is_marked(record.get(self.checked or ""), where)
+
+    @property
+    def used(self) -> list[str]:
+        others = (self.id, self.group, self.answer_start, self.is_impossible, self.choice_opening, self.checked)
+        return [*self.text, *self.label, *filter(None, others)]
 
     def describe(self) -> str:
         label = f"label in {', '.join(self.label)}" if self.label else "no labels"
@@ -56,8 +66,15 @@ class Columns:
         return f"{self.kind}; text in {', '.join(self.text)}; {label}"
 
 
-def is_marked(cell: Any) -> bool:
-    return not is_blank(cell) and str(cell).strip().lower() not in ("0", "0.0", "false", "no")
+def is_marked(cell: Any, where: str) -> bool:
+    """Whether a cell of the column `checked` says yes. A doubt or a remark there must not confirm a label."""
+    word = "no" if is_blank(cell) else str(cell).strip().casefold().removesuffix(".0").removesuffix("\ufe0f")
+    if word not in YES | NO:
+        raise InputError(
+            f"{where}: its cell in {CHECKED} is neither a yes nor a no. Write {MARK} to confirm the label, or leave it "
+            "empty. If that column means something else, rename it."
+        )
+    return word in YES
 
 
 def listing(table: Table) -> str:
@@ -181,6 +198,11 @@ def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     return find_free_label(table, taken, required) if not found and len(added) == 1 else found
 
 
+def possible_labels(table: Table, free: list[str]) -> list[str]:
+    filled = [column for column in free if table.values(column)]
+    return [column for column in filled if not is_identifier(table, column) and not is_prose(table.values(column))]
+
+
 def find_free_label(table: Table, taken: list[str], required: bool) -> list[str]:
     """Columns with an obvious name first, then the only one that could be a label, then a set of 0/1 columns."""
     free = [column for column in table.columns if column not in [*taken, EXTRA_COLUMN]]
@@ -189,8 +211,12 @@ def find_free_label(table: Table, taken: list[str], required: bool) -> list[str]
         found = [column for column in named(table, names.LIKELY_LABELS) if column in free]
         if len(found) == 1 and holds_ticks(table, found[0]):  # it may be one of a set
             found = [column for column in free if holds_ticks(table, column) and not is_identifier(table, column)]
+        elif len(found) == 1 and required and 2 * len(table.values(found[0])) < len(table.sample):
+            # A name is weak evidence for a column that is mostly empty.
+            filled = len(table.values(found[0]))
+            found += [column for column in possible_labels(table, free) if len(table.values(column)) > 2 * filled > 0]
     if not found:
-        found = [c for c in free if (cells := table.values(c)) and not is_identifier(table, c) and not is_prose(cells)]
+        found = possible_labels(table, free)
         ticks = [column for column in found if holds_ticks(table, column)]
         if len(ticks) == len(found) > 1 and table.has_header:
             return ticks

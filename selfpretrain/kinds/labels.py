@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import regex
+
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import BadRow, is_blank, mended
 from selfpretrain.recipe.scripts import Kind
@@ -30,7 +32,11 @@ THOUSANDS = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-LIST_SEPARATORS = ",;|"
+LIST_SEPARATORS = ",;|\n"
+DOUBTFUL_SEPARATORS = " /+"  # they stand within the name of one class just as often
+# A number with a sign of comparison, a currency or a per cent sign. Other units may differ from row to row.
+MARKED_NUMBER = regex.compile(r"[<>≤≥~≈]?=?\s*(?P<sign>-?)\p{Sc}?\s*(?P<number>[-+]?[\d.,]*\d)\s*[%\p{Sc}]?")
+AMOUNT_WITH_UNIT = regex.compile(r"[^\d\s]{0,3} ?\d[\d.,]*\s*[^\d\s]{0,7}")
 HASH_JOINED = re.compile(r"\w#\w")
 
 
@@ -130,8 +136,13 @@ def plain_digits(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
+def bare_number(text: str) -> str:
+    """`$1,372.00` gives `1,372.00`, and `<1.0` gives `1.0`."""
+    return found["sign"] + found["number"] if (found := MARKED_NUMBER.fullmatch(text)) else text
+
+
 def parse_number(cell: Any, decimal: str) -> float:
-    text = plain_digits(str(cell).strip())
+    text = bare_number(plain_digits(str(cell).strip()))
     if isinstance(cell, str):
         other = "," if decimal == "." else "."
         if THOUSANDS[decimal].fullmatch(text):
@@ -149,7 +160,7 @@ def parse_number(cell: Any, decimal: str) -> float:
 
 
 def find_decimal(cells: list[Any], where: str) -> str:
-    numbers = [cell.strip() for cell in cells if isinstance(cell, str) and NUMBER.fullmatch(cell.strip())]
+    numbers = list(filter(NUMBER.fullmatch, (bare_number(cell.strip()) for cell in cells if isinstance(cell, str))))
     commas = [number for number in numbers if "," in number]
     if not commas:
         return "."
@@ -176,6 +187,22 @@ def find_list_separator(cells: Iterable[Any]) -> str | None:
     return "#" if len(parts & distinct) > max(1, len(parts) / 2 - 1) else None
 
 
+def ask_about_doubtful_separators(cells: Iterable[Any], where: str, are_several: bool) -> None:
+    """Stop where names recur in other company, as in `billing refund`, and occur alone or in many combinations."""
+    distinct = {cell.strip() for cell in cells if isinstance(cell, str) and written_list(cell) is None}
+    for separator in DOUBTFUL_SEPARATORS:
+        rows = [{part.strip() for part in cell.split(separator)} - {""} for cell in distinct]
+        uses, joined = Counter(part for row in rows for part in row), [row for row in rows if len(row) > 1]
+        recur = 2 * sum(all(uses[part] > 1 for part in row) for row in joined) > len(joined)
+        occur_alone = 2 * sum(row <= distinct for row in joined) > len(joined)
+        if occur_alone or (recur and (are_several or len(distinct) > 2 * len(uses))):
+            otherwise = "--label_delimiter ," if are_several else "--kind classification"
+            raise InputError(
+                f"{where}: a cell may hold several labels, joined by '{separator}'. "
+                f"If so, pass --label_delimiter '{separator}', and if not, {otherwise}."
+            )
+
+
 def declared_separator(cells: list[Any], where: str) -> str:
     """For a column that is known to hold several labels."""
     plain = [cell for cell in cells if isinstance(cell, str) and written_list(cell) is None]
@@ -183,7 +210,11 @@ def declared_separator(cells: list[Any], where: str) -> str:
     if find_list_separator(plain) == "#" or (not present and any(map(HASH_JOINED.search, plain))):
         return "#"
     if len(present) > 1:
-        raise InputError(f"{where}: labels may be joined by any of {' '.join(present)}. Pass --label_delimiter.")
+        raise InputError(
+            f"{where}: labels may be joined by any of {' '.join(map(repr, present))}. Pass --label_delimiter."
+        )
+    if not present and not any("__label__" in cell for cell in plain):
+        ask_about_doubtful_separators(plain, where, are_several=True)
     return "".join(present) or ","
 
 
@@ -203,6 +234,23 @@ def kind_of_fractions(names: list[str], where: str, typed_as_text: bool) -> Kind
     if twins and not is_padded and distinct <= len(names) / 2:
         raise InputError(f"{where}: {twins[0][0]} and {twins[0][1]} may be two codes or one amount. {advice}")
     return "regression"
+
+
+def is_a_scale(names: set[str]) -> bool:
+    """Whether they are whole numbers such as the scores from 80 to 100. The ids of classes start at 0 or 1."""
+    numbers = [int(name) for name in names if INTEGER.fullmatch(name) and str(int(name)) == name]
+    if len(numbers) <= FEW_CLASSES / 2 or min(numbers) in (-1, 0, 1):
+        return False
+    return 2 * len(numbers) > max(numbers) - min(numbers)
+
+
+def amounts_with_marks(names: list[str]) -> list[str]:
+    """Return the labels that have a mark or a unit beside their number, if the column looks like amounts."""
+    amounts = [name for name in names if MARKED_NUMBER.fullmatch(name) or AMOUNT_WITH_UNIT.fullmatch(name)]
+    is_a_code = [name[0].isalpha() and " " not in name for name in amounts]  # such as C01
+    if len(amounts) - sum(is_a_code) < 0.9 * len(names) or len(set(amounts)) <= FEW_CLASSES / 2:
+        return []
+    return [name for name in amounts if not NUMBER.fullmatch(name)]
 
 
 def find_kind(cells: list[Any], where: str, decimal: str | None = None, typed_as_text: bool = False) -> Kind:
@@ -231,12 +279,20 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None, typed_as
             )
         if commas:
             return "multilabel"
-        if len(distinct) > max(FEW_CLASSES, len(names) / 5):
+        if len(distinct) > max(FEW_CLASSES, len(names) / 5) or is_a_scale(distinct):
             raise InputError(
                 f"{where}: {len(distinct):,} different whole numbers may be classes or amounts. "
                 "Pass --kind classification or --kind regression."
             )
-    return "multilabel" if find_list_separator(distinct) else "classification"
+    if amounts := amounts_with_marks(names):
+        raise InputError(
+            f"{where}: labels such as {amounts[0]} may be amounts or classes. "
+            "Pass --kind regression or --kind classification."
+        )
+    if find_list_separator(distinct):
+        return "multilabel"
+    ask_about_doubtful_separators(distinct, where, are_several=False)
+    return "classification"
 
 
 def lookalikes(classes: Iterable[str]) -> list[str]:

@@ -39,6 +39,7 @@ def structured_columns(table: Table, options: Data, kind: Kind | None, labels: s
 
 
 def layout_of(table: Table, columns: Columns) -> Layout:
+    of_spans = {"spans": columns.spans, "word_rules": columns.word_rules}
     return {
         "text_columns": columns.text,
         "label_columns": columns.label,
@@ -46,7 +47,7 @@ def layout_of(table: Table, columns: Columns) -> Layout:
         "columns": len(table.columns),
         "header": table.has_header,
         "choice_answers": columns.choice_answers,
-    } | ({"spans": True} if columns.spans else {})
+    } | {key: value for key, value in of_spans.items() if value}
 
 
 def options_like(table: Table, options: Data, trained: Layout) -> Data:

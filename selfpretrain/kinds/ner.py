@@ -14,13 +14,14 @@ from selfpretrain.kinds.columns import Columns, Layout, asked_label, find_text, 
 from selfpretrain.kinds.kind import TAGS, OwnColumns, Pairs, TaskKind
 from selfpretrain.kinds.labels import Example, Remark, text_of, written_list
 from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.kinds.spans import counting_of, holds_spans, span_columns, span_example
+from selfpretrain.kinds.spans import counting_of, holds_spans, learn_word_rules, span_columns, span_example
 from selfpretrain.recipe.schema import Data
 from selfpretrain.scoring.entities import entity_set, score_tags
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain_runtime.kinds.decoder import Prediction
 from selfpretrain_runtime.kinds.tags import Tags
 from selfpretrain_runtime.kinds.tags import encode as encode  # for the script
+from selfpretrain_runtime.words import visible
 
 WORD_KEYS = ("text", "word", "token", "orth", "form")
 
@@ -84,8 +85,11 @@ def complete_columns(columns: Columns, table: Table, options: Data, trained: Lay
     has_tags = not has_spans and any(written_list(cell) != [] for cell in cells)
     is_known = trained.get("spans") or set(columns.label) & set(table.questions)
     columns.spans = columns.raw_text and not has_tags and bool(cells or is_known)
+    columns.word_rules = trained.get("word_rules")
     if columns.spans and columns.label:
         columns.offsets = options.offsets or counting_of(table, columns.text[0], columns.label[0])
+        if options.learn_word_rules and not trained:
+            columns.word_rules = learn_word_rules(table, columns.text[0], columns.label[0], columns.offsets)
     elif has_tags:
         with contextlib.suppress(BadRow):
             columns.bare_tags = are_bare([tag for cell in cells[:1000] for tag in items_of(cell)])
@@ -106,7 +110,8 @@ def items_of(cell: Any) -> list[str]:
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     words = record.get(columns.text[0])
     if columns.spans:
-        return span_example(text_of(words, strip=False), columns.label_in(record), columns.offsets, remark)
+        text = text_of(words, strip=False)
+        return span_example(text, columns.label_in(record), columns.offsets, columns.word_rules, remark)
     if not (tokens := items_of(words)):
         raise NoText("no words")
     if (cell := columns.label_in(record)) is None:
@@ -191,7 +196,7 @@ NER = TaskKind(
     ),
     example=read_example,
     schema={"tokens": WORDS, "label": WORDS, "raw": pa.string(), "entities": pa.list_(SPAN)},
-    texts=lambda example: [" ".join(example["tokens"])],
+    texts=lambda example: [" ".join(visible(example["tokens"]))],
     label_key="tags",
     printed=printed,
     classes_in=list,

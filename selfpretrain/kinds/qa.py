@@ -4,6 +4,7 @@ import ast
 import bisect
 import dataclasses
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import pyarrow as pa
 from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, Record, Table, is_blank
 from selfpretrain.kinds.columns import (
+    NO,
+    YES,
     Columns,
     Layout,
     named,
@@ -35,6 +38,7 @@ from selfpretrain_runtime.kinds.decoder import Outputs, Prediction
 from selfpretrain_runtime.words import WORD, word_bounds
 
 FARTHEST_SLIP = 5  # characters
+MOST_TOKENS_A_WORD = 2  # on average, even in a small vocabulary
 
 
 def text_columns(table: Table, insisted: bool) -> list[str]:
@@ -46,6 +50,7 @@ def text_columns(table: Table, insisted: bool) -> list[str]:
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:
     starts = without_predictions(table, named(table, ["answerstart", "start"]))
     columns.answer_start = next(iter(starts), None)
+    columns.is_impossible = next(iter(named(table, ["isimpossible", "impossible", "unanswerable"])), None)
 
 
 def given_answers(cell: Any, start: Any) -> list[tuple[Any, Any]]:
@@ -81,6 +86,11 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     if not question or not WORD.search(context):
         raise BadRow("no question, or no context")
     example = {"question": question, "context": context, "label": None}
+    if columns.label and not is_blank(mark := record.get(columns.is_impossible or "")):
+        if (word := class_name(mark).casefold()) not in YES | NO:
+            raise BadRow(f"{columns.is_impossible} is neither true nor false")
+        if word in YES:
+            return example | {"label": {"text": [], "answer_start": []}}
     if (cell := columns.label_in(record)) is None:
         return example
     which = f"id {record[columns.id]}: " if columns.id and not is_blank(record.get(columns.id)) else ""
@@ -116,6 +126,12 @@ def answer_rows(example: Example) -> np.ndarray:
     """In a table, those of the first answer's first and last words. Both are 0 if there is no answer."""
     starts, ends = map(list, zip(*word_bounds(example["context"]), strict=True))
     return np.array(answer_positions(1, [0, *starts[1:]], [*ends[:-1], len(example["context"])], example["label"]))
+
+
+def longest_answer(labels: list[Any]) -> int:
+    """Return a limit in tokens that holds nearly every one of these answers."""
+    words = [len(WORD.findall(text)) for label in labels if label for text in label["text"][:1]]
+    return math.ceil(MOST_TOKENS_A_WORD * np.quantile(words or [0], 0.99))
 
 
 def decoding(settings: Finetune, labels: list[Any]) -> dict[str, Any]:

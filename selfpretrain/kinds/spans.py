@@ -1,6 +1,8 @@
 """Entities given as character spans of a raw text, as annotation tools write them."""
 
 import bisect
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,14 +10,16 @@ from selfpretrain.errors import InputError
 from selfpretrain.formats import names
 from selfpretrain.formats.table import BadRow, NoText, Table
 from selfpretrain.kinds.columns import named
-from selfpretrain.kinds.labels import Example, Remark, class_name, written_list
+from selfpretrain.kinds.labels import Example, Remark, class_name, text_of, written_list
 from selfpretrain.kinds.offsets import Span, find_offsets, is_mention, nearest, readings
-from selfpretrain_runtime.words import WORD, word_bounds
+from selfpretrain_runtime.words import LINE_BREAK, WORD, WordRules, bounds_to_tag, word_bounds
 
 STARTS = ("start", "start_offset", "startOffset", "start_char", "begin")
 ENDS = ("end", "end_offset", "endOffset", "end_char")
 TYPES = ("label", "labels", "type", "entity", "entity_type", "entity_group", "tag")
 MENTIONS = ("text", "name")
+LEAST_SHARE_CUTTING = 0.05  # of the entities. Where fewer cut a word, they are slips.
+FEWEST_USES, MOST_AFFIXES = 3, 200  # of a prefix or a suffix
 
 
 def first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
@@ -126,9 +130,39 @@ def tags_for(spans: list[Span], bounds: list[tuple[int, int]], remark: Remark) -
     return tags
 
 
-def span_example(text: str, cell: Any, offsets: str | None, remark: Remark) -> Example:
-    """The words never depend on the spans, or a test text would give its answers away."""
-    if not (bounds := word_bounds(text)):
+def common_affixes(counts: Counter[str]) -> list[str]:
+    """With their accents both composed and apart. One with a digit may be part of somebody's number."""
+    common = [own for own, count in counts.most_common(MOST_AFFIXES) if own and count >= FEWEST_USES]
+    letters = [own for own in common if not any(map(str.isdigit, own))]
+    return sorted({unicodedata.normalize(form, own) for own in letters for form in ("NFC", "NFD")})
+
+
+def learn_word_rules(table: Table, text_column: str, label_column: str, offsets: str | None) -> WordRules | None:
+    """Return what a tagger needs beyond plain words to end its entities where the file's do, or None."""
+    prefixes, suffixes, entities, cutting, has_line_breaks = Counter[str](), Counter[str](), 0, 0, False
+    for record in table.sample:
+        try:
+            text = text_of(record.get(text_column), strip=False)
+            spans = read_spans(record.get(label_column), text, offsets, remark=lambda _: None)
+        except BadRow:
+            continue
+        has_line_breaks |= LINE_BREAK in text.strip()
+        bounds = word_bounds(text)
+        for span in spans:
+            first = bounds[bisect.bisect_right(bounds, span["start"], key=lambda word: word[1])]
+            last = bounds[bisect.bisect_left(bounds, span["end"], key=lambda word: word[0]) - 1]
+            prefixes[prefix := text[first[0] : span["start"]]] += 1
+            suffixes[suffix := text[span["end"] : last[1]]] += 1
+            entities, cutting = entities + 1, cutting + bool(prefix or suffix)
+    rules = {"line_breaks": has_line_breaks, "prefixes": common_affixes(prefixes), "suffixes": common_affixes(suffixes)}
+    if cutting < LEAST_SHARE_CUTTING * entities:
+        rules |= {"prefixes": [], "suffixes": []}
+    return rules if any(rules.values()) else None
+
+
+def span_example(text: str, cell: Any, offsets: str | None, rules: WordRules | None, remark: Remark) -> Example:
+    """A row's words never depend on its own spans, or a test text would give its answers away."""
+    if not (bounds := bounds_to_tag(text, rules)):
         raise NoText("no words")
     example: Example = {"tokens": [text[start:end] for start, end in bounds], "raw": text, "label": None}
     if cell is None:

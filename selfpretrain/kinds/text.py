@@ -54,10 +54,20 @@ def whole_text_columns(table: Table, options: Data, kind: Kind | None, labels: s
     return columns
 
 
+def holds_classes(table: Table, column: str) -> bool:
+    cells = [str(cell).strip().lower().removesuffix(".0") for cell in table.values(column)]
+    return 2 * sum(cell not in ("0", "1", "true", "false") for cell in cells) > len(cells)
+
+
 def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | None, labels: str) -> None:
     if len(columns.label) > 1:
         if kind and kind != "multilabel":
             raise InputError(f"--label_column_name: {kind} takes one label column, not {len(columns.label)}.")
+        if (others := [name for name in columns.label if holds_classes(table, name)]) and labels != "unused":
+            raise InputError(
+                f"{table.source}: --label names {len(columns.label)} columns, and {others[0]} is not one of 0 and 1. "
+                "A model learns one target. Run `fit` once for each, or list them as the tasks of run_multitask.py."
+            )
         columns.kind = "multilabel"
     elif columns.label:
         cells, where = table.values(columns.label[0]), f"{table.source}, column {columns.label[0]}"
@@ -83,7 +93,8 @@ def describe_labels(columns: Columns, table: Table, options: Data, kind: Kind | 
         if columns.kind == "regression":
             columns.decimal = options.decimal or find_decimal(cells, where)
         if columns.kind == "multilabel":
-            columns.label_separator = options.label_delimiter or declared_separator(cells, where)
+            asked = (options.label_delimiter or "").replace("\\n", "\n")
+            columns.label_separator = asked or declared_separator(cells, where)
 
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
@@ -106,6 +117,8 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
         label = class_names(columns.label_in(record), columns.label_separator)
     elif cells and columns.kind == "regression":
         label = parse_number(columns.label_in(record), columns.decimal)
+        if str(columns.label_in(record)).lstrip().startswith(tuple("<>≤≥")):
+            remark("its label is a bound, and is read as that number")
     elif cells and columns.listed_class:
         label = lone_class(columns.label_in(record))
     elif cells:

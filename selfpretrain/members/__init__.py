@@ -19,7 +19,7 @@ def member_type(name: str) -> MemberType:
     return found
 
 
-def load_member(folder: Path) -> Model:
+def load_member(folder: Path, device: str | None) -> Model:
     load = member_type(type_of_member(folder)).load
     assert load
-    return load(folder)
+    return load(folder, device)

@@ -9,6 +9,7 @@ from selfpretrain.errors import CollapseError
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
+from selfpretrain.fitting.plan import OF_THE_MACHINE
 from selfpretrain.fitting.sizing import LOGGED_SHARE
 from selfpretrain.fitting.table import Row
 from selfpretrain.members import encoder, published
@@ -20,7 +21,7 @@ from selfpretrain.storage import write_atomically
 BATCH, LENGTH, MOST_PASSES = 32, 128, 20
 FEWEST_STEPS = 200  # a new head takes the first third of them
 HEAD_COST = 1.4  # of a step, against one of finetuning
-SHARED = ("seed", "bf16", "fp16", "use_cpu", "disable_tqdm")
+SHARED = ("seed", *OF_THE_MACHINE)
 
 
 def corpus_rows(job: Job) -> int:

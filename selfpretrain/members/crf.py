@@ -19,6 +19,7 @@ from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.runs.folder import check_whole
 from selfpretrain_runtime.members.crf import ALWAYS, FILE, Crf, features_of
 from selfpretrain_runtime.members.spelling import Known
+from selfpretrain_runtime.normalization import normalized_words
 
 NEVER_SEEN = -20.0  # the bias of a tag that no training word has
 MOST_FEATURES = 2_000_000
@@ -30,7 +31,8 @@ STRENGTHS, L1_SHARE = (3.0, 10.0, 1.0), 0.2  # the inverse of the L2 penalty, in
 class CrfTrainer(pycrfsuite.Trainer):
     def __init__(self, scorer: Scorer, examples: list[Example]) -> None:
         super().__init__("lbfgs", verbose=False)
-        sentences, tags = [own["tokens"] for own in examples], scorer.decoder.split(scorer.truth(examples), examples)
+        sentences = [normalized_words(own["tokens"]) for own in examples]
+        tags = scorer.decoder.split(scorer.truth(examples), examples)
         self.iterations = ITERATIONS
         counts = Counter(name for words in sentences for own in features_of(words) for name in own)
         self.known, self.width = Known.among(counts, 1, MOST_FEATURES), scorer.width
@@ -81,7 +83,7 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     yield job.kept(row.name, fill)
 
 
-def load(folder: Path) -> Crf:
+def load(folder: Path, device: str | None) -> Crf:
     check_whole(folder, [FILE])
     return Crf.load(folder)
 

@@ -14,14 +14,13 @@ import transformers
 from safetensors.torch import save_model
 
 from selfpretrain.fitting.deadline import Deadline
-from selfpretrain.fitting.encoders import SHORT_SECONDS, licence_of
+from selfpretrain.fitting.encoders import SHORT_SECONDS, licence_of, speed_for
 from selfpretrain.fitting.job import SHARE_ALONE, USUAL_OUTSIDE_SHARE, Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.modeling.applying import TorchRun
 from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights, longest_input
 from selfpretrain.modeling.sentence_encoders import for_unspaced_words
-from selfpretrain.runs.hardware import has_native_bf16
 from selfpretrain.runs.starts import outside_weights
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
 from selfpretrain_runtime.members.network import Run, count_cut, run_on
@@ -38,26 +37,29 @@ ROWS_A_CLASS = 120  # that a linear model of its vectors wants
 LOADING_SECONDS = 12  # for a script to start, and to save its model
 ROWS_FOR_CUT_SHARE = 1000
 TIMED_ROWS, ROWS_A_LOOK, TIMED_SECONDS = 256, 16, 0.7
-TRAINING_COST, TRAINING_COST_WITH_BF16 = 3.5, 2  # against a forward pass, which is always in float32
+OPTIMIZER_COST = 0.75  # of a training step, beside its matrix products, against a forward pass
 
 
 @dataclass
 class Pace:
     seconds_a_token: float  # to apply it
     tokens_a_row: float
+    training_cost: float  # against a forward pass
 
     def to_apply(self, rows: float) -> float:
         return rows * self.tokens_a_row * self.seconds_a_token
 
     def to_train(self, rows: float) -> float:
-        return self.to_apply(rows) * (TRAINING_COST_WITH_BF16 if has_native_bf16(True) else TRAINING_COST)
+        return self.to_apply(rows) * self.training_cost
 
 
-def open_encoder(name: str, unspaced: bool = False, **tokenizer_options: Any) -> tuple[Tokenizer, TorchRun, Any]:
+def open_encoder(
+    name: str, device: str | None, unspaced: bool = False, **tokenizer_options: Any
+) -> tuple[Tokenizer, TorchRun, Any]:
     """The run gives the last layer. Also returns the config."""
     config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
     tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
-    return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config)), config
+    return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config), None, device), config
 
 
 def save_encoder(tokenizer: Tokenizer, run: Run, folder: Path) -> None:
@@ -109,7 +111,9 @@ def paces_of(job: Job, sample: list[Example], tokenizer: Tokenizer, run: Run, lo
     lengths = [min(length, longest) for length in ([int(asked)] if asked else LENGTHS)]
     features = {length: encoded(job, sample, tokenizer, length) for length in lengths}
     speed = seconds_a_token(features[min(features)], tokenizer, run)
-    return {length: Pace(speed, sum(own["length"]) / len(sample)) for length, own in features.items()}
+    device_speed = speed_for(job.plan.recipe)
+    training_cost = 3 * device_speed.to_apply / device_speed.to_train + OPTIMIZER_COST
+    return {length: Pace(speed, sum(own["length"]) / len(sample), training_cost) for length, own in features.items()}
 
 
 def has_time_to_train(job: Job, pace: Pace) -> bool:
@@ -156,7 +160,7 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     name, decided, budget = job.asked(row), job.plan.recipe.fit, job.plan.budget
     sample = list(job.train.subset(TIMED_ROWS, 0).examples())
     unspaced = has_unspaced_words(sample)
-    tokenizer, run, config = open_encoder(name, unspaced, **job.scorer.kind.tokenizer_options)
+    tokenizer, run, config = open_encoder(name, job.device, unspaced, **job.scorer.kind.tokenizer_options)
     paces = paces_of(job, sample, tokenizer, run, longest_input(config))
     cheapest = min(paces, key=lambda length: paces[length].tokens_a_row)
     length = decided.published_length = next((own for own in paces if is_affordable(job, paces[own])), cheapest)

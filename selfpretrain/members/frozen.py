@@ -1,11 +1,13 @@
 """A linear model on the published encoder's vectors. It takes seconds, and shows early what that encoder knows."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from tokenizers import normalizers
 
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
@@ -13,12 +15,23 @@ from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.kinds.labels import Example
 from selfpretrain.members import encoder, linear
-from selfpretrain.modeling.sentence_encoders import pooling_and_prompt
+from selfpretrain.modeling.sentence_encoders import (
+    Conventions,
+    UnknownPooling,
+    as_it_stands,
+    declared_conventions,
+    normalise_first,
+    pooling_and_prompt,
+    pooling_for,
+)
 from selfpretrain.runs.folder import NETWORK_FILES, check_whole
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.members.frozen import FILE, Frozen, Vectors, features
 from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.members.ngrams import sides
+from selfpretrain_runtime.members.pooling import Pooling
+
+log = logging.getLogger(__name__)
 
 METHOD = linear.Method(lambda train: [], first_strength=1.0)
 MOST_SCORING_SHARE = 0.12  # of the budget. Past it, a finetuned encoder makes better use of the time.
@@ -58,10 +71,24 @@ def named_classes(job: Job, train: linear.Labelled) -> list[Example]:
     return [{"text": [words], "label": name if is_single else [name]} for name, words in names.items() if words]
 
 
+def vectors_of(name: str, length: int, device: str | None) -> Vectors:
+    """Make the vectors as a sentence encoder declares. Any other encoder gives the mean of its last layer."""
+    tokenizer, run, config = encoder.open_encoder(name, device)
+    kept = pooling_and_prompt(name, config)
+    declared = declared_conventions(name) or Conventions(kept.get("pooling", "mean"), 0, prompt=kept.get("prompt", ""))
+    try:
+        pooling = pooling_for(name, declared)
+    except UnknownPooling as error:
+        log.info("%s The frozen member takes the mean of its last layer.", error)
+        pooling = Pooling()
+    if declared.lowercase:
+        normalise_first(tokenizer, normalizers.Lowercase())
+        tokenizer = as_it_stands(tokenizer)
+    return Vectors(tokenizer, run, Limits(min(length, declared.length or length)), pooling, declared.prompt)
+
+
 def fill(job: Job, source: Trained, deadline: Deadline, folder: Path) -> Trained:
-    tokenizer, run, config = encoder.open_encoder(source.start)
-    declared = {"pooling": "mean", "prompt": ""} | pooling_and_prompt(source.start, config)
-    vectors = Vectors(tokenizer, run, Limits(job.published["length"]), declared["pooling"], declared["prompt"])
+    vectors = vectors_of(source.start, job.published["length"], job.device)
     train = linear.Labelled.of(job.scorer, rows_to_learn(job, deadline), job.best.balanced)
 
     def embedded(rows: list[list[str]]) -> np.ndarray:
@@ -86,7 +113,7 @@ def fill(job: Job, source: Trained, deadline: Deadline, folder: Path) -> Trained
         tried[f"{strength:g} with class names x{weight}"] = score
 
     Frozen(vectors, train.paired, centre, weights, bias).save(folder)
-    encoder.save_encoder(tokenizer, run, folder)
+    encoder.save_encoder(vectors.tokenizer, vectors.run, folder)
     trained = Trained(folder, "frozen", 0, seconds_a_row, source.outside_weights, tried)
     trained.logits = held_out @ weights + bias
     return trained
@@ -98,9 +125,9 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
         yield job.kept(row.name, lambda folder: fill(job, job.done[row.needs[0]], deadline, folder))
 
 
-def load(folder: Path) -> Frozen:
+def load(folder: Path, device: str | None) -> Frozen:
     check_whole(folder, [FILE, *NETWORK_FILES])
-    tokenizer, run, _ = encoder.open_encoder(str(folder))
+    tokenizer, run, _ = encoder.open_encoder(str(folder), device)
     return Frozen.load(folder, tokenizer, run)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +24,8 @@ from selfpretrain.runs.folder import check_whole
 from selfpretrain.scoring.whole_text import class_weights
 from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.linear import FILE, Linear, entries_of, text_rows
-from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Unit, Vocabulary, count, features, sides
+from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Folding, Unit, Vocabulary, count, features, sides
+from selfpretrain_runtime.normalization import normalized
 from selfpretrain_runtime.system import in_chunks
 
 STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
@@ -46,13 +47,14 @@ class Labelled:
     truth: np.ndarray
     width: int
     balanced: bool
+    cased: bool = False
 
     @classmethod
-    def of(cls, scorer: Scorer, examples: list[Example], balanced: bool) -> "Labelled":
+    def of(cls, scorer: Scorer, examples: list[Example], balanced: bool, cased: bool = False) -> "Labelled":
         rows, truth = text_rows(examples), scorer.truth(examples)
         if scorer.decoder.rows_compete:  # it learns of each choice whether it is right
-            return cls("multilabel", rows, truth, 1, balanced)
-        return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced)
+            return cls("multilabel", rows, truth, 1, balanced, cased)
+        return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced, cased)
 
     @property
     def paired(self) -> bool:
@@ -86,15 +88,17 @@ def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: boo
 
 def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:
     """Also returns the features of the training rows."""
-    paired = train.paired
+    paired, folding = train.paired, cast(Folding, "cased" if train.cased else "caseless")
     texts = sides(train.rows, paired)
-    counts = [count(chunk, unit) for chunk in in_chunks(texts, COUNTED_AT_ONCE)]
+    counts = [count(chunk, unit, folding) for chunk in in_chunks(texts, COUNTED_AT_ONCE)]
     hashes, in_texts = np.unique(np.concatenate([own.columns for own in counts]), return_counts=True)
     most = int(MOST_WEIGHTS / train.width / (4 if paired else 1))
     commonest = np.sort(np.argsort(-in_texts, kind="stable")[:most])
     kept = commonest[in_texts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
+    if unit == "numbers":  # which are counted as they stand
+        kept = kept[np.isin(hashes[kept], count(list(map(normalized, texts)), unit, folding).columns)]
     rarity = 1 + np.log((1 + len(texts)) / (1 + in_texts[kept]))
-    vocabulary = Vocabulary(unit, hashes[kept], rarity.astype(np.float32))
+    vocabulary = Vocabulary(unit, folding, hashes[kept], rarity.astype(np.float32))
     return vocabulary, stacked(Entries.side_by_side(features(vocabulary, own, paired)) for own in counts)
 
 
@@ -169,7 +173,7 @@ def tuned(
 
 def train(method: Method, job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     def fill(folder: Path) -> Trained:
-        labelled = Labelled.of(job.scorer, job.examples, job.best.balanced)
+        labelled = Labelled.of(job.scorer, job.examples, job.best.balanced, job.keeps_case)
         model, tried = tuned(method, labelled, text_rows(job.validation), job.score, deadline)
         model.save(folder)
         return Trained(folder, "linear", tried=tried, facts={"member": row.name})
@@ -177,7 +181,7 @@ def train(method: Method, job: Job, row: Row, deadline: Deadline) -> Iterator[Tr
     yield job.kept(row.name, fill)
 
 
-def load(folder: Path) -> Linear:
+def load(folder: Path, device: str | None) -> Linear:
     check_whole(folder, [FILE])
     return Linear.load(folder)
 

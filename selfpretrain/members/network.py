@@ -71,9 +71,9 @@ def least_seconds(job: Job, row: Row) -> float:
     return len(rates_of(job)) * (job.run_seconds + job.seconds_to_join(job.pacemaker)) if job.pacemaker else 0
 
 
-def load(folder: Path) -> Network:
+def load(folder: Path, device: str | None) -> Network:
     check_whole(folder, NETWORK_FILES)
-    return open_network(str(folder))[0]
+    return open_network(str(folder), device)[0]
 
 
 TYPE = MemberType(train=train, least_seconds=least_seconds, load=load, holds_text=False)

@@ -11,10 +11,12 @@ import numpy as np
 import transformers
 
 from selfpretrain.data.task import TaskData
+from selfpretrain.data.vocabulary import check_unknown_share
 from selfpretrain.errors import CollapseError, InputError
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
+from selfpretrain.fitting.plan import FOR_PUBLISHED_IF_ASKED, OF_THE_MACHINE
 from selfpretrain.fitting.sizing import LOGGED_SHARE
 from selfpretrain.fitting.table import Row
 from selfpretrain.kinds import KINDS
@@ -36,8 +38,8 @@ from selfpretrain.storage import digest, id_and_commit, write_atomically
 RATE_FACTORS = (0.5, 1.5)  # of the rate that suits the checkpoint
 # What every arm must share for a fair comparison, and what the user's own flags may set as well.
 SHARED = """max_train_samples max_eval_samples class_weights metric_for_best_model version_2_with_negative n_best_size
-    max_answer_length null_score_diff_threshold extra variant seed bf16 fp16 use_cpu disable_tqdm""".split()
-IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "windows", "doc_stride")
+    max_answer_length null_score_diff_threshold extra variant seed""".split()
+SHARED += OF_THE_MACHINE
 # Within the budget, `fit` itself scores the test rows, once.
 ON_A_BUDGET = SAVING_TIME | {"save_steps": 0.25, "do_train": True}
 FEWEST_TOKENS_A_STEP = 200  # with fewer, the optimizer's own work would be much of a step
@@ -51,8 +53,9 @@ def check_published(name: str, task: TaskData) -> None:
     """Load it as its script will, so that a model which cannot do the job costs none of the budget."""
     config, kind = load_config(name), KINDS[task.kind]
     check_encoder(name, config)
-    if len(load_tokenizer(name, **kind.tokenizer_options)) > config.vocab_size:
+    if len(tokenizer := load_tokenizer(name, **kind.tokenizer_options)) > config.vocab_size:
         raise InputError(f"{name} has fewer token ids than its tokenizer.")
+    check_unknown_share(name, tokenizer, task)
     load_weights(getattr(transformers, f"AutoModelFor{kind.head}"), name, config)
 
 
@@ -66,7 +69,8 @@ def flags_for(job: Job) -> dict[str, Any]:
     flags = {f"data.{key}": value for key, value in ours.section("data").items()}
     shared = {key: value for key, value in ours.section("finetune").items() if key in SHARED}
     flags |= {f"extra.{key}": value for key, value in shared.pop("extra", {}).items()} | shared
-    return flags | {key: job.plan.flags[f"finetune.{key}"] for key in IF_ASKED if f"finetune.{key}" in job.plan.flags}
+    asked = [key for key in FOR_PUBLISHED_IF_ASKED if f"finetune.{key}" in job.plan.flags]
+    return flags | {key: job.plan.flags[f"finetune.{key}"] for key in asked}
 
 
 def flags_on_a_budget(job: Job) -> dict[str, Any]:

@@ -32,6 +32,7 @@ from selfpretrain_runtime.members import matching
 from selfpretrain_runtime.members.matching import Matcher, passage_of
 from selfpretrain_runtime.members.reader import FILE, NO_ANSWER, Reader, States, outline
 from selfpretrain_runtime.members.spelling import Known, character_pairs, spelling
+from selfpretrain_runtime.normalization import normalized_example, normalized_words
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +42,15 @@ FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a fea
 TRAINING_SHARE = 0.85  # of a reader's time; the rest is for scoring it
 
 
-def states_of(name: str, unspaced: bool = False) -> States:
-    tokenizer, run, config = encoder.open_encoder(name, unspaced, add_prefix_space=True)
+def states_of(name: str, device: str | None, unspaced: bool = False) -> States:
+    tokenizer, run, config = encoder.open_encoder(name, device, unspaced, add_prefix_space=True)
     return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
 def tagging_course(scorer: Scorer, examples: list[Example], states: States | None) -> Course:
-    counts = Counter(name for example in examples for word in example["tokens"] for name in spelling(word))
-    counts.update(pair for example in examples for pair in character_pairs(example["tokens"]) if pair)
+    sentences = [normalized_words(example["tokens"]) for example in examples]
+    counts = Counter(name for words in sentences for word in words for name in spelling(word))
+    counts.update(pair for words in sentences for pair in character_pairs(words) if pair)
     known, tags = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES), scorer.decoder.classes
     sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
     wanted = scorer.decoder.split(scorer.truth(examples), examples)
@@ -56,9 +58,10 @@ def tagging_course(scorer: Scorer, examples: list[Example], states: States | Non
 
 
 def answering_course(scorer: Scorer, examples: list[Example], states: States | None) -> Course:
-    matcher, passages = Matcher.learn(examples), sorted({example["context"] for example in examples})
+    shown = list(map(normalized_example, examples))
+    matcher, passages = Matcher.learn(shown), sorted({example["context"] for example in shown})
     words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
-    counts = Counter(name for example in examples for name in matcher.question_features(example["question"]))
+    counts = Counter(name for example in shown for name in matcher.question_features(example["question"]))
     counts = Counter({name: count * FEWEST_TO_ANSWER // FEWEST_ASKED for name, count in counts.items()})
     for word, count in words.items():
         counts.update(dict.fromkeys(outline(word), count))
@@ -78,10 +81,10 @@ def save(reader: Reader, network: Network, folder: Path) -> None:
         encoder.save_encoder(states.tokenizer, states.run, folder)
 
 
-def load(folder: Path) -> Reader:
+def load(folder: Path, device: str | None) -> Reader:
     def states() -> States:
         check_whole(folder, NETWORK_FILES)
-        return states_of(str(folder))
+        return states_of(str(folder), device)
 
     check_whole(folder, [FILE])
     return Reader.load(folder, states)
@@ -94,7 +97,7 @@ def train(job: Job, row: Row, deadline: Deadline) -> Iterator[Trained]:
     @functools.cache
     def course() -> Course:
         unspaced = row.outside and job.published["unspaced"]
-        states = states_of(source.start, unspaced) if source else None
+        states = states_of(source.start, job.device, unspaced) if source else None
         if states and not unspaced:  # not on loading, as a stored reader must go on seeing what it was trained on
             space_before_words(states.tokenizer)
         return COURSES[job.scorer.kind.head](job.scorer, job.examples, states)

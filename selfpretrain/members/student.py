@@ -23,7 +23,7 @@ from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
 from selfpretrain.fitting.table import Row
 from selfpretrain.members import encoder, linear
-from selfpretrain.runs.hardware import has_native_bf16
+from selfpretrain.modeling import devices
 from selfpretrain.runs.worker import TimeLimit
 from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.ngrams import WORD
@@ -110,7 +110,9 @@ def labelled_by_blend(job: Job, names: list[str], most: int, deadline: Deadline)
     rows, parts = [], []
     for chunk in in_chunks(itertools.islice(texts_to_learn(job), most), ROWS_A_PASS):
         examples = [{"text": row} for row in chunk]
-        with torch.autocast("cpu", torch.bfloat16, has_native_bf16(True) and job.scorer.decoder.names_classes):
+        with torch.autocast(
+            "cpu", torch.bfloat16, devices.defaults_of("cpu").bf16 and job.scorer.decoder.names_classes
+        ):
             parts.append(blended(weightings, {name: model.logits(examples) for name, model in models.items()}))
         rows += chunk
         if deadline.left < 0:
@@ -143,7 +145,8 @@ def linear_student(job: Job, rows: list[Texts], logits: np.ndarray, folder: Path
     """On the rows of which the blend is surest. It errs unlike the networks, and is far ahead of its TF-IDF teacher."""
     width = logits.shape[1]
     surest = np.argsort(-softmax(logits, 1).max(1), kind="stable")[: min(MOST_LINEAR_ROWS, MOST_LINEAR_CELLS // width)]
-    train = linear.Labelled("classification", [rows[at] for at in surest], logits[surest].argmax(1), width, False)
+    texts, labels = [rows[at] for at in surest], logits[surest].argmax(1)
+    train = linear.Labelled("classification", texts, labels, width, balanced=False, cased=job.keeps_case)
     vocabularies, matrix = linear.learn_features(linear.TFIDF, train)
     Linear(vocabularies, train.paired, *linear.fit_weights(linear.TFIDF, matrix, train, LINEAR_STRENGTH)).save(folder)
     return Trained(folder, "linear")

@@ -1,5 +1,6 @@
 """Hand a checkpoint to the runtime, as a function that torch computes."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import transformers
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.kind import CHOICES, TEXTS, TaskKind
+from selfpretrain.modeling.devices import pick_device
 from selfpretrain.modeling.fast_encoder import tune_encoder
 from selfpretrain.modeling.loading import (
     decoder_of,
@@ -58,27 +60,37 @@ def output_of(model: Any, inputs: dict[str, torch.Tensor], head: str | None) -> 
 
 
 class TorchRun:
-    def __init__(self, model: Any, head: str | None = None) -> None:
+    """A network as a function. It goes to its device at its first call, so a process may fork until then."""
+
+    def __init__(self, model: Any, head: str | None, device: str | None) -> None:
         for weight in model.parameters():  # or they would be views of a file, which may be written over
             weight.data = weight.data.clone()
         tune_encoder(model, first_token_only=head in (TEXTS, CHOICES))
-        self.model, self.head = (
-            model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(),
-            head,
-        )
+        self.model, self.head, self.device = model.eval(), head, device
+        self.process: int | None = None  # the one that put it on its device
+
+    def place(self) -> None:
+        if self.process is None:
+            self.model.to(pick_device(self.device))
+            self.process = os.getpid()
+        elif self.process != os.getpid() and self.model.device.type != "cpu":
+            raise InputError('This model ran on a GPU before the process forked. Fork first, or pass device="cpu".')
 
     @torch.no_grad()
     def __call__(self, inputs: Inputs) -> np.ndarray:
+        self.place()
         tensors = {name: torch.from_numpy(values).to(self.model.device) for name, values in inputs.items()}
         first, *others = output_of(self.model, tensors, self.head)
         return (torch.stack([first, *others], -1) if others else first).float().cpu().numpy()
 
 
-def open_network(name: str) -> tuple[Network, TaskKind, dict[str, Any]]:
+def open_network(name: str, device: str | None) -> tuple[Network, TaskKind, dict[str, Any]]:
     """Also returns what it keeps of its training."""
     config = load_config(name)
     kind = kind_of(name, config)
     tokenizer = load_tokenizer(name, **kind.tokenizer_options)
     model = load_weights(getattr(transformers, f"AutoModelFor{kind.head}"), name, config, whole=True)
-    network = Network(tokenizer, TorchRun(model, kind.head), decoder_of(config, kind), limits_of(tokenizer, config))
+    network = Network(
+        tokenizer, TorchRun(model, kind.head, device), decoder_of(config, kind), limits_of(tokenizer, config)
+    )
     return network, kind, getattr(config, "selfpretrain", {})

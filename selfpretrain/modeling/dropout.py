@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from selfpretrain.modeling.devices import uses_fused_kernels
+
 LEVELS = 2**16
 
 
@@ -22,7 +24,7 @@ def add_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
     """Return residual + dropout(update)."""
     if rate == 0:
         return residual + update
-    if update.device.type != "cpu" or torch.compiler.is_compiling():
+    if uses_fused_kernels(update):
         return residual + F.dropout(update, rate)
     mask, scale = keep_mask(update, rate)
     return torch.addcmul(residual, update, mask, value=scale)

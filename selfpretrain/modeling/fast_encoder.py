@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
+from selfpretrain.modeling.devices import uses_fused_kernels
 from selfpretrain.modeling.dropout import add_dropout, keep_mask
 
 SAME_LAYERS = ("bert", "roberta", "xlm-roberta", "electra")
@@ -22,7 +23,7 @@ def pick(hidden: Tensor, positions: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
     bias = None if bias is None else bias.to(query.dtype)
-    if query.device.type != "cpu" or torch.compiler.is_compiling() or not query.requires_grad:
+    if uses_fused_kernels(query) or not query.requires_grad:
         return F.scaled_dot_product_attention(query, key, value, attn_mask=bias, dropout_p=rate)
     # The CPU's fused kernel has no dropout and a slow backward pass.
     rows, heads, length, size = query.shape

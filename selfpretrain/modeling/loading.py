@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import HfApi, hf_hub_download, snapshot_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import HfApi, get_cached_repo_tree, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, EntryNotFoundError, LocalEntryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
@@ -51,17 +51,33 @@ def loading(name: str) -> Iterator[None]:
         transformers.logging.set_verbosity(verbosity)
 
 
+def is_known_to_lack(repository: str, file: str, commit: str | None) -> bool:
+    """Whether the Hub's cache has a record that the model has no such file."""
+    if (known := try_to_load_from_cache(repository, file, revision=commit)) is not None:
+        return not isinstance(known, str)
+    try:
+        return file not in [listed.path for listed in get_cached_repo_tree(repository, revision=commit)]
+    except CachedRepoTreeNotFoundError:
+        return False
+
+
 def model_file(name: str, file: str) -> Path | None:
-    """In a folder, or from the Hub."""
+    """Return a model's file from its folder or from the Hub, or None if the model has no such file."""
     if Path(name).is_dir():
         return Path(name, file) if Path(name, file).is_file() else None
     repository, commit = id_and_commit(name)
-    known = try_to_load_from_cache(repository, file, revision=commit) if commit else None
-    if known and not isinstance(known, str):  # that commit lacks it. Without a network, asking again takes long.
-        return None
     with loading(name):
+        if commit and is_known_to_lack(repository, file, commit):  # without a network, asking again takes long
+            return None
         try:
             return Path(hf_hub_download(repository, file, revision=commit))
+        except LocalEntryNotFoundError:
+            if is_known_to_lack(repository, file, commit):
+                return None
+            raise InputError(
+                f"{name} is no folder, the Hub cannot be reached, and the cache does not say whether it has {file}. "
+                f"With a network, run this once or fetch all of it with `hf download {repository}`."
+            ) from None
         except EntryNotFoundError:
             return None
 

@@ -1,23 +1,28 @@
 """How a sentence-transformers model says that its vectors are made, and how a stock classifier can make them so."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from tokenizers import normalizers, pre_tokenizers
 from torch import nn
 from transformers import PreTrainedTokenizerFast
+from transformers.modeling_utils import load_state_dict
 
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import model_file
 from selfpretrain.storage import read_json
+from selfpretrain_runtime.members.pooling import ACTIVATIONS, Dense, Pooling
 
-# Vectors get a length of 1, after which the two means are the same.
+# Vectors get a length of 1, after which the two means are the same, unless a layer comes between.
 POOLINGS = {"cls": "first", "cls_token": "first", "max": "max", "max_tokens": "max"}
 POOLINGS |= dict.fromkeys(("mean", "mean_tokens", "mean_sqrt_len_tokens"), "mean")
 # Their attention can be made even. MPNet and DeBERTa add a bias by distance to every layer's.
 TAKE_A_POOLING_LAYER = ("bert", "roberta", "xlm-roberta", "camembert", "electra", "distilbert")
+# E5's settings declare no prompt, but its card asks for this one, also where the vectors are features.
+QUERY_PROMPT, CARD_ASKS_FOR_IT = "query: ", b'should start with "query: "'
 MEAN_OVER_OWN = 256  # so that a token's own vector hardly counts, and fp16 still holds the sum
 
 
@@ -28,7 +33,8 @@ class Conventions:
     windows: bool = False  # a longer text is read on, and not cut
     prompt: str = ""
     lowercase: bool = False
-    other_modules: tuple[str, ...] = ()  # such as Dense
+    later_modules: list[tuple[str, str]] = field(default_factory=list)  # each one's type, such as Dense, and folder
+    width: int | None = None  # where it keeps only the first numbers of a vector
 
 
 def settings_in(name: str, file: str) -> Any:
@@ -37,24 +43,56 @@ def settings_in(name: str, file: str) -> Any:
 
 def declared_conventions(name: str) -> Conventions | None:
     """None for any other model."""
-    modules = {own["type"].rpartition(".")[2]: own["path"] for own in settings_in(name, "modules.json")}
-    if not modules:
+    listed = [(own["type"].rpartition(".")[2], own["path"]) for own in settings_in(name, "modules.json")]
+    if not (modules := dict(listed)):
         return None
+    if listed[-1][0] == "Normalize":  # every vector gets a length of 1 anyway
+        listed.pop()
+    later = [own for own in listed if own[0] not in ("Transformer", "Pooling")]
     pooling = settings_in(name, f"{modules['Pooling']}/config.json") if "Pooling" in modules else {}
     switched_on = [key.removeprefix("pooling_mode_") for key in pooling if key.startswith("pooling_") and pooling[key]]
     mode = str(pooling.get("pooling_mode") or " and ".join(switched_on) or ("mean" if pooling else "nothing"))
     about = settings_in(name, "config_sentence_transformers.json")
     prompt = about.get("prompts", {}).get(about.get("default_prompt_name")) or ""
+    if not prompt and (card := model_file(name, "README.md")) and CARD_ASKS_FOR_IT in card.read_bytes():
+        prompt = QUERY_PROMPT
     if prompt and not pooling.get("include_prompt", True):
         mode += " without the prompt"
     reading = settings_in(name, "sentence_bert_config.json")
     return Conventions(
-        POOLINGS.get(mode, mode),
+        mode if later and "sqrt" in mode else POOLINGS.get(mode, mode),
         reading.get("max_seq_length") or 0,
         prompt=prompt,
         lowercase=bool(reading.get("do_lower_case")),
-        other_modules=tuple(own for own in modules if own not in ("Transformer", "Pooling", "Normalize")),
+        later_modules=later,
+        width=about.get("truncate_dim"),
     )
+
+
+class UnknownPooling(InputError):
+    def __init__(self, name: str, step: str) -> None:
+        super().__init__(f"{name} makes its vectors by {step}, which only sentence-transformers itself can do.")
+
+
+def dense_layer(name: str, folder: str) -> Dense:
+    activation = settings_in(name, f"{folder}/config.json").get("activation_function", "Tanh").rpartition(".")[2]
+    if activation not in ACTIVATIONS:
+        raise UnknownPooling(name, activation)
+    if not (file := model_file(name, f"{folder}/model.safetensors") or model_file(name, f"{folder}/pytorch_model.bin")):
+        raise InputError(f"{name} lacks the weights of its {folder}.")
+    weights = {key: values.float().numpy().copy() for key, values in load_state_dict(str(file)).items()}
+    weight = weights["linear.weight"]
+    return Dense(weight, weights.get("linear.bias", np.zeros(len(weight), np.float32)), activation)
+
+
+def pooling_for(name: str, conventions: Conventions) -> Pooling:
+    """Return the function that both `embed` and the frozen member make their vectors with."""
+    if conventions.pooling not in POOLINGS.values():
+        raise UnknownPooling(name, conventions.pooling)
+    if others := [module for module, _ in conventions.later_modules if module != "Dense"]:
+        raise UnknownPooling(name, others[0])
+    layers = [dense_layer(name, folder) for _, folder in conventions.later_modules]
+    return Pooling(conventions.pooling, layers, conventions.width)
 
 
 def pooling_and_prompt(name: str, config: Any) -> dict[str, str]:

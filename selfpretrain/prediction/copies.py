@@ -27,7 +27,7 @@ def check_ending(table: Table, output: str) -> None:
 
 
 def write_delimited(table: Table, records: list[Record], columns: list[str], ending: str, file: Path) -> None:
-    """With the separator and the line ends of the original. Only a byte-order mark shows Excel that it is UTF-8."""
+    """With the separator, the line ends and the encoding of the original."""
     header = columns if table.has_header else [f"column_{name}" if name.isdigit() else name for name in columns]
     rows = [header, *([own.get(name) or "" for name in columns] + own.get(EXTRA, []) for own in records)]
     if has_probabilities(table.columns):  # the reader took our apostrophes off
@@ -36,20 +36,27 @@ def write_delimited(table: Table, records: list[Record], columns: list[str], end
     own = next((mark for mark, word in SEPARATORS.items() if table.form.startswith(word)), ",")
     separator = "\t" if ending == ".tsv" else own if own != "\t" or table.source.lower().endswith(".csv") else ","
     line_end = "\r\n" if b"\r" in start.partition(b"\n")[0] else "\n"
-    was_recoded = "header" not in table.form.rpartition(",")[2]  # the form then ends with the encoding
-    encoding = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) or was_recoded else "utf-8"
-    with file.open("w", encoding=encoding, newline="") as opened:
-        csv.writer(opened, delimiter=separator, lineterminator=line_end).writerows(rows)
+    encoding = table.encoding or ("utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8")
+    try:
+        with file.open("w", encoding=encoding, newline="") as opened:
+            csv.writer(opened, delimiter=separator, lineterminator=line_end).writerows(rows)
+    except UnicodeEncodeError:
+        raise InputError(
+            f"{table.source} is {encoding}, which lacks a letter of a new label. Save it as UTF-8."
+        ) from None
 
 
 def write_workbook(table: Table, changes: dict[int, Record], columns: list[str], file: Path) -> None:
-    """Formulas become their values, which would be lost otherwise until a spreadsheet saves the file."""
+    """A formula becomes its saved value, which would be lost otherwise. One that has none stays a formula."""
     import openpyxl
 
     found = SHEET.fullmatch(table.form)
     assert found
     with open_bytes(Path(table.source).expanduser()) as source:
-        book = openpyxl.load_workbook(source, data_only=True)
+        book, formulas = openpyxl.load_workbook(source, data_only=True), openpyxl.load_workbook(source)
+    for cell in (cell for own in formulas.worksheets for row in own.iter_rows() for cell in row):
+        if cell.data_type == "f" and (same := book[cell.parent.title][cell.coordinate]).value is None:
+            same.value = cell.value
     sheet = book[found[1]]
     added = [name for name in columns if name not in table.columns]
     places = {name: place for place, name in enumerate(table.columns, 1)}

@@ -4,17 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 import transformers
 from tokenizers import normalizers
-from torch import Tensor
-from torch.nn import functional as F
 
-from selfpretrain.errors import InputError
 from selfpretrain.kinds import text
 from selfpretrain.modeling.applying import TorchRun
 from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
-from selfpretrain.modeling.sentence_encoders import POOLINGS, Conventions, declared_conventions, normalise_first
+from selfpretrain.modeling.sentence_encoders import Conventions, declared_conventions, normalise_first, pooling_for
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.runs.folder import IDENTITY, read_stored
 from selfpretrain_runtime.encoding import Limits
@@ -24,24 +21,10 @@ from selfpretrain_runtime.members.network import Inputs, count_cut, run_on
 USUAL_LENGTH = 512  # for a model that states no limit
 
 
-def pooled(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
-    is_padding = mask[..., None] == 0
-    if pooling == "first":
-        vectors = states[:, 0]
-    elif pooling == "max":
-        vectors = states.masked_fill(is_padding, -torch.inf).amax(1)
-    else:
-        vectors = states.masked_fill(is_padding, 0).sum(1)
-    return F.normalize(vectors, dim=-1)
-
-
 def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
     """Those that the checkpoint declares, or else those that follow from how it was trained."""
     network, longest = Saved(saved.network), min(tokenizer.model_max_length, longest_input(config))
     if declared := declared_conventions(saved.network):
-        if declared.other_modules or declared.pooling not in POOLINGS.values():
-            method = " and ".join([declared.pooling, *declared.other_modules])
-            raise InputError(f"{saved.name} pools by {method}. Embed with sentence-transformers itself.")
         return replace(declared, length=declared.length or longest)
     file = network.file(IDENTITY)
     identity = (file and read_stored(file) or {}).get("identity", {})
@@ -66,19 +49,21 @@ def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
 
 
 class Embedder:
-    def __init__(self, saved: Saved) -> None:
+    def __init__(self, saved: Saved, placement: Placement) -> None:
+        placement.prepare_torch()
         config = load_config(saved.stock_model())
         check_encoder(saved.name, config)
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
-        self.tokenizer, self.width = load_tokenizer(saved.network), config.hidden_size
+        self.tokenizer = load_tokenizer(saved.network)
         self.conventions = conventions_of(saved, self.tokenizer, config)
+        self.pooling = pooling_for(saved.network, self.conventions)
+        self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
         prepare_texts(self.tokenizer, self.conventions)
-        self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config))
+        self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
         self.cut = 0  # texts so far that were cut short
 
     def forward(self, inputs: Inputs) -> np.ndarray:
-        states, mask = map(torch.from_numpy, (self.states(inputs), inputs["attention_mask"]))
-        return pooled(states, mask, self.conventions.pooling).numpy()
+        return self.pooling(self.states(inputs), inputs["attention_mask"])
 
     def remark_on_cuts(self) -> str | None:
         """On those since it was last asked."""

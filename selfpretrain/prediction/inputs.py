@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 
 def reading_options(flags: dict[str, Any], kind: TaskKind | None) -> Data:
-    return requested_recipe([], flags | ({"kind": kind.name} if kind else {}), check_trainer=False).data
+    flags = flags | {"learn_word_rules": None} | ({"kind": kind.name} if kind else {})  # a model has its own rules
+    return requested_recipe([], flags, check_trainer=False).data
 
 
 def open_input(name: str, options: Data, with_labels: bool = False) -> Table:

@@ -16,6 +16,7 @@ from selfpretrain.machine import fork_safe_lock
 from selfpretrain.modeling.applying import NoHead
 from selfpretrain.prediction import inputs, snapshot, tables
 from selfpretrain.prediction.embedding import Embedder
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, renamed_as_asked
 from selfpretrain.recipe.schema import Data
@@ -31,8 +32,9 @@ class Model:
     It holds all that it needs, and so does its pickle: the folder may change or go.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, placement: Placement | None = None) -> None:
         """Older pickles call this, with the name alone."""
+        self._placement = placement or Placement()
         self._name = os.path.abspath(name) if os.path.isdir(name) else name
         self._lock = fork_safe_lock()  # a tokenizer cannot serve two threads at once
         with self._lock:
@@ -44,15 +46,17 @@ class Model:
         self._embedder: Embedder | None = None
         self._system: System | str
         try:
-            self._system = load_system(saved, threads=1)  # a forked process would lack ONNX Runtime's other threads
+            self._system = load_system(saved, self._placement)
         except NoHead as reason:
-            self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved)
+            self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved, self._placement)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"name": self._name, "files": self._files}
+        """A pickle may open on a machine without this GPU, so only a wish for the CPU goes with it."""
+        return {"name": self._name, "files": self._files, "use_cpu": self._placement.device == "cpu"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._name, self._files = state["name"], state["files"]
+        self._placement = Placement("cpu" if state.get("use_cpu") else None)
         self._lock = fork_safe_lock()
         with self._lock, snapshot.unpacked(self._files, self._name) as saved:
             self._load(saved)
@@ -81,7 +85,7 @@ class Model:
         """Most models never embed, so theirs is loaded on demand."""
         if self._embedder is None:
             with snapshot.unpacked(self._files, self._name) as saved:
-                self._embedder = Embedder(saved)
+                self._embedder = Embedder(saved, self._placement)
         return self._embedder
 
     def _open(self, texts: Any, flags: dict[str, Any], kind: TaskKind | None) -> tuple[Table, Data]:

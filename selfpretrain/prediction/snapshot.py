@@ -25,6 +25,7 @@ SENTENCE_ENCODER = "modules.json sentence_*_config.json config_sentence_transfor
 SETTINGS = ["config.json", IDENTITY, *TOKENIZER, *SENTENCE_ENCODER]
 WEIGHTS = ["model*.safetensors*", "[0-9]_*/model.safetensors"]
 OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]
+CARD = "README.md"
 BLEND = [best.FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
 EXPORT = [exported.FILE, f"{exported.MEMBERS}/*/*"]
 
@@ -40,7 +41,7 @@ def network_folder(saved: Saved) -> Path | None:
     if not (config := saved.file("config.json")):
         return None
     with contextlib.suppress(InputError), loading(saved.name):  # offline, the model still predicts
-        snapshot_download(saved.name, revision=config.parent.name, allow_patterns=SETTINGS + WEIGHTS)
+        snapshot_download(saved.name, revision=config.parent.name, allow_patterns=[*SETTINGS, *WEIGHTS, CARD])
     return config.parent
 
 
@@ -48,7 +49,8 @@ def network_files(saved: Saved) -> dict[Path, bytes]:
     if not (folder := network_folder(saved)):
         return {}
     has_safetensors = any(folder.glob(WEIGHTS[0]))
-    return read_files(folder, SETTINGS + (WEIGHTS if has_safetensors else OLDER_WEIGHTS))
+    card = [CARD] if (folder / "modules.json").is_file() else []  # a sentence encoder's may ask for a prompt
+    return read_files(folder, SETTINGS + card + (WEIGHTS if has_safetensors else OLDER_WEIGHTS))
 
 
 def model_files(saved: Saved) -> dict[str, bytes]:

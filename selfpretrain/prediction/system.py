@@ -10,6 +10,7 @@ from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.members import load_member
 from selfpretrain.modeling.applying import open_network
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.recipe.script_code import RELEASED
 from selfpretrain.runs.folder import IDENTITY, read_stored
@@ -30,14 +31,17 @@ def warn_of_edits(folder: Path) -> None:
         )
 
 
-def load_system(saved: Saved, threads: int | None = None) -> System:
-    """`threads` is for an export."""
+def load_system(saved: Saved, placement: Placement) -> System:
     if saved.is_export:
-        return open_export(Path(saved.name), threads)
+        placement.check_for_export()
+        return open_export(Path(saved.name), placement.threads)
+    placement.prepare_torch()
     if home := saved.blend:
         stored = read_stored(home / best.FILE) or {}
-        return System.of_blend(stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name))
-    network, kind, trained = open_network(saved.stock_model())
+        return System.of_blend(
+            stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name, placement.device)
+        )
+    network, kind, trained = open_network(saved.stock_model(), placement.device)
     warn_of_edits(Path(saved.network))
     return System.of_network(kind.name, network, trained)
 

@@ -16,6 +16,7 @@ from selfpretrain.kinds.ner import items_of
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import inputs
 from selfpretrain.prediction.embedding import Embedder
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, renamed_as_asked
 from selfpretrain.prediction.writers import array_writer, outputs_for, row_writer
@@ -117,7 +118,7 @@ def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: 
 
 def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
     outputs, wishes = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")), pop_wishes(flags)
-    system = load_system(saved := Saved(model))
+    system = load_system(saved := Saved(model), Placement.pop_from(flags))
     options = inputs.reading_options(flags, KINDS[system.kind])
     system = renamed_as_asked(system, options.rename, options.rename and saved.data_options.rename)
     labeller = Labeller(system, wishes)
@@ -131,7 +132,7 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
 
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
     outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), (".npy",))
-    embedder, options = Embedder(Saved(model)), inputs.reading_options(flags, None)
+    embedder, options = Embedder(Saved(model), Placement.pop_from(flags)), inputs.reading_options(flags, None)
     table = inputs.open_input(name, options)
     columns = inputs.columns_to_embed(table, options, embedder.trained)
     inputs.announce(table, columns)

@@ -9,7 +9,7 @@ from selfpretrain.recipe.values import untyped
 INCIDENTAL = set(
     """output_dir run_name project report_to disable_tqdm debug skip_memory_metrics include_num_input_tokens_seen
     per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps eval_accumulation_steps
-    bf16 fp16 tf32 use_cpu deepspeed accelerator_config full_determinism torch_empty_cache_steps
+    bf16 fp16 tf32 use_cpu device threads deepspeed accelerator_config full_determinism torch_empty_cache_steps
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
     link learning_rates stop_on_collapse
     pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()

@@ -26,12 +26,12 @@ from selfpretrain.recipe.schema import (
     Pretrain,
 )
 from selfpretrain.recipe.scripts import Kind
-from selfpretrain.storage import read_json
+from selfpretrain.storage import id_and_commit, read_json
 
 TASK_LIST = "data.tasks"
 PATH_KEYS = "model_name_or_path generator_name_or_path pretrained published_encoder tapt_run against".split()
 PATH_KEYS += ["tokenizer_name", "sides_file", "output_dir"]
-READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows")]
+READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows", "max_answer_length")]
 CORPUS_KEYS = "corpora equal_corpora unlabeled_file outside_file outside_size max_corpus_mb".split()
 OUTER_ONLY = [f"data.{key}" for key in ("name", *CORPUS_KEYS)]
 # Setting the key on the left clears what lower layers said about its alternative.
@@ -286,6 +286,14 @@ def task_list(layers: list[Layer], path: Path | None) -> list[Data] | None:
     return list(tasks.values()) or None
 
 
+def model_name(parts: dict[str, str], values: dict[str, Any]) -> str:
+    """Return what `{model}` stands for in a `hub_model_id`: the model, with the arm unless that is `self`."""
+    start = values.get("pretrain.model_name_or_path") or ("model" not in parts and values.get("encoder.published"))
+    model = Path(id_and_commit(start)[0]).name if start else Path(parts.get("model", "model")).stem
+    arm = Path(parts.get("arm", "self")).stem
+    return model if arm == "self" else f"{model}-{arm}"
+
+
 def load_recipe(
     file: str | None, flags: dict[str, Any], stage: str, check_trainer: bool = True, follow_pretraining: bool = False
 ) -> Recipe:
@@ -297,6 +305,9 @@ def load_recipe(
     values = merge_layers(layers, check_trainer) | {TASK_LIST: task_list(layers, path)}
     if values.get("encoder.tokenizer_name") and "encoder.tokenizer_name" in given:
         values.setdefault("encoder.replace_tokenizer", True)  # so that the stored recipe means the same
+    for key in (f"{stage}.hub_model_id" for stage in STAGES):
+        if "{model}" in (repository := str(values.get(key))):
+            values[key] = repository.replace("{model}", model_name(parts, values))
     sections = {name: build_section(name, values) for name in SECTIONS}
     dotted = {key: setting.value for key, setting in given.items()}
     origins = {key: setting.origin for key, setting in own.items()}

@@ -14,6 +14,7 @@ Seed = Annotated[int, Interval(ge=0, le=2**32 - 1)]
 Dropout = Annotated[float, Interval(ge=0, le=0.99)]
 Decay = Annotated[float, Interval(ge=0.01, le=1)]
 Metric = Literal["accuracy", "macro_f1", "matthews", "pearson", "spearman", "micro_auc", "f1", "exact_match"]
+Device = Literal["cpu", "cuda", "mps"]
 FileFormat = Literal["delimited", "json", "jsonl", "fasttext", "conll", "text"]
 
 
@@ -79,6 +80,7 @@ class Data:
     split_seed: Seed = 0
     stratify: bool | None = None
     group_pieces: bool | None = None
+    group_near_copies: bool | None = None
     unseen_only: bool | None = None
     sides_file: str | None = None
     half: Literal["a", "b"] | None = None
@@ -92,6 +94,7 @@ class Data:
     decimal: Literal[".", ","] | None = None
     label_delimiter: str | None = None
     offsets: Literal["characters", "utf-16"] | None = None
+    learn_word_rules: bool | None = None
     missing_labels: Literal["absent", "unknown"] | None = None
     exact_labels: bool | None = None
     choice_answers: Literal["from_0", "from_1", "text"] | None = None
@@ -128,6 +131,7 @@ class Asked:
     fp16: bool = False
     deepspeed: str | dict[str, Any] | None = None
     disable_tqdm: bool = False
+    report_to: str | list[str] | None = None
     push_to_hub: bool = False
     hub_model_id: str | None = None
     hub_private_repo: bool | None = None
@@ -149,6 +153,8 @@ class Stage:
     head_warmup_steps: Whole | None = None
     fast_layers: bool = True
     tune_allocator: bool = True
+    device: Device | None = None
+    threads: Count | None = None
     link: str | None = None
     variant: str | None = None
     revised_ends: list[int] | None = None
@@ -159,6 +165,10 @@ class Stage:
     def asked(self) -> Asked:
         given = {key.name: self.trainer.get(key.name) for key in fields(Asked)}
         return Asked(**{key: value for key, value in given.items() if value is not None})
+
+    @property
+    def asked_device(self) -> Device | None:
+        return self.device or ("cpu" if self.asked.use_cpu else None)
 
 
 @dataclass(kw_only=True)

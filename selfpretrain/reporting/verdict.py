@@ -180,7 +180,7 @@ def headline(summary: dict[str, Any]) -> str:
     elif guess:
         line += f" {guessing.capitalize()} gives {100 * guess['score']:.1f}."
     if "score_on_all" in best:
-        repeats = f"the test rows whose text it learnt from ({summary['repeated_test_rows']:,})"
+        repeats = f"the test rows whose text it learnt from, or nearly ({summary['repeated_test_rows']:,})"
         line += f" That leaves out {repeats}; with them it scores {100 * best['score_on_all']:.1f}."
     if outside := best["outside_weights"]:
         line += f" It builds on outside weights: {', '.join(with_licence(name, summary) for name in outside)}."

@@ -4,19 +4,26 @@ import os
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers.training_args import TrainingArguments
 
 from selfpretrain.errors import InputError
+from selfpretrain.modeling import devices
+from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Stage
-from selfpretrain.runs.hardware import has_accelerator, has_native_bf16, has_tf32
+from selfpretrain.runs.hardware import has_accelerator
 from selfpretrain.runs.launch import deepspeed_config
 
 # Carried out by this package and not by Trainer, which would upload and delete too much.
 OURS = ("push_to_hub", "hub_", "save_total_limit", "enable_jit_checkpoint", "resume_from_checkpoint", "do_")
 
 
-class OneDeviceArguments(TrainingArguments):
+class RunArguments(TrainingArguments):
+    tracked: dict[str, Any] = {}  # the recipe's own keys
+
+    def to_dict(self) -> dict[str, Any]:
+        """Trackers log this."""
+        return super().to_dict() | self.tracked
+
     @property
     def n_gpu(self) -> int:
         """One process drives one device. Trainer's fallback, DataParallel, would change the batch size."""
@@ -42,31 +49,52 @@ def split_batch(stage: Stage, processes: int, most_rows: int) -> tuple[int, int]
     return share // steps, steps
 
 
-def uses_cpu(stage: Stage) -> bool:
-    return stage.asked.use_cpu or not has_accelerator()
+def device_of(stage: Stage) -> str:
+    return devices.pick_device(stage.asked_device)
 
 
 def precision_of(stage: Stage) -> str:
     if stage.asked.fp16:
         return "fp16"
     asked = stage.asked.bf16
-    return "bf16" if (has_native_bf16(uses_cpu(stage)) if asked is None else asked) else "fp32"
+    return "bf16" if (devices.defaults_of(device_of(stage)).bf16 if asked is None else asked) else "fp32"
 
 
 def hardware_defaults(stage: Stage) -> dict[str, Any]:
-    """On a GPU, a worker builds the next batches in pinned memory while the step runs."""
-    on_cuda = not uses_cpu(stage) and torch.cuda.is_available()
-    workers = stage.asked.dataloader_num_workers
-    workers = int(on_cuda) if workers is None else workers
+    """Return the device's defaults, under Trainer's names."""
+    defaults, workers = devices.defaults_of(device_of(stage)), stage.asked.dataloader_num_workers
+    workers = defaults.loader_workers if workers is None else workers
     return {
-        "dataloader_pin_memory": on_cuda,
+        "dataloader_pin_memory": defaults.pin_memory,
         "dataloader_num_workers": workers,
         "dataloader_persistent_workers": workers > 0,  # or they would start anew at every epoch
-        "tf32": (on_cuda and has_tf32()) or None,
+        "tf32": defaults.tf32 or None,
     }
 
 
-def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derived: Any) -> TrainingArguments:
+def check_trackers(stage: Stage) -> None:
+    """Refuse a `report_to` whose library is missing, before any work is done."""
+    asked = stage.asked.report_to or []
+    names = [name for name in ([asked] if isinstance(asked, str) else asked) if name not in ("all", "none")]
+    if not names:
+        return
+    from transformers.integrations import get_available_reporting_integrations
+
+    if missing := [name for name in names if name not in get_available_reporting_integrations()]:
+        raise InputError(f"report_to: {missing[0]} is not installed, or is not a tracker that transformers knows.")
+
+
+def tracked_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
+    """Return the recipe as a tracker should log it. The stage's own keys stand beside Trainer's, with no prefix."""
+    settings: dict[str, Any] = recipe.parts | recipe.section(stage)
+    for section in ("encoder", "data"):
+        settings |= {f"{section}.{key}": value for key, value in recipe.section(section).items()}
+    settings |= {f"extra.{key}": value for key, value in settings.pop("extra", {}).items()}
+    trainers = recipe.stage(stage).trainer.keys() - {"optim"}  # Trainer is never told of Muon
+    return {key: value for key, value in settings.items() if key not in trainers}
+
+
+def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derived: Any) -> RunArguments:
     """Without `engine`, DeepSpeed is left out. Models are built before it is switched on, and so are built whole."""
     given = {key: value for key, value in stage.trainer.items() if value is not None and not key.startswith(OURS)}
     precision = precision_of(stage)
@@ -77,7 +105,7 @@ def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derive
         os.environ.setdefault("DS_ACCELERATOR", "cpu")  # accelerate imports DeepSpeed, which warns if left to guess
     fixed: dict[str, Any] = {
         "output_dir": str(folder),
-        "use_cpu": uses_cpu(stage),
+        "use_cpu": device_of(stage) == "cpu",
         "deepspeed": deepspeed,
         "bf16": precision == "bf16" and not deepspeed,
         "fp16": precision == "fp16" and not deepspeed,
@@ -86,6 +114,6 @@ def training_arguments(stage: Stage, folder: Path, engine: bool = True, **derive
         "optim": "adamw_torch_fused" if given.get("optim", "muon") == "muon" else given["optim"],
     }
     try:
-        return OneDeviceArguments(**(hardware_defaults(stage) | given | fixed | derived))
+        return RunArguments(**(hardware_defaults(stage) | given | fixed | derived))
     except (ValueError, ImportError) as error:
         raise InputError(f"Trainer refuses these settings: {error}") from None

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from selfpretrain.errors import InputError
+from selfpretrain.modeling import devices
 
 OLDER_BUILD = "torch's cu126 build, which pytorch.org/get-started lists"
 
@@ -47,30 +48,18 @@ def check_kernels() -> None:
     if 10 * major + minor < min(built, default=0):
         raise InputError(
             f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}. "
-            f"Install {OLDER_BUILD}, or pass --use_cpu."
+            f"Install {OLDER_BUILD}, or pass --device cpu."
         )
-
-
-def has_native_bf16(on_cpu: bool) -> bool:
-    """Emulated bf16 is far slower than fp32."""
-    if on_cpu:
-        features = torch.cpu.get_capabilities()
-        return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-
-
-def has_tf32() -> bool:
-    return torch.version.cuda is not None and torch.cuda.get_device_capability()[0] >= 8
 
 
 def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabulary_share: float = 0) -> int:
     """How many rows one forward pass should take, from an estimate of their fp32 activations."""
-    on_gpu = device.type == "cuda"
-    length = int(lengths.max() if on_gpu else np.quantile(lengths, 0.9))
+    memory = devices.defaults_of(device.type).memory
+    length = int(lengths.max() if memory else np.quantile(lengths, 0.9))
     per_layer = 18 * config.hidden_size + 3 * config.num_attention_heads * length
     token_bytes = 4 * (config.num_hidden_layers * per_layer + 3 * vocabulary_share * config.vocab_size)
-    if on_gpu:
-        tokens = 0.5 * torch.cuda.get_device_properties(device).total_memory / token_bytes
+    if memory:
+        tokens = 0.5 * memory / token_bytes
     else:
         tokens = max(2048, 7e8 / token_bytes)  # 2,048 fill the matrix units; many more only miss the cache
     return max(1, int(tokens // length))

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import logging
 import re
 import shlex
 from pathlib import Path
@@ -11,12 +12,16 @@ from selfpretrain.corpus.substitution import use_outside_text
 from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.kind import ANSWERS
+from selfpretrain.kinds.qa import longest_answer
 from selfpretrain.recipe.identity import result_settings
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.scripts import SCRIPTS, Objective, TaskOrTasks, stage_of
 from selfpretrain.runs.folder import IDENTITY, RESULT, checkpoints, differences, read_stored
 from selfpretrain.runs.starts import commit_of, eased_layer_decay, find_pretrained
 from selfpretrain.storage import digest, file_digest, read_json
+
+log = logging.getLogger(__name__)
 
 EASED_DECAY, COMMITS = "eased_layer_decay", "commits"
 DIGEST = re.compile("[0-9a-f]{64}")  # what a folder counts as
@@ -93,9 +98,27 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
     if (data.outside_file or data.outside_size) and (pretraining or not recipe.finetune.model_name_or_path):
         use_outside_text(task, data)
         task.ignores_task = pretraining and data.outside_size == "all"
+    if pretraining and recipe.pretrain.asked.do_train is False:
+        if not task.of_role("validation"):
+            raise InputError("--do_eval needs a validation split. Pass --validation_file.")
+        task.corpus = task.corpus or task.of_role("validation")  # for the counts of tokens
     if pretraining and not task.corpus:
         raise InputError("No text to pretrain on: give --train_file or --dataset_name.")
     return task
+
+
+def settings_from_labels(recipe: Recipe, task: TaskData) -> dict[str, Any]:
+    """Return by dotted key the defaults that the training labels overrule. A stored recipe has settled them."""
+    settings: dict[str, Any] = {}
+    if recipe.chosen is None or "train" not in task.splits:
+        return settings
+    if task.is_cased and recipe.encoder.lowercase and "encoder.lowercase" not in recipe.origins:
+        log.info("Rows that differ only by case have other labels, so case is kept.")
+        settings["encoder.lowercase"] = False
+    if KINDS[task.kind].head == ANSWERS and "finetune.max_answer_length" not in recipe.chosen:
+        longest = longest_answer(task.splits["train"].labels)
+        settings["finetune.max_answer_length"] = max(longest, recipe.finetune.max_answer_length)
+    return settings
 
 
 def layout_of_checkpoint(recipe: Recipe) -> dict[str, Any]:

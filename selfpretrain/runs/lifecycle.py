@@ -17,6 +17,7 @@ from accelerate.utils import gather_object
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from selfpretrain.errors import InputError, RunError, suggestion
+from selfpretrain.modeling.devices import use_threads
 from selfpretrain.recipe.keys import type_of_flag, typed
 from selfpretrain.recipe.layers import Setting
 from selfpretrain.recipe.merge import Recipe, recipe_from_command
@@ -25,7 +26,7 @@ from selfpretrain.recipe.script_code import RELEASED, attributes_read, script_di
 from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.recipe.usage import script_usage
 from selfpretrain.runs import folder as folders
-from selfpretrain.runs.arguments import split_batch, training_arguments
+from selfpretrain.runs.arguments import check_trackers, device_of, split_batch, training_arguments
 from selfpretrain.runs.hardware import check_kernels, tune_allocator, unseen_gpu
 from selfpretrain.runs.hub import Repository, Uploads
 from selfpretrain.runs.launch import check_engine, check_launch, check_same_run, engine_name
@@ -109,7 +110,8 @@ def check_resume_flag(run: Run) -> None:
 def check_ahead(stage: Stage) -> None:
     """Fail before any data is read. Building TrainingArguments joins the processes up, so a launched job waits."""
     check_engine(stage)
-    if not stage.asked.use_cpu:
+    check_trackers(stage)
+    if device_of(stage) != "cpu":
         check_kernels()
     if stage.link:
         folders.check_links(Path(stage.link).expanduser())
@@ -169,8 +171,9 @@ def begin(run: Run, keys_read: set[str]) -> None:
         run.warn_unread(key)
     if not run.recipe.follows_checkpoint:
         run.warn_unread("hurry", " with a --model, or with a run's own recipe")
-    if not run.settings.asked.use_cpu and (unseen := unseen_gpu()):
+    if run.settings.asked_device != "cpu" and (unseen := unseen_gpu()):
         run.warn(unseen, "unseen_gpu")
+    use_threads(run.settings.threads)
     if run.settings.tune_allocator and run.args.device.type == "cpu":
         tune_allocator()
 

@@ -38,6 +38,7 @@ def write_result(trainer: Any, metrics: dict[str, dict[str, float]], facts: dict
         "metrics": metrics,
         "rows": {role: len(split) for role, split in run.data.splits.items()},
         **facts,
+        "unknown_share": run.unknown_share,
         "steps": state.global_step,
         "best_step": state.best_global_step,
         "seconds": round(time.monotonic() - run.started, 1),  # since it last resumed

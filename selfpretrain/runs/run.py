@@ -10,6 +10,7 @@ from transformers.training_args import TrainingArguments
 from typing_extensions import TypeVar
 
 from selfpretrain.data.task import TaskData
+from selfpretrain.errors import InputError
 from selfpretrain.modeling.suited_settings import suit_finetuning, suit_pretraining
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.schema import Stage
@@ -41,6 +42,7 @@ class Run(Generic[Settings, Extra]):
     finished: bool = False
     checkpoint: str | None = None  # where it resumes
     engine: str = "torch"
+    unknown_share: float = 0  # of the text, for which the tokenizer has no pieces
     uploads: Uploads | None = None
     warnings: dict[str, WarningCode] = field(default_factory=dict)  # by message
     started: float = field(default_factory=time.monotonic)
@@ -64,6 +66,12 @@ class Run(Generic[Settings, Extra]):
             return bool(asked[action])
         return asked[action] is None and bool(self.data.of_role(ROLES[action]))
 
+    @property
+    def trains(self) -> bool:
+        if stage_of(self.script) == "pretrain":
+            return self.settings.asked.do_train is not False
+        return self.does("train")
+
     def warn(self, message: str, code: WarningCode = "other") -> None:
         if message not in self.warnings:
             self.warnings[message] = code
@@ -76,16 +84,29 @@ class Run(Generic[Settings, Extra]):
             self.warn(f"{origin}: run_{self.script}.py does not read {key}{when}, so it has no effect.", "unread_key")
 
 
+def settle_evaluation_only(recipe: Recipe) -> None:
+    """Make `--do_eval` alone only score a checkpoint. A stored recipe already says whether its run trains."""
+    asked, is_stored = recipe.pretrain.asked, recipe.chosen is None and "pretrain.do_eval" not in recipe.origins
+    if asked.do_eval and asked.do_train is None and jobs.pretraining_start(recipe) and not is_stored:
+        recipe.pretrain.trainer["do_train"] = False
+    if recipe.pretrain.asked.do_train is False and not jobs.pretraining_start(recipe):
+        raise InputError("do_train: without training, there is only a checkpoint to score. Pass --model_name_or_path.")
+
+
 def plan_run(script: str, recipe: Recipe) -> Run[Any]:
     """Read the data, and work out the start and the folder. Nothing is written."""
     stage = stage_of(script)
     if stage == "pretrain":
         jobs.check_objective(script, recipe)
+        settle_evaluation_only(recipe)
     data = jobs.load_data(script, recipe)
     asked = recipe.stage(stage).asked
     trains = asked.do_train or not (asked.do_eval or asked.do_predict)  # a model that is only scored stays as it is
     if trains:
         recipe.suit(data.kind)
+        for dotted, value in jobs.settings_from_labels(recipe, data).items():
+            section, _, key = dotted.partition(".")
+            recipe.put(section, key, value)
     start = jobs.starting_point(recipe, stage, data)
     if start and stage == "pretrain":
         suit_pretraining(recipe, start)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from safetensors import numpy as safetensors
 
-from selfpretrain.data.task import Split, TaskData, hashes_of, load_task
+from selfpretrain.data.task import Split, TaskData, hashes_of, learnt_hashes, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.scripts import stage_of
@@ -17,7 +17,7 @@ FILE, BLENDS_FILE = "seen.npy", "seen.safetensors"
 
 def learnt_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
     if stage == "pretrain":
-        return task.corpus
+        return task.corpus if recipe.pretrain.asked.do_train is not False else []
     parts = task.tasks.values() or [task]
     return [part.finetuning_rows("train", recipe) for part in parts if "train" in part.splits]
 
@@ -29,7 +29,8 @@ def stage_of_run(folder: Path) -> str | None:
 
 def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: str | None) -> None:
     """A run that continues another of the same stage has seen that one's texts too."""
-    hashes = hashes_of(learnt_splits(recipe, stage, task))
+    splits = learnt_splits(recipe, stage, task)
+    hashes = hashes_of(splits) if stage == "pretrain" else learnt_hashes(splits)
     if start and stage_of_run(Path(start)) == stage:
         if not Path(start, FILE).is_file():
             return
@@ -38,7 +39,7 @@ def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: s
 
 
 def save_for_blend(folder: Path, train: Split) -> None:
-    (folder / BLENDS_FILE).write_bytes(safetensors.save({"hashes": hashes_of([train])}))
+    (folder / BLENDS_FILE).write_bytes(safetensors.save({"hashes": learnt_hashes([train])}))
 
 
 def count_seen(split: Split, hashes: np.ndarray | None) -> int | None:

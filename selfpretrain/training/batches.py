@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, Sampler
+from accelerate.utils import recursively_apply
+from torch.utils.data import DataLoader, Dataset, Sampler, get_worker_info
 from transformers import TrainingArguments
 
 from selfpretrain.runs.stopping import ignore_stop_signals
@@ -46,6 +47,7 @@ class Share:
     batch: np.ndarray
     part: slice
     seed: tuple[int, ...]
+    step: int = 0  # the updates before this one. Held-out batches always have 0.
 
     @property
     def rows(self) -> np.ndarray:
@@ -67,7 +69,8 @@ class Shares(Sampler[Share]):
         for number in range(self.skipped, self.plan.steps * self.passes):
             step, turn = divmod(number, self.passes)
             start = (self.first_pass + turn) * self.rows
-            yield Share(batches[step], slice(start, start + self.rows), (self.seed, self.epoch, step))
+            seed, steps_done = (self.seed, self.epoch, step), self.epoch * self.plan.steps + step
+            yield Share(batches[step], slice(start, start + self.rows), seed, steps_done)
 
 
 class Built(Dataset[Any]):
@@ -75,7 +78,9 @@ class Built(Dataset[Any]):
         self.build = build
 
     def __getitem__(self, share: Share) -> Any:
-        return self.build(share)
+        """A worker frees each tensor's memory as it sends it, which would ruin another that is a view of the same."""
+        batch = self.build(share)
+        return recursively_apply(torch.clone, batch) if get_worker_info() else batch
 
 
 class BatchLoader(DataLoader[Any]):

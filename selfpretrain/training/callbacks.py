@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import EarlyStoppingCallback, ProgressCallback, TrainerCallback
 
-from selfpretrain.errors import CollapseError, RunError
+from selfpretrain.errors import CollapseError, InputError, RunError
 from selfpretrain.progress import progress
 from selfpretrain.runs import folder as folders
 from selfpretrain.runs.run import Run
@@ -89,6 +89,25 @@ class Keeper(TrainerCallback):
         if self.stopping:
             self.accelerator.wait_for_everyone()  # a launcher kills the rest when the first one exits
             raise RunError(f"Stopped by a signal, and saved at step {state.global_step}. The same command resumes.")
+
+
+class CollatorGuard(TrainerCallback):
+    """Stops a run whose collator is changed after the loader's workers have taken their copies of it."""
+
+    def __init__(self, collator: Any) -> None:
+        self.collator, self.copied = collator, dict[str, Any]()
+
+    def settings(self) -> dict[str, Any]:
+        attributes = getattr(self.collator, "__dict__", {})
+        return {name: value for name, value in attributes.items() if np.isscalar(value) and name != "step"}
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.copied = self.copied or self.settings()
+        if changed := [name for name, value in self.settings().items() if self.copied.get(name) != value]:
+            raise InputError(
+                f"The collator's {changed[0]} was changed during training, which the loader's workers cannot see. "
+                "Compute it in the collator from `self.step`, or pass --dataloader_num_workers 0."
+            )
 
 
 class Progress(ProgressCallback):

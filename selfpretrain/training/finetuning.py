@@ -203,9 +203,10 @@ class FinetuningTrainer(RunTrainer[Finetune]):
 
     def record_precision(self, validation: Scored) -> None:
         """For `predict --precision`."""
-        scorer, examples = self.scorer_of(self.run.data), list(self.features["validation"].split.examples())
+        scorer, split = self.scorer_of(self.run.data), self.features["validation"].split
         if "probability" in scorer.decoder.columns:
-            self.model.config.selfpretrain[precision.KEY] = precision_record(scorer, examples, validation.predictions)
+            record = precision_record(scorer, list(split.examples()), split.groups.tolist(), validation.predictions)
+            self.model.config.selfpretrain[precision.KEY] = record
 
     def score_split(self, features: Any) -> Scored:
         return self.score_logits(self.run.data, features, self.predict_logits(features))

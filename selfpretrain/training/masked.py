@@ -151,7 +151,8 @@ class MaskedTrainer(RunTrainer[Pretrain]):
         """Score the final weights, hand them to `save`, and mark the run finished. Returns its result."""
         if self.eval_dataset and self.held_out[0] != self.state.global_step:
             self.evaluate()
-        if latest := self.latest or (self.totals(self.since_log) if self.since_log.sums else {}):
+        latest = self.latest or (self.totals(self.since_log) if self.since_log.sums else {})
+        if latest and self.run.trains:
             unchanged = latest["unchanged"] / latest["masked"]
             warn_of_plateau(self.run, self.figures(latest), self.train_dataset, unchanged, self.is_warm)
         facts = {"objective": self.run.settings.objective, "corpus_tokens": self.train_dataset.facts["tokens"]}

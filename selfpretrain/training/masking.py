@@ -1,7 +1,7 @@
 """A pretraining pass's inputs and targets. They follow from the step, not from the process or the padding."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from selfpretrain.training.trainer import Batch
 
 @dataclass
 class MaskedBatches:
-    masker: Callable[[dict[str, np.ndarray], np.ndarray], Batch]  # takes padded rows, and [rows, planes, width] noise
+    masker: Any  # the collator. It takes padded rows, and [rows, planes, width] noise.
     ordinary: np.ndarray
     rivals: Candidates | None
     gist: bool
@@ -25,6 +25,7 @@ class MaskedBatches:
     def __call__(self, corpus: Corpus, share: Share, least_width: int = 0) -> Batch:
         noise = row_noise(share, int(corpus.lengths[share.batch].max()), least_width)
         rows = corpus.rows(share.rows, noise.shape[-1])
+        self.masker.step = share.step  # a loader's worker has a copy of its own, which nothing else could reach
         batch = self.masker(as_two_segments(rows) if self.overlap else rows, noise)
         if self.rivals:
             batch["rivals"] = self.rivals.draw(
@@ -37,7 +38,7 @@ class MaskedBatches:
             everyone = batch
             if len(share.rows) < len(share.batch):
                 plain = MaskedBatches(self.masker, self.ordinary, None, False, False)
-                everyone = plain(corpus, Share(share.batch, slice(0, None), share.seed), least_width)
+                everyone = plain(corpus, replace(share, part=slice(0, None)), least_width)
             batch |= {"batch_labels": everyone["labels"], "places": torch.arange(len(share.batch))[share.part]}
         return batch
 

@@ -1,12 +1,15 @@
 """What a run starts from: its tokenizer, its architecture and, for pretraining, its corpus."""
 
+import copy
 import logging
+from pathlib import Path
 from typing import Any
 
+from safetensors import safe_open
 from transformers import ElectraForMaskedLM
 
 from selfpretrain.corpus.sequences import Corpus, corpora_of, trained_vocabulary
-from selfpretrain.data.vocabulary import space_before_words
+from selfpretrain.data.vocabulary import check_unknown_share, space_before_words
 from selfpretrain.errors import InputError
 from selfpretrain.modeling.loading import (
     check_encoder,
@@ -32,13 +35,9 @@ from selfpretrain.runs.run import Run
 log = logging.getLogger(__name__)
 
 
-def trains(run: Run) -> bool:
-    return stage_of(run.script) == "pretrain" or run.does("train")
-
-
 def trains_on_whole_texts(run: Run) -> bool:
     """A pooling and a prompt are for these alone."""
-    return is_for_whole_texts(run.data) and stage_of(run.script) == "finetune" and trains(run)
+    return is_for_whole_texts(run.data) and stage_of(run.script) == "finetune" and run.trains
 
 
 def prompt_for(run: Run, inherited: str) -> str:
@@ -47,8 +46,10 @@ def prompt_for(run: Run, inherited: str) -> str:
 
 def tokenizer_for(run: Run, **options: Any) -> Any:
     tokenizer = find_tokenizer(run, **options)
+    run.unknown_share = check_unknown_share(run.start or tokenizer.name_or_path, tokenizer, run.data)
+    log.info("Unknown tokens stand for %.2f%% of the text.", 100 * run.unknown_share)
     # A model that is resumed, or only scored, must go on seeing what it was trained on.
-    if run.checkpoint or not trains(run):
+    if run.checkpoint or not run.trains:
         return tokenizer
     if options.get("add_prefix_space"):
         space_before_words(tokenizer)
@@ -97,7 +98,7 @@ def config_for(run: Run, tokenizer: Any) -> Any:
     """Also tells the tokenizer what inputs the model takes."""
     config = load_config(run.start) if run.start else new_config(run.recipe.encoder, tokenizer)
     stage, length, longest = stage_of(run.script), run.settings.max_seq_length, longest_input(config)
-    if trains(run):
+    if run.trains:
         check_encoder(str(run.start), config)
         keep_conventions(run, config)
     if length > longest:
@@ -122,11 +123,33 @@ def load_corpora(run: Run, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
     return corpus, held_out
 
 
+def generator_in_checkpoint(folder: Path, config: Any) -> Any:
+    """Return the generator whose weights a `checkpoint-N` holds beside the discriminator's, or None."""
+    if not (file := folder / "model.safetensors").is_file():
+        return None
+    with safe_open(file, "pt") as stored:
+        names = [name for name in stored.keys() if name.startswith("generator.")]
+        weights = {name.removeprefix("generator."): stored.get_tensor(name) for name in names}
+    if not (layers := [values for name, values in weights.items() if name.endswith("intermediate.dense.weight")]):
+        return None
+    small = copy.deepcopy(config)
+    small.num_hidden_layers, (small.intermediate_size, small.hidden_size) = len(layers), layers[0].shape
+    small.num_attention_heads = getattr(config, "generator_attention_heads", max(1, small.hidden_size // 64))
+    generator = ElectraForMaskedLM(small)
+    # The embeddings are stored once, as the discriminator's, and the pair ties them again.
+    missing = generator.load_state_dict(weights, strict=False).missing_keys
+    if lacking := [name for name in missing if ".embeddings." not in name and name != "generator_lm_head.weight"]:
+        raise InputError(f"{folder} lacks {len(lacking)} of the generator's weights, such as {lacking[0]}.")
+    return generator
+
+
 def load_generator(run: Run, start: str, config: Any, name: str | None) -> Any:
     """The generator that goes with an ELECTRA. Published ones are models of their own; ours are in `generator/`."""
     if config.model_type != "electra":
         raise InputError(f"{start} is a {config.model_type} model, which is for run_pretrain_mlm.py.")
     name = name or (run.recipe.encoder.published_generator if start == run.recipe.encoder.published else None)
+    if not name and (generator := generator_in_checkpoint(Path(start), config)):
+        return generator
     place: dict[str, Any] = {} if name else {"subfolder": "generator"}
     try:
         small = set_dropout(load_config(name or start, **place), run.settings)

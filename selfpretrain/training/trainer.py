@@ -19,14 +19,16 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from transformers.trainer_utils import EvalPrediction, PredictionOutput
 from transformers.training_args import TrainingArguments
 
-from selfpretrain.runs.arguments import split_batch, training_arguments
-from selfpretrain.runs.hardware import has_native_bf16, rows_per_pass
+from selfpretrain.modeling import devices
+from selfpretrain.recipe.scripts import stage_of
+from selfpretrain.runs.arguments import split_batch, tracked_settings, training_arguments
+from selfpretrain.runs.hardware import rows_per_pass
 from selfpretrain.runs.results import write_result
 from selfpretrain.runs.run import Run, Settings
 from selfpretrain.runs.sharing.pickles import reading_data_only
 from selfpretrain.storage import follow_umask
 from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
-from selfpretrain.training.callbacks import Keeper, Progress
+from selfpretrain.training.callbacks import CollatorGuard, Keeper, Progress
 from selfpretrain.training.clock import Clock
 from selfpretrain.training.muon import MuonWithAdamW
 from selfpretrain.training.rates import hold_encoder_back, set_head_apart
@@ -78,13 +80,17 @@ class RunTrainer(Trainer, Generic[Settings]):
         derived |= {"per_device_train_batch_size": rows, "gradient_accumulation_steps": passes}
         if not trainer["eval_dataset"]:
             derived |= {"eval_strategy": "no", "eval_on_start": False}
-        super().__init__(model=model, args=training_arguments(run.settings, run.folder, **derived), **trainer)
+        args = training_arguments(run.settings, run.folder, **derived)
+        args.tracked = tracked_settings(run.recipe, stage_of(run.script))
+        super().__init__(model=model, args=args, **trainer)
         run.args = self.args
         self.loss_is_scaled_for_ga = True
         self.keeper = Keeper(run, self.accelerator)
         self.add_callback(self.keeper)
         self.clock = Clock(run)
         self.add_callback(self.clock)
+        if args.dataloader_num_workers:
+            self.add_callback(CollatorGuard(self.data_collator))
         self.remove_callback(ProgressCallback)
         if not run.settings.asked.disable_tqdm:
             self.add_callback(Progress)
@@ -244,7 +250,7 @@ class RunTrainer(Trainer, Generic[Settings]):
                 {"params": weights, "muon": muon, "weight_decay": args.weight_decay * decay}
                 for (muon, decay), weights in groups.items()
             ],
-            torch.bfloat16 if args.bf16 and has_native_bf16(args.use_cpu) else torch.float32,
+            torch.bfloat16 if args.bf16 and devices.defaults_of(args.device.type).bf16 else torch.float32,
             lr=args.learning_rate,
             betas=(args.adam_beta1, args.adam_beta2),
             eps=args.adam_epsilon,

@@ -14,6 +14,8 @@ from selfpretrain_runtime.encoding import (
     Tokenizer,
     add_feature,
     around,
+    composed,
+    places_before_composing,
     span_of,
     whole,
     windows,
@@ -29,8 +31,13 @@ LEAST_LOG_PROBABILITY = -30
 def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
     """The context's tokens begin at `first`; `starts` and `ends` hold their places in its text."""
     rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, list(zip(batch["question"], batch["context"], strict=True)))):
+    pairs = [tuple(map(composed, pair)) for pair in zip(batch["question"], batch["context"], strict=True)]
+    for example, encoding in enumerate(whole(tokenizer, pairs)):
         question, context, offsets = span_of(encoding, 0), span_of(encoding, 1), encoding.offsets
+        if pairs[example][1] != (given := batch["context"][example]):
+            before = places_before_composing(given)
+            for token in context:
+                offsets[token] = [before[min(place, len(before) - 1)] for place in offsets[token]]
         unread = question[min(LONGEST_QUESTION, limits.length // 2 - 2) :]
         room = limits.length - (len(encoding) - len(context) - len(unread))
         for window in windows(len(context), room, limits.overlap):

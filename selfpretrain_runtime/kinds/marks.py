@@ -12,6 +12,7 @@ import numpy as np
 import regex
 
 from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.normalization import normalized_words
 from selfpretrain_runtime.odds import logsumexp
 
 MARK = regex.compile(r"[\p{P}`´]+")
@@ -23,7 +24,7 @@ Marks = dict[str, Any]  # `outside` lists the marks that were learnt, and `insid
 
 def neighbourhoods(words: list[str], place: int) -> set[int]:
     """The mark with the word before it, as in `Inc.`, and with the word after it, as in `'s`."""
-    before, mark, after = ["", *words, ""][place : place + 3]
+    before, mark, after = words[place - 1] if place else "", words[place], "".join(words[place + 1 : place + 2])
     pairs = [f"{before} {mark}"] * bool(before) + [f"{mark} {after}"] * bool(after)
     return {zlib.crc32(pair.casefold().encode()) for pair in pairs}
 
@@ -32,13 +33,14 @@ def learn_marks(examples: Iterable[Example]) -> Marks:
     outside: Counter[str] = Counter()
     inside: dict[str, set[int]] = {}
     for example in examples:
+        words = normalized_words(example["tokens"])
         for place, (word, tag) in enumerate(zip(example["tokens"], example["label"], strict=True)):
             if not MARK.fullmatch(word):
                 continue
             if tag == "O":
                 outside[word] += 1
             else:
-                inside.setdefault(word, set()).update(neighbourhoods(example["tokens"], place))
+                inside.setdefault(word, set()).update(neighbourhoods(words, place))
     learnt = sorted(mark for mark, count in outside.items() if count >= FEWEST_TO_LEARN)
     places = {own for mark, found in inside.items() if mark not in learnt for own in found}
     return {"outside": learnt, "inside": sorted(places)}
@@ -46,11 +48,15 @@ def learn_marks(examples: Iterable[Example]) -> Marks:
 
 def shown_words(words: list[str], marks: Marks | None) -> list[bool]:
     """A model with no record of its marks is shown them all."""
+    if not marks:
+        return [True] * len(words)
+    inside = set(marks["inside"])
+    forms = [words, normalized_words(words)] if inside else []  # an older model learnt the words as they stand
 
     def is_shown(place: int) -> bool:
-        if not marks or not MARK.fullmatch(words[place]) or words[place] in marks["outside"]:
+        if not MARK.fullmatch(words[place]) or words[place] in marks["outside"]:
             return True
-        return not neighbourhoods(words, place).isdisjoint(marks["inside"])
+        return any(neighbourhoods(form, place) & inside for form in forms)
 
     shown = list(map(is_shown, range(len(words))))
     return shown if any(shown) else [True] * len(words)
@@ -61,8 +67,9 @@ def with_marks_back(logits: np.ndarray, shown: list[bool], tags: list[str]) -> n
     whole = np.zeros((len(shown), len(tags)), logits.dtype)
     whole[shown] = logits
     continues, outside = np.array([tag.startswith("I-") for tag in tags]), tags.index("O")
+    first_word, last_word = np.flatnonzero(shown)[[0, -1]]
     for place in np.flatnonzero(np.logical_not(shown))[::-1]:
-        is_between_words = any(shown[:place]) and any(shown[place:])
+        is_between_words = first_word < place < last_word
         following = whole[place + 1] if is_between_words else np.where(continues, -IMPOSSIBLE, 0)
         rest = logsumexp(following[~continues])
         whole[place] = np.where(continues, following, rest - IMPOSSIBLE)

@@ -16,6 +16,7 @@ from selfpretrain_runtime.encoding import (
     Tokenizer,
     add_feature,
     around,
+    composed,
     span_of,
     whole,
     windows,
@@ -25,7 +26,7 @@ from selfpretrain_runtime.kinds.marks import IMPOSSIBLE, Marks, shown_words, wit
 from selfpretrain_runtime.kinds.running_text import going_on, in_pieces, reads_running_text
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
 from selfpretrain_runtime.odds import softmax
-from selfpretrain_runtime.words import locate
+from selfpretrain_runtime.words import LINE_BREAK, locate, visible
 
 
 def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
@@ -33,9 +34,10 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
 
     A word that several windows show is marked in one only: that in which it is furthest from an edge.
     """
+    sentences = [list(map(composed, visible(words))) for words in batch["tokens"]]
     if not reads_running_text(tokenizer):
-        return encode_words(tokenizer, batch["tokens"], limits)
-    pieces = [in_pieces(tokenizer, words) for words in batch["tokens"]]
+        return encode_words(tokenizer, sentences, limits)
+    pieces = [in_pieces(tokenizer, words) for words in sentences]
     rows = encode_words(tokenizer, [list(own.values()) for own in pieces], limits)
     for example, words in zip(rows["example"], rows["words"], strict=True):
         first_words = list(pieces[example])
@@ -75,7 +77,9 @@ def character_spans(text: str, words: list[str], tagged: dict[str, Any]) -> list
     """An entity is as probable as its least sure word."""
     bounds, spans = locate(words, text), []
     for name, first, after in entities_of(tagged["prediction"]):
-        start, end, probability = bounds[first][0], bounds[after - 1][1], min(tagged["probability"][first:after])
+        if not (places := [place for place in range(first, after) if words[place] != LINE_BREAK]):
+            continue
+        start, end, probability = bounds[places[0]][0], bounds[places[-1]][1], min(tagged["probability"][first:after])
         spans.append({"start": start, "end": end, "label": name, "text": text[start:end], "probability": probability})
     return spans
 

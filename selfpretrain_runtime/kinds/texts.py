@@ -13,6 +13,7 @@ from selfpretrain_runtime.encoding import (
     Tokenizer,
     add_feature,
     around,
+    composed,
     span_of,
     whole,
     windows,
@@ -29,7 +30,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
 
     A long row is cut, longer side first. With `limits.windows`, its longer side is read in windows instead.
     """
-    pairs = [(first, " ".join(rest)) if rest else first for first, *rest in batch["text"]]
+    pairs = [(composed(first), composed(" ".join(rest))) if rest else composed(first) for first, *rest in batch["text"]]
     rows: Rows = defaultdict(list)
     for example, encoding in enumerate(whole(tokenizer, pairs)):
         if (excess := len(encoding) - limits.length) <= 0:

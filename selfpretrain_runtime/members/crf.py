@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.kinds.tag_paths import log_marginals
 from selfpretrain_runtime.members.spelling import Known, spelling
+from selfpretrain_runtime.normalization import normalized_words
 
 FILE = "crf.safetensors"
 ALWAYS = "always"  # every word has this feature, so its weights are the biases
@@ -37,9 +38,10 @@ class Crf:
     known: Known
     weights: np.ndarray  # one row a feature id, and one column a tag
     transitions: np.ndarray  # [tag before, tag]
+    normalizes: bool = True  # an older model reads the words as they stand
 
     def scores(self, words: list[str]) -> np.ndarray:
-        ids = list(map(self.known.of, features_of(words)))
+        ids = list(map(self.known.of, features_of(normalized_words(words) if self.normalizes else words)))
         starts = np.cumsum([0, *map(len, ids)])[:-1]
         return np.add.reduceat(self.weights[np.concatenate(ids)], starts).astype(float)
 
@@ -49,11 +51,12 @@ class Crf:
         return np.concatenate(log_marginals([self.scores(example["tokens"]) for example in examples], moves))
 
     def save(self, folder: Path) -> None:
-        save_file(
-            {"hashes": self.known.hashes, "weights": self.weights, "transitions": self.transitions}, folder / FILE
-        )
+        arrays = {"hashes": self.known.hashes, "weights": self.weights, "transitions": self.transitions}
+        save_file(arrays | {"normalizes": np.array([self.normalizes])}, folder / FILE)
 
     @classmethod
     def load(cls, folder: Path) -> "Crf":
         arrays = load_file(folder / FILE)
-        return cls(Known(arrays["hashes"]), arrays["weights"], arrays["transitions"])
+        return cls(
+            Known(arrays["hashes"]), arrays["weights"], arrays["transitions"], bool(arrays.get("normalizes", False))
+        )

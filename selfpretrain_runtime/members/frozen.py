@@ -13,20 +13,9 @@ from selfpretrain_runtime.members.likeness import halves, in_bands
 from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.members.network import Inputs, Run, count_cut, run_on
 from selfpretrain_runtime.members.ngrams import sides
+from selfpretrain_runtime.members.pooling import Pooling, unit
 
 FILE = "frozen.safetensors"
-
-
-def pooled(states: np.ndarray, mask: np.ndarray, pooling: str) -> np.ndarray:
-    """`pooling` is first, max or mean. Each vector has length 1."""
-    is_token = mask[..., None] > 0
-    if pooling == "first":
-        return unit(states[:, 0])
-    return unit(states.max(1, where=is_token, initial=-np.inf) if pooling == "max" else (states * is_token).sum(1))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
 
 def features(vectors: np.ndarray, centre: np.ndarray, paired: bool) -> np.ndarray:
@@ -45,12 +34,12 @@ class Vectors:
     tokenizer: Tokenizer
     run: Run  # gives the last layer
     limits: Limits
-    pooling: str
+    pooling: Pooling
     prompt: str
     cut: int = 0  # texts so far that were cut short
 
     def forward(self, inputs: Inputs) -> np.ndarray:
-        return pooled(self.run(inputs), inputs["attention_mask"], self.pooling)
+        return self.pooling(self.run(inputs), inputs["attention_mask"])
 
     def of(self, texts: list[str]) -> np.ndarray:
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}  # choices repeat their context
@@ -74,11 +63,13 @@ class Frozen:
     def save(self, folder: Path) -> None:
         arrays = {"centre": self.centre, "weights": np.ascontiguousarray(self.weights), "bias": self.bias}
         arrays |= {"paired": np.array([self.paired]), "length": np.array([self.vectors.limits.length])}
-        save_file(arrays, folder / FILE, {"pooling": self.vectors.pooling, "prompt": self.vectors.prompt})
+        layers, about = self.vectors.pooling.stored()
+        save_file(arrays | layers, folder / FILE, about | {"prompt": self.vectors.prompt})
 
     @classmethod
     def load(cls, folder: Path, tokenizer: Tokenizer, run: Run) -> "Frozen":
         with safe_open(folder / FILE, "numpy") as file:
             read = file.get_tensor
-            vectors = Vectors(tokenizer, run, Limits(int(read("length")[0])), **file.metadata())
+            limits = Limits(int(read("length")[0]))
+            vectors = Vectors(tokenizer, run, limits, Pooling.read(file), file.metadata()["prompt"])
             return cls(vectors, bool(read("paired")[0]), read("centre"), read("weights"), read("bias"))

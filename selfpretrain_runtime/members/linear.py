@@ -23,7 +23,7 @@ def text_rows(examples: list[Example]) -> list[list[str]]:
 
 def entries_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Entries:
     texts = sides(rows, paired)
-    blocks = [block for own in vocabularies for block in features(own, count(texts, own.unit), paired)]
+    blocks = [block for own in vocabularies for block in features(own, count(texts, own.unit, own.folding), paired)]
     return Entries.side_by_side(blocks)
 
 
@@ -41,11 +41,13 @@ class Linear:
         arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}
         for own in self.vocabularies:
             arrays |= {f"{own.unit}.hashes": own.hashes, f"{own.unit}.rarity": own.rarity}
-        save_file(arrays, folder / FILE, {"units": " ".join(own.unit for own in self.vocabularies)})
+        units = " ".join(own.unit for own in self.vocabularies)
+        save_file(arrays, folder / FILE, {"units": units, "folding": self.vocabularies[0].folding})
 
     @classmethod
     def load(cls, folder: Path) -> "Linear":
         with safe_open(folder / FILE, "numpy") as file:
             read, units = file.get_tensor, file.metadata()["units"].split()
-            vocabularies = [Vocabulary(unit, read(f"{unit}.hashes"), read(f"{unit}.rarity")) for unit in units]
+            folding = file.metadata().get("folding", "lower")
+            vocabularies = [Vocabulary(unit, folding, read(f"{unit}.hashes"), read(f"{unit}.rarity")) for unit in units]
             return cls(vocabularies, bool(read("paired")[0]), read("weights"), read("bias"))

@@ -79,7 +79,7 @@ class Matcher:
     def learn(cls, examples: list[Example]) -> "Matcher":
         passages = sorted({example["context"] for example in examples})
         in_passages = Counter(word for text in passages for word in dict.fromkeys(passage_of(text).lowers))
-        asked = [set(filter(str.isalnum, map(folded, WORD.findall(example["question"])))) for example in examples]
+        asked = [{folded(word) for word in WORD.findall(own["question"]) if word[0].isalnum()} for own in examples]
         shares = {word: count / len(passages) for word, count in in_passages.items()}
         askers = asking_words(list(filter(None, asked)), shares)
 

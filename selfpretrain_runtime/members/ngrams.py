@@ -12,9 +12,11 @@ import regex
 from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.hashing import murmur
 from selfpretrain_runtime.members.likeness import by_pair, in_bands, leftovers, overlaps
+from selfpretrain_runtime.normalization import normalized, one_form
 
 # Stored models depend on these rules. To change one, add a new unit.
 Unit = Literal["words", "phrases", "characters", "stems", "numbers"]
+Folding = Literal["caseless", "cased", "lower"]  # the last is that of older models, which hid nothing
 FOR_PAIRS: list[Unit] = ["stems", "numbers"]  # they only serve to compare the sides
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)  # in a script without spaces, each character is a word
@@ -26,18 +28,26 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower()
 
 
+def prepared(text: str, folding: Folding, hides_private: bool = True) -> str:
+    """Return the text that n-grams are cut from."""
+    if folding == "lower":
+        return folded(text)
+    text = (normalized if hides_private else one_form)(unicodedata.normalize("NFKC", text))
+    return text if folding == "cased" else text.casefold()
+
+
 def word_ngrams(text: str, longest: int) -> Iterator[str]:
-    words = WORD.findall(folded(text))
+    words = WORD.findall(text)
     for size in range(1, longest + 1):
         yield from map(" ".join, zip(*(words[start:] for start in range(size)), strict=False))
 
 
 def stems(text: str) -> list[str]:
-    return [word[:STEM] for word in WORD.findall(folded(text)) if word[0].isalnum()]
+    return [word[:STEM] for word in WORD.findall(text) if word[0].isalnum()]
 
 
 def numbers(text: str) -> list[str]:
-    return [word for word in WORD.findall(folded(text)) if word[0].isdigit()]
+    return [word for word in WORD.findall(text) if word[0].isdigit()]
 
 
 def character_ngrams(word: str) -> list[str]:
@@ -59,15 +69,17 @@ def hashed_characters(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     words, used, firsts = dict[str, int](), list[int](), []
     for text in texts:
         firsts.append(len(used))
-        used += [words.setdefault(word, len(words)) for word in folded(text).split() or [""]]
+        used += [words.setdefault(word, len(words)) for word in text.split() or [""]]
     hashes, sizes = hashed(map(character_ngrams, words))
     ends, sizes = sizes.cumsum()[used], sizes[used]
     places = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
     return hashes[places], np.add.reduceat(sizes, firsts)
 
 
-def count(texts: list[str], unit: Unit) -> Entries:
+def count(texts: list[str], unit: Unit, folding: Folding) -> Entries:
     """How often each text has each n-gram. A column is a hash, and the entries go by column and then by row."""
+    # The sides of a pair are compared by their real numbers, of which a model stores no long one.
+    texts = [prepared(text, folding, hides_private=unit != "numbers") for text in texts]
     if unit == "characters":
         hashes, sizes = hashed_characters(texts)
     elif unit in FOR_PAIRS:
@@ -82,6 +94,7 @@ def count(texts: list[str], unit: Unit) -> Entries:
 @dataclass
 class Vocabulary:
     unit: Unit
+    folding: Folding
     hashes: np.ndarray  # rising
     rarity: np.ndarray  # the inverse document frequency of each
 

@@ -19,6 +19,7 @@ from selfpretrain_runtime.members.matching import Matcher, passage_of
 from selfpretrain_runtime.members.network import Inputs, Run, padded, passes, run_on
 from selfpretrain_runtime.members.ngrams import folded
 from selfpretrain_runtime.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, character_pairs, spelling
+from selfpretrain_runtime.normalization import normalized_example
 from selfpretrain_runtime.words import REMEMBERED_WORDS, shape
 
 FILE = "reader.safetensors"
@@ -83,6 +84,7 @@ class Reader:
 
     def __init__(self, known: Known, tags: list[str], matcher: Matcher | None, states: States | None, run: Run) -> None:
         self.known, self.tags, self.matcher, self.states, self.run = known, tags, matcher, states, run
+        self.normalizes = True  # an older model reads the words as they stand
         self.ids_of = functools.lru_cache(REMEMBERED_WORDS)(self.find_ids)
 
     def find_ids(self, word: str) -> list[int]:
@@ -93,6 +95,7 @@ class Reader:
 
     def rows(self, examples: list[Example]) -> list[Row]:
         """A passage is encoded once, however many questions it has."""
+        examples = list(map(normalized_example, examples)) if self.normalizes else examples
         texts = [tuple(words_of(example)) for example in examples]
         distinct, opening = list(dict.fromkeys(texts)), [NO_ANSWER] if self.matcher else []
         vectors = self.states.of(list(map(list, distinct))) if self.states else None
@@ -121,7 +124,7 @@ class Reader:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """They are stored in one file with the network's weights."""
-        arrays = {"features": self.known.hashes}
+        arrays = {"features": self.known.hashes, "normalizes": np.array([self.normalizes])}
         if own := self.matcher:
             arrays |= {"words": own.known.hashes, "rarity": own.rarity, "asking": own.asking}
         return arrays
@@ -134,4 +137,6 @@ class Reader:
             arrays = {key.removeprefix("network."): read(key) for key in file.keys() if key.startswith("network.")}
             matcher = None if sizes["tags"] else Matcher(Known(read("words")), read("rarity"), read("asking"))
             network = BiLstm(arrays, sizes["layers"])
-            return cls(Known(read("features")), sizes["tags"], matcher, states() if sizes["states"] else None, network)
+            own = cls(Known(read("features")), sizes["tags"], matcher, states() if sizes["states"] else None, network)
+            own.normalizes = "normalizes" in file.keys() and bool(read("normalizes")[0])
+            return own

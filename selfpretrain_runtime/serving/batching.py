@@ -1,8 +1,9 @@
-"""Requests that arrive while the model is busy are predicted together."""
+"""Requests that arrive while the model is busy are predicted together. A large one takes turns with the others."""
 
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,14 +13,28 @@ from selfpretrain_runtime.serving.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
-ROWS_A_BATCH = 128  # a larger request goes alone
+ROWS_A_BATCH, WORK_A_BATCH = 128, 20_000  # work is in characters
 
 
 @dataclass
 class Call:
     rows: list[Any]
+    work: int
     wishes: Wishes
     answer: "asyncio.Future[list[Prediction]]"
+
+
+def in_turns(rows: list[Any], work: list[int]) -> Iterator[tuple[list[Any], int]]:
+    """Cut a request into parts that each fit in a batch, and yield each with its work."""
+    part: list[Any] = []
+    total = 0
+    for row, own in zip(rows, work, strict=True):
+        if part and (len(part) == ROWS_A_BATCH or total + own > WORK_A_BATCH):
+            yield part, total
+            part, total = [], 0
+        part.append(row)
+        total += own
+    yield part, total
 
 
 class Batcher:
@@ -27,23 +42,30 @@ class Batcher:
         self.predictor, self.waiting = predictor, deque[Call]()
         self.worker: asyncio.Task[None] | None = None
 
-    async def predict(self, rows: list[Any], wishes: Wishes) -> list[Prediction]:
-        self.waiting.append(call := Call(rows, wishes, asyncio.get_running_loop().create_future()))
-        if not self.worker or self.worker.done():
-            self.worker = asyncio.create_task(self.work())
-        return await call.answer
+    async def predict(self, rows: list[Any], work: list[int], wishes: Wishes) -> list[Prediction]:
+        """If this is cancelled, the rows that have not had their turn are never computed."""
+        answers = []
+        for part, own_work in in_turns(rows, work):
+            self.waiting.append(call := Call(part, own_work, wishes, asyncio.get_running_loop().create_future()))
+            if not self.worker or self.worker.done():
+                self.worker = asyncio.create_task(self.work())
+            answers += await call.answer
+        return answers
 
     def next_batch(self) -> list[Call]:
-        calls = [self.waiting.popleft()]
-        room = ROWS_A_BATCH - len(calls[0].rows)
-        while self.waiting and self.waiting[0].wishes == calls[0].wishes and len(self.waiting[0].rows) <= room:
+        self.waiting = deque(call for call in self.waiting if not call.answer.cancelled())
+        calls: list[Call] = []
+        rows = work = 0
+        while self.waiting:
+            call = self.waiting[0]
+            rows, work = rows + len(call.rows), work + call.work
+            if calls and (call.wishes != calls[0].wishes or rows > ROWS_A_BATCH or work > WORK_A_BATCH):
+                break
             calls.append(self.waiting.popleft())
-            room -= len(calls[-1].rows)
         return calls
 
     async def work(self) -> None:
-        while self.waiting:
-            calls = self.next_batch()
+        while calls := self.next_batch():
             rows = [row for call in calls for row in call.rows]
             answers = iter(await asyncio.to_thread(self.answers, rows, calls[0].wishes))
             for call in calls:

@@ -1,7 +1,9 @@
 """Open an export: system.json names the members, and each has a folder with its arrays and its ONNX network."""
 
+import ctypes
 import json
 import os
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +25,23 @@ from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.network import Inputs, Network, padded
 from selfpretrain_runtime.members.reader import Reader, States
 from selfpretrain_runtime.system import Model, System
+from selfpretrain_runtime.threads import cores
 
 FILE, MEMBERS, FORMAT = "system.json", "members", 1
 MEMBER, GRAPH, TOKENIZER = "member.json", "model.onnx", "tokenizer.json"  # in a member's folder
 MOST_THREADS = 8
 DECODERS = {own.__name__: own for own in (Classes, Labels, Numbers, Tags, Answers, Choices)}
+SESSIONS: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def never_close_sessions() -> None:
+    """A forked process lacks its parent's threads, and closing a session would wait for them for ever."""
+    for session in SESSIONS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=never_close_sessions)
 
 
 @dataclass
@@ -41,13 +55,13 @@ class OnnxRun:
     def __init__(self, file: Path, threads: int | None, is_int8: bool = False) -> None:
         import onnxruntime
 
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(cores, MOST_THREADS)
+        options.intra_op_num_threads = threads or min(cores(), MOST_THREADS)
         options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would take the next member's cores
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
         self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         self.is_int8 = is_int8
+        SESSIONS.add(self.session)
 
     def together(self, inputs: Inputs) -> np.ndarray:
         first, *others = self.session.run(None, inputs)

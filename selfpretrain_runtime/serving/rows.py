@@ -11,7 +11,7 @@ from selfpretrain_runtime.kinds.answers import Answers
 from selfpretrain_runtime.kinds.choices import Choices
 from selfpretrain_runtime.kinds.tags import Tags
 from selfpretrain_runtime.system import System
-from selfpretrain_runtime.words import WORD, words_in
+from selfpretrain_runtime.words import WORD, words_to_tag
 
 Trained = dict[str, Any]
 
@@ -72,7 +72,8 @@ def sentence(row: Any, trained: Trained) -> Example:
         example = {"tokens": [text_in(word).strip() for word in words]}
     else:
         text = text_in(cell)
-        example = {"tokens": words_in(text), "raw": text, "spaced": None if trained.get("spans") else text.split()}
+        tokens = words_to_tag(text, trained.get("word_rules"))
+        example = {"tokens": tokens, "raw": text, "spaced": None if trained.get("spans") else text.split()}
     if not example["tokens"]:
         raise UnreadableRow("no words")
     return example

@@ -1,8 +1,12 @@
 """The HTTP service. It logs no text, and its pages need no other host."""
 
+import asyncio
+import contextlib
 import signal
 import socket
 import sys
+from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated, Any
 
 import uvicorn
@@ -12,13 +16,17 @@ from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, Field, SkipValidation
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from selfpretrain_runtime.errors import InputError
 from selfpretrain_runtime.labelling import Labeller, Wishes
 from selfpretrain_runtime.serving.batching import Batcher
 from selfpretrain_runtime.serving.predictor import Predictor
 from selfpretrain_runtime.serving.settings import Settings
+from selfpretrain_runtime.serving.work import work_of
 
+STALL_SECONDS = 10  # that an upload may pause
+CLOSING_SECONDS = 20  # that requests get after SIGTERM. Kubernetes kills at 30.
 Row = Annotated[str | list[str] | dict[str, Any], SkipValidation]  # a bad one gets its error in its place
 
 
@@ -42,11 +50,50 @@ async def without_the_text(request: Request, error: Any) -> JSONResponse:
     return JSONResponse({"detail": [{key: own[key] for key in ("loc", "msg", "type")} for own in error.errors()]}, 422)
 
 
+async def with_upload_timeout(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Answer 408 to a client that stops in the middle of its body."""
+    is_uploading = scope["type"] == "http"
+
+    async def in_time() -> Message:
+        nonlocal is_uploading
+        try:
+            message = await asyncio.wait_for(receive(), STALL_SECONDS if is_uploading else None)
+        except TimeoutError:
+            raise HTTPException(408, "The upload stalled.", {"Connection": "close"}) from None
+        is_uploading = bool(message.get("more_body"))
+        return message
+
+    await app(scope, in_time, send)
+
+
+@contextlib.asynccontextmanager
+async def until_gone(request: Request) -> AsyncIterator[None]:
+    """Give up the work inside once its client has gone. After the body, that is the only message that can come."""
+
+    async def watch() -> None:
+        await request.receive()
+        patience.reschedule(0)
+
+    watcher = asyncio.create_task(watch())
+    try:
+        async with asyncio.timeout(None) as patience:
+            yield
+    except TimeoutError:
+        raise HTTPException(408, "The client has gone.") from None
+    finally:
+        watcher.cancel()
+
+
 def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
     app = FastAPIOffline(redoc_url=None, title=f"A {predictor.system.kind} model")
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=settings.max_bytes)
+    app.add_middleware(lambda inner: partial(with_upload_timeout, inner))
     app.add_exception_handler(RequestValidationError, without_the_text)
-    batcher, limit = Batcher(predictor), f"The limits are {settings.max_rows:,} rows and {settings.max_bytes:,} bytes."
+    batcher = Batcher(predictor)
+    limit = (
+        f"The limits are {settings.max_rows:,} rows, {settings.max_bytes:,} bytes, and {settings.max_characters:,} "
+        "characters for the model to read. With `explain`, it reads a text once for each word, up to about 100 times."
+    )
     refusals: dict[int | str, Any] = {413: {"description": limit}, 503: {"description": "Too many requests wait."}}
 
     @app.get("/health")
@@ -54,7 +101,7 @@ def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
         return {"status": "ok"}
 
     @app.post("/predict", response_model=list[Answer], responses=refusals)
-    async def predict(query: Query) -> JSONResponse:
+    async def predict(query: Query, request: Request) -> JSONResponse:
         """One answer for each row, in order."""
         if len(query.inputs) > settings.max_rows:
             raise HTTPException(413, limit)
@@ -65,7 +112,11 @@ def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
             Labeller(predictor.system, wishes)
         except InputError as error:
             raise HTTPException(422, str(error)) from None
-        return JSONResponse(await batcher.predict(query.inputs, wishes))
+        work = [work_of(row, predictor.system, query.explain) for row in query.inputs]
+        if sum(work) > settings.max_characters:
+            raise HTTPException(413, limit)
+        async with until_gone(request):
+            return JSONResponse(await batcher.predict(query.inputs, work, wishes))
 
     return app
 
@@ -79,7 +130,9 @@ def serve(predictor: Predictor, settings: Settings) -> None:
         raise InputError(f"Cannot listen on --host {settings.host} --port {settings.port}: {error.strerror}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body would wait for an ACK
     # An address may hold text too, so there is no access log.
-    server = uvicorn.Server(uvicorn.Config(app_for(predictor, settings), access_log=False, log_level="warning"))
+    app = app_for(predictor, settings)
+    config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=CLOSING_SECONDS)
+    server = uvicorn.Server(config)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)  # uvicorn raises the signal again at its end
     host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host

@@ -21,7 +21,9 @@ def test_the_promised_precision_holds_and_is_not_timid():
     random, reached, shares = np.random.default_rng(0), [], []
     for _ in range(100):
         chances, later = random.beta(6, 0.6, (2, 1000))
-        promise = precision.promise({"precision": precision.record(chances, random.random(1000) < chances, 1000)}, 0.95)
+        promise = precision.promise(
+            {"precision": precision.record(chances, random.random(1000) < chances, np.arange(1000), 1000)}, 0.95
+        )
         reached.append(later[later >= promise.limit].mean() >= 0.95)
         shares.append(promise.share)
     assert np.mean(reached) >= 0.95 and np.mean(shares) > 0.65
@@ -30,7 +32,7 @@ def test_the_promised_precision_holds_and_is_not_timid():
 
 def test_too_few_rows_promise_nothing_and_say_how_many_would():
     def record(rows):
-        return {"precision": precision.record(np.linspace(0.5, 1, rows), np.ones(rows, bool), rows)}
+        return {"precision": precision.record(np.linspace(0.5, 1, rows), np.ones(rows, bool), np.arange(rows), rows)}
 
     with pytest.raises(InputError, match="50 validation rows are too few. About (3[7-9]|4[01])"):
         precision.promise(record(50), 0.99)

@@ -27,8 +27,8 @@ class NearestRow:
 
     cut = 0.5
 
-    def __init__(self, file):
-        rows = pd.read_json(file, lines=True, dtype=False)
+    def __init__(self, frame):
+        rows = frame.copy()
         self.labels = rows.pop("label").tolist() if "label" in rows else []
         self.points = numbers_in(rows)
         self.ticked = [own if isinstance(own, list) else [own] for own in self.labels]
@@ -50,8 +50,8 @@ class NearestRow:
 
 @pytest.fixture(autouse=True)
 def stub(monkeypatch):
-    monkeypatch.setattr("selfpretrain.api.fit", lambda file, **_: {"folder": file})
-    monkeypatch.setattr("selfpretrain.commands.pretrain.pretrain_within", lambda file, _: file)
+    monkeypatch.setattr("selfpretrain.api.fit", lambda frame, **_: {"folder": frame})
+    monkeypatch.setattr("selfpretrain.commands.pretrain.pretrain_within", lambda frame, *_: frame)
     monkeypatch.setattr("selfpretrain.api.load", NearestRow)
 
 

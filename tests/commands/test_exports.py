@@ -33,6 +33,17 @@ from selfpretrain_runtime.system import System, Weighting
 TRUTH = np.random.default_rng(0).integers(2, size=1000)
 
 
+FORKING = """
+import os, sys, selfpretrain_runtime
+
+model = selfpretrain_runtime.load(".", threads=2)
+if child := os.fork():
+    print(os.waitpid(child, 0)[1])
+else:
+    print(len(model.predict(["a plum"])))
+"""
+
+
 class Noisy:
     """A member whose texts are the numbers of its rows."""
 
@@ -57,8 +68,8 @@ def test_only_a_member_that_changes_no_answers_goes_unless_there_is_a_time_limit
     monkeypatch.setattr(trimming, "seconds_for_one", seconds)
     members = {"slow": Noisy(1, 1, 10), "copy": Noisy(1, 1, 20), "quick": Noisy(1.5, 2), "other": Noisy(1.5, 3)}
     rows = [{"text": [str(place)], "label": str(label)} for place, label in enumerate(TRUTH)]
-    held_out = HeldOut(rows, {"0": 0, "1": 1}, "accuracy", False)
-    trimmer = trimming.Trimmer(system_of([0.55, 0.005, 0.22, 0.225], **members), held_out, Path(), Path())
+    held_out = HeldOut(rows, {"0": 0, "1": 1}, "accuracy", False, list(range(len(rows))))
+    trimmer = trimming.Trimmer(system_of([0.55, 0.005, 0.22, 0.225], **members), held_out, Path(), Path(), 1)
     assert list(trimmer.harmlessly().versions) == ["slow", "quick", "other"]
     fast = trimmer.within(0.005)
     assert list(fast.versions) == ["quick", "other"] and 0.85 < fast.score < trimmer.whole.score
@@ -98,10 +109,10 @@ def test_an_export_serves_by_itself_and_answers_what_is_under_way_when_stopped()
                 assert "plum" not in client.post("/predict?plum", json={"inputs": "plum"}).text
                 assert "//" not in client.get("/docs").text and client.get("/health").json() == {"status": "ok"}
                 assert "/predict" in client.get("/openapi.json").json()["paths"]
-                slow = threads.submit(client.post, "/predict", json={"inputs": texts * 25, "explain": True}, timeout=60)
-                time.sleep(0.5)
+                slow = threads.submit(client.post, "/predict", json={"inputs": texts * 5, "explain": True}, timeout=60)
+                time.sleep(0.1)
                 server.send_signal(signal.SIGTERM)
-                assert len(slow.result().json()) == 1000
+                assert len(slow.result().json()) == 200
             log += server.stdout.readlines()
             assert server.wait() == 0
         finally:
@@ -109,6 +120,8 @@ def test_an_export_serves_by_itself_and_answers_what_is_under_way_when_stopped()
     imported = {line.split("|")[-1].strip() for line in log}
     assert not {"torch", "scipy", "selfpretrain"} & imported and "plum" not in "".join(log)
     assert selfpretrain_runtime.load("d").predict(texts[0])[0]["probability"] == pytest.approx(wanted[0], abs=1e-4)
+    assert subprocess.check_output([sys.executable, "-c", FORKING], cwd="d", text=True, timeout=60) == "1\n0\n"
+    assert "USER 65534" in (docker := Path("d/Dockerfile").read_text()) and "ORT_DISABLE_TELEMETRY=1" in docker
 
 
 def test_waiting_requests_are_predicted_together_and_a_full_queue_is_refused():
@@ -143,3 +156,60 @@ def test_waiting_requests_are_predicted_together_and_a_full_queue_is_refused():
     *replies, refused = asyncio.run(ask())
     assert refused.status_code == 503 and sizes[:2] == [1, 4]
     assert [own.json()[0]["prediction"] for own in replies] == [*map(str, TRUTH[:3]), None, str(TRUTH[3])]
+
+
+class Counting:
+    def __init__(self):
+        self.batches, self.released = [], threading.Event()
+
+    def logits(self, examples):
+        self.batches.append([example["text"][0] for example in examples])
+        self.released.wait(10)
+        return np.zeros((len(examples), 2))
+
+
+async def call(app, body, hangs_up=None, is_whole=True):
+    """Returns the status."""
+    sent, messages = [], [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": not is_whole}]
+
+    async def receive():
+        if messages:
+            return messages.pop()
+        await (hangs_up or asyncio.Event()).wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/predict", "query_string": b""}
+    await app(scope | {"headers": [(b"content-type", b"application/json")]}, receive, send)
+    return sent[0]["status"]
+
+
+def test_costly_requests_are_refused_before_the_model_runs_and_a_stalled_one_times_out(monkeypatch):
+    monkeypatch.setattr("selfpretrain_runtime.serving.server.STALL_SECONDS", 0.05)
+    app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
+    assert asyncio.run(call(app, {"inputs": ["x" * 990_000]})) == 413
+    assert asyncio.run(call(app, {"inputs": ["some words " * 9000], "explain": True})) == 413
+    assert asyncio.run(call(app, {"inputs": ["a"]}, is_whole=False)) == 408 and not member.batches
+    member.released.set()
+    assert asyncio.run(call(app, {"inputs": [{"text": "a", "unread": "x" * 900_000}]})) == 200
+
+
+@pytest.mark.parametrize(("leaves", "sizes"), [(False, [128, 1, 128, 44]), (True, [128, 1])])
+def test_a_large_request_takes_turns_and_is_dropped_when_its_client_goes(leaves, sizes):
+    app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
+
+    async def ask():
+        large = asyncio.create_task(call(app, {"inputs": list(map(str, range(300)))}, gone := asyncio.Event()))
+        while not member.batches:
+            await asyncio.sleep(0.01)
+        small = asyncio.create_task(call(app, {"inputs": ["small"], "top_k": 1}))
+        if leaves:
+            gone.set()
+        await asyncio.sleep(0.1)
+        member.released.set()
+        await asyncio.gather(large, small)
+
+    asyncio.run(ask())
+    assert list(map(len, member.batches)) == sizes

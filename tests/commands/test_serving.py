@@ -30,7 +30,7 @@ def fit():
     shutil.copytree("fit/model", "fit/best/network")
     tags = selfpretrain.load("fit/model").classes
     rows = [row | {"label": row["tags"]} for row in tagged_rows(40)]
-    course = reader.tagging_course(Scorer(KINDS["ner"], Tags(tags)), rows, reader.states_of("fit/model"))
+    course = reader.tagging_course(Scorer(KINDS["ner"], Tags(tags)), rows, reader.states_of("fit/model", "cpu"))
     (folder := Path("fit/best/reader")).mkdir()
     reader.save(course.reader, Network(course.sizes), folder)
     members = [

@@ -11,19 +11,28 @@ from selfpretrain.members.linear import TFIDF, Labelled, tuned
 from selfpretrain.members.nbsvm import NBSVM
 from selfpretrain.members.student import variation
 from selfpretrain_runtime.members.linear import Linear
-from selfpretrain_runtime.members.ngrams import count, word_ngrams
+from selfpretrain_runtime.members.ngrams import count, prepared, word_ngrams
 from selfpretrain_runtime.system import blended
 
 
 def test_scripts_without_spaces_are_read_by_the_character_and_vowel_signs_stay_in_their_word():
-    assert list(word_ngrams("酒店OK，ไม่ हिंदी", 1)) == ["酒", "店", "ok", ",", "ไ", "ม", "่", "हिंदी"]
+    assert list(word_ngrams(prepared("酒店OK，ไม่ हिंदी", "caseless"), 1)) == [
+        "酒",
+        "店",
+        "ok",
+        ",",
+        "ไ",
+        "ม",
+        "่",
+        "हिंदी",
+    ]
 
 
 def test_character_ngrams_are_those_of_scikit_learn():
     texts = ["banana bandana banana", "", "nana Band"]
     theirs = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)).fit_transform(texts)
     ours = linear.learn_vocabulary("characters", Labelled("text", [[text] for text in texts], None, 1, False))[0]
-    ours = linear.stacked([ours.known(count(texts, "characters"))])[[0, 2]]
+    ours = linear.stacked([ours.known(count(texts, "characters", "caseless"))])[[0, 2]]
     assert ((ours @ ours.T) != (theirs[[0, 2]] @ theirs[[0, 2]].T)).nnz == 0
 
 

@@ -25,7 +25,7 @@ def scores_of_reader(scorer, rows, train_rows, steps, folder):
     network, taken = course.train(0, 1e9, steps)
     assert taken == steps
     reader.save(course.reader, network, folder)
-    return scorer.scored(reader.load(folder).logits(rows[train_rows:]), rows[train_rows:]).metrics
+    return scorer.scored(reader.load(folder, "cpu").logits(rows[train_rows:]), rows[train_rows:]).metrics
 
 
 def test_a_stored_crf_gives_the_probabilities_of_crfsuite(tmp_path):
@@ -87,7 +87,7 @@ def test_question_words_are_told_from_words_that_are_merely_common():
 
 
 def test_a_pair_shows_which_numbers_only_one_side_has():
-    counts = count(["rose 5 percent", "up 5 percent", "rose 5 percent", "rose 7 percent"], "numbers")
+    counts = count(["rose 5 percent", "up 5 percent", "rose 5 percent", "rose 7 percent"], "numbers", "caseless")
     assert leftovers(counts)[:, :4].any(1).tolist() == [False, True]
 
 

@@ -9,7 +9,7 @@ import pytest
 from samples import LEARN, examples, run, tagged_rows, write
 
 import selfpretrain
-from selfpretrain.api import as_flag
+from selfpretrain.commands.frame_files import FrameFiles
 from selfpretrain.errors import InputError
 from selfpretrain.kinds.labels import find_kind
 from selfpretrain_runtime.words import words_in
@@ -87,7 +87,7 @@ def test_tokens_given_as_records_are_words():
 def test_half_an_emoji_may_be_in_any_cell_of_the_training_data():
     rows = [{"id": "a\ud83d", "text": "awful \ud83d", "label": "bad\ud83d", "note\ud83d": None}]
     frame = pd.DataFrame([list(rows[0].values())], columns=pd.Index(list(rows[0]), dtype=object), dtype=object)
-    for name in (write("a.jsonl", rows), as_flag(frame)):
+    for name in (write("a.jsonl", rows), FrameFiles(Path()).as_flag(frame)):
         assert examples(name)[0] == [{"text": ["awful ?"], "label": "bad?"}]
 
 

@@ -11,6 +11,7 @@ from selfpretrain.cli.main import main
 
 # Adam scales rounding errors up in the few weights that have next to no gradient. Six steps move a weight by 0.01.
 ROUNDING = 2e-4
+AS_RELEASED = "--stratify null --group_near_copies null --learn_word_rules null".split()
 
 
 def result(folder):
@@ -65,7 +66,7 @@ def test_stored_models_predict_what_they_did(release):
 def test_a_study_keeps_its_jobs_and_its_table(release):
     table, before = Path("runs/studies/mine/scores.csv"), stamps()
     jobs, scores = sorted(Path("runs/jobs").iterdir()), table.read_text()
-    for command in (["report", "mine"], [*STUDY, "--stratify", "null"]):
+    for command in (["report", "mine"], [*STUDY, *AS_RELEASED]):
         table.unlink()
         assert main(command) == 0 and table.read_text() == scores
     assert len(jobs) == 3 and sorted(Path("runs/jobs").iterdir()) == jobs and stamps() == before

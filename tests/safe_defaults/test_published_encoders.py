@@ -8,17 +8,23 @@ import pytest
 import torch
 import transformers
 import yaml
-from look_alikes import encoder, sentence_encoder
-from safetensors.torch import load_file
+from huggingface_hub import ModelCard
+from look_alikes import encoder, publish, sentence_encoder
+from safetensors.torch import load_file, save_file
 from samples import MAKERS, at_step, largest_gap, read_lines, stored, topic_rows, write
 from torch.nn import functional as F
 
 import selfpretrain
 from selfpretrain.cli.main import main
 from selfpretrain.errors import RunError
+from selfpretrain.members import frozen
+from selfpretrain.members.encoder import save_encoder
+from selfpretrain.modeling.loading import model_file
 from selfpretrain.modeling.sentence_encoders import set_pooling
 from selfpretrain.modeling.suited_settings import suitable_rate
 from selfpretrain.recipe.scripts import load_script
+from selfpretrain_runtime.members.frozen import Frozen
+from selfpretrain_runtime.serving.exported import OnnxRun
 
 MEAN = {"pooling_mode_mean_tokens": True}
 FAMILIES = {
@@ -201,3 +207,51 @@ def test_a_decoder_is_refused_before_the_first_step(script):
     encoder("gpt", model_type="gpt2")
     with at_step(1, lambda _: pytest.fail("it trained")), pytest.raises(selfpretrain.InputError, match="is a decoder"):
         train(script, "gpt")
+
+
+def test_embed_the_frozen_member_and_an_export_make_vectors_as_the_model_declares():
+    model = sentence_encoder("st", MEAN, 6, "")
+    transformers.BertTokenizer.from_pretrained("st", do_lower_case=False).save_pretrained("st")
+    modules, dense = stored("st/modules.json"), torch.nn.Linear(32, 12)
+    modules.insert(2, {"type": "sentence_transformers.models.Dense", "path": "2_Dense"})
+    write("st/modules.json", json.dumps(modules))
+    write("st/2_Dense/config.json", json.dumps({"activation_function": "torch.nn.modules.activation.Tanh"}))
+    save_file({f"linear.{name}": own for name, own in dense.state_dict().items()}, "st/2_Dense/model.safetensors")
+    write("st/sentence_bert_config.json", json.dumps({"max_seq_length": 6, "do_lower_case": True}))
+    write("st/config_sentence_transformers.json", json.dumps({"truncate_dim": 8}))
+    write("st/README.md", 'Each input text should start with "query: " or "passage: ".')
+
+    texts = ["Iron Plum near the old nile"]
+    inputs = transformers.AutoTokenizer.from_pretrained("st")(["query: iron plum"], return_tensors="pt")
+    wanted = F.normalize(dense(model(**inputs).last_hidden_state.mean(1)).tanh()[:, :8]).detach().numpy()
+    np.testing.assert_allclose(selfpretrain.load("st").embed(texts), wanted, atol=1e-5)
+
+    vectors, folder = frozen.vectors_of("st", 64, "cpu"), Path("member")
+    save_encoder(vectors.tokenizer, vectors.run, folder)
+    Frozen(vectors, False, np.zeros(8), np.eye(8), np.zeros(8)).save(folder)
+    np.testing.assert_allclose(frozen.load(folder, "cpu").logits([{"text": texts}]), wanted, atol=1e-5)
+
+    assert main(["export", "st", "--output_dir", "d"]) == 0
+    run = OnnxRun(Path("d/model.onnx"), 1)
+    np.testing.assert_allclose(run({name: own.numpy() for name, own in inputs.items()}), wanted, atol=1e-4)
+
+
+def test_without_a_network_a_file_is_absent_only_if_the_cache_says_so(hub, monkeypatch):
+    sentence_encoder("st", MEAN, 6, "")
+    publish(hub, "st", "them/offline")
+    assert model_file("them/offline", "config.json") and model_file("them/offline", "absent.json") is None
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert model_file("them/offline", "config.json") and model_file("them/offline", "absent.json") is None
+    with pytest.raises(selfpretrain.InputError, match="cannot be reached.*modules.json"):
+        model_file("them/offline", "modules.json")
+
+
+def test_a_pushed_card_names_the_base_model_and_its_licence(hub):
+    encoder("theirs")
+    write("theirs/README.md", "---\nlicense: mit\n---\n")
+    publish(hub, "theirs", "them/base")
+    train("pretrain_mlm", "them/base", "--max_steps", 1, output="adapted")
+    train("finetune", "adapted", "--max_steps", 1)
+    assert main(["push", "out", "--hub_model_id", "user/ours"]) == 0
+    data = ModelCard(hub.repos["user/ours"]["README.md"].decode()).data
+    assert (data.base_model, data.license) == ("them/base", "mit")

@@ -78,7 +78,7 @@ def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys):
     train, test = write("a.jsonl", rows[:240]), write("test.jsonl", rows[:160] + rows[300:])
     summary = quick_fit(train, "--test_file", test, "--validation_file", write("dev.jsonl", rows[200:300]))
     assert summary["rows"] == {"train": 240, "validation": 60, "test": 100}
-    assert summary["arms"]["tfidf"]["score"] < 0.65 and "it learnt from (160)" in summary["headline"]
+    assert summary["arms"]["tfidf"]["score"] < 0.65 and "it learnt from, or nearly (160)" in summary["headline"]
     predicted = selfpretrain.predict("out", test)
     is_right = predicted["prediction"] == predicted["label"]
     assert (summary["best"]["score"], summary["best"]["score_on_all"]) == (is_right[160:].mean(), is_right.mean())

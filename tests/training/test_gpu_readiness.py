@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from selfpretrain.errors import InputError
+from selfpretrain.modeling import devices
 from selfpretrain.recipe.schema import Stage
 from selfpretrain.runs.arguments import hardware_defaults
 from selfpretrain.runs.hardware import check_kernels, unseen_gpu
@@ -90,9 +91,10 @@ def test_packed_batches_have_one_shape(script):
 def test_a_gpu_gets_pinned_prefetching_and_tf32_if_it_has_it(monkeypatch, generation, tf32):
     stage = Stage(batch_size=1, max_seq_length=8)
     assert not any(hardware_defaults(stage).values())
-    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (generation, 0))
+    card = mock.Mock(total_memory=2**30, major=generation)
+    monkeypatch.setattr(devices, "defaults_of", devices.defaults_of.__wrapped__)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: card)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     loading = {"dataloader_pin_memory": True, "dataloader_num_workers": 1, "dataloader_persistent_workers": True}
     assert hardware_defaults(stage) == loading | {"tf32": tf32}
@@ -153,6 +155,7 @@ def test_a_gpu_that_torch_cannot_see_draws_a_warning_unless_the_cpu_was_asked_fo
 def test_a_gpu_too_old_for_this_torch_is_refused(monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_100", "compute_120"])
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla V100")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 5))

@@ -87,7 +87,7 @@ class Decisions:
     def read(self, row: Record, is_checked: bool, where: str) -> None:
         key, has_label = row_keys.key_in(row), not all(is_blank(row.get(name)) for name in self.labels)
         is_as_listed = bool(key and key.labels == row_keys.of_labels(row, self.labels))
-        places = self.finder.candidates(row, key, where)
+        places, count = self.finder.candidates(row, key, where)
         if not places and (is_checked or (not is_as_listed if key else has_label)):
             raise InputError(f"{where}: {self.table.source} has no such row. Give the file that was reviewed.")
         for place in places:
@@ -98,11 +98,11 @@ class Decisions:
                 cells = {own.name: own.decision(row.get(own.name), cells[own.name], where) for own in self.columns}
             self.fates.append((record, record if is_checked else cells))
             is_changed = any(cell is not record.get(name) for name, cell in cells.items())
-            was_checked = is_marked(record.get(self.checked))
+            was_checked = is_marked(record.get(self.checked), f"{self.table.source}, row {place + 1}")
             if not is_changed and (was_checked or not is_checked):
                 continue
-            if len(places) > 1:
-                raise InputError(f"{where}: {len(places)} rows of {self.table.source} are like it. Keep its row_key.")
+            if count > 1:
+                raise InputError(f"{where}: {count} rows of {self.table.source} are like it. Keep its row_key.")
             if not is_changed and not has_label:
                 raise InputError(f"{where}: it is marked as checked, and has no label. Fill in {self.labels[0]}.")
             if was_checked and not is_checked:
@@ -144,7 +144,8 @@ def correct_file(name: str, reviewed_name: str, output: str, flags: dict[str, An
     labels = label_columns(table, reviewed, list(map(row_keys.key_in, rows.values())), options)
     decisions = Decisions(table, list(records.values()), labels)
     for line, row in rows.items():
-        decisions.read(row, is_marked(row.get(theirs)), f"{reviewed.source}, {reviewed.unit} {line}")
+        where = f"{reviewed.source}, {reviewed.unit} {line}"
+        decisions.read(row, is_marked(row.get(theirs), where), where)
     decisions.check(reviewed.source)
 
     changes = {line: decisions.by_place[place] for place, line in enumerate(records) if place in decisions.by_place}

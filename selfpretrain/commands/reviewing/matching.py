@@ -1,5 +1,7 @@
 """Match what comes back from a spreadsheet with the rows and the labels of the file that was reviewed."""
 
+import functools
+import operator
 import re
 from collections import Counter, defaultdict
 from typing import Any
@@ -44,28 +46,51 @@ class Finder:
         self.others = [name for name in table.columns if name not in (*labels, *named(table, [CHECKED]))]
         self.text = max(self.others, key=lambda name: sum(len(str(cell)) for cell in table.values(name)))
         self.ids = named(table, names.IDS)[:1]
-        self.by_digest, self.by_text = defaultdict(list), defaultdict(list)
-        for place, record in enumerate(records):
-            self.by_digest[row_keys.of_cells(record)].append(place)
-            self.by_text[loose(record.get(self.text))].append(place)
+        self.digests = list(map(row_keys.of_cells, records))
+        self.texts = [loose(record.get(self.text)) for record in records]
+        self.first_with_digest = {digest: place for place, digest in reversed(list(enumerate(self.digests)))}
+        self.by_text: dict[str, list[int]] = defaultdict(list)
+        for place, text in enumerate(self.texts):
+            self.by_text[text].append(place)
         self.other_texts = 0  # reviewed rows so far whose text is not the file's
+        self.indexed, self.best_matches = functools.cache(self.index), functools.cache(self.match)
 
-    def agreement(self, row: Record, place: int) -> int:
-        return sum(loose(row.get(name)) == loose(self.records[place].get(name)) for name in self.others)
+    def index(self, text: str, columns: tuple[str, ...]) -> dict[tuple[str, ...], list[int]]:
+        """Return the rows that have this text, by their cells in those columns."""
+        by_cells = defaultdict(list)
+        for place in self.by_text.get(text, []):
+            by_cells[tuple(loose(self.records[place].get(name)) for name in columns)].append(place)
+        return dict(by_cells)
 
-    def candidates(self, row: Record, key: row_keys.Key | None, where: str) -> list[int]:
-        alike = self.by_text.get(loose(row.get(self.text)), [])
-        if key and (same := self.by_digest.get(key.cells)):
-            place = key.place if key.place in same else same[0]
-            if self.text in row and alike and place not in alike:
+    def match(self, text: str, cells: tuple[tuple[str, str], ...]) -> tuple[set[int], list[int]]:
+        """Return the rows with this text that agree in the most cells, and one of them for each distinct record.
+
+        The id has to agree. A cell that no such row has was edited, and tells nothing.
+        """
+        telling = {name: cell for name, cell in cells if name in self.ids or (cell,) in self.indexed(text, (name,))}
+        by_cells, wanted = self.indexed(text, tuple(telling)), tuple(telling.values())
+        if not (places := by_cells.get(wanted, [])):
+            ids = [at for at, name in enumerate(telling) if name in self.ids]
+            same_id = [own for own in by_cells if all(own[at] == wanted[at] for at in ids)]
+            agreement = {own: sum(map(operator.eq, own, wanted)) for own in same_id}
+            most = max(agreement.values(), default=0)
+            places = [place for own in same_id if agreement[own] == most for place in by_cells[own]]
+        return set(places), list({self.digests[place]: place for place in places}.values())
+
+    def candidates(self, row: Record, key: row_keys.Key | None, where: str) -> tuple[list[int], int]:
+        """Return the rows that it may be, with identical ones given once, and their whole number."""
+        text = loose(row.get(self.text))
+        if key and key.cells in self.first_with_digest:
+            is_in_place = self.digests[key.place : key.place + 1] == [key.cells]
+            place = key.place if is_in_place else self.first_with_digest[key.cells]
+            if self.text in row and text in self.by_text and self.texts[place] != text:
                 raise InputError(f"{where}: its text and its row_key are of two rows. Were only some columns sorted?")
-            self.other_texts += self.text in row and not alike
-            return [place]
-        best = max((self.agreement(row, place) for place in alike), default=0)
-        alike = [place for place in alike if self.agreement(row, place) == best]
-        for name in set(self.ids) & set(row):
-            alike = [place for place in alike if loose(row[name]) == loose(self.records[place].get(name))]
-        return [key.place] if key and key.place in alike else alike
+            self.other_texts += self.text in row and text not in self.by_text
+            return [place], 1
+        every, distinct = self.best_matches(
+            text, tuple((name, loose(row[name])) for name in self.others if name in row)
+        )
+        return ([key.place], 1) if key and key.place in every else (distinct, len(every))
 
 
 class Labels:

@@ -17,7 +17,7 @@ from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.members import crf, linear, nbsvm
 from selfpretrain.progress import progress
-from selfpretrain_runtime.members.ngrams import word_ngrams
+from selfpretrain_runtime.members.ngrams import folded, word_ngrams
 from selfpretrain_runtime.system import blended
 
 FOLDS = 5
@@ -28,8 +28,10 @@ NEVER = -1  # the fold of a row that is only learnt from
 Predict = Callable[[np.ndarray], np.ndarray]  # given which examples are held out, learns the others and predicts them
 
 
-def linear_member(method: linear.Method, scorer: Scorer, examples: list[Example], sizes: np.ndarray) -> Predict:
-    every = linear.Labelled.of(scorer, examples, balanced=False)
+def linear_member(
+    method: linear.Method, scorer: Scorer, examples: list[Example], sizes: np.ndarray, cased: bool
+) -> Predict:
+    every = linear.Labelled.of(scorer, examples, balanced=False, cased=cased)
     _, matrix = linear.learn_features(method, every)  # which uses no label
 
     def predict(held_out: np.ndarray) -> np.ndarray:
@@ -54,7 +56,7 @@ def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
     """The held-out texts, those most like them, and a sample of the rest. Others would hardly sway the verdict."""
     if held_out.sum() * NEIGHBOURS >= len(texts):
         return np.ones(len(texts), bool)
-    words = TfidfVectorizer(analyzer=lambda text: word_ngrams(text, 1), sublinear_tf=True).fit_transform(texts)
+    words = TfidfVectorizer(analyzer=lambda text: word_ngrams(folded(text), 1), sublinear_tf=True).fit_transform(texts)
     search = NearestNeighbors(n_neighbors=NEIGHBOURS, metric="cosine").fit(words)
     chosen = held_out.copy()
     with config_context(working_memory=MEGABYTES_TO_SEARCH):
@@ -63,13 +65,13 @@ def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def cross_validated(scorer: Scorer, examples: list[Example], folds: np.ndarray) -> list[np.ndarray]:
+def cross_validated(scorer: Scorer, examples: list[Example], folds: np.ndarray, cased: bool) -> list[np.ndarray]:
     """The logits of each example that is in a fold."""
     sizes = np.array(list(map(scorer.decoder.rows_of, examples)))
     members = {"crf": crf_member(scorer, examples)} if crf.TYPE.learns(scorer.kind) else {}
     for name, module, method in (("tfidf", linear, linear.TFIDF), ("nbsvm", nbsvm, nbsvm.NBSVM)):
         if module.TYPE.learns(scorer.kind):
-            members[name] = linear_member(method, scorer, examples, sizes)
+            members[name] = linear_member(method, scorer, examples, sizes, cased)
 
     parts: dict[str, list[np.ndarray]] = {name: [] for name in members}
     for fold in progress("Cross-validating", FOLDS, "folds", range(FOLDS)):
@@ -86,14 +88,14 @@ def cross_validated(scorer: Scorer, examples: list[Example], folds: np.ndarray) 
 
 
 def out_of_sample_logits(
-    scorer: Scorer, examples: list[Example], repeats: np.ndarray, wanted: np.ndarray
+    scorer: Scorer, examples: list[Example], groups: np.ndarray, wanted: np.ndarray, cased: bool
 ) -> list[np.ndarray]:
     """For the `wanted` examples. The work grows with their number, and hardly with that of the others.
 
-    Rows with the same hash in `repeats` are held out together, or each would vouch for the other.
+    Rows with the same hash in `groups` are held out together, or each would vouch for the other.
     """
     # The distinct texts are in the order of their hashes, so the first few are a random sample.
-    _, firsts, text_of = np.unique(repeats, return_index=True, return_inverse=True)
+    _, firsts, text_of = np.unique(groups, return_index=True, return_inverse=True)
     texts = [" ".join(scorer.kind.texts(examples[place])) for place in firsts]
 
     held_out = np.isin(np.arange(len(texts)), text_of[wanted])
@@ -103,5 +105,5 @@ def out_of_sample_logits(
     folds[held_out] = np.arange(held_out.sum()) % FOLDS
 
     used = texts_to_learn(texts, held_out)[text_of]
-    logits = cross_validated(scorer, list(compress(examples, used)), folds[text_of][used])
+    logits = cross_validated(scorer, list(compress(examples, used)), folds[text_of][used], cased)
     return list(compress(logits, wanted[held_out[text_of]]))

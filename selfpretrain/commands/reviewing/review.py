@@ -13,8 +13,10 @@ from selfpretrain.commands import labelled
 from selfpretrain.commands.reviewing import doubt, row_keys
 from selfpretrain.commands.reviewing.out_of_sample import out_of_sample_logits
 from selfpretrain.data.classes import class_ids_for
+from selfpretrain.data.copies import case_matters, compared_text, copy_marks, tell_cases_apart, wording_hash
 from selfpretrain.data.examples import classes_of
-from selfpretrain.data.store import marks_of
+from selfpretrain.data.splits import find_groups
+from selfpretrain.data.store import MARKS, marks_of
 from selfpretrain.errors import InputError
 from selfpretrain.formats.table import Record, Report, Table
 from selfpretrain.kinds import KINDS, renames
@@ -25,10 +27,12 @@ from selfpretrain.kinds.layouts import find_columns
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction import inputs, tables
+from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
 from selfpretrain.prediction.system import load_system, scorer_of
 from selfpretrain.prediction.writers import outputs_for
 from selfpretrain.recipe.flags import pop_switch
+from selfpretrain.recipe.scripts import Kind
 from selfpretrain_runtime.familiarity import FOREIGN
 from selfpretrain_runtime.system import CHUNK, System
 
@@ -47,15 +51,15 @@ class Row:
     place: int  # in the file
     is_checked: bool
     example: Example
-    repeat: int  # the hash of its text
     logits: np.ndarray
     spread: float  # of a blend's members, for regression
     likeness: float  # to the training text, as `Familiar` scores it
+    group: int = 0  # a hash that it shares with its repeats and near copies
     is_out_of_sample: bool = False  # its logits are from cross-validation
     is_judged: bool = True  # if not, a lack of doubt says nothing for its label
 
 
-def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Columns) -> Iterator[Row]:
+def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Columns, source: str) -> Iterator[Row]:
     if not (examples := list(chunk.examples.values())):
         return
     each = system.member_logits(examples)
@@ -67,8 +71,24 @@ def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Column
     logits = system.decoder.split(table, examples)
     for at, (place, example) in enumerate(chunk.examples.items()):
         record = cast(Record, chunk.records[place])
-        repeat, is_checked = marks_of(columns.kind, example | {"id": "", "group": None})[0], columns.is_checked(record)
-        yield Row(record, first + place, is_checked, example, repeat, logits[at], spreads[at], likeness[at])
+        is_checked = columns.is_checked(record, f"{source}, row {first + place + 1}")
+        yield Row(record, first + place, is_checked, example, logits[at], spreads[at], likeness[at])
+
+
+def marks_in(rows: list[Row], kind: Kind) -> np.ndarray:
+    return np.array([marks_of(kind, row.example | {"id": "", "group": None}) for row in rows], MARKS)
+
+
+def group_copies(rows: list[Row], kind: Kind, with_near_copies: bool) -> None:
+    """Give each row the group that a split would keep it in."""
+    marks = marks_in(rows, kind)
+    if is_cased := case_matters(marks):
+        tell_cases_apart(marks)
+    if with_near_copies:
+        marks["copy"] = copy_marks(marks, (compared_text(kind, row.example) for row in rows), is_cased)
+    _, firsts, groups = np.unique(find_groups(marks), return_index=True, return_inverse=True)
+    for row, group in zip(rows, marks["repeat"][firsts[groups]].tolist(), strict=True):
+        row.group = group
 
 
 def doubts_of(rows: list[Row], scorer: Scorer) -> np.ndarray:
@@ -80,8 +100,11 @@ def vouched_for(rows: list[Row], saved: Saved, scorer: Scorer) -> set[Row]:
     seen = saved.trained_on()
     if seen is None:
         return set(compress(rows, doubts_of(rows, scorer) < 1))
-    known = set(seen.tolist())
-    return {row for row in rows if row.repeat in known}
+    kind = cast(Kind, scorer.kind.name)
+    marks, wordings = marks_in(rows, kind), np.array([wording_hash(kind, row.example) for row in rows], np.uint64)
+    is_seen = np.isin(marks["repeat"], seen) | np.isin(marks["cased"], seen) | np.isin(wordings, seen)
+    seen_groups = {row.group for row in compress(rows, is_seen)}
+    return {row for row in rows if row.group in seen_groups}
 
 
 def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> None:
@@ -89,7 +112,7 @@ def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> N
     if not trained:
         return
     count = f"{len(trained):,}"
-    if scorer.kind.head == ANSWERS or len({row.repeat for row in rows}) < FEWEST_TO_RETRAIN:
+    if scorer.kind.head == ANSWERS or len({row.group for row in rows}) < FEWEST_TO_RETRAIN:
         reason = "questions have no cheap model" if scorer.kind.head == ANSWERS else "the file has too few labels"
         log.info("The model may have trained on %s rows, which cannot be cross-validated, as %s.", count, reason)
         for row in trained:
@@ -97,8 +120,9 @@ def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> N
         return
     log.info("%s rows are judged by cross-validation, as the model may have trained on them.", count)
     wanted = np.array([row in trained for row in rows])
-    repeats = np.array([row.repeat for row in rows], np.uint64)
-    logits = out_of_sample_logits(scorer, [row.example for row in rows], repeats, wanted)
+    groups = np.array([row.group for row in rows], np.uint64)
+    cased = case_matters(marks_in(rows, cast(Kind, scorer.kind.name)))
+    logits = out_of_sample_logits(scorer, [row.example for row in rows], groups, wanted, cased)
     for row, own in zip(compress(rows, wanted), logits, strict=True):
         row.logits, row.is_out_of_sample = own, True
 
@@ -148,12 +172,12 @@ def worth_labelling(rows: list[Row], with_labels: list[Row], system: System, sco
             raise InputError(f"The file has no labels to check, and its rows cannot be ranked. {reason}")
         log.warning("warning: %s rows with no label are not listed. %s", f"{len(rows):,}", reason)
         return []
-    met = {row.repeat for row in with_labels}
+    met = {row.group for row in with_labels}
     firsts: list[Row] = []
     repeats: list[Row] = []
     for row in rows:
-        (repeats if row.repeat in met else firsts).append(row)
-        met.add(row.repeat)
+        (repeats if row.group in met else firsts).append(row)
+        met.add(row.group)
     return firsts + repeats
 
 
@@ -193,15 +217,19 @@ def write_listed(
 
 def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
     outputs = outputs_for("review", model, name, output, pop_switch(flags, "overwrite"))
-    saved, typed = Saved(model), labelled.typed_renames(flags)
-    system = (as_trained := load_system(saved)).renamed(renames.parse(typed))
+    saved, placement, typed = Saved(model), Placement.pop_from(flags), labelled.typed_renames(flags)
+    system = (as_trained := load_system(saved, placement)).renamed(renames.parse(typed))
     table, options = labelled.open_labelled(saved, system, name, flags)
     columns = find_columns(table, options, options.kind, "optional", labelled.layout_of_training(system))
     if options.label_column_name and not columns.label:
         raise InputError(f"{table.source}: there is no column {options.label_column_name[0]} (--label_column_name).")
     log.info("%s: %s; %s", table.source, table.form, columns.describe())
     chunks = enumerate(inputs.chunks(table, columns, "not reviewed", report := Report(table.source, table.unit)))
-    rows = [row for number, chunk in chunks for row in scored_rows(system, chunk, number * CHUNK, columns)]
+    rows = [
+        row for number, chunk in chunks for row in scored_rows(system, chunk, number * CHUNK, columns, table.source)
+    ]
+    if rows:
+        group_copies(rows, columns.kind, bool(options.group_near_copies))
     tables.report_cuts(table, system)
 
     with_labels = [row for row in rows if row.example["label"] is not None]

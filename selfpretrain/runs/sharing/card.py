@@ -9,14 +9,18 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
+from selfpretrain.modeling.loading import model_file
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.recipe.scripts import stage_of
+from selfpretrain.runs.folder import RESULT, read_stored
 from selfpretrain.runs.jobs import text_name
 from selfpretrain.runs.sharing import usage
 from selfpretrain.runs.sharing.paths import MARK, Scrubber
+from selfpretrain.runs.starts import outside_weights
 from selfpretrain.storage import id_and_commit
 
 FILE = "README.md"
+NOT_STATED = "not stated"
 PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}
 STOCK = "It loads with stock `transformers`."  # all that older cards say about using a model
 
@@ -27,6 +31,35 @@ def as_text(name: str) -> str:
 
 def hub_id(name: str | None) -> str | None:
     return id_and_commit(name)[0] if name and not Path(name).expanduser().exists() else None
+
+
+def stated_licence(name: str) -> str | None:
+    """Return the licence on the card of a Hub model or a folder, if that can be read."""
+    try:
+        file = model_file(name, FILE)
+        licence = file and ModelCard.load(file, ignore_metadata_errors=True).data.get("license")
+    except (ValueError, yaml.YAMLError):
+        return None
+    return str(licence[0] if isinstance(licence, list) else licence) if licence else None
+
+
+def name_outside_weights(card: ModelCard, folder: Path, summary: dict[str, Any]) -> None:
+    """Fill in `base_model` and `license`, unless the user has. `summary` is that of the fit around the run, if any."""
+    origins = [*outside_weights(str(folder)), *summary.get("best", {}).get("outside_weights", [])]
+    if not origins:
+        return
+    published, start = summary.get("published", {}), (read_stored(folder / RESULT) or {}).get("start") or ""
+    licences = set()
+    for origin in origins:
+        if origin == published.get("name"):
+            licences.add(published["licence"].replace(NOT_STATED, "unknown"))
+        else:  # a folder is recorded by its name alone
+            source = origin if id_and_commit(origin)[1] else start if Path(start).name == origin else None
+            licences.add((source and stated_licence(source)) or "unknown")
+    on_hub = sorted({name for name, commit in map(id_and_commit, origins) if commit})
+    data: Any = card.data
+    data.base_model = data.base_model or (on_hub[0] if len(on_hub) == 1 else on_hub or None)
+    data.license = data.license or (licences.pop() if len(licences) == 1 else sorted(licences))
 
 
 def credit(outside_weights: list[str], published: dict[str, Any]) -> str:
@@ -74,6 +107,8 @@ def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -
 def history(result: dict[str, Any], data: str) -> str:
     start, objective = result["start"], result.get("objective")
     origin = as_text(hub_id(start) or Path(start).name) if start else "random weights"
+    if objective and not result["steps"]:
+        return f"This is {origin}, scored by {objective.upper()} on the held-out text of {as_text(data)}."
     if objective:
         work, amount = f"Pretrained with {objective.upper()} on the text of", f"{result['corpus_tokens']:,} tokens"
     else:
@@ -110,16 +145,19 @@ def without_local_data(card: ModelCard) -> None:
     data.eval_results = [score for score in data.eval_results or [] if score.dataset_type in datasets] or None
 
 
-def card_for_hub(folder: Path, scrubber: Scrubber, name: str, revision: str | None, beside_blend: bool = False) -> str:
-    """The folder's card, with any edits. Its code is pointed at the repository."""
+def card_for_hub(
+    folder: Path, scrubber: Scrubber, name: str, revision: str | None, summary: dict[str, Any] | None = None
+) -> str:
+    """The folder's card, with any edits. Its code is pointed at the repository. A fit gives its `summary`."""
     text = scrubber.text((folder / FILE).read_text(encoding="utf-8"))
     reading = usage.reading_of(folder)
     if reading:
         text = text.replace(STOCK, usage.how_to_use(folder))
-        text = usage.pointed_at(text, usage.source_on_hub(reading, name, revision, beside_blend))
+        text = usage.pointed_at(text, usage.source_on_hub(reading, name, revision, beside_blend=bool(summary)))
     try:
         card = ModelCard(text)
     except (ValueError, yaml.YAMLError):
         raise InputError(f"{folder / FILE}: the metadata at its top is not valid.") from None
     without_local_data(card)
+    name_outside_weights(card, folder, summary or {})
     return card.content

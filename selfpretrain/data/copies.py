@@ -1,0 +1,100 @@
+"""Mark the rows that are copies of each other, so that none is scored by a model that has learnt its copy."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from selfpretrain.data.near_copies import find_near_copies, plain_words
+from selfpretrain.data.store import Stored, short_hash
+from selfpretrain.kinds import KINDS
+from selfpretrain.kinds.labels import Example
+from selfpretrain.recipe.scripts import Kind
+from selfpretrain.storage import cached
+
+LARGEST_SHARE, ALWAYS_A_GROUP = 0.1, 10  # of a file's rows, which is what validation takes; and rows
+FEWEST_CASE_TWINS = 0.01  # of the rows. Fewer are slips in the labels.
+
+
+def compared_text(kind: Kind, example: Example) -> str:
+    """Questions go by their passage."""
+    texts = KINDS[kind].texts(example)
+    return texts[0] if KINDS[kind].shares_passages else " ".join(texts)
+
+
+def compared_texts(stored: Stored, rows: np.ndarray) -> Iterator[str]:
+    return (compared_text(stored.kind, example) for example in stored.examples(rows))
+
+
+def wording_hash(kind: Kind, example: Example) -> int:
+    """Return a hash that rows share if they differ only in numbers, case and punctuation."""
+    text = " ".join(KINDS[kind].texts(example))
+    return short_hash("\0".join(["wording", *(plain_words(text) or [text])]))
+
+
+def case_matters(marks: np.ndarray) -> bool:
+    """Whether rows that differ only by case mostly have other labels too, as the formulas c1ccccc1 and C1CCCCC1 do."""
+    rows = marks[marks["labelled"]]
+    rows = rows[np.unique(rows["cased"], return_index=True)[1]]
+    rows = rows[np.argsort(rows["repeat"], kind="stable")]
+    are_twins = rows["repeat"][:-1] == rows["repeat"][1:]
+    differing = np.sum(are_twins & (rows["target"][:-1] != rows["target"][1:]))
+    return bool(2 * differing > max(are_twins.sum(), FEWEST_CASE_TWINS * len(rows)))
+
+
+def tell_cases_apart(marks: np.ndarray) -> None:
+    is_one_text = marks["first"] == marks["repeat"]
+    marks["repeat"] = marks["cased"]
+    for name in ("first", "last"):
+        marks[name][is_one_text] = marks["cased"][is_one_text]
+
+
+def is_a_form(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """For each row, whether its group is too much of the file or of its class to be held out.
+
+    New rows will be written on that form too, so the model should be scored on it.
+    """
+    sizes = np.bincount(groups)[groups]
+    _, classes, class_sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    _, cells, cell_sizes = np.unique(groups * len(class_sizes) + classes, return_inverse=True, return_counts=True)
+    is_most_of_class = (strata != 0) & (cell_sizes[cells] > np.maximum(ALWAYS_A_GROUP, class_sizes[classes] / 2))
+    return (sizes > max(ALWAYS_A_GROUP, LARGEST_SHARE * len(groups))) | np.isin(groups, groups[is_most_of_class])
+
+
+def copy_marks(marks: np.ndarray, texts: Iterable[str], cased: bool) -> np.ndarray:
+    """Return for each row the hash of the first of its near copies, which may be itself."""
+    found = marks["repeat"].copy()
+    near, same_words = find_near_copies(texts, cased)
+    for groups in (same_words, near):
+        _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+        found = np.where(is_a_form(groups, marks["stratum"]), found, marks["repeat"][firsts[groups]])
+    return found
+
+
+def mark_copies(stored: Stored) -> None:
+    """Fill in `copy`. Only labelled rows are scored, so a plain corpus is spared the work."""
+    if not stored.marks["labelled"].any():
+        return
+
+    def save(folder: Path) -> None:
+        texts = compared_texts(stored, np.arange(len(stored.marks)))
+        np.save(folder / "copies.npy", copy_marks(stored.marks, texts, stored.is_cased))
+
+    stored.marks["copy"] = np.load(
+        cached("sides", ["copies", stored.folder.name, stored.is_cased], save) / "copies.npy"
+    )
+
+
+def has_copy_among(stored: Stored, rows: np.ndarray, others: Stored, other_rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, whether a near copy of it is among the `other_rows` of another file."""
+
+    def save(folder: Path) -> None:
+        marks = np.concatenate([stored.marks[rows], others.marks[other_rows]])
+        texts = (text for part in ((stored, rows), (others, other_rows)) for text in compared_texts(*part))
+        copies = copy_marks(marks, texts, others.is_cased)
+        np.save(folder / "found.npy", np.isin(copies[: len(rows)], copies[len(rows) :]))
+
+    key = [
+        [own.folder.name, short_hash(places.tobytes().hex())] for own, places in ((stored, rows), (others, other_rows))
+    ]
+    return np.load(cached("sides", ["copies among", key, others.is_cased], save) / "found.npy")

@@ -1,0 +1,68 @@
+"""What a model learns from in place of a text: one form of each letter, and only the shape of what may be private.
+
+Stored models depend on these rules.
+"""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable
+
+from selfpretrain_runtime.encoding import Example
+
+DIGIT = "[0-9０-９٠-٩۰-۹०-९]"
+DIGITS = re.compile(f"{DIGIT}+")
+DIGIT_GROUPS = re.compile(rf"{DIGIT}(?:[ \xa0./()\-–]{{0,3}}{DIGIT}){{6,}}")
+FEWEST_IN_A_ROW, FEWEST_IN_GROUPS = 7, 9  # digits of a long number. A date has eight.
+
+PART = "[A-Za-z0-9_À-ÖØ-öø-ɏ]"
+EMAIL = rf"(?<!{PART}){PART}++(?:[.+%'-]{PART}++){{0,8}}@{PART}++(?:[.-]{PART}++)+"
+# A tagger's text has spaces around all punctuation.
+SPACED_EMAIL = rf"(?<!{PART}){PART}++(?: [.+-] {PART}++){{0,8}} @ {PART}++(?: [.-] {PART}++){{0,8}} \. [a-z]{{2,}}\b"
+ADDRESSES = re.compile(f"{EMAIL}|{SPACED_EMAIL}")
+CHARACTER = re.compile(f"{PART}|{DIGIT}")
+
+
+def replace_private(text: str, stand_in: Callable[[str], str]) -> str:
+    """Replace each letter and digit of the text's e-mail addresses and long numbers with `stand_in` of it."""
+
+    def replaced(found: re.Match[str]) -> str:
+        return CHARACTER.sub(lambda character: stand_in(character[0]), found[0])
+
+    def replaced_if_long(found: re.Match[str]) -> str:
+        runs = list(map(len, DIGITS.findall(found[0])))
+        return replaced(found) if max(runs) >= FEWEST_IN_A_ROW or sum(runs) >= FEWEST_IN_GROUPS else found[0]
+
+    if "@" in text:
+        text = ADDRESSES.sub(replaced, text)
+    return DIGIT_GROUPS.sub(replaced_if_long, text)
+
+
+def shape_of(character: str) -> str:
+    return "0" if character.isdigit() else "x"
+
+
+def one_form(text: str) -> str:
+    """Compose accents. Turkish has an i with a dot and one without, which other languages' capitals would mix up."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("İ", "I").replace("ı", "i")
+
+
+def normalized(text: str) -> str:
+    """It keeps the number of words, so a word's answer can be found in the text as it was given."""
+    return replace_private(one_form(text), shape_of)
+
+
+def normalized_words(words: list[str]) -> list[str]:
+    words = list(map(one_form, words))
+    text = " ".join(words)
+    if (hidden := replace_private(text, shape_of)) == text:
+        return words
+    starts = itertools.accumulate((len(word) + 1 for word in words), initial=0)
+    return [hidden[start : start + len(word)] for start, word in zip(starts, words, strict=False)]
+
+
+def normalized_example(example: Example) -> Example:
+    """For a sentence to tag, or a question with its passage."""
+    if "tokens" in example:
+        return example | {"tokens": normalized_words(example["tokens"])}
+    return example | {key: normalized(example[key]) for key in ("question", "context")}
