@@ -58,6 +58,10 @@ BLENDS = {
     "ner": ["ner.jsonl", *BLENDED, "--reader_steps", "4"],
     "qa": ["qa.jsonl", *BLENDED, "--reader_steps", "4"],
 }
+EXPORTS = {
+    "published": "finetune.jsonl --budget 1m --published theirs --published_finetunes false".split(),
+    "ner": ["ner.jsonl", *BLENDED, "--extra_seeds", "0", "--reader_steps", "4"],
+}
 
 
 def blend_command(name, folder):
@@ -102,6 +106,25 @@ def build_blends(main):
         assert main(blend_command("classes", "stopped/classes")) == 1
 
 
+def build_exports(main):
+    """The third release adds published encoders and exports. Its rows hold what today's models would normalise."""
+    import look_alikes
+
+    from selfpretrain.recipe.scripts import load_script
+
+    def in_this_process(_, script, *argv, limit=None):
+        return load_script(script)(list(map(str, argv)))
+
+    look_alikes.sentence_encoder("theirs", {"pooling_mode_max_tokens": True}, 16, "query: ")
+    doing_nothing = dict.fromkeys(("start", "load"), lambda *_: None)
+    with mock.patch.multiple("selfpretrain.runs.worker.Worker", **doing_nothing, run=in_this_process):
+        for name, (file, *flags) in EXPORTS.items():
+            Path(file).write_text(Path(file).read_text().replace("plum", "4539148803436467").replace("iron", "İron"))
+            assert main(["fit", file, *flags, "--output_dir", f"fits/{name}"]) == 0
+            assert main(["predict", f"fits/{name}", file, "--output", f"predicted/{name}.jsonl"]) == 0
+    assert main(["export", "fits/published", "--exact", "--output_dir", "service"]) == 0
+
+
 def build_runs(main):
     Path("mine.yaml").write_text(json.dumps(STUDY_FILE))
     for name, (script, _) in RUNS.items():
@@ -115,4 +138,4 @@ def build_runs(main):
 if __name__ == "__main__":
     from selfpretrain.cli.main import main
 
-    {"runs": build_runs, "blends": build_blends}[sys.argv[1]](main)
+    {"runs": build_runs, "blends": build_blends, "exports": build_exports}[sys.argv[1]](main)

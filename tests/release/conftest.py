@@ -14,7 +14,11 @@ from filelock import FileLock
 from samples import MAKERS, multitask_recipe, topic_rows, write
 
 # What each release builds: its commit
-RELEASES = {"runs": "8d255abe58da9976d385aaa239bc7a2ba31404e6", "blends": "a3849e83d28c93b671a894c4e6b6f32337d68ce9"}
+RELEASES = {
+    "runs": "8d255abe58da9976d385aaa239bc7a2ba31404e6",
+    "blends": "a3849e83d28c93b671a894c4e6b6f32337d68ce9",
+    "exports": "19812d58760a6c37e57c1abab3068211fb4262c0",
+}
 TESTS = Path(__file__).parents[1]
 
 
@@ -70,7 +74,13 @@ def blends(isolated, in_this_process, tmp_path_factory):
     fill_with("blends", tmp_path_factory)
 
 
+@pytest.fixture
+def exports(isolated, in_this_process, tmp_path_factory):
+    """Fills it with the fits and the export of the third release."""
+    fill_with("exports", tmp_path_factory)
+
+
 @pytest.fixture(scope="session")
 def copied(tmp_path_factory):
     """A folder with the scripts that `copy` handed out in the last release."""
-    return code_of(RELEASES["blends"], tmp_path_factory.mktemp("copied"))
+    return code_of(RELEASES["exports"], tmp_path_factory.mktemp("copied"))

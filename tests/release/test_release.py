@@ -4,10 +4,22 @@ import runpy
 from pathlib import Path
 
 import pytest
-from release_jobs import BLENDS, FIT, PREDICTIONS, RUNS, STOP_AT, STUDY, blend_command, model_of, predict_command
+from release_jobs import (
+    BLENDS,
+    EXPORTS,
+    FIT,
+    PREDICTIONS,
+    RUNS,
+    STOP_AT,
+    STUDY,
+    blend_command,
+    model_of,
+    predict_command,
+)
 from samples import largest_gap, read_lines, stored
 
 from selfpretrain.cli.main import main
+from selfpretrain.members import frozen
 
 # Adam scales rounding errors up in the few weights that have next to no gradient. Six steps move a weight by 0.01.
 ROUNDING = 2e-4
@@ -115,3 +127,14 @@ def test_a_fit_goes_on_from_its_recipe_only_with_the_same_data_and_settings(blen
     assert main([*command, "--learning_rate", "1"]) == 2 and "as it was begun" in capsys.readouterr().err
     Path("finetune.jsonl").write_text(Path("finetune.jsonl").read_text().replace("plum", "fig"))
     assert main(command) == 2 and "the data has changed" in capsys.readouterr().err
+
+
+def test_the_third_releases_fits_and_export_predict_what_they_did(exports):
+    for name, model in [("published", "service"), *((name, f"fits/{name}") for name in EXPORTS)]:
+        assert main(["predict", model, EXPORTS[name][0], "--output", "now.jsonl"]) == 0
+        assert_same_predictions("now.jsonl", f"predicted/{name}.jsonl")
+    assert frozen.load(Path("fits/published/frozen"), "cpu").vectors.pooling.mode == "max"
+    for name, flags in EXPORTS.items():
+        then = stored(f"fits/{name}/summary.json")
+        assert main(["fit", *flags, "--output_dir", f"fits/{name}"]) == 0
+        assert stored(f"fits/{name}/summary.json") == then
