@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import normalizers
 
+from selfpretrain.data.copies import wording_hash
 from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.fitting.job import Job
 from selfpretrain.fitting.member import MemberType, Trained
@@ -68,7 +69,10 @@ def named_classes(job: Job, train: linear.Labelled) -> list[Example]:
         return []
     names = {name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip() for name in job.scorer.decoder.classes}
     is_single = job.scorer.kind.has_one_class
-    return [{"text": [words], "label": name if is_single else [name]} for name, words in names.items() if words]
+    named = [{"text": [words], "label": name if is_single else [name]} for name, words in names.items() if words]
+    # A held-out row may be no more than its class's name. It would then be scored on itself.
+    held_out = {wording_hash(train.kind, row) for role in ("validation", "test") for row in job.best.shown[role]}
+    return [row for row in named if wording_hash(train.kind, row) not in held_out]
 
 
 def vectors_of(name: str, length: int, device: str | None) -> Vectors:

@@ -13,6 +13,7 @@ from samples import TOPICS, read_lines, stored, topic_rows, write
 
 import selfpretrain
 from selfpretrain.cli.main import main
+from selfpretrain.commands.reviewing import matching
 from selfpretrain.commands.reviewing.row_keys import key_for
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError
@@ -208,3 +209,44 @@ def test_a_checked_label_wins_over_an_unchecked_one(caplog):
         ("row 1", "b"),
     ]
     assert "a.jsonl, line 1: one text has the labels a and b; this row is left out" in caplog.text
+
+
+def test_a_copy_keeps_the_encoding_and_the_formulas_that_have_no_saved_value():
+    rows = [{"text": f"zażółć gęślą {place}", "label": "ab"[place % 2]} for place in range(4)]
+    reviewed = by_hand(rows, ["label"], lambda row: {"label": "a"})
+    original = Path(write_csv("utf8.csv", rows)).read_bytes().decode()
+    assert (
+        main(
+            [
+                "correct",
+                write("t.csv", original.encode("cp1250")),
+                reviewed,
+                "--output",
+                "new.csv",
+                "--encoding",
+                "cp1250",
+            ]
+        )
+        == 0
+    )
+    assert Path("new.csv").read_bytes().decode("cp1250").splitlines()[2] == "zażółć gęślą 1,a,x"
+
+    book = openpyxl.Workbook()
+    for cells in [["text", "label", "length"], *([*row.values(), "=LEN(A2)"] for row in rows)]:
+        book.active.append(cells)
+    book.save("t.xlsx")
+    assert main(["correct", "t.xlsx", reviewed, "--output", "new.xlsx"]) == 0
+    assert [cell.value for cell in openpyxl.load_workbook("new.xlsx").active[3]][1:] == ["a", "=LEN(A2)", "x"]
+
+
+def test_rows_that_share_a_text_are_found_without_comparing_each_with_all(monkeypatch):
+    rows = [{"text": "thanks", "customer": f"c{place}", "label": "ab"[place % 2]} for place in range(400)]
+    reviewed, compared = write_csv("saved.csv", [row | {"label": "a"} for row in rows]), []
+    monkeypatch.setattr(matching, "loose", lambda cell, real=matching.loose: compared.append(cell) or real(cell))
+    assert (
+        main(
+            ["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv", "--text", "text", "--label", "label"]
+        )
+        == 0
+    )
+    assert {row["label"] for row in read_csv("new.csv")} == {"a"} and len(compared) < 20 * len(rows)

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
+import selfpretrain
 from selfpretrain import TextClassifier, TextEmbedder, TextRegressor
 from selfpretrain.prediction.model import Model
 from selfpretrain.recipe.flags import split_words
@@ -73,3 +74,8 @@ def test_an_embedder_pretrains_on_text_alone():
 
     table = pipeline[0].set_output(transform="pandas").transform(pd.Series(["a plum", "zinc"], [7, 3]))
     assert table.index.tolist() == [7, 3] and table.columns.tolist() == [f"embedding{place}" for place in range(32)]
+
+
+def test_an_estimators_folder_predicts_labels_in_the_type_that_went_in():
+    folder = TextClassifier(**QUICK).fit(ROWS["text"], (ROWS["label"] == "fruit").astype(int)).summary_["folder"]
+    assert selfpretrain.predict(folder, ["a plum and a pear", "iron zinc"])["prediction"].tolist() == [1, 0]

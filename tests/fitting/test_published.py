@@ -6,6 +6,7 @@ from pathlib import Path
 import look_alikes
 import numpy as np
 import pytest
+import yaml
 from samples import TOPICS, question_rows, quick_fit, stored, tagged_rows, topic_rows, write
 from transformers import XLMRobertaTokenizer
 
@@ -174,3 +175,24 @@ def test_a_tagger_reads_unspaced_text_in_its_own_pieces_also_after_saving():
     by_token = 5 * np.eye(3)[[0, 1, 0, 1, 0, 2, 0]]
     [found] = tags.word_logits(one_by_one(rows), [by_token], [len(words)], classes)
     assert [classes[best] for best in found.argmax(1)] == ["B-city", "I-city", "O", "B-city", "I-city"]
+
+
+def test_a_row_that_is_its_classs_name_does_not_validate_a_member_that_learnt_that_name(in_this_process):
+    look_alikes.encoder("theirs", initializer_range=0.3)
+    names = [f"{word}_{other}" for word in sum(TOPICS.values(), []) for other in ("old", "new")]
+    rows = write("t.jsonl", [{"text": name.replace("_", " "), "label": name} for name in names])
+    selfpretrain.fit(
+        rows, kind="classification", published="theirs", published_finetunes=False, budget="1m", output_dir="out"
+    )
+    assert stored("out/best/blend.json")["validation"] == 0 == stored("out/summary.json")["best"]["score"]
+
+
+def test_a_fit_that_goes_on_from_its_recipe_keeps_the_users_flags_for_its_encoder(in_this_process):
+    look_alikes.encoder("theirs")
+    flags = {"batch_size": 5, "windows": True, "doc_stride": 3, "max_steps": 2, "own_networks": False}
+    selfpretrain.fit(write("t.jsonl", topic_rows(60)), published="theirs", output_dir="out", **flags)
+    for name in ("summary.json", "offshelf.yaml"):
+        Path("out", name).unlink()
+    selfpretrain.fit("out/recipe.yaml", output_dir="out")
+    settings = yaml.safe_load(Path("out/offshelf.yaml").read_bytes())["finetune"]
+    assert {"batch_size": 5, "windows": True, "doc_stride": 3}.items() <= settings.items()
