@@ -18,7 +18,7 @@ class Settings:
     port: int = flag(8000, "the port")
     max_bytes: int = flag(1_000_000, "a larger body gets a 413")
     max_rows: int = flag(1000, "a request with more rows gets a 413")
-    max_characters: int = flag(200_000, "a request that has the model read more gets a 413")
+    max_characters: int = flag(100_000, "a request that has the model read more gets a 413")
     max_waiting: int = flag(256, "with this many requests waiting, the next gets a 503")
     threads: int | None = flag(None, "for a network; by default, the cores that the process may use")
 

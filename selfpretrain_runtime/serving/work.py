@@ -1,10 +1,21 @@
 """What a request costs, in characters that the model has to read. It is known before the model runs."""
 
+import unicodedata
 from typing import Any
+
+import regex
 
 from selfpretrain_runtime.explanation import most_readings
 from selfpretrain_runtime.serving.rows import UnreadableRow, example_of
 from selfpretrain_runtime.system import System
+
+PILE_OF_ACCENTS = regex.compile(r"\p{M}{30,}")  # no language has so many on one letter
+
+
+def length_of(text: str) -> int:
+    """Return the length of a text as it is normalised, where one sign may stand for a whole phrase."""
+    sorting = sum(len(pile) ** 2 for pile in PILE_OF_ACCENTS.findall(text))  # which grows with the square
+    return sorting + len(unicodedata.normalize("NFKC", PILE_OF_ACCENTS.sub("", text)))
 
 
 def work_of(row: Any, system: System, explain: bool) -> int:
@@ -14,9 +25,9 @@ def work_of(row: Any, system: System, explain: bool) -> int:
     except UnreadableRow:
         return 0
     if "choices" in example:
-        return sum(len(example["context"]) + len(choice) for choice in example["choices"])
+        return sum(map(length_of, example["choices"])) + len(example["choices"]) * length_of(example["context"])
     if "question" in example:
-        return len(example["question"]) + len(example["context"])
+        return length_of(example["question"]) + length_of(example["context"])
     if "tokens" in example:
-        return sum(len(word) + 1 for word in example["tokens"])
-    return sum(map(len, example["text"])) * (most_readings(example["text"]) if explain else 1)
+        return length_of(" ".join(example["tokens"]))
+    return sum(map(length_of, example["text"])) * (most_readings(example["text"]) if explain else 1)

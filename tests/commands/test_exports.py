@@ -189,7 +189,8 @@ async def call(app, body, hangs_up=None, is_whole=True):
 def test_costly_requests_are_refused_before_the_model_runs_and_a_stalled_one_times_out(monkeypatch):
     monkeypatch.setattr("selfpretrain_runtime.serving.server.STALL_SECONDS", 0.05)
     app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
-    assert asyncio.run(call(app, {"inputs": ["x" * 990_000]})) == 413
+    for text in ("x" * 990_000, "\ufdfa" * 20_000, "a" + "\u0301\u0316" * 20_000):
+        assert asyncio.run(call(app, {"inputs": [text]})) == 413
     assert asyncio.run(call(app, {"inputs": ["some words " * 9000], "explain": True})) == 413
     assert asyncio.run(call(app, {"inputs": ["a"]}, is_whole=False)) == 408 and not member.batches
     member.released.set()
