@@ -14,6 +14,9 @@ DIGIT = "[0-9０-９٠-٩۰-۹०-९]"
 DIGITS = re.compile(f"{DIGIT}+")
 DIGIT_GROUPS = re.compile(rf"{DIGIT}(?:[ \xa0./()\-–]{{0,3}}{DIGIT}){{6,}}")
 FEWEST_IN_A_ROW, FEWEST_IN_GROUPS = 7, 9  # digits of a long number. A date has eight.
+# Decimals side by side, and a date with its hour, are no one number. A tagger's text has spaces around punctuation.
+DECIMAL = r"\d{1,4} ?\. ?\d{1,4}"
+SEVERAL_NUMBERS = re.compile(rf"{DECIMAL}(?: {DECIMAL})+|(?:19|20)\d\d ?- ?[01]\d ?- ?[0-3]\d [0-2]?\d")
 
 PART = "[A-Za-z0-9_À-ÖØ-öø-ɏ]"
 EMAIL = rf"(?<!{PART}){PART}++(?:[.+%'-]{PART}++){{0,8}}@{PART}++(?:[.-]{PART}++)+"
@@ -30,6 +33,8 @@ def replace_private(text: str, stand_in: Callable[[str], str]) -> str:
         return CHARACTER.sub(lambda character: stand_in(character[0]), found[0])
 
     def replaced_if_long(found: re.Match[str]) -> str:
+        if SEVERAL_NUMBERS.fullmatch(found[0]):
+            return found[0]
         runs = list(map(len, DIGITS.findall(found[0])))
         return replaced(found) if max(runs) >= FEWEST_IN_A_ROW or sum(runs) >= FEWEST_IN_GROUPS else found[0]
 

@@ -20,6 +20,8 @@ NO = set("0 n no false nein non falsch faux".split())
 LONGEST_NAME = 6  # words
 SIDE = re.compile(r"left|right|first|second|[\W_]?[12ab]$|^[12ab][\W_]")
 
+STRAY = 500  # a column that another is this many times as full as may be there by mistake
+
 
 @dataclass
 class Columns:
@@ -207,8 +209,11 @@ def find_free_label(table: Table, taken: list[str], required: bool) -> list[str]
     """Columns with an obvious name first, then the only one that could be a label, then a set of 0/1 columns."""
     free = [column for column in table.columns if column not in [*taken, EXTRA_COLUMN]]
     found = [column for column in named(table, names.LABELS) if column in free]
+    likely = [column for column in named(table, names.LIKELY_LABELS) if column in free]
+    if len(found) == 1 and required:  # a few rows may have brought a stray key
+        found += [column for column in likely if len(table.values(column)) > STRAY * len(table.values(found[0])) > 0]
     if not found:
-        found = [column for column in named(table, names.LIKELY_LABELS) if column in free]
+        found = likely
         if len(found) == 1 and holds_ticks(table, found[0]):  # it may be one of a set
             found = [column for column in free if holds_ticks(table, column) and not is_identifier(table, column)]
         elif len(found) == 1 and required and 2 * len(table.values(found[0])) < len(table.sample):

@@ -23,6 +23,7 @@ FEW_CLASSES = 20  # more different numbers than this may be amounts
 LARGEST_NUMBER = 1e18  # its square still fits a 32-bit float
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
 ROUND_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]000")
+HUNDREDS = re.compile(r"-?[1-9]\d\d")
 FRACTION = re.compile(r"\d+\.\d+")
 INTEGER = re.compile(r"[-+]?\d+")
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -32,11 +33,14 @@ THOUSANDS = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-LIST_SEPARATORS = ",;|\n"
-DOUBTFUL_SEPARATORS = " /+"  # they stand within the name of one class just as often
+LIST_SEPARATORS = ",;|\n\t，、；"
+DOUBTFUL_SEPARATORS = ("/", "+", "&", " and ", " ")  # they stand within the name of one class just as often
 # A number with a sign of comparison, a currency or a per cent sign. Other units may differ from row to row.
-MARKED_NUMBER = regex.compile(r"[<>≤≥~≈]?=?\s*(?P<sign>-?)\p{Sc}?\s*(?P<number>[-+]?[\d.,]*\d)\s*[%\p{Sc}]?")
-AMOUNT_WITH_UNIT = regex.compile(r"[^\d\s]{0,3} ?\d[\d.,]*\s*[^\d\s]{0,7}")
+MARKED_NUMBER = regex.compile(
+    r"[<>≤≥~≈]?=?\s*(?P<sign>-?)(?:[A-Z]{0,3}\p{Sc})?\s*(?P<number>[-+]?(?:[\d.,]|(?<=\d) (?=\d{3}))*\d)\s*[%\p{Sc}]?"
+)
+AMOUNT_WITH_UNIT = regex.compile(r"[^\d\s]{0,3} ?\d[\d.,]*\s*(?:[^\d\s]{0,7}|/\d+)")
+CODE = regex.compile(r"\p{L}[^\s.\p{Sc}]*\d\S*")  # such as C01
 HASH_JOINED = re.compile(r"\w#\w")
 
 
@@ -138,7 +142,7 @@ def plain_digits(text: str) -> str:
 
 def bare_number(text: str) -> str:
     """`$1,372.00` gives `1,372.00`, and `<1.0` gives `1.0`."""
-    return found["sign"] + found["number"] if (found := MARKED_NUMBER.fullmatch(text)) else text
+    return found["sign"] + found["number"].replace(" ", "") if (found := MARKED_NUMBER.fullmatch(text)) else text
 
 
 def parse_number(cell: Any, decimal: str) -> float:
@@ -162,6 +166,11 @@ def parse_number(cell: Any, decimal: str) -> float:
 def find_decimal(cells: list[Any], where: str) -> str:
     numbers = list(filter(NUMBER.fullmatch, (bare_number(cell.strip()) for cell in cells if isinstance(cell, str))))
     commas = [number for number in numbers if "," in number]
+    dotted = [number for number in numbers if "." in number]
+    if not commas and dotted and all(map(THOUSANDS[","].fullmatch, dotted)) and any(map(HUNDREDS.fullmatch, numbers)):
+        raise InputError(
+            f"{where}: the dot in {dotted[0]} may mark decimals or thousands. Pass --decimal . or --decimal ,"
+        )
     if not commas:
         return "."
     if any(not THOUSANDS["."].fullmatch(number) for number in commas):
@@ -239,7 +248,7 @@ def kind_of_fractions(names: list[str], where: str, typed_as_text: bool) -> Kind
 def is_a_scale(names: set[str]) -> bool:
     """Whether they are whole numbers such as the scores from 80 to 100. The ids of classes start at 0 or 1."""
     numbers = [int(name) for name in names if INTEGER.fullmatch(name) and str(int(name)) == name]
-    if len(numbers) <= FEW_CLASSES / 2 or min(numbers) in (-1, 0, 1):
+    if len(numbers) < FEW_CLASSES / 2 or min(numbers) in (-1, 0, 1):
         return False
     return 2 * len(numbers) > max(numbers) - min(numbers)
 
@@ -247,8 +256,8 @@ def is_a_scale(names: set[str]) -> bool:
 def amounts_with_marks(names: list[str]) -> list[str]:
     """Return the labels that have a mark or a unit beside their number, if the column looks like amounts."""
     amounts = [name for name in names if MARKED_NUMBER.fullmatch(name) or AMOUNT_WITH_UNIT.fullmatch(name)]
-    is_a_code = [name[0].isalpha() and " " not in name for name in amounts]  # such as C01
-    if len(amounts) - sum(is_a_code) < 0.9 * len(names) or len(set(amounts)) <= FEW_CLASSES / 2:
+    codes = list(filter(CODE.fullmatch, amounts))
+    if len(amounts) - len(codes) < 0.9 * len(names) or len(set(amounts)) <= FEW_CLASSES / 2:
         return []
     return [name for name in amounts if not NUMBER.fullmatch(name)]
 
@@ -285,9 +294,11 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None, typed_as
                 "Pass --kind classification or --kind regression."
             )
     if amounts := amounts_with_marks(names):
+        unread = next((name for name in amounts if not MARKED_NUMBER.fullmatch(name)), None)
+        advice = "Write them as plain numbers and pass" if unread else "Pass"
         raise InputError(
-            f"{where}: labels such as {amounts[0]} may be amounts or classes. "
-            "Pass --kind regression or --kind classification."
+            f"{where}: labels such as {unread or amounts[0]} may be amounts or classes. "
+            f"{advice} --kind regression, or pass --kind classification."
         )
     if find_list_separator(distinct):
         return "multilabel"

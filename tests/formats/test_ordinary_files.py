@@ -36,12 +36,40 @@ def test_labels_joined_by_line_breaks_are_several_and_spaces_are_asked_about():
     assert [row["label"] for row in examples("names.csv", table(names * 9))[0]] == names * 9
 
 
-@pytest.mark.parametrize(("form", "factor"), [("${:,.2f}", 137.2), ("{:.0f}%", 1), ("<{:.1f}", 0.5), ("{:.0f}", 1)])
+@pytest.mark.parametrize("joiner", [" / ", " & ", " and ", "、", "，"])
+def test_a_joiner_is_used_or_named(joiner):
+    if " " in joiner:
+        with pytest.raises(InputError, match=f"--label_delimiter ' ?{joiner.strip()} ?'"):
+            examples("a.csv", table(combinations(joiner)))
+    else:
+        rows, _ = examples("a.csv", table(combinations(joiner)))
+        assert {name for row in rows for name in row["label"]} == {"bug", "ui", "docs", "speed"}
+
+
+def test_a_dot_that_may_mark_thousands_is_asked_about():
+    amounts = list(range(712, 2400, 17))
+    with pytest.raises(InputError, match="--decimal"):
+        examples("a.csv", table(f"{amount:,} €".replace(",", ".") for amount in amounts), kind="regression")
+    assert [row["label"] for row in examples("a.csv", kind="regression", decimal=",")[0]] == amounts
+
+
+@pytest.mark.parametrize("form", ["{} kg", "${}k", "Rs.{}", "{}/1000"])
+def test_amounts_in_a_unit_are_not_taken_for_classes(form):
+    with pytest.raises(InputError, match="Write them as plain numbers"):
+        examples("a.csv", table(map(form.format, range(100, 200))))
+
+
+@pytest.mark.parametrize(
+    ("form", "factor"),
+    [("US${:.0f}", 7), ("{:.0f} 000 €", 1), ("${:,.2f}", 137.2), ("{:.0f}%", 1), ("<{:.1f}", 0.5), ("{:.0f}", 1)],
+)
 def test_marked_amounts_and_scales_are_asked_about_and_read_as_numbers(form, factor):
     amounts = [factor * number for number in range(80, 101)] * 6
     with pytest.raises(InputError, match="--kind regression"):
         examples("a.csv", table(map(form.format, amounts)))
-    assert [row["label"] for row in examples("a.csv", kind="regression")[0]] == pytest.approx(amounts)
+    assert [row["label"] for row in examples("a.csv", kind="regression")[0]] == pytest.approx(
+        [1000 * amount for amount in amounts] if "000" in form else amounts
+    )
 
 
 def test_an_impossible_question_has_no_answer():

@@ -32,6 +32,7 @@ PARTS = ["4539148803436467", "6712", "quenby", "zwirko", "wexmail"]
         ("IBAN DE89370400440532013000", "IBAN DE00000000000000000000"),
         ("to Ana.Ruiz+x@mail.co.uk.", "to xxx.xxxx+x@xxxx.xx.xx."),
         ("on 2024-05-17, error 404, $1,372.50, @ana", "on 2024-05-17, error 404, $1,372.50, @ana"),
+        ("pH 7.35 7.40 7.45 on 2024-03-01 10:15", "pH 7.35 7.40 7.45 on 2024-03-01 10:15"),
     ],
 )
 def test_only_the_shape_of_a_long_number_or_an_address_is_kept(text, shape):
