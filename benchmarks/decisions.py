@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import selfpretrain
+from selfpretrain.automl import calibration_records
+from selfpretrain.automl.blending import fit_blend
 from selfpretrain.commands.evaluation import evaluate_file, read_task
 from selfpretrain.errors import InputError
-from selfpretrain.fitting import trust
-from selfpretrain.fitting.blending import fit_blend
 from selfpretrain.kinds.claims import claims_of
 from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
@@ -46,9 +46,13 @@ def over_splits(fit: str, file: str, wanted: float) -> np.ndarray:
         (validation, logits), (test, later) = map(part, np.split(order, [min(MOST_VALIDATION, len(order) // 2)]))
         families = [{name: own} for name, own in logits.items()]
         weightings = fit_blend(families, scorer.labels_to_fit(validation, False))
-        held_out = trust.HeldOut(validation, task.class_ids, scorer.metric, False, list(range(len(validation))))
+        held_out = calibration_records.HeldOut(
+            validation, task.class_ids, scorer.metric, False, list(range(len(validation)))
+        )
         try:
-            limit = promise(trust.records(scorer, held_out, families, blended(weightings, logits), None), wanted).limit
+            limit = promise(
+                calibration_records.records(scorer, held_out, families, blended(weightings, logits), None), wanted
+            ).limit
         except InputError:
             continue
         rows = scorer.decoder.predictions(blended(weightings, later), test)

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from selfpretrain.automl.deadline import Deadline
 from selfpretrain.errors import InputError, log_to_stderr
-from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.machine import prepare_for_forks
 
 if TYPE_CHECKING:

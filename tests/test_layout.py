@@ -17,7 +17,7 @@ from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
 
 PACKAGE = SHIPPED / "selfpretrain"
 ORDER = """calm_threads progress errors machine storage outputs recipe formats scoring kinds data corpus modeling
-    small_corpus runs training fitting members prediction exporting reporting commands studies api estimators cli
+    small_corpus runs training automl prediction exporting reporting commands studies api estimators cli
     __main__ __init__""".split()
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from sets import FEW_LABELS, REPLICATED, Problem, problem, rates_from_random
 from trials import Cell, Row, fill, pretraining, rate_choices
 
-from selfpretrain.fitting.deadline import Deadline
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.learners import linear, nbsvm
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.members import linear, nbsvm
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
 from selfpretrain_runtime.members.linear import text_rows
@@ -44,7 +44,7 @@ def tfidf(own: Problem) -> Row:
     scorer = Scorer(kind, kind.decoder(own.task.classes), own.task.class_ids, own.task.metric)
     train, validation, test = (list(own.task.finetuning_rows(role, recipe).examples()) for role in ROLES)
     labelled, score = linear.Labelled.of(scorer, train, False), partial(scorer.score, examples=validation)
-    methods = [linear.TFIDF] + [nbsvm.NBSVM] * nbsvm.TYPE.learns(kind)
+    methods = nbsvm.methods_for(kind).values()
     found = [linear.tuned(method, labelled, text_rows(validation), score, Deadline()) for method in methods]
     model, tried = max(found, key=lambda pair: max(pair[1].values()))
     strength = max(tried, key=tried.get)

@@ -10,7 +10,7 @@ from plain_rows import FILE, answer_of, plain_rows
 from sets import RACED
 from trials import FOLDER, Row
 
-from selfpretrain.fitting.sizing import parse_budget
+from selfpretrain.automl.deadline import parse_budget
 from selfpretrain.storage import read_json
 
 SCRIPT = Path(__file__).parents[1] / "rival.py"

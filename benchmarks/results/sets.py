@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from selfpretrain.automl import sizing
 from selfpretrain.commands.fit_data import settle_data
 from selfpretrain.corpus.wordnet import glosses_file
 from selfpretrain.data.task import TaskData
-from selfpretrain.fitting import sizing
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from selfpretrain.automl.deadline import Deadline
 from selfpretrain.corpus.wordnet import glosses_file
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.deadline import Deadline
 from selfpretrain.recipe.flags import split_words
 from selfpretrain.runs.stopping import stopped_by_sigterm
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
-OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool}
+OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool, "plan": bool}
 
 
 def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
@@ -21,6 +21,9 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
         tune_allocator()
     with stopped_by_sigterm():
         summary = run_fit(names, flags, budget)
+    if "text" in summary:  # --plan
+        print(summary["text"])
+        return
     from selfpretrain.reporting.verdict import summary_text
 
     print(f"\n{summary_text(summary)}")
@@ -28,11 +31,12 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
 
 def fit(argv: list[str]) -> None:
     """selfpretrain fit FILE...|RECIPE [--budget 10m] [--test_file F] [--text COL ...] [--label COL] [--kind K]
-                    [--published auto|HUB_ID|FOLDER] [--group COL] [--unlabeled FILE ...] [--against HUB_ID]
+                    [--published auto|HUB_ID|FOLDER] [--group COL] [--unlabeled FILE ...] [--against HUB_ID] [--plan]
                     [--class_weights] [--windows] [--pretrained FOLDER] [--output_dir D] [--scripts DIR] [--overwrite]
 
     Pretrain and finetune an encoder on the file, blend it with linear models, and say whether pretraining helped.
     --published lets a published encoder into the blend, and says what it added.
+    --plan prints the steps and their seconds, and trains nothing.
     Leaves a folder for `predict`, with model/, report.html and summary.json. The same command again resumes.
     Any recipe key is a flag too; one that names no stage goes to finetuning. See docs/fit.md.
     """

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from selfpretrain.automl.calibration_records import HeldOut
 from selfpretrain.commands.labelled import AS_IN_TRAINING
 from selfpretrain.errors import InputError, writing
-from selfpretrain.fitting.trust import HeldOut
 from selfpretrain.outputs import Outputs
 from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import LABEL_READING, Saved

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.automl.state import PRETRAINING_ON_THE_MACHINE
 from selfpretrain.data.splits import SIDES
 from selfpretrain.data.task import TaskData, hashes_of, read_sides
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.plan import PRETRAINING_ON_THE_MACHINE
 from selfpretrain.outputs import Outputs, succeeding
 from selfpretrain.recipe.layers import Setting
 from selfpretrain.recipe.merge import Recipe, load_recipe, model_part_of

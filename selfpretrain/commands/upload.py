@@ -6,12 +6,12 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.learners import learner_named
+from selfpretrain.automl.member import MODEL_FILES
+from selfpretrain.automl.migration import type_of_member
+from selfpretrain.automl.state import SUMMARY
 from selfpretrain.errors import InputError
-from selfpretrain.fitting import best
-from selfpretrain.fitting.member import MODEL_FILES
-from selfpretrain.fitting.migration import type_of_member
-from selfpretrain.fitting.plan import SUMMARY
-from selfpretrain.members import member_type
 from selfpretrain.recipe.schema import Asked
 from selfpretrain.runs.folder import read_stored
 from selfpretrain.runs.hub import Repository
@@ -49,16 +49,16 @@ def fit_card(folder: Path, summary: dict[str, Any], credit: str, scrubber: Scrub
 def push_fit(folder: Path, settings: Asked, publish_ngrams: bool = False) -> None:
     if not (summary := read_stored(folder / SUMMARY)):
         raise InputError(f"{folder} is not finished. Run the same `fit` again.")
-    home = folder / best.FOLDER
-    members = [home / member["name"] for member in read_json(home / best.FILE)["members"]]
+    home = folder / ensemble.FOLDER
+    members = [home / member["name"] for member in read_json(home / ensemble.FILE)["members"]]
     if missing := [member for member in members if not member.is_dir()]:
         raise InputError(f"{missing[0]} is missing, and the blend beside it needs it. Copy the whole folder.")
-    if holders := [member.name for member in members if member_type(type_of_member(member)).holds_text]:
+    if holders := [member.name for member in members if learner_named(type_of_member(member)).holds_text]:
         check_privacy(folder, holders, is_refused=settings.hub_private_repo is False and not publish_ngrams)
     if credit := card.credit(summary["best"].get("outside_weights", []), summary.get("published", {})):
         log.info(html.unescape(credit))
 
-    paths = [folder / SUMMARY, home / best.FILE]
+    paths = [folder / SUMMARY, home / ensemble.FILE]
     paths += [file for member in members for pattern in MODEL_FILES for file in member.glob(pattern)]
     scrubber = Scrubber([folder, *folder.glob("*/")])  # the summary quotes all of the fit's runs
 

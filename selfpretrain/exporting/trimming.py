@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.automl import calibration_records
+from selfpretrain.automl.blending import fit_blend
+from selfpretrain.automl.calibration_records import HeldOut
 from selfpretrain.errors import InputError
 from selfpretrain.exporting.graphs import write_int8
-from selfpretrain.fitting import trust
-from selfpretrain.fitting.blending import fit_blend
-from selfpretrain.fitting.trust import HeldOut
 from selfpretrain.kinds.labels import Example
 from selfpretrain.prediction.system import scorer_of
 from selfpretrain.storage import read_json, write_json
@@ -171,7 +171,7 @@ class Trimmer:
         system, logits = trial.system, {name: own.logits for name, own in trial.versions.items()}
         scorer = dataclasses.replace(self.scorer, decoder=system.decoder)
         families, together = [{name: own} for name, own in logits.items()], blended(system.weightings, logits)
-        records = trust.records(scorer, self.held_out, families, together, system.familiar)
+        records = calibration_records.records(scorer, self.held_out, families, together, system.familiar)
         trained = system.trained | dataclasses.asdict(system.decoder) | records
         return dataclasses.replace(trial, system=dataclasses.replace(system, trained=trained))
 

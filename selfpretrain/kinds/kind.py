@@ -83,7 +83,6 @@ class TaskKind:
     # `fit` and `study`
     fit_settings: dict[str, Any] = field(default_factory=dict)
     published_settings: dict[str, Any] = field(default_factory=dict)  # of finetuning, for `--published` and `--hurry`
-    shares: dict[str, float] = field(default_factory=dict)  # by row of recipes/fit.yaml, in place of its `share`
     # From the training examples, the table that a model which never reads would give for the other examples
     guess: Callable[["Scorer", list[Example], list[Example]], np.ndarray] | None = None
     guessing: str = ""  # that model, in words

@@ -220,7 +220,6 @@ NER = TaskKind(
         "finetune.batch_size": 32,
     },
     published_settings={"valid_tags": True},
-    shares={"random": 0.12, "frozen_reader": 0.2},
     mentions=entity_set,
     confused=entity_types,
     confusion_unit="entities, and O stands for none with the same bounds",

@@ -155,6 +155,7 @@ def score_network(scorer: Scorer, outputs: Outputs) -> Scored:
     logits = np.concatenate([values[:length] for values, length in zip(outputs.logits, lengths, strict=True)])
     scored = score(scorer, logits, scorer.decoder.by_tokens(outputs), outputs.examples)
     scored.arrays = {"logits": logits, "lengths": lengths, "examples": outputs.owners}
+    scored.arrays["table"] = scorer.decoder.table(outputs)  # by word, as an ensemble adds them
     return scored
 
 
@@ -196,7 +197,6 @@ QA = TaskKind(
         "pretrain.batch_size": 64,  # most of its rows are questions, which are short
         "finetune.batch_size": 32,
     },
-    shares={"random": 0.04, "reader": 0.3},  # the readers make better use of the time
     tokens_a_row=170,  # the passage is read again for each question
 )
 KINDS = [QA]

@@ -20,6 +20,7 @@ from selfpretrain.modeling.loading import (
     load_weights,
     longest_input,
 )
+from selfpretrain.modeling.onednn import fastest_products
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.members.network import Inputs, Network
 
@@ -80,7 +81,8 @@ class TorchRun:
     def __call__(self, inputs: Inputs) -> np.ndarray:
         self.place()
         tensors = {name: torch.from_numpy(values).to(self.model.device) for name, values in inputs.items()}
-        first, *others = output_of(self.model, tensors, self.head)
+        with fastest_products(self.model.device.type):
+            first, *others = output_of(self.model, tensors, self.head)
         return (torch.stack([first, *others], -1) if others else first).float().cpu().numpy()
 
 

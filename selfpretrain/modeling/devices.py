@@ -1,5 +1,6 @@
 """Which device runs a network, what each type of device gets by default, and how fast it is."""
 
+import contextlib
 import functools
 import time
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ import torch
 from torch import nn
 
 from selfpretrain.errors import InputError
+from selfpretrain.modeling.onednn import fastest_products
 from selfpretrain.recipe.schema import Device
 from selfpretrain_runtime.threads import cores
 
 PROBE_WIDTH, PROBE_SECONDS, MOST_PROBE_TOKENS = 384, 0.005, 2**17
-SHARE_OF_PROBE = 0.5  # of the probe's speed, that a whole encoder reaches with its attention and its padding
+SHARE_OF_PROBE = 0.7  # of the probe's speed, that a whole encoder reaches with its attention and its padding
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,8 @@ def measured_speed(device_type: str, bf16: bool) -> Speed:
     def seconds_for(tokens: int, trains: bool) -> float:
         states, started = torch.ones(tokens, PROBE_WIDTH, device=device_type, requires_grad=True), time.perf_counter()
         with torch.set_grad_enabled(trains), torch.autocast(device_type, torch.bfloat16, bf16 and trains):
-            total = block(states).float().sum()
+            with contextlib.nullcontext() if trains else fastest_products(device_type):
+                total = block(states).float().sum()
         if trains:
             total = torch.autograd.grad(total, [states, *block.parameters()])[0].sum()
         total.item()  # which waits for the device

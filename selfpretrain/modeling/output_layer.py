@@ -34,3 +34,10 @@ def with_temperatures(weights: dict[str, Tensor], temperatures: Tensor) -> dict[
     if bias is not None:
         divided[f"{name}.bias"] = bias / temperatures.to(bias)
     return weights | divided
+
+
+@torch.no_grad()
+def map_rows(layer: nn.Linear, source: nn.Linear, mapping: Tensor) -> None:
+    """Make each logit a weighted sum of those of `source`. A row of `mapping` has the weights, and then a bias."""
+    layer.weight.copy_(mapping[:, :-1] @ source.weight)
+    layer.bias.copy_(mapping[:, :-1] @ source.bias + mapping[:, -1])

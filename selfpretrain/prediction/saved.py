@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from huggingface_hub import snapshot_download
 
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.migration import read_plan
+from selfpretrain.automl.state import SUMMARY
 from selfpretrain.errors import InputError
-from selfpretrain.fitting import best
-from selfpretrain.fitting.migration import read_plan
-from selfpretrain.fitting.plan import SUMMARY
 from selfpretrain.modeling.loading import loading, model_file
 from selfpretrain.recipe.merge import load_recipe
 from selfpretrain.recipe.schema import Data
@@ -26,7 +26,7 @@ class Saved:
         self.name, self.is_local = name, Path(name).is_dir()
         if Path(name).is_file():
             raise InputError(f"{name} is a file. The model comes first: a run's folder, a fit's folder or a Hub id.")
-        is_blend_alone = Path(name, best.FILE).is_file()
+        is_blend_alone = Path(name, ensemble.FILE).is_file()
         stock = Path(name).resolve().with_name("model") if is_blend_alone else Path(name, "model")
         self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
 
@@ -56,18 +56,18 @@ class Saved:
 
     @cached_property
     def blend(self) -> Path | None:
-        if Path(self.name, best.FILE).is_file():
+        if Path(self.name, ensemble.FILE).is_file():
             return Path(self.name)
-        if self.file(f"{best.FOLDER}/{best.FILE}"):
-            return self.folder(best.FOLDER)
+        if self.file(f"{ensemble.FOLDER}/{ensemble.FILE}"):
+            return self.folder(ensemble.FOLDER)
         if self.should_have_blend():
-            missing = Path(self.name, best.FOLDER, best.FILE)
+            missing = Path(self.name, ensemble.FOLDER, ensemble.FILE)
             raise InputError(f"{missing} is missing. Let `fit` go on, or copy the whole folder.")
         return None
 
     def should_have_blend(self) -> bool:
         """`model/` would answer in its place, and may be far weaker."""
-        if self.is_local and Path(self.name, best.FOLDER).is_dir() and not self.file("config.json"):
+        if self.is_local and Path(self.name, ensemble.FOLDER).is_dir() and not self.file("config.json"):
             return True
         if self.is_local and not self.file(SUMMARY):
             return bool((read_plan(Path(self.name)) or {}).get("blends"))

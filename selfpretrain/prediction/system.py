@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
-from selfpretrain.fitting import best
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.learners import load_member
 from selfpretrain.kinds import KINDS, renames
 from selfpretrain.kinds.kind import TAGS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.members import load_member
 from selfpretrain.modeling.applying import open_network
 from selfpretrain.prediction.placement import Placement
 from selfpretrain.prediction.saved import Saved
@@ -37,7 +37,7 @@ def load_system(saved: Saved, placement: Placement) -> System:
         return open_export(Path(saved.name), placement.threads)
     placement.prepare_torch()
     if home := saved.blend:
-        stored = read_stored(home / best.FILE) or {}
+        stored = read_stored(home / ensemble.FILE) or {}
         return System.of_blend(
             stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name, placement.device)
         )

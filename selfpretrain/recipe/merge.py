@@ -17,6 +17,7 @@ from selfpretrain.recipe.schema import (
     FILE_KEYS,
     HUB_PREFIX,
     PARTS,
+    RETIRED_KEYS,
     SECTIONS,
     STAGES,
     Data,
@@ -115,6 +116,8 @@ class Recipe:
             for key in PATH_KEYS:
                 if values.get(key) and (key == "output_dir" or Path(values[key]).exists()):
                     values[key] = str(Path(values[key]).absolute())
+        for task in sections["data"].get("tasks", []):  # or a key that it has unset would take the outer value
+            task |= {key: None for key in sections["data"] if key not in task and f"data.{key}" not in OUTER_ONLY}
         return yaml.safe_dump({"merged": True, **self.parts, **sections}, sort_keys=False, allow_unicode=True)
 
     def command(self, script: str, stage: str) -> str:
@@ -187,6 +190,7 @@ def stack_layers(
 ) -> tuple[dict[str, str], list[Layer], Layer]:
     """Return the parts, all the layers, and what the user wrote."""
     file = {at_home(key): setting for key, setting in read_layer(path).items()} if path else {}
+    file = {key: setting for key, setting in file.items() if key.replace("finetune.", "fit.") not in RETIRED_KEYS}
     merged = file.pop("merged", None) is not None
     parts = {name: str(s.value) for name in PARTS if (s := flags.get(name) or file.get(name)) and s.value is not None}
     if merged:

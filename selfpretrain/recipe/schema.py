@@ -207,6 +207,7 @@ class Finetune(Stage):
     train_on_ends: bool | None = None
     class_weights: bool | None = None
     linear_head: bool | None = None
+    head_mapping: list[float] | None = None
     hurry: bool | None = None
     freeze_words: bool | None = None
     unspaced_words: bool | None = None
@@ -228,29 +229,28 @@ class Finetune(Stage):
 
 @dataclass
 class Fit:
-    """What `fit` decides about its members, unless the user has. No script reads it."""
+    """What a user may settle about the steps of `fit`. The planner decides whatever is left unset."""
 
     extra_seeds: Whole | None = None
-    longer_ends: list[int] | None = None
     reader_steps: Whole | None = None
     student_rows: Whole | None = None
-    student_ends: list[int] | None = None
     published_encoder: str | None = None  # what `--published` names
     own_networks: bool | None = None
     validation_rows: Count | None = None
     published_length: Count | None = None
     published_finetunes: bool | None = None
-    published_hurry: bool | None = None
-    published_ends: list[int] | None = None
     published_seeds: Whole | None = None
     published_student_rows: Whole | None = None
-    published_student_ends: list[int] | None = None
     frozen_steps: Whole | None = None
     tapt_steps: Whole | None = None
     tapt_run: str | None = None
     against: str | None = None
 
 
+# Stored recipes of earlier fits hold these.
+RETIRED_KEYS = [
+    f"fit.{key}" for key in "longer_ends student_ends published_hurry published_ends published_student_ends".split()
+]
 SECTIONS: dict[str, type] = {"encoder": Encoder, "data": Data, "pretrain": Pretrain, "finetune": Finetune, "fit": Fit}
 STAGES = ("pretrain", "finetune")
 PARTS = ("model", "task", "arm")

@@ -11,7 +11,7 @@ from selfpretrain.reporting.verdict import TITLES, score_rows
 PRETRAINING_LOSSES = ("generator_loss", "discriminator_loss", "masked_loss", "gist_loss")
 COLOURS = {"self": "#0b6bcb", "random": "#c2570c", "tfidf": "#4b5563", "against": "#15803d"}
 COLOURS |= {"best": "#111827", "model": "#7e22ce", "crf": "#4b5563", "reader": "#0e7490", "plain_reader": "#a16207"}
-COLOURS |= {"tapt": "#be185d", "offshelf": "#4d7c0f", "own": "#1e3a8a"}
+COLOURS |= {"tapt": "#be185d", "offshelf": "#4d7c0f", "own": "#1e3a8a", "related": "#0f766e"}
 
 
 def data_url(figure: Figure) -> str:

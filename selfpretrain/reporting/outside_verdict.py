@@ -25,10 +25,6 @@ def on_own_data(summary: dict[str, Any]) -> str:
 def on_outside_gain(summary: dict[str, Any], finetuning: Effort | None) -> str:
     gain, opening = summary["outside_gain"], "What the outside weights add is open, as the budget was too short to tell"
     low, high = gain["interval"]
-    if minutes := summary.get("published", {}).get("minutes_needed"):
-        return (
-            f"{opening}: scoring the encoder would take too much of it. On this machine, --budget {minutes}m would do."
-        )
     if low > 0:
         return f"The outside weights helped: {points(gain)} on top of that."
     if summary.get("published", {}).get("only_frozen"):
@@ -42,10 +38,8 @@ def on_outside_gain(summary: dict[str, Any], finetuning: Effort | None) -> str:
 
 def on_further_pretraining(summary: dict[str, Any], results: dict[str, dict[str, Any]]) -> str:
     subject = "Further pretraining the published encoder on your text"
-    if summary["published"].get("tapt_diverged"):
-        return f"{subject} diverged."
     if "tapt_gain" not in summary:
-        return f"{subject} was not tried, for want of time or of text. --tapt_steps {ENOUGH_PRETRAINING} forces it."
+        return f"{subject} was not measured. --tapt_steps {ENOUGH_PRETRAINING} forces it."
     gain, steps = summary["tapt_gain"], summary["arms"]["tapt"].get("pretraining_steps", ENOUGH_PRETRAINING)
     needed = min(ENOUGH_PRETRAINING, summary["arms"]["tapt"].get("most_pretraining_steps", ENOUGH_PRETRAINING))
     low, high = gain["interval"]

@@ -17,6 +17,7 @@ from selfpretrain.reporting.summary import labelled_pairs
 from selfpretrain.reporting.verdict import model_origin, score_rows
 from selfpretrain.reporting.worst_errors import worst_errors
 from selfpretrain.runs.folder import RESULT
+from selfpretrain.runs.sharing.card import encoders_in
 from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.storage import read_json
 from selfpretrain_runtime.system import System
@@ -87,6 +88,7 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: d
         "calibration": summary["best"]["calibration"],
         "model_error": (summary.get("model", {}).get("calibration") or {}).get("error"),
         "coverage": summary["best"]["coverage"],
+        "encoders": encoders_in(summary.get("published", {})),
         "reading": [(Path(report.source).name, report) for report in task.reports],
     }
     return render("fit", task, scored, summary | facts)

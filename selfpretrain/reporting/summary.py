@@ -17,7 +17,7 @@ from selfpretrain.recipe.merge import Recipe, load_recipe
 from selfpretrain.recipe.schema import FILE_KEYS
 from selfpretrain.reporting import diagnostics
 from selfpretrain.reporting.outside_verdict import on_outside_weights
-from selfpretrain.reporting.verdict import headline, is_starved, verdicts
+from selfpretrain.reporting.verdict import TITLES, headline, is_starved, on_little_learnt, verdicts
 from selfpretrain.runs.folder import FORMAT, RESULT
 from selfpretrain.runs.hardware import describe_hardware
 from selfpretrain.runs.jobs import data_name
@@ -89,14 +89,14 @@ def provenance(recipe: Recipe, task: TaskData, means: dict[str, Any], outside: l
 
 
 def notes_on_networks(arms: dict[str, Any], results: dict[str, dict[str, Any]]) -> list[str]:
-    if "self" not in results:
-        return list(results["offshelf"]["warnings"]) if "offshelf" in results else []
-    own, whose = results["self"]["warnings"], "Self-pretrained, without a reader: " * ("plain_reader" in arms)
-    notes = [*results["pretrain"]["warnings"], *(whose + warning for warning in own)]
-    notes += [f"Random weights: {warning}" for warning in results["random"]["warnings"] if warning not in own]
-    if len(arms["self"]["validation"]) == 1:
-        notes.append("The encoders were finetuned with one learning rate only. A larger --budget tries more.")
-    return notes
+    """Each names its arm, as that may not be in the best system."""
+    notes: dict[str, str] = {}
+    for name in ("pretrain", "self", "random", "offshelf"):
+        for warning in results.get(name, {}).get("warnings", []):
+            notes.setdefault(warning, f"{TITLES[name]}: {warning.replace('The model ', 'It ')}")
+    if "self" in arms and len(arms["self"]["validation"]) == 1:
+        notes["rate"] = f"{TITLES['self']}: It was finetuned with one learning rate only. A larger --budget tries more."
+    return list(notes.values())
 
 
 def notes_on_rows(task: TaskData, labels: int) -> list[str]:
@@ -159,7 +159,7 @@ def summarise(
         "rows": {role: len(task.finetuning_rows(role, recipe)) for role in ("train", "validation", "test")},
     }
     if "self" in results:
-        summary |= {key: results["self"][key] for key in ("rows", "cut_share")}
+        summary["rows"] = results["self"]["rows"]
     for name, product in products.items():
         metrics = diagnostics.metrics_of(task, product.scored)
         summary[name] = {
@@ -184,4 +184,7 @@ def summarise(
         "provenance": provenance(recipe, task, made_with(folder, recipe, results), outside),
     }
     lines = verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))
-    return summary | {"verdict": on_outside_weights(summary, results) + lines}
+    outside_lines, little = on_outside_weights(summary, results), on_little_learnt(summary)
+    on_pretraining = [line for place, (name, line) in enumerate(lines.items()) if not place or name == "against"]
+    main_findings = [*outside_lines[1:2], *on_pretraining, *little]
+    return summary | {"verdict": [*outside_lines, *lines.values(), *little], "main_findings": main_findings}

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.kinds import KINDS
+from selfpretrain.runs.sharing.card import licences_in
 
 TITLES = {"self": "Self-pretrained", "random": "Random weights", "tfidf": "TF-IDF + linear", "against": "Off the shelf"}
 TITLES |= {"crf": "CRF", "reader": "Reader, pretrained", "plain_reader": "Reader, plain", "tapt": "Published, adapted"}
-TITLES |= {"offshelf": "Published, as it is"}
+TITLES |= {"offshelf": "Published, finetuned", "related": "Related checkpoint", "pretrain": "Pretraining"}
 # What to say when self-pretraining is clearly ahead, clearly behind, or neither.
 VERDICTS = {
     "random": ("Pretraining helped", "Pretraining hurt", "Pretraining made no clear difference"),
-    "tfidf": ("The pretrained model beats TF-IDF", "TF-IDF is better here", "TF-IDF is as good here"),
-    "crf": ("The pretrained model beats a CRF", "A CRF is better here", "A CRF is as good here"),
+    "tfidf": ("The self-pretrained encoder beats TF-IDF", "TF-IDF is better here", "TF-IDF is as good here"),
+    "crf": ("The self-pretrained encoder beats a CRF", "A CRF is better here", "A CRF is as good here"),
     "against": (
         "It beats the off-the-shelf model",
         "The off-the-shelf model is better",
@@ -131,10 +132,13 @@ def on_little_learnt(summary: dict[str, Any]) -> list[str]:
 
 def verdicts(
     summary: dict[str, Any], results: dict[str, dict[str, Any]], seconds: float, reused: bool = False
-) -> list[str]:
-    """The first says whether pretraining helped. `results` are those of the runs, by arm, and of `pretrain`."""
+) -> dict[str, str]:
+    """Return a sentence for each comparison. The first says whether pretraining helped.
+
+    `results` are those of the runs, by arm, and of `pretrain`.
+    """
     if "self" not in results:
-        return [NOT_PRETRAINED, *on_little_learnt(summary)]
+        return {"random": NOT_PRETRAINED}
     efforts = {name: Effort.of("finetuning", result) for name, result in results.items() if name != "pretrain"}
     pretraining, lines = Effort.of("pretraining", results["pretrain"]), {}
     for name, difference in summary["differences"].items():
@@ -161,12 +165,12 @@ def verdicts(
     if "reader_gain" in summary:
         alone = f"For the stock models, which have no match features: {lines['random']}"
         lines = {"readers": on_readers(summary, pretraining, seconds, reused)} | lines | {"random": alone}
-    return [*lines.values(), *on_little_learnt(summary)]
+    return lines
 
 
 def with_licence(name: str, summary: dict[str, Any]) -> str:
-    published = summary.get("published", {})
-    return f"{name} (licence: {published['licence']})" if name == published.get("name") else name
+    licences = licences_in(summary.get("published", {}))
+    return f"{name} (licence: {licences[name]})" if name in licences else name
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -203,20 +207,23 @@ def model_origin(summary: dict[str, Any]) -> str:
 
 
 def summary_text(summary: dict[str, Any]) -> str:
-    """A summary that the first release wrote has no `headline`, `best` or `model`."""
+    """Return the closing message. It is about the model that was kept, and the report has the rest."""
     rows = ", ".join(f"{count:,} {role}" for role, count in summary["rows"].items())
-    lines = [f"{summary['data']}: {summary['kind']}; {rows} rows", ""]
-    lines += [summary["headline"], ""] if "headline" in summary else []
-    lines.append(f"{'':20}test {summary['metric']} (95% interval)")
-    for title, own in score_rows(summary).values():
-        score, low, high = (100 * value for value in (own["score"], *own["interval"]))
-        lines.append(f"{title:20}{score:.1f} ({low:.1f} to {high:.1f})")
-    lines += ["", *summary["verdict"]]
+    lines = [f"{summary['data']}: {summary['kind']}; {rows} rows"]
+    if "best" in summary:  # a summary that the first release wrote has only arms
+        members = ", ".join(f"{own['name']} ({own['weight']:.0%})" for own in summary["best"]["members"])
+        lines += [summary["headline"], f"It is made of {members}."]
+    else:
+        lines += [
+            f"{title}: test {summary['metric']} {100 * arm['score']:.1f}" for title, arm in score_rows(summary).values()
+        ]
+    lines += summary.get("main_findings", summary["verdict"])
     if summary["benefit"] is not None:
         lines.append(f"Benefit: {summary['benefit']:.0f}% of the off-the-shelf model's gain over random weights.")
-    cut = summary["cut_share"]
-    lines.append(f"Texts cut short for the networks: {cut['train']:.1%} of train, {cut['test']:.1%} of test.")
-    lines += [f"Note: {note}" for note in summary["notes"]]
+    if (cut := summary["cut_share"])["train"] or cut["test"]:
+        lines.append(f"Texts cut short for the networks: {cut['train']:.1%} of train, {cut['test']:.1%} of test.")
+    about_an_arm = tuple(f"{title}: " for title in TITLES.values())
+    lines += [f"Note: {note}" for note in summary["notes"] if not note.startswith(about_an_arm)]
     folder = Path(summary["folder"])
     lines += ["", f"Model:  {folder} (the best system, for `selfpretrain predict`)"]
     if origin := model_origin(summary):

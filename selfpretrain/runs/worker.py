@@ -26,7 +26,6 @@ SECONDS_TO_SAVE = 5  # for a run whose parent has died
 
 class TimeLimit(NamedTuple):
     deadline: float  # as time.time() counts
-    least_seconds: float = 0  # of training, even if that is past the deadline
 
 
 class Worker:

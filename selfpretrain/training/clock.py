@@ -1,6 +1,7 @@
 """Let a run end on time. The steps at which its end was moved are kept, so that it can be repeated exactly."""
 
 import json
+import math
 import os
 import time
 from collections import deque
@@ -17,7 +18,7 @@ from selfpretrain.runs.worker import TIME_LIMIT, TimeLimit
 from selfpretrain.storage import read_json, write_atomically, write_json
 
 FILE = "revised_ends.json"
-FEWEST_STEPS, SECONDS_BETWEEN_LOOKS, LOOKS_REMEMBERED = 8, 1.0, 30
+FEWEST_STEPS, SECONDS_BETWEEN_LOOKS, LOOKS_REMEMBERED = 8, 0.5, 60
 SCORING_SPEED = 3  # a forward pass against a training step
 TOLERANCE = 0.05  # of the steps that are left
 
@@ -27,7 +28,7 @@ class Clock(TrainerCallback):
 
     def __init__(self, run: Run) -> None:
         limit = json.loads(os.environ.get(TIME_LIMIT, "null"))
-        self.run, self.limit, self.began = run, TimeLimit(*limit) if limit else None, 0.0
+        self.run, self.limit = run, TimeLimit(*limit) if limit else None
         given = run.settings.revised_ends or []
         if len(given) % 2 or any(step >= end for step, end in zip(given[::2], given[1::2], strict=True)):
             raise InputError("revised_ends: write pairs of a step and the later step at which the run was to end.")
@@ -65,15 +66,15 @@ class Clock(TrainerCallback):
         if self.looks and now - self.looks[-1][0] < SECONDS_BETWEEN_LOOKS:
             return
         self.looks.append((now, step))
-        if len(self.looks) == 1 or step < FEWEST_STEPS:
+        if len(self.looks) == 1:
             return
         then, step_then = self.looks[0]
         steps_a_second = (step - step_then) / (now - then)
-        in_time = (limit.deadline - now) * steps_a_second - self.closing_steps
-        affordable = max(in_time, (self.began + limit.least_seconds - now) * steps_a_second)
-        end = int(min(self.most, step + max(FEWEST_STEPS, affordable)))
+        affordable = (limit.deadline - now) * steps_a_second - self.closing_steps
+        fewest = math.ceil(min(FEWEST_STEPS, steps_a_second * SECONDS_BETWEEN_LOOKS))  # a step may take seconds
+        end = int(min(self.most, step + max(fewest, affordable)))
         last_end = self.revisions[-1] if self.revisions else self.planned
-        if end > step and abs(end - last_end) > max(FEWEST_STEPS, TOLERANCE * (last_end - step)):
+        if end > step and abs(end - last_end) > max(fewest - 1, TOLERANCE * (last_end - step)):
             self.revisions = [number for pair in self.pairs_until(step - 1) for number in pair] + [step, end]
             write_json(self.run.folder / FILE, self.revisions)
 
@@ -83,7 +84,6 @@ class Clock(TrainerCallback):
             state.compute_steps(args, state.max_steps)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.began = time.time()
         self.follow(args, state)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

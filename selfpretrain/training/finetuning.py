@@ -89,7 +89,8 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         datasets = {"train_dataset": features.get("train"), "eval_dataset": features.get("validation")}
         super().__init__(run, model, derived, callbacks=callbacks, **datasets, **trainer)
         if "train" in features and not run.data.tasks:
-            scored = [features[role] for role in features if role != "train"] + [features.get("validation")]
+            scored = [features[role] for role in features if role != "train"]
+            scored += [features.get("validation")] * (asked.eval_strategy != "no")
             tokens = sum(part.lengths.sum() for part in scored if part)
             self.clock.leave_time_to_score(tokens, features["train"].lengths)
         if (share := run.settings.embedding_noise) and not run.data.is_paired:  # noise would hide which words match

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+import torch
 import transformers
 
 from selfpretrain.data.classes import same_names
@@ -12,7 +13,7 @@ from selfpretrain.data.task import Split, TaskData, check_classes
 from selfpretrain.errors import InputError
 from selfpretrain.kinds import KINDS
 from selfpretrain.modeling.loading import decoder_of, load_config, load_weights, row_names
-from selfpretrain.modeling.output_layer import keep_rows, output_layer
+from selfpretrain.modeling.output_layer import keep_rows, map_rows, output_layer
 from selfpretrain.modeling.sentence_encoders import set_pooling
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import ROLES, Run
@@ -89,11 +90,22 @@ def renew_head(run: Run[Finetune], start: str, kind: Any, model: Any) -> None:
         run.warn(f"The head of {start} was trained for something else, so it starts afresh{labels}.", "new_head")
 
 
+def map_head(start: str, kind: Any, model: Any, mapping: list[float]) -> None:
+    """Keep a trained head whose classes are not the task's own."""
+    layer, source = output_layer(model), output_layer(load_weights(kind, start, load_config(start), whole=True))
+    if not layer or not source or len(mapping) != layer.out_features * (source.out_features + 1):
+        raise InputError(f"head_mapping: for each class, give a weight for each class of {start} and then a bias.")
+    map_rows(layer, source, torch.tensor(mapping).reshape(layer.out_features, -1))
+    model.unexpectedly_new = []
+
+
 def load_model(run: Run[Finetune], kind: Any, config: Any) -> Any:
     """`kind` is an AutoModel class, or a model class of the script's own."""
     if run.start:
         model = load_weights(kind, run.start, config, whole=not run.does("train"))
-        if run.does("train"):
+        if run.does("train") and run.settings.head_mapping:
+            map_head(run.start, kind, model, run.settings.head_mapping)
+        elif run.does("train"):
             renew_head(run, run.start, kind, model)
     else:
         model = kind.from_config(config) if hasattr(kind, "from_config") else kind(config)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from samples import LEARN, TOPICS, read_lines, run, topic_rows, write
 
+from selfpretrain.automl.learners import linear
 from selfpretrain.cli.main import main
-from selfpretrain.members import linear
 
 WRONG = 3  # the first training rows
 

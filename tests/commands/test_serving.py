@@ -14,9 +14,10 @@ import pytest
 from samples import data_flags, run, tagged_rows, write
 
 import selfpretrain
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.learners import reader
 from selfpretrain.kinds import KINDS
 from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.members import reader
 from selfpretrain.modeling.reader_network import Network
 from selfpretrain_runtime.kinds.tags import Tags
 
@@ -30,7 +31,9 @@ def fit():
     shutil.copytree("fit/model", "fit/best/network")
     tags = selfpretrain.load("fit/model").classes
     rows = [row | {"label": row["tags"]} for row in tagged_rows(40)]
-    course = reader.tagging_course(Scorer(KINDS["ner"], Tags(tags)), rows, reader.states_of("fit/model", "cpu"))
+    course = reader.tagging_course(
+        Scorer(KINDS["ner"], Tags(tags)), rows, reader.states_of("fit/model", "cpu"), Deadline()
+    )
     (folder := Path("fit/best/reader")).mkdir()
     reader.save(course.reader, Network(course.sizes), folder)
     members = [

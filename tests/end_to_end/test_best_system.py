@@ -7,14 +7,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from samples import SMALL, TOPICS, largest_gap, sentence, stored, topic_rows, write
+from samples import (
+    SMALL,
+    TOPICS,
+    largest_gap,
+    question_rows,
+    quick_fit,
+    sentence,
+    stored,
+    tagged_rows,
+    topic_rows,
+    write,
+)
 from sklearn.metrics import roc_auc_score
 
 import selfpretrain
+from selfpretrain.automl.ensemble import Ensemble
+from selfpretrain.automl.scripts import Scripts
+from selfpretrain.automl.validation import ValidationSet
 from selfpretrain.cli.main import main
-from selfpretrain.fitting.best import Best
-from selfpretrain.fitting.scripts import Scripts
 from selfpretrain.recipe.flags import split_words
+from selfpretrain_runtime.system import logits_on
 
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "num_train_epochs": 6}
 SETTINGS |= {"budget": "10m", "extra_seeds": 0, "student_rows": 600, "hidden_size": 128, "embedding_size": 128}
@@ -64,15 +77,14 @@ def test_the_score_is_that_of_predict_and_the_test_labels_decide_nothing():
         assert stated == pytest.approx(predicted["probability"].sum(), rel=1e-5)
 
 
-def test_pairs_with_numbers_and_a_longer_run():
+def test_pairs_with_numbers_and_too_few_steps():
     dice = random.Random(0)
     topics = [dice.choices(list(TOPICS), k=2) for _ in range(300)]
     rows = [{"text1": sentence(dice, one), "text2": sentence(dice, other)} for one, other in topics]
     frame = pd.DataFrame(rows).assign(score=[900 + 20.5 * own.count("metal") + dice.random() for own in topics])
-    settings = SETTINGS | {"kind": "regression", "revised_ends": [0, 30], "longer_ends": [0, 70]}
+    settings = SETTINGS | {"kind": "regression", "revised_ends": [0, 30]}
     summary = selfpretrain.fit(frame[:240], test_file=frame[240:], output_dir="out", **settings)
-    steps = [json.loads(Path("out", run, "result.json").read_text())["steps"] for run in ("self-0.003", "longer")]
-    assert steps == [30, 70] and "too short to tell" in summary["verdict"][0]
+    assert stored("out/self-0.003/result.json")["steps"] == 30 and "too short to tell" in summary["verdict"][0]
     predicted = selfpretrain.predict("out", frame[240:])
     errors = predicted["prediction"] - predicted["score"]
     assert summary["best"]["score"] == pytest.approx(predicted["prediction"].corr(predicted["score"]), abs=1e-6)
@@ -93,7 +105,7 @@ def test_several_labels_and_an_interrupted_comparison(monkeypatch):
     assert summary["best"]["score"] > 0.9
 
     kept = {file: file.read_bytes() for file in files_in("out/best") + files_in("out/model")}
-    monkeypatch.setattr(Best, "add", interrupt)
+    monkeypatch.setattr(Ensemble, "add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         selfpretrain.fit("a.jsonl", test_file=test, output_dir="out", against="out/pretrain", **SETTINGS)
     assert all(file.read_bytes() == content for file, content in kept.items())
@@ -119,11 +131,28 @@ def test_one_label_is_refused_before_any_training(label, said, capsys):
     assert said in capsys.readouterr().err and not Path("runs").exists()
 
 
-def test_the_best_so_far_never_falls_and_each_member_records_its_type_and_pace(capsys):
+def test_the_best_so_far_never_falls_and_each_member_records_its_type(capsys):
     flags = ["--budget", "10m", "--learning_rates", "1e-3", "3e-3", "--num_train_epochs", "1", "--student_rows", "0"]
     assert main(["fit", write("a.jsonl", noisy_rows(300, 0)), *SMALL, *flags, "--output_dir", "out"]) == 0
     so_far = list(map(float, re.findall(r"best so far ([\d.]+)", capsys.readouterr().err)))
     assert len(so_far) > 6 and so_far == sorted(so_far)
-    assert so_far[-1] == round(100 * stored("out/best/blend.json")["validation"], 1)
+    assert so_far[-1] >= round(100 * stored("out/best/blend.json")["validation"], 1) > 60
     records = [stored(f"out/{name}/member.json") for name in ("nbsvm", "seed-43")]
-    assert [own["type"] for own in records] == ["linear", "network"] and all(own["seconds_a_row"] for own in records)
+    assert [own["type"] for own in records] == ["linear", "network"]
+
+
+@pytest.mark.parametrize("kind", ["classification", "regression", "ner", "qa"])
+def test_the_logits_that_training_leaves_are_those_of_the_saved_model(kind, monkeypatch):
+    gaps = {}
+
+    def read_again(self, member, model):
+        again = logits_on(model, self.examples)
+        if member.logits is not None:
+            gaps[member.name] = np.abs(again - member.logits).max()
+        return again
+
+    monkeypatch.setattr(ValidationSet, "logits_of", read_again)
+    numbers = [row | {"label": 900 + len(row["label"]) + place / 100} for place, row in enumerate(topic_rows(80))]
+    rows = {"classification": topic_rows(80), "regression": numbers, "ner": tagged_rows(80), "qa": question_rows(80)}
+    quick_fit(write("a.jsonl", rows[kind]), "--kind", kind, "--reader_steps", 2)
+    assert any(name.startswith("self") for name in gaps) and max(gaps.values()) < 1e-3

@@ -70,7 +70,7 @@ def test_a_worker_whose_parent_is_killed_lets_go_of_its_lock():
 
 
 def test_sigterm_stops_fit_as_ctrl_c_does(in_this_process, monkeypatch, capsys):
-    monkeypatch.setattr("selfpretrain.fitting.scripts.Scripts.run", lambda *_, **__: os.kill(os.getpid(), 15))
+    monkeypatch.setattr("selfpretrain.automl.scripts.Scripts.run", lambda *_, **__: os.kill(os.getpid(), 15))
     assert main(["fit", write("a.jsonl", topic_rows(60)), *SMALL, "--output_dir", "out"]) == 1
     assert "The same command resumes" in capsys.readouterr().err
 
@@ -86,10 +86,9 @@ def test_two_writers_of_one_file_leave_one_whole_result():
 
 def test_a_fit_on_a_dataframe_under_stress(in_this_process, capsys):
     frame = pd.DataFrame(topic_rows(60))
-    selfpretrain.fit(frame, output_dir="out", **QUICK)
+    summary = selfpretrain.fit(frame, output_dir="out", **QUICK)
     shutil.rmtree("cache")
-    with pytest.raises(InputError, match="copy of a DataFrame"):
-        selfpretrain.fit("out/recipe.yaml")
+    assert selfpretrain.fit("out/recipe.yaml", output_dir="out")["best"] == summary["best"]
     for texts in (("a plum", "zinc"), pd.Series(["a plum", "zinc"]), np.array(["a plum", "zinc"])):
         assert selfpretrain.predict("out", texts)["prediction"].tolist() == ["fruit", "metal"]
 

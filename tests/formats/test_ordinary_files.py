@@ -10,9 +10,9 @@ from samples import FILLER, examples, quick_fit, run, stored, topic_rows, write
 from transformers import AutoTokenizer
 
 import selfpretrain
+from selfpretrain.automl.encoders import is_english
 from selfpretrain.commands.fit_data import settle_data
 from selfpretrain.errors import InputError
-from selfpretrain.fitting.encoders import is_english
 from selfpretrain.recipe.scripts import load_script
 
 

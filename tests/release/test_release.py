@@ -18,8 +18,8 @@ from release_jobs import (
 )
 from samples import largest_gap, read_lines, stored
 
+from selfpretrain.automl.learners import frozen
 from selfpretrain.cli.main import main
-from selfpretrain.members import frozen
 
 # Adam scales rounding errors up in the few weights that have next to no gradient. Six steps move a weight by 0.01.
 ROUNDING = 2e-4
@@ -108,7 +108,7 @@ def test_a_blend_predicts_what_it_did_and_its_fit_comes_to_the_same_scores(blend
     assert {arm: own["score"] for arm, own in now["arms"].items()} == {
         arm: own["score"] for arm, own in then["arms"].items()
     }
-    assert now["best"]["score"] > then["best"]["score"] - 0.02
+    assert now["best"]["score"] > then["best"]["score"] - 0.05  # it is blended anew, and has a dozen test rows
     assert stamps("fits").items() <= before.items()
 
 
@@ -138,3 +138,14 @@ def test_the_third_releases_fits_and_export_predict_what_they_did(exports):
         then = stored(f"fits/{name}/summary.json")
         assert main(["fit", *flags, "--output_dir", f"fits/{name}"]) == 0
         assert stored(f"fits/{name}/summary.json") == then
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_the_third_releases_unfinished_fits_keep_their_members(exports, name):
+    then, runs = stored(f"fits/{name}/summary.json"), Path("fits", name).glob("*/model.safetensors")
+    before = {file: file.stat().st_mtime_ns for file in runs if file.parent.name != "model"}
+    Path(f"fits/{name}/summary.json").unlink()
+    assert main(["fit", *EXPORTS[name], "--output_dir", f"fits/{name}"]) == 0
+    now = stored(f"fits/{name}/summary.json")
+    assert all(now["arms"][arm]["score"] == own["score"] for arm, own in then["arms"].items())
+    assert before and all(file.stat().st_mtime_ns == stamp for file, stamp in before.items())

@@ -15,10 +15,10 @@ from samples import MAKERS, at_step, largest_gap, read_lines, stored, topic_rows
 from torch.nn import functional as F
 
 import selfpretrain
+from selfpretrain.automl.learners import frozen
+from selfpretrain.automl.learners.encoder_files import save_encoder
 from selfpretrain.cli.main import main
 from selfpretrain.errors import RunError
-from selfpretrain.members import frozen
-from selfpretrain.members.encoder import save_encoder
 from selfpretrain.modeling.loading import model_file
 from selfpretrain.modeling.sentence_encoders import set_pooling
 from selfpretrain.modeling.suited_settings import suitable_rate

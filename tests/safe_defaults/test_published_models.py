@@ -174,7 +174,7 @@ def test_a_further_pretrained_published_encoder_joins_a_fit_under_its_own_name(h
     def every_member(families, labels):
         return [Weighting(name, 1 / len(families), 1, [0] * 3) for family in families for name in family]
 
-    monkeypatch.setattr("selfpretrain.fitting.best.fit_blend", every_member)
+    monkeypatch.setattr("selfpretrain.automl.validation.fit_blend", every_member)
     encoder("bert")
     origin, data = publish(hub, "bert", "org/bert"), write("a.jsonl", topic_rows(200))
     pretraining = ["--train_file", write("more.jsonl", topic_rows(30, seed=7)), *STILL, "--output_dir", "adapted"]

@@ -53,7 +53,8 @@ def lines(finetuning_steps=800, pretraining_steps=2000, random_steps=None, guess
     differences = {name: {"value": np.mean(ends), "interval": ends} for name, ends in differences.items()}
     scored = {"score": 0.9, "interval": [0.88, 0.92]}
     summary = {"differences": differences, "guess": {"score": guess}, "best": scored, "rows": {"train": 25_600}}
-    return verdicts(summary | {"arms": dict.fromkeys(("self", "random", "tfidf"), scored)}, results, 600, reused)
+    summary["arms"] = dict.fromkeys(("self", "random", "tfidf"), scored)
+    return list(verdicts(summary, results, 600, reused).values())
 
 
 def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():

@@ -28,7 +28,7 @@ def watch(monkeypatch):
     write("a.jsonl", topic_rows(60))
     monkeypatch.setattr(RunTrainer, "training_step", timed_step)
     monkeypatch.setattr(clock, "time", SimpleNamespace(time=lambda: watch.now))
-    monkeypatch.setenv(TIME_LIMIT, json.dumps([180, 0]))
+    monkeypatch.setenv(TIME_LIMIT, json.dumps([180]))
     return watch
 
 

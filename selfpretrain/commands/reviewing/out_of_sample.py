@@ -12,10 +12,11 @@ from sklearn import config_context
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
-from selfpretrain.fitting.blending import fit_blend
+from selfpretrain.automl.blending import fit_blend
+from selfpretrain.automl.learners import crf, linear, nbsvm
+from selfpretrain.kinds.kind import TAGS
 from selfpretrain.kinds.labels import Example
 from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.members import crf, linear, nbsvm
 from selfpretrain.progress import progress
 from selfpretrain_runtime.members.ngrams import folded, word_ngrams
 from selfpretrain_runtime.system import blended
@@ -68,10 +69,9 @@ def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
 def cross_validated(scorer: Scorer, examples: list[Example], folds: np.ndarray, cased: bool) -> list[np.ndarray]:
     """The logits of each example that is in a fold."""
     sizes = np.array(list(map(scorer.decoder.rows_of, examples)))
-    members = {"crf": crf_member(scorer, examples)} if crf.TYPE.learns(scorer.kind) else {}
-    for name, module, method in (("tfidf", linear, linear.TFIDF), ("nbsvm", nbsvm, nbsvm.NBSVM)):
-        if module.TYPE.learns(scorer.kind):
-            members[name] = linear_member(method, scorer, examples, sizes, cased)
+    members = {"crf": crf_member(scorer, examples)} if scorer.kind.head == TAGS else {}
+    for name, method in nbsvm.methods_for(scorer.kind).items():
+        members[name] = linear_member(method, scorer, examples, sizes, cased)
 
     parts: dict[str, list[np.ndarray]] = {name: [] for name in members}
     for fold in progress("Cross-validating", FOLDS, "folds", range(FOLDS)):

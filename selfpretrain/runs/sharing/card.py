@@ -43,16 +43,25 @@ def stated_licence(name: str) -> str | None:
     return str(licence[0] if isinstance(licence, list) else licence) if licence else None
 
 
+def encoders_in(published: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return every encoder that the `published` of a fit's summary describes."""
+    return [published, *published.get("others", [])] if published else []
+
+
+def licences_in(published: dict[str, Any]) -> dict[str, str]:
+    return {own["name"]: own["licence"] for own in encoders_in(published)}
+
+
 def name_outside_weights(card: ModelCard, folder: Path, summary: dict[str, Any]) -> None:
     """Fill in `base_model` and `license`, unless the user has. `summary` is that of the fit around the run, if any."""
     origins = [*outside_weights(str(folder)), *summary.get("best", {}).get("outside_weights", [])]
     if not origins:
         return
-    published, start = summary.get("published", {}), (read_stored(folder / RESULT) or {}).get("start") or ""
+    known, start = licences_in(summary.get("published", {})), (read_stored(folder / RESULT) or {}).get("start") or ""
     licences = set()
     for origin in origins:
-        if origin == published.get("name"):
-            licences.add(published["licence"].replace(NOT_STATED, "unknown"))
+        if origin in known:
+            licences.add(known[origin].replace(NOT_STATED, "unknown"))
         else:  # a folder is recorded by its name alone
             source = origin if id_and_commit(origin)[1] else start if Path(start).name == origin else None
             licences.add((source and stated_licence(source)) or "unknown")
@@ -63,8 +72,8 @@ def name_outside_weights(card: ModelCard, folder: Path, summary: dict[str, Any])
 
 
 def credit(outside_weights: list[str], published: dict[str, Any]) -> str:
-    """`published` is that of a fit's summary, which knows the licence of its own encoder only."""
-    licences = {published["name"]: f" (licence: {as_text(published['licence'])})"} if published else {}
+    """`published` is that of a fit's summary, which knows the licences of its own encoders only."""
+    licences = {name: f" (licence: {as_text(licence)})" for name, licence in licences_in(published).items()}
     names = [as_text(name) + licences.get(name, "") for name in outside_weights]
     return f"It holds outside weights, whose terms apply: {', '.join(names)}." if names else ""
 

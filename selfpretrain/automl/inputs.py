@@ -1,0 +1,69 @@
+"""What every learner is given beside its step: the data, the recipe, and the means to run the scripts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.member import Member
+from selfpretrain.automl.migration import read_member
+from selfpretrain.automl.scripts import Scripts
+from selfpretrain.automl.validation import ValidationSet
+from selfpretrain.data.task import Split, TaskData
+from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.outputs import succeeding
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.storage import follow_umask
+
+
+@dataclass
+class Inputs:
+    task: TaskData
+    train: Split
+    validation: ValidationSet
+    recipe: Recipe
+    scripts: Scripts
+
+    @property
+    def folder(self) -> Path:
+        return self.scripts.folder
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.validation.scorer
+
+    @property
+    def device(self) -> str | None:
+        return self.recipe.finetune.asked_device
+
+    @property
+    def keeps_case(self) -> bool:
+        return self.task.is_cased or self.recipe.encoder.lowercase is False
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        """The labelled training rows."""
+        return list(self.train.examples())
+
+    def sample(self, rows: int | None) -> list[Example]:
+        """Return so many of the labelled training rows, with the classes in their shares."""
+        return self.examples if rows is None or rows >= len(self.train) else list(self.train.subset(rows, 0).examples())
+
+    def score(self, logits: np.ndarray) -> float:
+        return self.validation.score(logits)
+
+    def kept(self, name: str, train: Callable[[Path], Member]) -> Member:
+        """Have `train` fill the folder of a member that no script trains, unless an earlier sitting has."""
+        if stored := read_member(self.folder / name):
+            return stored
+        timer = Deadline()
+        with succeeding(self.folder / name) as partial:
+            member = train(partial)
+            member.seconds = timer.spent
+            member.record(partial)
+            follow_umask(partial.glob("*.safetensors"))
+        return replace(member, folder=self.folder / name)

@@ -1,0 +1,94 @@
+"""A linear-chain CRF over words, their spelling and their neighbours. CRFsuite trains it."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pycrfsuite
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.runs.folder import check_whole
+from selfpretrain_runtime.members.crf import ALWAYS, FILE, Crf, features_of
+from selfpretrain_runtime.members.spelling import Known
+from selfpretrain_runtime.normalization import normalized_words
+
+NEVER_SEEN = -20.0  # the bias of a tag that no training word has
+MOST_FEATURES = 2_000_000
+ITERATIONS, FEWEST_ITERATIONS, TIMED_ITERATIONS = 80, 20, 4
+FEWEST_ROWS = 2000  # to learn from, however short the time is
+STRENGTHS, L1_SHARE = (3.0, 10.0, 1.0), 0.2  # the inverse of the L2 penalty, in the order tried; L1 is a share of it
+
+
+class CrfTrainer(pycrfsuite.Trainer):
+    def __init__(self, scorer: Scorer, examples: list[Example]) -> None:
+        super().__init__("lbfgs", verbose=False)
+        sentences = [normalized_words(own["tokens"]) for own in examples]
+        tags = scorer.decoder.split(scorer.truth(examples), examples)
+        self.iterations = ITERATIONS
+        counts = Counter(name for words in sentences for own in features_of(words) for name in own)
+        self.known, self.width = Known.among(counts, 1, MOST_FEATURES), scorer.width
+        for words, own in zip(sentences, tags, strict=True):
+            ids = map(self.known.of, features_of(words))
+            self.append([[str(known) for known in word if known] for word in ids], list(map(str, own)))
+
+    def iterations_before(self, deadline: Deadline) -> int:
+        """CRFsuite cannot be stopped with its model kept, so a few iterations are timed first."""
+        self.iterations, timer = TIMED_ITERATIONS, Deadline()
+        self.fit(STRENGTHS[0])
+        each = max(timer.spent / TIMED_ITERATIONS, 1e-6)
+        return int(np.clip(deadline.left / each, FEWEST_ITERATIONS, ITERATIONS))
+
+    def fit(self, strength: float) -> Crf:
+        penalties = {"c1": L1_SHARE / strength, "c2": 1 / strength}
+        self.set_params(penalties | {"max_iterations": self.iterations, "feature.possible_transitions": True})
+        with tempfile.TemporaryDirectory() as folder:
+            self.train(f"{folder}/model")
+            with pycrfsuite.Tagger().open(f"{folder}/model") as tagger:
+                learnt = tagger.info()
+        weights = np.zeros((len(self.known), self.width), np.float32)
+        transitions = np.zeros((self.width, self.width), np.float32)
+        for table, entries in ((weights, learnt.state_features), (transitions, learnt.transitions)):
+            for (row, tag), weight in entries.items():
+                table[int(row), int(tag)] = weight
+        unseen = [tag for tag in range(self.width) if str(tag) not in learnt.labels]
+        weights[self.known.of([ALWAYS])[0], unseen] = NEVER_SEEN
+        used = weights.any(1) | (np.arange(len(weights)) == 0)
+        return Crf(Known(self.known.hashes[used[1:]]), weights[used], transitions)
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    def fill(folder: Path) -> Member:
+        examples = inputs.sample(step.rows and max(step.rows, FEWEST_ROWS))
+        trainer, tried = CrfTrainer(inputs.scorer, examples), dict[str, float]()
+        if "iterations" in step.settings:
+            trainer.iterations = step.settings["iterations"]
+        elif deadline.is_set:
+            trainer.iterations = trainer.iterations_before(deadline)
+        for strength in STRENGTHS[: step.settings.get("fits")]:
+            timer, model = Deadline(), trainer.fit(strength)
+            score = inputs.score(logits := model.logits(inputs.validation.examples))
+            if all(score > other for other in tried.values()):
+                model.save(folder)
+                kept = logits
+            tried[f"{strength:g}"] = score
+            if timer.spent > deadline.left:
+                break
+        facts = {"member": step.name, "rows": len(examples)}
+        settings = {"iterations": trainer.iterations, "fits": len(tried)}
+        return Member(folder, "crf", tried=tried, facts=facts, settings=settings, logits=kept)
+
+    return [inputs.kept(step.name, fill)]
+
+
+def load(folder: Path, device: str | None) -> Crf:
+    check_whole(folder, [FILE])
+    return Crf.load(folder)
+
+
+LEARNER = Learner(train=train, load=load)

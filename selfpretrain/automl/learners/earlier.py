@@ -1,0 +1,14 @@
+"""A published encoder that an earlier run has further pretrained, finetuned as the arm `tapt`."""
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.learners import published
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    return [published.finetune_named(step.name, str(inputs.recipe.fit.tapt_run), inputs, deadline)]
+
+
+LEARNER = Learner(train=train)

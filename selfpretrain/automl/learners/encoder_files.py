@@ -1,0 +1,40 @@
+"""Open an encoder that a learner applies as it is, and save it with that learner's model."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import regex
+import transformers
+from safetensors.torch import save_model
+
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.modeling.applying import TorchRun
+from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights
+from selfpretrain.modeling.sentence_encoders import for_unspaced_words
+from selfpretrain_runtime.encoding import Tokenizer
+from selfpretrain_runtime.members.network import Run
+from selfpretrain_runtime.words import UNSPACED
+
+SAMPLE_ROWS = 256
+
+
+def open_encoder(
+    name: str, device: str | None, unspaced: bool = False, **tokenizer_options: Any
+) -> tuple[Tokenizer, TorchRun, Any]:
+    """The run gives the last layer. Also returns the config."""
+    config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
+    tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
+    return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config), None, device), config
+
+
+def save_encoder(tokenizer: Tokenizer, run: Run, folder: Path) -> None:
+    encoder = cast(TorchRun, run).model  # its own `save_pretrained` would import DeepSpeed, for seconds
+    encoder.config.save_pretrained(folder)
+    save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
+    cast(Any, tokenizer).save_pretrained(folder)
+
+
+def has_unspaced_words(inputs: Inputs) -> bool:
+    """Whether most of the words to tag are single characters of a script without spaces."""
+    words = [word for example in inputs.sample(SAMPLE_ROWS) for word in example.get("tokens", [])]
+    return 2 * sum(bool(regex.fullmatch(rf"[{UNSPACED}]\p{{M}}*", word)) for word in words) > len(words)

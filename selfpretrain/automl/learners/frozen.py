@@ -1,0 +1,143 @@
+"""A linear model on the published encoder's vectors. It takes seconds, and shows early what that encoder knows."""
+
+import dataclasses
+import logging
+import re
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from tokenizers import normalizers
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.learners import encoder_files, linear
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.data.copies import wording_hash
+from selfpretrain.data.splits import spread_order
+from selfpretrain.kinds.labels import Example
+from selfpretrain.modeling.loading import longest_input
+from selfpretrain.modeling.sentence_encoders import (
+    Conventions,
+    UnknownPooling,
+    as_it_stands,
+    declared_conventions,
+    normalise_first,
+    pooling_and_prompt,
+    pooling_for,
+)
+from selfpretrain.recipe.scripts import Kind
+from selfpretrain.runs.folder import NETWORK_FILES, check_whole
+from selfpretrain.runs.starts import outside_weights
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.members.frozen import FILE, Frozen, Vectors, features
+from selfpretrain_runtime.members.linear import text_rows
+from selfpretrain_runtime.members.ngrams import sides
+from selfpretrain_runtime.members.pooling import Pooling
+
+log = logging.getLogger(__name__)
+
+METHOD = linear.Method(lambda train: [], first_strength=1.0)
+ROWS_A_LOOK = 256  # at the clock. Fewer would leave more padding in a batch.
+FEWEST_ROWS, MOST_ROWS = 100, 50_000
+EMBEDDING_SHARE = 0.92  # of its time. The rest is for the linear model.
+TUNING_SECONDS = 1  # at least, as the vectors have cost far more
+FEW_A_CLASS = 50  # labelled rows
+NAME_WEIGHTS = (1, 4)  # as how many rows a class's name may count
+
+
+def named_classes(inputs: Inputs, train: linear.Labelled) -> list[Example]:
+    """With few labels, the name of a class is one more example of it. `card_arrival` reads as two words."""
+    if train.paired or train.kind == "regression" or len(train.rows) > FEW_A_CLASS * train.width:
+        return []
+    names = {name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip() for name in inputs.scorer.decoder.classes}
+    is_single = inputs.scorer.kind.has_one_class
+    named = [{"text": [words], "label": name if is_single else [name]} for name, words in names.items() if words]
+    # A held-out row may be no more than its class's name. It would then be scored on itself.
+    rows = [*inputs.validation.examples, *inputs.task.splits["test"].examples()]
+    kind = cast(Kind, train.kind)
+    held_out = {wording_hash(kind, row) for row in rows}
+    return [row for row in named if wording_hash(kind, row) not in held_out]
+
+
+def vectors_of(name: str, length: int, device: str | None) -> Vectors:
+    """Make the vectors as a sentence encoder declares. Any other encoder gives the mean of its last layer."""
+    tokenizer, run, config = encoder_files.open_encoder(name, device)
+    kept = pooling_and_prompt(name, config)
+    declared = declared_conventions(name) or Conventions(kept.get("pooling", "mean"), 0, prompt=kept.get("prompt", ""))
+    try:
+        pooling = pooling_for(name, declared)
+    except UnknownPooling as error:
+        log.info("%s The frozen member takes the mean of its last layer.", error)
+        pooling = Pooling()
+    if declared.lowercase:
+        normalise_first(tokenizer, normalizers.Lowercase())
+        tokenizer = as_it_stands(tokenizer)
+    return Vectors(
+        tokenizer, run, Limits(min(length, declared.length or length, longest_input(config))), pooling, declared.prompt
+    )
+
+
+def embedded_in_time(
+    vectors: Vectors, inputs: Inputs, paired: bool, most: int, deadline: Deadline
+) -> tuple[list[Example], np.ndarray]:
+    """Return as many training rows as it can read in time, with the classes in their shares, and their vectors."""
+    order = spread_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:most]
+    examples: list[Example] = []
+    parts, timer, size = [], Deadline(), FEWEST_ROWS
+    while size > 0 and (chunk := [inputs.examples[place] for place in order[len(examples) :][:size]]):
+        parts.append(vectors.of(sides(text_rows(chunk), paired)))
+        examples += chunk
+        size = int(min(ROWS_A_LOOK, len(examples) * deadline.left / max(timer.spent, 1e-6)))
+    return examples, np.concatenate(parts)
+
+
+def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
+    vectors, validation = (
+        vectors_of(str(step.encoder), step.length, inputs.device),
+        text_rows(inputs.validation.examples),
+    )
+    paired = any(len(row) > 1 for row in text_rows(inputs.examples))
+
+    def embedded(rows: list[list[str]]) -> np.ndarray:
+        return vectors.of(sides(rows, paired))
+
+    # The validation rows come first, as only the training rows can be cut short.
+    held_out, most = embedded(validation), step.settings.get("rows", MOST_ROWS)
+    examples, found = embedded_in_time(vectors, inputs, paired, most, Deadline(EMBEDDING_SHARE * deadline.left))
+    train, centre = linear.Labelled.of(inputs.scorer, examples, inputs.validation.balanced), found.mean(0)
+    matrix, held_out = features(found, centre, paired), features(held_out, centre, paired)
+    tuning = Deadline(max(deadline.left, TUNING_SECONDS))
+    weights, bias, tried = linear.climb(
+        METHOD, matrix, held_out, train, inputs.score, tuning, step.settings.get("fits")
+    )
+    settings = {"rows": len(examples), "fits": len(tried)}
+
+    strength, names = float(max(tried, key=tried.__getitem__)), named_classes(inputs, train)
+    for weight in NAME_WEIGHTS if names else ():
+        named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, False)] * weight])
+        truth = np.concatenate([train.truth, inputs.scorer.truth(names * weight)])
+        theirs = linear.fit_weights(METHOD, named, dataclasses.replace(train, truth=truth), strength)
+        score = inputs.score(held_out @ theirs[0] + theirs[1])
+        if score > max(tried.values()):
+            weights, bias = theirs
+        tried[f"{strength:g} with class names x{weight}"] = score
+
+    Frozen(vectors, train.paired, centre, weights, bias).save(folder)
+    encoder_files.save_encoder(vectors.tokenizer, vectors.run, folder)
+    origins = outside_weights(step.encoder) or [Path(str(step.encoder)).name]
+    return Member(folder, "frozen", 0, origins, tried, settings=settings, logits=held_out @ weights + bias)
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    return [inputs.kept(step.name, lambda folder: fill(step, inputs, deadline, folder))]
+
+
+def load(folder: Path, device: str | None) -> Frozen:
+    check_whole(folder, [FILE, *NETWORK_FILES])
+    tokenizer, run, _ = encoder_files.open_encoder(str(folder), device)
+    return Frozen.load(folder, tokenizer, run)
+
+
+LEARNER = Learner(train=train, load=load, holds_text=False)

@@ -1,0 +1,31 @@
+"""NB-SVM (Wang and Manning, 2012) on word 1-3-grams. It is stored as any linear member is."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.automl.learners import linear
+from selfpretrain.automl.member import Learner
+from selfpretrain.kinds.kind import TaskKind
+
+SMOOTHING = 0.25  # of the counts
+
+
+def log_count_ratios(matrix: Any, wanted: np.ndarray) -> np.ndarray:
+    """How much commoner each feature is inside the class than outside it."""
+    inside, outside = (SMOOTHING + matrix.T @ rows.astype(float) for rows in (wanted, ~wanted))
+    return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
+
+
+NBSVM = linear.Method(lambda train: ["phrases"], 0.01, log_count_ratios)
+
+
+def methods_for(kind: TaskKind) -> dict[str, linear.Method]:
+    """Return the linear methods that can learn a kind of task."""
+    if not kind.whole_texts:
+        return {}
+    return {"tfidf": linear.TFIDF} | ({} if kind.likelihood == "regression" else {"nbsvm": NBSVM})
+
+
+LEARNER = Learner(train=partial(linear.train, NBSVM))

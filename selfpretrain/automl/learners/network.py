@@ -1,0 +1,49 @@
+"""Our own encoder, finetuned by its script: from the pretraining that the step names, or else from random weights."""
+
+import math
+from pathlib import Path
+
+from selfpretrain.automl import sizing
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.automl.scripts import Changes
+from selfpretrain.modeling.applying import open_network
+from selfpretrain.runs.folder import NETWORK_FILES, check_whole
+from selfpretrain_runtime.members.network import Network
+
+NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins the ensemble
+
+
+def rates_to_try(inputs: Inputs, deadline: Deadline) -> list[float]:
+    """Return the rates for a pretrained encoder, the likeliest first."""
+    settings = inputs.recipe.finetune
+    if settings.learning_rates or inputs.scripts.are_rates_asked or not deadline.is_set:
+        return settings.learning_rates or [settings.asked.learning_rate]
+    steps = settings.asked.num_train_epochs * math.ceil(len(inputs.train) / settings.batch_size)
+    return sizing.learning_rates(settings.asked.learning_rate, sizing.RATE_FACTORS, steps)
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    scripts, settings = inputs.scripts, step.settings
+    changes: Changes = {"model_name_or_path": inputs.folder / step.start} if step.start else {"init": "random"}
+    changes |= {key: settings[key] for key in ("revised_ends", "learning_rate", "seed") if settings.get(key)}
+    if "seed" in settings:
+        another = scripts.finetune(step.name, changes, deadline if scripts.is_timed("finetune") else Deadline())
+        return [another] if another else []
+
+    [factor] = [1] if step.start else sizing.rates_from_random([1], inputs.recipe.finetune)
+    rates = [factor * rate for rate in settings.get("learning_rates") or rates_to_try(inputs, deadline)]
+    best, *others = scripts.tune(step.name, changes, rates, deadline)
+    tried = [rate / factor for rate in rates if f"{rate:g}" in best.tried] or [best.facts["learning_rate"] / factor]
+    best.settings |= {"learning_rates": tried, "learning_rate": best.facts["learning_rate"]}
+    return [best, *(run for run in others if run.validation >= best.validation - NEAR_THE_BEST)]
+
+
+def load(folder: Path, device: str | None) -> Network:
+    check_whole(folder, NETWORK_FILES)
+    return open_network(str(folder), device)[0]
+
+
+LEARNER = Learner(train=train, load=load, holds_text=False)

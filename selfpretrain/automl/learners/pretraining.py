@@ -1,0 +1,42 @@
+"""Pretrain the encoder on the training text. It predicts nothing itself, and later steps build on it."""
+
+import shutil
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.automl.scripts import Changes, Scripts
+from selfpretrain.automl.sizing import lower_rate
+from selfpretrain.errors import CollapseError
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.storage import write_atomically
+
+RESTARTS = 2
+
+
+def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) -> Member:
+    """A run that collapses is stopped early, and started again at a lower rate in the time that is left."""
+    settings, deadline = recipe.pretrain, deadline if scripts.is_timed("pretrain") else Deadline()
+    for restarts in range(RESTARTS + 1):
+        changes: Changes = {"stop_on_collapse": restarts < RESTARTS}
+        try:
+            scripts.run(f"pretrain_{settings.objective}", name, changes, deadline)
+            break
+        except CollapseError:
+            if restarts == RESTARTS:
+                raise
+            rate = settings.asked.learning_rate
+            settings.trainer["learning_rate"] = lower = lower_rate(rate)
+            write_atomically(scripts.recipe_file, recipe.to_yaml())
+            scripts.note(f"Pretraining collapsed at learning rate {rate:g}, and was started again at {lower:g}.")
+            shutil.rmtree(scripts.folder / name)
+    settings.revised_ends = scripts.result(name).get("revised_ends")  # so that the script repeats it from the recipe
+    return Member(scripts.folder / name, None)
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    return [pretrain(inputs.scripts, inputs.recipe, step.name, deadline)]
+
+
+LEARNER = Learner(train=train)

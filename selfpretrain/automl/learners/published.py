@@ -1,0 +1,160 @@
+"""A published encoder, finetuned. It gets the settings that suit its checkpoint, and none of the small models'."""
+
+import dataclasses
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import transformers
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.learners import encoder_files
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.automl.scripts import Scripts
+from selfpretrain.automl.sizing import LOGGED_SHARE, text_lengths
+from selfpretrain.automl.state import FOR_PUBLISHED_IF_ASKED, OF_THE_MACHINE
+from selfpretrain.data.task import TaskData
+from selfpretrain.data.vocabulary import check_unknown_share
+from selfpretrain.errors import CollapseError, InputError
+from selfpretrain.kinds import KINDS
+from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.modeling.suited_settings import (
+    IN_A_HURRY,
+    SAVING_TIME,
+    brisk_factor,
+    suit_finetuning,
+    suitable_epochs,
+)
+from selfpretrain.recipe.merge import Recipe, load_recipe
+from selfpretrain.runs.jobs import model_identity
+from selfpretrain.runs.starts import commit_of
+from selfpretrain.storage import digest, id_and_commit, write_atomically
+
+RATE_FACTORS = (0.5, 1.5)  # of the rate that suits the checkpoint
+# What every arm must share for a fair comparison, and what the user's own flags may set as well.
+SHARED = """max_train_samples class_weights metric_for_best_model version_2_with_negative n_best_size
+    max_answer_length null_score_diff_threshold extra variant seed""".split()
+SHARED += OF_THE_MACHINE
+ON_A_BUDGET = SAVING_TIME | {"save_steps": 0.25, "logging_steps": LOGGED_SHARE}
+FEWEST_TOKENS_A_STEP = 200  # with fewer, the optimizer's own work would be much of a step
+ENOUGH_STEPS = 400
+FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
+UNHURRIED_EPOCHS = 3  # with time for fewer, it is trained in a hurry
+ROWS_TO_SPARE = 3  # it tokenizes at most so many times the rows that it is expected to read
+RELATED_RATE = 0.5  # of the suitable rate, for a checkpoint that has learnt a like task already
+
+
+def check_published(name: str, task: TaskData) -> int:
+    """Load it as its script will, so that a model which cannot do the job costs none of the budget.
+
+    Returns its number of weights.
+    """
+    config, kind = load_config(name), KINDS[task.kind]
+    check_encoder(name, config)
+    if len(tokenizer := load_tokenizer(name, **kind.tokenizer_options)) > config.vocab_size:
+        raise InputError(f"{name} has fewer token ids than its tokenizer.")
+    check_unknown_share(name, tokenizer, task)
+    return load_weights(getattr(transformers, f"AutoModelFor{kind.head}"), name, config).num_parameters()
+
+
+def version_of(name: str) -> str:
+    """It changes whenever the checkpoint does."""
+    return digest([model_identity(name), commit_of(name)])[:8]
+
+
+def flags_for(inputs: Inputs) -> dict[str, Any]:
+    ours = inputs.recipe
+    flags = {f"data.{key}": value for key, value in ours.section("data").items()}
+    shared = {key: value for key, value in ours.section("finetune").items() if key in SHARED}
+    flags |= {f"extra.{key}": value for key, value in shared.pop("extra", {}).items()} | shared
+    asked = [key for key in FOR_PUBLISHED_IF_ASKED if f"finetune.{key}" in inputs.scripts.flags]
+    flags["max_eval_samples"] = len(inputs.validation.examples)
+    return flags | {key: inputs.scripts.flags[f"finetune.{key}"] for key in asked}
+
+
+def flags_on_a_budget(step: Step, inputs: Inputs, start: str, hurries: bool) -> dict[str, Any]:
+    length, asked = min(step.length, longest_input(load_config(start))), flags_for(inputs)
+    flags = ON_A_BUDGET | {"max_seq_length": length} | inputs.scorer.kind.published_settings
+    flags |= {} if inputs.scorer.kind.whole_texts else {"doc_stride": length // 4}
+    flags |= {"unspaced_words": True} if encoder_files.has_unspaced_words(inputs) else {}
+    if hurries:
+        tokens = np.minimum(text_lengths(inputs.task, inputs.train), length).mean()
+        flags |= IN_A_HURRY | {"batch_size": batch_in_a_hurry(tokens, step.rows or 0)}
+    epochs = suitable_epochs(load_recipe(None, flags | asked, "finetune"), inputs.task)
+    if "max_steps" not in asked:
+        flags["num_train_epochs"] = int(np.clip(epochs, FEWEST_EPOCHS, MOST_EPOCHS))
+    return flags | asked
+
+
+def batch_in_a_hurry(tokens_a_row: float, rows: int) -> int:
+    """Halve the batch while that leaves it enough tokens, and the run has too few steps."""
+    batch = SAVING_TIME["batch_size"]
+    assert isinstance(batch, int)
+    while batch > 2 and batch * tokens_a_row >= 2 * FEWEST_TOKENS_A_STEP and rows / batch < ENOUGH_STEPS:
+        batch //= 2
+    return batch
+
+
+def recipe_for(name: str, inputs: Inputs, flags: dict[str, Any]) -> Recipe:
+    recipe = load_recipe(None, flags | {"model_name_or_path": name}, "finetune")
+    suit_finetuning(recipe, name, inputs.task)
+    factors = (1,) if "model" in recipe.parts else RATE_FACTORS  # one of our own small models keeps its part's rate
+    rates = [float(f"{recipe.finetune.asked.learning_rate * factor:.2g}") for factor in factors]
+    recipe.finetune.learning_rates = recipe.finetune.learning_rates or rates
+    return recipe
+
+
+def scripts_with(recipe: Recipe, inputs: Inputs, name: str) -> Scripts:
+    write_atomically(file := inputs.folder / f"{name}.yaml", recipe.to_yaml())
+    return dataclasses.replace(inputs.scripts, recipe_file=file)
+
+
+def finetune(step: Step, inputs: Inputs, start: str, deadline: Deadline) -> list[Member]:
+    """Finetune at one rate. A step that is like an earlier one has that one's choices in its settings."""
+    settings, labelled = dict(step.settings), len(inputs.train)
+    if "hurries" not in settings:
+        rows = step.rows if step.rows and inputs.scripts.is_timed("finetune") else math.inf
+        settings["hurries"] = rows < UNHURRIED_EPOCHS * labelled
+        settings["flags"] = flags_on_a_budget(step, inputs, start, settings["hurries"])
+        settings["flags"] = {key: value for key, value in settings["flags"].items() if key not in flags_for(inputs)}
+        if ROWS_TO_SPARE * rows < labelled:
+            settings["flags"]["max_train_samples"] = max(int(ROWS_TO_SPARE * rows), len(inputs.task.classes))
+    changes = {key: settings[key] for key in ("revised_ends", "seed") if settings.get(key)}
+    recipe = recipe_for(start, inputs, flags_for(inputs) | settings["flags"])
+    factor = RELATED_RATE if step.start else brisk_factor(inputs.task, settings["hurries"])
+    factor = 1 if "model" in recipe.parts else factor  # one of our own small models keeps its part's rate
+    rate = settings.get("learning_rate") or float(f"{factor * recipe.finetune.asked.learning_rate:.2g}")
+    scripts = scripts_with(recipe, inputs, step.family or step.name)
+    if "seed" in settings:
+        deadline = deadline if scripts.is_timed("finetune") else Deadline()
+        another = scripts.finetune(step.name, changes | {"learning_rate": rate}, deadline)
+        return [another] if another else []
+    try:
+        best, *_ = scripts.tune(step.name, changes, scripts.finished_rates(step.name) or [rate], deadline)
+    except CollapseError as error:
+        scripts.note(str(error))
+        return []
+    best.settings |= {key: settings[key] for key in ("hurries", "flags")}
+    best.settings |= {"learning_rate": best.facts["learning_rate"], "recipe": scripts.recipe_file.name}
+    return [best]
+
+
+def finetune_named(prefix: str, name: str, inputs: Inputs, deadline: Deadline) -> Member:
+    """Finetune a checkpoint that the user has named as a rival. Against the clock, one rate is tried."""
+    recipe, version = recipe_for(name, inputs, flags_for(inputs)), version_of(name)
+    runs = "-".join([prefix, re.sub(r"\W+", "-", Path(id_and_commit(name)[0]).name).strip("-")[-40:], version])
+    rates = (recipe.finetune.learning_rates or [])[-1 if deadline.is_set else 0 :]
+    best, *_ = scripts_with(recipe, inputs, runs).tune(runs, {}, rates, deadline)
+    best.facts |= {"name": name, "version": version}
+    return best
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    return finetune(step, inputs, str(inputs.folder / step.start if step.start else step.encoder), deadline)
+
+
+LEARNER = Learner(train=train)

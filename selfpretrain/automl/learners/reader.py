@@ -1,0 +1,133 @@
+"""A small BiLSTM for entities or questions. It may also be given the states of an encoder."""
+
+import dataclasses
+import json
+import logging
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.learners import encoder_files
+from selfpretrain.automl.learners.reader_training import Course
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.data.vocabulary import space_before_words
+from selfpretrain.errors import InputError
+from selfpretrain.kinds.kind import ANSWERS, TAGS
+from selfpretrain.kinds.labels import Example
+from selfpretrain.kinds.qa import answer_rows
+from selfpretrain.kinds.scorer import Scorer
+from selfpretrain.modeling.loading import longest_input
+from selfpretrain.modeling.reader_network import Network, Sizes
+from selfpretrain.runs.folder import NETWORK_FILES, check_whole
+from selfpretrain.runs.starts import outside_weights
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.members import matching
+from selfpretrain_runtime.members.matching import Matcher, passage_of
+from selfpretrain_runtime.members.reader import FILE, NO_ANSWER, Reader, States, outline
+from selfpretrain_runtime.members.spelling import Known, character_pairs, spelling
+from selfpretrain_runtime.normalization import normalized_example, normalized_words
+
+log = logging.getLogger(__name__)
+
+WINDOW, OVERLAP = 128, 32  # tokens, in which the encoder reads
+MOST_FEATURES = 60_000
+FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a feature. Rare words only mislead an answer
+VALIDATING_COST = 2  # of a row, against preparing it
+PREPARING_SHARE = 0.65  # of a reader's time, at most
+TRAINING_SHARE = 0.95  # of what that and the validation rows leave
+
+
+def states_of(name: str, device: str | None, unspaced: bool = False) -> States:
+    tokenizer, run, config = encoder_files.open_encoder(name, device, unspaced, add_prefix_space=True)
+    return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
+
+
+def tagging_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> Course:
+    sentences = [normalized_words(example["tokens"]) for example in examples]
+    counts = Counter(name for words in sentences for word in words for name in spelling(word))
+    counts.update(pair for words in sentences for pair in character_pairs(words) if pair)
+    known, tags = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES), scorer.decoder.classes
+    sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
+    wanted = scorer.decoder.split(scorer.truth(examples), examples)
+    return Course(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, wanted, deadline)
+
+
+def answering_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> Course:
+    shown = list(map(normalized_example, examples))
+    matcher, passages = Matcher.learn(shown), sorted({example["context"] for example in shown})
+    words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
+    counts = Counter(name for example in shown for name in matcher.question_features(example["question"]))
+    counts = Counter({name: count * FEWEST_TO_ANSWER // FEWEST_ASKED for name, count in counts.items()})
+    for word, count in words.items():
+        counts.update(dict.fromkeys(outline(word), count))
+    known = Known.among(counts, min(FEWEST_TO_ANSWER, 2 + len(passages) // 20), MOST_FEATURES)
+    sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 32, 64, 1, 0.15, [])
+    reader = Reader(known, [], matcher, states, Network(sizes).run)
+    return Course(reader, sizes, examples, list(map(answer_rows, examples)), deadline)
+
+
+COURSES = {TAGS: tagging_course, ANSWERS: answering_course}
+
+
+def save(reader: Reader, network: Network, folder: Path) -> None:
+    arrays = {f"network.{name}": values.numpy() for name, values in network.state_dict().items()}
+    save_file(arrays | reader.arrays(), folder / FILE, {"sizes": json.dumps(dataclasses.asdict(network.sizes))})
+    if states := reader.states:
+        encoder_files.save_encoder(states.tokenizer, states.run, folder)
+
+
+def load(folder: Path, device: str | None) -> Reader:
+    def states() -> States:
+        check_whole(folder, NETWORK_FILES)
+        return states_of(str(folder), device)
+
+    check_whole(folder, [FILE])
+    return Reader.load(folder, states)
+
+
+def states_for(step: Step, inputs: Inputs) -> States | None:
+    """Return the encoder that the step names: a published one, our own pretrained one, or none."""
+    source = str(inputs.folder / step.start) if step.start else step.encoder
+    if not source:
+        return None
+    unspaced = bool(step.encoder) and encoder_files.has_unspaced_words(inputs)
+    states = states_of(source, inputs.device, unspaced)
+    if not unspaced:  # not on loading, as a stored reader must go on seeing what it was trained on
+        space_before_words(states.tokenizer)
+    return states
+
+
+def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
+    order = np.random.default_rng(0).permutation(len(inputs.examples))  # as the time may not reach for all of them
+    examples, preparing = [inputs.examples[place] for place in order], Deadline(PREPARING_SHARE * deadline.left)
+    prepare = COURSES[inputs.scorer.kind.head]
+    course = prepare(inputs.scorer, examples[: step.settings.get("rows")], states_for(step, inputs), preparing)
+    validating = VALIDATING_COST * course.seconds_a_row * len(inputs.validation.examples)
+    seed = step.settings.get("seed", inputs.recipe.finetune.asked.seed)
+    steps = step.settings.get("steps") or step.settings.get("asked")
+    network, steps = course.train(seed, Deadline(TRAINING_SHARE * (deadline.left - validating)), steps)
+    save(course.reader, network, folder)
+    facts = {"steps": steps, "planned_steps": course.wanted_steps, "steps_an_epoch": course.steps_an_epoch}
+    origins = (outside_weights(step.encoder) or [Path(step.encoder).name]) if step.encoder else []
+    settings = {"steps": steps, "rows": len(course.samples)}
+    return Member(folder, "reader", outside_weights=origins, facts=facts, settings=settings)
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    try:
+        member = inputs.kept(step.name, partial(fill, step, inputs, deadline))
+    except InputError as error:  # an edited script's own architecture
+        log.warning("There is no such reader. %s", error)
+        return []
+    member.family = step.name
+    member.settings = member.settings or {"steps": member.facts.get("steps")}  # an older fit did not record them
+    return [member]
+
+
+LEARNER = Learner(train=train, load=load)

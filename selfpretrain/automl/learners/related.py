@@ -1,0 +1,90 @@
+"""A checkpoint that was finetuned on a like task, with its head kept: a reader, or a cross-encoder for inference."""
+
+import dataclasses
+import logging
+import shutil
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.learners import published
+from selfpretrain.automl.member import Learner, Member
+from selfpretrain.automl.planner import Step
+from selfpretrain.data.splits import spread_order
+from selfpretrain.kinds.labels import Example
+from selfpretrain.modeling.applying import open_network
+from selfpretrain.modeling.loading import load_config, longest_input
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.system import in_chunks
+
+log = logging.getLogger(__name__)
+
+ROWS_A_LOOK, FIRST_VERDICT, MOST_ROWS, FOLDS = 32, 96, 320, 5
+TRIAL_SHARE = 0.45  # of its time. The validation rows take the rest.
+# One step that changes nothing has the script calibrate, score and save it as any other run.
+UNTRAINED = {"max_steps": 1, "learning_rate": 0, "batch_size": 1, "save_strategy": "no", "eval_strategy": "no"}
+
+
+def head_mapping(logits: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
+    """Return a row for each of the user's classes: the weights of the checkpoint's logits, and then a bias."""
+    mapping, seen = np.zeros((classes, logits.shape[1] + 1)), np.unique(truth)
+    mapping[:, -1] = np.where(np.isin(range(classes), seen), 0, -np.log(len(truth)))
+    if len(seen) > 1:
+        model = LogisticRegression(C=0.1).fit(logits, truth)
+        rows = np.c_[model.coef_, model.intercept_]
+        mapping[seen] = np.r_[-rows, rows] / 2 if len(seen) == 2 else rows
+    return mapping
+
+
+def out_of_fold_score(logits: np.ndarray, examples: list[Example], inputs: Inputs) -> float:
+    truth, mapped = inputs.scorer.truth(examples), np.zeros((len(examples), inputs.scorer.width))
+    for learnt, held_out in KFold(min(FOLDS, len(examples))).split(logits):
+        mapping = head_mapping(logits[learnt], truth[learnt], inputs.scorer.width)
+        mapped[held_out] = logits[held_out] @ mapping[:, :-1].T + mapping[:, -1]
+    return inputs.scorer.score(mapped, examples)
+
+
+def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] | None:
+    """Learn from some training rows what its classes mean here. None if the cheap models do as well."""
+    network = dataclasses.replace(open_network(str(step.encoder), inputs.device)[0], limits=Limits(step.length))
+    order = spread_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:MOST_ROWS]
+    examples: list[Example] = []
+    parts = []
+    for chunk in in_chunks((inputs.examples[place] for place in order), ROWS_A_LOOK):
+        parts.append(network.logits(chunk))
+        examples += chunk
+        is_last = deadline.left < 0 or len(examples) == len(order)
+        if is_last or len(examples) >= FIRST_VERDICT:
+            score = out_of_fold_score(np.concatenate(parts), examples, inputs)
+            if score <= (step.to_beat or 0):
+                log.info(
+                    "%s scores only %.1f on %d training rows, so it is left out.", step.name, 100 * score, len(examples)
+                )
+                return None
+        if is_last:
+            break
+    mapping = head_mapping(np.concatenate(parts), inputs.scorer.truth(examples), inputs.scorer.width)
+    return mapping.round(6).ravel().tolist()
+
+
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    step = dataclasses.replace(step, length=min(step.length, longest_input(load_config(str(step.encoder)))))
+    flags = published.flags_for(inputs) | {"max_seq_length": step.length}
+    flags |= {} if inputs.scorer.kind.whole_texts else {"doc_stride": step.length // 4}
+    flags = {key: value for key, value in flags.items() if key != "num_train_epochs"} | UNTRAINED
+    mapping = step.settings.get("head_mapping")
+    if inputs.scorer.kind.whole_texts and not mapping and not inputs.scripts.result(step.name):
+        shutil.rmtree(inputs.folder / step.name, ignore_errors=True)  # a stopped run had another mapping
+        if not (mapping := find_mapping(step, inputs, Deadline(TRIAL_SHARE * deadline.left))):
+            return []
+    scripts = published.scripts_with(published.recipe_for(str(step.encoder), inputs, flags), inputs, step.name)
+    if not (member := scripts.finetune(step.name, {"head_mapping": mapping}, Deadline())):
+        return []
+    member.settings = {"head_mapping": mapping}
+    return [member]
+
+
+LEARNER = Learner(train=train)

@@ -1,0 +1,45 @@
+"""Measure the data and the device, once, for the planner."""
+
+import numpy as np
+
+from selfpretrain.automl import sizing
+from selfpretrain.automl.facts import Encoder, Facts
+from selfpretrain.data.task import TaskData
+from selfpretrain.kinds import KINDS
+from selfpretrain.modeling.devices import measured_speed
+from selfpretrain.recipe.merge import Recipe
+from selfpretrain.runs.arguments import device_of, precision_of
+
+QUANTILES = np.linspace(0.01, 0.99, 50)
+
+
+def corpus_tokens(task: TaskData) -> float:
+    """A passage counts once, however many questions it has."""
+    splits = [split for split in task.corpus if len(split)]
+    return float(sum(len(np.unique(own.marks["repeat"])) * sizing.text_lengths(task, own).mean() for own in splits))
+
+
+def measure(task: TaskData, recipe: Recipe, encoders: tuple[Encoder, ...] = ()) -> Facts:
+    is_labelled = task.kind != "text"
+    rows = {role: task.finetuning_rows(role, recipe) for role in ("train", "validation") if is_labelled}
+    stage = recipe.finetune if is_labelled else recipe.pretrain
+    speed = measured_speed(device_of(stage), precision_of(stage) != "fp32")
+    lengths = sizing.text_lengths(task, rows.get("train"))
+    if task.kind == "choice":  # the context is read again with each choice
+        lengths = 2 * lengths
+    labelled = len(rows.get("train", ()))
+    return Facts(
+        kind=task.kind,
+        labelled_rows=labelled,
+        unlabelled_rows=max(0, sum(map(len, task.corpus)) - labelled),
+        validation_rows=len(rows.get("validation", ())),
+        classes=len(task.classes),
+        token_counts=tuple(np.quantile(lengths, QUANTILES).tolist()),
+        corpus_tokens=corpus_tokens(task),
+        whole_texts=not is_labelled or KINDS[task.kind].whole_texts,
+        paired=task.is_paired,
+        on_cpu=device_of(stage) == "cpu",
+        applying_speed=speed.to_apply,
+        training_speed=speed.to_train,
+        encoders=encoders,
+    )

@@ -1,0 +1,75 @@
+"""The door through which a stored fit is read. An older one comes out as today's."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.automl.member import FILE, LOGITS, RECORDED, Member
+from selfpretrain.recipe.schema import RETIRED_KEYS
+from selfpretrain.runs.folder import IDENTITY, RESULT, read_stored
+
+USUAL_BUDGET = 600  # seconds
+# A member without a record goes by the first word of its name, and is otherwise a network.
+TYPES = {"tfidf": "linear", "nbsvm": "linear", "crf": "crf", "reader": "reader", "plain_reader": "reader"}
+# A fit from before the planner wrote its own choices into these keys of its recipe.
+SETTLED_BY_OLD_FITS = """fit.reader_steps fit.extra_seeds fit.student_rows fit.published_seeds fit.published_length
+    fit.published_student_rows fit.frozen_steps fit.tapt_steps fit.published_finetunes fit.own_networks
+    fit.validation_rows""".split()
+
+
+def read_plan(folder: Path) -> dict[str, Any] | None:
+    """Return a fit's plan.json. One from before the planner has no `done`, and its folders show what was finished."""
+    if not (stored := read_stored(folder / "plan.json")):
+        return None
+    # The oldest lists its decisions, which the recipe.yaml beside it holds too once a run has begun.
+    if "is_sized" not in stored:
+        has_begun = any(folder.glob("*/run.json")) and (folder / "recipe.yaml").is_file()
+        budget = USUAL_BUDGET if "pretrain.max_steps" in stored["settings"] else None  # it did not store its own
+        stored = {"budget": budget, "flags": {}, "notes": [], "blends": False, "is_sized": has_begun} | stored
+    return stored | {"flags": {key: value for key, value in stored["flags"].items() if key not in RETIRED_KEYS}}
+
+
+def type_of_member(folder: Path) -> str:
+    stored = read_stored(folder / FILE)
+    return stored["type"] if stored else TYPES.get(folder.name.partition("-")[0], "network")
+
+
+def member_record(folder: Path) -> dict[str, Any] | None:
+    """None unless the member is finished. Older linear members and CRFs lie elsewhere, and are soon trained again."""
+    if (folder / FILE).is_file() or not (folder / "validation_logits.npy").is_file():
+        return read_stored(folder / FILE)
+    arm = (read_stored(folder / RESULT) or {}).get("arm", {})
+    if not arm and type_of_member(folder) == "reader":
+        return None
+    facts = {key: value for key, value in arm.items() if "steps" in key}
+    record = {"type": type_of_member(folder), "seconds": arm.get("seconds", 0), "tried": arm.get("validation", {})}
+    return record | {"facts": facts}
+
+
+def read_member(folder: Path) -> Member | None:
+    """Return the member in a folder, or None unless it is finished."""
+    if not (stored := member_record(folder)):
+        return None
+    logits = np.load(folder / LOGITS) if (folder / LOGITS).is_file() else None
+    return Member(folder, logits=logits, **{key: stored[key] for key in RECORDED if key in stored})
+
+
+def finished_folders(fit: Path) -> list[str]:
+    """Return the names of the finished members and runs of a fit from before the planner."""
+    folders = [own for own in sorted(fit.glob("[!.]*/")) if own.name != "model" and not own.name.startswith("against")]
+    return [own.name for own in folders if (own / RESULT).is_file() or member_record(own)]
+
+
+def steps_that_made(folders: list[str]) -> frozenset[str]:
+    """A folder is named after its step, and a finetuned one after its learning rate as well."""
+    return frozenset([*folders, *(re.sub(r"-\d[\d.e-]*$", "", name) for name in folders)])
+
+
+def remove_unfinished_finetuning(fit: Path) -> None:
+    """Such a fit began it with other settings than the planner gives, so its script would refuse to go on."""
+    for file in fit.glob(f"*/{IDENTITY}"):
+        if not file.with_name(RESULT).is_file() and not file.parent.name.endswith("pretrain"):
+            shutil.rmtree(file.parent)

@@ -1,0 +1,138 @@
+"""The state of a fit: its setup, its finished steps and the time spent. A later sitting reads it from plan.json."""
+
+import logging
+import math
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.automl import calibration_records, ensemble, member
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.migration import SETTLED_BY_OLD_FITS, finished_folders, read_plan
+from selfpretrain.automl.planner import Done, Step
+from selfpretrain.automl.setup import Setup
+from selfpretrain.data.splits import SIDES
+from selfpretrain.errors import InputError
+from selfpretrain.outputs import refuse_taken
+from selfpretrain.recipe.identity import is_incidental
+from selfpretrain.recipe.merge import Recipe, load_recipe
+from selfpretrain.recipe.schema import STAGES
+from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
+from selfpretrain.storage import write_atomically, write_json
+
+log = logging.getLogger(__name__)
+
+RECIPE, SUMMARY, REPORT = "recipe.yaml", "summary.json", "report.html"
+# These say how to run and not what, so they hold for every network of a fit.
+OF_THE_MACHINE = ("device", "use_cpu", "threads", "bf16", "fp16", "dataloader_num_workers", "report_to", "disable_tqdm")
+PRETRAINING_ON_THE_MACHINE = {f"pretrain.{key}" for key in OF_THE_MACHINE}
+# A published encoder gets settings that suit it, and these only from the user's flags.
+FOR_PUBLISHED_IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_seq_length", "windows", "doc_stride")
+
+
+def is_remembered(flag: str) -> bool:
+    """Whether plan.json keeps a flag. The recipe holds its value, but not that the user chose it over the fit."""
+    section, _, key = flag.partition(".")
+    is_about_training = section in (*STAGES, "encoder", "fit") and flag != "fit.against"
+    return is_about_training and (key == "learning_rates" or not is_incidental(key))
+
+
+def claim(folder: Path, request: str, names: list[str]) -> dict[str, Any] | None:
+    """The stored plan, if it is for this request. One that stopped within its first seconds makes way."""
+    stored = read_plan(folder)
+    if stored and stored["request"] == request:
+        return stored
+    if stored and (any(folder.glob("*/run.json")) or (folder / SUMMARY).is_file()):
+        raise InputError(
+            f"--output_dir: {folder} holds the work of other data or settings. "
+            f"Choose a new folder, or give {folder / RECIPE} to go on with that work."
+        )
+    for name in names if stored else []:
+        if any((folder / name / file).is_file() for file in (member.FILE, RESULT)):
+            shutil.rmtree(folder / name)
+    taken = [pattern for name in names for pattern in (name, f"{name}-*")] + ["model", SUMMARY, REPORT]
+    taken.append(calibration_records.FILE)
+    refuse_taken(folder, taken + [ensemble.FOLDER, RECIPE, SIDES] * (not stored), "a fit")
+    if blend := read_stored(folder / ensemble.FOLDER / ensemble.FILE):  # it stays usable until there is a new one
+        write_json(folder / ensemble.FOLDER / ensemble.FILE, blend | {"validation": None})
+    return None
+
+
+def stored_step(step: Step) -> dict[str, Any]:
+    """JSON has no infinity."""
+    return {key: None if value == math.inf else value for key, value in asdict(step).items()}
+
+
+def read_step(stored: dict[str, Any]) -> Step:
+    fields: dict[str, Any] = stored | {key: math.inf for key in ("seconds", "limit") if stored[key] is None}
+    fields["teachers"] = tuple(stored["teachers"])
+    return Step(**fields)
+
+
+def read_done(stored: dict[str, Any]) -> list[Done]:
+    return [Done(**own | {"step": read_step(own["step"]), "folders": tuple(own["folders"])}) for own in stored["done"]]
+
+
+@dataclass
+class State:
+    folder: Path
+    request: str  # a digest of what the user asked for
+    flags: dict[str, Any]  # the user's, which outrank every choice
+    budget: Deadline
+    recipe: Recipe
+    is_sized: bool = False  # whether the recipe has the settings that suit the data and the budget
+    setup: Setup | None = None
+    done: list[Done] = field(default_factory=list)
+    current: Step | None = None
+    stored_folders: list[str] = field(default_factory=list)  # that a fit from before the planner had finished
+    fit_seconds: float | None = None  # once the last step is done
+    notes: list[str] = field(default_factory=list)
+
+    def go_on_from(self, stored: dict[str, Any]) -> None:
+        """Files may have moved since, and settings that do not decide a result may have changed."""
+        self.budget.started -= stored["spent"]
+        self.notes = stored["notes"]
+        if stored["is_sized"]:
+            self.is_sized = True
+            changed = {key: value for key, value in self.flags.items() if is_incidental(key.partition(".")[2])}
+            asked, self.recipe = self.recipe, load_recipe(str(self.folder / RECIPE), changed, "finetune")
+            self.recipe.data, self.recipe.fit.against = asked.data, asked.fit.against
+        if "done" not in stored:
+            self.go_on_from_old(stored)
+            return
+        self.setup = stored["setup"] and Setup.of(stored["setup"])
+        self.done, self.current = read_done(stored), stored["current"] and read_step(stored["current"])
+        self.stored_folders, self.fit_seconds = stored["stored_folders"], stored["fit_seconds"]
+
+    def go_on_from_old(self, stored: dict[str, Any]) -> None:
+        """A fit from before the planner keeps its finished members. The rest is planned anew."""
+        self.stored_folders = finished_folders(self.folder)
+        if (self.folder / SUMMARY).is_file():
+            self.fit_seconds = stored["spent"]
+        for key in SETTLED_BY_OLD_FITS if self.budget.is_set else ():
+            is_kept = key in ("fit.validation_rows", "fit.own_networks")  # its members were made with those
+            if not is_kept and self.flags.get(key) is None:
+                setattr(self.recipe.fit, key.removeprefix("fit."), None)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.budget.left if self.fit_seconds is None else 0
+
+    def note(self, remark: str) -> None:
+        """Warn now, and again in the report."""
+        log.warning(remark)
+        self.notes += [remark] * (remark not in self.notes)
+
+    def save(self) -> None:
+        """plan.json makes the folder a fit's, so it comes first. It counts as sized only once the recipe is there."""
+        stored = {"format": FORMAT, "request": self.request, "blends": True, "notes": self.notes}
+        stored |= {"budget": self.budget.seconds if self.budget.is_set else None, "spent": self.budget.spent}
+        stored["flags"] = {key: value for key, value in self.flags.items() if is_remembered(key)}
+        stored |= {"setup": self.setup and asdict(self.setup), "current": self.current and stored_step(self.current)}
+        stored["done"] = [asdict(own) | {"step": stored_step(own.step)} for own in self.done]
+        stored |= {"stored_folders": self.stored_folders, "fit_seconds": self.fit_seconds}
+        if not (self.folder / RECIPE).is_file():
+            write_json(self.folder / "plan.json", stored | {"is_sized": False})
+        write_atomically(self.folder / RECIPE, self.recipe.to_yaml())
+        write_json(self.folder / "plan.json", stored | {"is_sized": self.is_sized})

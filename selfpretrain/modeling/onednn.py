@@ -1,0 +1,44 @@
+"""Send a CPU's fp32 matrix products through oneDNN, where that is faster, as on recent AMD cores."""
+
+import contextlib
+import functools
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+PROBE_TOKENS, PROBE_WIDTH = 256, 384
+LEAST_GAIN = 1.3
+LEAST_PRODUCT = 2**24  # multiplications. For fewer, oneDNN takes longer to set itself up than it saves.
+
+
+def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+
+
+@functools.cache
+def is_faster() -> bool:
+    if not torch.backends.mkldnn.is_available():
+        return False
+    states, weight = torch.ones(PROBE_TOKENS, PROBE_WIDTH), torch.ones(PROBE_WIDTH, PROBE_WIDTH)
+    default, onednn = (
+        min(timeit.repeat(functools.partial(own, states, weight), number=1)) for own in (F.linear, linear)
+    )
+    return default > LEAST_GAIN * onednn
+
+
+class LargeProducts(TorchFunctionMode):
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is F.linear and not kwargs and args[0].numel() * len(args[1]) >= LEAST_PRODUCT:
+            return linear(*args)
+        return function(*args, **kwargs or {})
+
+
+def fastest_products(device_type: str) -> contextlib.AbstractContextManager[Any]:
+    """Return a context for a forward pass in fp32. It gives no gradients."""
+    applies = device_type == "cpu" and not torch.is_autocast_enabled("cpu") and is_faster()
+    return LargeProducts() if applies else contextlib.nullcontext()
