@@ -8,7 +8,7 @@
 #   frozen_rows   If none can be finetuned, it is still the best for single texts, if it can be applied to so many.
 #   weights       Outside the word embeddings, in millions. The time that it takes goes with these.
 #   finetuned_on  It has a trained head for a like task, and is tried beside the others.
-#   saw           It is left out if the data's path or Hub id has one of these words, as its score would mean nothing.
+#   saw           It is left out if the data's path or Hub id holds one of these names, as its score would mean nothing.
 #
 # Each commit is fixed, so that a fit can be repeated.
 

@@ -23,14 +23,14 @@ portfolios:
 # selfpretrain/automl/portfolio.py explains the keys of a candidate.
 candidates:
   # Models of words and n-grams. They take seconds, so the folder soon predicts.
-  tfidf: {learner: linear, arm: tfidf, required: true}
-  nbsvm: {learner: nbsvm, arm: tfidf}
-  crf: {learner: crf, arm: crf, required: true}
+  tfidf: {learner: linear, arm: tfidf, required: true, wanted_epochs: 1, most_wanted_share: 0.3}
+  nbsvm: {learner: nbsvm, arm: tfidf, cost: 0.4, wanted_epochs: 1, most_wanted_share: 0.12}
+  crf: {learner: crf, arm: crf, required: true, cost: 3, wanted_epochs: 1, most_wanted_share: 0.3}
   plain_reader: {learner: reader, arm: plain_reader, required: true, option: reader_steps}
 
   # Our own small encoder, with and without pretraining. `self` gets the steps and the rates that `random` had.
   random: {learner: network, network: own, arm: random, required: true}
-  pretrain: {learner: pretraining, network: own, required: true}
+  pretrain: {learner: pretraining, network: own, required: true, wanted_epochs: .inf, most_wanted_share: 0.15}
   self: {learner: network, network: own, arm: self, required: true, starts_from: [pretrain], like: [random]}
   reader:
     {learner: reader, network: own, arm: reader, required: true, option: reader_steps, starts_from: [pretrain],
@@ -42,9 +42,9 @@ candidates:
   more_readers: {extra: true, option: extra_seeds, seeds_of: [reader, plain_reader], folder: reader}
 
   # With --published.
-  related: {learner: related, network: related, arm: related, trains: false, least_rows: 30, most_rows: 300}
+  related: {learner: related, network: related, arm: related, trains: false, wanted_rows: 200, most_rows: 300}
   frozen:
-    {learner: frozen, network: frozen, trains: false, least_rows: 100, wanted_rows: 1000, wanted_rows_a_class: 120,
+    {learner: frozen, network: frozen, trains: false, least_rows: 100, wanted_rows: 500, wanted_rows_a_class: 120,
      most_epochs: 1, most_rows: 50_000}
   frozen_reader: {learner: reader, network: finetuned, trains: false, extra: true, option: frozen_steps, least_epochs: 1.5}
   offshelf:

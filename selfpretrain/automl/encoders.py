@@ -49,10 +49,11 @@ def encoder_of(row: dict[str, Any]) -> Encoder:
     return Encoder(f"{row['name']}@{row['commit']}", **fields)
 
 
-def names_of_data(recipe: Recipe) -> set[str]:
-    """Return the words in the data's paths and Hub id."""
-    names = [recipe.data.dataset_name or "", *(recipe.data.train_file or []), *(recipe.data.test_file or [])]
-    return set(re.findall("[a-z]+", " ".join(names).lower()))
+def names_of_data(recipe: Recipe) -> str:
+    """Return the data's paths and Hub id, as lower-case letters and slashes alone."""
+    data = recipe.data
+    files = [*(data.train_file or []), *(data.validation_file or []), *(data.test_file or [])]
+    return re.sub("[^a-z/]", "", "/".join([data.dataset_name or "", data.dataset_config_name or "", *files]).lower())
 
 
 def listed_for(recipe: Recipe, task: TaskData) -> list[Encoder]:
@@ -62,7 +63,7 @@ def listed_for(recipe: Recipe, task: TaskData) -> list[Encoder]:
     def suits(row: dict[str, Any]) -> bool:
         is_for_task = task.kind in row.get("kinds", [task.kind]) and task.is_paired >= row.get("pairs", False)
         is_small = labels <= row.get("most_labels", math.inf) and classes <= row.get("most_classes", math.inf)
-        has_seen_it = not names_of_data(recipe).isdisjoint(row.get("saw", []))
+        has_seen_it = any(name in names_of_data(recipe) for name in row.get("saw", []))
         return row.get("english", False) == english and is_for_task and is_small and not has_seen_it
 
     return [encoder_of(row) for row in listed_rows() if suits(row)]

@@ -19,6 +19,8 @@ from selfpretrain.errors import InputError
 
 log = logging.getLogger(__name__)
 
+LEAST_BLENDING_SECONDS = 1.5  # a network must be loaded and copied, unlike the first members
+
 
 class Executor:
     def __init__(self, state: State, inputs: Inputs) -> None:
@@ -26,7 +28,7 @@ class Executor:
         load = partial(load_member, device=inputs.device)
         self.ensemble = ensemble.Ensemble(state.folder / ensemble.FOLDER, inputs.train, inputs.validation, load)
         self.made: dict[str, Member] = {}  # the best member of each step
-        self.blending_seconds = 0.0  # the longest that a member took to join. They are set aside for the last step.
+        self.blending_seconds = LEAST_BLENDING_SECONDS  # the longest that a member took to join, kept for the last
 
     def blend_in(self, member: Member) -> None:
         timer, is_first = Deadline(), not self.ensemble.members
@@ -68,6 +70,7 @@ class Executor:
         if members:
             first, step = members[0], replace(step, settings={**step.settings, **members[0].settings})
             done = replace(done, step=step, score=first.validation if first.tried else None, run_seconds=first.seconds)
+            done = replace(done, seconds=max(done.seconds, first.seconds))  # an earlier sitting may have done the work
         self.state.done.append(done)
         self.state.current = None
         self.state.save()
@@ -82,9 +85,8 @@ class Executor:
     def seconds_to_plan(self) -> float:
         return self.state.seconds_left - self.blending_seconds
 
-    def run(self, facts: Facts, options: Options, repeated: list[Step]) -> None:
-        """`repeated` are the steps of an earlier fit, to take in place of a plan."""
-        state = self.state
+    def run(self, facts: Facts, options: Options) -> None:
+        state, repeated = self.state, self.state.repeated
         with self.display.running():
             for done in state.done:
                 self.take_back(done.step.name, done.folders)

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 OTHER_WORK = 1.0  # on each token, beside the layers' matrix products. It costs as much as so many million weights.
-# Work that runs on one core of the host, whatever the device: counting n-grams, and fitting a linear model to them.
-SECONDS_TO_COUNT_A_TOKEN, SECONDS_TO_FIT_A_TOKEN_AND_CLASS = 8e-6, 4e-7
+CLASS_COST = 0.05  # of fitting a linear model for one class, against counting its n-grams
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Facts:
     on_cpu: bool
     applying_speed: float  # operations a second
     training_speed: float
+    counting_speed: float  # tokens a second whose n-grams the host turns into features, whatever the device
     encoders: tuple[Encoder, ...] = ()  # those that suit the language and the task, the best first
 
     def tokens_a_row(self, length: float = math.inf) -> float:
@@ -52,4 +52,4 @@ class Facts:
 
     @property
     def seconds_a_row_without_network(self) -> float:
-        return self.tokens_a_row() * (SECONDS_TO_COUNT_A_TOKEN + self.classes * SECONDS_TO_FIT_A_TOKEN_AND_CLASS)
+        return self.tokens_a_row() * (1 + self.classes * CLASS_COST) / self.counting_speed

@@ -19,6 +19,8 @@ from selfpretrain.outputs import succeeding
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.storage import follow_umask
 
+FEWEST_ROWS = 300  # to learn from, however short the time is
+
 
 @dataclass
 class Inputs:
@@ -51,7 +53,8 @@ class Inputs:
 
     def sample(self, rows: int | None) -> list[Example]:
         """Return so many of the labelled training rows, with the classes in their shares."""
-        return self.examples if rows is None or rows >= len(self.train) else list(self.train.subset(rows, 0).examples())
+        rows = max(rows or len(self.train), FEWEST_ROWS)
+        return self.examples if rows >= len(self.train) else list(self.train.subset(rows, 0).examples())
 
     def score(self, logits: np.ndarray) -> float:
         return self.validation.score(logits)

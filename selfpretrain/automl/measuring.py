@@ -1,5 +1,7 @@
 """Measure the data and the device, once, for the planner."""
 
+import timeit
+
 import numpy as np
 
 from selfpretrain.automl import sizing
@@ -9,8 +11,16 @@ from selfpretrain.kinds import KINDS
 from selfpretrain.modeling.devices import measured_speed
 from selfpretrain.recipe.merge import Recipe
 from selfpretrain.runs.arguments import device_of, precision_of
+from selfpretrain_runtime.members.ngrams import count
 
 QUANTILES = np.linspace(0.01, 0.99, 50)
+PROBE_TEXTS = [f"The {place}th parcel left our warehouse on Monday, and has still not arrived." for place in range(200)]
+PROBE_TOKENS = 2000  # worth of work, with the vocabulary and the weighting that follow the counting
+
+
+def counting_speed() -> float:
+    """Return the tokens a second that the host turns into the features of a linear model."""
+    return PROBE_TOKENS / min(timeit.repeat(lambda: count(PROBE_TEXTS, "characters", "caseless"), number=5, repeat=3))
 
 
 def corpus_tokens(task: TaskData) -> float:
@@ -41,5 +51,6 @@ def measure(task: TaskData, recipe: Recipe, encoders: tuple[Encoder, ...] = ()) 
         on_cpu=device_of(stage) == "cpu",
         applying_speed=speed.to_apply,
         training_speed=speed.to_train,
+        counting_speed=counting_speed(),
         encoders=encoders,
     )

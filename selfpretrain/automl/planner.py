@@ -14,8 +14,6 @@ SCRIPT_SECONDS = 3  # to load a network, and to save it
 SEEDS = 3  # that follow the first
 LABELS_A_ROW = 5  # to tag or to answer
 FEW_EPOCHS = 4
-MOST_WANTED_SHARE = 0.5  # of the time that is left, for a candidate's wanted rows
-MOST_SHARE_WITHOUT_NETWORK = 0.4  # of it, for the first fit of a linear model or a CRF, which cannot be cut short
 MOST_LABELS_FOR_RELATED = 5000  # with more, a larger encoder gains more than the related checkpoint's head start
 LEAST_ROWS_FROM_RELATED = 40  # its head is trained already
 
@@ -67,6 +65,7 @@ class Options:
     seed: int = 42
     own_weights: float = 0.26  # of our own encoder, in millions
     stored: frozenset[str] = frozenset()  # the steps whose folders an earlier fit has finished
+    begun: str | None = None  # the step at which an earlier sitting was stopped
 
 
 class Planner:
@@ -84,7 +83,10 @@ class Planner:
         return self.options.asked.get(candidate.option or "")
 
     def is_required(self, candidate: Candidate) -> bool:
-        return candidate.required or bool(self.asked(candidate)) or candidate.name in self.options.stored
+        """What the user has asked for is, and so is the step that it builds on."""
+        needed = [own.needs[0] for own in self.options.portfolio if own.needs and self.asked(own)]
+        is_kept = candidate.name in (*self.options.stored, self.options.begun, *needed)
+        return candidate.required or bool(self.asked(candidate)) or is_kept
 
     def is_wanted(self, candidate: Candidate) -> bool:
         if self.asked(candidate) == 0 or (candidate.only_if_asked and not self.asked(candidate)):
@@ -119,12 +121,12 @@ class Planner:
         return self.setup.related if self.starts_from_related(candidate) else getattr(self.setup, candidate.network)
 
     def length_of(self, candidate: Candidate) -> int:
-        is_related = self.encoder_of(candidate) == self.setup.related
+        is_related = self.setup.related is not None and self.encoder_of(candidate) == self.setup.related
         return WINDOW if is_related and "published_length" not in self.options.asked else self.setup.length
 
     def seconds_a_row(self, candidate: Candidate, trains: bool) -> float:
         if not candidate.network:
-            return self.facts.seconds_a_row_without_network
+            return candidate.cost * self.facts.seconds_a_row_without_network
         encoder = self.encoder_of(candidate)
         weights = encoder.weights if encoder else self.options.own_weights
         return self.facts.seconds_a_row(weights, self.length_of(candidate), trains)
@@ -136,10 +138,8 @@ class Planner:
         return starting + rows * self.seconds_a_row(candidate, candidate.trains) + validating
 
     def rows_in(self, candidate: Candidate, seconds: float) -> int | None:
-        if not candidate.network:
-            seconds = MOST_SHARE_WITHOUT_NETWORK * self.seconds
         rows = (seconds - self.seconds_for(candidate, 0)) / self.seconds_a_row(candidate, candidate.trains)
-        return None if rows == math.inf else max(1, int(rows))
+        return None if rows == math.inf else max(1, round(rows))
 
     def most_rows(self, candidate: Candidate) -> float:
         labelled = self.facts.labelled_rows
@@ -156,14 +156,13 @@ class Planner:
 
     def claim_of(self, candidate: Candidate, earlier: Mapping[str, Claim]) -> Claim:
         """Return how much time a candidate needs, and how much it can use."""
-        needs = candidate.starts_from or candidate.seeds_of or candidate.like
         is_spare = candidate.wants_unlabelled and self.facts.unlabelled_rows < self.facts.labelled_rows
         claim = Claim(
             share=0 if is_spare else candidate.share,
             least=self.seconds_for(candidate, self.least_rows(candidate)),
             most=self.seconds_for(candidate, self.most_rows(candidate)),
             required=self.is_required(candidate),
-            needs=() if self.best_of(needs) else needs,
+            needs=() if self.best_of(candidate.needs) else candidate.needs,
         )
         if candidate.name in self.options.stored:
             return replace(claim, least=0, most=0)
@@ -171,13 +170,14 @@ class Planner:
             seconds = candidate.like_cost * (pattern.run_seconds if candidate.seeds_of else pattern.seconds)
             if candidate.least_rows:  # its own work comes before the like run
                 return replace(claim, least=claim.least + seconds)
-            return replace(claim, least=seconds, most=seconds, wanted=0 if candidate.seeds_of else seconds)
+            return replace(claim, least=seconds, most=seconds, wanted=seconds if claim.required else 0)
         if candidate.seeds_of:
             seconds = max((earlier[name].most for name in candidate.seeds_of if name in earlier), default=math.inf)
             return replace(claim, least=seconds, most=seconds)
-        rows = max(candidate.wanted_rows, candidate.wanted_rows_a_class * self.facts.classes)
+        by_class = candidate.wanted_rows_a_class * self.facts.classes
+        rows = max(candidate.wanted_rows, by_class, candidate.wanted_epochs * self.facts.labelled_rows)
         wanted = self.seconds_for(candidate, min(rows, self.most_rows(candidate))) if rows else 0
-        return replace(claim, wanted=min(wanted, MOST_WANTED_SHARE * self.seconds))
+        return replace(claim, wanted=min(wanted, candidate.most_wanted_share * self.seconds))
 
     def step_of(self, candidate: Candidate, seconds: float) -> Step:
         asked, encoder = self.asked(candidate), self.encoder_of(candidate)

@@ -26,6 +26,7 @@ class Candidate:
     arm: str | None = None  # its name in the verdict. Of two candidates with one arm, the better on validation has it.
     network: Literal["own", "frozen", "finetuned", "related"] | None = None  # which encoder of the setup it runs
     trains: bool = True  # or it only applies that encoder
+    cost: float = 1  # of a row, against TF-IDF's, if it has no network
 
     # Whether it runs
     required: bool = False  # however short the time is
@@ -48,9 +49,16 @@ class Candidate:
     least_labels: float = 0  # a row to tag or to answer holds several
     wanted_rows: float = 0  # it gets the time for these before the shares are counted
     wanted_rows_a_class: float = 0
+    wanted_epochs: float = 0
+    most_wanted_share: float = 0.5  # of the time that is left, for those
     most_epochs: float = math.inf
     most_rows: float = math.inf
     enough_rows: float = math.inf  # past these, it stops at four epochs
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """It runs only after one of these."""
+        return self.starts_from or self.seeds_of or self.like
 
 
 def candidates_in(stored: Any, kind: str) -> list[Candidate]:

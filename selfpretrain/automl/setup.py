@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from selfpretrain.automl.facts import SECONDS_TO_COUNT_A_TOKEN, Encoder, Facts
+from selfpretrain.automl.facts import Encoder, Facts
 
 SECONDS_FOR_OWN_NETWORKS = 300  # from this budget on, every fit answers the paper's question
 MOST_PREPARING_SHARE = 0.25  # of a shorter one, to make a vocabulary and to tokenize the text
@@ -18,6 +18,7 @@ LENGTHS, WINDOW = (512, 256, 128), 384  # tokens
 # One pass over the validation rows may take the first share of the budget, or the second to reach the wanted rows.
 VALIDATION_SHARE, MOST_VALIDATION_SHARE = 0.08, 0.22
 WANTED_VALIDATION_ROWS, FEWEST_VALIDATION_ROWS = 500, 50
+OWN_NETWORKS = 4  # that a fit validates, roughly
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def has_time_for_own_networks(facts: Facts, budget: float) -> bool:
         return True
     if facts.encoders:  # they would learn too little to be of use beside it
         return False
-    return facts.corpus_tokens * SECONDS_TO_COUNT_A_TOKEN <= MOST_PREPARING_SHARE * budget
+    return facts.corpus_tokens / facts.counting_speed <= MOST_PREPARING_SHARE * budget
 
 
 def choose_encoders(facts: Facts, seconds: float) -> tuple[Encoder, Encoder]:
@@ -76,8 +77,10 @@ def choose_length(facts: Facts, encoder: Encoder, seconds: float) -> int:
     return LENGTHS[-1]
 
 
-def choose_validation_rows(facts: Facts, seconds_a_row: float, budget: float) -> int:
+def choose_validation_rows(facts: Facts, seconds_a_row: float, budget: float, asked: Mapping[str, Any]) -> int:
     """A short budget cannot have an encoder read thousands of rows just to weigh the members."""
+    if "validation_rows" in asked:
+        return facts.validation_rows
     wanted = min(WANTED_VALIDATION_ROWS, MOST_VALIDATION_SHARE * budget / seconds_a_row)
     rows = max(FEWEST_VALIDATION_ROWS, wanted, VALIDATION_SHARE * budget / seconds_a_row)
     return math.ceil(min(facts.validation_rows, rows))
@@ -87,12 +90,12 @@ def choose_setup(facts: Facts, budget: float, asked: Mapping[str, Any]) -> Setup
     """`asked` has the keys of the recipe's fit section that the user has set."""
     own_networks = asked.get("own_networks", has_time_for_own_networks(facts, budget))
     if not facts.encoders:
-        return Setup(own_networks, facts.validation_rows)
+        seconds_a_row = OWN_NETWORKS * facts.seconds_a_row(0, LENGTHS[-1], trains=False)
+        return Setup(own_networks, choose_validation_rows(facts, seconds_a_row, budget, asked))
     seconds = budget * (FINETUNING_SHARE_BESIDE_OWN if own_networks else FINETUNING_SHARE)
     finetuned, frozen = choose_encoders(facts, seconds)
     related = next((own for own in facts.encoders if own.finetuned_on), None)
     length = asked.get("published_length") or choose_length(facts, finetuned, seconds)
     dearest = max(own.weights for own in (finetuned, frozen, related) if own)
-    rows = choose_validation_rows(facts, facts.seconds_a_row(dearest, length, trains=False), budget)
-    rows = facts.validation_rows if "validation_rows" in asked else rows
+    rows = choose_validation_rows(facts, facts.seconds_a_row(dearest, length, trains=False), budget, asked)
     return Setup(own_networks, rows, length, frozen, finetuned, related)

@@ -85,6 +85,7 @@ class State:
     setup: Setup | None = None
     done: list[Done] = field(default_factory=list)
     current: Step | None = None
+    repeated: list[Step] = field(default_factory=list)  # an earlier fit's steps, to take in place of a plan
     stored_folders: list[str] = field(default_factory=list)  # that a fit from before the planner had finished
     fit_seconds: float | None = None  # once the last step is done
     notes: list[str] = field(default_factory=list)
@@ -104,6 +105,7 @@ class State:
         self.setup = stored["setup"] and Setup.of(stored["setup"])
         self.done, self.current = read_done(stored), stored["current"] and read_step(stored["current"])
         self.stored_folders, self.fit_seconds = stored["stored_folders"], stored["fit_seconds"]
+        self.repeated = list(map(read_step, stored["repeated"]))
 
     def go_on_from_old(self, stored: dict[str, Any]) -> None:
         """A fit from before the planner keeps its finished members. The rest is planned anew."""
@@ -132,6 +134,7 @@ class State:
         stored |= {"setup": self.setup and asdict(self.setup), "current": self.current and stored_step(self.current)}
         stored["done"] = [asdict(own) | {"step": stored_step(own.step)} for own in self.done]
         stored |= {"stored_folders": self.stored_folders, "fit_seconds": self.fit_seconds}
+        stored["repeated"] = list(map(stored_step, self.repeated))
         if not (self.folder / RECIPE).is_file():
             write_json(self.folder / "plan.json", stored | {"is_sized": False})
         write_atomically(self.folder / RECIPE, self.recipe.to_yaml())

@@ -32,7 +32,6 @@ from selfpretrain.errors import RunError, writing
 from selfpretrain.kinds import KINDS
 from selfpretrain.outputs import Outputs
 from selfpretrain.recipe.flags import pop_name, pop_switch
-from selfpretrain.recipe.identity import is_incidental
 from selfpretrain.recipe.request import is_recipe
 from selfpretrain.runs.folder import locked, read_stored
 from selfpretrain.runs.jobs import model_identity
@@ -52,11 +51,15 @@ def credit_test_file(task: TaskData, budget: Deadline, reading_seconds: float) -
         budget.started += reading_seconds * test_rows / (test_rows + other_rows)
 
 
-def earlier_steps(names: list[str], flags: dict[str, Any], budget: Deadline) -> tuple[Setup | None, list[Step]]:
+def earlier_steps(names: list[str], budget: Deadline, flags: dict[str, Any]) -> tuple[Setup | None, list[Step]]:
     """Return the setup and the steps of a finished fit, if the user has named its recipe and changed nothing."""
     stored = fit_request.plan_beside(names) or {}
-    changes_training = any(key.startswith("fit.") or not is_incidental(key.partition(".")[2]) for key in flags)
-    if budget.is_set or changes_training or not stored.get("fit_seconds") or stored["stored_folders"]:
+    if (
+        budget.is_set
+        or fit_request.changed_settings(flags)
+        or not stored.get("fit_seconds")
+        or stored["stored_folders"]
+    ):
         return None, []
     return Setup.of(stored["setup"]), [done.step for done in read_done(stored) if done.folders]
 
@@ -79,11 +82,12 @@ def prepare(names: list[str], state: State, task: TaskData, scripts: str | None)
     if state.setup.validation_rows < facts.validation_rows:
         state.recipe.fit.validation_rows = state.setup.validation_rows
     seed, own_weights = state.recipe.finetune.asked.seed, sizing.own_weights(state.recipe)
-    return facts, Options(read_portfolio(task.kind, scripts), state.setup, asked, seed, own_weights, stored)
+    portfolio, begun = read_portfolio(task.kind, scripts), state.current.name if state.current else None
+    return facts, Options(portfolio, state.setup, asked, seed, own_weights, stored, begun)
 
 
 def carry_out(
-    state: State, task: TaskData, facts: Facts, options: Options, repeated: list[Step], worker: Worker, is_edited: bool
+    state: State, task: TaskData, facts: Facts, options: Options, worker: Worker, is_edited: bool
 ) -> Executor:
     """Train the steps within the budget, and then the rival that `--against` names."""
     recipe, script = state.recipe, str(KINDS[task.kind].script)
@@ -92,7 +96,7 @@ def carry_out(
     scripts = replace(scripts, shows_progress=not state.budget.is_set, scores_test=is_edited)
     train = task.finetuning_rows("train", recipe)
     executor = Executor(state, Inputs(task, train, ValidationSet.of(task, train, recipe), recipe, scripts))
-    executor.run(facts, options, repeated)
+    executor.run(facts, options)
     if recipe.fit.against:
         from selfpretrain.automl.learners.published import finetune_named
 
@@ -113,6 +117,7 @@ def run_fit(
     only_plans = pop_switch(flags, "plan")
     flags = fit_request.dotted_flags(names, flags, scripts)
     given_flags = {key: value for key, value in flags.items() if key != "fit.against"}
+    given = given or fit_request.earlier_budget(names, given_flags)
     flags = fit_request.flags_of_earlier_fit(names, bool(given)) | fit_request.defaults_as_begun(output) | flags
     source = fit_request.earlier_pretraining(names, flags)
     if given or not any(map(is_recipe, names)):
@@ -145,13 +150,13 @@ def run_fit(
 
     # 3. Measure and plan
     recipe.suit(task.kind)
-    setup, repeated = earlier_steps(names, given_flags, budget)
-    state = State(folder, request, flags, budget, recipe, is_sized=not budget.is_set, setup=setup)
+    setup, repeated = earlier_steps(names, budget, given_flags)
+    state = State(folder, request, flags, budget, recipe, is_sized=not budget.is_set, setup=setup, repeated=repeated)
     if goes_on:
         state.go_on_from(stored)
     facts, options = prepare(names, state, task, scripts)
     if only_plans:
-        steps = repeated or plan(facts, state.seconds_left, options, state.done)
+        steps = state.repeated or plan(facts, state.seconds_left, options, state.done)
         return {"steps": [step.outline for step in steps], "text": plan_text(steps, options.setup, budget)}
     with budget.paused():  # a download is not part of the budget
         weights = encoders.checked(options.setup, state.recipe, task)
@@ -174,7 +179,7 @@ def run_fit(
         with kept_if_stopped(state):
             with Worker(scripts=scripts) as worker:
                 is_edited = f"run_{KINDS[task.kind].script}.py" in edits
-                executor = carry_out(state, task, facts, options, repeated, worker, is_edited)
+                executor = carry_out(state, task, facts, options, worker, is_edited)
             from selfpretrain.commands.fit_summary import conclude
 
             notes = [f"{name} was edited, so this is not the shipped method." for name in edits]

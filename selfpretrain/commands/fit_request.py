@@ -14,6 +14,7 @@ from selfpretrain.automl.state import (
     PRETRAINING_ON_THE_MACHINE,
     RECIPE,
     SUMMARY,
+    is_remembered,
 )
 from selfpretrain.commands import reuse
 from selfpretrain.data.task import TaskData
@@ -70,6 +71,19 @@ def plan_beside(names: list[str]) -> dict[str, Any] | None:
     return read_plan(Path(names[0]).parent) if len(names) == 1 and Path(names[0]).name == RECIPE else None
 
 
+def changed_settings(flags: dict[str, Any]) -> list[str]:
+    """Return the flags that change what is trained."""
+    return [
+        key for key in flags if key.startswith("fit.") or is_remembered(key) or not is_incidental(key.partition(".")[2])
+    ]
+
+
+def earlier_budget(names: list[str], flags: dict[str, Any]) -> str | None:
+    """With a changed setting, a fit's steps cannot be repeated. It is planned anew, within the budget that it had."""
+    stored = plan_beside(names) or {}
+    return f"{stored['budget']:f}s" if "done" in stored and stored["budget"] and changed_settings(flags) else None
+
+
 def flags_of_earlier_fit(names: list[str], has_budget: bool) -> dict[str, Any]:
     """Return the flags that a fit's recipe.yaml cannot tell from that fit's own choices. A new budget undoes those."""
     if not (stored := plan_beside(names)):
@@ -85,6 +99,8 @@ def asked_of_the_planner(recipe: Recipe, flags: dict[str, Any]) -> dict[str, Any
     asked = {key: value for key, value in recipe.section("fit").items() if value is not None}
     if "finetune.max_seq_length" in flags:
         asked["published_length"] = recipe.finetune.max_seq_length
+    if recipe.finetune.max_eval_samples:
+        asked["validation_rows"] = recipe.finetune.max_eval_samples
     given = {key for key, value in flags.items() if str(value) not in ("None", "0")}
     given -= {"pretrain.objective", *PRETRAINING_ON_THE_MACHINE}  # `fit` sets those itself
     return ({"own_networks": True} if any(key.startswith(ABOUT_OWN_NETWORKS) for key in given) else {}) | asked

@@ -208,6 +208,8 @@ def notes_on_steps(executor: Executor, published: dict[str, Any]) -> list[str]:
     for name, own in executor.made.items():
         if own.facts.get("rows", labelled) < labelled:
             notes.append(f"{name} had time for {own.facts['rows']:,} of the {labelled:,} labelled rows.")
+    if published and not any(done.step.encoder for done in state.done):
+        notes.append("There was no time to use the published encoder. Give a larger --budget.")
     for encoder in card.encoders_in(published):
         if data := encoder.get("finetuned_on"):
             notes.append(f"{encoder['name']} was finetuned on {data}. Test rows from there would flatter it.")

@@ -109,7 +109,9 @@ def score(scorer: Scorer, logits: np.ndarray, _: list[Prediction], examples: lis
     from selfpretrain.scoring.choices import score_choices
 
     by_example = stack_choices(scorer.decoder.split(logits[:, 0], examples))
-    return score_choices(by_example, [example.get("label") for example in examples])
+    scored = score_choices(by_example, [example.get("label") for example in examples])
+    scored.arrays["table"] = logits  # a row for each choice, as an ensemble adds them
+    return scored
 
 
 def guess(scorer: Scorer, train: list[Example], examples: list[Example]) -> np.ndarray:

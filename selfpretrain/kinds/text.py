@@ -195,7 +195,8 @@ CLASSIFICATION = whole_text(
 MULTILABEL = whole_text(
     "multilabel",
     pa.list_(pa.string()),
-    keys=("class_weights",),
+    keys=("class_weights", "prior_bias"),
+    published_settings={"prior_bias": True},
     metrics=("micro_auc", "macro_f1", "accuracy", "loss"),
     classes_in=list,
     decoder=Labels,

@@ -41,3 +41,10 @@ def map_rows(layer: nn.Linear, source: nn.Linear, mapping: Tensor) -> None:
     """Make each logit a weighted sum of those of `source`. A row of `mapping` has the weights, and then a bias."""
     layer.weight.copy_(mapping[:, :-1] @ source.weight)
     layer.bias.copy_(mapping[:, :-1] @ source.bias + mapping[:, -1])
+
+
+@torch.no_grad()
+def start_at_shares(layer: nn.Linear, targets: Tensor) -> None:
+    """Start each label at its share of the rows. Otherwise the encoder's first steps go to saying "no" to all."""
+    shares = (targets.sum(0) + 0.5) / (len(targets) + 1)
+    layer.bias.copy_(shares.logit())

@@ -208,6 +208,7 @@ class Finetune(Stage):
     class_weights: bool | None = None
     linear_head: bool | None = None
     head_mapping: list[float] | None = None
+    prior_bias: bool | None = None
     hurry: bool | None = None
     freeze_words: bool | None = None
     unspaced_words: bool | None = None

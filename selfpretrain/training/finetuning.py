@@ -18,7 +18,7 @@ from selfpretrain.kinds.claims import precision_record
 from selfpretrain.kinds.ner import decodes_valid_tags
 from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.modeling.loading import FROM_ELSEWHERE, decoder_of
-from selfpretrain.modeling.output_layer import output_layer, with_temperatures
+from selfpretrain.modeling.output_layer import output_layer, start_at_shares, with_temperatures
 from selfpretrain.recipe.schema import Finetune
 from selfpretrain.runs.run import Run
 from selfpretrain.scoring.calibration import fit_scale
@@ -37,6 +37,7 @@ from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
 log = logging.getLogger(__name__)
 
+ROWS_FOR_SHARES = 20_000
 TEMPERATURES = (0.25, 4)  # the limits keep a calibrated head fit for further training
 
 Score = Callable[[Features, list[np.ndarray]], Scored]  # takes each feature's logits
@@ -97,6 +98,11 @@ class FinetuningTrainer(RunTrainer[Finetune]):
             add_embedding_noise(model, share, self.args.seed, lambda: self.state.global_step)
         if most := run.settings.position_shift:
             add_position_shift(model, most, self.args.seed, lambda: self.state.global_step)
+        if run.settings.prior_bias and "train" in features and (layer := output_layer(model)):
+            if run.data.kind == "multilabel" and not layer.bias.any():  # a head that was trained keeps its own
+                rows = features["train"].dataset
+                spread = range(0, len(rows), 1 + len(rows) // ROWS_FOR_SHARES)
+                start_at_shares(layer, torch.tensor(rows.select(spread)["labels"][:]))
         is_spelt = run.settings.spelling and "train" in features
         self.folds = [SpeltEmbeddings(model, self.processing_class).fold] if is_spelt else []
 

@@ -30,6 +30,7 @@ def clock(monkeypatch, in_this_process):
         monkeypatch.setattr(f"selfpretrain.{module}.time", clock)
     speed = 6e6 * TOKENS_A_STEP / STEP_SECONDS
     monkeypatch.setattr("selfpretrain.automl.measuring.measured_speed", lambda *_: Speed(10 * speed, speed))
+    monkeypatch.setattr("selfpretrain.automl.measuring.counting_speed", lambda: 1e5)
 
     def run(_, script, *argv, limit=None):
         monkeypatch.setenv(TIME_LIMIT, json.dumps(limit))

@@ -30,6 +30,7 @@ SHORT_TEXTS = Facts(
     on_cpu=True,
     applying_speed=1e11,
     training_speed=2e11,
+    counting_speed=1.25e5,
 )
 WITH_ENCODERS = replace(SHORT_TEXTS, encoders=(LARGE, SMALL))
 KINDS = ("classification", "multilabel", "regression", "choice", "ner", "qa")
@@ -76,7 +77,7 @@ def test_a_plan_fits_its_budget_and_answers_the_papers_question(facts, budget):
     done = carried_out(facts, budget)
     assert sum(own.seconds for own in done.values()) <= budget * 1.0001
     assert {"random", "pretrain", "self"} <= done.keys()
-    assert done["self"].seconds >= 0.99 * done["random"].seconds > 0
+    assert done["self"].seconds >= 0.99 * done["random"].seconds > 0 < done["pretrain"].seconds
 
 
 def test_time_goes_by_share_between_the_least_and_the_most():
@@ -127,6 +128,24 @@ def test_the_users_keys_outrank_the_clock():
     assert "student" not in steps_for(SHORT_TEXTS, 600, student_rows=0)
     assert steps_for(SHORT_TEXTS, 1, student_rows=500, own_networks=True)["student"].limit == math.inf
     assert "student" not in steps_for(SHORT_TEXTS, math.inf)
+
+
+def test_a_slow_device_still_tries_the_related_checkpoint():
+    slow = {"applying_speed": 5e10, "training_speed": 5e10, "validation_rows": 250, "token_counts": (100,)}
+    assert "related" in steps_for(replace(SHORT_TEXTS, paired=True, encoders=(RELATED, SMALL), **slow), 180)
+
+
+def test_the_linear_members_of_a_large_file_learn_from_a_sample_and_leave_time_to_finetune():
+    facts = replace(WITH_ENCODERS, token_counts=(400,), labelled_rows=100_000, classes=2)
+    done = carried_out(facts, 180)
+    assert 5000 < done["tfidf"].step.rows < 20_000 and "offshelf" in done
+
+
+def test_a_step_that_was_stopped_is_finished_and_one_that_is_asked_for_gets_what_it_builds_on():
+    options = options_for(WITH_ENCODERS, 180)
+    assert "offshelf" not in [step.name for step in plan(WITH_ENCODERS, 5, options)]
+    assert "offshelf" in [step.name for step in plan(WITH_ENCODERS, 5, replace(options, begun="offshelf"))]
+    assert {"offshelf", "adapted"} <= steps_for(WITH_ENCODERS, 5, tapt_steps=100).keys()
 
 
 def test_a_users_portfolio_is_checked():

@@ -141,7 +141,7 @@ def test_the_best_so_far_never_falls_and_each_member_records_its_type(capsys):
     assert [own["type"] for own in records] == ["linear", "network"]
 
 
-@pytest.mark.parametrize("kind", ["classification", "regression", "ner", "qa"])
+@pytest.mark.parametrize("kind", ["classification", "regression", "ner", "qa", "choice"])
 def test_the_logits_that_training_leaves_are_those_of_the_saved_model(kind, monkeypatch):
     gaps = {}
 
@@ -154,5 +154,6 @@ def test_the_logits_that_training_leaves_are_those_of_the_saved_model(kind, monk
     monkeypatch.setattr(ValidationSet, "logits_of", read_again)
     numbers = [row | {"label": 900 + len(row["label"]) + place / 100} for place, row in enumerate(topic_rows(80))]
     rows = {"classification": topic_rows(80), "regression": numbers, "ner": tagged_rows(80), "qa": question_rows(80)}
+    rows["choice"] = MAKERS["swag"](80)
     quick_fit(write("a.jsonl", rows[kind]), "--kind", kind, "--reader_steps", 2)
     assert any(name.startswith("self") for name in gaps) and max(gaps.values()) < 1e-3

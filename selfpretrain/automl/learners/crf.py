@@ -21,7 +21,6 @@ from selfpretrain_runtime.normalization import normalized_words
 NEVER_SEEN = -20.0  # the bias of a tag that no training word has
 MOST_FEATURES = 2_000_000
 ITERATIONS, FEWEST_ITERATIONS, TIMED_ITERATIONS = 80, 20, 4
-FEWEST_ROWS = 2000  # to learn from, however short the time is
 STRENGTHS, L1_SHARE = (3.0, 10.0, 1.0), 0.2  # the inverse of the L2 penalty, in the order tried; L1 is a share of it
 
 
@@ -64,7 +63,7 @@ class CrfTrainer(pycrfsuite.Trainer):
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     def fill(folder: Path) -> Member:
-        examples = inputs.sample(step.rows and max(step.rows, FEWEST_ROWS))
+        examples = inputs.sample(step.rows)
         trainer, tried = CrfTrainer(inputs.scorer, examples), dict[str, float]()
         if "iterations" in step.settings:
             trainer.iterations = step.settings["iterations"]

@@ -114,7 +114,8 @@ def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member
     )
     settings = {"rows": len(examples), "fits": len(tried)}
 
-    strength, names = float(max(tried, key=tried.__getitem__)), named_classes(inputs, train)
+    has_time = tuning.spent / len(tried) < max(deadline.left, TUNING_SECONDS)
+    strength, names = float(max(tried, key=tried.__getitem__)), named_classes(inputs, train) if has_time else []
     for weight in NAME_WEIGHTS if names else ():
         named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, False)] * weight])
         truth = np.concatenate([train.truth, inputs.scorer.truth(names * weight)])

@@ -30,7 +30,6 @@ from selfpretrain_runtime.system import in_chunks
 
 STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
 NEVER_SEEN = -10.0  # the score of a class that has no training row
-FEWEST_ROWS = 2000  # to learn from, however short the time is
 MANY_ROWS = 15_000  # from here on, an n-gram that one text alone has is not worth its weights
 MANY_CLASSES = 200  # past this, training every class on every row would take most of a budget
 FEWEST_RIVALS, RIVALS_A_ROW = 500, 10
@@ -181,7 +180,7 @@ def tuned(
 
 def train(method: Method, step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     def fill(folder: Path) -> Member:
-        examples = inputs.sample(step.rows and max(step.rows, FEWEST_ROWS))
+        examples = inputs.sample(step.rows)
         labelled = Labelled.of(inputs.scorer, examples, inputs.validation.balanced, inputs.keeps_case)
         vocabularies, matrix = learn_features(method, labelled)
         held_out = matrix_of(vocabularies, text_rows(inputs.validation.examples), labelled.paired)

@@ -107,7 +107,8 @@ def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member
     order = np.random.default_rng(0).permutation(len(inputs.examples))  # as the time may not reach for all of them
     examples, preparing = [inputs.examples[place] for place in order], Deadline(PREPARING_SHARE * deadline.left)
     prepare = COURSES[inputs.scorer.kind.head]
-    course = prepare(inputs.scorer, examples[: step.settings.get("rows")], states_for(step, inputs), preparing)
+    rows = step.settings.get("rows") or (None if step.start or step.encoder else len(inputs.sample(step.rows)))
+    course = prepare(inputs.scorer, examples[:rows], states_for(step, inputs), preparing)
     validating = VALIDATING_COST * course.seconds_a_row * len(inputs.validation.examples)
     seed = step.settings.get("seed", inputs.recipe.finetune.asked.seed)
     steps = step.settings.get("steps") or step.settings.get("asked")
