@@ -23,10 +23,10 @@ portfolios:
 # selfpretrain/automl/portfolio.py explains the keys of a candidate.
 candidates:
   # Models of words and n-grams. They take seconds, so the folder soon predicts.
-  tfidf: {learner: linear, arm: tfidf, required: true, wanted_epochs: 1, most_wanted_share: 0.3}
-  nbsvm: {learner: nbsvm, arm: tfidf, cost: 0.4, wanted_epochs: 1, most_wanted_share: 0.12}
-  crf: {learner: crf, arm: crf, required: true, cost: 3, wanted_epochs: 1, most_wanted_share: 0.3}
-  plain_reader: {learner: reader, arm: plain_reader, required: true, option: reader_steps}
+  tfidf: {learner: linear, arm: tfidf, required: true, wanted_epochs: 1, most_wanted_share: 0.3, most_epochs: 5}
+  nbsvm: {learner: nbsvm, arm: tfidf, cost: 0.4, wanted_epochs: 1, most_wanted_share: 0.12, most_epochs: 5}
+  crf: {learner: crf, arm: crf, required: true, cost: 3, wanted_epochs: 1, most_wanted_share: 0.3, most_epochs: 8}
+  plain_reader: {learner: reader, arm: plain_reader, required: true, option: reader_steps, most_epochs: 4}
 
   # Our own small encoder, with and without pretraining. `self` gets the steps and the rates that `random` had.
   random: {learner: network, network: own, arm: random, required: true}

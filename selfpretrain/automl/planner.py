@@ -14,6 +14,7 @@ SCRIPT_SECONDS = 3  # to load a network, and to save it
 SEEDS = 3  # that follow the first
 LABELS_A_ROW = 5  # to tag or to answer
 FEW_EPOCHS = 4
+SLACK_SHARE = 0.1  # of the time that is left
 MOST_LABELS_FOR_RELATED = 5000  # with more, a larger encoder gains more than the related checkpoint's head start
 LEAST_ROWS_FROM_RELATED = 40  # its head is trained already
 
@@ -179,12 +180,17 @@ class Planner:
         wanted = self.seconds_for(candidate, min(rows, self.most_rows(candidate))) if rows else 0
         return replace(claim, wanted=min(wanted, candidate.most_wanted_share * self.seconds))
 
-    def step_of(self, candidate: Candidate, seconds: float) -> Step:
+    def limit_for(self, seconds: float, claim: Claim) -> float:
+        """A step that was given all that it should need may take longer, as that is only an estimate."""
+        slack = min(seconds + SCRIPT_SECONDS, SLACK_SHARE * self.seconds) if seconds >= claim.most else 0
+        return min(self.seconds, seconds + slack)
+
+    def step_of(self, candidate: Candidate, claim: Claim, seconds: float) -> Step:
         asked, encoder = self.asked(candidate), self.encoder_of(candidate)
         has_fixed_length = isinstance(asked, int) and not isinstance(asked, bool)
         pattern = self.best_of(candidate.seeds_of or candidate.like)
-        # A run that must match another's steps is cut short only by the end of the budget.
-        limit = math.inf if has_fixed_length else self.seconds if pattern and not candidate.least_rows else seconds
+        is_match = pattern and not candidate.least_rows  # which only the end of the budget may cut short
+        limit = math.inf if has_fixed_length else self.seconds if is_match else self.limit_for(seconds, claim)
         if candidate.seeds_of and pattern:
             settings = {**pattern.step.settings, "seed": int(candidate.name.rpartition("-")[2])}
             again = replace(pattern.step, name=candidate.name, family=pattern.step.name, settings=settings)
@@ -221,4 +227,4 @@ def plan(facts: Facts, seconds: float, options: Options, done: Sequence[Done] = 
     for candidate in candidates:
         claims[candidate.name] = planner.claim_of(candidate, claims)
     given = share_out(claims, planner.seconds)
-    return [planner.step_of(own, given[own.name]) for own in candidates if own.name in given]
+    return [planner.step_of(own, claims[own.name], given[own.name]) for own in candidates if own.name in given]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import (
+    MAKERS,
     SMALL,
     TOPICS,
     largest_gap,
