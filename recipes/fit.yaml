@@ -17,8 +17,8 @@ portfolios:
     {crf: 25, frozen_reader: 40, tapt: 35, random: 12, pretrain: 36, self: 12, reader: 20, offshelf: 110, adapted: 60,
      published_seed: 0, more_readers: 0}
   qa:
-    {related: 100, plain_reader: 25, frozen_reader: 20, tapt: 35, random: 5, pretrain: 30, self: 5, reader: 35,
-     more_readers: 4, offshelf: 60, adapted: 30, published_seed: 0}
+    {related: 100, plain_reader: 25, frozen_reader: 20, tapt: 35, random: 3, pretrain: 15, self: 3, reader: 35,
+     more_readers: 10, offshelf: 100, adapted: 30, published_seed: 0}
 
 # selfpretrain/automl/portfolio.py explains the keys of a candidate.
 candidates:

@@ -50,7 +50,9 @@ class Record:
         return record
 
     def test_logits(self, member: Member) -> np.ndarray:
-        if (scored := member.folder / "test_logits.npz").is_file() and self.validation.scorer.kind.has_one_class:
+        if (
+            scored := member.folder / "test_logits.npz"
+        ).is_file() and self.validation.scorer.kind.name == "classification":
             return np.load(scored)["logits"]
         if not (file := member.folder / TEST_LOGITS).is_file():
             np.save(file, logits_on(load_member(member.folder, None), self.validation.scorer.decoder.shown(self.test)))
