@@ -14,10 +14,10 @@ portfolios:
     {tfidf: 14, nbsvm: 6, frozen: 6, tapt: 35, random: 12, pretrain: 60, self: 12, offshelf: 130, adapted: 60,
      published_seed: 0, seed: 0}
   ner:
-    {crf: 25, frozen_reader: 40, tapt: 35, random: 12, pretrain: 36, self: 12, reader: 20, offshelf: 110, adapted: 60,
+    {crf: 25, frozen_reader: 0, tapt: 35, random: 12, pretrain: 36, self: 12, reader: 20, offshelf: 110, adapted: 60,
      published_seed: 0, more_readers: 0}
   qa:
-    {related: 100, plain_reader: 25, frozen_reader: 20, tapt: 35, random: 3, pretrain: 15, self: 3, reader: 35,
+    {related: 100, plain_reader: 25, frozen_reader: 0, tapt: 35, random: 3, pretrain: 15, self: 3, reader: 35,
      more_readers: 10, offshelf: 100, adapted: 30, published_seed: 0}
 
 # selfpretrain/automl/portfolio.py explains the keys of a candidate.
@@ -29,7 +29,7 @@ candidates:
   plain_reader: {learner: reader, arm: plain_reader, required: true, option: reader_steps, most_epochs: 4}
 
   # Our own small encoder, with and without pretraining. `self` gets the steps and the rates that `random` had.
-  random: {learner: network, network: own, arm: random, required: true}
+  random: {learner: network, network: own, arm: random, required: true, wanted_epochs: 4, most_wanted_share: 0.07}
   pretrain: {learner: pretraining, network: own, required: true, wanted_epochs: .inf, most_wanted_share: 0.15}
   self: {learner: network, network: own, arm: self, required: true, starts_from: [pretrain], like: [random]}
   reader:

@@ -72,7 +72,8 @@ def plan_beside(names: list[str]) -> dict[str, Any] | None:
 
 
 def changed_settings(flags: dict[str, Any]) -> list[str]:
-    """Return the flags that change what is trained."""
+    """Return the flags that change how it trains. Other data can take the same steps."""
+    flags = {key: value for key, value in flags.items() if not key.startswith("data.")}
     return [
         key for key in flags if key.startswith("fit.") or is_remembered(key) or not is_incidental(key.partition(".")[2])
     ]

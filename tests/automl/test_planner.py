@@ -148,6 +148,10 @@ def test_a_step_that_was_stopped_is_finished_and_one_that_is_asked_for_gets_what
     assert {"offshelf", "adapted"} <= steps_for(WITH_ENCODERS, 5, tapt_steps=100).keys()
 
 
+def test_beside_an_encoder_our_own_arms_get_the_epochs_that_a_verdict_needs():
+    assert steps_for(WITH_ENCODERS, 600)["random"].rows >= 4 * WITH_ENCODERS.labelled_rows
+
+
 def test_a_users_portfolio_is_checked():
     write("mine/recipes/fit.yaml", "portfolios: {ner: {a: 1}}\ncandidates: {a: {learner: crf, most_row: 3}}")
     with pytest.raises(InputError, match="mine/recipes/fit.yaml.*most_row"):
