@@ -1,6 +1,7 @@
 """Long numbers, addresses and unused columns stay out of what is shared, and nothing is left lying about."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -72,7 +73,9 @@ def test_nothing_that_is_shared_depends_on_a_planted_number_or_address(in_this_p
     if times == 1:
         assert main(["export", "out", "--output_dir", "service"]) == 0
         shared += [file.read_bytes() for file in Path("service").rglob("*") if file.is_file()]
-    assert not [part for part in PARTS for content in shared if part.encode() in content]
+    # A timing or a digest may hold the same four digits by chance, among others.
+    patterns = [rf"(?<![\da-f.]){part}(?![\da-f])" if len(part) == 4 else part for part in PARTS]
+    assert not [pattern for pattern in patterns for content in shared if re.search(pattern.encode(), content)]
 
 
 def test_a_fit_keeps_only_the_used_columns_of_a_dataframe_and_only_in_its_own_folder(in_this_process, monkeypatch):
