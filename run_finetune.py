@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-import selfpretrain.calm_threads  # noqa: F401
+import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import torch
@@ -17,21 +17,21 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification, DataCollatorWithPadding, set_seed
 
+from selfpretrain.config.schema import Finetune
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.kinds import text
-from selfpretrain.kinds.encoding import Limits, Rows
-from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.modeling.linear_head import LinearHead
-from selfpretrain.modeling.output_scale import OutputScale
-from selfpretrain.recipe.schema import Finetune
-from selfpretrain.runs.lifecycle import open_run
-from selfpretrain.runs.run import Run
-from selfpretrain.scoring.whole_text import PROBLEM_TYPES, class_weights, targets
+from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.linear_head import LinearHead
+from selfpretrain.models.output_scale import OutputScale
+from selfpretrain.tasks import text
+from selfpretrain.tasks.metrics.whole_text import PROBLEM_TYPES, class_weights, targets
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.preparation import encode_task, has_head, load_model, name_classes
-from selfpretrain.training.start import config_for, tokenizer_for
+from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.runs.run import Run
 from selfpretrain.training.trainer import Batch
+from selfpretrain_runtime.encoding import Limits, Rows
 
 
 @dataclass

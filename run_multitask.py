@@ -11,28 +11,28 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-import selfpretrain.calm_threads  # noqa: F401
+import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification, DataCollatorWithPadding, set_seed
 
+from selfpretrain.config.schema import Finetune
 from selfpretrain.data.features import INPUTS
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import exit_status
-from selfpretrain.kinds import KINDS, text
-from selfpretrain.kinds.encoding import Limits, Rows
-from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.recipe.schema import Finetune
-from selfpretrain.runs.lifecycle import open_run
-from selfpretrain.scoring.scored_split import Scored, save_scored
-from selfpretrain.scoring.whole_text import targets
+from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.tasks import KINDS, text
+from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
+from selfpretrain.tasks.metrics.whole_text import targets
 from selfpretrain.training.batches import Plan, Share
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.multitask import MixedPlan, TaskFeatures, export_task, head_slices
 from selfpretrain.training.preparation import check_own_classes, encode_task, load_model, set_classes
-from selfpretrain.training.start import config_for, tokenizer_for
+from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.trainer import Batch
+from selfpretrain_runtime.encoding import Limits, Rows
 
 
 @dataclass

@@ -8,24 +8,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import selfpretrain.calm_threads  # noqa: F401
+import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 from torch.nn import functional as F
 from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification, set_seed
 
+from selfpretrain.config.schema import Finetune
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.kinds import ner
-from selfpretrain.kinds.encoding import IGNORE, Limits, Rows
-from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.modeling.tag_loss import ValidTagLoss
-from selfpretrain.recipe.schema import Finetune
-from selfpretrain.runs.lifecycle import open_run
+from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.tag_loss import ValidTagLoss
+from selfpretrain.tasks import ner
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.preparation import encode_task, load_model, name_classes
-from selfpretrain.training.start import config_for, tokenizer_for
+from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.trainer import Batch
+from selfpretrain_runtime.encoding import IGNORE, Limits, Rows
 
 
 @dataclass

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import selfpretrain.calm_threads  # noqa: F401
+import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import numpy as np
@@ -24,20 +24,20 @@ from transformers import (
     set_seed,
 )
 
-from selfpretrain import small_corpus
+from selfpretrain.config.schema import Pretrain
 from selfpretrain.errors import exit_status
-from selfpretrain.kinds.encoding import IGNORE
-from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.modeling.loading import load_weights
-from selfpretrain.modeling.masks import choose_targets, masked_rows, ordinary_tokens
-from selfpretrain.modeling.vocabulary_loss import sample_tokens, score_masked
-from selfpretrain.recipe.schema import Pretrain
-from selfpretrain.runs.lifecycle import open_run
-from selfpretrain.runs.run import Run
-from selfpretrain.small_corpus.sampled_vocabulary import score_against_rivals, tokens_of
-from selfpretrain.training.masked import MaskedTrainer
-from selfpretrain.training.start import config_for, load_corpora, load_generator, tokenizer_for
+from selfpretrain.models import small_corpus
+from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.loading import load_weights
+from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
+from selfpretrain.models.small_corpus.sampled_vocabulary import score_against_negatives, tokens_of
+from selfpretrain.models.vocabulary_loss import sample_tokens, score_masked
+from selfpretrain.training.initialization import config_for, load_corpora, load_generator, tokenizer_for
+from selfpretrain.training.pretraining import PretrainingTrainer
+from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.runs.run import Run
 from selfpretrain.training.trainer import Batch
+from selfpretrain_runtime.encoding import IGNORE
 
 
 @dataclass
@@ -92,19 +92,27 @@ class ElectraPair(ElectraPreTrainedModel):
         self.post_init()
 
     def forward(
-        self, input_ids: Tensor, positions: Tensor, labels: Tensor, uniforms: Tensor, rivals: Any = None, **layout: Any
+        self,
+        input_ids: Tensor,
+        positions: Tensor,
+        labels: Tensor,
+        uniforms: Tensor,
+        negatives: Any = None,
+        **layout: Any,
     ) -> ElectraSums:
         """One call runs both networks, or DDP would not keep them in step. `layout` is the mask and the segments."""
-        # 1. The generator predicts the tokens at `positions`: among all tokens, or among a small model's `rivals`.
+        # 1. The generator predicts the tokens at `positions`: among all tokens, or among a small model's `negatives`.
         inputs = {"input_ids": input_ids, **layout}
-        if rivals:
-            loss, correct, probabilities = score_against_rivals(self.generator, inputs, positions, rivals, self.fast)
+        if negatives:
+            loss, correct, probabilities = score_against_negatives(
+                self.generator, inputs, positions, negatives, self.fast
+            )
         else:
             loss, correct, probabilities = score_masked(self.generator, inputs, positions, labels, self.fast)
 
         # 2. Its samples take their place. No gradient flows through them. A sample that is right is not "replaced".
         samples = sample_tokens(probabilities, uniforms)
-        samples = tokens_of(samples, rivals) if rivals else samples
+        samples = tokens_of(samples, negatives) if negatives else samples
         masked = labels != IGNORE
         corrupted = input_ids.scatter(1, positions, torch.where(masked, samples, input_ids.gather(1, positions)))
         replaced = torch.zeros_like(input_ids, dtype=torch.bool).scatter(1, positions, masked & (samples != labels))
@@ -125,7 +133,7 @@ class ElectraPair(ElectraPreTrainedModel):
             model.save_pretrained(place)
 
 
-class ElectraTrainer(MaskedTrainer):
+class ElectraTrainer(PretrainingTrainer):
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
@@ -184,12 +192,12 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         for network in (pair, pair.generator):
             tune_encoder(network, settings.fast_layers)
         sampled = settings.sampled_vocabulary
-        rivals = small_corpus.rivals(pair.generator, corpus, sampled) if sampled else None
+        negatives = small_corpus.negatives(pair.generator, corpus, sampled) if sampled else None
 
         trainer = ElectraTrainer(
             run,
             pair,
-            rivals,
+            negatives,
             train_dataset=corpus,
             eval_dataset=held_out,
             data_collator=Masker(tokenizer, settings.mask_rate),

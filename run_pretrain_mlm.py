@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import selfpretrain.calm_threads  # noqa: F401
+import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import numpy as np
@@ -16,21 +16,21 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, set_seed
 
-from selfpretrain import small_corpus
+from selfpretrain.config.schema import Pretrain
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.kinds.encoding import IGNORE
-from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.modeling.loading import load_weights
-from selfpretrain.modeling.masks import choose_targets, masked_rows, ordinary_tokens
-from selfpretrain.modeling.vocabulary_loss import logits_at, score_masked
-from selfpretrain.recipe.schema import Pretrain
-from selfpretrain.runs.lifecycle import open_run
-from selfpretrain.small_corpus.sampled_vocabulary import score_sampled, wanted_ids
-from selfpretrain.small_corpus.side_losses import gist_loss, overlap_loss
-from selfpretrain.training.masked import MaskedTrainer
-from selfpretrain.training.start import config_for, load_corpora, tokenizer_for
+from selfpretrain.models import small_corpus
+from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.loading import load_weights
+from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
+from selfpretrain.models.small_corpus.sampled_vocabulary import score_sampled, wanted_ids
+from selfpretrain.models.small_corpus.side_losses import gist_loss, overlap_loss
+from selfpretrain.models.vocabulary_loss import logits_at, score_masked
+from selfpretrain.training.initialization import config_for, load_corpora, tokenizer_for
+from selfpretrain.training.pretraining import PretrainingTrainer
+from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.trainer import Batch
+from selfpretrain_runtime.encoding import IGNORE
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Masker:
 
 
 class Guesses(NamedTuple):
-    probabilities: Tensor  # at each masked position: over the vocabulary, or over the step's rivals
+    probabilities: Tensor  # at each masked position: over the vocabulary, or over the step's negatives
     labels: Tensor  # the right column
 
     @property
@@ -67,7 +67,7 @@ class Guesses(NamedTuple):
         return self.probabilities.log()
 
 
-class MaskedLMTrainer(MaskedTrainer):
+class MaskedLMTrainer(PretrainingTrainer):
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
@@ -75,9 +75,9 @@ class MaskedLMTrainer(MaskedTrainer):
         settings, count = self.run.settings, self.counts(inputs, num_items_in_batch)
         tokens, labels = {name: inputs[name] for name in INPUTS if name in inputs}, inputs["labels"]
         side: Batch = {}
-        if "rivals" in inputs:
+        if "negatives" in inputs:
             (total, correct, probabilities), side = self.small_corpus_sums(model, tokens, inputs)
-            labels = torch.where(labels == IGNORE, IGNORE, inputs["rivals"]["columns"])
+            labels = torch.where(labels == IGNORE, IGNORE, inputs["negatives"]["columns"])
         else:
             total, correct, probabilities = score_masked(model, tokens, inputs["positions"], labels, settings.fast_loss)
         loss = total / count.masked
@@ -95,10 +95,10 @@ class MaskedLMTrainer(MaskedTrainer):
         parts = [torch.zeros_like(slots[:, :1]), slots, batch.get("asked", nothing)]
         states = logits_at(model, tokens, torch.cat(parts, 1), self.run.settings.fast_loss)
         first, masked, asked = states.split([part.shape[1] for part in parts], 1)
-        ids, bags = wanted_ids(batch["rivals"]), batch.get("batch_labels", nothing).clamp(min=0).flatten()
+        ids, bags = wanted_ids(batch["negatives"]), batch.get("batch_labels", nothing).clamp(min=0).flatten()
         with self.accelerator.autocast():
             vectors, biases = self.model.get_output_embeddings()(states, torch.cat([ids, bags]))
-            scored = score_sampled(masked, vectors[: len(ids)], biases[: len(ids)], batch["rivals"])
+            scored = score_sampled(masked, vectors[: len(ids)], biases[: len(ids)], batch["negatives"])
             side = {"gist_loss": gist_loss(first[:, 0], vectors[len(ids) :], batch)} if len(bags) else {}
             if "overlaps" in batch:
                 side["overlap_loss"] = overlap_loss(asked, batch["overlaps"])
@@ -122,12 +122,12 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         tune_encoder(model, settings.fast_layers)
         gist, sampled = bool(settings.gist_weight), settings.sampled_vocabulary
         overlap = bool(settings.overlap_weight and run.data.is_paired and corpus.facts["segments"])
-        rivals = small_corpus.rivals(model, corpus, sampled) if sampled or gist or overlap else None
+        negatives = small_corpus.negatives(model, corpus, sampled) if sampled or gist or overlap else None
 
         trainer = MaskedLMTrainer(
             run,
             model,
-            rivals,
+            negatives,
             gist,
             overlap,
             train_dataset=corpus,

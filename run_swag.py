@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-import selfpretrain.calm_threads  # noqa: F401
+import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import torch
@@ -15,17 +15,17 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForMultipleChoice, set_seed
 
+from selfpretrain.config.schema import Finetune
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.kinds import choice
-from selfpretrain.kinds.encoding import Limits, Rows
-from selfpretrain.modeling.fast_encoder import tune_encoder
-from selfpretrain.recipe.schema import Finetune
-from selfpretrain.runs.lifecycle import open_run
+from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.tasks import choice
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.preparation import encode_task, load_model
-from selfpretrain.training.start import config_for, tokenizer_for
+from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.trainer import Batch
+from selfpretrain_runtime.encoding import Limits, Rows
 
 
 @dataclass

@@ -14,13 +14,13 @@ from sklearn.metrics import roc_auc_score
 import selfpretrain
 from selfpretrain.automl import calibration_records
 from selfpretrain.automl.blending import fit_blend
-from selfpretrain.commands.evaluation import evaluate_file, read_task
 from selfpretrain.errors import InputError
-from selfpretrain.kinds.claims import claims_of
-from selfpretrain.prediction.placement import Placement
-from selfpretrain.prediction.saved import Saved
-from selfpretrain.prediction.system import load_system, scorer_of
+from selfpretrain.inference.evaluation import evaluate_file, read_task
+from selfpretrain.inference.placement import Placement
+from selfpretrain.inference.saved import Saved
+from selfpretrain.inference.system import load_system, scorer_of
 from selfpretrain.storage import read_json
+from selfpretrain.tasks.claims import claims_of
 from selfpretrain_runtime.explanation import Word, without, words_of
 from selfpretrain_runtime.precision import promise
 from selfpretrain_runtime.system import blended

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from selfpretrain.commands.export import export_model
-from selfpretrain.commands.fit_data import settle_data
-from selfpretrain.prediction.system import scorer_of
+from selfpretrain.automl.fit_data import settle_data
+from selfpretrain.inference.exporting.export import export_model
+from selfpretrain.inference.system import scorer_of
 from selfpretrain.storage import digest, read_json
 from selfpretrain_runtime.serving.exported import open_export
 

@@ -16,7 +16,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from selfpretrain.runs.folder import checkpoints, is_whole
+from selfpretrain.training.runs.folder import checkpoints, is_whole
 
 SHARED = "--model tiny --vocab_size 500 --batch_size 16 --dropout 0.1 --max_steps 200 --disable_tqdm"
 JOBS = {

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.corpus.chain import chain, tfidf
-from selfpretrain.corpus.packing import sentences
-from selfpretrain.corpus.wordnet import glosses_file
+from selfpretrain.config.schema import Data
+from selfpretrain.data.corpus.chain import chain, tfidf
+from selfpretrain.data.corpus.packing import sentences
+from selfpretrain.data.corpus.wordnet import glosses_file
 from selfpretrain.data.task import load_task
-from selfpretrain.recipe.schema import Data
 
 PROBES = 300
 

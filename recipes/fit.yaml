@@ -1,4 +1,4 @@
-# What `fit` trains. selfpretrain/automl/planner.py shares the time out, and `fit FILE --plan` shows the result.
+# What `fit` trains. selfpretrain/automl/planning/planner.py shares the time out, and `fit FILE --plan` shows the result.
 #
 # A portfolio lists the candidates for one kind of task, in the order in which they run, with their shares of the time.
 # Only the ratios matter. A candidate with a share of 0 gets the time that the others cannot use.
@@ -20,7 +20,7 @@ portfolios:
     {related: 100, plain_reader: 25, frozen_reader: 0, tapt: 35, random: 3, pretrain: 15, self: 3, reader: 35,
      more_readers: 10, offshelf: 100, adapted: 30, published_seed: 0}
 
-# selfpretrain/automl/portfolio.py explains the keys of a candidate.
+# selfpretrain/automl/planning/portfolio.py explains the keys of a candidate.
 candidates:
   # Models of words and n-grams. They take seconds, so the folder soon predicts.
   tfidf: {learner: linear, arm: tfidf, required: true, wanted_epochs: 1, most_wanted_share: 0.3, most_epochs: 5}

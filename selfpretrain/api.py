@@ -9,7 +9,7 @@ from selfpretrain.errors import InputError, log_to_stderr
 from selfpretrain.machine import prepare_for_forks
 
 if TYPE_CHECKING:
-    from selfpretrain.prediction.model import Model
+    from selfpretrain.inference.model import Model
 
 
 def is_path(value: Any) -> bool:
@@ -22,8 +22,8 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
     Returns the contents of summary.json, whose `folder` is a model for `predict`.
     """
     budget = Deadline()
-    from selfpretrain.commands.fit import run_fit
-    from selfpretrain.commands.frame_files import frame_files
+    from selfpretrain.automl.fit import run_fit
+    from selfpretrain.automl.frame_files import frame_files
 
     log_to_stderr()
     prepare_for_forks()
@@ -38,8 +38,8 @@ def load(model: Any, device: str | None = None, threads: int | None = None, use_
 
     `device` is cpu, cuda or mps, and by default the machine's GPU if it has one.
     """
-    from selfpretrain.prediction.model import Model
-    from selfpretrain.prediction.placement import Placement
+    from selfpretrain.inference.model import Model
+    from selfpretrain.inference.placement import Placement
 
     return Model(os.fspath(model), Placement.pop_from({"device": device, "threads": threads, "use_cpu": use_cpu}))
 
@@ -61,7 +61,7 @@ def predict(
 
     With `output`, a file is streamed to that file instead, and nothing is returned.
     """
-    from selfpretrain.prediction.tables import predict_file
+    from selfpretrain.inference.tables import predict_file
 
     if output is None:
         loaded = load(model, **{key: options.pop(key) for key in placement_in(options)})

@@ -14,11 +14,11 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from selfpretrain import api
+from selfpretrain.data.readers.frames import frame_records, memory_table
 from selfpretrain.errors import InputError, log_to_stderr
-from selfpretrain.formats.frames import frame_records, memory_table
-from selfpretrain.formats.table import is_blank
-from selfpretrain.kinds.labels import class_name
 from selfpretrain.storage import digest
+from selfpretrain.tasks.tables.labels import class_name
+from selfpretrain.tasks.tables.table import is_blank
 
 TEST_SHARE = 0.05  # the caller scores the model, so `fit` holds out as few rows as it can report on
 
@@ -160,8 +160,8 @@ class TextEmbedder(TransformerMixin, TextEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        from selfpretrain.commands.frame_files import frame_files
-        from selfpretrain.commands.pretrain import pretrain_within
+        from selfpretrain.automl.frame_files import frame_files
+        from selfpretrain.automl.pretrain import pretrain_within
 
         folder: str | Path | None = self._options.get("pretrained")
         frame = self._texts(X, fitting=True)

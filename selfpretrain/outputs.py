@@ -127,7 +127,7 @@ def refuse_taken(folder: Path, patterns: Sequence[str], writer: str) -> None:
 
 
 @contextlib.contextmanager
-def succeeding(folder: Path) -> Iterator[Path]:
+def atomic_directory(folder: Path) -> Iterator[Path]:
     """Yields a new folder to fill. The old one stays usable until that is whole."""
     partial, old = (folder.with_name(f".{folder.name}.{ending}") for ending in ("partial", "old"))
     shutil.rmtree(partial, ignore_errors=True)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from selfpretrain_runtime.activations import logit, logsumexp
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.kinds.marks import MARK
 from selfpretrain_runtime.kinds.texts import Classes, Labels
-from selfpretrain_runtime.odds import logit, logsumexp
 from selfpretrain_runtime.system import System
 from selfpretrain_runtime.words import WORD
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain_runtime.activations import logsumexp
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.members.ngrams import WORD, Folding, prepared
-from selfpretrain_runtime.odds import logsumexp
 
 KEY = "familiarity"  # in what a model keeps of its training
 BUCKETS, MOST_WORDS, FEWEST_TEXTS = 2**16, 8000, 5

@@ -19,7 +19,7 @@ THINNED = "thinned"  # marks a row that has lost an answer, until it is counted
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PredictOptions:
     """The flags of `predict`."""
 
     all_probabilities: bool = False
@@ -39,7 +39,7 @@ def typed_classes(classes: list[str], label_type: str | None) -> list[Any]:
         return list(classes)
 
 
-def check(wishes: Wishes, system: System) -> None:
+def check(wishes: PredictOptions, system: System) -> None:
     decoder = system.decoder
     for name in ("min_probability", "precision"):
         if (value := getattr(wishes, name)) is not None and "probability" not in decoder.columns:
@@ -55,7 +55,7 @@ def check(wishes: Wishes, system: System) -> None:
 
 
 class Labeller:
-    def __init__(self, system: System, wishes: Wishes) -> None:
+    def __init__(self, system: System, wishes: PredictOptions) -> None:
         check(wishes, system)
         self.system, self.wishes, self.drift = system, wishes, Drift()
         self.promise = None if wishes.precision is None else precision.promise(system.trained, wishes.precision)

@@ -37,7 +37,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def hub(monkeypatch):
-    monkeypatch.setattr("selfpretrain.runs.hub_faults.RETRY_WAITS", (0, 0))
+    monkeypatch.setattr("selfpretrain.training.hub.retries.RETRY_WAITS", (0, 0))
     monkeypatch.setattr("datasets.config.USE_PARQUET_EXPORT", False)  # it would ask another host
     return HUB
 
@@ -45,14 +45,14 @@ def hub(monkeypatch):
 @pytest.fixture
 def in_this_process(monkeypatch):
     """A worker would spend longer on its imports than on the runs of a small `fit`."""
-    from selfpretrain.recipe.scripts import load_script
+    from selfpretrain.config.scripts import load_script
 
     def run(_, script, *argv, limit=None):
         return load_script(script)(list(map(str, argv)))
 
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.start", lambda _: None)
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.load", lambda *_: None)
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.run", run)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.start", lambda _: None)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.load", lambda *_: None)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.run", run)
 
 
 @pytest.fixture(autouse=True)

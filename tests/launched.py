@@ -11,8 +11,8 @@ import deepspeed
 import quick_runs  # noqa: F401
 import torch
 
+from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import InputError, RunError
-from selfpretrain.recipe.scripts import load_script
 from selfpretrain.training.trainer import RunTrainer
 
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # compiling it takes over a minute

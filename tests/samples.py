@@ -12,10 +12,10 @@ import quick_runs  # noqa: F401
 from safetensors.torch import load_file
 
 import selfpretrain
+from selfpretrain.config.flags import split_words
+from selfpretrain.config.schema import Data
+from selfpretrain.config.scripts import load_script
 from selfpretrain.data.sources import Reading, find_sources, read_source
-from selfpretrain.recipe.flags import split_words
-from selfpretrain.recipe.schema import Data
-from selfpretrain.recipe.scripts import load_script
 from selfpretrain.training.trainer import RunTrainer
 
 TOPICS = {

@@ -11,14 +11,13 @@ from typing import get_args
 
 from samples import topic_rows, write
 
-from selfpretrain.kinds import KINDS
-from selfpretrain.recipe.layers import SHIPPED
-from selfpretrain.recipe.scripts import SCRIPTS, TaskOrTasks
+from selfpretrain.config.layers import SHIPPED
+from selfpretrain.config.scripts import SCRIPTS, TaskOrTasks
+from selfpretrain.tasks import KINDS
 
 PACKAGE = SHIPPED / "selfpretrain"
-ORDER = """calm_threads progress errors machine storage outputs recipe formats scoring kinds data corpus modeling
-    small_corpus runs training automl prediction exporting reporting commands studies api estimators cli
-    __main__ __init__""".split()
+ORDER = """thread_settings progress errors machine storage outputs records config tasks data models inference training
+    automl studies api estimators cli __main__ __init__""".split()
 
 
 def imports_of(file):
@@ -53,7 +52,7 @@ def test_the_table_the_kinds_the_scripts_and_the_wheel_agree():
 NEW_KIND = """
 import dataclasses
 
-from selfpretrain.kinds.ner import NER
+from selfpretrain.tasks.ner import NER
 
 
 def read_example(record, columns, remark):
@@ -77,9 +76,9 @@ selfpretrain.predict("out", ["we saw iron"]).to_json("predicted.json", orient="r
 def test_a_new_kind_of_task_takes_a_module_a_row_of_the_table_and_a_script():
     for name in ("selfpretrain", "selfpretrain_runtime", "recipes"):
         shutil.copytree(SHIPPED / name, name)
-    write("selfpretrain/kinds/firsts.py", NEW_KIND)
+    write("selfpretrain/tasks/firsts.py", NEW_KIND)
     write("run_firsts.py", (SHIPPED / "run_ner.py").read_text().replace('open_run("ner"', 'open_run("firsts"'))
-    table = Path("selfpretrain/recipe/scripts.py")
+    table = Path("selfpretrain/config/scripts.py")
     code = table.read_text().replace("SCRIPTS = {", 'SCRIPTS = {"firsts": Script("tag first words", module="firsts"),')
     table.write_text(code.replace("Kind = Literal[", 'Kind = Literal["firsts", '))
     write("t.jsonl", topic_rows(200))

@@ -18,9 +18,9 @@ from selfpretrain.automl.member import Member
 from selfpretrain.automl.migration import read_member, read_plan
 from selfpretrain.automl.state import RECIPE, read_done
 from selfpretrain.automl.validation import ValidationSet
+from selfpretrain.config.merge import load_recipe
 from selfpretrain.data.task import load_task
-from selfpretrain.kinds.labels import Example
-from selfpretrain.recipe.merge import load_recipe
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.system import blended, logits_on
 
 TEST_LOGITS = "replay_test_logits.npy"

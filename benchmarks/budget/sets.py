@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.config.request import requested_recipe
 from selfpretrain.data.task import load_task
-from selfpretrain.recipe.request import requested_recipe
 
 MOST_TEST_ROWS = 1000  # one core takes minutes to read more with a published encoder
 

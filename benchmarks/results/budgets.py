@@ -10,7 +10,7 @@ import yaml
 from sets import FITTED, data_flags
 from trials import FOLDER, Row
 
-from selfpretrain.modeling.devices import defaults_of
+from selfpretrain.models.devices import defaults_of
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 

@@ -9,17 +9,17 @@ import numpy as np
 from scipy.special import softmax
 from trials import FOLDER
 
+from selfpretrain.automl.reporting.summary import labelled_pairs
 from selfpretrain.cli.main import main
+from selfpretrain.config.merge import load_recipe
 from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import RunError
-from selfpretrain.kinds import KINDS
-from selfpretrain.recipe.merge import load_recipe
-from selfpretrain.reporting.summary import labelled_pairs
-from selfpretrain.scoring.comparison import RESAMPLES
-from selfpretrain.scoring.ensembles import fit_temperature
-from selfpretrain.scoring.scored_split import Scored
 from selfpretrain.studies.entries import choose, labelled_logits
 from selfpretrain.studies.outline import STARTED, Outline, read_outline
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.metrics.comparison import RESAMPLES
+from selfpretrain.tasks.metrics.ensembles import fit_temperature
+from selfpretrain.tasks.metrics.scored_split import Scored
 
 Draws = np.ndarray  # in percent: the score itself, and then its resamples
 Statistic = Callable[[np.ndarray], float]

@@ -10,8 +10,8 @@ from plain_rows import FILE, answer_of, plain_rows
 from sets import data_flags
 from trials import FOLDER, Row
 
-from selfpretrain.modeling.devices import defaults_of
-from selfpretrain.runs.folder import RESULT
+from selfpretrain.models.devices import defaults_of
+from selfpretrain.records import RESULT
 from selfpretrain.storage import read_json
 from selfpretrain.studies.jobs import words_of
 from selfpretrain_runtime.kinds.tags import entities_of

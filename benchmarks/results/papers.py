@@ -8,10 +8,10 @@ import numpy as np
 from draws import Draws, pair_draws, runs_of, score_draws, study
 from trials import Row
 
-from selfpretrain.recipe.layers import RECIPES
-from selfpretrain.scoring.comparison import interval
+from selfpretrain.config.layers import RECIPES
 from selfpretrain.studies.outline import Outline
 from selfpretrain.studies.tables import BENEFIT, MEAN, build_table
+from selfpretrain.tasks.metrics.comparison import interval
 
 MINIATURE, SECOND_PAPER = RECIPES / "studies" / "miniature.yaml", Path(__file__).with_name("second_paper.yaml")
 SETS = {"news": "AG News", "banking": "Banking77", "similarity": "STS-B", "restaurants": "MIT restaurant"}

@@ -10,7 +10,7 @@ import numpy as np
 from sets import data_flags
 from trials import FOLDER
 
-from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.automl.fit_data import settle_data
 from selfpretrain.storage import read_json, write_json
 
 FILE = "rows.json"

@@ -8,10 +8,10 @@ from trials import Cell, Row, fill, pretraining, rate_choices
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.learners import linear, nbsvm
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.scorer import Scorer
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.system import logits_on
 

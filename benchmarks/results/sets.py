@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from selfpretrain.automl import sizing
-from selfpretrain.commands.fit_data import settle_data
-from selfpretrain.corpus.wordnet import glosses_file
+from selfpretrain.automl.fit_data import settle_data
+from selfpretrain.automl.planning import sizing
+from selfpretrain.data.corpus.wordnet import glosses_file
 from selfpretrain.data.task import TaskData
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import recipe_of

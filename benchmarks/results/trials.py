@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain.errors import CollapseError, RunError
-from selfpretrain.runs.folder import RESULT
-from selfpretrain.runs.jobs import possible_objectives
+from selfpretrain.records import RESULT
 from selfpretrain.storage import read_json
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.expansion import finetuning_script
 from selfpretrain.studies.jobs import Job, Jobs, recipe_of
 from selfpretrain.studies.runner import run_jobs, visible_gpus, worker_environments
+from selfpretrain.training.runs.jobs import possible_objectives
 
 FOLDER = Path("runs", "results")
 SEEDS = (42, 43, 44)

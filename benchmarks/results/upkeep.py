@@ -13,8 +13,8 @@ from transformers import AutoModel, AutoTokenizer
 from trials import FOLDER, Row
 
 import selfpretrain
-from selfpretrain.commands.fit_data import settle_data
-from selfpretrain.commands.reviewing.review import review_file
+from selfpretrain.automl.fit_data import settle_data
+from selfpretrain.automl.review.review import review_file
 from selfpretrain.data.task import Split
 
 HOME = FOLDER / "upkeep"

@@ -11,7 +11,7 @@ import torch
 import transformers as hf
 import work
 
-from selfpretrain.modeling.devices import defaults_of
+from selfpretrain.models.devices import defaults_of
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from work import CORPUS, CORPUS_MB, ELECTRA_BATCH, FINETUNING_BATCH, GLOSSES, ROBERTA_BATCH, ROWS, scaled
 
-from selfpretrain.recipe.scripts import load_script
+from selfpretrain.config.scripts import load_script
 
 
 def run(script: str, file: Path, flags: str, *more: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from selfpretrain.corpus.wordnet import glosses_file
+from selfpretrain.data.corpus.wordnet import glosses_file
 
 ELECTRA_BATCH, ROBERTA_BATCH = (32, 128), (4, 512)
 FINETUNING_ROWS, FINETUNING_BATCH = 1024, 32

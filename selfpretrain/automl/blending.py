@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selfpretrain.scoring.calibration import LEAST_SCALE, Validation, fit_scale, least
+from selfpretrain.tasks.metrics.calibration import LEAST_SCALE, Validation, fit_scale, least
 from selfpretrain_runtime.system import Weighting
 
 PULL = 8  # toward equal weights. It is set against a loss summed over the rows, so it fades as they grow in number.

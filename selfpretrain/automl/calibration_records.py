@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.automl.blending import fit_blend
-from selfpretrain.kinds.claims import precision_record
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.runs.folder import FORMAT, read_stored
+from selfpretrain.records import FORMAT, read_stored
+from selfpretrain.tasks.claims import precision_record
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime import familiarity, precision
 from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.system import blended

@@ -10,8 +10,8 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.planner import Step
-from selfpretrain.automl.setup import Setup
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.automl.planning.setup import Setup
 from selfpretrain.storage import id_and_commit
 
 log = logging.getLogger(__name__)

@@ -13,13 +13,13 @@ import numpy as np
 from selfpretrain.automl import calibration_records
 from selfpretrain.automl.member import MODEL_FILES, Member
 from selfpretrain.automl.validation import ValidationSet, families_of
+from selfpretrain.data import seen_texts
 from selfpretrain.data.task import Split
-from selfpretrain.kinds.kind import TEXTS
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.outputs import succeeding
-from selfpretrain.runs import seen
-from selfpretrain.runs.folder import FORMAT, read_stored
+from selfpretrain.outputs import atomic_directory
+from selfpretrain.records import FORMAT, read_stored
 from selfpretrain.storage import write_json
+from selfpretrain.tasks.kind import TEXTS
+from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.system import Model, Weighting, blended
 
@@ -78,7 +78,7 @@ class Ensemble:
         self.kept, self.highest = blend, max(self.highest, blend.score)
         published = (read_stored(self.home / FILE) or {}).get("validation")
         if published is None:
-            with succeeding(self.home) as partial:
+            with atomic_directory(self.home) as partial:
                 self.publish(partial)
         elif blend.score >= published:  # a resumed fit adds its finished members again
             self.publish(self.home)
@@ -93,19 +93,19 @@ class Ensemble:
 
     def publish(self, home: Path, records: dict[str, Any] | None = None) -> None:
         """The members come before the file that names them, and leave after it."""
-        if not (home / seen.BLENDS_FILE).is_file():
-            seen.save_for_blend(home, self.train)
+        if not (home / seen_texts.BLENDS_FILE).is_file():
+            seen_texts.save_for_blend(home, self.train)
         names = [own.name for own in self.kept.weightings]
         for name in names:
             files = [file for pattern in MODEL_FILES for file in self.members[name].folder.glob(pattern)]
             if not all(is_copied(file, home / name) for file in files):
-                with succeeding(home / name) as partial:
+                with atomic_directory(home / name) as partial:
                     for file in files:
                         shutil.copy2(file, partial)
         decoder = dataclasses.asdict(self.kept.tuned.decoder)
         stored = {"format": FORMAT, "kind": self.kept.tuned.kind.name, "classes": decoder.pop("classes")}
         stored |= {"members": list(map(dataclasses.asdict, self.kept.weightings)), "validation": self.kept.score}
-        write_json(home / FILE, stored | {"trained": self.train.habits | decoder | (records or {})})
+        write_json(home / FILE, stored | {"trained": self.train.input_format | decoder | (records or {})})
         for other in home.iterdir():
             if other.is_dir() and other.name not in names:
                 shutil.rmtree(other)

@@ -8,12 +8,12 @@ from functools import partial
 from selfpretrain.automl import ensemble
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.display import Display
-from selfpretrain.automl.facts import Facts
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import learner_named, load_member
 from selfpretrain.automl.member import LOGITS, Member
 from selfpretrain.automl.migration import read_member
-from selfpretrain.automl.planner import Done, Options, Step, plan
+from selfpretrain.automl.planning.facts import Facts
+from selfpretrain.automl.planning.planner import Done, Options, Step, plan
 from selfpretrain.automl.state import State
 from selfpretrain.errors import InputError
 

@@ -12,12 +12,12 @@ from selfpretrain.automl.member import Member
 from selfpretrain.automl.migration import read_member
 from selfpretrain.automl.scripts import Scripts
 from selfpretrain.automl.validation import ValidationSet
+from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.outputs import succeeding
-from selfpretrain.recipe.merge import Recipe
+from selfpretrain.outputs import atomic_directory
 from selfpretrain.storage import follow_umask
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.labels import Example
 
 FEWEST_ROWS = 300  # to learn from, however short the time is
 
@@ -64,7 +64,7 @@ class Inputs:
         if stored := read_member(self.folder / name):
             return stored
         timer = Deadline()
-        with succeeding(self.folder / name) as partial:
+        with atomic_directory(self.folder / name) as partial:
             member = train(partial)
             member.seconds = timer.spent
             member.record(partial)

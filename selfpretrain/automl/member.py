@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.runs.folder import FORMAT
+from selfpretrain.records import FORMAT
 from selfpretrain.storage import write_json
 from selfpretrain_runtime.system import Model
 
 if TYPE_CHECKING:
     from selfpretrain.automl.inputs import Inputs
-    from selfpretrain.automl.planner import Step
+    from selfpretrain.automl.planning.planner import Step
 
 FILE, LOGITS = "member.json", "ensemble_logits.npy"
 MODEL_FILES = (FILE, "*.safetensors*", "config.json", "tokenizer*.json")  # all that an ensemble takes of a member

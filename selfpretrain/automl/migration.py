@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.automl.member import FILE, LOGITS, RECORDED, Member
-from selfpretrain.recipe.schema import RETIRED_KEYS
-from selfpretrain.runs.folder import IDENTITY, RESULT, read_stored
+from selfpretrain.config.schema import RETIRED_KEYS
+from selfpretrain.records import IDENTITY, RESULT, read_stored
 
 USUAL_BUDGET = 600  # seconds
 # A member without a record goes by the first word of its name, and is otherwise a network.

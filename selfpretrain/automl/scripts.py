@@ -11,11 +11,11 @@ import numpy as np
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.member import Member
-from selfpretrain.automl.sizing import lower_rate
+from selfpretrain.automl.planning.sizing import lower_rate
 from selfpretrain.errors import CollapseError
-from selfpretrain.runs.folder import RESULT, has_warning, read_stored
-from selfpretrain.runs.starts import outside_weights
-from selfpretrain.runs.worker import TimeLimit, Worker
+from selfpretrain.models.checkpoint_origin import outside_weights
+from selfpretrain.records import RESULT, has_warning, read_stored
+from selfpretrain.training.runs.worker import TimeLimit, Worker
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,15 @@ from typing import Any
 from selfpretrain.automl import calibration_records, ensemble, member
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.migration import SETTLED_BY_OLD_FITS, finished_folders, read_plan
-from selfpretrain.automl.planner import Done, Step
-from selfpretrain.automl.setup import Setup
+from selfpretrain.automl.planning.planner import Done, Step
+from selfpretrain.automl.planning.setup import Setup
+from selfpretrain.config.identity import is_incidental
+from selfpretrain.config.merge import Recipe, load_recipe
+from selfpretrain.config.schema import STAGES
 from selfpretrain.data.splits import SIDES
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import refuse_taken
-from selfpretrain.recipe.identity import is_incidental
-from selfpretrain.recipe.merge import Recipe, load_recipe
-from selfpretrain.recipe.schema import STAGES
-from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
+from selfpretrain.records import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)

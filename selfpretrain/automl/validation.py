@@ -8,12 +8,12 @@ import numpy as np
 from selfpretrain.automl.blending import fit_blend
 from selfpretrain.automl.calibration_records import Families, HeldOut
 from selfpretrain.automl.member import Member
+from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import Split, TaskData
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.recipe.merge import Recipe
-from selfpretrain.scoring.calibration import Validation
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.metrics.calibration import Validation
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.system import Model, Weighting, logits_on
 
 
@@ -35,7 +35,7 @@ class ValidationSet:
     @classmethod
     def of(cls, task: TaskData, train: Split, recipe: Recipe) -> "ValidationSet":
         kind, split = KINDS[task.kind], task.finetuning_rows("validation", recipe)
-        decoding = train.habits | kind.decoding(recipe.finetune, train.labels) | {"classes": task.classes}
+        decoding = train.input_format | kind.decoding(recipe.finetune, train.labels) | {"classes": task.classes}
         scorer = Scorer(kind, kind.decoder.of(decoding), task.class_ids, task.metric)
         examples = scorer.decoder.shown(list(split.examples()))
         return cls(scorer, examples, split.groups.tolist(), bool(recipe.finetune.class_weights))

@@ -3,8 +3,8 @@
 import json
 import logging
 
-from selfpretrain.recipe.flags import pop_switch, split_words
-from selfpretrain.recipe.request import requested_recipe
+from selfpretrain.config.flags import pop_switch, split_words
+from selfpretrain.config.request import requested_recipe
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.corpus.wordnet import glosses_file
+from selfpretrain.config.flags import split_words
+from selfpretrain.data.corpus.wordnet import glosses_file
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.flags import split_words
-from selfpretrain.runs.stopping import stopped_by_sigterm
+from selfpretrain.training.runs.stopping import stopped_by_sigterm
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
 OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool, "plan": bool}
@@ -14,8 +14,8 @@ OWN = dict.fromkeys(("budget", "scripts"), str) | {"overwrite": bool, "plan": bo
 
 def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
     budget = Deadline()
-    from selfpretrain.commands.fit import run_fit
-    from selfpretrain.runs.hardware import tune_allocator
+    from selfpretrain.automl.fit import run_fit
+    from selfpretrain.training.runs.hardware import tune_allocator
 
     if str(flags.get("tune_allocator")).lower() != "false":  # this process applies the networks
         tune_allocator()
@@ -24,7 +24,7 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
     if "text" in summary:  # --plan
         print(summary["text"])
         return
-    from selfpretrain.reporting.verdict import summary_text
+    from selfpretrain.automl.reporting.verdict import summary_text
 
     print(f"\n{summary_text(summary)}")
 

@@ -5,13 +5,10 @@ import importlib
 import io
 import sys
 
-from selfpretrain import (
-    __version__,
-    calm_threads,  # noqa: F401
-)
+from selfpretrain import __version__
 from selfpretrain.cli.parser import HelpWasShown, Parser
+from selfpretrain.config.scripts import SCRIPTS, load_script, remark_on_edits, script_file
 from selfpretrain.errors import InputError, exit_status, suggestion
-from selfpretrain.recipe.scripts import SCRIPTS, load_script, remark_on_edits, script_file
 
 # command: (module in selfpretrain.cli, summary)
 COMMANDS = {
@@ -46,7 +43,7 @@ def usage() -> str:
 
 
 def run_script(name: str, argv: list[str]) -> None:
-    from selfpretrain.recipe.usage import script_usage
+    from selfpretrain.config.usage import script_usage
 
     parser = Parser(name, add_help=False)
     parser.add_argument("--scripts")

@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
 
         argparse would give a list or a switch the name that follows it, so `split_words` deals out the words.
         """
-        from selfpretrain.recipe.flags import split_words
+        from selfpretrain.config.flags import split_words
 
         names, flags = split_words([word for word in argv if word != "-h"], own | {"help": bool}, check_trainer=False)
         mine = {key: flags.pop(key) for key in (*own, "help") if key in flags}

@@ -2,14 +2,14 @@
 
 import logging
 
+from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import load_task
-from selfpretrain.kinds import KINDS
-from selfpretrain.modeling.loading import download_model
-from selfpretrain.recipe.merge import Recipe
-from selfpretrain.runs import jobs
-from selfpretrain.runs.run import plan_run
+from selfpretrain.models.loading import download_model
 from selfpretrain.storage import cache_root
-from selfpretrain.training.start import config_for, load_corpora, tokenizer_for
+from selfpretrain.tasks import KINDS
+from selfpretrain.training.initialization import config_for, load_corpora, tokenizer_for
+from selfpretrain.training.runs import jobs
+from selfpretrain.training.runs.run import plan_run
 
 log = logging.getLogger(__name__)
 

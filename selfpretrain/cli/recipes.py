@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from selfpretrain.cli.parser import Parser
+from selfpretrain.config.layers import RECIPES, SHIPPED
+from selfpretrain.config.merge import recipe_from_command
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.layers import RECIPES, SHIPPED
-from selfpretrain.recipe.merge import recipe_from_command
 
 # With its default launcher for several nodes, `accelerate launch --use_deepspeed` appends the environment to this file.
 ENVIRONMENT_FILE = ".deepspeed_env"

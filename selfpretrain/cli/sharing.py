@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from selfpretrain.cli.parser import Parser
+from selfpretrain.config.merge import load_recipe
+from selfpretrain.config.scripts import stage_of
 from selfpretrain.errors import InputError, suggestion
-from selfpretrain.recipe.merge import load_recipe
-from selfpretrain.recipe.scripts import stage_of
 
 RELEASED_MODELS = ("electra-small", "roberta-base")
 RELEASED_DATA = """agnews amazonpolarity conll2012 dbpedia14 discovery hellaswag jigsaw mnli paws qqp sentiment140
@@ -27,10 +27,10 @@ def push(argv: list[str]) -> None:
     if others:
         parser.error(f"unknown flag --{next(iter(others))}")
     from selfpretrain.automl import ensemble
-    from selfpretrain.commands.upload import push_fit
-    from selfpretrain.prediction.saved import Saved
-    from selfpretrain.runs.folder import IDENTITY, read_stored
-    from selfpretrain.runs.hub import push_run
+    from selfpretrain.automl.upload import push_fit
+    from selfpretrain.inference.saved import Saved
+    from selfpretrain.records import IDENTITY, read_stored
+    from selfpretrain.training.hub.repository import push_run
 
     flags = {key: value for key in types if (value := getattr(options, key))}
     folder = Path(options.run, "model") if Path(options.run, "model", IDENTITY).is_file() else Path(options.run)
@@ -63,7 +63,7 @@ def models(argv: list[str]) -> None:
     for name in names:
         if not (found := [model for model, data in released.items() if name in (model, data)]):
             raise InputError(f"{name} is not among the released models.{suggestion(name, RELEASED_DATA)}")
-        from selfpretrain.modeling.loading import download_model
+        from selfpretrain.models.loading import download_model
 
         for model in found:
             print(f"{model}\t{download_model(model)}")

@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.config.flags import pop_name, pop_switch, split_words
+from selfpretrain.config.layers import RECIPES
+from selfpretrain.config.scripts import remark_on_edits
 from selfpretrain.errors import InputError, RunError
 from selfpretrain.outputs import Outputs
-from selfpretrain.recipe.flags import pop_name, pop_switch, split_words
-from selfpretrain.recipe.layers import RECIPES
-from selfpretrain.recipe.scripts import remark_on_edits
 from selfpretrain.storage import make_folder
 
 log = logging.getLogger(__name__)

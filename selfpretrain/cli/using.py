@@ -5,8 +5,8 @@ from argparse import Namespace
 from typing import Any, get_args
 
 from selfpretrain.cli.parser import Parser
+from selfpretrain.config.schema import Device
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.schema import Device
 
 MODEL = "a run's folder, the folder that fit left, an export, or a Hub id"
 OVERWRITE = "also replace files of yours, but never an input"
@@ -52,7 +52,7 @@ def predict(argv: list[str]) -> None:
     parser.add_argument("--explain", action="store_true", help="add the words that weigh most, as `explanation`")
     wishes = add_limits(parser) | {"all_probabilities": bool, "top_k": str, "explain": bool}
     options, flags = parse(parser, argv, wishes | {"output": str})
-    from selfpretrain.prediction.tables import predict_file
+    from selfpretrain.inference.tables import predict_file
 
     predict_file(options.model, options.file, options.output, flags | {key: getattr(options, key) for key in wishes})
 
@@ -61,7 +61,7 @@ def embed(argv: list[str]) -> None:
     parser = parser_for("embed", "Write one vector of length 1 for each row, in order.", TEXT_FLAGS)
     parser.add_argument("--output", required=True, help="a .npy file")
     options, flags = parse(parser, argv, {"output": str})
-    from selfpretrain.prediction.tables import embed_file
+    from selfpretrain.inference.tables import embed_file
 
     embed_file(options.model, options.file, options.output, flags)
 
@@ -74,7 +74,7 @@ def evaluate(argv: list[str]) -> None:
     own = add_limits(parser) | {"against": str, "output": str}
     options, flags = parse(parser, argv, own | {"output_dir": str})
     flags |= {key: getattr(options, key) for key in own}
-    from selfpretrain.commands.evaluation import evaluate_file
+    from selfpretrain.inference.evaluation import evaluate_file
 
     print(evaluate_file(options.model, options.file, options.output_dir, flags))
 
@@ -84,7 +84,7 @@ def review(argv: list[str]) -> None:
     parser = parser_for("review", about, LABEL_FLAGS)
     parser.add_argument("--output", help="a .csv, .tsv or .jsonl file; without it, the rows go to standard output")
     options, flags = parse(parser, argv, {"output": str})
-    from selfpretrain.commands.reviewing.review import review_file
+    from selfpretrain.automl.review.review import review_file
 
     review_file(options.model, options.file, options.output, flags)
 
@@ -97,7 +97,7 @@ def correct(argv: list[str]) -> None:
     parser.add_argument("--output", required=True, metavar="NEW", help="a .csv, .tsv, .jsonl or .xlsx file")
     parser.add_argument("--overwrite", action="store_true", help=OVERWRITE)
     options, flags = parse(parser, argv, {"output": str})
-    from selfpretrain.commands.reviewing.correction import correct_file
+    from selfpretrain.automl.review.correction import correct_file
 
     print(correct_file(options.file, options.reviewed, options.output, flags))
 
@@ -110,8 +110,8 @@ def export(argv: list[str]) -> None:
     how.add_argument("--max_latency_ms", type=float, metavar="MS", help="take the best system that is this fast here")
     how.add_argument("--network_only", action="store_true", help="write only the stock network, for other tools")
     own = parser.parse_args(argv)
-    from selfpretrain.commands.export import export_model
-    from selfpretrain.prediction.placement import Placement
+    from selfpretrain.inference.exporting.export import export_model
+    from selfpretrain.inference.placement import Placement
 
     limits, placement = (own.network_only, own.exact, own.max_latency_ms), Placement(own.device or "cpu", own.threads)
     print(export_model(own.model, own.output_dir, own.overwrite, *limits, placement))
@@ -128,9 +128,9 @@ def serve(argv: list[str]) -> None:
     settings = Settings.of(options := parser.parse_args(argv))
     if not all(map(importlib.util.find_spec, ("fastapi", "fastapi_offline", "uvicorn"))):
         raise InputError("serve needs the extra `serve`. Install it with: pip install fastapi fastapi-offline uvicorn")
-    from selfpretrain.prediction.placement import Placement
-    from selfpretrain.prediction.saved import Saved
-    from selfpretrain.prediction.system import load_system, renamed_as_asked
+    from selfpretrain.inference.placement import Placement
+    from selfpretrain.inference.saved import Saved
+    from selfpretrain.inference.system import load_system, renamed_as_asked
     from selfpretrain_runtime.serving import server
     from selfpretrain_runtime.serving.predictor import Predictor
 

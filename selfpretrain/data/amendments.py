@@ -3,13 +3,13 @@
 import dataclasses
 from pathlib import Path
 
+from selfpretrain.config.schema import Data
+from selfpretrain.data.readers.opening import open_table
 from selfpretrain.errors import InputError
-from selfpretrain.formats import names
-from selfpretrain.formats.opening import open_table
-from selfpretrain.formats.table import DOCUMENT, BadRow, LeftOut, Record, Rows, Table
-from selfpretrain.kinds.columns import matching, named
-from selfpretrain.kinds.labels import class_name
-from selfpretrain.recipe.schema import Data
+from selfpretrain.tasks.tables import column_names
+from selfpretrain.tasks.tables.columns import matching, named
+from selfpretrain.tasks.tables.labels import class_name
+from selfpretrain.tasks.tables.table import DOCUMENT, BadRow, LeftOut, Record, Rows, Table
 
 
 def without_documents(table: Table, prefix: str | None) -> Table:
@@ -22,7 +22,7 @@ def without_documents(table: Table, prefix: str | None) -> Table:
 
 
 def id_column(table: Table) -> str:
-    if not (found := named(table, names.IDS)):
+    if not (found := named(table, column_names.IDS)):
         raise InputError(f"{table.source}: test_label_file is joined by a column called id, and there is none.")
     return found[0]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from selfpretrain.config.scripts import Kind
 from selfpretrain.data.near_copies import find_near_copies, plain_words
 from selfpretrain.data.store import Stored, short_hash
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.labels import Example
-from selfpretrain.recipe.scripts import Kind
 from selfpretrain.storage import cached
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.tables.labels import Example
 
 LARGEST_SHARE, ALWAYS_A_GROUP = 0.1, 10  # of a file's rows, which is what validation takes; and rows
 FEWEST_CASE_TWINS = 0.01  # of the rows. Fewer are slips in the labels.

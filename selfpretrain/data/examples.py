@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from selfpretrain.config.scripts import TaskOrTasks
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import EXTRA, NOTE, BadRow, LeftOut, Record, Report, Table, is_blank
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.columns import Columns, listing
-from selfpretrain.kinds.kind import TAGS
-from selfpretrain.kinds.labels import MAX_CLASSES, Example, Remark, lookalikes
-from selfpretrain.kinds.renames import rename_labels
-from selfpretrain.recipe.scripts import TaskOrTasks
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.kind import TAGS
+from selfpretrain.tasks.tables.columns import Columns, listing
+from selfpretrain.tasks.tables.labels import MAX_CLASSES, Example, Remark, lookalikes
+from selfpretrain.tasks.tables.renames import rename_labels
+from selfpretrain.tasks.tables.table import EXTRA, NOTE, BadRow, LeftOut, Record, Report, Table, is_blank
 
 LOOKALIKE_ADVICE = "To train, spell them alike, or pass --exact_labels true if they do differ."
 

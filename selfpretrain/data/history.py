@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from selfpretrain.formats.table import Report
-from selfpretrain.kinds import renames
-from selfpretrain.kinds.labels import Example
+from selfpretrain.tasks.tables import renames
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain.tasks.tables.table import Report
 from selfpretrain_runtime.members.ngrams import folded, word_ngrams
 
 KEPT_A_CLASS, KEPT_LETTERS, MOST_FILES = 100, 500, 40

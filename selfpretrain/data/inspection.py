@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from selfpretrain.config.schema import Data
+from selfpretrain.config.scripts import Kind
 from selfpretrain.data.copies import case_matters, compared_text, copy_marks, tell_cases_apart
 from selfpretrain.data.examples import LOOKALIKE_ADVICE
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.data.splits import find_groups
 from selfpretrain.data.store import MARKS, marks_of, short_hash
-from selfpretrain.kinds import KINDS, renames
-from selfpretrain.kinds.columns import Layout
-from selfpretrain.kinds.labels import Example, in_order, lookalikes
-from selfpretrain.recipe.schema import Data
-from selfpretrain.recipe.scripts import Kind
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.tables import renames
+from selfpretrain.tasks.tables.columns import Layout
+from selfpretrain.tasks.tables.labels import Example, in_order, lookalikes
 
 MOST_CLASSES_SHOWN = 20
 

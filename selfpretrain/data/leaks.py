@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from selfpretrain.formats.table import Table
-from selfpretrain.kinds.columns import Columns
+from selfpretrain.tasks.tables.columns import Columns
+from selfpretrain.tasks.tables.table import Table
 
 FEWEST_ROWS, LEAST_REPEATS, LEAST_SHARE = 30, 3, 0.8  # the share is of the way from guessing to a perfect score
 

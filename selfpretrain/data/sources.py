@@ -8,24 +8,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.config.schema import Data
+from selfpretrain.config.scripts import Kind
 from selfpretrain.data.amendments import with_labels, without_documents
 from selfpretrain.data.classes import label_type_of
 from selfpretrain.data.examples import classes_of, read_examples
 from selfpretrain.data.history import History
 from selfpretrain.data.leaks import leak_warnings
+from selfpretrain.data.readers.annotation_tools.recognition import one_example_a_row
+from selfpretrain.data.readers.files import expand
+from selfpretrain.data.readers.hub_sets import hub_table, load_splits
+from selfpretrain.data.readers.opening import open_tables
 from selfpretrain.errors import InputError
-from selfpretrain.formats.exports.recognition import one_example_a_row
-from selfpretrain.formats.files import expand
-from selfpretrain.formats.hub_sets import hub_table, load_splits
-from selfpretrain.formats.opening import open_tables
-from selfpretrain.formats.table import Report, Table
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.columns import Columns, listing, matching
-from selfpretrain.kinds.labels import NUMBER, Example, find_list_separator
-from selfpretrain.kinds.layouts import find_columns, layout_of
-from selfpretrain.recipe.schema import Data
-from selfpretrain.recipe.scripts import Kind
 from selfpretrain.storage import file_digest
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.tables.columns import Columns, listing, matching
+from selfpretrain.tasks.tables.labels import NUMBER, Example, find_list_separator
+from selfpretrain.tasks.tables.layouts import find_columns, layout_of
+from selfpretrain.tasks.tables.table import Report, Table
 
 TEST_ROLES = ("test", "extra_test")
 ROLES = ("train", "validation", *TEST_ROLES, "unlabeled")

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from selfpretrain.config.schema import Data
+from selfpretrain.config.scripts import Kind
 from selfpretrain.data.sources import Reading, Source, read_source
-from selfpretrain.formats.table import Report
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.labels import Example
-from selfpretrain.recipe.schema import Data
-from selfpretrain.recipe.scripts import Kind
 from selfpretrain.storage import cached, read_json, write_json
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain.tasks.tables.table import Report
 
 BATCH, GATHERED = 1000, 10_000  # rows that are stored together, and rows that are fetched together
 # A few numbers a row, from which splits are cut and fingerprinted without reading any text.

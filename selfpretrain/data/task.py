@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain.config.merge import Recipe
+from selfpretrain.config.schema import Data
+from selfpretrain.config.scripts import Kind, TaskOrTasks
 from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.copies import case_matters, has_copy_among, mark_copies, tell_cases_apart, wording_hash
 from selfpretrain.data.pieces import MANY, group_with_wholes
@@ -18,12 +21,9 @@ from selfpretrain.data.sources import TEST_ROLES, find_sources
 from selfpretrain.data.splits import SIDES, cut, cut_as_before, find_groups, rows_wanted, spread_order
 from selfpretrain.data.store import Stored, store
 from selfpretrain.errors import InputError
-from selfpretrain.formats.table import Report
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.labels import Example, in_order, lookalikes
-from selfpretrain.recipe.merge import Recipe
-from selfpretrain.recipe.schema import Data
-from selfpretrain.recipe.scripts import Kind, TaskOrTasks
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.tables.labels import Example, in_order, lookalikes
+from selfpretrain.tasks.tables.table import Report
 from selfpretrain_runtime.kinds.marks import learn_marks
 from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
@@ -53,7 +53,7 @@ class Split:
         return {key: layout[key] for key in kept if key in layout}
 
     @cached_property
-    def habits(self) -> dict[str, Any]:
+    def input_format(self) -> dict[str, Any]:
         """All that a model which learnt from these labelled rows keeps of them, to read new ones alike."""
         is_tagged = KINDS[self.stored.kind].head == "TokenClassification"
         return self.text_layout | ({"marks": learn_marks(self.examples())} if is_tagged else {})
@@ -396,3 +396,9 @@ def check_classes(task: TaskData) -> None:
             log.warning(
                 "%s: the %s split has classes that training lacks, and they count as errors: %s", source, role, listed
             )
+
+
+def labels_needed(recipe: Recipe, stage: str) -> str:
+    """Pretraining reads labels only to cut the split that finetuning will cut."""
+    is_cut_by_class = recipe.data.stratify and recipe.data.kind not in (None, "text")
+    return "required" if stage == "finetune" or is_cut_by_class else "unused"

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from selfpretrain.config.merge import Recipe
+from selfpretrain.config.schema import Data, Pretrain
+from selfpretrain.data.readers.files import expand
 from selfpretrain.errors import InputError
-from selfpretrain.formats.files import expand
-from selfpretrain.kinds import KINDS
-from selfpretrain.recipe.merge import Recipe
-from selfpretrain.recipe.schema import Data, Pretrain
+from selfpretrain.tasks import KINDS
 
 BYTES_A_TOKEN = 4.3  # English, in BERT's vocabulary
 USUAL_ROW, USUAL_VOCABULARY = 40, {"roberta": 50_265, None: 30_522}

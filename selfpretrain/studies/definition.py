@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.config.keys import checked, own_keys, trainer_keys, typed
+from selfpretrain.config.layers import Setting, as_text, compose, entries, find_file
+from selfpretrain.config.merge import DISPLACES
+from selfpretrain.config.schema import SECTIONS, STAGES
 from selfpretrain.errors import InputError, suggestion
-from selfpretrain.recipe.keys import checked, own_keys, trainer_keys, typed
-from selfpretrain.recipe.layers import Setting, as_text, compose, entries, find_file
-from selfpretrain.recipe.merge import DISPLACES
-from selfpretrain.recipe.schema import SECTIONS, STAGES
 from selfpretrain.studies.layout import Layout, read_layouts
 
 Settings = dict[str, Any]  # by dotted key, as text

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.errors import InputError
-from selfpretrain.kinds import KINDS
-from selfpretrain.runs.folder import RESULT, read_stored
-from selfpretrain.scoring.comparison import benefit
-from selfpretrain.scoring.ensembles import ensemble_accuracy, error_inconsistency, fit_temperature
+from selfpretrain.records import RESULT, read_stored
 from selfpretrain.storage import read_json
 from selfpretrain.studies.expansion import Cell
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.metrics.comparison import benefit
+from selfpretrain.tasks.metrics.ensembles import ensemble_accuracy, error_inconsistency, fit_temperature
 
 NOT_RUN, UNDEFINED, NOT_PLANNED = "not run", "undefined", "-"
 

@@ -5,14 +5,14 @@ import itertools
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from selfpretrain.config.layers import find_file
+from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError, suggestion
-from selfpretrain.kinds import KINDS
-from selfpretrain.recipe.layers import find_file
-from selfpretrain.recipe.merge import Recipe
-from selfpretrain.runs.jobs import check_objective, objective_choice, possible_objectives
 from selfpretrain.studies.definition import Settings, Study, overlay
 from selfpretrain.studies.jobs import Job, Jobs, recipe_of
+from selfpretrain.tasks import KINDS
+from selfpretrain.training.runs.jobs import check_objective, objective_choice, possible_objectives
 
 ONE_SET_ONLY = ("data.train_file", "data.validation_file", "data.test_file", "data.dataset_name")
 KEPT_WITHOUT_TASK = ("data.outside_file", "data.outside_size", "data.split_seed")

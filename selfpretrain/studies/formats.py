@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable
 
-from selfpretrain.prediction.writers import spreadsheet_cell
+from selfpretrain.inference.writers import spreadsheet_cell
 from selfpretrain.studies.entries import NOT_PLANNED, Entry
 from selfpretrain.studies.tables import Table
 

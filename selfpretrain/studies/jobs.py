@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from selfpretrain.config.identity import is_incidental, result_settings
+from selfpretrain.config.merge import Recipe, load_recipe, without_unset
+from selfpretrain.config.schema import FILE_KEYS, HUB_PREFIX, STAGES, Data
+from selfpretrain.config.script_code import edited_digest
+from selfpretrain.config.scripts import script_file, stage_of
+from selfpretrain.data.readers.files import expand
 from selfpretrain.errors import InputError
-from selfpretrain.formats.files import expand
-from selfpretrain.recipe.identity import is_incidental, result_settings
-from selfpretrain.recipe.merge import Recipe, load_recipe, without_unset
-from selfpretrain.recipe.schema import FILE_KEYS, HUB_PREFIX, STAGES, Data
-from selfpretrain.recipe.script_code import edited_digest
-from selfpretrain.recipe.scripts import script_file, stage_of
-from selfpretrain.runs.folder import RESULT
-from selfpretrain.runs.jobs import model_identity
-from selfpretrain.runs.starts import is_outdated
+from selfpretrain.models.checkpoint_origin import is_outdated
+from selfpretrain.records import RESULT
 from selfpretrain.storage import digest, file_digest
 from selfpretrain.studies.cost import Cost, estimate
 from selfpretrain.studies.definition import Settings, listed
+from selfpretrain.training.runs.jobs import model_identity
 
 LINKS = Path("runs", "jobs")  # shared by all studies, like the runs that they point to
 DESCRIPTIVE = ("download", "expected_rows", "expected_mib")

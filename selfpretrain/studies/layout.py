@@ -5,9 +5,9 @@ import typing
 from dataclasses import dataclass, field
 from typing import Literal
 
+from selfpretrain.config.layers import Setting
+from selfpretrain.config.values import convert
 from selfpretrain.errors import InputError, suggestion
-from selfpretrain.recipe.layers import Setting
-from selfpretrain.recipe.values import convert
 
 RANDOM, SELF = "random", "self"  # the labels that a benefit is worked out from
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from selfpretrain.errors import InputError
-from selfpretrain.runs.folder import FORMAT, RESULT, read_stored
+from selfpretrain.records import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_json
 from selfpretrain.studies.expansion import Cell, Trial
 from selfpretrain.studies.layout import Layout

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from selfpretrain.config.layers import RECIPES
+from selfpretrain.config.schema import STAGES
+from selfpretrain.config.scripts import stage_of
 from selfpretrain.outputs import Outputs
-from selfpretrain.recipe.layers import RECIPES
-from selfpretrain.recipe.schema import STAGES
-from selfpretrain.recipe.scripts import stage_of
 from selfpretrain.studies.jobs import Job
 
 LONGEST_ARRAY = 1000  # Slurm's default limit; past it, each of an array's tasks takes several jobs

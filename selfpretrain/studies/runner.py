@@ -8,9 +8,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from selfpretrain.errors import InputError, RunError
-from selfpretrain.runs.stopping import stopped_by_sigterm
-from selfpretrain.runs.worker import Worker
 from selfpretrain.studies.jobs import Job
+from selfpretrain.training.runs.stopping import stopped_by_sigterm
+from selfpretrain.training.runs.worker import Worker
 
 log = logging.getLogger(__name__)
 

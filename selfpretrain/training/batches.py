@@ -11,7 +11,7 @@ from accelerate.utils import recursively_apply
 from torch.utils.data import DataLoader, Dataset, Sampler, get_worker_info
 from transformers import TrainingArguments
 
-from selfpretrain.runs.stopping import ignore_stop_signals
+from selfpretrain.training.runs.stopping import ignore_stop_signals
 
 SORTING_POOL = 50  # batches that are sorted by length together
 

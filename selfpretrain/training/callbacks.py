@@ -11,16 +11,16 @@ from transformers import EarlyStoppingCallback, ProgressCallback, TrainerCallbac
 
 from selfpretrain.errors import CollapseError, InputError, RunError
 from selfpretrain.progress import progress
-from selfpretrain.runs import folder as folders
-from selfpretrain.runs.run import Run
-from selfpretrain.runs.stopping import StopRequest, last_good
+from selfpretrain.training.runs import folder as folders
+from selfpretrain.training.runs.run import Run
+from selfpretrain.training.runs.stopping import StopRequest, last_good
 
 log = logging.getLogger(__name__)
 
 NEVER = 2**62
 
 
-class Keeper(TrainerCallback):
+class CheckpointCallback(TrainerCallback):
     def __init__(self, run: Run, accelerator: Any) -> None:
         self.run, self.accelerator = run, accelerator
         self.first_bad_step = torch.tensor(NEVER, device=accelerator.device)

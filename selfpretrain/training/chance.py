@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from selfpretrain.runs.run import Run
-from selfpretrain.runs.starts import steps_from_scratch
-from selfpretrain.scoring.scored_split import Scored
+from selfpretrain.models.checkpoint_origin import steps_from_scratch
+from selfpretrain.tasks.metrics.scored_split import Scored
+from selfpretrain.training.runs.run import Run
 
 FEW_STEPS = 100  # of finetuning
 SHORT_PRETRAINING = 1000

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from transformers import TrainerCallback
 
+from selfpretrain.config.scripts import stage_of
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.scripts import stage_of
-from selfpretrain.runs.folder import IDENTITY, read_stored
-from selfpretrain.runs.run import Run
-from selfpretrain.runs.worker import TIME_LIMIT, TimeLimit
+from selfpretrain.records import IDENTITY, read_stored
 from selfpretrain.storage import read_json, write_atomically, write_json
+from selfpretrain.training.runs.run import Run
+from selfpretrain.training.runs.worker import TIME_LIMIT, TimeLimit
 
 FILE = "revised_ends.json"
 FEWEST_STEPS, SECONDS_BETWEEN_LOOKS, LOOKS_REMEMBERED = 8, 0.5, 60

@@ -2,9 +2,9 @@
 
 import math
 
-from selfpretrain.corpus.sequences import Corpus
+from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.errors import CollapseError
-from selfpretrain.runs.run import Run
+from selfpretrain.training.runs.run import Run
 
 # A healthy run may need this many steps, and this share of the run, to get below a constant's loss.
 GRACE_STEPS, GRACE_SHARE = {"masked_loss": 200, "generator_loss": 200, "discriminator_loss": 2000}, 0.15

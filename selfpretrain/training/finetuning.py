@@ -11,25 +11,25 @@ from accelerate.utils import gather_object
 from datasets import Dataset
 from torch import Tensor
 
+from selfpretrain.config.schema import Finetune
 from selfpretrain.data.features import INPUTS, TARGETS, Features, only
 from selfpretrain.data.task import TaskData
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.claims import precision_record
-from selfpretrain.kinds.ner import decodes_valid_tags
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.modeling.loading import FROM_ELSEWHERE, decoder_of
-from selfpretrain.modeling.output_layer import output_layer, start_at_shares, with_temperatures
-from selfpretrain.recipe.schema import Finetune
-from selfpretrain.runs.run import Run
-from selfpretrain.scoring.calibration import fit_scale
-from selfpretrain.scoring.scored_split import Scored, save_scored
-from selfpretrain.small_corpus.embedding_noise import add_embedding_noise
-from selfpretrain.small_corpus.position_shift import add_position_shift
-from selfpretrain.small_corpus.spelt_embeddings import SpeltEmbeddings
+from selfpretrain.models.loading import FROM_ELSEWHERE, decoder_of
+from selfpretrain.models.output_layer import output_layer, start_at_shares, with_temperatures
+from selfpretrain.models.small_corpus.embedding_noise import add_embedding_noise
+from selfpretrain.models.small_corpus.position_shift import add_position_shift
+from selfpretrain.models.small_corpus.spelt_embeddings import SpeltEmbeddings
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.claims import precision_record
+from selfpretrain.tasks.metrics.calibration import fit_scale
+from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
+from selfpretrain.tasks.ner import decodes_valid_tags
+from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.training.batches import Share
 from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance import warn_of_chance
 from selfpretrain.training.rates import decay_by_layer
+from selfpretrain.training.runs.run import Run
 from selfpretrain.training.trainer import Batch, Predicted, RunTrainer
 from selfpretrain_runtime import precision
 from selfpretrain_runtime.kinds.decoder import Outputs
@@ -80,7 +80,7 @@ class FinetuningTrainer(RunTrainer[Finetune]):
         if run.data.tasks:
             layout = {}
         elif "train" in features:
-            layout = features["train"].split.habits
+            layout = features["train"].split.input_format
         else:
             learnt = getattr(model.config, "selfpretrain", FROM_ELSEWHERE)
             layout = next(iter(features.values())).split.text_layout | learnt

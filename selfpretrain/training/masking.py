@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from selfpretrain.corpus.sequences import Corpus
-from selfpretrain.modeling.masks import NOISE_PLANES
-from selfpretrain.small_corpus.sampled_vocabulary import Candidates
-from selfpretrain.small_corpus.side_losses import as_two_segments, overlap_targets
+from selfpretrain.data.corpus.sequences import Corpus
+from selfpretrain.models.masks import NOISE_PLANES
+from selfpretrain.models.small_corpus.sampled_vocabulary import Candidates
+from selfpretrain.models.small_corpus.side_losses import as_two_segments, overlap_targets
 from selfpretrain.training.batches import Share
 from selfpretrain.training.trainer import Batch
 
@@ -18,7 +18,7 @@ from selfpretrain.training.trainer import Batch
 class MaskedBatches:
     masker: Any  # the collator. It takes padded rows, and [rows, planes, width] noise.
     ordinary: np.ndarray
-    rivals: Candidates | None
+    negatives: Candidates | None
     gist: bool
     overlap: bool
 
@@ -27,8 +27,8 @@ class MaskedBatches:
         rows = corpus.rows(share.rows, noise.shape[-1])
         self.masker.step = share.step  # a loader's worker has a copy of its own, which nothing else could reach
         batch = self.masker(as_two_segments(rows) if self.overlap else rows, noise)
-        if self.rivals:
-            batch["rivals"] = self.rivals.draw(
+        if self.negatives:
+            batch["negatives"] = self.negatives.draw(
                 batch["labels"].numpy(), np.random.default_rng([*share.seed, 2]).random()
             )
         if self.overlap:

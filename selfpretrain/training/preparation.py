@@ -6,19 +6,19 @@ from typing import Any
 import torch
 import transformers
 
+from selfpretrain.config.schema import Finetune
 from selfpretrain.data.classes import same_names
 from selfpretrain.data.features import Encode, Features, encode_split
 from selfpretrain.data.soft_targets import soft_features
 from selfpretrain.data.task import Split, TaskData, check_classes
 from selfpretrain.errors import InputError
-from selfpretrain.kinds import KINDS
-from selfpretrain.modeling.loading import decoder_of, load_config, load_weights, row_names
-from selfpretrain.modeling.output_layer import keep_rows, map_rows, output_layer
-from selfpretrain.modeling.sentence_encoders import set_pooling
-from selfpretrain.recipe.schema import Finetune
-from selfpretrain.runs.run import ROLES, Run
-from selfpretrain.small_corpus.wiring import wire_heads
-from selfpretrain.training.start import trains_on_whole_texts
+from selfpretrain.models.loading import decoder_of, load_config, load_weights, row_names
+from selfpretrain.models.output_layer import keep_rows, map_rows, output_layer
+from selfpretrain.models.sentence_encoders import set_pooling
+from selfpretrain.models.small_corpus.wiring import wire_heads
+from selfpretrain.tasks import KINDS
+from selfpretrain.training.initialization import trains_on_whole_texts
+from selfpretrain.training.runs.run import ROLES, Run
 
 log = logging.getLogger(__name__)
 

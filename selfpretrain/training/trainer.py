@@ -19,19 +19,19 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from transformers.trainer_utils import EvalPrediction, PredictionOutput
 from transformers.training_args import TrainingArguments
 
-from selfpretrain.modeling import devices
-from selfpretrain.recipe.scripts import stage_of
-from selfpretrain.runs.arguments import split_batch, tracked_settings, training_arguments
-from selfpretrain.runs.hardware import rows_per_pass
-from selfpretrain.runs.results import write_result
-from selfpretrain.runs.run import Run, Settings
-from selfpretrain.runs.sharing.pickles import reading_data_only
+from selfpretrain.config.scripts import stage_of
+from selfpretrain.models import devices
 from selfpretrain.storage import follow_umask
 from selfpretrain.training.batches import BatchLoader, EpochPlan, Plan, Share
-from selfpretrain.training.callbacks import CollatorGuard, Keeper, Progress
+from selfpretrain.training.callbacks import CheckpointCallback, CollatorGuard, Progress
 from selfpretrain.training.clock import Clock
 from selfpretrain.training.muon import MuonWithAdamW
 from selfpretrain.training.rates import hold_encoder_back, set_head_apart
+from selfpretrain.training.runs.arguments import split_batch, tracked_settings, training_arguments
+from selfpretrain.training.runs.hardware import rows_per_pass
+from selfpretrain.training.runs.results import write_result
+from selfpretrain.training.runs.run import Run, Settings
+from selfpretrain.training.safe_loading import reading_data_only
 from selfpretrain_runtime.encoding import IGNORE
 
 Batch = dict[str, Any]
@@ -85,7 +85,7 @@ class RunTrainer(Trainer, Generic[Settings]):
         super().__init__(model=model, args=args, **trainer)
         run.args = self.args
         self.loss_is_scaled_for_ga = True
-        self.keeper = Keeper(run, self.accelerator)
+        self.keeper = CheckpointCallback(run, self.accelerator)
         self.add_callback(self.keeper)
         self.clock = Clock(run)
         self.add_callback(self.clock)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain_runtime.activations import log_softmax, softmax
 from selfpretrain_runtime.encoding import (
     Example,
     Limits,
@@ -21,7 +22,6 @@ from selfpretrain_runtime.encoding import (
     windows,
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
-from selfpretrain_runtime.odds import log_softmax, softmax
 from selfpretrain_runtime.words import word_bounds
 
 LONGEST_QUESTION = 64  # tokens

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from selfpretrain_runtime.activations import softmax
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
 from selfpretrain_runtime.kinds import texts
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
-from selfpretrain_runtime.odds import softmax
 
 
 def stack_choices(logits: list[np.ndarray]) -> np.ndarray:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from selfpretrain_runtime.activations import logsumexp
 from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer
-from selfpretrain_runtime.odds import logsumexp
 
 Prediction = dict[str, Any]  # what `predict` adds to a row
 

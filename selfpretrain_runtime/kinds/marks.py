@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import regex
 
+from selfpretrain_runtime.activations import logsumexp
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.normalization import normalized_words
-from selfpretrain_runtime.odds import logsumexp
 
 MARK = regex.compile(r"[\p{P}`´]+")
 FEWEST_TO_LEARN = 5  # times that a mark stands outside entities

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from selfpretrain_runtime.odds import softmax
+from selfpretrain_runtime.activations import softmax
 
 SENTENCES_A_PASS = 256
 LEAST_PROBABILITY = 1e-12

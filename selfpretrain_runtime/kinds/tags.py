@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from selfpretrain_runtime.activations import softmax
 from selfpretrain_runtime.encoding import (
     IGNORE,
     Example,
@@ -25,7 +26,6 @@ from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 from selfpretrain_runtime.kinds.marks import IMPOSSIBLE, Marks, shown_words, with_marks_back
 from selfpretrain_runtime.kinds.running_text import going_on, in_pieces, reads_running_text
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
-from selfpretrain_runtime.odds import softmax
 from selfpretrain_runtime.words import LINE_BREAK, locate, visible
 
 

@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from selfpretrain_runtime.activations import expit, logit, softmax
 from selfpretrain_runtime.encoding import (
     Example,
     Limits,
@@ -19,7 +20,6 @@ from selfpretrain_runtime.encoding import (
     windows,
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
-from selfpretrain_runtime.odds import expit, logit, softmax
 
 HEAD_SHARE = 0.25  # of a text of which only the ends are kept, as in Sun et al. (2019)
 EVEN_CUT = 0.5  # the probability above which a model gives a label, if it has no cut of its own

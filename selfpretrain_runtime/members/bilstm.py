@@ -1,11 +1,11 @@
-"""A trained reader's network, computed from its arrays. `selfpretrain/modeling/reader_network.py` trains it."""
+"""A trained reader's network, computed from its arrays. `selfpretrain/models/reader_network.py` trains it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from selfpretrain_runtime.activations import expit
 from selfpretrain_runtime.members.network import Inputs
-from selfpretrain_runtime.odds import expit
 
 
 @dataclass

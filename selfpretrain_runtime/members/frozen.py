@@ -9,10 +9,10 @@ from safetensors.numpy import save_file
 
 from selfpretrain_runtime.encoding import Example, Limits, Tokenizer
 from selfpretrain_runtime.kinds.texts import encode
-from selfpretrain_runtime.members.likeness import halves, in_bands
 from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.members.network import Inputs, Run, count_cut, run_on
 from selfpretrain_runtime.members.ngrams import sides
+from selfpretrain_runtime.members.pair_similarity import halves, in_bands
 from selfpretrain_runtime.members.pooling import Pooling, unit
 
 FILE = "frozen.safetensors"

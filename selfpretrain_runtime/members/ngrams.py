@@ -11,7 +11,7 @@ import regex
 
 from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.hashing import murmur
-from selfpretrain_runtime.members.likeness import by_pair, in_bands, leftovers, overlaps
+from selfpretrain_runtime.members.pair_similarity import by_pair, in_bands, leftovers, overlaps
 from selfpretrain_runtime.normalization import normalized, one_form
 
 # Stored models depend on these rules. To change one, add a new unit.

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from selfpretrain_runtime.kinds.decoder import Prediction
-from selfpretrain_runtime.labelling import Wishes
+from selfpretrain_runtime.labelling import PredictOptions
 from selfpretrain_runtime.serving.predictor import Predictor
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ ROWS_A_BATCH, WORK_A_BATCH = 128, 20_000  # work is in characters
 class Call:
     rows: list[Any]
     work: int
-    wishes: Wishes
+    wishes: PredictOptions
     answer: "asyncio.Future[list[Prediction]]"
 
 
@@ -42,7 +42,7 @@ class Batcher:
         self.predictor, self.waiting = predictor, deque[Call]()
         self.worker: asyncio.Task[None] | None = None
 
-    async def predict(self, rows: list[Any], work: list[int], wishes: Wishes) -> list[Prediction]:
+    async def predict(self, rows: list[Any], work: list[int], wishes: PredictOptions) -> list[Prediction]:
         """If this is cancelled, the rows that have not had their turn are never computed."""
         answers = []
         for part, own_work in in_turns(rows, work):
@@ -73,7 +73,7 @@ class Batcher:
                 if not call.answer.cancelled():
                     call.answer.set_result(own)
 
-    def answers(self, rows: list[Any], wishes: Wishes) -> list[Prediction]:
+    def answers(self, rows: list[Any], wishes: PredictOptions) -> list[Prediction]:
         """A row on which the model fails costs the others nothing."""
         try:
             return self.predictor.predict(rows, **asdict(wishes))

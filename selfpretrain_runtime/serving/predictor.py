@@ -6,7 +6,7 @@ from typing import Any
 
 from selfpretrain_runtime.errors import InputError
 from selfpretrain_runtime.kinds.decoder import Prediction
-from selfpretrain_runtime.labelling import Labeller, Wishes
+from selfpretrain_runtime.labelling import Labeller, PredictOptions
 from selfpretrain_runtime.serving.rows import UnreadableRow, example_of
 from selfpretrain_runtime.system import System, in_chunks
 
@@ -23,7 +23,7 @@ class Predictor:
         """
         if hasattr(rows, "columns"):
             raise InputError('Give a DataFrame as its rows: frame.to_dict("records").')
-        labeller = Labeller(self.system, Wishes(precision=precision, **wishes))
+        labeller = Labeller(self.system, PredictOptions(precision=precision, **wishes))
         rows = [rows] if isinstance(rows, str | dict) else rows
         with self.lock:
             return [answer for chunk in in_chunks(rows) for answer in self.answers(chunk, labeller)]

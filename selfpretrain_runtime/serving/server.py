@@ -19,7 +19,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from selfpretrain_runtime.errors import InputError
-from selfpretrain_runtime.labelling import Labeller, Wishes
+from selfpretrain_runtime.labelling import Labeller, PredictOptions
 from selfpretrain_runtime.serving.batching import Batcher
 from selfpretrain_runtime.serving.predictor import Predictor
 from selfpretrain_runtime.serving.settings import Settings
@@ -107,7 +107,7 @@ def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
             raise HTTPException(413, limit)
         if len(batcher.waiting) >= settings.max_waiting:
             raise HTTPException(503, "Too many requests are waiting.", {"Retry-After": "1"})
-        wishes = Wishes(**query.model_dump(exclude={"inputs"}))
+        wishes = PredictOptions(**query.model_dump(exclude={"inputs"}))
         try:
             Labeller(predictor.system, wishes)
         except InputError as error:

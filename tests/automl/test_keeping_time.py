@@ -13,10 +13,10 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.member import Member
 from selfpretrain.automl.scripts import Scripts
 from selfpretrain.cli.main import main
-from selfpretrain.modeling.devices import Speed
-from selfpretrain.recipe.flags import split_words
-from selfpretrain.recipe.scripts import load_script
-from selfpretrain.runs.worker import TIME_LIMIT
+from selfpretrain.config.flags import split_words
+from selfpretrain.config.scripts import load_script
+from selfpretrain.models.devices import Speed
+from selfpretrain.training.runs.worker import TIME_LIMIT
 
 BUDGET, STEP_SECONDS, TOKENS_A_STEP = 300, 1, 400
 SETTINGS = {key: value for key, value in split_words(SMALL)[1].items() if key != "pretrain.max_steps"}
@@ -29,8 +29,8 @@ def clock(monkeypatch, in_this_process):
     for module in ("automl.deadline", "automl.scripts", "training.clock"):
         monkeypatch.setattr(f"selfpretrain.{module}.time", clock)
     speed = 6e6 * TOKENS_A_STEP / STEP_SECONDS
-    monkeypatch.setattr("selfpretrain.automl.measuring.measured_speed", lambda *_: Speed(10 * speed, speed))
-    monkeypatch.setattr("selfpretrain.automl.measuring.counting_speed", lambda: 1e5)
+    monkeypatch.setattr("selfpretrain.automl.planning.measuring.measured_speed", lambda *_: Speed(10 * speed, speed))
+    monkeypatch.setattr("selfpretrain.automl.planning.measuring.counting_speed", lambda: 1e5)
 
     def run(_, script, *argv, limit=None):
         monkeypatch.setenv(TIME_LIMIT, json.dumps(limit))
@@ -39,7 +39,7 @@ def clock(monkeypatch, in_this_process):
     def tick(*_):
         clock.now += clock.step_seconds
 
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.run", run)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.run", run)
     with register_optimizer_step_post_hook(tick):
         yield clock
 

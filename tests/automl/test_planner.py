@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import write
 
-from selfpretrain.automl.facts import Encoder, Facts
-from selfpretrain.automl.planner import Done, Options, plan
-from selfpretrain.automl.portfolio import read_portfolio
-from selfpretrain.automl.setup import choose_setup
-from selfpretrain.automl.time_sharing import Claim, share_out
+from selfpretrain.automl.planning.facts import Encoder, Facts
+from selfpretrain.automl.planning.planner import Done, Options, plan
+from selfpretrain.automl.planning.portfolio import read_portfolio
+from selfpretrain.automl.planning.setup import choose_setup
+from selfpretrain.automl.planning.time_sharing import Claim, share_out
 from selfpretrain.errors import InputError
 
 LARGE, SMALL = Encoder("large", 110), Encoder("small", 11)

@@ -12,16 +12,16 @@ from samples import TOPICS, question_rows, quick_fit, stored, tagged_rows, topic
 from transformers import XLMRobertaTokenizer
 
 import selfpretrain
-from selfpretrain.automl import encoders
-from selfpretrain.automl.measuring import measure
-from selfpretrain.automl.setup import choose_setup
+from selfpretrain.automl.fit_data import settle_data
+from selfpretrain.automl.planning import encoders
+from selfpretrain.automl.planning.measuring import measure
+from selfpretrain.automl.planning.setup import choose_setup
+from selfpretrain.automl.reporting.verdict import summary_text
 from selfpretrain.cli.main import main
-from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.config.flags import split_words
 from selfpretrain.errors import InputError
-from selfpretrain.modeling.loading import load_tokenizer
-from selfpretrain.modeling.sentence_encoders import for_unspaced_words
-from selfpretrain.recipe.flags import split_words
-from selfpretrain.reporting.verdict import summary_text
+from selfpretrain.models.loading import load_tokenizer
+from selfpretrain.models.sentence_encoders import for_unspaced_words
 from selfpretrain_runtime.encoding import IGNORE, Limits, one_by_one
 from selfpretrain_runtime.kinds import tags
 

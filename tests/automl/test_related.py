@@ -9,9 +9,9 @@ import torch
 from samples import TOPICS, question_rows, stored, write
 
 import selfpretrain
-from selfpretrain.automl import encoders
+from selfpretrain.automl.fit_data import settle_data
 from selfpretrain.automl.learners.related import head_mapping
-from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.automl.planning import encoders
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 

@@ -6,16 +6,12 @@ from unittest import mock
 import pytest
 from samples import write
 
-from selfpretrain.automl import sizing
 from selfpretrain.automl.deadline import parse_budget
-from selfpretrain.automl.sizing import (
-    Pace,
-    choose_model,
-    choose_pretraining,
-)
-from selfpretrain.corpus.wordnet import find_database, read_glosses
+from selfpretrain.automl.planning import sizing
+from selfpretrain.automl.planning.sizing import Pace, choose_model, choose_pretraining
+from selfpretrain.config.layers import SHIPPED
+from selfpretrain.data.corpus.wordnet import find_database, read_glosses
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.layers import SHIPPED
 
 
 def test_budgets():
@@ -67,7 +63,7 @@ def test_wnsearchdir_is_used(monkeypatch):
 )
 def test_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
     with mock.patch.dict(os.environ, given, clear=True):
-        runpy.run_path(str(SHIPPED / "selfpretrain" / "calm_threads.py"))
+        runpy.run_path(str(SHIPPED / "selfpretrain" / "thread_settings.py"))
         assert os.environ.get("GOMP_SPINCOUNT") == spins
 
 

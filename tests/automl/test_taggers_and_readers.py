@@ -7,13 +7,13 @@ from samples import tagged_rows
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.learners import crf, reader
-from selfpretrain.formats.tags import all_tags
-from selfpretrain.kinds import KINDS
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.reporting.entity_errors import errors_in
-from selfpretrain_runtime.members.likeness import leftovers
+from selfpretrain.inference.reporting.entity_errors import errors_in
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.tags import all_tags
 from selfpretrain_runtime.members.matching import asking_words
 from selfpretrain_runtime.members.ngrams import count
+from selfpretrain_runtime.members.pair_similarity import leftovers
 
 
 def scorer_of(kind, tags=()):

@@ -8,7 +8,7 @@ from samples import topic_rows, write
 
 from selfpretrain import storage
 from selfpretrain.cli.main import main
-from selfpretrain.recipe.layers import SHIPPED
+from selfpretrain.config.layers import SHIPPED
 
 
 def fill(kind="frames", key="key"):

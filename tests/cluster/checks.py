@@ -11,7 +11,7 @@ from pathlib import Path
 from samples import LEARN, SMALL, largest_gap, topic_rows, write
 
 from selfpretrain.cli.main import main
-from selfpretrain.recipe.layers import RECIPES
+from selfpretrain.config.layers import RECIPES
 
 
 def shell(command):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import deepspeed
 
+from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import exit_status
-from selfpretrain.recipe.scripts import load_script
 from selfpretrain.training.trainer import RunTrainer
 
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # compiling it takes over a minute

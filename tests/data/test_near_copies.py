@@ -11,9 +11,9 @@ from samples import quick_fit, stored, write
 
 import selfpretrain
 from selfpretrain.cli.main import main
+from selfpretrain.config.schema import Data
 from selfpretrain.data.near_copies import find_near_copies
 from selfpretrain.data.task import load_task
-from selfpretrain.recipe.schema import Data
 
 WORDS = ["".join(letters) for letters in itertools.product("bdfgklmnprst", "aeiou", "bdfgklmnprst", "aeiou")]
 SIGNATURE = "kind regards from the whole support team and please do not reply to this message"

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from samples import question_rows, write
 
-from selfpretrain.commands.fit_data import settle_data
+from selfpretrain.automl.fit_data import settle_data
+from selfpretrain.config.schema import Data
 from selfpretrain.data.task import check_classes, load_task
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.schema import Data
 
 
 def task_of(rows, **options):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selfpretrain.data.vocabulary import train_vocabulary
-from selfpretrain.kinds import ner, qa, text
-from selfpretrain.scoring.spans import SpanDecoder
+from selfpretrain.tasks import ner, qa, text
+from selfpretrain.tasks.metrics.spans import SpanDecoder
 from selfpretrain_runtime.encoding import IGNORE, Limits
 from selfpretrain_runtime.kinds.tags import word_logits
 

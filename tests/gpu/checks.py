@@ -17,9 +17,9 @@ from accelerate import Accelerator
 from samples import LEARN, ONE_STEP, SCRIPTS, SMALL, at_step, data_flags, largest_gap, run, send, topic_rows, write
 
 import selfpretrain
+from selfpretrain.config.flags import split_words
 from selfpretrain.errors import RunError
-from selfpretrain.modeling.vocabulary_loss import sample_tokens, vocabulary_loss
-from selfpretrain.recipe.flags import split_words
+from selfpretrain.models.vocabulary_loss import sample_tokens, vocabulary_loss
 from selfpretrain.training.muon import MuonWithAdamW
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -123,7 +123,7 @@ def test_a_study_leaves_the_users_report_and_an_edited_array_alone(capsys):
 
 def test_a_stopped_fit_predicts_until_its_successor_does(in_this_process, monkeypatch):
     words = ["fit", write("a.jsonl", topic_rows(100)), *SMALL, "--output_dir", "out"]
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.run", interrupt)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.run", interrupt)
     assert main(words) == 1
     monkeypatch.setattr("sklearn.svm.LinearSVC.fit", interrupt)
     assert main([*words, "--budget", "20m"]) == 1

@@ -16,8 +16,8 @@ from samples import QUICK_FIT, SMALL, question_rows, quick_fit, tagged_rows, top
 
 import selfpretrain
 from selfpretrain.cli.main import main
+from selfpretrain.config.flags import split_words
 from selfpretrain.outputs import Outputs
-from selfpretrain.recipe.flags import split_words
 from selfpretrain_runtime.normalization import normalized, normalized_words
 from selfpretrain_runtime.words import words_in
 

@@ -18,11 +18,11 @@ import selfpretrain
 from selfpretrain.automl.learners import frozen
 from selfpretrain.automl.learners.encoder_files import save_encoder
 from selfpretrain.cli.main import main
+from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import RunError
-from selfpretrain.modeling.loading import model_file
-from selfpretrain.modeling.sentence_encoders import set_pooling
-from selfpretrain.modeling.suited_settings import suitable_rate
-from selfpretrain.recipe.scripts import load_script
+from selfpretrain.models.loading import model_file
+from selfpretrain.models.sentence_encoders import set_pooling
+from selfpretrain.models.suited_settings import suitable_rate
 from selfpretrain_runtime.members.frozen import Frozen
 from selfpretrain_runtime.serving.exported import OnnxRun
 
@@ -125,9 +125,10 @@ def test_a_published_arm_does_not_get_a_small_models_settings(arm):
 
 def test_a_studys_published_arm_suits_its_checkpoint_and_is_scored_on_the_same_rows(monkeypatch):
     monkeypatch.setattr(
-        "selfpretrain.runs.worker.Worker.run", lambda _, script, *argv, log: load_script(script)(list(map(str, argv)))
+        "selfpretrain.training.runs.worker.Worker.run",
+        lambda _, script, *argv, log: load_script(script)(list(map(str, argv))),
     )
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.start", lambda _: None)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.start", lambda _: None)
     encoder("bert")
     tasks = {"topics": {"train_file": write("t.jsonl", topic_rows(100)), "test_size": 0.2}}
     grids, tables = [{"task": ["topics"], "arm": ["random", "offshelf"]}], {"t": {"rows": "task", "columns": "arm"}}

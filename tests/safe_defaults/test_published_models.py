@@ -18,7 +18,7 @@ from transformers import AutoTokenizer
 
 import selfpretrain
 from selfpretrain.cli.main import main
-from selfpretrain.recipe.scripts import load_script
+from selfpretrain.config.scripts import load_script
 from selfpretrain_runtime.system import Weighting
 
 STILL = "--max_steps 1 --learning_rate 0 --validation_size 0 --max_seq_length 32 --disable_tqdm --bf16 false".split()
@@ -142,7 +142,8 @@ def test_a_hub_model_that_changes_gives_a_new_run_and_a_study_does_its_job_again
     grids = [{"task": ["topics"], "arm": ["offshelf"]}]
     study = ["study", write("mine.yaml", json.dumps(STUDY_FILE | {"grids": grids})), "--published", "org/bert", *STILL]
     monkeypatch.setattr(
-        "selfpretrain.runs.worker.Worker.run", lambda _, script, *argv, log: load_script(script)(list(map(str, argv)))
+        "selfpretrain.training.runs.worker.Worker.run",
+        lambda _, script, *argv, log: load_script(script)(list(map(str, argv))),
     )
     origins = []
     for seed in (0, 1):

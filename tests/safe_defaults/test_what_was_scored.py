@@ -94,7 +94,7 @@ def test_an_interrupted_fit_knows_its_rows(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("selfpretrain.runs.worker.Worker.run", interrupt)
+    monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.run", interrupt)
     assert main(["fit", write("a.jsonl", topic_rows(100)), *SMALL, "--output_dir", "out"]) == 1
     assert main(["evaluate", "out", "a.jsonl", "--output_dir", "scores"]) == 0
     result = stored("scores/result.json")

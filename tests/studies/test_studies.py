@@ -13,12 +13,12 @@ from samples import topic_rows, write
 
 from selfpretrain.cli.main import main
 from selfpretrain.cli.studies import outline_of
+from selfpretrain.config.flags import split_words
+from selfpretrain.config.identity import result_settings
+from selfpretrain.config.layers import RECIPES
+from selfpretrain.config.merge import recipe_from_command
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import Outputs
-from selfpretrain.recipe.flags import split_words
-from selfpretrain.recipe.identity import result_settings
-from selfpretrain.recipe.layers import RECIPES
-from selfpretrain.recipe.merge import recipe_from_command
 from selfpretrain.studies import planning
 from selfpretrain.studies.report import write_report
 from selfpretrain.studies.runner import worker_environments

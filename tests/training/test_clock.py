@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 from samples import LEARN, largest_gap, run, topic_rows, write
 
+from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import InputError, RunError
-from selfpretrain.recipe.scripts import load_script
-from selfpretrain.runs.worker import TIME_LIMIT
 from selfpretrain.training import clock
+from selfpretrain.training.runs.worker import TIME_LIMIT
 from selfpretrain.training.trainer import RunTrainer
 
 FLAGS = ["--train_file", "a.jsonl", *LEARN, "--max_steps", 400, "--logging_steps", 1, "--eval_strategy", "no"]

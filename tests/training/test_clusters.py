@@ -11,8 +11,8 @@ from samples import at_step, data_flags, run, write
 
 from selfpretrain import storage
 from selfpretrain.cli.main import main
+from selfpretrain.config.layers import RECIPES
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.layers import RECIPES
 
 UNTIL_READY = "while [ ! -e ready ]; do sleep 0.05; done"
 WORKER = """trap 'echo "worker saved" >> calls; exit 1' TERM; touch ready; while true; do sleep 0.05; done"""

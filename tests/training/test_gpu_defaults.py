@@ -14,10 +14,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import selfpretrain
 from selfpretrain.cli.main import main
+from selfpretrain.config.layers import SHIPPED
+from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import InputError
-from selfpretrain.modeling import devices
-from selfpretrain.recipe.layers import SHIPPED
-from selfpretrain.recipe.scripts import load_script
+from selfpretrain.models import devices
 from selfpretrain.training.trainer import RunTrainer
 
 LITTLE_MEMORY = 8_000_000  # so that a batch takes several passes

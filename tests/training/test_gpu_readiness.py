@@ -12,11 +12,11 @@ from torch._dynamo.utils import counters
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from selfpretrain.config.schema import Stage
 from selfpretrain.errors import InputError
-from selfpretrain.modeling import devices
-from selfpretrain.recipe.schema import Stage
-from selfpretrain.runs.arguments import hardware_defaults
-from selfpretrain.runs.hardware import check_kernels, unseen_gpu
+from selfpretrain.models import devices
+from selfpretrain.training.runs.arguments import hardware_defaults
+from selfpretrain.training.runs.hardware import check_kernels, unseen_gpu
 from selfpretrain.training.trainer import RunTrainer
 
 PRETRAINING = SCRIPTS[:2]

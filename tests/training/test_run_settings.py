@@ -4,8 +4,8 @@ import pytest
 from safetensors.torch import load_file
 from samples import at_step, data_flags, largest_gap, quick_fit, run, send, topic_rows, write
 
+from selfpretrain.config.merge import load_recipe
 from selfpretrain.errors import InputError, RunError
-from selfpretrain.recipe.merge import load_recipe
 
 
 @pytest.mark.parametrize("script", ["pretrain_mlm", "pretrain_electra"])

@@ -7,11 +7,11 @@ import pytest
 import torch
 from samples import ONE_STEP, SCRIPTS, data_flags, largest_gap, run, topic_rows, write
 
+from selfpretrain.config.schema import Stage
 from selfpretrain.errors import InputError
-from selfpretrain.recipe.schema import Stage
-from selfpretrain.runs.arguments import split_batch
 from selfpretrain.training.batches import EpochPlan
 from selfpretrain.training.muon import MuonWithAdamW, orthogonalise
+from selfpretrain.training.runs.arguments import split_batch
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -36,7 +36,7 @@ def test_the_fast_paths_can_be_switched_off_and_change_no_update(script):
 
 @pytest.mark.parametrize(("flag", "calls"), [("true", 1), ("false", 0)])
 def test_the_allocator_is_tuned_unless_that_is_switched_off(flag, calls):
-    with mock.patch("selfpretrain.runs.lifecycle.tune_allocator") as tune:
+    with mock.patch("selfpretrain.training.runs.lifecycle.tune_allocator") as tune:
         run("pretrain_mlm", *data_flags("pretrain_mlm", 8), *ONE_STEP, "--tune_allocator", flag)
     assert tune.call_count == calls
 

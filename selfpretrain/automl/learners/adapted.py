@@ -7,13 +7,13 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files, published
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
-from selfpretrain.automl.sizing import LOGGED_SHARE
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.automl.planning.sizing import LOGGED_SHARE
 from selfpretrain.automl.state import OF_THE_MACHINE
+from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.errors import CollapseError
-from selfpretrain.modeling.loading import load_config, longest_input
-from selfpretrain.modeling.suited_settings import suit_pretraining
-from selfpretrain.recipe.merge import Recipe, load_recipe
+from selfpretrain.models.loading import load_config, longest_input
+from selfpretrain.models.suited_settings import suit_pretraining
 from selfpretrain.storage import write_atomically
 
 BATCH, LENGTH, MOST_PASSES = 32, 128, 20

@@ -10,10 +10,10 @@ import pycrfsuite
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.runs.folder import check_whole
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.records import check_whole
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.members.crf import ALWAYS, FILE, Crf, features_of
 from selfpretrain_runtime.members.spelling import Known
 from selfpretrain_runtime.normalization import normalized_words

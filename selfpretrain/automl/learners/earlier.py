@@ -4,7 +4,7 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import published
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:

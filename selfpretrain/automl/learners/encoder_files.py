@@ -8,9 +8,9 @@ import transformers
 from safetensors.torch import save_model
 
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.modeling.applying import TorchRun
-from selfpretrain.modeling.loading import load_config, load_tokenizer, load_weights
-from selfpretrain.modeling.sentence_encoders import for_unspaced_words
+from selfpretrain.models.applying import TorchRun
+from selfpretrain.models.loading import load_config, load_tokenizer, load_weights
+from selfpretrain.models.sentence_encoders import for_unspaced_words
 from selfpretrain_runtime.encoding import Tokenizer
 from selfpretrain_runtime.members.network import Run
 from selfpretrain_runtime.words import UNSPACED

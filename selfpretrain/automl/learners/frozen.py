@@ -13,12 +13,13 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files, linear
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.config.scripts import Kind
 from selfpretrain.data.copies import wording_hash
 from selfpretrain.data.splits import spread_order
-from selfpretrain.kinds.labels import Example
-from selfpretrain.modeling.loading import longest_input
-from selfpretrain.modeling.sentence_encoders import (
+from selfpretrain.models.checkpoint_origin import outside_weights
+from selfpretrain.models.loading import longest_input
+from selfpretrain.models.sentence_encoders import (
     Conventions,
     UnknownPooling,
     as_it_stands,
@@ -27,9 +28,8 @@ from selfpretrain.modeling.sentence_encoders import (
     pooling_and_prompt,
     pooling_for,
 )
-from selfpretrain.recipe.scripts import Kind
-from selfpretrain.runs.folder import NETWORK_FILES, check_whole
-from selfpretrain.runs.starts import outside_weights
+from selfpretrain.records import NETWORK_FILES, check_whole
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.members.frozen import FILE, Frozen, Vectors, features
 from selfpretrain_runtime.members.linear import text_rows

@@ -16,12 +16,12 @@ from sklearn.svm import LinearSVC
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.recipe.scripts import TaskOrTasks
-from selfpretrain.runs.folder import check_whole
-from selfpretrain.scoring.whole_text import class_weights
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.config.scripts import TaskOrTasks
+from selfpretrain.records import check_whole
+from selfpretrain.tasks.metrics.whole_text import class_weights
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.linear import FILE, Linear, entries_of, text_rows
 from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Folding, Unit, Vocabulary, count, features, sides

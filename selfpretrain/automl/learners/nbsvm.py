@@ -7,7 +7,7 @@ import numpy as np
 
 from selfpretrain.automl.learners import linear
 from selfpretrain.automl.member import Learner
-from selfpretrain.kinds.kind import TaskKind
+from selfpretrain.tasks.kind import TaskKind
 
 SMOOTHING = 0.25  # of the counts
 

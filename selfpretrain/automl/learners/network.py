@@ -3,14 +3,14 @@
 import math
 from pathlib import Path
 
-from selfpretrain.automl import sizing
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning import sizing
+from selfpretrain.automl.planning.planner import Step
 from selfpretrain.automl.scripts import Changes
-from selfpretrain.modeling.applying import open_network
-from selfpretrain.runs.folder import NETWORK_FILES, check_whole
+from selfpretrain.models.applying import open_network
+from selfpretrain.records import NETWORK_FILES, check_whole
 from selfpretrain_runtime.members.network import Network
 
 NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins the ensemble

@@ -5,11 +5,11 @@ import shutil
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.automl.planning.sizing import lower_rate
 from selfpretrain.automl.scripts import Changes, Scripts
-from selfpretrain.automl.sizing import lower_rate
+from selfpretrain.config.merge import Recipe
 from selfpretrain.errors import CollapseError
-from selfpretrain.recipe.merge import Recipe
 from selfpretrain.storage import write_atomically
 
 RESTARTS = 2

@@ -13,26 +13,20 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.automl.planning.sizing import LOGGED_SHARE, text_lengths
 from selfpretrain.automl.scripts import Scripts
-from selfpretrain.automl.sizing import LOGGED_SHARE, text_lengths
 from selfpretrain.automl.state import FOR_PUBLISHED_IF_ASKED, OF_THE_MACHINE
+from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.data.task import TaskData
 from selfpretrain.data.vocabulary import check_unknown_share
 from selfpretrain.errors import CollapseError, InputError
-from selfpretrain.kinds import KINDS
-from selfpretrain.modeling.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
-from selfpretrain.modeling.suited_settings import (
-    IN_A_HURRY,
-    SAVING_TIME,
-    brisk_factor,
-    suit_finetuning,
-    suitable_epochs,
-)
-from selfpretrain.recipe.merge import Recipe, load_recipe
-from selfpretrain.runs.jobs import model_identity
-from selfpretrain.runs.starts import commit_of
+from selfpretrain.models.checkpoint_origin import commit_of
+from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.models.suited_settings import IN_A_HURRY, SAVING_TIME, brisk_factor, suit_finetuning, suitable_epochs
 from selfpretrain.storage import digest, id_and_commit, write_atomically
+from selfpretrain.tasks import KINDS
+from selfpretrain.training.runs.jobs import model_identity
 
 RATE_FACTORS = (0.5, 1.5)  # of the rate that suits the checkpoint
 # What every arm must share for a fair comparison, and what the user's own flags may set as well.

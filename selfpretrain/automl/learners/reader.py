@@ -13,19 +13,19 @@ from safetensors.numpy import save_file
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files
-from selfpretrain.automl.learners.reader_training import Course
+from selfpretrain.automl.learners.reader_training import ReaderDataset
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
-from selfpretrain.kinds.kind import ANSWERS, TAGS
-from selfpretrain.kinds.labels import Example
-from selfpretrain.kinds.qa import answer_rows
-from selfpretrain.kinds.scorer import Scorer
-from selfpretrain.modeling.loading import longest_input
-from selfpretrain.modeling.reader_network import Network, Sizes
-from selfpretrain.runs.folder import NETWORK_FILES, check_whole
-from selfpretrain.runs.starts import outside_weights
+from selfpretrain.models.checkpoint_origin import outside_weights
+from selfpretrain.models.loading import longest_input
+from selfpretrain.models.reader_network import Network, Sizes
+from selfpretrain.records import NETWORK_FILES, check_whole
+from selfpretrain.tasks.kind import ANSWERS, TAGS
+from selfpretrain.tasks.qa import answer_rows
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.members import matching
 from selfpretrain_runtime.members.matching import Matcher, passage_of
@@ -48,17 +48,19 @@ def states_of(name: str, device: str | None, unspaced: bool = False) -> States:
     return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
-def tagging_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> Course:
+def tagging_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> ReaderDataset:
     sentences = [normalized_words(example["tokens"]) for example in examples]
     counts = Counter(name for words in sentences for word in words for name in spelling(word))
     counts.update(pair for words in sentences for pair in character_pairs(words) if pair)
     known, tags = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES), scorer.decoder.classes
     sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
     wanted = scorer.decoder.split(scorer.truth(examples), examples)
-    return Course(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, wanted, deadline)
+    return ReaderDataset(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, wanted, deadline)
 
 
-def answering_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> Course:
+def answering_course(
+    scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline
+) -> ReaderDataset:
     shown = list(map(normalized_example, examples))
     matcher, passages = Matcher.learn(shown), sorted({example["context"] for example in shown})
     words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
@@ -69,7 +71,7 @@ def answering_course(scorer: Scorer, examples: list[Example], states: States | N
     known = Known.among(counts, min(FEWEST_TO_ANSWER, 2 + len(passages) // 20), MOST_FEATURES)
     sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 32, 64, 1, 0.15, [])
     reader = Reader(known, [], matcher, states, Network(sizes).run)
-    return Course(reader, sizes, examples, list(map(answer_rows, examples)), deadline)
+    return ReaderDataset(reader, sizes, examples, list(map(answer_rows, examples)), deadline)
 
 
 COURSES = {TAGS: tagging_course, ANSWERS: answering_course}

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.kinds.labels import Example
-from selfpretrain.modeling.reader_network import Network, Sizes
-from selfpretrain.modeling.tag_loss import ValidTagLoss
+from selfpretrain.models.reader_network import Network, Sizes
+from selfpretrain.models.tag_loss import ValidTagLoss
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.encoding import IGNORE
 from selfpretrain_runtime.members.matching import LIKELY_SENTENCE, passage_of
 from selfpretrain_runtime.members.network import padded
@@ -50,7 +50,7 @@ def with_features_hidden(sample: Sample, random: np.random.Generator) -> Sample:
     return Sample(dataclasses.replace(sample.row, ids=ids), sample.wanted)
 
 
-class Course:
+class ReaderDataset:
     """As many labelled rows as can be prepared by the deadline, and their batches."""
 
     def __init__(

@@ -12,11 +12,11 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import published
 from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.splits import spread_order
-from selfpretrain.kinds.labels import Example
-from selfpretrain.modeling.applying import open_network
-from selfpretrain.modeling.loading import load_config, longest_input
+from selfpretrain.models.applying import open_network
+from selfpretrain.models.loading import load_config, longest_input
+from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.system import in_chunks
 

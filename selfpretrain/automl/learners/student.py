@@ -19,10 +19,10 @@ from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import linear, load_member
 from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.migration import read_member
-from selfpretrain.automl.planner import Step
+from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.soft_targets import write_soft_targets
 from selfpretrain.data.task import Split
-from selfpretrain.modeling import devices
+from selfpretrain.models import devices
 from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.ngrams import WORD
 from selfpretrain_runtime.system import blended, in_chunks

@@ -1,0 +1,1 @@
+"""Write the summary, the verdict and the report of a fit."""

@@ -1,0 +1,71 @@
+"""Upload a `fit` folder. The repository is the stock `model/`, with the blend in `best/` beside it."""
+
+import html
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.learners import learner_named
+from selfpretrain.automl.member import MODEL_FILES
+from selfpretrain.automl.migration import type_of_member
+from selfpretrain.automl.state import SUMMARY
+from selfpretrain.config.schema import TrainerSettings
+from selfpretrain.errors import InputError
+from selfpretrain.models.licences import credit
+from selfpretrain.records import read_stored
+from selfpretrain.storage import read_json
+from selfpretrain.training.hub import card, usage
+from selfpretrain.training.hub.paths import Scrubber
+from selfpretrain.training.hub.remote import Remote
+from selfpretrain.training.hub.repository import Repository
+
+log = logging.getLogger(__name__)
+
+
+def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
+    fact = (
+        f"These members of the blend hold n-grams of your text: {', '.join(holders)}. They are hashed, "
+        "but anyone with the files can test whether a word or phrase was in it, and can piece rare words together."
+    )
+    if is_refused:
+        alone = shlex.join(["selfpretrain", "push", str(folder / "model"), "--hub_private_repo", "false"])
+        raise InputError(f"{fact} To make them public, pass --publish_ngrams. To publish the network alone:\n  {alone}")
+    log.info(fact)
+
+
+def fit_card(folder: Path, summary: dict[str, Any], credit: str, scrubber: Scrubber, remote: Remote) -> str:
+    network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, summary)
+    code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
+    return (
+        f"{network}\n## The best system\n\n"
+        "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "
+        f"{summary['metric']} of {summary['best']['score']:.4f}, with this code:\n\n{code}\n"
+        + f"\n{credit}\n"
+        * bool(credit)
+    )
+
+
+def push_fit(folder: Path, settings: TrainerSettings, publish_ngrams: bool = False) -> None:
+    if not (summary := read_stored(folder / SUMMARY)):
+        raise InputError(f"{folder} is not finished. Run the same `fit` again.")
+    home = folder / ensemble.FOLDER
+    members = [home / member["name"] for member in read_json(home / ensemble.FILE)["members"]]
+    if missing := [member for member in members if not member.is_dir()]:
+        raise InputError(f"{missing[0]} is missing, and the blend beside it needs it. Copy the whole folder.")
+    if holders := [member.name for member in members if learner_named(type_of_member(member)).holds_text]:
+        check_privacy(folder, holders, is_refused=settings.hub_private_repo is False and not publish_ngrams)
+    if notice := credit(summary["best"].get("outside_weights", []), summary.get("published", {})):
+        log.info(html.unescape(notice))
+
+    paths = [folder / SUMMARY, home / ensemble.FILE]
+    paths += [file for member in members for pattern in MODEL_FILES for file in member.glob(pattern)]
+    scrubber = Scrubber([folder, *folder.glob("*/")])  # the summary quotes all of the fit's runs
+
+    repository = Repository(settings, folder / "model")
+    repository.claim()
+    files = repository.model_files(scrubber)
+    files |= {path.relative_to(folder).as_posix(): scrubber.copy_of(path) for path in paths}
+    files[card.FILE] = fit_card(folder, summary, credit, scrubber, repository.remote).encode()
+    repository.push_model(files)

@@ -1,1 +1,0 @@
-"""The work of `fit`, `evaluate`, `review`, `export` and `push`. `cli/` and `api.py` only read their arguments."""

@@ -1,0 +1,65 @@
+"""Split a command line into names and flags. A key takes as many words as its type allows."""
+
+from typing import Any
+
+from selfpretrain.config.keys import type_of_flag
+from selfpretrain.config.values import BOOLEANS, is_list, is_switch
+from selfpretrain.errors import InputError
+
+SHORT = {
+    "text": "text_column_names",
+    "label": "label_column_name",
+    "group": "group_column_name",
+    "unlabeled": "unlabeled_file",
+}
+
+
+def takes(annotation: Any, so_far: list[str], word: str, is_axis: bool) -> bool:
+    """Whether `word` is one more value of a flag. A flag of unknown type counts as a list."""
+    if is_switch(annotation):
+        return (is_axis or not so_far) and word.lower() in (*BOOLEANS, "null")
+    if not so_far:
+        return True
+    return (is_axis or annotation is None or is_list(annotation)) and not word.endswith(".yaml")
+
+
+def split_words(
+    argv: list[str], own: dict[str, Any] | None = None, check_trainer: bool = True, axes: bool = False
+) -> tuple[list[str], dict[str, Any]]:
+    """Return the names and the flags. A flag with no value is true, and one with several is a list.
+
+    `own` has the types of the command's own flags. With `axes`, any recipe key after the first name may list values.
+    """
+    own = own or {}
+    names: list[str] = []
+    words: dict[str, list[str]] = {}
+    key: str | None = None
+    for word in argv:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            key = name.replace("-", "_")
+            earlier = words.get(key, []) if key == "rename" else []  # the one flag that people give again and again
+            words[key] = earlier + [value] * bool(equals)
+            key = None if equals else key
+            continue
+        if key is not None:
+            annotation = own.get(key) or type_of_flag(SHORT.get(key, key), check_trainer)
+            if takes(annotation, words[key], word, is_axis=axes and bool(names) and key not in own):
+                words[key].append(word)
+                continue
+        names.append(word)
+        key = None
+    words.pop("local_rank", None)  # added by the deepspeed launcher, which also sets LOCAL_RANK
+    flags: dict[str, Any] = {key: given[0] if len(given) == 1 else given or True for key, given in words.items()}
+    return names, {key: None if value == "null" else value for key, value in flags.items()}
+
+
+def pop_name(flags: dict[str, Any], key: str) -> str | None:
+    """Take out one of a command's own flags, whose value is a path or a model."""
+    if (value := flags.pop(key, None)) is not None and not isinstance(value, str):
+        raise InputError(f"--{key} takes one name.")
+    return value
+
+
+def pop_switch(flags: dict[str, Any], key: str) -> bool:
+    return BOOLEANS.get(str(flags.pop(key, False)).lower(), False)

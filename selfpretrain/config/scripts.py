@@ -1,0 +1,77 @@
+"""The table of scripts and kinds of task, and how a command runs a script."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from selfpretrain.config.layers import SHIPPED
+from selfpretrain.config.script_code import edited_digest
+from selfpretrain.errors import InputError
+from selfpretrain.machine import collector_paused
+
+log = logging.getLogger(__name__)
+
+# The shipped scripts import as parts of this module, so that a loader's worker process can find their classes.
+__path__ = [str(SHIPPED)]
+
+Objective = Literal["electra", "mlm"]
+Kind = Literal["classification", "multilabel", "regression", "ner", "qa", "choice", "text"]
+TaskOrTasks = Literal[Kind, "multitask"]
+
+
+@dataclass(frozen=True)
+class Script:
+    summary: str
+    objective: Objective | None = None  # of a pretraining script
+    module: str | None = None  # of a finetuning script: the module in kinds/ that has its kinds of task
+
+
+# A file's kind is told by trying these modules from top to bottom.
+SCRIPTS = {
+    "pretrain_electra": Script("pretrain with ELECTRA's replaced-token detection", objective="electra"),
+    "pretrain_mlm": Script("pretrain a masked language model", objective="mlm"),
+    "finetune": Script("finetune for classification, multi-label classification or regression", module="text"),
+    "ner": Script("finetune a tagger of named entities", module="ner"),
+    "swag": Script("finetune for multiple choice", module="choice"),
+    "qa": Script("finetune for extractive question answering", module="qa"),
+    "multitask": Script("finetune on several tasks at once", module="text"),
+}
+
+
+def stage_of(script: str) -> Literal["pretrain", "finetune"]:
+    return "pretrain" if SCRIPTS[script].objective else "finetune"
+
+
+def script_file(name: str, folder: str | None = None) -> Path:
+    """The script in the `--scripts` folder if it is there, and otherwise the shipped one."""
+    if folder and not any(Path(folder).glob("run_*.py")):
+        raise InputError(f"--scripts: {folder} holds no run_*.py.")
+    own = Path(folder or SHIPPED, f"run_{name}.py").resolve()
+    return own if own.is_file() else SHIPPED / own.name
+
+
+def load_script(name: str, folder: str | None = None) -> Callable[[list[str]], dict[str, Any]]:
+    """The script's `main`."""
+    file = script_file(name, folder)
+    if file.parent != SHIPPED:
+        sys.path.insert(0, str(file.parent))  # as `python FILE` would
+    with collector_paused():
+        return importlib.import_module(f"{__name__}.{file.stem}" if file.parent == SHIPPED else file.stem).main
+
+
+def remark_on_edits(used: list[str], folder: str | None) -> None:
+    """Say which edited scripts a command runs, and which it does not. Lying in the working folder is not enough."""
+    for name, script in SCRIPTS.items():
+        local, chosen = Path(f"run_{name}.py"), script_file(name, folder)
+        is_other_objective = script.objective and any(SCRIPTS[other].objective for other in used)
+        if name in used and edited_digest(chosen):
+            log.info("Using the edited %s", chosen)
+        elif name in used and not folder and local.is_file() and edited_digest(local):
+            log.warning("warning: ./%s differs from the shipped script, and is not used. Pass `--scripts .`", local)
+        elif name not in used and folder and is_other_objective and edited_digest(chosen):
+            advice = f"--pretrain.objective {script.objective}"
+            log.warning("warning: %s is edited, but the other objective is used. Pass %s.", chosen, advice)

@@ -1,0 +1,47 @@
+"""fastText's lines, with `__label__x` before the text or after it."""
+
+import csv
+import re
+from pathlib import Path
+
+from selfpretrain.data.readers.files import lines, suffix
+from selfpretrain.tasks.tables.table import Record, Rows, Table
+
+LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+# A separator next to the label would make it a cell of a table.
+LABEL_FIRST = re.compile(r"""\s*"?__label__[^\s,;|"]+(,?\s|$)""")
+LABEL_LAST = re.compile(r"(?<![,;|]) __label__\S+\s*$| , __label__\S+\s*$")
+COMMA_AFTER = re.compile(r"\s*(__label__\S+?) ?,(?=\s)")
+COMMENT = re.compile(r" __comment__.*", re.DOTALL)  # doccano's
+
+
+def is_fasttext(path: Path, written: list[str]) -> bool:
+    """Lines with no label may outnumber the others, but not in what calls itself a table."""
+    labelled = sum(bool(LABEL_FIRST.match(line) or LABEL_LAST.search(line)) for line in written)
+    has_header = bool(re.fullmatch(r"\w+([,\t]\w+)+\s*", written[0])) and "__label__" not in written[0]
+    is_likely = labelled > len(written) / 2 or (labelled > 1 and suffix(path) not in (".csv", ".tsv"))
+    return is_likely and not has_header
+
+
+def record_of(line: str, has_commas: bool) -> Record:
+    """Its own example scripts leave a comma after each label, from the CSV files that they start with."""
+    if line.startswith(('"__label__', '" ')) and line.rstrip().endswith('"'):  # doccano quotes a line with a comma
+        line = next(csv.reader([line]))[0]
+    labels = []
+    while has_commas and (found := COMMA_AFTER.match(line)):
+        labels.append(found[1].removeprefix("__label__"))
+        line = line[found.end() :]
+    line = COMMENT.sub("", line)
+    labels += LABEL.findall(line)
+    return {"text": LABEL.sub("", line), "label": labels if len(labels) > 1 else "".join(labels)}
+
+
+def fasttext_table(path: Path, encoding: str, head: list[str]) -> Table:
+    labelled = [line for line in head if LABEL_FIRST.match(line)]
+    has_commas = sum(bool(COMMA_AFTER.match(line)) for line in labelled) > 0.9 * len(labelled)
+
+    def rows() -> Rows:
+        numbered = enumerate(lines(path, encoding), 1)
+        return ((number, record_of(line, has_commas)) for number, line in numbered if line.strip())
+
+    return Table(str(path), rows, "fastText", ["text", "label"], fixed_columns=True)

@@ -1,0 +1,38 @@
+"""Tell which tool wrote a table, and read it as that tool means it."""
+
+from selfpretrain.config.schema import Data
+from selfpretrain.data.readers.annotation_tools import doccano, label_studio, prodigy, spacy
+from selfpretrain.data.readers.annotation_tools.answers import Export, export_table
+from selfpretrain.data.readers.annotation_tools.predictions import before_prediction
+from selfpretrain.data.readers.annotation_tools.word_rows import word_rows_table
+from selfpretrain.data.readers.nested import unnest
+from selfpretrain.tasks.tables.prediction_columns import added_columns
+from selfpretrain.tasks.tables.table import Table
+
+
+def annotations_in(table: Table, options: Data, classes: list[str]) -> Export | None:
+    if set(options.label_column_name or []) & set(added_columns(table.columns)):
+        return None
+    if label_studio.is_flat(table):
+        return label_studio.read_flat(table, options)
+    table = before_prediction(table)
+    if prodigy.is_prodigy(table) and options.label_column_name != ["answer"]:
+        return prodigy.read_prodigy(table, classes)
+    if doccano.is_doccano(table):
+        return doccano.read_doccano(table, options)
+    return spacy.read_spacy(table) if spacy.is_spacy(table) else None
+
+
+def one_example_a_row(table: Table, options: Data, with_labels: bool = True, classes: list[str] | None = None) -> Table:
+    """Without labels, a table whose rows have their text at hand stays as it is, to keep all its cells."""
+    if table.fixed_columns:
+        return table
+    if label_studio.is_tasks(table):
+        return export_table(table, label_studio.read_tasks(table, options), options)
+    if spacy.is_version_2(table):
+        table = spacy.version_2_table(table, options.kind == "ner")
+    elif with_labels and spacy.is_tagged(table):
+        return spacy.tagged_table(table)
+    if with_labels and (export := annotations_in(table, options, classes or options.labels or [])):
+        return export_table(table, export, options)
+    return word_rows_table(table, options) or unnest(table)

@@ -1,0 +1,83 @@
+"""One vector a row, from any encoder."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import transformers
+from tokenizers import normalizers
+
+from selfpretrain.inference.placement import Placement
+from selfpretrain.inference.saved import Saved
+from selfpretrain.models.applying import TorchRun
+from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.models.sentence_encoders import Conventions, declared_conventions, normalise_first, pooling_for
+from selfpretrain.records import IDENTITY, read_stored
+from selfpretrain.tasks import text
+from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.kinds.texts import mean_by_example
+from selfpretrain_runtime.members.network import Inputs, count_cut, run_on
+
+USUAL_LENGTH = 512  # for a model that states no limit
+
+
+def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
+    """Those that the checkpoint declares, or else those that follow from how it was trained."""
+    network, longest = Saved(saved.network), min(tokenizer.model_max_length, longest_input(config))
+    if declared := declared_conventions(saved.network):
+        return replace(declared, length=declared.length or longest)
+    file = network.file(IDENTITY)
+    identity = (file and read_stored(file) or {}).get("identity", {})
+
+    # A head for whole texts trains the first token to stand for the text, and so does the gist loss.
+    name = (config.architectures or [""])[0]
+    has_gist = name.endswith("MaskedLM") and bool(identity.get("pretrain.gist_weight"))
+    has_head = name.endswith(("SequenceClassification", "MultipleChoice"))
+    reads_first = has_head and getattr(config, "classifier_pooling", None) != "mean"  # ModernBERT's can read the mean
+    pooling = "first" if has_gist or reads_first else "mean"
+    # A pretraining run's tokenizer allows every position, also those that the run never trained.
+    trained_length = identity.get("pretrain.max_seq_length") if "start" not in identity else None
+    return Conventions(pooling, trained_length or min(longest, USUAL_LENGTH), windows=True)
+
+
+def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
+    """Let the tokenizer itself add the prompt, so that an exported one does too."""
+    if conventions.lowercase:
+        normalise_first(tokenizer, normalizers.Lowercase())
+    if conventions.prompt:
+        normalise_first(tokenizer, normalizers.Prepend(conventions.prompt))
+
+
+class Embedder:
+    def __init__(self, saved: Saved, placement: Placement) -> None:
+        placement.prepare_torch()
+        config = load_config(saved.stock_model())
+        check_encoder(saved.name, config)
+        self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
+        self.tokenizer = load_tokenizer(saved.network)
+        self.conventions = conventions_of(saved, self.tokenizer, config)
+        self.pooling = pooling_for(saved.network, self.conventions)
+        self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
+        prepare_texts(self.tokenizer, self.conventions)
+        self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
+        self.cut = 0  # texts so far that were cut short
+
+    def forward(self, inputs: Inputs) -> np.ndarray:
+        return self.pooling(self.states(inputs), inputs["attention_mask"])
+
+    def remark_on_cuts(self) -> str | None:
+        """On those since it was last asked."""
+        cut, self.cut = self.cut, 0
+        return f"{cut:,} texts were cut to the {self.conventions.length} tokens that the model takes." if cut else None
+
+    def __call__(self, rows: list[list[str]]) -> np.ndarray:
+        """Windows count by their length."""
+        if not rows:
+            return np.zeros((0, self.width), np.float32)
+        limits = Limits(self.conventions.length, windows=self.conventions.windows)
+        encoded = text.encode(self.tokenizer, {"text": rows}, limits)
+        self.cut += count_cut(encoded)
+        vectors = run_on(encoded, self.tokenizer, self.forward)
+        weighted = [vector * length for vector, length in zip(vectors, encoded["length"], strict=True)]
+        means = mean_by_example(weighted, np.array(encoded["example"]))
+        return means / np.linalg.norm(means, axis=1, keepdims=True)

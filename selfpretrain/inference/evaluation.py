@@ -1,0 +1,221 @@
+"""`selfpretrain evaluate`: score a saved model on labelled rows."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.automl.reporting.summary import labelled_pairs, resample
+from selfpretrain.config.flags import pop_switch
+from selfpretrain.data.classes import class_ids_for
+from selfpretrain.data.copies import mark_copies
+from selfpretrain.data.readers.files import expand
+from selfpretrain.data.sources import file_source
+from selfpretrain.data.store import store
+from selfpretrain.data.task import Split, TaskData
+from selfpretrain.errors import InputError
+from selfpretrain.inference import labelled_files, tables
+from selfpretrain.inference.placement import Placement
+from selfpretrain.inference.reporting import decisions, diagnostics
+from selfpretrain.inference.reporting.report import evaluation_page
+from selfpretrain.inference.saved import Saved
+from selfpretrain.inference.system import load_system, scored_by
+from selfpretrain.inference.writers import check_output
+from selfpretrain.outputs import Outputs
+from selfpretrain.records import FORMAT, RESULT
+from selfpretrain.storage import digest
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.metrics.comparison import interval
+from selfpretrain.tasks.metrics.scored_split import Scored
+from selfpretrain.tasks.tables import renames
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain.tasks.tables.spans import span_example
+from selfpretrain_runtime.labelling import Labeller
+from selfpretrain_runtime.system import System
+
+REPORT = "report.html"
+
+
+def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> TaskData:
+    """Its test split is the file's labelled rows."""
+    _, options = labelled_files.open_labelled(saved, system, name, flags)
+    source = file_source("test", [name], options)
+    stored = store(source, options, options.kind, "required", labelled_files.layout_of_training(system))
+    for report in stored.reading.reports:
+        report.log()
+    if options.group_near_copies:
+        mark_copies(stored)
+    test = Split(stored, np.flatnonzero(stored.marks["labelled"]))
+    if not len(test):
+        raise InputError(f"{name} has no labels to score. To label it, use `selfpretrain predict`.")
+    found, reports = list(stored.reading.classes), stored.reading.reports
+    class_ids = class_ids_for(system.decoder.classes, found)
+    return TaskData(stored.kind, {"test": test}, [], found, reports, system.decoder.classes, class_ids, options.metric)
+
+
+def find_unseen(system: System, task: TaskData) -> dict[str, int]:
+    labels = [example["label"] for example in task.splits["test"].examples()]
+    unseen = labelled_files.unseen_classes(system, labels, task.class_ids)
+    if unseen and all(labelled_files.classes_in(system, label) <= set(unseen) for label in labels):
+        raise InputError(
+            f"{task.splits['test'].source}: the model knows none of its labels: {labelled_files.listed(unseen)}. "
+            f"It knows {', '.join(system.decoder.classes[:10])}{', ...' * (len(system.decoder.classes) > 10)}."
+        )
+    return unseen
+
+
+def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str]:
+    notes = []
+    if unseen := result["unseen_labels"]:
+        fate = "are left out of the score" if task.kind == "multilabel" else "count as errors"
+        notes.append(f"Labels that the model has never seen {fate}. With their rows: {labelled_files.listed(unseen)}.")
+    if any(
+        name.isdigit() and name in task.class_ids and name not in system.decoder.classes for name in task.found_classes
+    ):
+        notes.append(f"The labels were read as the classes' numbers, where 0 is {system.decoder.classes[0]}.")
+    for unrecorded in result["without_record"]:
+        notes.append(f"{unrecorded} has no record of its training rows, so any that are in this file are scored too.")
+    if lacking := result.get("against", {}).get("unseen_labels"):
+        notes.append(
+            f"The other model lacks {labelled_files.listed(lacking)}. If it has them by another name, pass --rename."
+        )
+    for key, what in (("unlabelled_rows", "have no label"), ("skipped_rows", "could not be read")):
+        notes += [f"{result[key]:,} more rows {what}, and are not scored."] * bool(result[key])
+    return notes + [cuts for cuts in [system.remark_on_cuts()] if cuts]
+
+
+def default_folder(model: str, name: str, result: dict[str, Any]) -> Path:
+    words = f"{Path(model).resolve().name}-{Path(name).name.partition('.')[0]}-{digest(result)[:8]}"
+    return Path("runs", "evaluate", re.sub(r"[^\w.]+", "-", words))
+
+
+@dataclasses.dataclass
+class Entrant:
+    """A model to score."""
+
+    saved: Saved
+    as_trained: System
+    system: System  # with its classes renamed
+    learnt: np.ndarray | None
+
+    @classmethod
+    def of(cls, saved: Saved, names: renames.Renames, placement: Placement) -> "Entrant":
+        return cls(saved, system := load_system(saved, placement), system.renamed(names), saved.trained_on())
+
+
+def rival_of(name: str, ours: Entrant, typed: list[str] | None, placement: Placement) -> Entrant:
+    """It also gets the renames that our model was trained with."""
+    rival = Entrant.of(Saved(name), labelled_files.all_renames(ours.saved, typed), placement)
+    if rival.system.kind != ours.system.kind:
+        raise InputError(f"--against: {name} is a {rival.system.kind} model, and not a {ours.system.kind} one.")
+    return rival
+
+
+def learnt_by(entrants: list[Entrant]) -> np.ndarray | None:
+    records = [own.learnt for own in entrants if own.learnt is not None]
+    return np.concatenate(records) if records else None
+
+
+def unseen_rows(split: Split, learnt: np.ndarray) -> Split:
+    """Return the rows that repeat no training row, not even under other numbers."""
+    split = split.where(~split.is_among(learnt))
+    return split.without_copies(np.isin(split.wordings(), learnt))
+
+
+def in_words_of(system: System, example: Example) -> Example:
+    """Two taggers may cut a raw text into other words."""
+    if not example.get("raw"):
+        return example
+    rules = system.trained.get("word_rules")
+    return example | span_example(example["raw"], example["entities"], "characters", rules, remark=lambda _: None)
+
+
+def compare_with(rival: Entrant, task: TaskData, metric: str, scored: Scored) -> dict[str, Any]:
+    classes = rival.system.decoder.classes
+    theirs = dataclasses.replace(task, classes=classes, class_ids=class_ids_for(classes, task.found_classes))
+    examples = [in_words_of(rival.system, example) for example in task.splits["test"].examples()]
+    other = scored_by(rival.system, examples, theirs.class_ids)
+    facts = {"model": rival.saved.name, "unseen_labels": find_unseen(rival.system, theirs)}
+    return facts | decisions.against(task, metric, scored, theirs, other)
+
+
+def result_of(model: str, name: str, task: TaskData, every: Split, scored: Scored) -> dict[str, Any]:
+    metric = KINDS[task.kind].metric(task.metric)
+    return {
+        "format": FORMAT,
+        "model": model,
+        "file": name,
+        "kind": task.kind,
+        "metric": metric,
+        "metrics": {"test": diagnostics.metrics_of(task, scored)},
+        "interval": interval(resample(task, metric, {"model": scored})["model"]),
+        "rows": {"test": len(task.splits["test"])},
+        "unlabelled_rows": len(every.stored.marks) - len(every),
+        "skipped_rows": sum(report.skipped for report in task.reports),
+        "by_class": decisions.by_class(task, scored),
+        "calibration": diagnostics.calibration(task, scored),
+        "coverage": diagnostics.coverage(task, scored, labelled_pairs(task, scored)),
+    }
+
+
+def findings_of(result: dict[str, Any]) -> list[str]:
+    metric, rows = result["metric"], result["rows"]["test"]
+    score, low, high = (100 * value for value in (result["metrics"]["test"][metric], *result["interval"]))
+    lines = [f"On {rows:,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."]
+    if trained := result["rows_trained_on"]:
+        who, on_all = "either" if "against" in result else "it", 100 * result["metrics"]["all"][metric]
+        lines[0] += f" That leaves out {trained:,} rows that {who} was trained on; with them it scores {on_all:.1f}."
+    lines += decisions.on_against(result["against"]) if "against" in result else []
+    return lines + (decisions.on_answered(result["answered"]) if "answered" in result else [])
+
+
+def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
+    """Returns what to tell the user."""
+    against, output, wishes = flags.pop("against", None), flags.pop("output", None), tables.pop_wishes(flags)
+    inputs = [*map(Path, filter(None, [model, against])), *expand([name])]
+    outputs = Outputs("evaluate", inputs, pop_switch(flags, "overwrite"), own_folder=not output_dir)
+    if output_dir:
+        outputs.check_folder(Path(output_dir), [RESULT, REPORT])
+    check_output(of_rows := dataclasses.replace(outputs, own_folder=False), output)
+
+    placement, typed = Placement.pop_from(flags), labelled_files.typed_renames(flags)
+    entrants = [ours := Entrant.of(Saved(model), renames.parse(typed), placement)]
+    entrants += [rival_of(against, ours, typed, placement)] if against else []
+    system, labeller = ours.system, Labeller(ours.system, wishes)
+    task = read_task(ours.saved, system, name, flags)
+    in_file = {*task.found_classes, *renames.met_in(task.reports, labelled_files.all_renames(ours.saved, typed))}
+    labelled_files.check_renames(typed, ours.saved, [own.as_trained for own in entrants], in_file)
+
+    every, learnt = task.splits["test"], learnt_by(entrants)
+    test = task.splits["test"] = every if learnt is None else unseen_rows(every, learnt)
+    if not test:
+        raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
+    unseen, examples = find_unseen(system, task), list(test.examples())
+    scored = scored_by(system, examples, task.class_ids)
+    familiarity = labeller.drift.add(system.familiar.of(examples, scored.arrays["logits"])) if system.familiar else None
+
+    result = result_of(model, name, task, every, scored)
+    result["unseen_labels"] = unseen
+    result["without_record"] = [own.saved.name for own in entrants if own.learnt is None]
+    result["rows_trained_on"] = None if learnt is None else len(every) - len(test)
+    if against:
+        result["against"] = compare_with(entrants[1], task, result["metric"], scored)
+    if labeller.promise or wishes.min_probability is not None:
+        result["answered"] = decisions.answered(task, scored, labeller, familiarity)
+    result["notes"] = notes_on(result, system, task) + list(filter(None, [labeller.drift.remark()]))
+    if result["rows_trained_on"]:
+        result["metrics"]["all"] = diagnostics.metrics_of(
+            task, scored_by(system, list(every.examples()), task.class_ids)
+        )
+
+    findings, folder = findings_of(result), Path(output_dir or default_folder(model, name, result))
+    outputs.write_text(folder / REPORT, evaluation_page(findings, result, task, scored, system))
+    outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
+    if output:
+        table, options = labelled_files.open_labelled(ours.saved, system, name, flags)
+        tables.write_predictions(Labeller(system, wishes), table, options, of_rows, output)
+    notes = [f"Note: {note}" for note in result["notes"]]
+    return "\n".join([*findings, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])

@@ -1,0 +1,44 @@
+"""What an export needs beside its members: the runtime's code, its requirements, a Dockerfile and a card."""
+
+import json
+import shutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import jinja2
+
+import selfpretrain_runtime
+from selfpretrain.inference.exporting.members import made_up_rows
+from selfpretrain.inference.saved import Saved
+from selfpretrain.models.licences import credit
+from selfpretrain_runtime.members.crf import Crf
+from selfpretrain_runtime.members.linear import Linear
+from selfpretrain_runtime.members.reader import Reader
+from selfpretrain_runtime.system import System
+
+TEMPLATES = ("requirements.txt", "Dockerfile", ".dockerignore", "README.md")
+PINNED = ("numpy", "onnxruntime", "regex", "safetensors", "tokenizers")  # the answers were checked with these
+
+
+def write_bundle(saved: Saved, system: System, figures: list[str], single: str | None, folder: Path) -> None:
+    code = Path(selfpretrain_runtime.__file__).parent
+    shutil.copytree(code, folder / code.name, ignore=shutil.ignore_patterns("__pycache__"))
+    summary = saved.summary if saved.blend else None
+    best = summary["best"] if summary else {}
+    facts = {
+        "kind": system.kind,
+        "figures": figures,
+        "single": single,
+        "score": summary and f"{summary['metric']} of {100 * best['score']:.1f}",
+        "credit": credit(best.get("outside_weights", []), (summary or {}).get("published", {})),
+        "holds_ngrams": any(isinstance(model, Linear | Crf | Reader) for model in system.models.values()),
+        "rows": json.dumps(made_up_rows(system)[:1], ensure_ascii=False),
+        "pinned": {name: import_module(name).__version__ for name in PINNED},  # onnxruntime-gpu has that module too
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+    }
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
+    for name in TEMPLATES:
+        text = environment.get_template(f"{name.lstrip('.')}.jinja").render(facts)
+        (folder / name).write_text(text, encoding="utf-8")

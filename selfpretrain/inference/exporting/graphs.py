@@ -1,0 +1,145 @@
+"""From a checkpoint to an ONNX graph."""
+
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+import transformers
+from onnxruntime.quantization import quantize_dynamic
+from torch import Tensor
+
+from selfpretrain.errors import InputError, RunError
+from selfpretrain.models.applying import output_of
+from selfpretrain.models.loading import load_config, load_weights
+from selfpretrain.tasks.kind import ANSWERS
+from selfpretrain_runtime.members.pooling import Pooling
+
+TRACED, CHECKED = ["one two three four five", "six"], ["a", "some words, and a few more than before", "b c"]
+TOLERANCE = 2e-3  # of the largest output
+MOST_WEIGHTS = 500e6  # an ONNX file holds 2 GB
+
+
+class Constant(torch.nn.Module):
+    """Stands in for a linear layer whose weights are all zero, as most are in the layer that takes a mean."""
+
+    def __init__(self, bias: Tensor) -> None:
+        super().__init__()
+        self.bias = bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.bias.expand(*inputs.shape[:-1], -1)
+
+
+def spare_zero_weights(model: torch.nn.Module) -> None:
+    for name, part in list(model.named_modules()):
+        if isinstance(part, torch.nn.Linear) and part.bias is not None and not part.weight.any():
+            model.set_submodule(name, Constant(part.bias))
+
+
+def pooled(states: Tensor, mask: Tensor, pooling: Pooling) -> Tensor:
+    """Do what `pooling` does, in operations that can be traced."""
+    is_padding = mask[..., None] == 0
+    if pooling.mode == "first":
+        vectors = states[:, 0]
+    elif pooling.mode == "max":
+        vectors = states.masked_fill(is_padding, -torch.inf).amax(1)
+    else:
+        vectors = states.masked_fill(is_padding, 0).sum(1) / mask.sum(1, keepdim=True)
+    for layer in pooling.layers:
+        vectors = getattr(torch.nn, layer.activation)()(
+            vectors @ torch.tensor(layer.weight).T + torch.tensor(layer.bias)
+        )
+    return torch.nn.functional.normalize(vectors[:, : pooling.width], dim=-1)
+
+
+class Exported(torch.nn.Module):
+    """Without a head it gives the last layer, or with a `pooling` the vectors of `embed`."""
+
+    def __init__(self, name: str, head: str | None, inputs: list[str], pooling: Pooling | None = None) -> None:
+        super().__init__()
+        loader = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
+        self.model = load_weights(loader, name, load_config(name, attn_implementation="eager"), whole=bool(head))
+        if self.model.num_parameters() > MOST_WEIGHTS:
+            raise InputError(f"{name} is too large to export: the limit is {MOST_WEIGHTS / 1e6:g} million weights.")
+        spare_zero_weights(self.model)
+        self.head, self.inputs, self.pooling = head, inputs, pooling
+        names = {None: ["vectors" if pooling else "states"], ANSWERS: ["start_logits", "end_logits"]}
+        self.outputs = names.get(head, ["logits"])
+        self.eval()
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs = dict(zip(self.inputs, tensors, strict=True))
+        outputs = output_of(self.model, inputs, self.head)
+        return (pooled(outputs[0], inputs["attention_mask"], self.pooling),) if self.pooling else tuple(outputs)
+
+
+def traced(module: Exported, tokenizer: Any) -> Any:
+    batch = tokenizer(TRACED, padding=True, return_tensors="pt")
+    tensors = tuple(batch[name] for name in module.inputs)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module,
+            tensors,
+            input_names=module.inputs,
+            output_names=module.outputs,
+            dynamic_shapes=(tuple({0: "batch", 1: "length"} for _ in tensors),),
+            optimize=False,  # so that its weights keep their names
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    return program
+
+
+def require_alike(wanted: np.ndarray, found: np.ndarray, what: str) -> None:
+    gap = np.abs(wanted - found).max()
+    if not gap <= TOLERANCE * np.abs(wanted).max():
+        raise RunError(f"The export of {what} differs from the original by {gap:.2g}, so nothing was kept.")
+
+
+class Graphs:
+    """Tracing takes seconds, so the networks of one fit share a trace wherever their weights have the same shapes."""
+
+    def __init__(self) -> None:
+        self.traces: dict[str, Any] = {}
+
+    def write(self, module: Exported, tokenizer: Any, path: Path) -> None:
+        weights = module.state_dict()
+        shapes = [(name, own.shape) for name, own in weights.items()]
+        if (key := repr([type(module.model), module.inputs, module.outputs, shapes])) not in self.traces:
+            self.traces[key] = traced(module, tokenizer)
+        program = self.traces[key]
+        program.apply_weights({name: own for name, own in weights.items() if name in program.model.graph.initializers})
+
+        options = onnxruntime.SessionOptions()  # this level folds constants, and uses only standard operators
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath, options.log_severity_level = str(path), 3
+        with tempfile.TemporaryDirectory() as scratch:
+            # The program's own `save` would put large weights in a side file.
+            onnx.save(program.model_proto, file := Path(scratch, path.name))
+            session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+        batch = tokenizer(CHECKED, padding=True, return_tensors="pt")  # of another size than it was traced at
+        found = session.run(None, {name: batch[name].numpy() for name in module.inputs})
+        with torch.no_grad():
+            wanted = module(*(batch[name] for name in module.inputs))
+        require_alike(np.stack(wanted), np.stack(found), "a network")
+
+
+def write_int8(source: Path, path: Path) -> None:
+    """The weights take seven bits, as eight overflow on some CPUs, which would then answer differently."""
+    graph = onnx.load(source)
+    del graph.graph.value_info[:]  # the quantizer works the shapes out again
+    logging.disable(logging.WARNING)  # it logs every node, and advises a step that has been done
+    try:
+        quantize_dynamic(graph, path, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)

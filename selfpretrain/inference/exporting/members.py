@@ -1,0 +1,88 @@
+"""Write a system as `selfpretrain_runtime/serving/exported.py` reads it, and check it against the original."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Any
+
+from selfpretrain.errors import InputError
+from selfpretrain.inference.exporting.graphs import Exported, Graphs, require_alike
+from selfpretrain.inference.saved import Saved
+from selfpretrain.storage import write_json
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain_runtime.kinds.decoder import Decoder
+from selfpretrain_runtime.members.crf import Crf
+from selfpretrain_runtime.members.frozen import Frozen
+from selfpretrain_runtime.members.linear import Linear
+from selfpretrain_runtime.members.network import Network
+from selfpretrain_runtime.members.reader import Reader
+from selfpretrain_runtime.serving import exported
+from selfpretrain_runtime.serving.rows import example_of
+from selfpretrain_runtime.system import Model, System
+
+TYPES = {Linear: "linear", Crf: "crf", Frozen: "frozen", Reader: "reader", Network: "network"}
+SHORT, LONG = "Is it Ms. Müller's 2nd card? 東京 😀", "one word, and then another word. " * 120
+ROWS_CHECKED = 32
+
+
+def stored_decoder(decoder: Decoder) -> dict[str, Any]:
+    return {"type": type(decoder).__name__} | dataclasses.asdict(decoder)
+
+
+def write_member(model: Model, source: str, graphs: Graphs, folder: Path) -> None:
+    if type(model) not in TYPES:
+        raise InputError(f"{source}: the runtime cannot load this type of member. Pass --network_only.")
+    folder.mkdir(parents=True)
+    stored: dict[str, Any] = {"type": TYPES[type(model)]}
+    if isinstance(model, Network):
+        stored["decoder"] = stored_decoder(model.decoder)
+    else:
+        shutil.copyfile(Path(source, f"{stored['type']}.safetensors"), folder / f"{stored['type']}.safetensors")
+    encoder: Any = model if isinstance(model, Network) else getattr(model, "vectors", getattr(model, "states", None))
+    if encoder:
+        tokenizer = encoder.tokenizer
+        tokenizer.backend_tokenizer.save(str(folder / exported.TOKENIZER), pretty=False)
+        module = Exported(source, encoder.run.head, tokenizer.model_input_names)
+        graphs.write(module, tokenizer, folder / exported.GRAPH)
+        stored |= {"inputs": module.inputs, "padding": tokenizer.pad_token_id, "int8": False}
+        stored |= {"limits": dataclasses.asdict(encoder.limits), "width": module.model.config.hidden_size}
+    write_json(folder / exported.MEMBER, stored)
+
+
+def write_description(system: System, folder: Path) -> None:
+    """The folders of members that it no longer has go."""
+    stored = {"format": exported.FORMAT, "kind": system.kind, "decoder": stored_decoder(system.decoder)}
+    stored |= {"members": list(system.models), "weightings": list(map(dataclasses.asdict, system.weightings))}
+    write_json(folder / exported.FILE, stored | {"trained": system.trained})
+    for member in (folder / exported.MEMBERS).iterdir():
+        if member.name not in system.models:
+            shutil.rmtree(member)
+
+
+def made_up_rows(system: System) -> list[Any]:
+    """A short one and a long one, in the form that its kind of task takes."""
+    sides = len(system.trained.get("text_columns", [""]))
+    forms = {
+        "ner": lambda text: text,
+        "qa": lambda text: {"question": "Whose is it?", "context": text},
+        "choice": lambda text: {"context": text, "choices": ["It is hers.", "It is not."]},
+    }
+    return [forms.get(system.kind, lambda text: text if sides == 1 else [text] * sides)(own) for own in (SHORT, LONG)]
+
+
+def write_system(
+    saved: Saved, system: System, validation: list[Example], graphs: Graphs, folder: Path, threads: int | None
+) -> System:
+    """Returns it as the runtime opens it."""
+    for name, model in system.models.items():
+        source = str(saved.blend / name) if saved.blend else saved.network
+        write_member(model, source, graphs, folder / exported.MEMBERS / name)
+    write_description(system, folder)
+
+    opened, made_up = exported.open_export(folder, threads), [example_of(row, system) for row in made_up_rows(system)]
+    for examples in filter(None, (made_up, validation[:ROWS_CHECKED])):
+        wanted, found = system.member_logits(examples), opened.member_logits(examples)
+        for name in wanted:
+            require_alike(wanted[name], found[name], name)
+        require_alike(system.combined(wanted, examples), opened.combined(found, examples), "the whole system")
+    return opened

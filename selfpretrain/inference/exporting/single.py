@@ -1,0 +1,80 @@
+"""The stock network by itself, at the top of an export, as onnxruntime, Optimum and transformers.js read it."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from selfpretrain.inference.embedding import conventions_of, prepare_texts
+from selfpretrain.inference.exporting.graphs import Exported, Graphs
+from selfpretrain.inference.saved import Saved
+from selfpretrain.models.applying import NoHead, kind_of, limits_of
+from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer
+from selfpretrain.models.sentence_encoders import pooling_for
+from selfpretrain.storage import write_json
+from selfpretrain.tasks.kind import ANSWERS, TAGS, TaskKind
+from selfpretrain_runtime.encoding import Limits
+
+
+def kind_of_stock(saved: Saved) -> TaskKind | None:
+    """None for an encoder that was only pretrained."""
+    config = load_config(saved.stock_model())
+    try:
+        return kind_of(saved.network, config)
+    except NoHead:
+        if getattr(config, "selfpretrain", {}).get("kind"):
+            raise
+        check_encoder(saved.name, config)
+        return None
+
+
+def write_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None, folder: Path) -> None:
+    """It pads and cuts by itself. What it cuts off is in an encoding's `overflowing`."""
+    own = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    own.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
+    if kind and kind.head == ANSWERS:
+        own.enable_truncation(limits.length, stride=min(limits.overlap, limits.length // 4), strategy="only_second")
+    else:
+        own.enable_truncation(limits.length)
+    own.save(str(folder / "tokenizer.json"))
+    # A model's own class of tokenizer would rebuild it, and lose a prompt or the case.
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": limits.length}
+    settings |= {"model_input_names": tokenizer.model_input_names, **tokenizer.special_tokens_map}
+    write_json(folder / "tokenizer_config.json", settings)
+
+
+def remarks(saved: Saved, kind: TaskKind | None, limits: Limits, trained: dict[str, Any]) -> list[str]:
+    lines = []
+    if saved.blend and (summary := saved.summary):
+        alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
+        lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
+    if cut := trained.get("cut"):
+        lines.append(f"Give a label whose sigmoid is above {cut:.3f}. That is `selfpretrain.cut` in config.json.")
+    if kind is None:
+        lines.append("The checkpoint has no head for labels, so its output is the vectors that `embed` gives.")
+    if limits.windows or (kind and kind.head in (TAGS, ANSWERS)):
+        lines.append(f"Its tokenizer cuts a text at {limits.length} tokens, where selfpretrain reads on in windows.")
+    return lines + ["It leaves it to you to decode a valid sequence of tags."] * bool(trained.get("valid_tags"))
+
+
+def write_single(saved: Saved, graphs: Graphs, folder: Path) -> str:
+    """Returns what to tell the user."""
+    kind, config = kind_of_stock(saved), load_config(saved.network)
+    tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
+    if kind:
+        limits, pooling = limits_of(tokenizer, config), None
+    else:
+        prepare_texts(tokenizer, conventions := conventions_of(saved, tokenizer, config))
+        limits, pooling = (
+            Limits(conventions.length, windows=conventions.windows),
+            pooling_for(saved.network, conventions),
+        )
+    module = Exported(saved.network, kind.head if kind else None, tokenizer.model_input_names, pooling)
+    graphs.write(module, tokenizer, folder / "model.onnx")
+    (folder / "onnx").mkdir()
+    shutil.copyfile(folder / "model.onnx", folder / "onnx" / "model.onnx")  # where transformers.js looks
+    write_tokenizer(tokenizer, limits, kind, folder)
+    config.to_json_file(folder / "config.json", use_diff=True)
+    ends = f"model.onnx is the stock network alone, from {', '.join(module.inputs)} to {', '.join(module.outputs)}."
+    return " ".join([ends, *remarks(saved, kind, limits, getattr(config, "selfpretrain", {}))])

@@ -1,0 +1,187 @@
+"""Make an export smaller and faster, as far as its answers on validation hold, or as far as a time limit asks."""
+
+import dataclasses
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.automl import calibration_records
+from selfpretrain.automl.blending import fit_blend
+from selfpretrain.automl.calibration_records import HeldOut
+from selfpretrain.errors import InputError
+from selfpretrain.inference.exporting.graphs import write_int8
+from selfpretrain.inference.system import scorer_of
+from selfpretrain.storage import read_json, write_json
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain_runtime.labelling import Labeller, PredictOptions
+from selfpretrain_runtime.serving.exported import GRAPH, MEMBER, MEMBERS, open_member
+from selfpretrain_runtime.system import Model, System, blended, logits_on
+
+log = logging.getLogger(__name__)
+
+FEWEST_ROWS = 400  # of validation. Fewer cannot show that the answers hold.
+MOST_LOSS, MOST_CHANGED = 0.001, 0.005  # of the score, and of the rows
+SAME_NUMBER = 0.1  # standard deviations of the predictions
+FEWEST_BYTES = 30e6  # of a network, for int8 to be faster
+TIMED_ROWS, TIMED_SECONDS = 40, 1.5
+
+
+def seconds_for_one(apply: Callable[[list[Example]], object], examples: list[Example]) -> float:
+    """The median."""
+    seconds = list[float]()
+    for example in examples[:TIMED_ROWS]:
+        started = time.perf_counter()
+        apply([example])
+        seconds.append(time.perf_counter() - started)
+        if len(seconds) > 4 and sum(seconds) > TIMED_SECONDS:
+            break
+    return float(np.median(seconds))
+
+
+@dataclasses.dataclass
+class Version:
+    """Of one member."""
+
+    model: Model
+    folder: Path
+    logits: np.ndarray  # on validation
+    seconds: float
+
+
+@dataclasses.dataclass
+class Trial:
+    system: System
+    versions: dict[str, Version]
+    score: float
+    answers: list[Any]
+
+    @property
+    def seconds(self) -> float:
+        return sum(own.seconds for own in self.versions.values())
+
+
+class Trimmer:
+    def __init__(self, system: System, held_out: HeldOut, folder: Path, scratch: Path, threads: int | None) -> None:
+        self.threads = threads
+        self.held_out, self.examples, self.folder, self.scratch = held_out, held_out.examples, folder, scratch
+        self.scorer = dataclasses.replace(scorer_of(system, held_out.class_ids), asked_metric=held_out.metric)
+        versions = {name: self.version(model, folder / MEMBERS / name) for name, model in system.models.items()}
+        self.whole = self.trial(system, versions)
+        self.in_int8: dict[str, Version] = {}
+
+    def version(self, model: Model, folder: Path) -> Version:
+        return Version(model, folder, logits_on(model, self.examples), seconds_for_one(model.logits, self.examples))
+
+    def trial(self, system: System, versions: dict[str, Version], **changes: Any) -> Trial:
+        system = dataclasses.replace(system, **changes)
+        versions = {own.name: versions[own.name] for own in system.weightings}
+        system.models = {name: own.model for name, own in versions.items()}
+        logits = blended(system.weightings, {name: own.logits for name, own in versions.items()})
+        scored = dataclasses.replace(self.scorer, decoder=system.decoder).scored(logits, self.examples)
+        answers = [row["prediction"] for row in scored.predictions]
+        return Trial(system, versions, scored.metrics[self.scorer.metric], answers)
+
+    def holds(self, trial: Trial) -> bool:
+        """A level score is not enough: where many answers change, it is level by luck."""
+        if trial.system.kind == "regression":
+            changed = np.abs(np.subtract(trial.answers, self.whole.answers)) > SAME_NUMBER * np.std(self.whole.answers)
+        else:
+            changed = np.array([one != other for one, other in zip(trial.answers, self.whole.answers, strict=True)])
+        return trial.score >= self.whole.score - MOST_LOSS and changed.mean() <= MOST_CHANGED
+
+    def smaller(self, name: str) -> Version:
+        """Its int8 version, if that is any faster."""
+        plain = self.whole.versions[name]
+        if name not in self.in_int8:
+            self.in_int8[name] = plain
+            if (plain.folder / GRAPH).is_file() and (plain.folder / GRAPH).stat().st_size >= FEWEST_BYTES:
+                log.info("Trying %s in int8.", name)
+                folder = shutil.copytree(plain.folder, self.scratch / name, ignore=shutil.ignore_patterns(GRAPH))
+                write_int8(plain.folder / GRAPH, folder / GRAPH)
+                write_json(folder / MEMBER, read_json(folder / MEMBER) | {"int8": True})
+                self.in_int8[name] = self.version(open_member(folder, self.threads), folder)
+        return self.in_int8[name]
+
+    def without(self, trial: Trial, name: str) -> Trial:
+        rest = [own for own in trial.system.weightings if own.name != name]
+        total = sum(own.weight for own in rest)
+        weightings = [dataclasses.replace(own, weight=own.weight / total) for own in rest]
+        return self.trial(trial.system, trial.versions, weightings=weightings)
+
+    def harmlessly(self) -> Trial:
+        """Members that cost most for their weight are the first to go, or else to shrink."""
+        kept = self.whole
+        if len(self.examples) < FEWEST_ROWS:
+            return kept
+        for own in sorted(kept.system.weightings, key=lambda own: own.weight / self.whole.versions[own.name].seconds):
+            if len(kept.versions) > 1 and self.holds(trial := self.without(kept, own.name)):
+                kept = trial
+            elif self.holds(trial := self.trial(kept.system, kept.versions | {own.name: self.smaller(own.name)})):
+                kept = trial
+        is_same = kept.versions.keys() == self.whole.versions.keys() and not any(
+            map(self.is_int8, kept.versions.values())
+        )
+        return self.whole if is_same else self.with_new_records(kept)
+
+    def is_int8(self, version: Version) -> bool:
+        return version.folder.parent != self.folder / MEMBERS
+
+    def blended_anew(self, versions: dict[str, Version]) -> Trial:
+        logits = {name: own.logits for name, own in versions.items()}
+        labels = self.scorer.labels_to_fit(self.examples, self.held_out.balanced)
+        weightings = fit_blend([{name: own} for name, own in logits.items()], labels)
+        tuned = self.scorer.tuned_for_blend(blended(weightings, logits), self.examples)
+        return self.trial(self.whole.system, versions, weightings=weightings, decoder=tuned.decoder)
+
+    def seconds_of(self, trial: Trial) -> float:
+        return seconds_for_one(Labeller(trial.system, PredictOptions()), self.examples)
+
+    def within(self, seconds: float) -> Trial:
+        """Members join one at a time, from each one as the first, for as long as there is time. The best is taken."""
+        kept = self.harmlessly()
+        if (whole_seconds := self.seconds_of(kept)) <= seconds:
+            return kept
+        versions = {name: self.smaller(name) for name in self.whole.versions}
+        room, tried = seconds - max(0, whole_seconds - kept.seconds), dict[frozenset[str], Trial]()
+
+        def trial_of(names: frozenset[str]) -> Trial:
+            if names not in tried:
+                tried[names] = self.blended_anew({name: own for name, own in versions.items() if name in names})
+            return tried[names]
+
+        def fits(names: frozenset[str]) -> bool:
+            return sum(versions[name].seconds for name in names) <= room
+
+        for first in versions:
+            trial_of(chosen := frozenset([first]))
+            while larger := [chosen | {name} for name in versions if name not in chosen and fits(chosen | {name})]:
+                chosen = max(larger, key=lambda names: trial_of(names).score)
+        ranked = sorted(tried.values(), key=lambda trial: (-trial.score, trial.seconds))
+        if best := next((own for own in ranked if own.seconds <= seconds and self.seconds_of(own) <= seconds), None):
+            return self.with_new_records(best)
+        fastest = 1000 * self.seconds_of(min(ranked, key=lambda trial: trial.seconds))
+        raise InputError(f"--max_latency_ms: even the fastest member takes {fastest:.2g} ms a text on this machine.")
+
+    def with_new_records(self, trial: Trial) -> Trial:
+        system, logits = trial.system, {name: own.logits for name, own in trial.versions.items()}
+        scorer = dataclasses.replace(self.scorer, decoder=system.decoder)
+        families, together = [{name: own} for name, own in logits.items()], blended(system.weightings, logits)
+        records = calibration_records.records(scorer, self.held_out, families, together, system.familiar)
+        trained = system.trained | dataclasses.asdict(system.decoder) | records
+        return dataclasses.replace(trial, system=dataclasses.replace(system, trained=trained))
+
+    def describe(self, trial: Trial) -> str:
+        size = sum(file.stat().st_size for own in trial.versions.values() for file in own.folder.iterdir())
+        names = [name + " (int8)" * self.is_int8(own) for name, own in trial.versions.items()]
+        figures = f"{size / 1e6:.1f} MB, {1000 * self.seconds_of(trial):.1f} ms a text"
+        return f"{figures}, validation {self.scorer.metric} {100 * trial.score:.2f}: {', '.join(names)}"
+
+    def put_in_place(self, trial: Trial) -> None:
+        for name, own in trial.versions.items():
+            if self.is_int8(own):
+                shutil.copytree(own.folder, self.folder / MEMBERS / name, dirs_exist_ok=True)

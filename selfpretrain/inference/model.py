@@ -1,0 +1,141 @@
+"""What `selfpretrain.load` returns: a model that is read once, and then applied to texts in memory."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selfpretrain.config.schema import Data
+from selfpretrain.data.readers.frames import memory_table
+from selfpretrain.errors import InputError
+from selfpretrain.inference import inputs, snapshot, tables
+from selfpretrain.inference.embedding import Embedder
+from selfpretrain.inference.placement import Placement
+from selfpretrain.inference.saved import Saved
+from selfpretrain.inference.system import load_system, renamed_as_asked
+from selfpretrain.machine import fork_safe_lock
+from selfpretrain.models.applying import NoHead
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.kind import ANSWERS, TAGS, TaskKind
+from selfpretrain.tasks.tables.table import Table
+from selfpretrain_runtime.kinds.texts import EVEN_CUT
+from selfpretrain_runtime.labelling import Labeller, typed_classes
+from selfpretrain_runtime.system import System
+
+
+class Model:
+    """Its methods take a text, any sequence of texts, of pairs or of dicts, a DataFrame, or the `Path` of a file.
+
+    Their keyword arguments are the flags of the commands, such as `text="body"`.
+    It holds all that it needs, and so does its pickle: the folder may change or go.
+    """
+
+    def __init__(self, name: str, placement: Placement | None = None) -> None:
+        """Older pickles call this, with the name alone."""
+        self._placement = placement or Placement()
+        self._name = os.path.abspath(name) if os.path.isdir(name) else name
+        self._lock = fork_safe_lock()  # a tokenizer cannot serve two threads at once
+        with self._lock:
+            saved = Saved(self._name)
+            self._load(saved)
+            self._files = snapshot.model_files(saved)
+
+    def _load(self, saved: Saved) -> None:
+        self._embedder: Embedder | None = None
+        self._system: System | str
+        try:
+            self._system = load_system(saved, self._placement)
+        except NoHead as reason:
+            self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved, self._placement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle may open on a machine without this GPU, so only a wish for the CPU goes with it."""
+        return {"name": self._name, "files": self._files, "use_cpu": self._placement.device == "cpu"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._name, self._files = state["name"], state["files"]
+        self._placement = Placement("cpu" if state.get("use_cpu") else None)
+        self._lock = fork_safe_lock()
+        with self._lock, snapshot.unpacked(self._files, self._name) as saved:
+            self._load(saved)
+
+    def __repr__(self) -> str:
+        return f"selfpretrain.load({self._name!r})"
+
+    @property
+    def classes(self) -> list[Any]:
+        """Empty for a model that does not choose among named classes."""
+        if isinstance(self._system, str) or not self._system.decoder.names_classes:
+            return []
+        return typed_classes(self._system.decoder.classes, self._system.trained.get("label_type"))
+
+    @property
+    def cut(self) -> float:
+        """The probability above which a multi-label model gives a label."""
+        return self._with_head().trained.get("cut", EVEN_CUT)
+
+    def _with_head(self) -> System:
+        if isinstance(self._system, str):
+            raise InputError(self._system)
+        return self._system
+
+    def _loaded_embedder(self) -> Embedder:
+        """Most models never embed, so theirs is loaded on demand."""
+        if self._embedder is None:
+            with snapshot.unpacked(self._files, self._name) as saved:
+                self._embedder = Embedder(saved, self._placement)
+        return self._embedder
+
+    def _open(self, texts: Any, flags: dict[str, Any], kind: TaskKind | None) -> tuple[Table, Data]:
+        # Merging a recipe would take longer than predicting a text.
+        options = inputs.reading_options(flags, kind) if flags else Data(kind=kind and kind.name)  # type: ignore[arg-type]
+        if isinstance(texts, os.PathLike):
+            return inputs.open_input(os.fspath(texts), options), options
+        table, sides = memory_table(texts, lists_are_words=bool(kind and kind.head == TAGS))
+        return table, dataclasses.replace(options, text_column_names=sides) if sides else options
+
+    def predict(
+        self, texts: Any, all_probabilities: bool = False, min_probability: float | None = None, **flags: Any
+    ) -> pd.DataFrame:
+        """The input's columns, with the predictions added."""
+        system, wishes = self._with_head(), tables.pop_wishes(flags)
+        table, options = self._open(texts, flags, KINDS[system.kind])
+        wishes = dataclasses.replace(wishes, all_probabilities=all_probabilities, min_probability=min_probability)
+        labeller = Labeller(renamed_as_asked(system, options.rename, None), wishes)
+        columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
+        with self._lock:
+            rows = list(tables.predicted_rows(table, columns, labeller))
+        added = tables.added_names(table, columns, labeller).values()
+        if isinstance(texts, pd.DataFrame):
+            return texts.assign(**{name: [row[name] for row in rows] for name in added})
+        index = texts.index if isinstance(texts, pd.Series) else None
+        return pd.DataFrame(rows, index, None if rows else [*table.columns, *added])
+
+    def predict_proba(self, texts: Any, **flags: Any) -> np.ndarray:
+        """One column for each of `classes`, or for each choice. A row that cannot be read is NaN."""
+        system = self._with_head()
+        if KINDS[system.kind].head in (TAGS, ANSWERS) or "probability" not in system.decoder.columns:
+            raise InputError(f"A {system.kind} model has no probability for each class of a row. Use predict.")
+        table, options = self._open(texts, flags, KINDS[system.kind])
+        if options.rename:
+            raise InputError("rename: its columns stand for `classes`. Use predict with all_probabilities.")
+        columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
+        parts, nothing = [], np.zeros((0, len(self.classes)))
+        with self._lock:
+            for chunk in inputs.chunks(table, columns, "not predicted"):
+                examples = list(chunk.examples.values())
+                chances = system.decoder.chances(system.logits(examples), examples) if examples else nothing
+                parts.append(chunk.spread(np.asarray(chances, float), np.nan))
+            tables.report_cuts(table, system)
+        width = max(part.shape[1] for part in (nothing, *parts))  # rows differ in their number of choices
+        return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [nothing])
+
+    def embed(self, texts: Any, **flags: Any) -> np.ndarray:
+        """One vector of length 1 a row. That of a row with no text is zero."""
+        table, options = self._open(texts, flags, None)
+        with self._lock:
+            embedder = self._loaded_embedder()
+            columns = inputs.columns_to_embed(table, options, embedder.trained)
+            return np.concatenate([embedder([]), *tables.embedded_chunks(table, columns, embedder)])

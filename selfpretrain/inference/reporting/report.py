@@ -1,0 +1,107 @@
+"""The reports of `fit` and `evaluate`. Each is one page with no scripts and no outside files."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from selfpretrain.automl.reporting.summary import labelled_pairs
+from selfpretrain.automl.reporting.verdict import model_origin, score_rows
+from selfpretrain.data.task import TaskData
+from selfpretrain.inference.reporting import figures
+from selfpretrain.inference.reporting.entity_errors import entity_errors
+from selfpretrain.inference.reporting.worst_errors import worst_errors
+from selfpretrain.models.licences import encoders_in
+from selfpretrain.records import RESULT
+from selfpretrain.storage import read_json
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.kind import Pairs
+from selfpretrain.tasks.metrics.scored_split import Scored
+from selfpretrain.tasks.tables.labels import in_order
+from selfpretrain_runtime.system import System
+
+MOST_IN_MATRIX, MOST_CONFUSIONS = 100, 10
+
+
+def class_scores(mentions: Callable[[Any], set[tuple[Any, ...]]], pairs: Pairs) -> dict[str, dict[str, float]]:
+    true, given, right = Counter[str](), Counter[str](), Counter[str]()
+    for label, predicted in pairs:
+        wanted, found = mentions(label), mentions(predicted)
+        for counter, items in ((true, wanted), (given, found), (right, wanted & found)):
+            counter.update(item[0] for item in items)
+    return {
+        name: {
+            "support": true[name],
+            "precision": right[name] / max(1, given[name]),
+            "recall": right[name] / true[name],
+            "f1": 2 * right[name] / (true[name] + given[name]),
+        }
+        for name in in_order(true)
+    }
+
+
+def confusion(pairs: Pairs) -> dict[str, Any]:
+    counts = Counter((str(label), str(predicted)) for label, predicted in pairs)
+    names = in_order({name for pair in counts for name in pair})
+    mistakes = [(*pair, count) for pair, count in counts.most_common() if pair[0] != pair[1]]
+    matrix = [[counts[true, given] for given in names] for true in names] if len(names) <= MOST_IN_MATRIX else None
+    return {"names": names, "matrix": matrix, "mistakes": mistakes[:MOST_CONFUSIONS]}
+
+
+def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict[str, Any]) -> str:
+    """Adds what both reports show of the errors of `scored["best"]`."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["points"] = lambda value, sign="": f"{100 * value:{sign}.1f}"
+    environment.filters["count"] = "{:,}".format
+    pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
+    kept, kind = pairs["best"], KINDS[task.kind]
+    is_regression = kind.name == "regression"
+    return environment.get_template(f"{template}.html.jinja").render(
+        **facts,
+        about=kind,
+        scatter_figure=figures.scatter_figure(*map(list, zip(*kept, strict=True))) if is_regression else None,
+        by_class=kind.mentions and {name: class_scores(kind.mentions, own) for name, own in pairs.items()},
+        confusion=kind.confused and confusion(kind.confused(kept)),
+        errors=entity_errors(task, scored["best"]) if kind.head == "TokenClassification" else None,
+    )
+
+
+def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: dict[str, Scored]) -> str:
+    runs = {name: arm["run"] for name, arm in summary["arms"].items() if "learning_rate" in arm}
+    histories = {name: read_json(folder / run / RESULT)["history"] for name, run in runs.items()}
+    pretraining = read_json(folder / "pretrain" / RESULT)["history"] if "self" in runs else []
+    facts = {
+        "title": f"A model for {summary['data']}",
+        "whose": "the best system",
+        "scores": score_rows(summary),
+        "model_origin": model_origin(summary),
+        "scores_figure": figures.scores_figure(summary),
+        "curves_figure": runs and figures.curves_figure(pretraining, histories, summary["metric"]),
+        "calibration": summary["best"]["calibration"],
+        "model_error": (summary.get("model", {}).get("calibration") or {}).get("error"),
+        "coverage": summary["best"]["coverage"],
+        "encoders": encoders_in(summary.get("published", {})),
+        "reading": [(Path(report.source).name, report) for report in task.reports],
+    }
+    return render("fit", task, scored, summary | facts)
+
+
+def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData, scored: Scored, system: System) -> str:
+    has_own_errors = KINDS[task.kind].head == "TokenClassification"
+    facts = {
+        "title": f"{Path(result['model']).resolve().name} on {Path(result['file']).name}",
+        "findings": findings,
+        "whose": "the model",
+        "model_error": None,
+        "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored), system),
+    }
+    shown = {key: value for key, value in result.items() if key != "by_class"}  # `render` has its own
+    return render("evaluation", task, {"best": scored}, shown | facts)

@@ -1,0 +1,67 @@
+"""The rows that a model got most wrong, to read."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.data.task import TaskData
+from selfpretrain.inference.reporting.diagnostics import rows_right, sureness
+from selfpretrain.tasks.kind import Pairs
+from selfpretrain.tasks.metrics.scored_split import Scored
+from selfpretrain.tasks.metrics.whole_text import past_cut
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain_runtime.explanation import explanations
+from selfpretrain_runtime.system import System
+
+MOST_ROWS, MOST_MARKED, MOST_LETTERS = 30, 3, 600
+
+
+def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
+    """How far off a number is, or else how sure the model was of its mistake. It is 0 where there is none."""
+    if task.kind == "regression":
+        return np.array([abs(label - predicted) for label, predicted in pairs])
+    if task.kind == "multilabel":
+        logits = past_cut(scored.arrays)
+        return (np.abs(logits) * ((logits > 0) != scored.arrays["labels"])).max(1)
+    return sureness(task, scored) * ~rows_right(task, pairs)
+
+
+def in_words(example: Example, label: Any) -> str:
+    if "choices" in example:
+        return example["choices"][label]
+    label = label["text"] if isinstance(label, dict) else label
+    if isinstance(label, list):
+        return ", ".join(dict.fromkeys(label))
+    return f"{label:.4g}" if isinstance(label, float) else label
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
+def pieces_of(text: str, marked: list[dict[str, Any]]) -> list[str]:
+    """Every second piece is a marked word."""
+    ends = [0, *sorted(end for word in marked for end in (word["start"], word["end"])), len(text)]
+    return [shortened(text[start:end], MOST_LETTERS // (1 + len(marked))) for start, end in itertools.pairwise(ends)]
+
+
+def marked_texts(system: System, example: Example) -> list[list[str]]:
+    if "text" not in example:
+        return [pieces_of(example[key], []) for key in ("question", "context") if key in example]
+    [words] = explanations(system, [example], system.logits([example]))
+    words = [word for word in words[:MOST_MARKED] if word["weight"] > 0 or system.kind == "regression"]
+    texts = enumerate(example["text"])
+    return [pieces_of(text, [word for word in words if word.get("side", 0) == side]) for side, text in texts]
+
+
+def worst_errors(task: TaskData, scored: Scored, pairs: Pairs, system: System) -> list[dict[str, Any]]:
+    """For a test split in which every row has a label."""
+    examples, how_bad = list(task.splits["test"].examples()), badness(task, scored, pairs)
+    rows = []
+    for place in np.argsort(-how_bad, kind="stable")[: min(MOST_ROWS, np.count_nonzero(how_bad))]:
+        example, probability = examples[place], scored.predictions[place].get("probability")
+        label, predicted = (in_words(example, own) for own in pairs[place])
+        facts = {"id": example["id"], "texts": marked_texts(system, example), "label": label, "predicted": predicted}
+        rows.append(facts | {"probability": probability if isinstance(probability, float) else None})
+    return rows

@@ -1,0 +1,97 @@
+"""Where the parts of a saved model are. It is the folder that `fit` left, a run, or a repository on the Hub."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import snapshot_download
+
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.migration import read_plan
+from selfpretrain.automl.state import SUMMARY
+from selfpretrain.config.merge import load_recipe
+from selfpretrain.config.schema import Data
+from selfpretrain.data.seen_texts import seen_by
+from selfpretrain.errors import InputError
+from selfpretrain.models.loading import loading, model_file
+from selfpretrain.records import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
+from selfpretrain_runtime.serving import exported
+
+LABEL_READING = "label_reading"  # in what an export keeps of its training
+
+
+class Saved:
+    def __init__(self, name: str) -> None:
+        self.name, self.is_local = name, Path(name).is_dir()
+        if Path(name).is_file():
+            raise InputError(f"{name} is a file. The model comes first: a run's folder, a fit's folder or a Hub id.")
+        is_blend_alone = Path(name, ensemble.FILE).is_file()
+        stock = Path(name).resolve().with_name("model") if is_blend_alone else Path(name, "model")
+        self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
+
+    @property
+    def is_export(self) -> bool:
+        return Path(self.name, exported.FILE).is_file()
+
+    def stock_model(self) -> str:
+        if self.is_export:
+            raise InputError(f"{self.name} is an export, which only predicts. Name the folder that it was made from.")
+        if self.is_local and self.blend and self.network == self.name:
+            if self.summary and "model" not in self.summary:
+                raise InputError(f"{self.name} has no model/, as its `fit` finetuned nothing. Give that more --budget.")
+            raise InputError(f"{self.name} has no model/ yet. Let `fit` finish, or copy the whole folder.")
+        if all(Path(self.network, name).is_file() for name in (RESULT, "recipe.yaml")):  # one of our runs
+            check_whole(Path(self.network), [IDENTITY, *NETWORK_FILES])
+        return self.network
+
+    def file(self, name: str) -> Path | None:
+        return model_file(self.name, name)
+
+    def folder(self, name: str) -> Path:
+        if self.is_local:
+            return Path(self.name, name)
+        with loading(self.name):
+            return Path(snapshot_download(self.name, allow_patterns=f"{name}/*"), name)
+
+    @cached_property
+    def blend(self) -> Path | None:
+        if Path(self.name, ensemble.FILE).is_file():
+            return Path(self.name)
+        if self.file(f"{ensemble.FOLDER}/{ensemble.FILE}"):
+            return self.folder(ensemble.FOLDER)
+        if self.should_have_blend():
+            missing = Path(self.name, ensemble.FOLDER, ensemble.FILE)
+            raise InputError(f"{missing} is missing. Let `fit` go on, or copy the whole folder.")
+        return None
+
+    def should_have_blend(self) -> bool:
+        """`model/` would answer in its place, and may be far weaker."""
+        if self.is_local and Path(self.name, ensemble.FOLDER).is_dir() and not self.file("config.json"):
+            return True
+        if self.is_local and not self.file(SUMMARY):
+            return bool((read_plan(Path(self.name)) or {}).get("blends"))
+        return "validation" in (self.summary or {}).get("best", {})
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        return read_stored(file) if (file := self.file(SUMMARY)) else None
+
+    @cached_property
+    def data_options(self) -> Data:
+        """How its training files were read."""
+        if self.is_export:
+            return Data(**exported.read(Path(self.name, exported.FILE))["trained"][LABEL_READING])
+        file = self.file("recipe.yaml") or Saved(self.network).file("recipe.yaml")
+        try:
+            return load_recipe(str(file), {}, "finetune", check_trainer=False).data if file else Data()
+        except InputError:  # another project's file of that name
+            return Data()
+
+    def trained_on(self) -> np.ndarray | None:
+        """The hashes of the texts whose labels it learnt; None if that is not known."""
+        if not self.is_local:
+            return None
+        runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]
+        records = (seen_by(folder) for folder in ([self.blend] if self.blend else []) + runs)
+        return next((hashes for hashes in records if hashes is not None), None)

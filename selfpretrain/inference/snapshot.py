@@ -1,0 +1,76 @@
+"""The files that make up a saved model, held in memory. A loaded model and its pickle then need no folder.
+
+They are kept as files, and not as torch's objects, so that a pickle opens on any device and with later libraries.
+"""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.member import MODEL_FILES
+from selfpretrain.errors import InputError
+from selfpretrain.inference.saved import Saved
+from selfpretrain.models.loading import loading
+from selfpretrain.records import IDENTITY
+from selfpretrain_runtime.serving import exported
+
+# They are named one by one, as a model's folder also holds predictions, checkpoints and perhaps the user's own data.
+TOKENIZER = """tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json vocab.txt vocab.json
+    merges.txt tokenizer.model spiece.model spm.model sentencepiece.bpe.model""".split()
+SENTENCE_ENCODER = "modules.json sentence_*_config.json config_sentence_transformers.json [0-9]_*/config.json".split()
+SETTINGS = ["config.json", IDENTITY, *TOKENIZER, *SENTENCE_ENCODER]
+WEIGHTS = ["model*.safetensors*", "[0-9]_*/model.safetensors"]
+OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]
+CARD = "README.md"
+BLEND = [ensemble.FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
+EXPORT = [exported.FILE, f"{exported.MEMBERS}/*/*"]
+
+
+def read_files(folder: Path, patterns: list[str]) -> dict[Path, bytes]:
+    return {file.relative_to(folder): file.read_bytes() for pattern in patterns for file in folder.glob(pattern)}
+
+
+def network_folder(saved: Saved) -> Path | None:
+    """For a Hub model, it is in the Hub's cache, which so far has only what `predict` needs."""
+    if saved.is_local:
+        return Path(saved.network)
+    if not (config := saved.file("config.json")):
+        return None
+    with contextlib.suppress(InputError), loading(saved.name):  # offline, the model still predicts
+        snapshot_download(saved.name, revision=config.parent.name, allow_patterns=[*SETTINGS, *WEIGHTS, CARD])
+    return config.parent
+
+
+def network_files(saved: Saved) -> dict[Path, bytes]:
+    if not (folder := network_folder(saved)):
+        return {}
+    has_safetensors = any(folder.glob(WEIGHTS[0]))
+    card = [CARD] if (folder / "modules.json").is_file() else []  # a sentence encoder's may ask for a prompt
+    return read_files(folder, SETTINGS + card + (WEIGHTS if has_safetensors else OLDER_WEIGHTS))
+
+
+def model_files(saved: Saved) -> dict[str, bytes]:
+    """By their paths. A blend is laid out as `fit` leaves it, with the network beside it."""
+    files = read_files(Path(saved.name), EXPORT) if saved.is_export else network_files(saved)
+    if saved.blend:
+        files = {"model" / path: content for path, content in files.items()}
+        files |= {ensemble.FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}
+    return {path.as_posix(): content for path, content in files.items()}
+
+
+@contextlib.contextmanager
+def unpacked(files: dict[str, bytes], name: str) -> Iterator[Saved]:
+    """In a private folder, for as long as it takes to load them. An error calls that folder `name`."""
+    with tempfile.TemporaryDirectory(prefix="selfpretrain-", ignore_cleanup_errors=True) as folder:
+        for path, content in files.items():
+            file = Path(folder, path)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        try:
+            yield Saved(folder)
+        except InputError as error:
+            raise InputError(str(error).replace(folder, name)) from None

@@ -1,0 +1,70 @@
+"""Open whatever `predict` is given: one network, the blend that a `fit` folder stands for, or an export."""
+
+import logging
+from pathlib import Path
+
+from selfpretrain.automl import ensemble
+from selfpretrain.automl.learners import load_member
+from selfpretrain.config.script_code import RELEASED
+from selfpretrain.inference.placement import Placement
+from selfpretrain.inference.saved import Saved
+from selfpretrain.models.applying import open_network
+from selfpretrain.records import IDENTITY, read_stored
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.kind import TAGS
+from selfpretrain.tasks.metrics.scored_split import Scored
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.tables import renames
+from selfpretrain.tasks.tables.labels import Example
+from selfpretrain_runtime.serving.exported import open_export
+from selfpretrain_runtime.system import System
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_edits(folder: Path) -> None:
+    code = (read_stored(folder / IDENTITY) or {}).get("code")
+    if code and code not in RELEASED:
+        log.warning(
+            "warning: an edited script made %s, and `predict` runs the stock model. "
+            "If the edit changed the network, predict with that script and --do_predict.",
+            folder,
+        )
+
+
+def load_system(saved: Saved, placement: Placement) -> System:
+    if saved.is_export:
+        placement.check_for_export()
+        return open_export(Path(saved.name), placement.threads)
+    placement.prepare_torch()
+    if home := saved.blend:
+        stored = read_stored(home / ensemble.FILE) or {}
+        return System.of_blend(
+            stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name, placement.device)
+        )
+    network, kind, trained = open_network(saved.stock_model(), placement.device)
+    warn_of_edits(Path(saved.network))
+    return System.of_network(kind.name, network, trained)
+
+
+def class_names(system: System) -> set[str]:
+    """For entities, their types."""
+    if KINDS[system.kind].head == TAGS:
+        return {tag[2:] for tag in system.decoder.classes if tag != "O"}
+    return set(system.decoder.classes if system.decoder.names_classes else [])
+
+
+def renamed_as_asked(system: System, written: list[str] | None, kept: list[str] | None) -> System:
+    """Where no file has labels. `kept` are the renames of its training, which may be asked for again."""
+    if names := renames.parse(written):
+        renames.require_known(names, class_names(system) | set(renames.parse(kept)))
+    return system.renamed(names)
+
+
+def scorer_of(system: System, class_ids: dict[str, int]) -> Scorer:
+    return Scorer(KINDS[system.kind], system.decoder, class_ids)
+
+
+def scored_by(system: System, examples: list[Example], class_ids: dict[str, int]) -> Scored:
+    logits, predictions = system.apply(examples)
+    return scorer_of(system, class_ids).scored(logits, examples, predictions)

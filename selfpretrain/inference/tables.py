@@ -1,0 +1,143 @@
+"""Predict or embed a table a few rows at a time. One row comes out for each that goes in."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from selfpretrain.config.flags import pop_switch
+from selfpretrain.config.schema import Data
+from selfpretrain.data.classes import label_type_of
+from selfpretrain.inference import inputs
+from selfpretrain.inference.embedding import Embedder
+from selfpretrain.inference.placement import Placement
+from selfpretrain.inference.saved import Saved
+from selfpretrain.inference.system import load_system, renamed_as_asked
+from selfpretrain.inference.writers import array_writer, outputs_for, row_writer
+from selfpretrain.outputs import Outputs
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.ner import items_of
+from selfpretrain.tasks.tables.columns import Columns
+from selfpretrain.tasks.tables.labels import Example, text_of
+from selfpretrain.tasks.tables.table import EXTRA, NOTE, ORIGINAL, BadRow, Record, Table
+from selfpretrain_runtime.labelling import Labeller, PredictOptions
+from selfpretrain_runtime.system import System
+
+log = logging.getLogger(__name__)
+
+EXTRA_COLUMN = "extra_cells"
+
+
+def free_names(table: Table, wanted: Iterable[str]) -> dict[str, str]:
+    """An input column is never overwritten."""
+    names = {}
+    for output in wanted:
+        names[output] = output
+        while names[output] in table.columns:
+            names[output] = f"new_{names[output]}"
+    return names
+
+
+def added_names(table: Table, columns: Columns, labeller: Labeller) -> dict[str, str]:
+    return free_names(table, [*labeller.outputs, *["entities"] * columns.raw_text])
+
+
+def cells_of(record: Record | BadRow) -> Record:
+    cells = {} if isinstance(record, BadRow) else dict(record)
+    for key in (NOTE, ORIGINAL):
+        cells.pop(key, None)
+    if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
+        cells[EXTRA_COLUMN] = list(extra)
+    return cells
+
+
+def write_rows(
+    rows: Iterable[Record], table: Table, added: Iterable[str], outputs: Outputs, output: str | None
+) -> None:
+    """With the table's own columns first."""
+    extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
+    as_json = table.form.startswith(("JSON", "CoNLL", "Parquet"))
+    with row_writer(outputs, output, [*table.columns, *extra, *added], as_json) as write:
+        for row in rows:
+            write(row)
+
+
+def report_cuts(table: Table, model: System | Embedder) -> None:
+    if cuts := model.remark_on_cuts():
+        log.warning("%s: %s", table.source, cuts)
+
+
+def pop_wishes(flags: dict[str, Any]) -> PredictOptions:
+    return PredictOptions(
+        **{own.name: flags.pop(own.name) for own in dataclasses.fields(PredictOptions) if own.name in flags}
+    )
+
+
+def type_as_in(table: Table, labeller: Labeller) -> None:
+    """A prediction gets the type of the table's own labels, so that the two compare, or else that of training's."""
+    column = labeller.system.trained.get("label_column")
+    if labeller.label_type and column in table.columns and (cells := table.values(column)):
+        labeller.label_type = label_type_of(cells)
+
+
+def as_given(record: Any, columns: Columns, labeller: Labeller) -> Example:
+    """What the labeller needs of a row beyond its example."""
+    if columns.raw_text and not columns.spans:
+        return {"spaced": items_of(record.get(columns.text[0]))}
+    if labeller.wishes.explain:
+        return {"given": [text_of(record.get(name), strip=False) for name in columns.text]}
+    return {}
+
+
+def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterator[Record]:
+    """A row that cannot be read keeps its place, with an empty prediction."""
+    names = added_names(table, columns, labeller)
+    type_as_in(table, labeller)
+    for chunk in inputs.chunks(table, dataclasses.replace(columns, spans=columns.raw_text), "not predicted"):
+        examples = [own | as_given(chunk.records[place], columns, labeller) for place, own in chunk.examples.items()]
+        predictions = dict(zip(chunk.examples, labeller(examples), strict=True))
+        for place, record in enumerate(chunk.records):
+            yield cells_of(record) | {name: predictions.get(place, {}).get(output) for output, name in names.items()}
+    report_cuts(table, labeller.system)
+    if drift := labeller.drift.remark():
+        log.warning("warning: %s: %s", table.source, drift)
+
+
+def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Iterator[np.ndarray]:
+    for chunk in inputs.chunks(table, columns, "its vector is zero"):
+        yield chunk.spread(embedder(list(map(KINDS[columns.kind].texts, chunk.examples.values()))), 0)
+    report_cuts(table, embedder)
+
+
+def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: Outputs, output: str | None) -> None:
+    columns = inputs.input_columns(table, options, KINDS[labeller.system.kind], labeller.system.trained)
+    inputs.announce(table, columns)
+    added = added_names(table, columns, labeller).values()
+    write_rows(predicted_rows(table, columns, labeller), table, added, outputs, output)
+
+
+def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
+    outputs, wishes = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")), pop_wishes(flags)
+    system = load_system(saved := Saved(model), Placement.pop_from(flags))
+    options = inputs.reading_options(flags, KINDS[system.kind])
+    system = renamed_as_asked(system, options.rename, options.rename and saved.data_options.rename)
+    labeller = Labeller(system, wishes)
+    if promise := labeller.promise:
+        expected = "For a precision of %g, an answer needs a probability of %.3f. Expect about %.0f%% to be given."
+        log.info(expected, wishes.precision, promise.limit, 100 * promise.share)
+    write_predictions(labeller, inputs.open_input(name, options), options, outputs, output)
+    if promise or wishes.min_probability:
+        log.info("Answers were held back in %s rows.", f"{labeller.withheld:,}")
+
+
+def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
+    outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), (".npy",))
+    embedder, options = Embedder(Saved(model), Placement.pop_from(flags)), inputs.reading_options(flags, None)
+    table = inputs.open_input(name, options)
+    columns = inputs.columns_to_embed(table, options, embedder.trained)
+    inputs.announce(table, columns)
+    with array_writer(outputs, output, embedder.width) as write:
+        for vectors in embedded_chunks(table, columns, embedder):
+            write(vectors)

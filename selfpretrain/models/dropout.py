@@ -1,0 +1,30 @@
+"""Dropout whose masks are cheap to draw on a CPU, where `bernoulli_` can take a third of a step."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from selfpretrain.models.devices import uses_fused_kernels
+
+LEVELS = 2**16
+
+
+def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
+    """Return a 0/1 mask and the scale that preserves the mean. Each 64-bit random word decides four elements."""
+    dropped = min(round(rate * LEVELS), LEVELS - 1)
+    # Seeded from torch, so that torch.manual_seed and activation checkpointing still control the masks.
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((like.numel() + 3) // 4)
+    draws = torch.from_numpy(words.view(np.int16)[: like.numel()]).view(like.shape)
+    mask = draws.ge_(dropped - LEVELS // 2).to(like.dtype)
+    return mask, LEVELS / (LEVELS - dropped)
+
+
+def add_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
+    """Return residual + dropout(update)."""
+    if rate == 0:
+        return residual + update
+    if uses_fused_kernels(update):
+        return residual + F.dropout(update, rate)
+    mask, scale = keep_mask(update, rate)
+    return torch.addcmul(residual, update, mask, value=scale)

@@ -1,0 +1,132 @@
+"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. Weights keep their names."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
+
+from selfpretrain.models.devices import uses_fused_kernels
+from selfpretrain.models.dropout import add_dropout, keep_mask
+
+SAME_LAYERS = ("bert", "roberta", "xlm-roberta", "electra")
+
+
+def pick(hidden: Tensor, positions: Tensor) -> Tensor:
+    """[rows, length, width] at [rows, k] positions -> [rows, k, width]."""
+    rows, length, width = hidden.shape
+    flat = positions + length * torch.arange(rows, device=positions.device)[:, None]
+    return hidden.reshape(-1, width).index_select(0, flat.reshape(-1)).view(rows, -1, width)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+    bias = None if bias is None else bias.to(query.dtype)
+    if uses_fused_kernels(query) or not query.requires_grad:
+        return F.scaled_dot_product_attention(query, key, value, attn_mask=bias, dropout_p=rate)
+    # The CPU's fused kernel has no dropout and a slow backward pass.
+    rows, heads, length, size = query.shape
+    query, key, value = (part.reshape(rows * heads, -1, size) for part in (query, key, value))
+    scores = torch.bmm(query * size**-0.5, key.transpose(1, 2))
+    if bias is not None:
+        scores += bias.expand(rows, heads, 1, -1).reshape(rows * heads, 1, -1)
+    weights = scores.softmax(-1)
+    if rate:
+        mask, scale = keep_mask(weights, rate)
+        weights, value = weights * mask, value * scale
+    return torch.bmm(weights, value).view(rows, heads, length, size)
+
+
+def project(attention: Any, wanted: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
+    """Queries, keys and values, in one product if it can be. ZeRO-3 gathers a weight only for its module's call."""
+    parts = (attention.query, attention.key, attention.value)
+    if wanted is not hidden or any(type(part) is not nn.Linear or hasattr(part.weight, "ds_id") for part in parts):
+        return attention.query(wanted), attention.key(hidden), attention.value(hidden)
+    weight, bias = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
+    return F.linear(hidden, weight, bias).chunk(3, -1)
+
+
+def run_layer(layer: Any, hidden: Tensor, bias: Tensor | None, positions: Tensor | None) -> Tensor:
+    """One post-LayerNorm block. With `positions`, all tokens are attended to but only those are computed."""
+    attention, mixer, output = layer.attention.self, layer.attention.output, layer.output
+    wanted = hidden if positions is None else pick(hidden, positions)
+
+    def heads(projected: Tensor) -> Tensor:
+        return projected.unflatten(-1, (-1, attention.attention_head_size)).transpose(1, 2)
+
+    def rate(dropout: nn.Dropout) -> float:
+        return dropout.p if dropout.training else 0.0
+
+    query, key, value = map(heads, project(attention, wanted, hidden))
+    context = attend(query, key, value, bias, rate(attention.dropout)).transpose(1, 2).flatten(2)
+    wanted = mixer.LayerNorm(add_dropout(wanted, mixer.dense(context), rate(mixer.dropout)))
+    return output.LayerNorm(add_dropout(wanted, output.dense(layer.intermediate(wanted)), rate(output.dropout)))
+
+
+class FastEncoder(nn.Module):
+    """Stands in for a model's `encoder`, and spares the last layer the tokens that the head does not read."""
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        self.layer, self.config, self.stock_forward = stock.layer, stock.config, type(stock).forward
+
+    def forward(self, hidden: Tensor, attention_mask: Tensor | None = None, **options: Any) -> Any:
+        positions, first_token_only = options.pop("positions", None), options.pop("first_token_only", False)
+        if options.pop("stock_layers", False):
+            output = self.stock_forward(self, hidden, attention_mask=attention_mask, **options)
+            return pick_after_encoding(self, (), {"positions": positions}, output)
+        bias = None if attention_mask is None else attention_mask[:, :, :1]
+        if bias is not None and bias.dtype == torch.bool:
+            bias = torch.where(bias, 0.0, float("-inf"))
+        if first_token_only:
+            positions = hidden.new_zeros((len(hidden), 1), dtype=torch.long)
+        for number, layer in enumerate(self.layer, 1):
+            hidden = run_layer(layer, hidden, bias, positions if number == len(self.layer) else None)
+        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden)
+
+
+def choose_layers(base: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Only the stock layers report hidden states and attentions."""
+    if any(kwargs.get(key, getattr(base.config, key)) for key in ("output_hidden_states", "output_attentions")):
+        return args, kwargs | {"stock_layers": True}
+    # transformers takes a mask of four dimensions as it is. It would inspect a flat one, and so wait for the GPU.
+    if (mask := kwargs.get("attention_mask")) is not None and mask.ndim == 2:
+        kwargs = kwargs | {"attention_mask": mask.bool()[:, None, None]}
+    return args, kwargs
+
+
+def is_stock(module: nn.Module) -> bool:
+    from_a_library = type(module).__module__.startswith(("transformers.", "torch.", "selfpretrain.models."))
+    return from_a_library and not module._forward_pre_hooks and "forward" not in vars(module)
+
+
+def ask_for_first_token(model: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A head that was replaced or hooked into may read any token, so it gets them all."""
+    base = model.base_model
+    heads = [part for part in (*model.children(), getattr(base, "pooler", None)) if part not in (base, None)]
+    is_unchanged = all(is_stock(part) for head in heads for part in head.modules()) and not base._forward_hooks
+    is_stock_model = type(model).__module__.startswith("transformers.")
+    reads_first = getattr(model.config, "summary_type", "first") == "first"
+    return args, kwargs | {"first_token_only": is_unchanged and is_stock_model and reads_first}
+
+
+def pick_after_encoding(_: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> Any:
+    if kwargs.get("positions") is not None:
+        output.last_hidden_state = pick(output.last_hidden_state, kwargs["positions"])
+    return output
+
+
+def tune_encoder(model: PreTrainedModel, fast: bool = True, first_token_only: bool = False) -> None:
+    """Make `model(..., positions=p)` run its head at `p` alone, through the fast layers where they apply.
+
+    With `first_token_only`, the model's own call computes only what its stock head reads.
+    """
+    base: Any = model.base_model
+    if fast and model.config.model_type in SAME_LAYERS and not model.config.is_decoder:
+        base.encoder = FastEncoder(base.encoder).train(base.training)
+        base.register_forward_pre_hook(choose_layers, with_kwargs=True)
+        if first_token_only:
+            model.register_forward_pre_hook(ask_for_first_token, with_kwargs=True)
+    else:
+        base.register_forward_hook(pick_after_encoding, with_kwargs=True)

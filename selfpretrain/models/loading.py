@@ -1,0 +1,198 @@
+"""Build a model from a recipe's architecture, or load a checkpoint and make sure that its encoder came with it."""
+
+import contextlib
+import os
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import HfApi, get_cached_repo_tree, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, EntryNotFoundError, LocalEntryNotFoundError
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoTokenizer
+
+from selfpretrain.config.schema import Encoder, Stage
+from selfpretrain.config.scripts import Kind
+from selfpretrain.errors import InputError
+from selfpretrain.storage import id_and_commit
+from selfpretrain.tasks.kind import TAGS, TaskKind
+from selfpretrain.tasks.metrics.tag_schemes import in_bio
+from selfpretrain_runtime.kinds.decoder import Decoder
+
+ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
+    max_position_embeddings type_vocab_size layer_norm_eps""".split()
+FROM_ELSEWHERE = {"from_elsewhere": True}  # stands for `config.selfpretrain`, where that is missing
+DROPOUT_NAMES = {
+    "dropout": ("hidden_dropout_prob", "dropout", "summary_last_dropout"),
+    "attention_dropout": ("attention_probs_dropout_prob", "attention_dropout"),
+}
+
+
+@contextlib.contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Hide transformers' table of new head weights, which is expected, and name the checkpoint in any error."""
+    if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+        raise InputError(f"{name}: no such model folder.")
+    # Given only pytorch_model.bin, transformers would ask the Hub to open a pull request on that repository.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, SafetensorError, pickle.UnpicklingError) as error:
+        raise InputError(f"{name}: cannot load it as a folder or a Hub model. {str(error).splitlines()[0]}") from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def is_known_to_lack(repository: str, file: str, commit: str | None) -> bool:
+    """Whether the Hub's cache has a record that the model has no such file."""
+    if (known := try_to_load_from_cache(repository, file, revision=commit)) is not None:
+        return not isinstance(known, str)
+    try:
+        return file not in [listed.path for listed in get_cached_repo_tree(repository, revision=commit)]
+    except CachedRepoTreeNotFoundError:
+        return False
+
+
+def model_file(name: str, file: str) -> Path | None:
+    """Return a model's file from its folder or from the Hub, or None if the model has no such file."""
+    if Path(name).is_dir():
+        return Path(name, file) if Path(name, file).is_file() else None
+    repository, commit = id_and_commit(name)
+    with loading(name):
+        if commit and is_known_to_lack(repository, file, commit):  # without a network, asking again takes long
+            return None
+        try:
+            return Path(hf_hub_download(repository, file, revision=commit))
+        except LocalEntryNotFoundError:
+            if is_known_to_lack(repository, file, commit):
+                return None
+            raise InputError(
+                f"{name} is no folder, the Hub cannot be reached, and the cache does not say whether it has {file}. "
+                f"With a network, run this once or fetch all of it with `hf download {repository}`."
+            ) from None
+        except EntryNotFoundError:
+            return None
+
+
+def download_model(name: str) -> str:
+    """Fetch one form of the weights, and the generator and tokenizer if they are there. Returns the local folder."""
+    if Path(name).is_dir():
+        return name
+    repository, commit = id_and_commit(name)
+    with loading(name):
+        files = HfApi().list_repo_files(repository, revision=commit)
+        weights = "*.safetensors" if "model.safetensors" in files else "pytorch_model*.bin"
+        wanted = [weights, "*.json", "*.txt", "*.model", "recipe.yaml"]
+        unwanted = ["checkpoint-*", "onnx/*", "coreml/*"]
+        return snapshot_download(repository, revision=commit, allow_patterns=wanted, ignore_patterns=unwanted)
+
+
+def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
+    source, commit = id_and_commit(name)
+    with loading(name):
+        return kind.from_pretrained(source, **({"revision": commit} if commit else {}), **options)
+
+
+def load_tokenizer(name: str, **options: Any) -> Any:
+    tokenizer = from_pretrained(AutoTokenizer, name, padding_side="right", **options)
+    # With no vocabulary file, transformers makes a tokenizer of special tokens alone.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1 or not tokenizer.is_fast:
+        raise InputError(f"{name} has no usable tokenizer. Name one with --tokenizer_name.")
+    return tokenizer
+
+
+def load_config(name: str, **options: Any) -> Any:
+    return from_pretrained(AutoConfig, name, **options)
+
+
+def new_config(encoder: Encoder, tokenizer: Any) -> Any:
+    if not encoder.model_type:
+        raise InputError("encoder.model_type is not set. Name a --model, or a checkpoint with --model_name_or_path.")
+    sizes = {key: value for key in ARCHITECTURE if (value := getattr(encoder, key)) is not None}
+    if encoder.model_type != "electra":
+        sizes.pop("embedding_size", None)
+    ids = {
+        "pad_token_id": tokenizer.pad_token_id,
+        "bos_token_id": tokenizer.bos_token_id,
+        "eos_token_id": tokenizer.eos_token_id,
+    }
+    config = AutoConfig.for_model(encoder.model_type, vocab_size=len(tokenizer), **ids, **sizes)
+    if config.hidden_size % config.num_attention_heads:
+        raise InputError(
+            f"encoder.hidden_size ({config.hidden_size}) must be a multiple of "
+            f"encoder.num_attention_heads ({config.num_attention_heads})."
+        )
+    return config
+
+
+def set_dropout(config: Any, stage: Stage) -> Any:
+    for key, names in DROPOUT_NAMES.items():
+        for name in names:
+            if getattr(stage, key) is not None and hasattr(config, name):
+                setattr(config, name, getattr(stage, key))
+    return config
+
+
+def check_encoder(name: str, config: Any) -> None:
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    if config.is_encoder_decoder:
+        raise InputError(f"{name} is an encoder-decoder ({config.model_type}). Name an encoder, such as a BERT.")
+    if getattr(config, "is_decoder", False) or (is_causal and not is_masked):
+        raise InputError(f"{name} is a decoder ({config.model_type}). Name an encoder, such as a BERT.")
+
+
+def row_names(config: Any) -> list[str]:
+    """Of the rows of its head."""
+    return [config.id2label[index] for index in sorted(config.id2label)]
+
+
+def span_decoder_of(config: Any) -> dict[str, Any]:
+    """A model from elsewhere does not say whether it learnt to give no answer, so it is free to."""
+    return dict(getattr(config, "span_decoder", {"null_score_diff_threshold": 0.0}))
+
+
+def decoder_of(config: Any, kind: TaskKind) -> Decoder:
+    trained = getattr(config, "selfpretrain", FROM_ELSEWHERE)
+    classes, scheme = row_names(config), None
+    if kind.head == TAGS and trained.get("from_elsewhere"):  # ours learn BIO, even if their head has other rows too
+        classes, scheme = in_bio(classes)
+    return kind.decoder.of(trained | {"classes": classes, "scheme": scheme, "span_decoder": span_decoder_of(config)})
+
+
+def kind_of_classifier(config: Any) -> Kind:
+    if config.problem_type == "multi_label_classification":
+        return "multilabel"
+    return "regression" if config.num_labels == 1 else "classification"
+
+
+def longest_input(config: Any) -> int:
+    """RoBERTa's positions start after the padding id."""
+    unused = (
+        config.pad_token_id + 1 if "roberta" in config.model_type or config.model_type in ("camembert", "mpnet") else 0
+    )
+    return int(getattr(config, "max_position_embeddings", 10**9)) - unused
+
+
+def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **options: Any) -> Any:
+    """With `whole`, the head has to be in the checkpoint too."""
+    options |= {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+    model, found = from_pretrained(kind, name, **options)
+    absent = sorted({*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])})
+    encoder = [key for key in absent if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
+    if encoder:
+        raise InputError(f"{name} lacks {len(encoder)} of the encoder's weights, such as {encoder[0]}.")
+    if whole and absent:
+        raise InputError(f"{name} has no trained head for this job ({absent[0]} is missing).")
+    # A new head for a new task is expected. One that pretraining lacks, or that replaces a trained one, is not.
+    is_expected = not found["mismatched_keys"] and not type(model).__name__.endswith(("MaskedLM", "PreTraining"))
+    model.unexpectedly_new = [] if is_expected else absent
+    return model

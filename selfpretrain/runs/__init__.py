@@ -1,1 +1,0 @@
-"""A run: its identity, folder, launch, results and Hub repository."""

@@ -1,0 +1,1 @@
+"""Look after a run: its identity, its folder, its launch and its results."""

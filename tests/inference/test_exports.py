@@ -1,0 +1,216 @@
+"""An export is trimmed only as far as its answers hold, and its server gives each client its own."""
+
+import asyncio
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import look_alikes
+import numpy as np
+import pytest
+from huggingface_hub.utils import httpx
+from samples import TOPICS, topic_rows, write
+
+import selfpretrain
+import selfpretrain_runtime
+from selfpretrain.automl.calibration_records import HeldOut
+from selfpretrain.cli.main import main
+from selfpretrain.errors import InputError
+from selfpretrain.inference.exporting import trimming
+from selfpretrain.inference.exporting.graphs import write_int8
+from selfpretrain_runtime.kinds.texts import Classes
+from selfpretrain_runtime.serving.exported import OnnxRun
+from selfpretrain_runtime.serving.predictor import Predictor
+from selfpretrain_runtime.serving.server import app_for
+from selfpretrain_runtime.serving.settings import Settings
+from selfpretrain_runtime.system import System, Weighting
+
+TRUTH = np.random.default_rng(0).integers(2, size=1000)
+
+
+FORKING = """
+import os, sys, selfpretrain_runtime
+
+model = selfpretrain_runtime.load(".", threads=2)
+if child := os.fork():
+    print(os.waitpid(child, 0)[1])
+else:
+    print(len(model.predict(["a plum"])))
+"""
+
+
+class Noisy:
+    """A member whose texts are the numbers of its rows."""
+
+    def __init__(self, noise, seed, milliseconds=1):
+        self.table = 2 * np.eye(2)[TRUTH] + noise * np.random.default_rng(seed).normal(size=(1000, 2))
+        self.milliseconds = milliseconds
+
+    def logits(self, examples):
+        return self.table[[int(example["text"][0]) for example in examples]]
+
+
+def system_of(weights, **members):
+    weightings = [Weighting(name, weight, 1, [0, 0]) for name, weight in zip(members, weights, strict=True)]
+    return System("classification", Classes(["0", "1"]), {}, weightings, members)
+
+
+def test_only_a_member_that_changes_no_answers_goes_unless_there_is_a_time_limit(monkeypatch):
+    def seconds(apply, _):
+        members = apply.system.models.values() if hasattr(apply, "system") else [apply.__self__]
+        return sum(own.milliseconds for own in members) / 1000
+
+    monkeypatch.setattr(trimming, "seconds_for_one", seconds)
+    members = {"slow": Noisy(1, 1, 10), "copy": Noisy(1, 1, 20), "quick": Noisy(1.5, 2), "other": Noisy(1.5, 3)}
+    rows = [{"text": [str(place)], "label": str(label)} for place, label in enumerate(TRUTH)]
+    held_out = HeldOut(rows, {"0": 0, "1": 1}, "accuracy", False, list(range(len(rows))))
+    trimmer = trimming.Trimmer(system_of([0.55, 0.005, 0.22, 0.225], **members), held_out, Path(), Path(), 1)
+    assert list(trimmer.harmlessly().versions) == ["slow", "quick", "other"]
+    fast = trimmer.within(0.005)
+    assert list(fast.versions) == ["quick", "other"] and 0.85 < fast.score < trimmer.whole.score
+    assert fast.system.trained["precision"]["wrong"][0] == pytest.approx(1000 * (1 - fast.score), abs=10)
+    with pytest.raises(InputError, match="fastest member takes 1 ms"):
+        trimmer.within(0.0005)
+
+
+def test_an_export_serves_by_itself_and_answers_what_is_under_way_when_stopped():
+    look_alikes.encoder("m", "AutoModelForSequenceClassification", labels=list(TOPICS), initializer_range=0.3)
+    texts = [row["text"] for row in topic_rows(40)]
+    wanted = selfpretrain.predict("m", texts)["probability"].tolist()
+    assert main(["export", "m", "--output_dir", "d"]) == 0
+    write("d/members/network/stray.txt", "mine")
+    assert main(["export", "m", "--output_dir", "d"]) == 2 and Path("d/members/network/stray.txt").is_file()
+
+    write_int8(Path("d/model.onnx"), Path("small.onnx"))
+    run, ids = OnnxRun(Path("small.onnx"), 1, is_int8=True), np.array([[2, 9, 22, 3, 0], [2, 30, 31, 32, 3]])
+    inputs = {"input_ids": ids, "attention_mask": (ids > 0).astype(np.int64), "token_type_ids": 0 * ids}
+    assert (run(inputs)[0] == run({name: own[:1, :4] for name, own in inputs.items()})[0]).all()
+    assert run(inputs) == pytest.approx(OnnxRun(Path("d/model.onnx"), 1)(inputs), abs=0.3)
+
+    command = [sys.executable, "-X", "importtime", "-m", "selfpretrain_runtime", "serve", "--port", "0"]
+    with subprocess.Popen(command, cwd="d", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            log = [server.stdout.readline()]
+            while log[-1] and not log[-1].startswith("Serving on"):
+                log.append(server.stdout.readline())
+            client = httpx.Client(base_url=log[-1].split()[-1].removesuffix("/docs"))
+            with ThreadPoolExecutor(8) as threads:
+                replies = threads.map(lambda text: client.post("/predict", json={"inputs": [[[]], text]}).json(), texts)
+                errors, answers = zip(*replies, strict=True)
+                assert [own["probability"] for own in answers] == pytest.approx(wanted, abs=1e-4)
+                assert {own["error"] for own in errors} == {"a text must be a string"}
+                assert client.post("/predict", json={"inputs": ["plum"] * 1001}).status_code == 413
+                assert client.post("/predict", json={"inputs": ["plum " * 200_001]}).status_code == 413
+                assert "plum" not in client.post("/predict?plum", json={"inputs": "plum"}).text
+                assert "//" not in client.get("/docs").text and client.get("/health").json() == {"status": "ok"}
+                assert "/predict" in client.get("/openapi.json").json()["paths"]
+                slow = threads.submit(client.post, "/predict", json={"inputs": texts * 5, "explain": True}, timeout=60)
+                time.sleep(0.1)
+                server.send_signal(signal.SIGTERM)
+                assert len(slow.result().json()) == 200
+            log += server.stdout.readlines()
+            assert server.wait() == 0
+        finally:
+            server.kill()
+    imported = {line.split("|")[-1].strip() for line in log}
+    assert not {"torch", "scipy", "selfpretrain"} & imported and "plum" not in "".join(log)
+    assert selfpretrain_runtime.load("d").predict(texts[0])[0]["probability"] == pytest.approx(wanted[0], abs=1e-4)
+    assert subprocess.check_output([sys.executable, "-c", FORKING], cwd="d", text=True, timeout=60) == "1\n0\n"
+    assert "USER 65534" in (docker := Path("d/Dockerfile").read_text()) and "ORT_DISABLE_TELEMETRY=1" in docker
+
+
+def test_waiting_requests_are_predicted_together_and_a_full_queue_is_refused():
+    sizes, released = [], threading.Event()
+
+    class Held(Noisy):
+        def logits(self, examples):
+            sizes.append(len(examples))
+            released.wait(10)
+            return super().logits(examples)
+
+    app = app_for(Predictor(system_of([1], held=Held(0, 0))), Settings(max_waiting=4))
+
+    async def ask():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as client:
+
+            def post(text):
+                return asyncio.create_task(
+                    client.post(
+                        "/predict", content=json.dumps({"inputs": [text]}), headers={"content-type": "application/json"}
+                    )
+                )
+
+            calls = [post("0")]
+            while not sizes:
+                await asyncio.sleep(0.01)
+            calls += [post(text) for text in ("1", "2", "no number \ud83d", "3", "4")]
+            await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+            released.set()
+            return await asyncio.gather(*calls)
+
+    *replies, refused = asyncio.run(ask())
+    assert refused.status_code == 503 and sizes[:2] == [1, 4]
+    assert [own.json()[0]["prediction"] for own in replies] == [*map(str, TRUTH[:3]), None, str(TRUTH[3])]
+
+
+class Counting:
+    def __init__(self):
+        self.batches, self.released = [], threading.Event()
+
+    def logits(self, examples):
+        self.batches.append([example["text"][0] for example in examples])
+        self.released.wait(10)
+        return np.zeros((len(examples), 2))
+
+
+async def call(app, body, hangs_up=None, is_whole=True):
+    """Returns the status."""
+    sent, messages = [], [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": not is_whole}]
+
+    async def receive():
+        if messages:
+            return messages.pop()
+        await (hangs_up or asyncio.Event()).wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/predict", "query_string": b""}
+    await app(scope | {"headers": [(b"content-type", b"application/json")]}, receive, send)
+    return sent[0]["status"]
+
+
+def test_costly_requests_are_refused_before_the_model_runs_and_a_stalled_one_times_out(monkeypatch):
+    monkeypatch.setattr("selfpretrain_runtime.serving.server.STALL_SECONDS", 0.05)
+    app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
+    for text in ("x" * 990_000, "\ufdfa" * 20_000, "a" + "\u0301\u0316" * 20_000):
+        assert asyncio.run(call(app, {"inputs": [text]})) == 413
+    assert asyncio.run(call(app, {"inputs": ["some words " * 9000], "explain": True})) == 413
+    assert asyncio.run(call(app, {"inputs": ["a"]}, is_whole=False)) == 408 and not member.batches
+    member.released.set()
+    assert asyncio.run(call(app, {"inputs": [{"text": "a", "unread": "x" * 900_000}]})) == 200
+
+
+@pytest.mark.parametrize(("leaves", "sizes"), [(False, [128, 1, 128, 44]), (True, [128, 1])])
+def test_a_large_request_takes_turns_and_is_dropped_when_its_client_goes(leaves, sizes):
+    app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
+
+    async def ask():
+        large = asyncio.create_task(call(app, {"inputs": list(map(str, range(300)))}, gone := asyncio.Event()))
+        while not member.batches:
+            await asyncio.sleep(0.01)
+        small = asyncio.create_task(call(app, {"inputs": ["small"], "top_k": 1}))
+        if leaves:
+            gone.set()
+        await asyncio.sleep(0.1)
+        member.released.set()
+        await asyncio.gather(large, small)
+
+    asyncio.run(ask())
+    assert list(map(len, member.batches)) == sizes

@@ -1,0 +1,131 @@
+"""A loaded model outlives its folder, travels in a pickle, and answers in forked workers."""
+
+import contextlib
+import json
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from samples import data_flags, run, tagged_rows, write
+
+import selfpretrain
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.learners import reader
+from selfpretrain.models.reader_network import Network
+from selfpretrain.tasks import KINDS
+from selfpretrain.tasks.scorer import Scorer
+from selfpretrain_runtime.kinds.tags import Tags
+
+TEXTS = ["we saw some iron", "a plum near the old nile"]
+
+
+@pytest.fixture
+def fit():
+    """Laid out as `fit` leaves it, with a blend of a tagger and a reader."""
+    run("ner", *data_flags("ner", 40), "--max_steps", 2, "--output_dir", "fit/model")
+    shutil.copytree("fit/model", "fit/best/network")
+    tags = selfpretrain.load("fit/model").classes
+    rows = [row | {"label": row["tags"]} for row in tagged_rows(40)]
+    course = reader.tagging_course(
+        Scorer(KINDS["ner"], Tags(tags)), rows, reader.states_of("fit/model", "cpu"), Deadline()
+    )
+    (folder := Path("fit/best/reader")).mkdir()
+    reader.save(course.reader, Network(course.sizes), folder)
+    members = [
+        {"name": name, "weight": 0.5, "temperature": 1, "offset": [0] * len(tags)} for name in ("network", "reader")
+    ]
+    write(
+        "fit/best/blend.json",
+        json.dumps({"format": 1, "kind": "ner", "classes": tags, "trained": {}, "members": members}),
+    )
+    return Path("fit")
+
+
+def answers(model):
+    return model.predict(TEXTS)["probability"].tolist(), model.embed(TEXTS).tolist()
+
+
+def test_a_model_and_its_pickle_need_no_folder_and_hold_no_rows(fit, hub):
+    for name in ("train.json", "test_predictions.jsonl", "seen.npy", "checkpoint-2/model.safetensors"):
+        write(fit / "model" / name, "not for the pickle")
+    on_hub = {path.relative_to("fit/model").as_posix(): path for path in fit.glob("model/*.*")}
+    on_hub |= {path.relative_to(fit).as_posix(): path for path in fit.glob("best/**/*.*")}
+    hub.repos["user/served"] = {name: path.read_bytes() for name, path in on_hub.items()}
+
+    names = ["fit", "fit/best", "fit/model", "user/served"]
+    wanted = [answers(selfpretrain.load(name)) for name in names]
+    models = [selfpretrain.load(name) for name in names]
+    shutil.rmtree(fit)
+    shutil.rmtree(Path(os.environ["HF_HOME"], "hub", "models--user--served"))
+    hub.reset()
+
+    pickles = list(map(pickle.dumps, models))
+    assert not any(b"not for the pickle" in own for own in pickles)
+    assert [answers(pickle.loads(own)) for own in pickles] == list(map(answers, models)) == wanted
+
+
+def test_a_loaded_model_does_not_change_when_its_files_are_written_over(fit):
+    model, wanted = selfpretrain.load(fit), answers(selfpretrain.load(fit))
+    for path in fit.rglob("*.safetensors"):
+        with path.open("r+b") as file:  # in place, as `cp` does
+            file.write(bytes(path.stat().st_size))
+    assert answers(model) == wanted
+
+
+SERVER = """
+import multiprocessing, threading
+import numpy as np
+import torch
+import selfpretrain
+
+torch.set_num_threads(2)
+models = [selfpretrain.load("fit/model"), selfpretrain.load("fit")]
+
+
+def answer(_=None):
+    texts = ["we saw some iron near the old nile"] * 200
+    chances = [np.ravel(model.predict(texts)["probability"].tolist()) for model in models]
+    return np.concatenate([*chances, models[1].embed(texts).ravel()])
+
+
+def ask_workers():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return pool.map(answer, range(2), chunksize=1)
+
+
+def slow_call(*_):
+    is_predicting.set()
+    threading.Event().wait(0.3)
+
+
+wanted = answer()
+found = ask_workers()
+
+is_predicting = threading.Event()
+models[0]._system.models["network"].run.model.register_forward_hook(slow_call)
+thread = threading.Thread(target=models[0].predict, args=["iron"])
+thread.start()
+is_predicting.wait()
+found += ask_workers()
+thread.join()
+
+print([np.allclose(own, wanted, atol=1e-4) for own in found], torch.get_num_threads())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+def test_forked_workers_answer_after_a_prediction_and_during_one(fit):
+    threads = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE", "TOKENIZERS_PARALLELISM": "true"}
+    command, pipe = [sys.executable, "-c", SERVER], subprocess.PIPE
+    with subprocess.Popen(command, env=os.environ | threads, stdout=pipe, text=True, start_new_session=True) as server:
+        try:
+            said, _ = server.communicate(timeout=90)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+    assert said == "[True, True, True, True] 2\n"

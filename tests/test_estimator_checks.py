@@ -1,0 +1,85 @@
+"""scikit-learn's own checks. They fit many times on numbers, so a stub that reads numbers stands for training."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.utils import estimator_checks
+
+from selfpretrain import TextClassifier, TextEmbedder, TextRegressor
+
+NOT_FOR_TEXT = {
+    "check_fit1d": "A flat list is the usual way to give texts.",
+    "check_fit2d_predict1d": "A flat list is one column, and is refused as that.",
+    "check_complex_data": "Any cell is read as text.",
+}
+OF_OUTPUT = """check_set_output_transform check_set_output_transform_pandas check_global_output_transform_pandas
+    check_transformer_get_feature_names_out check_transformer_get_feature_names_out_pandas
+    check_get_feature_names_out_error""".split()
+
+
+def numbers_in(rows):
+    return np.nan_to_num(pd.DataFrame(rows).apply(pd.to_numeric, errors="coerce").to_numpy(float))
+
+
+class NearestRow:
+    """It answers as a loaded model does, with the label of the nearest training row."""
+
+    cut = 0.5
+
+    def __init__(self, frame):
+        rows = frame.copy()
+        self.labels = rows.pop("label").tolist() if "label" in rows else []
+        self.points = numbers_in(rows)
+        self.ticked = [own if isinstance(own, list) else [own] for own in self.labels]
+        self.classes = sorted({name for own in self.ticked for name in own}, key=str, reverse=True)
+
+    def nearest(self, rows):
+        return cdist(numbers_in(rows), self.points).argmin(1)
+
+    def predict(self, rows):
+        return pd.DataFrame({"prediction": [self.labels[place] for place in self.nearest(rows)]})
+
+    def predict_proba(self, rows):
+        has = np.array([[name in self.ticked[place] for name in self.classes] for place in self.nearest(rows)])
+        return 0.001 + (1 - 0.001 * len(self.classes)) * has
+
+    def embed(self, rows):
+        return cdist(numbers_in(rows), self.points[[0, -1]]).astype(np.float32) if len(rows) else np.zeros((0, 2))
+
+
+@pytest.fixture(autouse=True)
+def stub(monkeypatch):
+    monkeypatch.setattr("selfpretrain.api.fit", lambda frame, **_: {"folder": frame})
+    monkeypatch.setattr("selfpretrain.automl.pretrain.pretrain_within", lambda frame, *_: frame)
+    monkeypatch.setattr("selfpretrain.api.load", NearestRow)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [TextClassifier, TextRegressor, TextEmbedder])
+def test_the_checks_pass_as_far_as_they_apply_to_text(kind):
+    results = estimator_checks.check_estimator(kind(), expected_failed_checks=NOT_FOR_TEXT, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 30
+    estimator_checks.check_dataframe_column_names_consistency(kind.__name__, kind())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("check", OF_OUTPUT)
+def test_the_embedder_passes_the_checks_of_its_output(check):
+    getattr(estimator_checks, check)("TextEmbedder", TextEmbedder())
+
+
+def test_another_number_of_columns_is_refused():
+    single = TextRegressor().fit(["1", "2"], [10, 20])
+    assert single.predict([["2"]]).tolist() == [20]
+    with pytest.raises(ValueError, match="X has 2 features, but TextRegressor is expecting 1"):
+        single.predict([("1", "2")])
+    with pytest.raises(ValueError, match="X has 1 features, but TextRegressor is expecting 2"):
+        TextRegressor().fit([("1", "1"), ("2", "2")], [10, 20]).predict(["1"])
+
+
+@pytest.mark.parametrize("labels", [[7, -1], [7.0, -1.0], [True, False], ["b", "a"]])
+def test_classes_are_matched_whatever_type_the_model_gives_them(labels):
+    classifier = TextClassifier().fit(["1", "2"], labels)
+    classifier.model_.classes, classifier.model_.ticked = labels, [[label] for label in labels]
+    assert classifier.predict(["1", "2", "1"]).tolist() == [*labels, labels[0]]
