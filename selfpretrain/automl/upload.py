@@ -1,4 +1,4 @@
-"""Upload a `fit` folder. The repository is the stock `model/`, with the blend in `best/` beside it."""
+"""Upload a fit to the Hub. `model/` is the repository's root, and the ensemble goes in `best/` beside it."""
 
 import html
 import logging
@@ -25,29 +25,31 @@ log = logging.getLogger(__name__)
 
 
 def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
-    fact = (
+    """Tell the user that the members in `holders` give away words of their text, or refuse to publish them."""
+    warning = (
         f"These members of the blend hold n-grams of your text: {', '.join(holders)}. They are hashed, "
         "but anyone with the files can test whether a word or phrase was in it, and can piece rare words together."
     )
     if is_refused:
         alone = shlex.join(["selfpretrain", "push", str(folder / "model"), "--hub_private_repo", "false"])
-        raise InputError(f"{fact} To make them public, pass --publish_ngrams. To publish the network alone:\n  {alone}")
-    log.info(fact)
+        raise InputError(f"{warning} To publish them, pass --publish_ngrams. To publish the network alone:\n  {alone}")
+    log.info(warning)
 
 
-def fit_card(folder: Path, summary: dict[str, Any], credit: str, scrubber: Scrubber, remote: Remote) -> str:
+def fit_card(folder: Path, summary: dict[str, Any], licence_notice: str, scrubber: Scrubber, remote: Remote) -> str:
+    """Return the repository's model card: that of `model/`, and then a section on the ensemble."""
     network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, summary)
     code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
-    return (
+    text = (
         f"{network}\n## The best system\n\n"
         "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "
         f"{summary['metric']} of {summary['best']['score']:.4f}, with this code:\n\n{code}\n"
-        + f"\n{credit}\n"
-        * bool(credit)
     )
+    return f"{text}\n{licence_notice}\n" if licence_notice else text
 
 
 def push_fit(folder: Path, settings: TrainerSettings, publish_ngrams: bool = False) -> None:
+    """Upload a finished fit's `model/`, `best/` and summary.json, with this machine's paths taken out."""
     if not (summary := read_stored(folder / SUMMARY)):
         raise InputError(f"{folder} is not finished. Run the same `fit` again.")
     home = folder / ensemble.FOLDER
@@ -67,5 +69,5 @@ def push_fit(folder: Path, settings: TrainerSettings, publish_ngrams: bool = Fal
     repository.claim()
     files = repository.model_files(scrubber)
     files |= {path.relative_to(folder).as_posix(): scrubber.copy_of(path) for path in paths}
-    files[card.FILE] = fit_card(folder, summary, credit, scrubber, repository.remote).encode()
+    files[card.FILE] = fit_card(folder, summary, notice, scrubber, repository.remote).encode()
     repository.push_model(files)

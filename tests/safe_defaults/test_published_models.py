@@ -1,5 +1,6 @@
 """A published model is used by its own conventions, and its weights are never passed off as ours."""
 
+import html
 import json
 import os
 import shutil
@@ -52,18 +53,18 @@ def test_a_heads_row_is_kept_only_for_a_label_of_its_name(labels, kept):
 
 
 def test_a_taggers_rows_follow_their_tags_and_no_other_head_takes_them():
-    theirs = ["B-river", "B-PER", "I-PER", "B-LOC", "I-LOC", "I-ORG", "O"]
-    encoder("ner", "AutoModelForTokenClassification", labels=theirs)
+    old_tags = ["B-river", "B-PER", "I-PER", "B-LOC", "I-LOC", "I-ORG", "O"]
+    encoder("ner", "AutoModelForTokenClassification", labels=old_tags)
     finetune("ner", tagged_rows(30), "--output_dir", "out", script="ner")
-    ours = stored("out/config.json")["id2label"].values()
-    wanted = [head("ner")[theirs.index(tag)] if tag in theirs else torch.zeros(32) for tag in ours]
+    new_tags = stored("out/config.json")["id2label"].values()
+    wanted = [head("ner")[old_tags.index(tag)] if tag in old_tags else torch.zeros(32) for tag in new_tags]
     assert torch.equal(head("out"), torch.stack(wanted))
 
-    finetune("ner", [{"text": "iron", "label": tag} for tag in theirs * 2], "--output_dir", "classes")
+    finetune("ner", [{"text": "iron", "label": tag} for tag in old_tags * 2], "--output_dir", "classes")
     assert not head("classes").any()
 
 
-def test_amounts_are_learnt_in_their_own_scale_from_a_classifier():
+def test_regression_from_a_classifier_predicts_in_the_labels_scale():
     encoder("sst", "AutoModelForSequenceClassification", labels=["NEGATIVE", "POSITIVE"])
     rows = two_classes(100_000.5, 300_000.5)
     finetune("sst", rows, "--output_dir", "out")
@@ -103,11 +104,11 @@ def test_a_model_that_learnt_to_give_no_answer_gives_none():
         ({"pooling_mode_mean_tokens": True}, lambda states: states.mean(0)),
     ],
 )
-def test_a_sentence_encoder_is_pooled_cut_and_prompted_as_it_declares(pooling, pool, caplog):
+def test_a_sentence_encoder_is_pooled_truncated_and_prompted_as_it_declares(pooling, pool, caplog):
     model, texts = look_alikes.sentence_encoder("st", pooling, 8, "query: "), ["a plum", "we saw iron near the nile"]
     tokenizer = AutoTokenizer.from_pretrained("st")
     inputs = [tokenizer(f"query: {text}", truncation=True, max_length=8, return_tensors="pt") for text in texts]
-    wanted = torch.stack([pool(model(**own).last_hidden_state[0]) for own in inputs]).detach()
+    wanted = torch.stack([pool(model(**batch).last_hidden_state[0]) for batch in inputs]).detach()
     assert selfpretrain.load("st").embed(texts) == pytest.approx(
         torch.nn.functional.normalize(wanted).numpy(), abs=1e-5
     )
@@ -118,7 +119,7 @@ def test_a_sentence_encoder_is_pooled_cut_and_prompted_as_it_declares(pooling, p
     ("model_type", "sizes", "said"),
     [("gpt2", {}, "is a decoder"), ("t5", {"d_kv": 8, "d_ff": 8, "num_decoder_layers": 1}, "is an encoder-decoder")],
 )
-def test_what_is_no_encoder_is_refused_by_name_before_any_training(model_type, sizes, said, capsys):
+def test_a_model_that_is_not_an_encoder_is_refused_by_name_before_any_training(model_type, sizes, said, capsys):
     encoder("other", model_type=model_type, **sizes)
     data = write("a.jsonl", topic_rows(60))
     for words in (["embed", "other", data, "--output", "v.npy"], ["fit", data, "--against", "other"]):
@@ -160,14 +161,14 @@ def test_fit_does_not_call_outside_weights_self_pretrained(in_this_process):
         quick_fit(write("a.jsonl", topic_rows(60)), "--pretrain.model_name_or_path", "bert")
 
 
-def test_a_rival_gets_settings_that_suit_it_on_entities(in_this_process):
+def test_the_against_model_gets_settings_that_suit_it_on_entities(in_this_process):
     encoder("modern", model_type="modernbert", cls_token_id=2, sep_token_id=3, bos_token_id=2, eos_token_id=3)
     summary = quick_fit(write("a.jsonl", tagged_rows(100)), "--against", "modern", "--reader_steps", 0)
-    rival = summary["arms"]["against"]
-    settings = yaml.safe_load(Path("out", rival["run"], "recipe.yaml").read_text())["finetune"]
+    against = summary["arms"]["against"]
+    settings = yaml.safe_load(Path("out", against["run"], "recipe.yaml").read_text())["finetune"]
     assert not {"spelling", "position_shift", "revised_ends", "layer_decay", "embedding_noise"} & set(settings)
-    assert settings["optim"] == "adamw_torch_fused" and list(rival["validation"]) == ["2.5e-05", "7.5e-05"]
-    assert stored(f"out/{rival['run']}/result.json")["rows"] == summary["rows"]
+    assert settings["optim"] == "adamw_torch_fused" and list(against["validation"]) == ["2.5e-05", "7.5e-05"]
+    assert stored(f"out/{against['run']}/result.json")["rows"] == summary["rows"]
     assert summary["best"]["outside_weights"] == []
 
 
@@ -190,6 +191,8 @@ def test_a_further_pretrained_published_encoder_joins_a_fit_under_its_own_name(h
 
     assert main(["push", "out"]) == 0
     assert not [name for name, content in hub.repos["user/out"].items() if os.getcwd().encode() in content]
+    on_the_ensemble = hub.repos["user/out"]["README.md"].decode().partition("## The best system")[2]
+    assert origin in html.unescape(on_the_ensemble)
 
     by_script = ["--pretrained", "adapted", "--train_file", data, *STILL, "--output_dir", "tuned"]
     load_script("finetune")(by_script)
