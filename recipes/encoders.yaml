@@ -1,14 +1,18 @@
-# What `fit --published auto` chooses from. It finetunes the first row that suits the text and the task, and that the
-# budget can afford on this device. Failing that, it finetunes the cheapest, and goes by `frozen_rows` for its vectors.
+# The encoders that `fit --published auto` chooses from, the best first. It finetunes the first one that suits the
+# language and the task, and that the budget can afford on this device. If it can afford none, it finetunes the cheapest.
 #
-#   english       It knows no other language.
-#   kinds, pairs  Narrow the tasks that it suits.
-#   most_labels   With more labelled rows than this, a later row does better. So it does past `most_classes`.
-#   enough_rows   The budget must finetune it on so many, or for three epochs. Unless it is given, that is 24,000.
-#   frozen_rows   If none can be finetuned, it is still the best for single texts, if it can be applied to so many.
-#   weights       Outside the word embeddings, in millions. The time that it takes goes with these.
-#   finetuned_on  It has a trained head for a like task, and is tried beside the others.
-#   saw           It is left out if the data's path or Hub id holds one of these names, as its score would mean nothing.
+#   english       true if it is for English text only. The others are for any other language.
+#   kinds         The kinds of task that it suits. By default it suits all.
+#   pairs         true if it suits only rows with two texts.
+#   most_labels   It is skipped if there are more labelled rows than this, as a later encoder then does better.
+#   most_classes  The same, for the number of classes.
+#   enough_rows   It is affordable if there is time to finetune it on this many rows (by default 24,000), or three epochs.
+#   frozen_rows   If none is affordable, it still serves as the frozen encoder for single texts, provided that there is
+#                 time to apply it to this many rows.
+#   weights       Its parameters outside the word embeddings, in millions. Its time is estimated from these.
+#   finetuned_on  The data of a similar task, for which it has a trained head. It is tried beside the chosen encoder.
+#   saw           Data sets that it was trained on. It is skipped if the data's path or Hub id contains one of these
+#                 names, as its score would mean nothing.
 #
 # Each commit is fixed, so that a fit can be repeated.
 
@@ -32,7 +36,7 @@
   saw: [squad]
   weights: 43
 
-# A sentence encoder has the most to give when the labels are few.
+# A sentence encoder helps most when there are few labels.
 - name: sentence-transformers/all-mpnet-base-v2
   commit: e8c3b32edf5434bc2275fc9bab85f82640a19130
   licence: apache-2.0
@@ -48,7 +52,7 @@
   kinds: [classification, multilabel, regression, choice]
   weights: 110
 
-# It keeps capitals, which mark names.
+# It is cased, and capitals help to find names.
 - name: FacebookAI/roberta-base
   commit: e2da8e2f811d1448a5b465c236feacd80ffbac7b
   licence: mit
@@ -56,7 +60,7 @@
   kinds: [ner, qa]
   weights: 85
 
-# These two are for minutes on a CPU. The first knows more of tone and meaning, and the second sets many topics apart.
+# These two suit a few minutes on a CPU. The first is better at tone and meaning, and the second at many topics.
 - name: intfloat/e5-small-v2
   commit: ffb93f3bd4047442299a41ebb6fa998a38507c52
   licence: mit

@@ -1,4 +1,5 @@
-# What `fit` trains. selfpretrain/automl/planning/planner.py shares the time out, and `fit FILE --plan` shows the result.
+# The models that `fit` may train. selfpretrain/automl/planning/planner.py divides the budget among them, and
+# `fit FILE --plan` shows the result. docs/fit.md says what each model is.
 #
 # A portfolio lists the candidates for one kind of task, in the order in which they run, with their shares of the time.
 # Only the ratios matter. A candidate with a share of 0 gets the time that the others cannot use.
@@ -20,15 +21,15 @@ portfolios:
     {related: 100, plain_reader: 25, frozen_reader: 0, tapt: 35, random: 3, pretrain: 15, self: 3, reader: 35,
      more_readers: 10, offshelf: 100, adapted: 30, published_seed: 0}
 
-# selfpretrain/automl/planning/portfolio.py explains the keys of a candidate.
+# `Candidate` in selfpretrain/automl/planning/portfolio.py explains these keys.
 candidates:
-  # Models of words and n-grams. They take seconds, so the folder soon predicts.
+  # Models of words and n-grams. They take seconds, so the fit's folder can predict early.
   tfidf: {learner: linear, arm: tfidf, required: true, wanted_epochs: 1, most_wanted_share: 0.3, most_epochs: 5}
   nbsvm: {learner: nbsvm, arm: tfidf, cost: 0.4, wanted_epochs: 1, most_wanted_share: 0.12, most_epochs: 5}
   crf: {learner: crf, arm: crf, required: true, cost: 3, wanted_epochs: 1, most_wanted_share: 0.3, most_epochs: 8}
   plain_reader: {learner: reader, arm: plain_reader, required: true, option: reader_steps, most_epochs: 4}
 
-  # Our own small encoder, with and without pretraining. `self` gets the steps and the rates that `random` had.
+  # Our own small encoder, with and without pretraining. `self` gets the steps and the learning rates that `random` had.
   random: {learner: network, network: own, arm: random, required: true, wanted_epochs: 4, most_wanted_share: 0.07}
   pretrain: {learner: pretraining, network: own, required: true, wanted_epochs: .inf, most_wanted_share: 0.15}
   self: {learner: network, network: own, arm: self, required: true, starts_from: [pretrain], like: [random]}
@@ -41,7 +42,7 @@ candidates:
   seed: {network: own, extra: true, option: extra_seeds, seeds_of: [self, random]}
   more_readers: {extra: true, option: extra_seeds, seeds_of: [reader, plain_reader], folder: reader}
 
-  # With --published.
+  # These need a published encoder, from --published.
   related: {learner: related, network: related, arm: related, trains: false, wanted_rows: 200, most_rows: 300}
   frozen:
     {learner: frozen, network: frozen, trains: false, least_rows: 100, wanted_rows: 500, wanted_rows_a_class: 120,
@@ -58,5 +59,5 @@ candidates:
      teachers: [tfidf, nbsvm, self, frozen, offshelf, adapted], least_epochs: 2, wants_unlabelled: true}
   published_seed: {network: finetuned, extra: true, option: published_seeds, seeds_of: [offshelf, adapted]}
 
-  # With --pretrained, if that names a published encoder that was further pretrained.
+  # This runs if --pretrained names a published encoder that was further pretrained.
   tapt: {learner: earlier, arm: tapt, extra: true, option: tapt_run, only_if_asked: true}
