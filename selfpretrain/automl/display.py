@@ -16,7 +16,7 @@ from selfpretrain.storage import id_and_commit
 
 log = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LINES = 30  # in a log
+SECONDS_BETWEEN_LINES = 30  # of progress, when the output is not a terminal
 
 
 def minutes_and_seconds(seconds: float) -> str:
@@ -24,28 +24,33 @@ def minutes_and_seconds(seconds: float) -> str:
 
 
 def plan_text(steps: list[Step], setup: Setup, budget: Deadline) -> str:
+    """Return the table that `fit --plan` prints."""
     lines = [f"{'Step':20}{'Seconds':>8}  Published encoder"]
     for step in steps:
         seconds = f"{step.seconds:.0f}" if budget.is_set else "any"
-        lines.append(f"{step.name:20}{seconds:>8}  {id_and_commit(step.encoder)[0] if step.encoder else ''}".rstrip())
-    lines += ["", f"Every choice is made on {setup.validation_rows:,} validation rows."]
+        encoder = id_and_commit(step.encoder)[0] if step.encoder else ""
+        lines.append(f"{step.name:20}{seconds:>8}  {encoder}".rstrip())
+    lines += ["", f"The models are compared and weighted on {setup.validation_rows:,} validation rows."]
     if budget.is_set:
         lines.append("Time that a step does not need goes to the later ones, and then to further steps.")
     return "\n".join(lines)
 
 
 class Display:
-    """One line with the step, the time left and the best score: a bar on a terminal, and now and then in a log."""
+    """Shows the current step, the time left and the best score: as a bar on a terminal, and otherwise as log lines."""
 
     def __init__(self, budget: Deadline) -> None:
         self.budget, self.step = budget, ""
-        self.best: float | None = None
+        self.best: float | None = None  # validation score
         self.bar: tqdm | None = None
 
     def draw(self) -> None:
-        facts = [f"{minutes_and_seconds(self.budget.left)} left"] if self.budget.is_set else []
-        facts += [] if self.best is None else [f"best so far {100 * self.best:.1f} on validation"]
-        line = f"{self.step} ({'; '.join(facts)})" if facts else self.step
+        details = []
+        if self.budget.is_set:
+            details.append(f"{minutes_and_seconds(self.budget.left)} left")
+        if self.best is not None:
+            details.append(f"best so far {100 * self.best:.1f} on validation")
+        line = f"{self.step} ({'; '.join(details)})" if details else self.step
         if self.bar is None:
             log.info(line)
             return
@@ -53,12 +58,13 @@ class Display:
         self.bar.set_description_str(line)
 
     def announce(self, step: str) -> None:
+        """Show that a new step has begun."""
         self.step = step
         self.draw()
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """Keep the line up to date. Without a budget, the scripts show their own progress instead."""
+        """Keep the line up to date from a thread. Without a budget, the scripts show their own progress instead."""
         if not self.budget.is_set:
             yield
             return
@@ -73,7 +79,8 @@ class Display:
                 bar = tqdm(total=self.budget.seconds, bar_format="{bar:20} {desc}", leave=False, dynamic_ncols=True)
                 self.bar = stack.enter_context(bar)
                 stack.enter_context(logging_redirect_tqdm([logging.getLogger("selfpretrain")]))
-            (thread := threading.Thread(target=keep_drawing, daemon=True)).start()
+            thread = threading.Thread(target=keep_drawing, daemon=True)
+            thread.start()
             try:
                 yield
             finally:

@@ -1,4 +1,4 @@
-"""Carry a plan out: train one step, blend it in, and plan again with the time that is left."""
+"""Execute a plan: train one step, add its models to the ensemble, and plan again with the time that is left."""
 
 import logging
 import math
@@ -19,23 +19,27 @@ from selfpretrain.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LEAST_BLENDING_SECONDS = 1.5  # a network must be loaded and copied, unlike the first members
+# Kept back for the last member to join the ensemble. A network must be loaded and copied, unlike the first members.
+LEAST_JOINING_SECONDS = 1.5
 
 
 class Executor:
+    """Runs the steps of a fit, and keeps its state and its ensemble up to date on disk."""
+
     def __init__(self, state: State, inputs: Inputs) -> None:
         self.state, self.inputs, self.display = state, inputs, Display(state.budget)
         load = partial(load_member, device=inputs.device)
         self.ensemble = ensemble.Ensemble(state.folder / ensemble.FOLDER, inputs.train, inputs.validation, load)
-        self.made: dict[str, Member] = {}  # the best member of each step
-        self.blending_seconds = LEAST_BLENDING_SECONDS  # the longest that a member took to join, kept for the last
+        self.best_by_step: dict[str, Member] = {}
+        self.joining_seconds = LEAST_JOINING_SECONDS  # the longest that a member has taken to join the ensemble
 
-    def blend_in(self, member: Member) -> None:
+    def add_to_ensemble(self, member: Member) -> None:
+        """Add a member, and log its validation score. One that cannot be loaded is left out, with a warning."""
         timer, is_first = Deadline(), not self.ensemble.members
-        has_logits = member.logits is not None
+        had_logits = member.logits is not None
         try:
             score = self.ensemble.add(member)
-        except InputError as error:  # an edited script's own class
+        except InputError as error:  # its class is defined in an edited script
             log.warning("%s cannot join the ensemble. %s", member.name, error)
             (member.folder / LOGITS).unlink(missing_ok=True)
             return
@@ -43,19 +47,21 @@ class Executor:
         if is_first:
             log.info("%s can predict from now on, even if you stop it with Ctrl-C.", self.state.folder)
         self.display.best = self.ensemble.highest
-        self.blending_seconds = max(self.blending_seconds, timer.spent * has_logits)
+        if had_logits:  # otherwise the time includes a pass over the validation rows
+            self.joining_seconds = max(self.joining_seconds, timer.spent)
 
-    def take(self, name: str, members: list[Member]) -> None:
+    def add_members(self, step_name: str, members: list[Member]) -> None:
+        """Record the members of a step, the best first. Those that can predict join the ensemble."""
         for member in members:
-            self.made.setdefault(name, member)
+            self.best_by_step.setdefault(step_name, member)
             if member.type:
-                self.blend_in(member)
+                self.add_to_ensemble(member)
             else:
                 member.record()
 
     def execute(self, step: Step) -> None:
-        """Train one step, and record it."""
-        if self.state.current and self.state.current.name == step.name:  # it was stopped, and goes on as it began
+        """Train one step, and record it in the state."""
+        if self.state.current and self.state.current.name == step.name:  # it was interrupted, and keeps its settings
             step = replace(self.state.current, seconds=step.seconds, limit=step.limit)
         self.state.current = step
         self.state.save()
@@ -64,38 +70,47 @@ class Executor:
         members = learner_named(step.learner).train(step, self.inputs, deadline)
         for member in members:
             member.family = step.family or member.family
-        self.take(step.name, members)
+        self.add_members(step.name, members)
 
-        done = Done(step, tuple(member.name for member in members), seconds=deadline.spent)
         if members:
-            first, step = members[0], replace(step, settings={**step.settings, **members[0].settings})
-            done = replace(done, step=step, score=first.validation if first.tried else None, run_seconds=first.seconds)
-            done = replace(done, seconds=max(done.seconds, first.seconds))  # an earlier sitting may have done the work
+            best = members[0]
+            done = Done(
+                step=replace(step, settings={**step.settings, **best.settings}),
+                folders=tuple(member.name for member in members),
+                score=best.validation if best.tried else None,
+                seconds=max(deadline.spent, best.seconds),  # it may have been trained before the fit was resumed
+                run_seconds=best.seconds,
+            )
+        else:
+            done = Done(step, folders=(), seconds=deadline.spent)
         self.state.done.append(done)
         self.state.current = None
         self.state.save()
 
-    def take_back(self, name: str, folders: tuple[str, ...]) -> None:
-        """Blend in what an earlier sitting has finished."""
+    def restore(self, step_name: str, folders: tuple[str, ...]) -> None:
+        """Add the members of a step that was finished before the fit was resumed."""
         members = [read_member(self.state.folder / folder) for folder in folders]
         if None in members:
-            raise InputError(f"{self.state.folder}: {name} is finished, but its folder is gone. Choose a new folder.")
-        self.take(name, list(filter(None, members)))
+            raise InputError(
+                f"{self.state.folder}: {step_name} is finished, but its folder is gone. Choose a new folder."
+            )
+        self.add_members(step_name, list(filter(None, members)))
 
     def seconds_to_plan(self) -> float:
-        return self.state.seconds_left - self.blending_seconds
+        return self.state.seconds_left - self.joining_seconds
 
     def run(self, facts: Facts, options: Options) -> None:
+        """Execute steps until the planner has none left, or repeat the steps of an earlier fit without a clock."""
         state, repeated = self.state, self.state.repeated
         with self.display.running():
             for done in state.done:
-                self.take_back(done.step.name, done.folders)
+                self.restore(done.step.name, done.folders)
             for step in repeated[len(state.done) :]:
                 self.execute(replace(step, seconds=math.inf, limit=math.inf))
             while not repeated and (steps := plan(facts, self.seconds_to_plan(), options, state.done)):
                 self.execute(steps[0])
-            for name in state.stored_folders:  # today's portfolio may have no step for it
+            for name in state.stored_folders:  # an earlier release trained it, and the portfolio may have no such step
                 if name not in self.ensemble.members and (member := read_member(state.folder / name)):
-                    self.take(name, [member])
+                    self.add_members(name, [member])
         state.fit_seconds = state.fit_seconds or state.budget.spent
         state.save()

@@ -1,4 +1,7 @@
-"""`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget."""
+"""`selfpretrain fit`: from labelled data to a model and a verdict, within a time budget.
+
+`run_fit` is the entry point. Throughout, `names` are the command's positional arguments: data files, or a recipe.
+"""
 
 import contextlib
 import logging
@@ -14,7 +17,7 @@ from selfpretrain.automl import ensemble, fit_request, migration, reuse
 from selfpretrain.automl.deadline import Deadline, parse_budget
 from selfpretrain.automl.display import plan_text
 from selfpretrain.automl.executor import Executor
-from selfpretrain.automl.fit_data import settle_data, split_data, unseen_flags
+from selfpretrain.automl.fit_data import leak_guard_flags, settle_data, split_data
 from selfpretrain.automl.fit_request import PUBLISHED, RENAME
 from selfpretrain.automl.frame_files import FrameFiles
 from selfpretrain.automl.inputs import Inputs
@@ -43,8 +46,8 @@ log = logging.getLogger(__name__)
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
 
 
-def credit_test_file(task: TaskData, budget: Deadline, reading_seconds: float) -> None:
-    """Give back the time that a test file took to read, so that its size does not decide what is trained."""
+def refund_test_reading(task: TaskData, budget: Deadline, reading_seconds: float) -> None:
+    """Give the budget back the time that a test file took to read, so that its size does not decide what is trained."""
     test, train = task.splits["test"], task.splits["train"]
     if test.stored is not train.stored:
         test_rows = len(test) + len(task.left_out("test"))
@@ -52,49 +55,55 @@ def credit_test_file(task: TaskData, budget: Deadline, reading_seconds: float) -
         budget.started += reading_seconds * test_rows / (test_rows + other_rows)
 
 
-def earlier_steps(names: list[str], budget: Deadline, flags: dict[str, Any]) -> tuple[Setup | None, list[Step]]:
+def steps_to_repeat(names: list[str], budget: Deadline, flags: dict[str, Any]) -> tuple[Setup | None, list[Step]]:
     """Return the setup and the steps of a finished fit, if the user has named its recipe and changed nothing."""
-    stored = fit_request.plan_beside(names) or {}
-    if (
-        budget.is_set
-        or fit_request.changed_settings(flags)
-        or not stored.get("fit_seconds")
-        or stored["stored_folders"]
-    ):
+    stored = fit_request.plan_of_named_recipe(names) or {}
+    # A fit with `stored_folders` was begun by a release that did not record its steps.
+    is_repeatable = stored.get("fit_seconds") and not stored["stored_folders"]
+    if budget.is_set or fit_request.changed_settings(flags) or not is_repeatable:
         return None, []
     return Setup.of(stored["setup"]), [done.step for done in read_done(stored) if done.folders]
 
 
-def prepare(names: list[str], state: State, task: TaskData, scripts: str | None) -> tuple[Facts, Options]:
-    """Measure the data and the device, and make the choices that hold for the whole fit. It writes no file."""
+def prepare(names: list[str], state: State, task: TaskData, scripts_dir: str | None) -> tuple[Facts, Options]:
+    """Measure the data and the device, and make the choices that hold for the whole fit. No file is written."""
     budget, recipe = state.budget, state.recipe
-    stored = migration.steps_that_made(state.stored_folders) | ({"pretrain"} if recipe.finetune.pretrained else set())
-    asked = ({"own_networks": True} if "random" in stored else {}) | fit_request.asked_of_the_planner(
-        recipe, state.flags
-    )
-    with budget.paused():  # it may ask the Hub
+    finished = migration.steps_that_made(state.stored_folders)
+    if recipe.finetune.pretrained:
+        finished |= {"pretrain"}
+    requested = fit_request.planner_settings(recipe, state.flags)
+    if "random" in finished:
+        requested.setdefault("own_networks", True)
+
+    with budget.paused():  # this may call the Hub
         if recipe.fit.published_encoder and not state.setup:
-            state.flags[PUBLISHED] = recipe.fit.published_encoder = encoders.pinned(recipe.fit.published_encoder)
-        suited = state.setup.encoders if state.setup else encoders.suited_encoders(recipe, task)
-    facts = measure(task, recipe, tuple(suited))
-    state.setup = state.setup or choose_setup(facts, budget.seconds, asked)
+            state.flags[PUBLISHED] = recipe.fit.published_encoder = encoders.pin_commit(recipe.fit.published_encoder)
+        allowed = state.setup.encoders if state.setup else encoders.allowed_encoders(recipe, task)
+    facts = measure(task, recipe, tuple(allowed))
+    state.setup = state.setup or choose_setup(facts, budget.seconds, requested)
     if not state.is_sized:
         state.recipe, state.is_sized = sizing.sized_recipe(names, state.flags, task, facts, budget.seconds), True
     if state.setup.validation_rows < facts.validation_rows:
         state.recipe.fit.validation_rows = state.setup.validation_rows
-    seed, own_weights = state.recipe.finetune.asked.seed, sizing.own_weights(state.recipe)
-    portfolio, begun = read_portfolio(task.kind, scripts), state.current.name if state.current else None
-    return facts, Options(portfolio, state.setup, asked, seed, own_weights, stored, begun)
+    return facts, Options(
+        portfolio=read_portfolio(task.kind, scripts_dir),
+        setup=state.setup,
+        requested=requested,
+        seed=state.recipe.finetune.asked.seed,
+        own_weights=sizing.own_weights(state.recipe),
+        finished=finished,
+        interrupted=state.current.name if state.current else None,
+    )
 
 
-def carry_out(
-    state: State, task: TaskData, facts: Facts, options: Options, worker: Worker, is_edited: bool
+def train_models(
+    state: State, task: TaskData, facts: Facts, options: Options, worker: Worker, script_is_edited: bool
 ) -> Executor:
-    """Train the steps within the budget, and then the rival that `--against` names."""
+    """Execute the plan within the budget, and then finetune the checkpoint that `--against` names."""
     recipe, script = state.recipe, str(KINDS[task.kind].script)
     worker.load(script)  # its imports then overlap the first steps
     scripts = Scripts(worker, state.folder, state.folder / RECIPE, script, state.flags, state.note)
-    scripts = replace(scripts, shows_progress=not state.budget.is_set, scores_test=is_edited)
+    scripts = replace(scripts, shows_progress=not state.budget.is_set, scores_test=script_is_edited)
     train = task.finetuning_rows("train", recipe)
     executor = Executor(state, Inputs(task, train, ValidationSet.of(task, train, recipe), recipe, scripts))
     executor.run(facts, options)
@@ -103,98 +112,105 @@ def carry_out(
 
         log.info("Finetuning %s, outside the budget", recipe.fit.against)
         inputs = replace(executor.inputs, scripts=replace(scripts, shows_progress=True, scores_test=True))
-        executor.made["against"] = finetune_named("against", recipe.fit.against, inputs, Deadline())
+        executor.best_by_step["against"] = finetune_named("against", recipe.fit.against, inputs, Deadline())
     return executor
 
 
 def run_fit(
     names: list[str], flags: dict[str, Any], budget: Deadline, frames: FrameFiles | None = None
 ) -> dict[str, Any]:
-    """Return the summary, or with `plan` the steps. The caller starts `budget`, so that the imports count too."""
+    """Run or resume a fit, and return its summary. With the flag `plan`, return the planned steps instead.
+
+    The caller starts the clock of `budget`, so that the imports count too. Its length is set here.
+    """
     # 1. What the user asks for
     flags = dict(flags)
-    given, output, scripts = flags.pop("budget", None), pop_name(flags, "output_dir"), pop_name(flags, "scripts")
+    budget_text = flags.pop("budget", None)
+    output, scripts_dir = pop_name(flags, "output_dir"), pop_name(flags, "scripts")
     outputs = Outputs("fit", overwrite=pop_switch(flags, "overwrite"), own_folder=True)
     only_plans = pop_switch(flags, "plan")
-    flags = fit_request.dotted_flags(names, flags, scripts)
-    given_flags = {key: value for key, value in flags.items() if key != "fit.against"}
-    given = given or fit_request.earlier_budget(names, given_flags)
-    flags = fit_request.flags_of_earlier_fit(names, bool(given)) | fit_request.defaults_as_begun(output) | flags
-    source = fit_request.earlier_pretraining(names, flags)
-    if given or not any(map(is_recipe, names)):
+    flags = fit_request.dotted_flags(names, flags, scripts_dir)
+    typed_flags = {key: value for key, value in flags.items() if key != "fit.against"}
+    budget_text = budget_text or fit_request.earlier_budget(names, typed_flags)
+    flags = fit_request.flags_of_earlier_fit(names, bool(budget_text)) | fit_request.original_defaults(output) | flags
+    pretrained = fit_request.resolve_pretrained(names, flags)
+    if budget_text or not any(map(is_recipe, names)):  # a recipe without a budget runs as it stands
         is_quick = flags.get("finetune.pretrained") and not flags.get(PUBLISHED)
-        budget.seconds = parse_budget(given or (BUDGET_WITHOUT_PRETRAINING if is_quick else DEFAULT_BUDGET))
+        budget.seconds = parse_budget(budget_text or (BUDGET_WITHOUT_PRETRAINING if is_quick else DEFAULT_BUDGET))
 
     # 2. The data, its split and the folder
     reading = Deadline()
     recipe, task = settle_data(names, flags)
     fit_request.check_machine(recipe)
-    fit_request.check_renames(given_flags.get(RENAME), source, task)
-    edits = fit_request.edits_of(recipe, task, scripts)
-    beside = [*edits.values(), *[model_identity(str(source))] * bool(source)]
-    request, folder = fit_request.place_for(recipe, task, budget, beside, output)
+    fit_request.check_renames(typed_flags.get(RENAME), pretrained, task)
+    edits = fit_request.edited_files(recipe, task, scripts_dir)
+    other_inputs: list[Any] = list(edits.values())
+    if pretrained:
+        other_inputs.append(model_identity(str(pretrained)))
+    request, folder = fit_request.digest_and_folder(recipe, task, budget, other_inputs, output)
     stored = migration.read_plan(folder) or {}
     if stored and [Path(name).resolve() for name in names] == [(folder / RECIPE).resolve()]:
-        fit_request.check_same_work(folder, task, given_flags, scripts)
+        fit_request.check_resumable(folder, task, typed_flags, scripts_dir)
         request, flags = stored["request"], stored["flags"] | flags
-        budget.seconds = parse_budget(given) if given else stored["budget"] or math.inf
-    elif stored.get("request") != request:  # or it goes on with the split that it has
-        flags |= unseen_flags(recipe, source)
+        budget.seconds = parse_budget(budget_text) if budget_text else stored["budget"] or math.inf
+    elif stored.get("request") != request:  # a fit that resumes keeps the split that it has
+        flags |= leak_guard_flags(recipe, pretrained)
         recipe, task = split_data(names, flags)
-        request, folder = fit_request.place_for(recipe, task, budget, beside, output)
+        request, folder = fit_request.digest_and_folder(recipe, task, budget, other_inputs, output)
     check_classes(task)
-    credit_test_file(task, budget, reading.spent)
-    goes_on = stored.get("request") == request
-    if goes_on and not only_plans and (summary := fit_request.finished_summary(folder, recipe.fit.against)):
+    refund_test_reading(task, budget, reading.spent)
+    resumes = stored.get("request") == request
+    if resumes and not only_plans and (summary := fit_request.finished_summary(folder, recipe.fit.against)):
         log.info("%s is finished already.", folder)
         return summary | {"folder": str(folder)}
 
     # 3. Measure and plan
     recipe.suit(task.kind)
-    setup, repeated = earlier_steps(names, budget, given_flags)
+    setup, repeated = steps_to_repeat(names, budget, typed_flags)
     state = State(folder, request, flags, budget, recipe, is_sized=not budget.is_set, setup=setup, repeated=repeated)
-    if goes_on:
+    if resumes:
         state.go_on_from(stored)
-    facts, options = prepare(names, state, task, scripts)
+    facts, options = prepare(names, state, task, scripts_dir)
     if only_plans:
         steps = state.repeated or plan(facts, state.seconds_left, options, state.done)
         return {"steps": [step.outline for step in steps], "text": plan_text(steps, options.setup, budget)}
     with budget.paused():  # a download is not part of the budget
-        weights = encoders.checked(options.setup, state.recipe, task)
+        parameter_counts = encoders.download_and_check(options.setup, state.recipe, task)
 
     # 4. Execute, and report
     with writing(folder), locked(folder):
         claim(folder, request, [candidate.name for candidate in options.portfolio] + ["against"])
         outputs.check(folder / SUMMARY, folder / REPORT)
         if frames and frames.written:
-            kept, task = split_data(frames.kept_in(folder, task, names), frames.kept_in(folder, task, flags))
-            state.recipe.data = kept.data
-        if goes_on and "done" not in stored:
+            with_copies, task = split_data(frames.copy_into(folder, task, names), frames.copy_into(folder, task, flags))
+            state.recipe.data = with_copies.data
+        if resumes and "done" not in stored:
             migration.remove_unfinished_finetuning(folder)
         state.save()
-        sides = reuse.save_sides(folder, task, state.recipe.data)
+        sides_file = reuse.save_sides(folder, task, state.recipe.data)
         if state.recipe.data.sides_file:
-            state.recipe.data.sides_file = str(sides)
-        if source and recipe.finetune.pretrained:
-            reuse.take_over(source, folder)
-        with kept_if_stopped(state):
-            with Worker(scripts=scripts) as worker:
-                is_edited = f"run_{KINDS[task.kind].script}.py" in edits
-                executor = carry_out(state, task, facts, options, worker, is_edited)
+            state.recipe.data.sides_file = str(sides_file)
+        if pretrained and recipe.finetune.pretrained:
+            reuse.copy_pretraining(pretrained, folder)
+        with saved_if_stopped(state):
+            with Worker(scripts=scripts_dir) as worker:
+                script_is_edited = f"run_{KINDS[task.kind].script}.py" in edits
+                executor = train_models(state, task, facts, options, worker, script_is_edited)
             from selfpretrain.automl.reporting.fit_summary import conclude
 
             notes = [f"{name} was edited, so this is not the shipped method." for name in edits]
-            return conclude(executor, options, weights, notes, outputs)
+            return conclude(executor, options, parameter_counts, notes, outputs)
 
 
 @contextlib.contextmanager
-def kept_if_stopped(state: State) -> Iterator[None]:
+def saved_if_stopped(state: State) -> Iterator[None]:
+    """On Ctrl-C or a failed run, save the state, and tell the user how to use the model so far."""
     try:
         yield
     except (KeyboardInterrupt, RunError):
         if score := (read_stored(state.folder / ensemble.FOLDER / ensemble.FILE) or {}).get("validation"):
             log.warning(
-                "The best model so far scores %.1f on validation. The same command resumes, or use it as it is:\n  %s",
+                "The best model so far scores %.1f on validation. Run the same command to resume, or use it now:\n  %s",
                 100 * score,
                 shlex.join(["selfpretrain", "predict", str(state.folder), "FILE"]),
             )

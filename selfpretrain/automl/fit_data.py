@@ -1,4 +1,4 @@
-"""Read the data of a `fit`, refuse what it cannot do, and cut the one split that every member uses."""
+"""Read the data of a fit, refuse what `fit` cannot do, and make the one split that every member uses."""
 
 import logging
 from pathlib import Path
@@ -21,20 +21,23 @@ from selfpretrain.training.runs.jobs import (
 
 log = logging.getLogger(__name__)
 
-FEWEST_ROWS, TEST_SHARE, MOST_TEST_ROWS = 30, 0.2, 10_000
+FEWEST_ROWS = 30  # with a label
+TEST_SHARE, MOST_TEST_ROWS = 0.2, 10_000  # held out if there is no test file
 
 
-def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
-    """What was decided is added to `flags`."""
-    recipe = requested_recipe(names, flags)
+def check_recipe(recipe: Recipe) -> None:
+    """Refuse settings that make sense for a script, but not for `fit`."""
     if recipe.data.tasks or recipe.data.kind == "text":
         raise InputError("fit takes one labelled task. Use `selfpretrain multitask` or a pretraining script instead.")
     if any(stage.asked.push_to_hub for stage in (recipe.pretrain, recipe.finetune)):
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
-        raise InputError("fit sets the arms itself. To build on a checkpoint, pass --published; to compare, --against.")
+        raise InputError(
+            "fit chooses the weights that each of its models starts from. "
+            "To build on a checkpoint, pass --published. To compare with one, pass --against."
+        )
     if recipe.finetune.hurry:
-        raise InputError("hurry is for the finetuning scripts. fit hurries by itself, as far as its --budget asks.")
+        raise InputError("hurry is for the finetuning scripts. fit decides from its --budget whether to hurry.")
     if recipe.fit.own_networks is False and (recipe.finetune.pretrained or not recipe.fit.published_encoder):
         raise InputError("own_networks: false is for a fit with --published, and without --pretrained.")
     if outside_weights(start := pretraining_start(recipe)):
@@ -44,6 +47,15 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
         )
     if not (recipe.data.train_file or recipe.data.dataset_name):
         raise InputError("usage: selfpretrain fit FILE|RECIPE [--budget 10m]")
+
+
+def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
+    """Read the data, choose the settings that follow from it, and return the recipe and the split data.
+
+    The chosen settings are added to `flags`.
+    """
+    recipe = requested_recipe(names, flags)
+    check_recipe(recipe)
     task = load_task(recipe.data, "required")
     rows = sum(len(split) for split in task.splits.values() if split.stored is task.splits["train"].stored)
     if rows < FEWEST_ROWS:
@@ -57,7 +69,7 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     if recipe.data.stratify is None and not recipe.file:
         flags["data.stratify"] = True
     if recipe.data.group_pieces is None and not recipe.file and has_many_pieces(task.splits["train"].stored):
-        log.info("Many rows are pieces of longer ones. Each stays on the same side of the split as its whole.")
+        log.info("Many rows are pieces of longer rows. Each is kept in the same split as the row that it is from.")
         flags["data.group_pieces"] = True
     flags["data.kind"] = task.kind
     flags |= settings_from_labels(recipe, task)
@@ -68,9 +80,10 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
 
 
 def split_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
+    """Load the data with these flags, and check that it has a train, a validation and a test split."""
     recipe = requested_recipe(names, flags)
     task = load_task(recipe.data, "required", quiet=True)
-    if missing := [role for role in ("validation", "test") if role not in task.splits]:
+    if missing := [split for split in ("validation", "test") if split not in task.splits]:
         texts = "texts that --pretrained has not seen" if recipe.data.sides_file else "distinct texts or groups"
         raise InputError(
             f"{task.reports[0].source}: too few {texts} to hold out a {missing[0]} split. Pass --{missing[0]}_file."
@@ -79,14 +92,22 @@ def split_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDat
     return recipe, task
 
 
-def unseen_flags(recipe: Recipe, source: Path | None) -> dict[str, Any]:
-    """So that no row is scored which was trained or pretrained on. A published data set keeps its own splits."""
-    flags: dict[str, Any] = {"data.sides_file": reuse.earlier_sides(source)} if source else {}
+def leak_guard_flags(recipe: Recipe, pretrained: Path | None) -> dict[str, Any]:
+    """Return the flags that keep trained and pretrained rows out of the scores.
+
+    A published data set keeps its official splits, even where they overlap.
+    """
+    flags: dict[str, Any] = {}
+    if pretrained:
+        flags["data.sides_file"] = reuse.earlier_sides_file(pretrained)
     is_published = recipe.data.dataset_name or "task" in recipe.parts
-    return flags | ({"data.unseen_only": True} if recipe.data.unseen_only is None and not is_published else {})
+    if recipe.data.unseen_only is None and not is_published:
+        flags["data.unseen_only"] = True
+    return flags
 
 
 def check_labels_differ(task: TaskData, recipe: Recipe) -> None:
+    """Refuse training rows that all have the same label."""
     train = task.finetuning_rows("train", recipe)
     if not KINDS[task.kind].columns and all(label == train.labels[0] for label in train.labels):
         what = "one class only" if task.kind == "classification" else "the same label"

@@ -38,27 +38,34 @@ from selfpretrain.training.runs.jobs import data_name, identity_of, pretraining_
 
 log = logging.getLogger(__name__)
 
-FIRST_RUNS = ("random-*", "pretrain", "offshelf-*")
+FIRST_RUNS = ("random-*", "pretrain", "offshelf-*")  # a fit's first script run is in one of these folders
 PUBLISHED, RENAME = "fit.published_encoder", "data.rename"
+# A flag that starts with one of these is about our own encoder, so it implies `own_networks`.
 ABOUT_OWN_NETWORKS = tuple(
     """model encoder. pretrain. finetune.pretrained finetune.learning_rate fit.student_rows fit.extra_seeds
     fit.against""".split()
 )
 
 
-def dotted_flags(names: list[str], flags: dict[str, Any], scripts: str | None) -> dict[str, Any]:
-    if scripts and (own := [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), True)]):
-        raise InputError(
-            f"--{own[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
-        )
+def dotted_flags(names: list[str], flags: dict[str, Any], scripts_dir: str | None) -> dict[str, Any]:
+    """Return the flags under their full recipe keys, such as `finetune.batch_size` for `batch_size`.
+
+    A flag that names no stage goes to finetuning. One about the machine, such as `device`, goes to pretraining too.
+    """
+    if scripts_dir:
+        unknown = [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), True)]
+        if unknown:
+            raise InputError(
+                f"--{unknown[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
+            )
     flags = {PUBLISHED if flag == "published" else flag: value for flag, value in flags.items()}
-    requested_recipe(names, flags)  # first, so that an error names the flag as it was typed
+    requested_recipe(names, flags)  # validate first, so that an error names the flag as it was typed
     for_pretraining = {f"pretrain.{flag}": flags[flag] for flag in OF_THE_MACHINE if flag in flags}
     return for_pretraining | {flag_key(SHORT.get(flag, flag), "finetune"): value for flag, value in flags.items()}
 
 
 def check_machine(recipe: Recipe) -> None:
-    """Refuse a missing device or tracker now, and not once a script needs it."""
+    """Refuse a missing device or tracker before any script needs it, and set the number of threads."""
     for stage in (recipe.pretrain, recipe.finetune):
         device_of(stage)
         check_trackers(stage)
@@ -67,133 +74,155 @@ def check_machine(recipe: Recipe) -> None:
         log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
 
 
-def plan_beside(names: list[str]) -> dict[str, Any] | None:
-    """Return the plan of the fit whose recipe.yaml the user has named, if they have."""
+def plan_of_named_recipe(names: list[str]) -> dict[str, Any] | None:
+    """Return the plan.json of the fit whose recipe.yaml the user has named, or None if they named something else."""
     return read_plan(Path(names[0]).parent) if len(names) == 1 and Path(names[0]).name == RECIPE else None
 
 
+def changes_result(flag: str) -> bool:
+    """Return whether a dotted flag can change what is trained, unlike one about logging or saving."""
+    return flag.startswith("fit.") or not is_incidental(flag.partition(".")[2])
+
+
 def changed_settings(flags: dict[str, Any]) -> list[str]:
-    """Return the flags that change how it trains. Other data can take the same steps."""
-    flags = {key: value for key, value in flags.items() if not key.startswith("data.")}
-    return [
-        key for key in flags if key.startswith("fit.") or is_remembered(key) or not is_incidental(key.partition(".")[2])
-    ]
+    """Return the flags that change how a fit trains. Data flags do not count, as other data can take the same steps."""
+    return [flag for flag in flags if not flag.startswith("data.") and (changes_result(flag) or is_remembered(flag))]
 
 
 def earlier_budget(names: list[str], flags: dict[str, Any]) -> str | None:
-    """With a changed setting, a fit's steps cannot be repeated. It is planned anew, within the budget that it had."""
-    stored = plan_beside(names) or {}
+    """Return the budget of the fit whose recipe is named, if a changed setting means that it must be planned anew."""
+    stored = plan_of_named_recipe(names) or {}
     return f"{stored['budget']:f}s" if "done" in stored and stored["budget"] and changed_settings(flags) else None
 
 
 def flags_of_earlier_fit(names: list[str], has_budget: bool) -> dict[str, Any]:
-    """Return the flags that a fit's recipe.yaml cannot tell from that fit's own choices. A new budget undoes those."""
-    if not (stored := plan_beside(names)):
+    """Return the flags to restore when the user names an earlier fit's recipe.yaml.
+
+    That file does not say which values the user chose, and which the fit chose. plan.json does. With a new budget,
+    the fit's own choices are reset.
+    """
+    if not (stored := plan_of_named_recipe(names)):
         return {}
-    asked = {f"finetune.{key}" for key in FOR_PUBLISHED_IF_ASKED}
-    chosen = ["fit.validation_rows"] if "done" in stored else SETTLED_BY_OLD_FITS
-    undone = {key: stored["flags"].get(key) for key in chosen if has_budget}
-    return undone | {key: value for key, value in stored["flags"].items() if key in asked}
+    for_published = {f"finetune.{key}" for key in FOR_PUBLISHED_IF_ASKED}
+    chosen_by_fit = ["fit.validation_rows"] if "done" in stored else SETTLED_BY_OLD_FITS
+    reset = {key: stored["flags"].get(key) for key in chosen_by_fit} if has_budget else {}
+    return reset | {key: value for key, value in stored["flags"].items() if key in for_published}
 
 
-def asked_of_the_planner(recipe: Recipe, flags: dict[str, Any]) -> dict[str, Any]:
-    """Return what the user has set in the fit section. A flag that is about our own networks asks for them."""
-    asked = {key: value for key, value in recipe.section("fit").items() if value is not None}
+def planner_settings(recipe: Recipe, flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of the recipe's fit section that the user has set, or that their other flags imply."""
+    settings = {key: value for key, value in recipe.section("fit").items() if value is not None}
     if "finetune.max_seq_length" in flags:
-        asked["published_length"] = recipe.finetune.max_seq_length
+        settings["published_length"] = recipe.finetune.max_seq_length
     if recipe.finetune.max_eval_samples:
-        asked["validation_rows"] = recipe.finetune.max_eval_samples
+        settings["validation_rows"] = recipe.finetune.max_eval_samples
     given = {key for key, value in flags.items() if str(value) not in ("None", "0")}
     given -= {"pretrain.objective", *PRETRAINING_ON_THE_MACHINE}  # `fit` sets those itself
-    return ({"own_networks": True} if any(key.startswith(ABOUT_OWN_NETWORKS) for key in given) else {}) | asked
+    if any(key.startswith(ABOUT_OWN_NETWORKS) for key in given):
+        settings.setdefault("own_networks", True)
+    return settings
 
 
-def defaults_as_begun(output: str | None) -> dict[str, Any]:
-    """Return the defaults that a fit in this folder began with, so that it goes on with its own words and split."""
+def original_defaults(output: str | None) -> dict[str, Any]:
+    """Return some defaults as they were when the fit in this folder began, so that it keeps its words and its split."""
     folder = Path(output or "")
     has_begun = any(folder.glob("*/run.json")) or (folder / SUMMARY).is_file()
     if not output or not has_begun or not read_plan(folder) or not (folder / RECIPE).is_file():
         return {}
-    begun = load_recipe(str(folder / RECIPE), {}, "finetune", check_trainer=False)
-    flags = {f"data.{key}": getattr(begun.data, key) for key in ("group_near_copies", "learn_word_rules")}
-    return flags | {"finetune.max_answer_length": begun.finetune.max_answer_length}
+    original = load_recipe(str(folder / RECIPE), {}, "finetune", check_trainer=False)
+    flags = {f"data.{key}": getattr(original.data, key) for key in ("group_near_copies", "learn_word_rules")}
+    return flags | {"finetune.max_answer_length": original.finetune.max_answer_length}
 
 
-def carry_over(before: Recipe, recipe: Recipe, flags: dict[str, Any]) -> None:
-    if PUBLISHED not in flags and not recipe.fit.published_encoder and before.fit.published_encoder:
-        log.info("The earlier fit had a published encoder, and so has this. --published null leaves it out.")
-        flags[PUBLISHED] = before.fit.published_encoder
-    if (kept := renames.parse(before.data.rename)) and flags.get(RENAME, True) is not None:
-        log.info("The earlier fit had %s, and so has this. --rename null leaves that out.", renames.as_flag(kept))
+def carry_over(earlier: Recipe, recipe: Recipe, flags: dict[str, Any]) -> None:
+    """Add an earlier fit's published encoder and class renames to `flags`, unless the user has switched them off."""
+    if PUBLISHED not in flags and not recipe.fit.published_encoder and earlier.fit.published_encoder:
+        log.info("The earlier fit had a published encoder, so this one has too. Pass --published null to leave it out.")
+        flags[PUBLISHED] = earlier.fit.published_encoder
+    if (kept := renames.parse(earlier.data.rename)) and flags.get(RENAME, True) is not None:
+        log.info("The earlier fit had %s, so this one has too. Pass --rename null to drop it.", renames.as_flag(kept))
         flags[RENAME] = renames.written(renames.one_after_another(kept, renames.parse(recipe.data.rename)))
 
 
-def check_renames(typed: Any, source: Path | None, task: TaskData) -> None:
-    """Those of an earlier fit may have nothing left to rename."""
+def check_renames(typed: Any, pretrained: Path | None, task: TaskData) -> None:
+    """Refuse a `--rename` of an unknown class. Classes that an earlier fit renamed count as known."""
     if names := renames.parse([typed] if isinstance(typed, str) else typed):
-        kept = renames.parse(before.data.rename) if source and (before := reuse.fit_around(source)) else {}
+        earlier = reuse.recipe_of_enclosing_fit(pretrained) if pretrained else None
+        kept = renames.parse(earlier.data.rename) if earlier else {}
         renames.require_known(names, {*task.found_classes, *renames.met_in(task.reports, names), *kept, *kept.values()})
 
 
-def earlier_pretraining(names: list[str], flags: dict[str, Any]) -> Path | None:
-    """The run that `--pretrained` names. What follows from it is added to `flags`."""
+def resolve_pretrained(names: list[str], flags: dict[str, Any]) -> Path | None:
+    """Return the folder of the run that `--pretrained` names, and add the settings that follow from it to `flags`."""
     recipe = requested_recipe(names, flags)
     if not (earlier := recipe.finetune.pretrained or recipe.fit.tapt_run):
         return None
     source = find_pretrained(earlier)
-    if outside_weights(str(source)):
+    if outside_weights(str(source)):  # it is not self-pretrained, so it joins as the arm `tapt`
         flags |= {"finetune.pretrained": None, "fit.tapt_run": str(source)}
     else:
-        flags |= reuse.settings_of(source, flags, bool(recipe.file)) | {"finetune.pretrained": earlier}
-        if before := reuse.fit_around(source):
-            carry_over(before, recipe, flags)
+        flags |= reuse.encoder_settings(source, flags, bool(recipe.file)) | {"finetune.pretrained": earlier}
+        if earlier_recipe := reuse.recipe_of_enclosing_fit(source):
+            carry_over(earlier_recipe, recipe, flags)
     return source
 
 
-def edits_of(recipe: Recipe, task: TaskData, scripts: str | None) -> dict[str, str]:
-    """The digest of each file that the user has edited, of those that this fit runs on."""
+def edited_files(recipe: Recipe, task: TaskData, scripts_dir: str | None) -> dict[str, str]:
+    """Return the digest of each script or portfolio that this fit uses and the user has edited, by its name."""
     used = [f"pretrain_{recipe.pretrain.objective}", str(KINDS[task.kind].script)]
-    remark_on_edits(used, scripts)
-    edits = {f"run_{name}.py": code for name in used if (code := edited_digest(script_file(name, scripts)))}
-    portfolio = read_portfolio(task.kind, scripts)
-    return edits | ({"recipes/fit.yaml": digest(repr(portfolio))} if portfolio != read_portfolio(task.kind) else {})
+    remark_on_edits(used, scripts_dir)
+    edits = {f"run_{name}.py": code for name in used if (code := edited_digest(script_file(name, scripts_dir)))}
+    portfolio = read_portfolio(task.kind, scripts_dir)
+    if portfolio != read_portfolio(task.kind):
+        edits["recipes/fit.yaml"] = digest(repr(portfolio))
+    return edits
 
 
-def place_for(
-    recipe: Recipe, task: TaskData, budget: Deadline, beside: list[Any], output: str | None
+def digest_and_folder(
+    recipe: Recipe, task: TaskData, budget: Deadline, other_inputs: list[Any], output: str | None
 ) -> tuple[str, Path]:
-    """A digest of what the user asked for, less whatever may change between two sittings; and its folder."""
+    """Return a digest of what the user asked for, and the folder of the fit.
+
+    A fit resumes if its digest is the same, so the digest leaves out whatever may change when it does.
+    """
     stages = [
         identity_of(recipe, "pretrain", task, pretraining_start(recipe)),
         identity_of(recipe, "finetune", task, None),
     ]
-    asked = [{key: value} for key, value in recipe.section("fit").items() if key not in ("tapt_run", "against")]
-    request = digest(
-        [stages, recipe.finetune.learning_rates, budget.seconds if budget.is_set else None, *beside, *asked]
-    )
+    settings = [{key: value} for key, value in recipe.section("fit").items() if key not in ("tapt_run", "against")]
+    seconds = budget.seconds if budget.is_set else None
+    request = digest([stages, recipe.finetune.learning_rates, seconds, *other_inputs, *settings])
     name = re.sub(r"[^\w.]+", "-", f"{data_name(recipe)}-{request[:12]}")
     return request, Path(output or Path("runs", "fit", name))
 
 
-def check_same_work(folder: Path, task: TaskData, flags: dict[str, Any], scripts: str | None) -> None:
-    """For a fit that goes on from its own recipe, whatever the defaults are today."""
-    if changed := [key for key in flags if key.startswith("fit.") or not is_incidental(key.partition(".")[2])]:
-        raise InputError(f"--{changed[0]}: {folder} goes on as it was begun. Choose a new folder.")
+def check_resumable(folder: Path, task: TaskData, flags: dict[str, Any], scripts_dir: str | None) -> None:
+    """Refuse to resume a fit from its own recipe.yaml if the settings, the data or the scripts have changed.
+
+    The request's digest cannot tell, as it depends on defaults that may differ between releases.
+    """
+    if changed := list(filter(changes_result, flags)):
+        raise InputError(f"--{changed[0]}: {folder} can only resume with its original settings. Choose a new folder.")
     runs = [read_json(file) for pattern in FIRST_RUNS for file in folder.glob(f"{pattern}/{IDENTITY}")]
-    known = {key.removeprefix("data."): value for run in runs[:1] for key, value in run["identity"].items()}
-    if not runs and (summary := read_stored(folder / SUMMARY)):  # it finetuned nothing
-        known = summary["provenance"]["splits"]
-    if "train" not in known:
+    fingerprints = {}
+    if runs:
+        fingerprints = {key.removeprefix("data."): value for key, value in runs[0]["identity"].items()}
+    elif summary := read_stored(folder / SUMMARY):  # it finetuned nothing
+        fingerprints = summary["provenance"]["splits"]
+    if "train" not in fingerprints:
         raise InputError(f"{folder} was stopped before its first run. Give the command that began it.")
-    if any(known.get(role) != own.fingerprint(labels=True) for role, own in task.splits.items()):
+    if any(fingerprints.get(name) != split.fingerprint(labels=True) for name, split in task.splits.items()):
         raise InputError(f"--output_dir: the data has changed since {folder} was begun. Choose a new folder.")
     for run in runs:
-        if "code" in run and not is_same_code(run["code"], script_digest(script_file(run["script"], scripts))):
+        if "code" in run and not is_same_code(run["code"], script_digest(script_file(run["script"], scripts_dir))):
             raise InputError(f"{folder} was begun with another run_{run['script']}.py. Name its folder with --scripts.")
 
 
 def finished_summary(folder: Path, against: str | None) -> dict[str, Any] | None:
-    """Return the summary of a finished fit, unless it lacks the arm `against` from the checkpoint as it is today."""
+    """Return the summary of a finished fit, or None if there is still work to do.
+
+    There is if `--against` names a checkpoint that the summary lacks, or that has changed since.
+    """
     if not (summary := read_stored(folder / SUMMARY)) or not against:
         return summary
     from selfpretrain.automl.learners.published import version_of

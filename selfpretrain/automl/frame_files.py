@@ -1,4 +1,8 @@
-"""A DataFrame stands for a file. A fit keeps the columns that it uses in its own folder, and nothing else is kept."""
+"""Let a DataFrame stand for a file, by writing it to a temporary JSON Lines file.
+
+A fit copies the columns that it uses into its own folder, so that its recipe can be run again. The other columns may be
+private, and are left nowhere on disk.
+"""
 
 import contextlib
 import json
@@ -22,37 +26,45 @@ def json_lines(records: Iterable[Record]) -> str:
 
 
 def write_lines(text: str, parent: Path) -> str:
-    (folder := parent / digest(text)[:12]).mkdir(parents=True, exist_ok=True)
+    """Write the text to a file in a folder that is named by its digest, and return the file's path."""
+    folder = parent / digest(text)[:12]
+    folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / FILE, text)
     return str(folder.absolute() / FILE)
 
 
 def only_columns(record: Record, used: list[str]) -> Record:
-    """Empty the other cells. Their names stay, so that the columns keep their places."""
+    """Return the record with its unused cells emptied. Their names stay, so that the columns keep their positions."""
     roots = {*used, *(name.partition(".")[0] for name in used)}  # `data.text` may be a path into a cell
     return {name: cell if name in roots else None for name, cell in record.items()}
 
 
 class FrameFiles:
+    """The temporary files that stand for the DataFrames of one call."""
+
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.written: set[str] = set()
 
     def as_flag(self, value: Any) -> Any:
-        """Return a Python argument as the command line would give it."""
+        """Return a Python argument as the command line would give it. A DataFrame becomes the path of a new file."""
         if isinstance(value, list | tuple):
             return [self.as_flag(item) for item in value]
         if not hasattr(value, "itertuples"):
             return os.fspath(value) if isinstance(value, os.PathLike) else value
-        self.written.add(file := write_lines(json_lines(frame_records(value)), self.scratch))
+        file = write_lines(json_lines(frame_records(value)), self.scratch)
+        self.written.add(file)
         return file
 
-    def kept_in(self, folder: Path, task: TaskData, value: Any) -> Any:
-        """Copy the used columns of the DataFrames that `value` names to a fit's folder, and name the copies."""
+    def copy_into(self, folder: Path, task: TaskData, value: Any) -> Any:
+        """Copy the used columns of each temporary file that `value` names into a fit's folder.
+
+        Return `value` with the paths of the copies. It may be a path, or a list or a dictionary that holds paths.
+        """
         if isinstance(value, dict):
-            return {key: self.kept_in(folder, task, item) for key, item in value.items()}
+            return {key: self.copy_into(folder, task, item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.kept_in(folder, task, item) for item in value]
+            return [self.copy_into(folder, task, item) for item in value]
         if not isinstance(value, str) or value not in self.written:
             return value
         with open(value, encoding="utf-8") as lines:
@@ -62,8 +74,8 @@ class FrameFiles:
         return write_lines(text, folder / FOLDER)
 
 
-def forget_readings(scratch: Path) -> None:
-    """Delete the cache's copies of files that will never be read again."""
+def remove_from_cache(scratch: Path) -> None:
+    """Delete the cache's copies of the temporary files, which will never be read again."""
     for entry in cache_entries("examples"):
         with contextlib.suppress(OSError):
             if scratch.name.encode() in (entry / "reading.json").read_bytes():
@@ -73,10 +85,11 @@ def forget_readings(scratch: Path) -> None:
 
 @contextlib.contextmanager
 def frame_files() -> Iterator[FrameFiles]:
+    """Yield a `FrameFiles`, and afterwards delete its files and their cached copies."""
     with tempfile.TemporaryDirectory(prefix="selfpretrain-") as scratch:
         files = FrameFiles(Path(scratch))
         try:
             yield files
         finally:
             if files.written:
-                forget_readings(Path(scratch))
+                remove_from_cache(Path(scratch))

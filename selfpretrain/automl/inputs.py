@@ -19,19 +19,22 @@ from selfpretrain.storage import follow_umask
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 
-FEWEST_ROWS = 300  # to learn from, however short the time is
+FEWEST_ROWS = 300  # in a sample to learn from, however short the time is
 
 
 @dataclass
 class Inputs:
+    """The data and settings that are the same for every step of a fit."""
+
     task: TaskData
-    train: Split
+    train: Split  # the labelled rows that the fit may learn from
     validation: ValidationSet
     recipe: Recipe
     scripts: Scripts
 
     @property
     def folder(self) -> Path:
+        """The fit's folder. Each member has a folder of its own inside it."""
         return self.scripts.folder
 
     @property
@@ -40,10 +43,12 @@ class Inputs:
 
     @property
     def device(self) -> str | None:
+        """The device that the user has asked for, or None to choose one."""
         return self.recipe.finetune.asked_device
 
     @property
     def keeps_case(self) -> bool:
+        """Whether a model should tell capitals from small letters."""
         return self.task.is_cased or self.recipe.encoder.lowercase is False
 
     @cached_property
@@ -52,15 +57,19 @@ class Inputs:
         return list(self.train.examples())
 
     def sample(self, rows: int | None) -> list[Example]:
-        """Return so many of the labelled training rows, with the classes in their shares."""
+        """Return a stratified sample of the labelled training rows, or all of them if `rows` is None."""
         rows = max(rows or len(self.train), FEWEST_ROWS)
         return self.examples if rows >= len(self.train) else list(self.train.subset(rows, 0).examples())
 
     def score(self, logits: np.ndarray) -> float:
+        """Return the validation score of logits for the validation rows."""
         return self.validation.score(logits)
 
     def kept(self, name: str, train: Callable[[Path], Member]) -> Member:
-        """Have `train` fill the folder of a member that no script trains, unless an earlier sitting has."""
+        """Return the finished member of this name, or else call `train` to fill its folder.
+
+        This is for members that no script trains. The folder appears only once it is complete.
+        """
         if stored := read_member(self.folder / name):
             return stored
         timer = Deadline()

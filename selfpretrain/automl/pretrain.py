@@ -1,4 +1,4 @@
-"""Pretrain within a time budget, on text that has no labels."""
+"""Pretrain within a time budget, on text that has no labels. `TextEmbedder` uses this."""
 
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,14 @@ from selfpretrain.training.runs.folder import locked
 from selfpretrain.training.runs.jobs import identity_of, possible_objectives, pretraining_start
 from selfpretrain.training.runs.worker import Worker
 
-CLOSING_SHARE = 0.05  # of the budget, to score and save the encoder
+CLOSING_SHARE = 0.05  # of the budget, kept back to score and save the encoder
 
 
 def pretrain_within(texts: Any, options: dict[str, Any], frames: FrameFiles) -> Path:
-    """Returns the run's folder. A key that names no stage goes to pretraining."""
+    """Pretrain on a file or a DataFrame of texts, or resume that, and return the run's folder.
+
+    `options` are flags, and must include `budget`. A key that names no stage goes to pretraining.
+    """
     file = frames.as_flag(texts)
     flags = {key: frames.as_flag(value) for key, value in options.items()} | {"kind": "text"}
     budget, output = Deadline(parse_budget(flags.pop("budget"))), pop_name(flags, "output_dir")
@@ -37,7 +40,7 @@ def pretrain_within(texts: Any, options: dict[str, Any], frames: FrameFiles) -> 
     folder = Path(output or Path("runs", "fit", f"text-{request[:12]}"))
     with locked(folder):
         stored = claim(folder, request, ["pretrain"])
-        file, flags = frames.kept_in(folder, task, file), frames.kept_in(folder, task, flags)
+        file, flags = frames.copy_into(folder, task, file), frames.copy_into(folder, task, flags)
         recipe = requested_recipe([file], flags)
         task = load_task(recipe.data, "unused", quiet=True)
         state = State(folder, request, flags, budget, recipe)

@@ -1,4 +1,4 @@
-"""Start the scripts on a fit's recipe. This is where a step becomes a command."""
+"""Run the training scripts on a fit's recipe. This is where a step becomes a command line."""
 
 import logging
 import time
@@ -19,65 +19,78 @@ from selfpretrain.training.runs.worker import TimeLimit, Worker
 
 log = logging.getLogger(__name__)
 
-Changes = dict[str, Any]  # to the recipe, for one run
-EXPLODED = 30  # a mean training loss; guessing among 10,000 classes scores 9
-SAVING_SECONDS = 1
+Changes = dict[str, Any]  # flags that override the recipe for one run
+EXPLODED_LOSS = 30  # a mean training loss; guessing among 10,000 classes scores 9
+SAVING_SECONDS = 1  # kept back from a run's time limit, to save its model
 
 
 def has_failed(result: dict[str, Any]) -> bool:
-    exploded = any(entry.get("train_loss", 0) > EXPLODED for entry in result["history"])
+    """Return whether a run's loss exploded, or its model gives every validation row the same answer."""
+    exploded = any(entry.get("train_loss", 0) > EXPLODED_LOSS for entry in result["history"])
     return exploded or result.get("constant_on_validation", has_warning(result, "constant_output"))
 
 
 def as_flags(changes: Changes) -> list[str]:
+    """Return the changes as the words of a command line."""
     words = []
     for key, value in changes.items():
-        values = value if isinstance(value, list) else ["null" if value is None else value]
-        words += [f"--{key}", *map(str, values)]
+        if value is None:
+            value = "null"
+        words += [f"--{key}", *map(str, value if isinstance(value, list) else [value])]
     return words
 
 
 def validation_logits(run: Path) -> np.ndarray:
-    """Return the table that a script made of its validation rows."""
+    """Return the logits that a script saved for the validation rows."""
     with np.load(run / "validation_logits.npz") as arrays:
         return arrays.get("table", arrays.get("logits", np.zeros(0)))
 
 
 @dataclass
 class Scripts:
+    """Runs the scripts in a worker process. Each run has a name, which is that of its folder inside the fit's."""
+
     worker: Worker
-    folder: Path  # the fit's
+    folder: Path  # of the fit
     recipe_file: Path
-    finetuning: str  # the script for this kind of task
-    flags: dict[str, Any]  # the user's
-    note: Callable[[str], None]
-    shows_progress: bool = False  # the fit has a display of its own, if it has a budget
-    scores_test: bool = False  # otherwise the fit does, after its budget. Only an edited script can run its own class.
+    finetuning_script: str  # the one for this kind of task
+    flags: dict[str, Any]  # those that the user has given
+    note: Callable[[str], None]  # warns the user, and adds the warning to the report
+    shows_progress: bool = False  # a fit with a budget has a display of its own
+    # Whether the script scores the test rows. Usually the fit does, after its budget, but it cannot run a model class
+    # that an edited script defines.
+    scores_test: bool = False
 
     def result(self, name: str) -> dict[str, Any]:
-        """Return the result of a run, which is empty unless that is finished."""
+        """Return a run's result.json, or an empty dictionary if the run is not finished."""
         return read_stored(self.folder / name / RESULT) or {}
 
     def is_timed(self, stage: str) -> bool:
-        """Whether the clock may set that stage's length."""
-        return not {f"{stage}.{key}" for key in ("max_steps", "num_train_epochs", "revised_ends")} & set(self.flags)
+        """Return whether the clock may shorten a stage. It may not if the user has set the stage's length."""
+        return not any(f"{stage}.{key}" in self.flags for key in ("max_steps", "num_train_epochs", "revised_ends"))
 
     @property
     def are_rates_asked(self) -> bool:
-        return bool({"finetune.learning_rate", "finetune.learning_rates"} & set(self.flags))
+        """Whether the user has set the learning rates for finetuning."""
+        return "finetune.learning_rate" in self.flags or "finetune.learning_rates" in self.flags
 
     def run(self, script: str, name: str, changes: Changes, deadline: Deadline) -> None:
+        """Run a script so that it ends by the deadline. A run that is finished already is not repeated."""
         if self.result(name):
             return
-        changes = changes | {"output_dir": self.folder / name} | ({} if self.shows_progress else {"disable_tqdm": True})
+        changes = changes | {"output_dir": self.folder / name}
+        if not self.shows_progress:
+            changes["disable_tqdm"] = True
         limit = TimeLimit(time.time() + deadline.left - SAVING_SECONDS) if deadline.is_set else None
         self.worker.run(script, self.recipe_file, *as_flags(changes), limit=limit)
 
     def finetune(self, name: str, changes: Changes, deadline: Deadline) -> Member | None:
-        """Return the finetuned network, or None if it diverges."""
+        """Run the finetuning script, and return the network as a member, or None if it diverges."""
         timer, is_new = Deadline(), not self.result(name)
+        if not self.scores_test:
+            changes = changes | {"do_train": True}  # without `do_predict`, this skips the test rows
         try:
-            self.run(self.finetuning, name, changes | ({} if self.scores_test else {"do_train": True}), deadline)
+            self.run(self.finetuning_script, name, changes, deadline)
         except CollapseError:
             log.warning("Finetuning %s diverged.", name)
             return None
@@ -89,33 +102,37 @@ class Scripts:
         return member
 
     def finished_rates(self, name: str) -> list[float]:
-        rates = [
-            file.parent.name.removeprefix(f"{name}-") for file in sorted(self.folder.glob(f"{name}-[0-9]*/{RESULT}"))
-        ]
-        return list(map(float, rates))
+        """Return the learning rates of a step's finished runs, whose folders are called NAME-RATE."""
+        results = sorted(self.folder.glob(f"{name}-[0-9]*/{RESULT}"))
+        return [float(file.parent.name.removeprefix(f"{name}-")) for file in results]
 
-    def tune(self, name: str, changes: Changes, rates: list[float], deadline: Deadline) -> list[Member]:
-        """Finetune at each rate that there is time for, and at a lower one if all fail. The best run comes first.
+    def tune(self, name: str, changes: Changes, learning_rates: list[float], deadline: Deadline) -> list[Member]:
+        """Finetune at each learning rate that there is time for, and at a lower one if all fail.
 
-        The first run sets the steps of the others.
+        Return the runs, the best first. All take as many steps as the first, so that they compare fairly.
         """
         runs: dict[float, Member] = {}
-        lower, finished = lower_rate(min(rates)), self.finished_rates(name)
-        for rate in dict.fromkeys([*(own for own in rates if own in finished), *finished, *rates, lower]):
-            if rate not in finished and not (rate in rates and self.are_rates_asked):
-                is_needless = rate == lower and not all(has_failed(self.result(run.name)) for run in runs.values())
+        same_steps: Changes = {}
+        fallback, finished = lower_rate(min(learning_rates)), self.finished_rates(name)
+        resumed_first = [lr for lr in learning_rates if lr in finished]
+        for lr in dict.fromkeys([*resumed_first, *finished, *learning_rates, fallback]):
+            is_optional = lr not in finished and not (lr in learning_rates and self.are_rates_asked)
+            if is_optional:
+                is_needless = lr == fallback and not all(has_failed(self.result(run.name)) for run in runs.values())
                 if is_needless or any(run.seconds > deadline.left for run in runs.values()):
                     continue
-            same_steps = {key: value for run in list(runs.values())[:1] for key, value in run.settings.items() if value}
             limit = deadline if self.is_timed("finetune") else Deadline()
-            if run := self.finetune(f"{name}-{rate:g}", changes | same_steps | {"learning_rate": rate}, limit):
-                runs[rate] = run
+            if run := self.finetune(f"{name}-{lr:g}", changes | same_steps | {"learning_rate": lr}, limit):
+                if not runs:
+                    same_steps = {key: value for key, value in run.settings.items() if value}
+                runs[lr] = run
         if not runs:
-            raise CollapseError(f"Finetuning {name} diverged at every learning rate, down to {lower:g}.")
+            raise CollapseError(f"Finetuning {name} diverged at every learning rate, down to {fallback:g}.")
 
-        tried = {f"{rate:g}": runs[rate].validation for rate in sorted(runs)}
-        for rate, run in runs.items():
-            run.family, run.facts = name, {"learning_rate": rate, "seconds": sum(own.seconds for own in runs.values())}
+        tried = {f"{lr:g}": runs[lr].validation for lr in sorted(runs)}
+        seconds = sum(run.seconds for run in runs.values())
+        for lr, run in runs.items():
+            run.family, run.facts = name, {"learning_rate": lr, "seconds": seconds}
         ranked = sorted(runs.values(), key=lambda run: -run.validation)
         ranked[0].tried = tried
         return ranked

@@ -1,3 +1,5 @@
+"""The ensemble of a fit on whole texts: its scores are those of `predict`, and it is usable after an interruption."""
+
 import json
 import random
 import re
@@ -46,9 +48,9 @@ def files_in(folder):
 
 
 def noisy_rows(count, seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     rows = topic_rows(count, seed)
-    return [row | {"label": dice.choice(list(TOPICS))} if dice.random() < 0.25 else row for row in rows]
+    return [row | {"label": rng.choice(list(TOPICS))} if rng.random() < 0.25 else row for row in rows]
 
 
 def test_the_score_is_that_of_predict_and_the_test_labels_decide_nothing():
@@ -78,11 +80,11 @@ def test_the_score_is_that_of_predict_and_the_test_labels_decide_nothing():
         assert stated == pytest.approx(predicted["probability"].sum(), rel=1e-5)
 
 
-def test_pairs_with_numbers_and_too_few_steps():
-    dice = random.Random(0)
-    topics = [dice.choices(list(TOPICS), k=2) for _ in range(300)]
-    rows = [{"text1": sentence(dice, one), "text2": sentence(dice, other)} for one, other in topics]
-    frame = pd.DataFrame(rows).assign(score=[900 + 20.5 * own.count("metal") + dice.random() for own in topics])
+def test_regression_on_pairs_reports_its_errors_and_that_the_steps_were_too_few():
+    rng = random.Random(0)
+    topics = [rng.choices(list(TOPICS), k=2) for _ in range(300)]
+    rows = [{"text1": sentence(rng, one), "text2": sentence(rng, other)} for one, other in topics]
+    frame = pd.DataFrame(rows).assign(score=[900 + 20.5 * pair.count("metal") + rng.random() for pair in topics])
     settings = SETTINGS | {"kind": "regression", "revised_ends": [0, 30]}
     summary = selfpretrain.fit(frame[:240], test_file=frame[240:], output_dir="out", **settings)
     assert stored("out/self-0.003/result.json")["steps"] == 30 and "too short to tell" in summary["verdict"][0]
@@ -94,15 +96,17 @@ def test_pairs_with_numbers_and_too_few_steps():
     assert summary["best"]["test"]["rmse"] < summary["guess"]["test"]["rmse"] / 2 and "RMSE" in summary["headline"]
 
 
-def test_several_labels_and_an_interrupted_comparison(monkeypatch):
-    dice = random.Random(0)
-    labels = [dice.sample(list(TOPICS), dice.randint(1, 2)) for _ in range(300)]
-    rows = [{"text": sentence(dice, *own[: dice.randint(1, 9)]), "label": own} for own in labels]
+def test_a_multilabel_fit_is_scored_by_auc_and_survives_an_interrupted_comparison(monkeypatch):
+    rng = random.Random(0)
+    labels = [rng.sample(list(TOPICS), rng.randint(1, 2)) for _ in range(300)]
+    rows = [{"text": sentence(rng, *names[: rng.randint(1, 9)]), "label": names} for names in labels]
     test = write("test.jsonl", rows[240:])
     summary = selfpretrain.fit(write("a.jsonl", rows[:240]), test_file=test, output_dir="out", **SETTINGS)
-    chances = selfpretrain.predict("out", test, all_probabilities=True)[[f"probability_{name}" for name in TOPICS]]
-    truth = [name in own for own in labels[240:] for name in TOPICS]
-    assert summary["best"]["score"] == pytest.approx(roc_auc_score(truth, chances.to_numpy().ravel()))
+    probabilities = selfpretrain.predict("out", test, all_probabilities=True)[
+        [f"probability_{name}" for name in TOPICS]
+    ]
+    truth = [name in names for names in labels[240:] for name in TOPICS]
+    assert summary["best"]["score"] == pytest.approx(roc_auc_score(truth, probabilities.to_numpy().ravel()))
     assert summary["best"]["score"] > 0.9
 
     kept = {file: file.read_bytes() for file in files_in("out/best") + files_in("out/model")}
@@ -139,7 +143,7 @@ def test_the_best_so_far_never_falls_and_each_member_records_its_type(capsys):
     assert len(so_far) > 6 and so_far == sorted(so_far)
     assert so_far[-1] >= round(100 * stored("out/best/blend.json")["validation"], 1) > 60
     records = [stored(f"out/{name}/member.json") for name in ("nbsvm", "seed-43")]
-    assert [own["type"] for own in records] == ["linear", "network"]
+    assert [record["type"] for record in records] == ["linear", "network"]
 
 
 @pytest.mark.parametrize("kind", ["classification", "regression", "ner", "qa", "choice"])

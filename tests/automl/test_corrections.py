@@ -23,15 +23,15 @@ from selfpretrain.tasks.tables import renames
 
 @pytest.fixture
 def model():
-    """It knows the three topics, and has no record of its training."""
-    own = look_alikes.encoder("m", "AutoModelForSequenceClassification", labels=list(TOPICS))
-    for table in own.bert.embeddings.parameters():  # so that only the topics' words count
+    """Save a classifier in `m` that knows the three topics, and has no record of its training."""
+    classifier = look_alikes.encoder("m", "AutoModelForSequenceClassification", labels=list(TOPICS))
+    for table in classifier.bert.embeddings.parameters():  # so that only the topics' words count
         table.data.round_()
-    attention = own.bert.encoder.layer[0].attention
-    for layer in (attention.self.value, attention.output.dense, own.bert.pooler.dense):
+    attention = classifier.bert.encoder.layer[0].attention
+    for layer in (attention.self.value, attention.output.dense, classifier.bert.pooler.dense):
         layer.weight.data = torch.eye(32)
-    own.classifier.weight.data = 8 * torch.eye(3, 32)
-    own.save_pretrained("m")
+    classifier.classifier.weight.data = 8 * torch.eye(3, 32)
+    classifier.save_pretrained("m")
 
 
 def write_csv(name, rows, **dialect):
@@ -49,6 +49,7 @@ def read_csv(name, **dialect):
 
 @pytest.fixture
 def tickets(model):
+    """Review 90 rows, of which the first three have a wrong label and the last ten have none."""
     rows = [{"id": f"{place:05}", **row, "note": "=1+1; 007"} for place, row in enumerate(topic_rows(90))]
     for row in rows[:3]:
         row["label"] = list(TOPICS)[list(TOPICS).index(row["label"]) - 1]
@@ -60,7 +61,7 @@ def tickets(model):
 
 
 def edited(edits, dropped=()):
-    """As a spreadsheet leaves it: in another order, and with numbers for ids."""
+    """Return the edited review as a spreadsheet leaves it: in another order, and with numbers for ids."""
     rows = [row | {"id": int(row["id"])} | edits.get(int(row["id"]), {}) for row in read_csv("review.csv")]
     random.Random(0).shuffle(rows)
     return [{name: cell for name, cell in row.items() if name not in dropped} for row in rows]
@@ -93,12 +94,12 @@ def test_every_decision_arrives_and_nothing_else_changes(tickets, capsys, ending
     [
         ({0: {"text": "of another file", "row_key": "", "label": "fruit"}}, [], "has no such row"),
         ({0: {"text": topic_rows(90)[8]["text"]}}, [], "some columns sorted"),
-        ({81: {"label": "fruit"}}, ["id", "row_key"], "2 rows of t.csv are like it"),
+        ({81: {"label": "fruit"}}, ["id", "row_key"], "2 rows of t.csv match it"),
         ({85: {"checked": "x"}}, [], "has no label"),
         ({85: {"label": "01/02/26"}}, [], "made a date"),
     ],
 )
-def test_an_edit_that_cannot_be_placed_stops_it(tickets, capsys, edits, dropped, message):
+def test_an_ambiguous_edit_stops_correct(tickets, capsys, edits, dropped, message):
     assert main(["correct", "t.csv", write_csv("saved.csv", edited(edits, dropped)), "--output", "new.csv"]) == 2
     said = capsys.readouterr().err
     assert "saved.csv, line" in said and message in said and not Path("new.csv").exists()
@@ -111,22 +112,23 @@ def test_two_people_may_each_edit_a_copy_of_one_review(tickets):
     assert [row["label"] for row in read_csv("both.csv", delimiter=";")[:3]] == ["rock", "rock", tickets[2]["label"]]
 
 
-def by_hand(rows, labels, change):
+def write_review(rows, labels, change):
+    """Write a reviewed file without a model. `change` gives the edited cells of a row."""
     return write_csv(
         "saved.csv", [row | change(row) | {"row_key": key_for(at, row, labels)} for at, row in enumerate(rows)]
     )
 
 
 @pytest.mark.parametrize(("label", "saved"), [("Rückgabe", "RÃ¼ckgabe"), ("возврат", "???????"), ("true", "WAHR")])
-def test_what_a_spreadsheet_does_to_a_class_is_no_decision(label, saved):
+def test_what_a_spreadsheet_does_to_a_class_name_is_refused(label, saved):
     rows = [{"text": f"row {place}", "label": label} for place in range(4)]
-    reviewed = by_hand(rows, ["label"], lambda row: {"label": saved})
+    reviewed = write_review(rows, ["label"], lambda row: {"label": saved})
     assert main(["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv"]) == 2
 
 
-def test_columns_of_ticks_are_found_by_the_key():
+def test_binary_label_columns_are_found_by_the_row_key():
     rows = [{"text": f"row {place}", "toxic": "0", "spam": "1", "category": "ab"[place % 2]} for place in range(4)]
-    reviewed = by_hand(rows, ["toxic", "spam"], lambda row: {"toxic": int(row["text"] == "row 1")})
+    reviewed = write_review(rows, ["toxic", "spam"], lambda row: {"toxic": int(row["text"] == "row 1")})
     assert main(["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv"]) == 0
     assert [row["toxic"] + row["checked"] for row in read_csv("new.csv")] == ["0", "1x", "0", "0"]
 
@@ -136,7 +138,7 @@ def test_a_workbook_keeps_its_numbers_and_its_other_cells():
     for cells in [["Ratings"], ["text", "score"], *([row["text"], float(row["score"])] for row in rows)]:
         book.active.append(cells)
     book.save("t.xlsx")
-    reviewed = by_hand(rows, ["score"], lambda row: {"score": row["score"].replace("1.5", "3,7")})
+    reviewed = write_review(rows, ["score"], lambda row: {"score": row["score"].replace("1.5", "3,7")})
     assert main(["correct", "t.xlsx", reviewed, "--output", "new.xlsx"]) == 0
     assert list(openpyxl.load_workbook("new.xlsx").active.values)[:4] == [
         ("Ratings", None, None),
@@ -179,8 +181,8 @@ def test_merged_classes_add_their_probabilities_and_are_scored_as_one(model, cap
     before = selfpretrain.load("m").predict_proba(rows)
     after = selfpretrain.predict("m", rows, all_probabilities=True, rename=flags[1::2])
     assert np.array(after["probability_nature"]) == pytest.approx(before[:, 0] + before[:, 2])
-    for name, own in (("old", rows), ("new", merged(rows))):
-        assert main(["evaluate", "m", write(f"{name}.jsonl", own), *flags, "--output_dir", name]) == 0
+    for name, labelled in (("old", rows), ("new", merged(rows))):
+        assert main(["evaluate", "m", write(f"{name}.jsonl", labelled), *flags, "--output_dir", name]) == 0
     assert stored("old/result.json")["by_class"] == stored("new/result.json")["by_class"]
     assert stored("new/result.json")["by_class"]["nature"]["recall"] > 0.9
     for command in (["predict", "m"], ["review", "m"], ["evaluate", "m"], ["check"], ["fit"]):
@@ -202,8 +204,8 @@ def test_a_checked_label_wins_over_an_unchecked_one(caplog):
     rows = [{"text": f"row {place}", "label": "ab"[place % 2]} for place in range(20)]
     later = [rows[0] | {"label": "b", "checked": "x"}, rows[1] | {"label": "a", "checked": None}]
     task = load_task(Data(train_file=[write("a.jsonl", rows), write("b.jsonl", later)]), "required")
-    found = [(own["text"][0], own["label"]) for split in task.splits.values() for own in split.examples()]
-    assert sorted(own for own in found if own[0] in ("row 0", "row 1")) == [
+    found = [(row["text"][0], row["label"]) for split in task.splits.values() for row in split.examples()]
+    assert sorted(pair for pair in found if pair[0] in ("row 0", "row 1")) == [
         ("row 0", "b"),
         ("row 1", "a"),
         ("row 1", "b"),
@@ -213,22 +215,10 @@ def test_a_checked_label_wins_over_an_unchecked_one(caplog):
 
 def test_a_copy_keeps_the_encoding_and_the_formulas_that_have_no_saved_value():
     rows = [{"text": f"zażółć gęślą {place}", "label": "ab"[place % 2]} for place in range(4)]
-    reviewed = by_hand(rows, ["label"], lambda row: {"label": "a"})
+    reviewed = write_review(rows, ["label"], lambda row: {"label": "a"})
     original = Path(write_csv("utf8.csv", rows)).read_bytes().decode()
-    assert (
-        main(
-            [
-                "correct",
-                write("t.csv", original.encode("cp1250")),
-                reviewed,
-                "--output",
-                "new.csv",
-                "--encoding",
-                "cp1250",
-            ]
-        )
-        == 0
-    )
+    write("t.csv", original.encode("cp1250"))
+    assert main(["correct", "t.csv", reviewed, "--output", "new.csv", "--encoding", "cp1250"]) == 0
     assert Path("new.csv").read_bytes().decode("cp1250").splitlines()[2] == "zażółć gęślą 1,a,x"
 
     book = openpyxl.Workbook()
@@ -242,11 +232,8 @@ def test_a_copy_keeps_the_encoding_and_the_formulas_that_have_no_saved_value():
 def test_rows_that_share_a_text_are_found_without_comparing_each_with_all(monkeypatch):
     rows = [{"text": "thanks", "customer": f"c{place}", "label": "ab"[place % 2]} for place in range(400)]
     reviewed, compared = write_csv("saved.csv", [row | {"label": "a"} for row in rows]), []
-    monkeypatch.setattr(matching, "loose", lambda cell, real=matching.loose: compared.append(cell) or real(cell))
-    assert (
-        main(
-            ["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv", "--text", "text", "--label", "label"]
-        )
-        == 0
-    )
+    loose_text = matching.loose_text
+    monkeypatch.setattr(matching, "loose_text", lambda cell: compared.append(cell) or loose_text(cell))
+    columns = ["--text", "text", "--label", "label"]
+    assert main(["correct", write_csv("t.csv", rows), reviewed, "--output", "new.csv", *columns]) == 0
     assert {row["label"] for row in read_csv("new.csv")} == {"a"} and len(compared) < 20 * len(rows)

@@ -1,3 +1,5 @@
+"""`fit` from Python, its resuming and its report, and `predict` with what it and the scripts save."""
+
 import csv
 import json
 import random
@@ -40,7 +42,8 @@ def test_fit_a_dataframe_resume_repeat_and_predict(in_this_process):
     for name in ("self", "random", "tfidf"):
         arm = summary["arms"][name]
         assert 0.9 < arm["interval"][0] <= arm["score"] <= arm["interval"][1]
-    assert summary["arms"]["self"]["learning_rate"] == 3e-3 and summary["verdict"][1].startswith("TF-IDF is as good")
+    assert summary["arms"]["self"]["learning_rate"] == 3e-3
+    assert "not clearly better or worse than TF-IDF" in summary["verdict"][1]
 
     page = Page("out/report.html")
     assert all(label in page.text for label in NASTY.values()) and "script" not in page.tags
@@ -102,8 +105,8 @@ def test_predict_gives_what_the_script_gave_with_the_training_file_gone(script, 
 
 
 def test_windows_read_past_the_length_limit():
-    dice = random.Random(0)
-    rows = [row | {"text": " ".join(dice.choices(FILLER, k=20)) + " " + row["text"]} for row in topic_rows(360)]
+    rng = random.Random(0)
+    rows = [row | {"text": " ".join(rng.choices(FILLER, k=20)) + " " + row["text"]} for row in topic_rows(360)]
     flags = ["--train_file", write("a.jsonl", rows), "--test_size", 60, "--max_seq_length", 20, *LEARN]
     cut, windowed = run("finetune", *flags), run("finetune", *flags, "--windows", "--doc_stride", 0)
     assert (cut["cut_share"]["test"], windowed["cut_share"]["test"]) == (1, 0)

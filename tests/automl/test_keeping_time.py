@@ -66,7 +66,7 @@ def test_the_plan_trains_nothing_and_a_longer_test_file_does_not_change_it(clock
 @pytest.mark.parametrize(
     ("seconds", "are_constant", "tried"), [(100, False, 2), (15, False, 1), (15, True, 1), (100, True, 3)]
 )
-def test_an_arm_that_is_out_of_time_tries_no_further_rate(clock, seconds, are_constant, tried):
+def test_an_arm_that_is_out_of_time_tries_no_further_learning_rate(clock, seconds, are_constant, tried):
     results = {}
 
     class TenSecondRuns(Scripts):
@@ -80,4 +80,4 @@ def test_an_arm_that_is_out_of_time_tries_no_further_rate(clock, seconds, are_co
 
     scripts = TenSecondRuns(None, Path(), Path("recipe.yaml"), "finetune", {}, print)
     runs = scripts.tune("self", {}, [2e-3, 4e-3], Deadline(seconds))
-    assert len(runs) == len(runs[0].tried) == tried and runs[0].validation == max(own.validation for own in runs)
+    assert len(runs) == len(runs[0].tried) == tried and runs[0].validation == max(run.validation for run in runs)

@@ -1,4 +1,4 @@
-"""The planner, on made-up facts."""
+"""The planner, on made-up measurements."""
 
 import math
 from dataclasses import replace
@@ -28,7 +28,7 @@ SHORT_TEXTS = Facts(
     whole_texts=True,
     paired=False,
     on_cpu=True,
-    applying_speed=1e11,
+    inference_speed=1e11,
     training_speed=2e11,
     counting_speed=1.25e5,
 )
@@ -37,21 +37,21 @@ KINDS = ("classification", "multilabel", "regression", "choice", "ner", "qa")
 PORTFOLIOS = {kind: read_portfolio(kind) for kind in KINDS}
 
 
-def options_for(facts, budget, **asked):
-    return Options(PORTFOLIOS[facts.kind], choose_setup(facts, budget, asked), asked)
+def options_for(facts, budget, **requested):
+    return Options(PORTFOLIOS[facts.kind], choose_setup(facts, budget, requested), requested)
 
 
-def steps_for(facts, budget, **asked):
-    return {step.name: step for step in plan(facts, budget, options_for(facts, budget, **asked))}
+def steps_for(facts, budget, **requested):
+    return {step.name: step for step in plan(facts, budget, options_for(facts, budget, **requested))}
 
 
-def carried_out(facts, budget, score=lambda step: 0.5, **asked):
+def simulate(facts, budget, score=lambda step: 0.5, **requested):
     """Return the finished steps of a fit in which each takes just the seconds that it was given."""
-    options, done = options_for(facts, budget, **asked), []
-    while steps := plan(facts, budget - sum(own.seconds for own in done), options, done):
+    options, done = options_for(facts, budget, **requested), []
+    while steps := plan(facts, budget - sum(entry.seconds for entry in done), options, done):
         step = steps[0]
         done.append(Done(step, (step.name,), score(step), step.seconds, step.seconds))
-    return {own.step.name: own for own in done}
+    return {entry.step.name: entry for entry in done}
 
 
 @st.composite
@@ -66,7 +66,7 @@ def any_facts(draw):
         token_counts=(tokens,),
         corpus_tokens=rows * tokens,
         whole_texts=kind not in ("ner", "qa"),
-        applying_speed=speed,
+        inference_speed=speed,
         training_speed=speed,
         encoders=draw(st.sampled_from([(), (SMALL,), (RELATED, LARGE, SMALL)])),
     )
@@ -74,19 +74,19 @@ def any_facts(draw):
 
 @given(any_facts(), st.integers(300, 100_000))
 def test_a_plan_fits_its_budget_and_answers_the_papers_question(facts, budget):
-    done = carried_out(facts, budget)
-    assert sum(own.seconds for own in done.values()) <= budget * 1.0001
+    done = simulate(facts, budget)
+    assert sum(entry.seconds for entry in done.values()) <= budget * 1.0001
     assert {"random", "pretrain", "self"} <= done.keys()
     assert done["self"].seconds >= 0.99 * done["random"].seconds > 0 < done["pretrain"].seconds
 
 
-def test_time_goes_by_share_between_the_least_and_the_most():
+def test_time_is_divided_by_share_up_to_what_each_step_can_use():
     claims = {"a": Claim(1, 0, 10), "b": Claim(1, 0, math.inf), "c": Claim(2, 0, math.inf), "spare": Claim(0, 1, 50)}
     assert share_out(claims, 100) == pytest.approx({"a": 10, "b": 30, "c": 60})
     assert share_out({name: claims[name] for name in ("a", "spare")}, 40) == pytest.approx({"a": 10, "spare": 30})
 
 
-def test_a_step_that_cannot_have_its_least_goes_with_those_that_need_it():
+def test_a_step_with_too_little_time_is_dropped_with_those_that_need_it():
     claims = {"a": Claim(1, 0, math.inf), "b": Claim(1, 80, math.inf), "c": Claim(1, 0, math.inf, needs=("b",))}
     assert share_out(claims, 100) == pytest.approx({"a": 100})
     assert list(share_out(claims | {"b": replace(claims["b"], required=True)}, 100)) == ["a", "b", "c"]
@@ -112,7 +112,7 @@ def test_under_five_minutes_an_encoder_has_the_time_of_our_own_networks_unless_t
 
 def test_finetuning_starts_from_the_related_checkpoint_only_if_that_gave_a_model():
     facts = replace(SHORT_TEXTS, labelled_rows=2000, paired=True, encoders=(RELATED, SMALL))
-    assert carried_out(facts, 180)["offshelf"].step.start == "related"
+    assert simulate(facts, 180)["offshelf"].step.start == "related"
     options = options_for(facts, 180)
     failed = Done(steps_for(facts, 180)["related"], ())
     [offshelf] = [step for step in plan(facts, 150, options, [failed]) if step.name == "offshelf"]
@@ -120,31 +120,31 @@ def test_finetuning_starts_from_the_related_checkpoint_only_if_that_gave_a_model
 
 
 def test_the_better_arm_gets_the_further_seeds():
-    done = carried_out(replace(SHORT_TEXTS, kind="choice"), 600, lambda step: step.name == "random", extra_seeds=2)
-    assert [own.step.family for name, own in done.items() if name.startswith("seed")] == ["random"] * 2
+    done = simulate(replace(SHORT_TEXTS, kind="choice"), 600, lambda step: step.name == "random", extra_seeds=2)
+    assert [entry.step.family for name, entry in done.items() if name.startswith("seed")] == ["random"] * 2
 
 
-def test_the_users_keys_outrank_the_clock():
+def test_the_users_settings_override_the_budget():
     assert "student" not in steps_for(SHORT_TEXTS, 600, student_rows=0)
     assert steps_for(SHORT_TEXTS, 1, student_rows=500, own_networks=True)["student"].limit == math.inf
     assert "student" not in steps_for(SHORT_TEXTS, math.inf)
 
 
 def test_a_slow_device_still_tries_the_related_checkpoint():
-    slow = {"applying_speed": 5e10, "training_speed": 5e10, "validation_rows": 250, "token_counts": (100,)}
+    slow = {"inference_speed": 5e10, "training_speed": 5e10, "validation_rows": 250, "token_counts": (100,)}
     assert "related" in steps_for(replace(SHORT_TEXTS, paired=True, encoders=(RELATED, SMALL), **slow), 180)
 
 
 def test_the_linear_members_of_a_large_file_learn_from_a_sample_and_leave_time_to_finetune():
     facts = replace(WITH_ENCODERS, token_counts=(400,), labelled_rows=100_000, classes=2)
-    done = carried_out(facts, 180)
+    done = simulate(facts, 180)
     assert 5000 < done["tfidf"].step.rows < 20_000 and "offshelf" in done
 
 
 def test_a_step_that_was_stopped_is_finished_and_one_that_is_asked_for_gets_what_it_builds_on():
     options = options_for(WITH_ENCODERS, 180)
     assert "offshelf" not in [step.name for step in plan(WITH_ENCODERS, 5, options)]
-    assert "offshelf" in [step.name for step in plan(WITH_ENCODERS, 5, replace(options, begun="offshelf"))]
+    assert "offshelf" in [step.name for step in plan(WITH_ENCODERS, 5, replace(options, interrupted="offshelf"))]
     assert {"offshelf", "adapted"} <= steps_for(WITH_ENCODERS, 5, tapt_steps=100).keys()
 
 

@@ -54,7 +54,7 @@ def test_outside_weights_are_scored_against_the_data_alone_and_credited(in_this_
     assert best["score"] > 0.9 > 0.7 > own["score"] and summary["outside_gain"]["interval"][0] > 0
     assert best["outside_weights"] == [pinned] and own["outside_weights"] == []
     assert {"offshelf", "tapt", "self", "random"} <= set(summary["arms"])
-    assert summary["verdict"][1].startswith("The outside weights helped") and "too short" in summary["verdict"][2]
+    assert summary["verdict"][1].startswith("The published model helped") and "too short" in summary["verdict"][2]
     assert Path(f"out/adapted-{summary['arms']['offshelf']['learning_rate']:g}").is_dir()  # and not at tiny's rate
     assert stored("out/published_student/member.json")["outside_weights"] == [pinned]
     assert f"{pinned} (licence: mit)" in Path("out/report.html").read_text()

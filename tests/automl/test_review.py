@@ -1,4 +1,4 @@
-"""`review` never lets a model vouch for a label that it learnt, and works no more than that takes."""
+"""`review` cross-validates the rows that a model was trained on, and does no more work than that takes."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ from samples import LEARN, TOPICS, read_lines, run, topic_rows, write
 from selfpretrain.automl.learners import linear
 from selfpretrain.cli.main import main
 
-WRONG = 3  # the first training rows
+WRONG = 3  # this many of the first training rows have a wrong label
 
 
 def with_a_word_of_their_own(rows, word):
@@ -18,7 +18,7 @@ def with_a_word_of_their_own(rows, word):
 
 @pytest.fixture
 def trained():
-    """The rows that the model learnt by heart. It knows the wrong ones by a word that no other row has."""
+    """Train a model that memorizes its rows, and return them. It knows each wrong one by a word of its own."""
     rows, names = with_a_word_of_their_own(topic_rows(40), "old"), list(TOPICS)
     for row, word in zip(rows[:WRONG], ("xxx", "yyy", "zzz"), strict=True):
         row.update(text=f"{word} {row['text']}", label=names[names.index(row["label"]) - 1])
@@ -36,7 +36,7 @@ def texts(rows, reason=None):
     return {row["text"] for row in rows if row.get("reason") == reason}
 
 
-def test_the_work_follows_the_rows_that_were_trained_on(trained, monkeypatch):
+def test_the_cost_of_cross_validation_depends_on_the_trained_rows_and_not_on_the_file(trained, monkeypatch):
     for name, value in {"FEWEST_HELD_OUT": 50, "NEIGHBOURS": 5, "OTHER_TEXTS": 100}.items():
         monkeypatch.setattr(f"selfpretrain.automl.review.out_of_sample.{name}", value, raising=False)
     learnt, fit_weights = [], linear.fit_weights

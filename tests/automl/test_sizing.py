@@ -1,3 +1,5 @@
+"""How `fit` sizes its own encoder and its runs, and what it needs around it: budgets, WordNet and thread settings."""
+
 import os
 import runpy
 from types import SimpleNamespace
@@ -14,7 +16,7 @@ from selfpretrain.data.corpus.wordnet import find_database, read_glosses
 from selfpretrain.errors import InputError
 
 
-def test_budgets():
+def test_a_budget_needs_a_unit():
     assert [parse_budget(text) for text in ("90s", "10m", "1h30m", "2 min")] == [90, 600, 5400, 120]
     with pytest.raises(InputError, match="not a time"):
         parse_budget("10")
@@ -46,7 +48,7 @@ def test_only_a_few_labels_of_single_texts_get_dropout():
     assert [sizing.choose_noise(task, tokens) for task, tokens in others] == [{}, {}, {}]
 
 
-def test_wordnet_has_its_glosses_less_the_repeats():
+def test_wordnet_has_its_glosses_without_duplicates():
     glosses = read_glosses(find_database())
     assert (len(glosses), len(set(glosses.values()))) == (117_659 - 626, 45)
 
@@ -68,5 +70,5 @@ def test_threads_spin_briefly_unless_the_user_has_chosen(given, spins):
 
 
 def test_the_gist_loss_is_left_out_of_a_run_that_hardly_repeats_its_text():
-    pace = sizing.Pace(step_seconds=0.1, steps_an_epoch=1000)
+    pace = sizing.Pace(step_seconds=0.1, steps_per_epoch=1000)
     assert sizing.choose_losses(pace, 150) == {"pretrain.gist_weight": 0} and sizing.choose_losses(pace, 400) == {}

@@ -124,7 +124,7 @@ def test_a_stopped_fit_goes_on_by_its_command_or_its_recipe(blends, command):
 
 def test_a_fit_goes_on_from_its_recipe_only_with_the_same_data_and_settings(blends, capsys):
     command = ["fit", "stopped/classes/recipe.yaml", "--output_dir", "stopped/classes"]
-    assert main([*command, "--learning_rate", "1"]) == 2 and "as it was begun" in capsys.readouterr().err
+    assert main([*command, "--learning_rate", "1"]) == 2 and "with its original settings" in capsys.readouterr().err
     Path("finetune.jsonl").write_text(Path("finetune.jsonl").read_text().replace("plum", "fig"))
     assert main(command) == 2 and "the data has changed" in capsys.readouterr().err
 

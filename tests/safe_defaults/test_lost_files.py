@@ -101,7 +101,7 @@ def test_a_fit_takes_no_folder_in_which_it_would_replace_something(in_this_proce
 
 
 @pytest.mark.parametrize("name", ["tokenizer.json", "model.safetensors", "validation_predictions.jsonl"])
-def test_nor_does_a_run(name):
+def test_a_run_takes_no_folder_in_which_it_would_replace_something(name):
     write(f"out/{name}", "mine")
     with pytest.raises(selfpretrain.InputError, match=f"already holds {name}"):
         run("finetune", "--train_file", write("a.jsonl", topic_rows(30)), *LEARN, "--output_dir", "out")
@@ -121,7 +121,7 @@ def test_a_study_leaves_the_users_report_and_an_edited_array_alone(capsys):
     assert Path("plan/pretrain.sbatch").read_text() == "#SBATCH --partition=mine"
 
 
-def test_a_stopped_fit_predicts_until_its_successor_does(in_this_process, monkeypatch):
+def test_a_stopped_fit_still_predicts_until_a_new_one_in_its_folder_has_a_model(in_this_process, monkeypatch):
     words = ["fit", write("a.jsonl", topic_rows(100)), *SMALL, "--output_dir", "out"]
     monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.run", interrupt)
     assert main(words) == 1

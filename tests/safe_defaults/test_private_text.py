@@ -1,4 +1,4 @@
-"""Long numbers, addresses and unused columns stay out of what is shared, and nothing is left lying about."""
+"""Long numbers, addresses and unused columns stay out of what is shared, and no temporary file is left behind."""
 
 import os
 import re
@@ -42,7 +42,7 @@ def test_only_the_shape_of_a_long_number_or_an_address_is_kept(text, shape):
 
 
 @given(st.text("0123456789ab.@-+ ()\n\xa0e\u0301ıİ٣", max_size=60))
-def test_that_leaves_each_word_in_its_place(text):
+def test_normalizing_leaves_each_word_in_its_place(text):
     assert len(words_in(normalized(text))) == len(normalized_words(words_in(text))) == len(words_in(text))
 
 
@@ -64,9 +64,9 @@ def test_nothing_that_is_shared_depends_on_a_planted_number_or_address(in_this_p
     members = [file for name in ("linear", "crf", "reader") for file in Path("out").glob(f"*/{name}.safetensors")]
     assert members
     for file in members:
-        ours, theirs = (load_file(Path(name, *file.parts[1:])) for name in ("out", "other"))
-        tables = [name for name in ours if ours[name].dtype.kind in "iu"]  # the hashes
-        assert tables and all(np.array_equal(ours[name], theirs[name]) for name in tables)
+        first, second = (load_file(Path(name, *file.parts[1:])) for name in ("out", "other"))
+        tables = [name for name in first if first[name].dtype.kind in "iu"]  # the hashes
+        assert tables and all(np.array_equal(first[name], second[name]) for name in tables)
 
     assert main(["push", "out", "--hub_model_id", "user/shared"]) == 0
     shared = list(hub.repos["user/shared"].values())
@@ -84,7 +84,7 @@ def test_a_fit_keeps_only_the_used_columns_of_a_dataframe_and_only_in_its_own_fo
     frame = pd.DataFrame(topic_rows(100)).assign(customer=[f"Quenby {number}" for number in range(100)])
     settings = split_words(SMALL + QUICK_FIT)[1]
     summary = selfpretrain.fit(
-        frame, test_file=frame[:0:-2].assign(text=lambda own: own.text + " now"), output_dir="out", **settings
+        frame, test_file=frame[:0:-2].assign(text=lambda rows: rows.text + " now"), output_dir="out", **settings
     )
     assert summary["best"]["score"] > 0.9 and not list(scratch.glob("selfpretrain-*"))
     assert not [file for file in Path().rglob("*") if file.is_file() and b"Quenby" in file.read_bytes()]

@@ -69,13 +69,13 @@ def test_every_script_trains_every_family(model_type):
     np.testing.assert_allclose(stock_probabilities("finetune"), scored_probabilities("finetune"), atol=1e-5)
 
 
-def test_a_smaller_encoder_gets_a_higher_rate():
+def test_a_smaller_encoder_gets_a_higher_learning_rate():
     sizes = [(24, 1024), (12, 768), (6, 768), (6, 384), (2, 128)]
     configs = [transformers.BertConfig(num_hidden_layers=layers, hidden_size=width) for layers, width in sizes]
     assert list(map(suitable_rate, configs)) == [2e-5, 3e-5, 6e-5, 1.2e-4, 2e-4]
 
 
-def test_only_what_nobody_chose_is_suited_and_a_stored_recipe_stays_as_it_is():
+def test_only_unset_keys_are_suited_to_the_checkpoint_and_a_stored_recipe_stays_as_it_is():
     encoder("bert")
     train("finetune", "bert", "--max_steps", 1)
     suited = {"learning_rate": 2e-4, "head_rate_factor": 10, "max_seq_length": 64, "num_train_epochs": 20}
@@ -87,15 +87,15 @@ def test_only_what_nobody_chose_is_suited_and_a_stored_recipe_stays_as_it_is():
 
     write("recipes/defaults.yaml", "finetune:\n  learning_rate: 7e-5")
     train("finetune", "bert", "--max_steps", 1, "--max_seq_length", 16, output="own")
-    own = settings_of("own")
-    assert (own["learning_rate"], own["max_seq_length"]) == (7e-5, 16) and "head_rate_factor" not in own
+    chosen = settings_of("own")
+    assert (chosen["learning_rate"], chosen["max_seq_length"]) == (7e-5, 16) and "head_rate_factor" not in chosen
 
     Path("recipes/defaults.yaml").unlink()
     load_script("finetune")(["own/recipe.yaml", "--output_dir", "again"])
     assert stored("again/run.json")["identity"] == stored("own/run.json")["identity"]
 
 
-def test_a_hurry_changes_what_nobody_chose_and_leaves_the_word_vectors_alone():
+def test_hurry_changes_only_unset_keys_and_freezes_the_word_embeddings():
     encoder("bert")
     train("finetune", "bert", "--hurry", "--max_steps", 3, "--warmup_steps", 0, "--batch_size", 4)
     hurried = {"learning_rate": 4.2e-4, "num_train_epochs": 8, "dropout": 0, "eval_strategy": "no", "batch_size": 4}
@@ -217,7 +217,7 @@ def test_embed_the_frozen_member_and_an_export_make_vectors_as_the_model_declare
     modules.insert(2, {"type": "sentence_transformers.models.Dense", "path": "2_Dense"})
     write("st/modules.json", json.dumps(modules))
     write("st/2_Dense/config.json", json.dumps({"activation_function": "torch.nn.modules.activation.Tanh"}))
-    save_file({f"linear.{name}": own for name, own in dense.state_dict().items()}, "st/2_Dense/model.safetensors")
+    save_file({f"linear.{name}": values for name, values in dense.state_dict().items()}, "st/2_Dense/model.safetensors")
     write("st/sentence_bert_config.json", json.dumps({"max_seq_length": 6, "do_lower_case": True}))
     write("st/config_sentence_transformers.json", json.dumps({"truncate_dim": 8}))
     write("st/README.md", 'Each input text should start with "query: " or "passage: ".')
@@ -234,7 +234,7 @@ def test_embed_the_frozen_member_and_an_export_make_vectors_as_the_model_declare
 
     assert main(["export", "st", "--output_dir", "d"]) == 0
     run = OnnxRun(Path("d/model.onnx"), 1)
-    np.testing.assert_allclose(run({name: own.numpy() for name, own in inputs.items()}), wanted, atol=1e-4)
+    np.testing.assert_allclose(run({name: values.numpy() for name, values in inputs.items()}), wanted, atol=1e-4)
 
 
 def test_without_a_network_a_file_is_absent_only_if_the_cache_says_so(hub, monkeypatch):
@@ -248,9 +248,9 @@ def test_without_a_network_a_file_is_absent_only_if_the_cache_says_so(hub, monke
 
 
 def test_a_pushed_card_names_the_base_model_and_its_licence(hub):
-    encoder("theirs")
-    write("theirs/README.md", "---\nlicense: mit\n---\n")
-    publish(hub, "theirs", "them/base")
+    encoder("base")
+    write("base/README.md", "---\nlicense: mit\n---\n")
+    publish(hub, "base", "them/base")
     train("pretrain_mlm", "them/base", "--max_steps", 1, output="adapted")
     train("finetune", "adapted", "--max_steps", 1)
     assert main(["push", "out", "--hub_model_id", "user/ours"]) == 0

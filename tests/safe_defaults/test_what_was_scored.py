@@ -26,13 +26,13 @@ def in_onnx(folder, texts):
     rows = Tokenizer.from_file(f"{folder}/tokenizer.json").encode_batch(texts)
     session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    inputs = {own.name: [getattr(row, fields[own.name]) for row in rows] for own in session.get_inputs()}
+    inputs = {node.name: [getattr(row, fields[node.name]) for row in rows] for node in session.get_inputs()}
     return session.run(None, inputs)[0]
 
 
-def held_out_ids(folder, role):
+def held_out_ids(folder, split):
     summary = stored(f"{folder}/summary.json")
-    return {row["id"] for row in read_lines(f"{folder}/{summary['arms']['self']['run']}/{role}_predictions.jsonl")}
+    return {row["id"] for row in read_lines(f"{folder}/{summary['arms']['self']['run']}/{split}_predictions.jsonl")}
 
 
 def test_label_smoothing_skews_no_probability_in_predict_a_pipeline_or_an_export():
@@ -40,45 +40,45 @@ def test_label_smoothing_skews_no_probability_in_predict_a_pipeline_or_an_export
     run("finetune", *flags, "--num_train_epochs", 10, "--output_dir", "out")
     predicted = selfpretrain.predict("out", topic_rows(50, seed=1))
     assert (predicted["prediction"] == predicted["label"]).mean() > 0.95 and predicted["probability"].mean() > 0.9
-    texts, ours = predicted["text"].tolist(), pytest.approx(predicted["probability"].tolist(), abs=1e-4)
-    assert [row["score"] for row in pipeline("text-classification", "out")(texts)] == ours
+    texts, expected = predicted["text"].tolist(), pytest.approx(predicted["probability"].tolist(), abs=1e-4)
+    assert [row["score"] for row in pipeline("text-classification", "out")(texts)] == expected
     assert main(["export", "out", "--output_dir", "onnx"]) == 0
-    assert softmax(in_onnx("onnx", texts), 1).max(1).tolist() == ours
+    assert softmax(in_onnx("onnx", texts), 1).max(1).tolist() == expected
 
 
-def test_the_cut_of_several_labels_is_chosen_on_validation_and_used_everywhere():
-    dice = random.Random(1)
-    rows = [row | {"label": [row["label"]] * (dice.random() < 0.35)} for row in topic_rows(1000)]
+def test_the_multilabel_threshold_is_chosen_on_validation_and_used_everywhere():
+    rng = random.Random(1)
+    rows = [row | {"label": [row["label"]] * (rng.random() < 0.35)} for row in topic_rows(1000)]
     test = write("test.jsonl", rows[700:])
     flags = ["--test_file", test, "--unseen_only", "false", "--batch_size", 16, "--validation_size", 250]
     summary = quick_fit(write("a.jsonl", rows[:700]), *flags)
     truth = [[name in row["label"] for name in TOPICS] for row in rows[700:]]
-    for name, folder, least in (("best", "out", 0.4), ("model", "out/model", 0.1)):  # a cut of 0.5 gives no label
-        given = [[name in own for name in TOPICS] for own in selfpretrain.predict(folder, test)["prediction"]]
+    for name, folder, least in (("best", "out", 0.4), ("model", "out/model", 0.1)):  # a threshold of 0.5 gives no label
+        given = [[name in names for name in TOPICS] for names in selfpretrain.predict(folder, test)["prediction"]]
         assert least < f1_score(truth, given, average="micro") == pytest.approx(summary[name]["test"]["micro_f1"])
-    chances = selfpretrain.load("out").predict_proba(rows[700:])
-    assert chances.mean() == pytest.approx(np.mean(truth), abs=0.04)  # the cut moves no probability
+    probabilities = selfpretrain.load("out").predict_proba(rows[700:])
+    assert probabilities.mean() == pytest.approx(np.mean(truth), abs=0.04)  # the threshold moves no probability
 
 
-def test_a_tagger_that_guesses_boldly_says_how_sure_it_is():
+def test_a_tagger_that_is_tuned_for_f1_still_gives_calibrated_probabilities():
     """Fruit is an entity less than half the time, and F1 still pays for tagging it."""
-    dice = random.Random(0)
+    rng = random.Random(0)
     rows = [row for row in tagged_rows(1800) if "B-fruit" in row["tags"]]
-    rows = [row if dice.random() < 0.35 else row | {"tags": ["O"] * len(row["tags"])} for row in rows]
+    rows = [row if rng.random() < 0.35 else row | {"tags": ["O"] * len(row["tags"])} for row in rows]
     quick_fit(write("a.jsonl", rows), "--reader_steps", 0, "--validation_size", 150)
     predicted = selfpretrain.predict("out", [f"we saw {word}" for word in TOPICS["fruit"]])
-    chances = [span["probability"] for spans in predicted["entities"] for span in spans]
-    assert len(chances) >= 4 and np.mean(chances) == pytest.approx(0.35, abs=0.12)
+    probabilities = [span["probability"] for spans in predicted["entities"] for span in spans]
+    assert len(probabilities) >= 4 and np.mean(probabilities) == pytest.approx(0.35, abs=0.12)
 
 
 def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys):
-    dice = random.Random(0)
+    rng = random.Random(0)
     words = [f"w{number}" for number in range(2000)]
-    rows = [{"text": " ".join(dice.sample(words, 5)), "label": dice.choice("ab")} for _ in range(400)]
+    rows = [{"text": " ".join(rng.sample(words, 5)), "label": rng.choice("ab")} for _ in range(400)]
     train, test = write("a.jsonl", rows[:240]), write("test.jsonl", rows[:160] + rows[300:])
     summary = quick_fit(train, "--test_file", test, "--validation_file", write("dev.jsonl", rows[200:300]))
     assert summary["rows"] == {"train": 240, "validation": 60, "test": 100}
-    assert summary["arms"]["tfidf"]["score"] < 0.65 and "it learnt from, or nearly (160)" in summary["headline"]
+    assert summary["arms"]["tfidf"]["score"] < 0.65 and "repeat a training row (160)" in summary["headline"]
     predicted = selfpretrain.predict("out", test)
     is_right = predicted["prediction"] == predicted["label"]
     assert (summary["best"]["score"], summary["best"]["score_on_all"]) == (is_right[160:].mean(), is_right.mean())
@@ -90,7 +90,7 @@ def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys):
     assert main(["evaluate", "out", train]) == 2 and "trained on all" in capsys.readouterr().err
 
 
-def test_an_interrupted_fit_knows_its_rows(monkeypatch):
+def test_an_interrupted_fit_knows_its_training_rows(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
@@ -101,7 +101,7 @@ def test_an_interrupted_fit_knows_its_rows(monkeypatch):
     assert (result["rows_trained_on"], result["rows"]["test"]) == (70, 30)
 
 
-def test_a_row_keeps_its_side_from_fit_to_fit_and_unused_text_is_named():
+def test_a_row_keeps_its_split_from_fit_to_fit_and_unused_text_is_named():
     rows = [row | {"id": str(number)} for number, row in enumerate(topic_rows(300))]
     quick_fit(write("a.jsonl", rows[:100]), output="0")
     for number, size in ((1, 200), (2, 300)):
@@ -109,21 +109,21 @@ def test_a_row_keeps_its_side_from_fit_to_fit_and_unused_text_is_named():
         more = ["--unlabeled", write("more.jsonl", topic_rows(30, seed=9))]
         summary = quick_fit(data, "--pretrained", number - 1, *more, output=str(number))
         old = {row["id"] for row in rows[: size - 100]}
-        for role, share in (("test", 0.2), ("validation", 0.1)):
-            assert held_out_ids(number, role) & old == held_out_ids(number - 1, role)
-            assert summary["rows"][role] == pytest.approx(share * size, abs=2)
+        for split, share in (("test", 0.2), ("validation", 0.1)):
+            assert held_out_ids(number, split) & old == held_out_ids(number - 1, split)
+            assert summary["rows"][split] == pytest.approx(share * size, abs=2)
         assert summary["pretrained"]["test_rows_seen"] == 0
         assert summary["verdict"][-2].startswith("The unlabelled text was not used")
 
 
-def test_after_a_mere_pretraining_only_rows_that_it_never_saw_are_tested():
+def test_after_a_standalone_pretraining_only_rows_that_it_never_saw_are_tested():
     data = write("a.jsonl", topic_rows(200))
     run("pretrain_mlm", "--train_file", data, "--output_dir", "run")
     summary = quick_fit(data, "--pretrained", "run")
     assert summary["pretrained"]["test_rows_seen"] == 0 and summary["rows"]["test"] > 10
 
 
-def test_prices_are_exported():
+def test_a_regressor_with_large_outputs_is_exported():
     model = encoder("prices", "AutoModelForSequenceClassification", labels=["score"])
     model.classifier.weight.data *= 1e8
     model.save_pretrained("prices")
@@ -146,16 +146,14 @@ def test_labels_come_back_with_the_type_that_went_in(labels):
     assert (as_text["prediction"] == as_text["label"].str.lower()).mean() > 0.9
 
 
-def test_marks_that_training_never_showed_stay_out_of_entities():
-    dice, rows = random.Random(0), []
+def test_punctuation_that_training_never_showed_stay_out_of_entities():
+    rng, rows = random.Random(0), []
     for _ in range(300):
-        before, name = (
-            " ".join(dice.choices(FILLER, k=3)),
-            " ".join(dice.choices(TOPICS["fruit"], k=dice.randint(1, 3))),
-        )
-        name += " inc." * (dice.random() < 0.2)
+        before = " ".join(rng.choices(FILLER, k=3))
+        name = " ".join(rng.choices(TOPICS["fruit"], k=rng.randint(1, 3)))
+        name += " inc." * (rng.random() < 0.2)
         rows.append({"text": f"{before} {name}", "entities": [[len(before) + 1, len(before) + 1 + len(name), "firm"]]})
-    marked = [row | {"text": row["text"] + dice.choice('?!"”)…')} for row in rows[240:]]
+    marked = [row | {"text": row["text"] + rng.choice('?!"”)…')} for row in rows[240:]]
     flags = ["--test_file", write("test.jsonl", marked), "--reader_steps", 40, "--num_train_epochs", 4]
     summary = quick_fit(write("a.jsonl", rows[:240]), *flags)
     assert summary["best"]["score"] > 0.95
@@ -166,9 +164,9 @@ def test_marks_that_training_never_showed_stay_out_of_entities():
 
 
 def test_calibrating_a_tagger_of_valid_tags_changes_none_of_its_tags(monkeypatch):
-    dice, rows = random.Random(0), tagged_rows(60)
+    rng, rows = random.Random(0), tagged_rows(60)
     for row in rows:  # unsure tags, so that several sequences come close
-        row["tags"] = ["B-a", *dice.choices(["O", "B-a", "I-a"], k=len(row["tokens"]) - 1)]
+        row["tags"] = ["B-a", *rng.choices(["O", "B-a", "I-a"], k=len(row["tokens"]) - 1)]
     data, predicted = write("a.jsonl", rows), {}
     for temperature in (1, 4):
         monkeypatch.setattr("selfpretrain.training.finetuning.TEMPERATURES", (temperature, temperature))

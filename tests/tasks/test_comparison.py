@@ -36,7 +36,7 @@ def test_benefit_of_the_papers_qqp_row():
     [
         ("random", [0.01, 0.05], "Pretraining helped"),
         ("random", [-0.05, -0.01], "Pretraining hurt"),
-        ("tfidf", [-0.01, 0.05], "TF-IDF is as good here"),
+        ("tfidf", [-0.01, 0.05], "The self-pretrained encoder is not clearly better or worse than TF-IDF"),
     ],
 )
 def test_the_verdict_follows_the_interval(other, ends, opening):
@@ -58,17 +58,17 @@ def lines(finetuning_steps=800, pretraining_steps=2000, random_steps=None, guess
 
 
 def test_starved_networks_give_no_verdict_but_the_budget_that_would_do():
-    assert lines()[0].startswith("Pretraining helped") and "no clear difference" in lines()[1]
-    assert "the budget was too short to tell: pretraining had 250 of the 500" in lines(800, 250)[0]
+    assert lines()[0].startswith("Pretraining helped") and "not clearly better or worse" in lines()[1]
+    assert "too short to tell whether pretraining helps: pretraining had 250 of the 500" in lines(800, 250)[0]
     starved, against_linear = lines(100)
     assert "finetuning had 100 of the 600" in starved and "--budget 78m" in starved
     assert "not compared on the same labels: the network saw 25% of the 25,600" in against_linear
 
 
 def test_no_win_is_claimed_below_guessing_or_over_a_starved_arm():
-    assert "neither is clearly better than guessing" in lines(guess=0.95)[0]
-    assert "too short to tell: finetuning had 450 of the 600" in lines(random_steps=450)[0]
-    assert "too short to tell: the earlier pretraining had 250" in lines(800, 250, reused=True)[0]
+    assert lines(guess=0.95)[0].startswith("There is no winner")
+    assert "whether pretraining helps: finetuning had 450 of the 600" in lines(random_steps=450)[0]
+    assert "whether pretraining helps: the earlier pretraining had 250" in lines(800, 250, reused=True)[0]
 
 
 def test_a_run_that_the_clock_cut_short_rules_out_the_papers_benefit():

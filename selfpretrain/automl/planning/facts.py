@@ -1,15 +1,16 @@
-"""What the planner knows of the data and the device, and the one cost model that follows from it."""
+"""What the planner knows of the data and the device, and the cost model that estimates seconds from it."""
 
 import math
 from dataclasses import dataclass
 
-OTHER_WORK = 1.0  # on each token, beside the layers' matrix products. It costs as much as so many million weights.
-CLASS_COST = 0.05  # of fitting a linear model for one class, against counting its n-grams
+# The work on each token beside the layers' matrix products, as the millions of weights that would cost as much.
+OVERHEAD_WEIGHTS = 1.0
+CLASS_COST = 0.05  # the time to fit a linear model for one class, as a share of the time to count its n-grams
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """A published encoder. recipes/encoders.yaml explains the fields."""
+    """A published encoder. recipes/encoders.yaml explains the fields, and plan.json stores them."""
 
     name: str  # a folder, or a Hub id with its commit
     weights: float  # in millions, outside the word embeddings
@@ -21,35 +22,39 @@ class Encoder:
 
 @dataclass(frozen=True)
 class Facts:
-    """All that is measured, once, before the first step. Nothing here depends on the test rows."""
+    """The measurements of the data and the device, taken once before the first step. None depends on the test rows."""
 
-    kind: str
+    kind: str  # of task
     labelled_rows: int
     unlabelled_rows: int
     validation_rows: int
     classes: int
-    token_counts: tuple[float, ...]  # of some rows, spread evenly from the shortest to the longest
-    corpus_tokens: float
-    whole_texts: bool  # a row gets one label, and so may be cut short. Otherwise it is read in windows.
-    paired: bool
+    token_counts: tuple[float, ...]  # quantiles of the tokens in a row, from the shortest to the longest
+    corpus_tokens: float  # in all the text that pretraining may read
+    whole_texts: bool  # whether a row gets one label, and so may be truncated. Otherwise it is read in windows.
+    paired: bool  # whether a row has two texts
     on_cpu: bool
-    applying_speed: float  # operations a second
-    training_speed: float
-    counting_speed: float  # tokens a second whose n-grams the host turns into features, whatever the device
-    encoders: tuple[Encoder, ...] = ()  # those that suit the language and the task, the best first
+    inference_speed: float  # floating-point operations per second
+    training_speed: float  # likewise
+    counting_speed: float  # tokens per second that the CPU turns into n-gram features
+    encoders: tuple[Encoder, ...] = ()  # the published ones that suit the language and the task, the best first
 
-    def tokens_a_row(self, length: float = math.inf) -> float:
-        """Return how many tokens of a row are read, on average, by a network that takes `length` at a time."""
+    def tokens_per_row(self, length: float = math.inf) -> float:
+        """Return how many tokens of a row a network reads on average, if its longest input is `length`."""
         most = length if self.whole_texts else math.inf
         return sum(min(count, most) for count in self.token_counts) / len(self.token_counts)
 
-    def seconds_a_token(self, weights: float, trains: bool) -> float:
-        """A weight takes two operations a token to apply, and six to train. `weights` is in millions."""
-        return (weights + OTHER_WORK) * (6e6 / self.training_speed if trains else 2e6 / self.applying_speed)
+    def seconds_per_token(self, weights: float, trains: bool) -> float:
+        """Return the time of a token in a network with so many million weights.
 
-    def seconds_a_row(self, weights: float, length: float, trains: bool) -> float:
-        return self.tokens_a_row(length) * self.seconds_a_token(weights, trains)
+        Each weight takes two operations in inference, and six in training.
+        """
+        return (weights + OVERHEAD_WEIGHTS) * (6e6 / self.training_speed if trains else 2e6 / self.inference_speed)
+
+    def seconds_per_row(self, weights: float, length: float, trains: bool) -> float:
+        return self.tokens_per_row(length) * self.seconds_per_token(weights, trains)
 
     @property
-    def seconds_a_row_without_network(self) -> float:
-        return self.tokens_a_row() * (1 + self.classes * CLASS_COST) / self.counting_speed
+    def tfidf_seconds_per_row(self) -> float:
+        """The time of a row in the TF-IDF model. The other models without a network cost a multiple of it."""
+        return self.tokens_per_row() * (1 + self.classes * CLASS_COST) / self.counting_speed

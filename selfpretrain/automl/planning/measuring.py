@@ -13,43 +13,47 @@ from selfpretrain.tasks import KINDS
 from selfpretrain.training.runs.arguments import device_of, precision_of
 from selfpretrain_runtime.members.ngrams import count
 
-QUANTILES = np.linspace(0.01, 0.99, 50)
+QUANTILES = np.linspace(0.01, 0.99, 50)  # of the rows' lengths
 PROBE_TEXTS = [f"The {place}th parcel left our warehouse on Monday, and has still not arrived." for place in range(200)]
-PROBE_TOKENS = 2000  # worth of work, with the vocabulary and the weighting that follow the counting
+# In the time of the probe, a linear model gets through this many tokens, with its vocabulary and weighting included.
+PROBE_TOKENS = 2000
 
 
 def counting_speed() -> float:
-    """Return the tokens a second that the host turns into the features of a linear model."""
+    """Return the tokens per second that the CPU turns into the features of a linear model."""
     return PROBE_TOKENS / min(timeit.repeat(lambda: count(PROBE_TEXTS, "characters", "caseless"), number=5, repeat=3))
 
 
 def corpus_tokens(task: TaskData) -> float:
-    """A passage counts once, however many questions it has."""
-    splits = [split for split in task.corpus if len(split)]
-    return float(sum(len(np.unique(own.marks["repeat"])) * sizing.text_lengths(task, own).mean() for own in splits))
+    """Estimate the tokens of the pretraining text. A passage counts once, however many questions it has."""
+    total = 0.0
+    for split in filter(len, task.corpus):
+        total += len(np.unique(split.marks["repeat"])) * sizing.text_lengths(task, split).mean()
+    return float(total)
 
 
 def measure(task: TaskData, recipe: Recipe, encoders: tuple[Encoder, ...] = ()) -> Facts:
+    """Count the rows and the tokens, and time the device."""
     is_labelled = task.kind != "text"
-    rows = {role: task.finetuning_rows(role, recipe) for role in ("train", "validation") if is_labelled}
+    splits = {name: task.finetuning_rows(name, recipe) for name in ("train", "validation") if is_labelled}
     stage = recipe.finetune if is_labelled else recipe.pretrain
     speed = measured_speed(device_of(stage), precision_of(stage) != "fp32")
-    lengths = sizing.text_lengths(task, rows.get("train"))
+    lengths = sizing.text_lengths(task, splits.get("train"))
     if task.kind == "choice":  # the context is read again with each choice
         lengths = 2 * lengths
-    labelled = len(rows.get("train", ()))
+    labelled = len(splits.get("train", ()))
     return Facts(
         kind=task.kind,
         labelled_rows=labelled,
         unlabelled_rows=max(0, sum(map(len, task.corpus)) - labelled),
-        validation_rows=len(rows.get("validation", ())),
+        validation_rows=len(splits.get("validation", ())),
         classes=len(task.classes),
         token_counts=tuple(np.quantile(lengths, QUANTILES).tolist()),
         corpus_tokens=corpus_tokens(task),
         whole_texts=not is_labelled or KINDS[task.kind].whole_texts,
         paired=task.is_paired,
         on_cpu=device_of(stage) == "cpu",
-        applying_speed=speed.to_apply,
+        inference_speed=speed.to_apply,
         training_speed=speed.to_train,
         counting_speed=counting_speed(),
         encoders=encoders,

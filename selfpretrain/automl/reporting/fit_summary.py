@@ -1,4 +1,4 @@
-"""The end of a `fit`: choose `model/`, score everything on the test rows as `predict` runs it, and write the report."""
+"""The end of a fit: choose `model/`, score everything on the test rows as `predict` runs it, and write the report."""
 
 import dataclasses
 import functools
@@ -39,43 +39,47 @@ from selfpretrain_runtime.system import blended, in_chunks, logits_on
 
 log = logging.getLogger(__name__)
 
-OWN_ARMS = ("self", "random")
+OWN_ARMS = ("self", "random")  # our own encoder, with and without pretraining
 PUBLISHED_ARMS = ("offshelf", "tapt", "related")
-WELL_USED = 0.8  # of a budget
-ROWS_FOR_CUT_SHARE = 1000
+WELL_USED = 0.8  # a fit that takes less than this share of its budget says why
+ROWS_FOR_TRUNCATED_SHARE = 1000  # the training rows from which that share is estimated
 
 
-def saved_scored(run: Path) -> Scored:
-    """As its script scored it."""
+def load_test_scores(run: Path) -> Scored:
+    """Return the test metrics, predictions and logits that are saved in a run's folder."""
     with (run / "test_predictions.jsonl").open(encoding="utf-8") as file:
         predictions = list(map(json.loads, file))
     return Scored(read_json(run / RESULT)["metrics"]["test"], predictions, dict(np.load(run / "test_logits.npz")))
 
 
-def keep_model(model: Member, credit: str) -> None:
-    run, kept = model.folder, model.folder.with_name("model")
-    if not (kept / RESULT).is_file() or (kept / RESULT).read_bytes() != (run / RESULT).read_bytes():
-        with atomic_directory(kept) as partial:
-            left_out = shutil.ignore_patterns("checkpoint-*", ".lock", member.FILE, member.LOGITS)
-            shutil.copytree(run, partial, ignore=left_out, dirs_exist_ok=True)
-            if credit:
-                with (partial / card.FILE).open("a", encoding="utf-8") as file:
-                    file.write(f"\n{credit}\n")
+def save_as_model(network: Member, licence_notice: str) -> None:
+    """Copy a network's run to the fit's `model/`, unless it is there already. The notice is added to its card."""
+    run, target = network.folder, network.folder.with_name("model")
+    if (target / RESULT).is_file() and (target / RESULT).read_bytes() == (run / RESULT).read_bytes():
+        return
+    with atomic_directory(target) as partial:
+        left_out = shutil.ignore_patterns("checkpoint-*", ".lock", member.FILE, member.LOGITS)
+        shutil.copytree(run, partial, ignore=left_out, dirs_exist_ok=True)
+        if licence_notice:
+            with (partial / card.FILE).open("a", encoding="utf-8") as file:
+                file.write(f"\n{licence_notice}\n")
 
 
 class TestEvaluator:
-    """Applies each member to the test rows once."""
+    """Scores members and ensembles on the test rows. Each member is applied to them only once."""
 
     def __init__(self, executor: Executor) -> None:
         self.inputs, self.ensemble, self.scorer = executor.inputs, executor.ensemble, executor.inputs.scorer
         self.examples = list(self.inputs.task.splits["test"].examples())
-        self.shown = self.scorer.decoder.shown(self.examples)
+        self.shown = self.scorer.decoder.shown(self.examples)  # as the members are shown them
         self.logits_of = functools.cache(self.apply)
+        # `apply` fills these in for each network, by its name.
         self.decoders: dict[str, Decoder] = {}  # a network decodes in its own way when it is alone
         self.answers: dict[str, list[Prediction]] = {}  # and answers questions in its own tokens
-        self.cut_shares: dict[str, float] = {}
+        self.truncated_shares: dict[str, float] = {}
 
     def apply(self, name: str) -> np.ndarray:
+        """Load a member, and return its logits for the test rows."""
         model = self.ensemble.load(self.ensemble.members[name].folder)
         if not isinstance(model, Network):
             return logits_on(model, self.shown)
@@ -84,192 +88,223 @@ class TestEvaluator:
             tables.append(model.decoder.table(outputs))
             if isinstance(model.decoder, Answers):
                 self.answers.setdefault(name, []).extend(model.decoder.by_tokens(outputs))
-        self.cut_shares[name] = model.cut / len(self.shown)
+        self.truncated_shares[name] = model.cut / len(self.shown)
         return np.concatenate(tables)
 
     def restored(self, logits: np.ndarray) -> np.ndarray:
+        """Turn logits for the rows as the members were shown them into logits for the rows as they are."""
         return self.scorer.decoder.restored(logits, self.examples)
 
-    def network(self, own: Member) -> Scored:
-        """Score a network alone, and leave its run's folder as its script would have."""
-        if own.name not in self.ensemble.members:  # only its script can run a class that the script defines
-            return saved_scored(own.folder)
-        logits = self.restored(self.logits_of(own.name))
-        scorer = dataclasses.replace(self.scorer, decoder=self.decoders[own.name])
-        scored, result = (
-            scorer.scored(logits, self.examples, self.answers.get(own.name)),
-            read_json(own.folder / RESULT),
-        )
+    def score_network(self, network: Member) -> Scored:
+        """Score a network alone, and save the scores in its run's folder as its script would have."""
+        if network.name not in self.ensemble.members:  # only its script can run a class that the script defines
+            return load_test_scores(network.folder)
+        logits = self.restored(self.logits_of(network.name))
+        scorer = dataclasses.replace(self.scorer, decoder=self.decoders[network.name])
+        scored = scorer.scored(logits, self.examples, self.answers.get(network.name))
+        result = read_json(network.folder / RESULT)
         if "test" not in result["rows"]:
-            save_scored(own.folder, "test", self.inputs.task.splits["test"].ids, scored)
+            save_scored(network.folder, "test", self.inputs.task.splits["test"].ids, scored)
             result["metrics"]["test"], result["rows"]["test"] = scored.metrics, len(self.examples)
-            result["cut_share"]["test"] = self.cut_shares[own.name]
-            recipe = load_recipe(str(own.folder / RECIPE), {}, "finetune", check_trainer=False)
-            write_atomically(own.folder / card.FILE, card.model_card(recipe, result, own.folder))
-            write_json(own.folder / RESULT, result)
+            result["cut_share"]["test"] = self.truncated_shares[network.name]
+            recipe = load_recipe(str(network.folder / RECIPE), {}, "finetune", check_trainer=False)
+            write_atomically(network.folder / card.FILE, card.model_card(recipe, result, network.folder))
+            write_json(network.folder / RESULT, result)
         return scored
 
-    def arm(self, own: Member) -> Entry:
-        if own.type == "network":
-            is_scored = "test" in read_json(own.folder / RESULT)["rows"]
-            scored = saved_scored(own.folder) if is_scored else self.network(own)
+    def score_arm(self, arm: Member) -> Entry:
+        """Score the member that stands for an arm of the verdict."""
+        if arm.type == "network":
+            is_scored = "test" in read_json(arm.folder / RESULT)["rows"]
+            scored = load_test_scores(arm.folder) if is_scored else self.score_network(arm)
         else:
-            scorer = self.scorer.tuned(np.asarray(own.logits), self.inputs.validation.examples)
-            scored = scorer.scored(self.restored(self.logits_of(own.name)), self.examples)
-            scored.metrics.pop("loss", None)  # margins are not logits
-        return Entry(scored, {"validation": own.tried, "run": own.name, "seconds": own.seconds} | own.facts)
+            scorer = self.scorer.tuned(np.asarray(arm.logits), self.inputs.validation.examples)
+            scored = scorer.scored(self.restored(self.logits_of(arm.name)), self.examples)
+            scored.metrics.pop("loss", None)  # an SVM's margins are not logits
+        return Entry(scored, {"validation": arm.tried, "run": arm.name, "seconds": arm.seconds} | arm.facts)
 
-    def model(self, own: Member) -> Entry:
-        facts = {"run": own.name, "distilled": own.name.endswith("student"), "outside_weights": own.outside_weights}
-        return Entry(self.network(own), facts)
+    def score_model(self, network: Member) -> Entry:
+        """Score the network that becomes `model/`."""
+        details = {"run": network.name, "distilled": network.name.endswith("student")}
+        return Entry(self.score_network(network), details | {"outside_weights": network.outside_weights})
 
-    def blend(self, blend: Blend) -> tuple[Entry, np.ndarray]:
-        """Also returns its logits."""
-        members, logits = [], {own.name: self.logits_of(own.name) for own in blend.weightings}
-        for own in blend.weightings:
-            alone = blend.tuned.score(self.restored(own.calibrated(logits[own.name])), self.examples)
-            facts = {"name": own.name, "weight": own.weight, "temperature": own.temperature}
-            members.append(facts | {"validation": self.ensemble.scores[own.name], "score": alone})
-        together = self.restored(blended(blend.weightings, logits))
-        outside = sorted({name for own in logits for name in self.ensemble.members[own].outside_weights})
-        facts = {"members": members, "validation": blend.score, "outside_weights": outside}
-        return Entry(blend.tuned.scored(together, self.examples), facts), together
+    def score_ensemble(self, blend: Blend) -> tuple[Entry, np.ndarray]:
+        """Score an ensemble, and each of its members alone. Return its entry and its logits."""
+        logits = {weighting.name: self.logits_of(weighting.name) for weighting in blend.weightings}
+        members = [
+            {
+                "name": weighting.name,
+                "weight": weighting.weight,
+                "temperature": weighting.temperature,
+                "validation": self.ensemble.scores[weighting.name],
+                "score": blend.tuned.score(self.restored(weighting.calibrated(logits[weighting.name])), self.examples),
+            }
+            for weighting in blend.weightings
+        ]
+        combined = self.restored(blended(blend.weightings, logits))
+        outside = sorted({origin for name in logits for origin in self.ensemble.members[name].outside_weights})
+        details = {"members": members, "validation": blend.score, "outside_weights": outside}
+        return Entry(blend.tuned.scored(combined, self.examples), details), combined
 
-    def best_system(self) -> Entry:
-        ensemble = self.ensemble
-        ensemble.finish()
-        entry, logits = self.blend(ensemble.kept)
-        if repeats := list(self.inputs.task.left_out("test").examples()):
+    def score_best(self) -> Entry:
+        """Score the ensemble in `best/`, and again with any test rows that were left out as duplicates."""
+        entry, logits = self.score_ensemble(self.ensemble.kept)
+        if duplicates := list(self.inputs.task.left_out("test").examples()):
             placement = Placement(self.inputs.device, self.inputs.recipe.finetune.threads)
-            on_all = np.concatenate([logits, load_system(Saved(str(ensemble.home)), placement).logits(repeats)])
-            entry.facts["score_on_all"] = ensemble.kept.tuned.score(on_all, self.examples + repeats)
+            system = load_system(Saved(str(self.ensemble.home)), placement)
+            all_logits = np.concatenate([logits, system.logits(duplicates)])
+            entry.details["score_on_all"] = self.ensemble.kept.tuned.score(all_logits, self.examples + duplicates)
         return entry
 
-    def cut_share(self, model: Member | None) -> dict[str, float]:
-        """Return the shares of rows that were cut short for `model/`, or else for the frozen encoder."""
-        if model:
-            return dict(read_json(model.folder / RESULT)["cut_share"])
+    def truncated_share(self, network: Member | None) -> dict[str, float]:
+        """Return the share of each split that was truncated for `model/`, or else for the frozen encoder."""
+        if network:
+            return dict(read_json(network.folder / RESULT)["cut_share"])
         shares = dict.fromkeys(("train", "test"), 0.0)
-        if stored := self.ensemble.members.get("frozen"):
-            vectors = cast(Frozen, self.ensemble.load(stored.folder)).vectors
-            for role, rows in (("train", self.inputs.sample(ROWS_FOR_CUT_SHARE)), ("test", self.shown)):
+        if frozen := self.ensemble.members.get("frozen"):
+            vectors = cast(Frozen, self.ensemble.load(frozen.folder)).vectors
+            for split, rows in (("train", self.inputs.sample(ROWS_FOR_TRUNCATED_SHARE)), ("test", self.shown)):
                 batch = {key: [row.get(key) for row in rows] for key in rows[0]}
-                shares[role] = count_cut(self.scorer.decoder.encode(vectors.tokenizer, batch, vectors.limits)) / len(
-                    rows
-                )
+                encoded = self.scorer.decoder.encode(vectors.tokenizer, batch, vectors.limits)
+                shares[split] = count_cut(encoded) / len(rows)
         return shares
 
 
-def arms_of(made: dict[str, Member], options: Options) -> dict[str, Member]:
-    """Of two steps with one arm, the better on validation has it. The two that the verdict compares come first."""
-    steps = {own.name: own.arm for own in options.portfolio if own.arm} | {"against": "against"}
+def choose_arms(best_by_step: dict[str, Member], options: Options) -> dict[str, Member]:
+    """Return the member that stands for each arm: the best on validation. `self` and `random` come first."""
+    arm_of_step = {candidate.name: candidate.arm for candidate in options.portfolio if candidate.arm}
     arms: dict[str, list[Member]] = {name: [] for name in OWN_ARMS}
-    for step, arm in steps.items():
-        if step in made:
-            arms.setdefault(arm, []).append(made[step])
-    return {arm: max(members, key=lambda own: own.validation) for arm, members in arms.items() if members}
+    for step, arm in (arm_of_step | {"against": "against"}).items():
+        if step in best_by_step:
+            arms.setdefault(arm, []).append(best_by_step[step])
+    return {arm: max(runs, key=lambda run: run.validation) for arm, runs in arms.items() if runs}
 
 
 def choose_model(ensemble: Ensemble, arms: dict[str, Member]) -> tuple[Member | None, str | None]:
-    """The best network on validation, and the arm that it comes from. In a tie, one that trained for longer."""
+    """Return the best network on validation, which becomes `model/`, and the arm that it comes from.
 
-    def ranked(*names: str) -> list[str]:
+    In a tie, a student wins, as it has trained for longer.
+    """
+
+    def ranked(names: tuple[str, ...]) -> list[str]:
         return sorted((name for name in names if name in arms), key=lambda name: -arms[name].validation)
 
-    ours, theirs = ranked(*OWN_ARMS), ranked(*PUBLISHED_ARMS)
-    if not ours + theirs:
+    own, published = ranked(OWN_ARMS), ranked(PUBLISHED_ARMS)
+    if not own and not published:
         return None, None
-    worse = [arms[name].family for name in ours[1:]]
-    networks = [own for own in ensemble.members.values() if own.type == "network" and own.family not in worse]
-    first = arms[(ours + theirs)[0]]
-    model = max(networks, key=lambda own: (ensemble.scores[own.name], not own.family), default=first)
-    arm = (theirs if model.outside_weights else ours)[0]
-    return model, next((name for name, own in arms.items() if own is model), arm)
+    worse_families = [arms[name].family for name in own[1:]]
+    networks = [run for run in ensemble.members.values() if run.type == "network" and run.family not in worse_families]
+    fallback = arms[(own + published)[0]]  # for an edited script, whose networks cannot join the ensemble
+    network = max(networks, key=lambda run: (ensemble.scores[run.name], not run.family), default=fallback)
+    parent_arm = (published if network.outside_weights else own)[0]
+    return network, next((name for name, run in arms.items() if run is network), parent_arm)
 
 
-def published_facts(state: State, options: Options, weights: dict[str, int], is_finetuned: bool) -> dict[str, Any]:
+def describe_published(
+    state: State, options: Options, parameter_counts: dict[str, int], is_finetuned: bool
+) -> dict[str, Any]:
     """Return the summary's `published`: the encoder of the latest step that had one, with any others beside it."""
     lengths = {done.step.encoder: done.step.length for done in reversed(state.done) if done.folders}
-    by_name = {own.name: own for own in options.setup.encoders}
-    used = [by_name[name] for name in lengths if name in by_name] or options.setup.encoders[:1]
-    facts = [
-        {"name": origin_of(own), "licence": own.licence, "weights": weights[own.name]}
-        | {"length": lengths.get(own.name, options.setup.length)}
-        | ({"finetuned_on": own.finetuned_on} if own.finetuned_on else {})
-        for own in used
-    ]
-    if not facts:
+    by_name = {encoder.name: encoder for encoder in options.setup.encoders}
+    entries = []
+    for encoder in [by_name[name] for name in lengths if name in by_name] or options.setup.encoders[:1]:
+        entry: dict[str, Any] = {"name": origin_of(encoder), "licence": encoder.licence}
+        entry |= {"weights": parameter_counts[encoder.name], "length": lengths.get(encoder.name, options.setup.length)}
+        if encoder.finetuned_on:
+            entry["finetuned_on"] = encoder.finetuned_on
+        entries.append(entry)
+    if not entries:
         return {}
-    return facts[0] | ({"others": facts[1:]} if facts[1:] else {}) | ({} if is_finetuned else {"only_frozen": True})
+    published, *others = entries
+    if others:
+        published["others"] = others
+    if not is_finetuned:
+        published["only_frozen"] = True
+    return published
 
 
 def notes_on_steps(executor: Executor, published: dict[str, Any]) -> list[str]:
+    """Return notes on what there was no time for, on time that was left over, and on a checkpoint's training data."""
     state, labelled, notes = executor.state, len(executor.inputs.train), []
-    for name, own in executor.made.items():
-        if own.facts.get("rows", labelled) < labelled:
-            notes.append(f"{name} had time for {own.facts['rows']:,} of the {labelled:,} labelled rows.")
+    for name, best in executor.best_by_step.items():
+        if (rows := best.facts.get("rows", labelled)) < labelled:
+            notes.append(f"{name} had time to learn from only {rows:,} of the {labelled:,} labelled rows.")
     if published and not any(done.step.encoder for done in state.done):
         notes.append("There was no time to use the published encoder. Give a larger --budget.")
     for encoder in encoders_in(published):
         if data := encoder.get("finetuned_on"):
-            notes.append(f"{encoder['name']} was finetuned on {data}. Test rows from there would flatter it.")
+            notes.append(f"{encoder['name']} was finetuned on {data}. On test rows from there, its score is too high.")
     if state.budget.is_set and (state.fit_seconds or 0) < WELL_USED * state.budget.seconds:
         spent = f"{state.fit_seconds:,.0f} of its {state.budget.seconds:,.0f} seconds"
-        notes.append(f"The fit took {spent}, as nothing is left to try in the rest.")
+        notes.append(f"The fit took only {spent}, as it had nothing more to try in the time that was left.")
     return notes
 
 
 def steps_taken(state: State) -> list[dict[str, Any]]:
+    """Return the summary's `steps`."""
     return [done.step.outline | {"seconds": round(done.seconds, 1), "validation": done.score} for done in state.done]
 
 
-def conclude(
-    executor: Executor, options: Options, weights: dict[str, int], notes: list[str], outputs: Outputs
-) -> dict[str, Any]:
-    """`weights` has the size of each published encoder."""
-    state, ensemble, task = executor.state, executor.ensemble, executor.inputs.task
-    recipe, arms, steps = (
-        state.recipe,
-        arms_of(executor.made, options),
-        {done.step.name: done.step for done in state.done},
-    )
-    if "self" in arms:  # with these, the scripts repeat that arm from the fit's recipe
-        recipe.finetune.learning_rates = steps["self"].settings["learning_rates"]
-        recipe.finetune.trainer["learning_rate"] = arms["self"].facts["learning_rate"]
-        recipe.finetune.revised_ends = steps["self"].settings["revised_ends"]
-        state.save()
-    log.info("Scoring the test rows, after the budget")
-
-    (model, model_arm), evaluator = choose_model(ensemble, arms), TestEvaluator(executor)
-    published = published_facts(state, options, weights, not arms.keys().isdisjoint(PUBLISHED_ARMS))
-    products = {"best": evaluator.best_system()} if ensemble.kept.weightings else {}
-    if model:
-        alone = evaluator.model(model)
-        keep_model(model, credit(model.outside_weights, published))
-        facts = {"members": [{"name": model.name, "weight": 1.0}], "outside_weights": model.outside_weights}
-        products = {"best": Entry(alone.scored, facts), **products, "model": alone}
-    if not products:
+def score_systems(evaluator: TestEvaluator, network: Member | None, published: dict[str, Any]) -> dict[str, Entry]:
+    """Finish `best/` and `model/`, and score them. With outside weights, score the ensemble without them as `own`."""
+    ensemble, systems = evaluator.ensemble, {}
+    if ensemble.kept.weightings:
+        ensemble.finish()
+        systems["best"] = evaluator.score_best()
+    if network:
+        alone = evaluator.score_model(network)
+        save_as_model(network, credit(network.outside_weights, published))
+        details = {"members": [{"name": network.name, "weight": 1.0}], "outside_weights": network.outside_weights}
+        systems.setdefault("best", Entry(alone.scored, details))
+        systems["model"] = alone
+    if not systems:
         raise RunError("No model was trained. Give a larger --budget, or pass --own_networks true.")
-    if (published or recipe.fit.tapt_run) and (own_blend := ensemble.without_outside_weights()):
-        products["own"] = evaluator.blend(own_blend)[0]
-    entries = {name: evaluator.arm(own) for name, own in arms.items()}
+    if (published or evaluator.inputs.recipe.fit.tapt_run) and (own := ensemble.without_outside_weights()):
+        systems["own"] = evaluator.score_ensemble(own)[0]
+    return systems
+
+
+def conclude(
+    executor: Executor, options: Options, parameter_counts: dict[str, int], notes: list[str], outputs: Outputs
+) -> dict[str, Any]:
+    """Score a fit whose steps are done, write its report and its summary, and return the summary.
+
+    `parameter_counts` has the size of each published encoder. summary.json comes last, as it marks the fit as finished.
+    """
+    state, recipe, task = executor.state, executor.state.recipe, executor.inputs.task
+    arms = choose_arms(executor.best_by_step, options)
+    settings = {done.step.name: done.step.settings for done in state.done}
+    if "self" in arms:  # with these, the scripts repeat that arm from the fit's recipe
+        recipe.finetune.learning_rates = settings["self"]["learning_rates"]
+        recipe.finetune.trainer["learning_rate"] = arms["self"].facts["learning_rate"]
+        recipe.finetune.revised_ends = settings["self"]["revised_ends"]
+        state.save()
+
+    log.info("Scoring the test rows, after the budget")
+    network, model_arm = choose_model(executor.ensemble, arms)
+    published = describe_published(state, options, parameter_counts, any(arm in arms for arm in PUBLISHED_ARMS))
+    evaluator = TestEvaluator(executor)
+    systems = score_systems(evaluator, network, published)
+    arm_entries = {name: evaluator.score_arm(arm) for name, arm in arms.items()}
 
     budget = state.budget.seconds if state.budget.is_set else None
-    summary = summarise(state.folder, recipe, task, entries, products, published, budget or state.budget.spent)
-    summary["cut_share"] = evaluator.cut_share(model)
+    summary = summarise(state.folder, recipe, task, arm_entries, systems, published, budget or state.budget.spent)
+    summary["cut_share"] = evaluator.truncated_share(network)
     summary |= {"model_arm": model_arm, "budget_seconds": budget, "seconds": round(state.budget.spent)}
     summary |= {"fit_seconds": round(state.fit_seconds or 0, 1), "steps": steps_taken(state)}
+    findings = []
     if earlier := recipe.finetune.pretrained:
-        summary["pretrained"], note = reuse.account_of(earlier, state.folder, task)
+        summary["pretrained"], note = reuse.describe_pretraining(earlier, state.folder, task)
         notes = [note, *notes]
         if recipe.data.unlabeled_file:
-            student_rows = steps["student"].settings.get("rows", 0) if "student" in steps else 0
-            for key in ("verdict", "main_findings"):
-                summary[key].append(reuse.on_unlabelled_text(summary, student_rows))
-    for key in ("verdict", "main_findings") if not published else ():
-        summary[key].append(NO_OUTSIDE_WEIGHTS)
+            findings.append(reuse.unlabelled_text_finding(summary, settings.get("student", {}).get("rows", 0)))
+    if not published:
+        findings.append(NO_OUTSIDE_WEIGHTS)
+    summary["verdict"] += findings
+    summary["main_findings"] += findings
     summary["notes"] = state.notes + notes + notes_on_steps(executor, published) + summary["notes"]
-    scored = {name: entry.scored for name, entry in (products | entries).items()}
+
+    scored = {name: entry.scored for name, entry in (systems | arm_entries).items()}
     outputs.write_text(state.folder / calibration_records.FILE, executor.inputs.validation.held_out.as_json())
     outputs.write_text(state.folder / REPORT, report_page(state.folder, summary, task, scored))
     outputs.write_text(state.folder / SUMMARY, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")

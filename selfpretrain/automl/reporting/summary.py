@@ -1,4 +1,4 @@
-"""From the arms' saved predictions to intervals, paired differences and a verdict."""
+"""Build summary.json from the test predictions: scores, bootstrap intervals, paired differences and a verdict."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,8 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from selfpretrain.automl.reporting.outside_verdict import on_outside_weights
-from selfpretrain.automl.reporting.verdict import TITLES, headline, is_starved, on_little_learnt, verdicts
+from selfpretrain.automl.reporting.outside_verdict import outside_findings
+from selfpretrain.automl.reporting.verdict import (
+    TITLES,
+    Results,
+    guess_score,
+    headline,
+    is_starved,
+    little_learnt_finding,
+    verdicts,
+)
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import FILE_KEYS
 from selfpretrain.data.readers.files import expand
@@ -26,16 +34,17 @@ from selfpretrain.training.runs.hardware import describe_hardware
 from selfpretrain.training.runs.jobs import data_name
 from selfpretrain.training.runs.results import versions
 
-MOST_FILES_LISTED = 50
+MOST_FILES_LISTED = 50  # in the provenance, for one name on the command line
+# Each of these keys of the summary is the score of the first, less that of the second.
 GAINS = {"reader_gain": ("reader", "plain_reader"), "outside_gain": ("best", "own"), "tapt_gain": ("tapt", "offshelf")}
 
 
 @dataclass
 class Entry:
-    """An arm, or a system that `fit` hands over."""
+    """Something that was scored on the test rows: an arm, or one of the systems `best`, `model` and `own`."""
 
-    scored: Scored  # on the test rows
-    facts: dict[str, Any]
+    scored: Scored
+    details: dict[str, Any]  # further keys for its place in the summary
 
 
 def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
@@ -51,62 +60,70 @@ def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
 
 
 def digests_of(name: str) -> list[tuple[str, str]]:
-    """A folder with a file for each text gets one digest, of its files' digests."""
+    """Return the name and the digest of each file. A folder with a file for each text gets one digest for them all."""
     files = [(path.name, file_digest(path)) for path in expand([name])]
     return files if len(files) <= MOST_FILES_LISTED else [(f"{Path(name).name} ({len(files):,} files)", digest(files))]
 
 
-def made_with(folder: Path, recipe: Recipe, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Our own encoder, if there is one, and this machine."""
+def encoder_and_machine(folder: Path, recipe: Recipe, results: Results) -> dict[str, Any]:
+    """Return the provenance of our own encoder, if there is one, and the library versions and the hardware."""
     if "pretrain" not in results:
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         here = {"versions": versions(), "hardware": describe_hardware(device) | {"precision": "fp32"}}
         machine = {key: results.get("offshelf", here)[key] for key in here}
         return {"outside_vocabulary": None, "model": None, "pretraining": None} | machine
-    of_pretraining, of_this_machine = recipe, results["pretrain"]
-    if recipe.finetune.pretrained:
-        of_pretraining = load_recipe(str(folder / "pretrain" / "recipe.yaml"), {}, "pretrain", check_trainer=False)
-        of_this_machine = results["self"]
+    pretraining_recipe, local_run = recipe, results["pretrain"]
+    if recipe.finetune.pretrained:  # the pretraining was copied, and may be from another machine
+        pretraining_recipe = load_recipe(str(folder / "pretrain" / "recipe.yaml"), {}, "pretrain", check_trainer=False)
+        local_run = results["self"]
     return {
-        "outside_vocabulary": of_pretraining.encoder.tokenizer_name,
+        "outside_vocabulary": pretraining_recipe.encoder.tokenizer_name,
         "model": recipe.parts.get("model"),
         "pretraining": {key: results["pretrain"][key] for key in ("objective", "steps", "corpus_tokens")},
-        "versions": of_this_machine["versions"],
-        "hardware": of_this_machine["hardware"],
+        "versions": local_run["versions"],
+        "hardware": local_run["hardware"],
     }
 
 
-def provenance(recipe: Recipe, task: TaskData, means: dict[str, Any], outside: list[str]) -> dict[str, Any]:
-    files = [(key, own) for key in FILE_KEYS for name in getattr(recipe.data, key) or [] for own in digests_of(name)]
+def provenance(folder: Path, recipe: Recipe, task: TaskData, results: Results, outside: list[str]) -> dict[str, Any]:
+    """Return the summary's `provenance`: the data, the outside weights, the encoder and the machine."""
+    files = []
+    for key in FILE_KEYS:
+        for given in getattr(recipe.data, key) or []:
+            files += [
+                {"role": key.removesuffix("_file"), "name": name, "sha256": sha} for name, sha in digests_of(given)
+            ]
+    made_with = encoder_and_machine(folder, recipe, results)
     return {
-        "files": [{"role": key.removesuffix("_file"), "name": name, "sha256": own} for key, (name, own) in files],
+        "files": files,
         "dataset_name": recipe.data.dataset_name,
-        "splits": {role: split.fingerprint(labels=True) for role, split in task.splits.items()},
+        "splits": {name: split.fingerprint(labels=True) for name, split in task.splits.items()},
         "outside_weights": ", ".join(outside) or None,
-        **means,
-        "outside_vocabulary": ", ".join(outside) or means["outside_vocabulary"],
+        **made_with,
+        "outside_vocabulary": ", ".join(outside) or made_with["outside_vocabulary"],
     }
 
 
-def notes_on_networks(arms: dict[str, Any], results: dict[str, dict[str, Any]]) -> list[str]:
-    """Each names its arm, as that may not be in the best system."""
+def notes_on_networks(arms: dict[str, Any], results: Results) -> list[str]:
+    """Return the runs' warnings, each once. Each starts with its arm's title, as that may not be in the ensemble."""
     notes: dict[str, str] = {}
     for name in ("pretrain", "self", "random", "offshelf"):
         for warning in results.get(name, {}).get("warnings", []):
-            notes.setdefault(warning, f"{TITLES[name]}: {warning.replace('The model ', 'It ')}")
+            notes.setdefault(warning, f"{TITLES[name]}: {warning}")
     if "self" in arms and len(arms["self"]["validation"]) == 1:
-        notes["rate"] = f"{TITLES['self']}: It was finetuned with one learning rate only. A larger --budget tries more."
+        notes["lr"] = f"{TITLES['self']}: It was finetuned with one learning rate only. A larger --budget tries more."
     return list(notes.values())
 
 
 def notes_on_rows(task: TaskData, labels: int) -> list[str]:
+    """Return notes on labels that were not used, and on duplicates between the splits."""
     test, train, notes = task.splits["test"], task.splits["train"], []
     if labels < len(train):
-        notes.append(f"Every arm was given the labels of {labels:,} of the {len(train):,} training rows.")
+        notes.append(f"Every model was given the labels of {labels:,} of the {len(train):,} training rows.")
     if shared := int(test.is_among(hashes_of([train])).sum()):
         notes.append(f"The split is kept as it was given, and {shared:,} of its test rows repeat a training row.")
-    if repeats := len(task.left_out("validation")):
-        notes.append(f"Validation rows that repeat a training or test row ({repeats:,}) were left out.")
+    if duplicates := len(task.left_out("validation")):
+        notes.append(f"Validation rows that repeat a training or test row ({duplicates:,}) were left out.")
     return notes
 
 
@@ -119,72 +136,84 @@ def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str
         return bootstrap(statistics, find_groups(marks[marks["labelled"]]))
 
 
+def papers_benefit(summary: dict[str, Any], results: Results, resampled: dict[str, Any]) -> float | None:
+    """Return the paper's benefit: the gain of self-pretraining, as a percentage of a published model's gain.
+
+    That ratio means nothing, and this is None, unless every run had its steps and the published model clearly beats
+    both random weights and guessing.
+    """
+    arms = summary["arms"]
+    reference = "against" if "against" in arms else "offshelf"
+    if "self" not in arms or reference not in arms or is_starved(results):
+        return None
+    floors = resampled.get("random"), guess_score(summary)
+    if not all(interval(resampled[reference] - floor)[0] > 0 for floor in floors):
+        return None
+    return benefit(*(arms[name]["score"] for name in ("self", "random", reference)))
+
+
 def summarise(
     folder: Path,
     recipe: Recipe,
     task: TaskData,
-    entries: dict[str, Entry],
-    products: dict[str, Entry],
+    arms: dict[str, Entry],
+    systems: dict[str, Entry],
     published: dict[str, Any],
     seconds: float,
 ) -> dict[str, Any]:
+    """Return the part of the summary that follows from the test scores. `seconds` is the time that the fit had."""
     metric, train = KINDS[task.kind].metric(task.metric), task.finetuning_rows("train", recipe)
-    arms: dict[str, Any] = {
-        name: {"score": own.scored.metrics[metric], "test": own.scored.metrics} | own.facts
-        for name, own in entries.items()
-    }
-    runs = {name: arm["run"] for name, arm in arms.items() if "learning_rate" in arm}
-    runs |= {"pretrain": "pretrain"} if "self" in arms else {}
+    runs = {name: arm.details["run"] for name, arm in arms.items() if "learning_rate" in arm.details}
+    if "self" in arms:
+        runs["pretrain"] = "pretrain"
     results = {name: read_json(folder / run / RESULT) for name, run in runs.items()}
-    resampled = resample(task, metric, {name: own.scored for name, own in (products | entries).items()})
-    scores = {name: own.scored.metrics[metric] for name, own in (products | entries).items()}
+    scored = {name: entry.scored for name, entry in (systems | arms).items()}
+    scores = {name: scored[name].metrics[metric] for name in scored}
+    resampled = resample(task, metric, scored)
 
-    def gap(one: str, other: str) -> dict[str, Any]:
+    def difference(one: str, other: str) -> dict[str, Any]:
         return {"value": scores[one] - scores[other], "interval": interval(resampled[one] - resampled[other])}
 
-    differences = {name: gap("self", name) for name in arms if name != "self" and "self" in arms}
-    guess = diagnostics.guess(task, train, task.finetuning_rows("validation", recipe))
-    # The ratio means nothing unless the reference clearly beats random weights, and guessing.
-    floors = [resampled.get("random"), guess["score"] if guess else 0]
-    reference = "against" if "against" in arms else "offshelf"
-    meaningful = {"self", reference} <= set(arms) and not is_starved(results)
-    meaningful = meaningful and all(interval(resampled[reference] - floor)[0] > 0 for floor in floors)
-    rare = diagnostics.rare_classes(task, train)
     summary: dict[str, Any] = {
         "format": FORMAT,
         "folder": str(folder),
         "data": data_name(recipe),
         "kind": task.kind,
         "metric": metric,
-        "rows": {role: len(task.finetuning_rows(role, recipe)) for role in ("train", "validation", "test")},
+        "rows": {split: len(task.finetuning_rows(split, recipe)) for split in ("train", "validation", "test")},
     }
     if "self" in results:
         summary["rows"] = results["self"]["rows"]
-    for name, product in products.items():
-        metrics = diagnostics.metrics_of(task, product.scored)
-        summary[name] = {
-            "score": metrics[metric],
-            "interval": interval(resampled[name]),
-            "test": metrics,
-        } | product.facts
-        summary[name]["calibration"] = diagnostics.calibration(task, product.scored)
-        summary[name]["coverage"] = diagnostics.coverage(task, product.scored, labelled_pairs(task, product.scored))
-    outside = sorted({name for own in products for name in summary[own]["outside_weights"]})
+    for name, system in systems.items():
+        metrics = diagnostics.metrics_of(task, system.scored)
+        summary[name] = {"score": metrics[metric], "interval": interval(resampled[name]), "test": metrics}
+        summary[name] |= system.details
+        summary[name]["calibration"] = diagnostics.calibration(task, system.scored)
+        summary[name]["coverage"] = diagnostics.coverage(task, system.scored, labelled_pairs(task, system.scored))
     summary["repeated_test_rows"] = len(task.left_out("test"))
-    summary["guess"] = guess
-    summary |= {key: gap(*pair) for key, pair in GAINS.items() if set(pair) <= set(scores)}
-    summary |= {"published": published} if published else {}
-    summary |= {
-        "headline": headline(summary),
-        "arms": {name: arm | {"interval": interval(resampled[name])} for name, arm in arms.items()},
-        "differences": differences,
-        "benefit": benefit(*(arms[name]["score"] for name in ("self", "random", reference))) if meaningful else None,
-        "rare_classes": rare,
-        "notes": notes_on_networks(arms, results) + notes_on_rows(task, len(train)) + diagnostics.notes_on_rare(rare),
-        "provenance": provenance(recipe, task, made_with(folder, recipe, results), outside),
+    summary["guess"] = diagnostics.guess(task, train, task.finetuning_rows("validation", recipe))
+    summary |= {key: difference(*pair) for key, pair in GAINS.items() if set(pair) <= set(scores)}
+    if published:
+        summary["published"] = published
+    summary["headline"] = headline(summary)
+    summary["arms"] = {
+        name: {"score": scores[name], "test": arm.scored.metrics, **arm.details, "interval": interval(resampled[name])}
+        for name, arm in arms.items()
     }
-    lines = verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))
-    outside_lines, little = on_outside_weights(summary, results), on_little_learnt(summary)
-    on_pretraining = [line for place, (name, line) in enumerate(lines.items()) if not place or name == "against"]
-    main_findings = [*outside_lines[1:2], *on_pretraining, *little]
-    return summary | {"verdict": [*outside_lines, *lines.values(), *little], "main_findings": main_findings}
+    summary["differences"] = {name: difference("self", name) for name in arms if name != "self" and "self" in arms}
+    summary["benefit"] = papers_benefit(summary, results, resampled)
+    summary["rare_classes"] = diagnostics.rare_classes(task, train)
+    summary["notes"] = notes_on_networks(summary["arms"], results) + notes_on_rows(task, len(train))
+    summary["notes"] += diagnostics.notes_on_rare(summary["rare_classes"])
+    outside = sorted({origin for name in systems for origin in summary[name]["outside_weights"]})
+    summary["provenance"] = provenance(folder, recipe, task, results, outside)
+
+    comparisons = verdicts(summary, results, seconds, bool(recipe.finetune.pretrained))
+    on_outside, on_little_learnt = outside_findings(summary, results), little_learnt_finding(summary)
+    summary["verdict"] = [*on_outside, *comparisons.values(), *on_little_learnt]
+    # The command prints only what the published model added, whether pretraining helped, and how `--against` did.
+    main_comparisons = [
+        line for index, (name, line) in enumerate(comparisons.items()) if not index or name == "against"
+    ]
+    summary["main_findings"] = [*on_outside[1:2], *main_comparisons, *on_little_learnt]
+    return summary

@@ -1,4 +1,4 @@
-"""Match what comes back from a spreadsheet with the rows and the labels of the file that was reviewed."""
+"""Match what comes back from a spreadsheet with the records and the labels of the file that was reviewed."""
 
 import functools
 import operator
@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from selfpretrain.automl.review import row_keys
-from selfpretrain.automl.review.row_keys import exact
+from selfpretrain.automl.review.row_keys import exact_text
 from selfpretrain.errors import InputError
 from selfpretrain.inference.writers import as_json_text
 from selfpretrain.tasks.tables import column_names
@@ -16,141 +16,163 @@ from selfpretrain.tasks.tables.labels import NUMBER, written_list
 from selfpretrain.tasks.tables.spans import spans_of
 from selfpretrain.tasks.tables.table import Record, Table, is_blank
 
+# As a spreadsheet shows a date: 01/02/26, 1-Feb or Feb-26.
 DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( .*)?|\d{1,2}[- ][A-Z][a-z]{2}|[A-Z][a-z]{2}-\d\d")
-FEWEST_REWRITTEN = 3  # rows of one class
+FEWEST_REWRITTEN = 3  # rows of one class that all get the same new label, for a spreadsheet to be suspected
 
 
 def is_number(text: str) -> bool:
     return bool(NUMBER.fullmatch(text)) and text.count(",") + text.count(".") <= 1
 
 
-def loose(cell: Any) -> str:
-    """What is left of it after a spreadsheet, which drops zeros, rounds, and changes capitals and spaces."""
-    text = " ".join(exact(cell).casefold().split())
-    if is_number(text):
-        return (text.lstrip("0") or "0") if text.isdigit() else f"{float(text.replace(',', '.')):.8g}"
-    return text
+def loose_text(cell: Any) -> str:
+    """Return the part of a cell that survives a spreadsheet, which drops zeros, rounds, and changes case and spaces."""
+    text = " ".join(exact_text(cell).casefold().split())
+    if not is_number(text):
+        return text
+    if text.isdigit():
+        return text.lstrip("0") or "0"
+    return f"{float(text.replace(',', '.')):.8g}"
 
 
 def is_garbled(given: str, before: str) -> bool:
-    """As Excel shows UTF-8 that it takes for Windows-1252, or saves letters that this lacks."""
+    """Return whether `given` is `before` as Excel garbles it, by reading or saving UTF-8 as Windows-1252."""
     forms = before.encode().decode("cp1252", "replace"), before.encode("cp1252", "replace").decode("cp1252")
     return given != before and given in forms
 
 
-class Finder:
-    """Finds a reviewed row by its key, or else by its text and the rest of its cells."""
+class RecordFinder:
+    """Finds the record that a reviewed row stands for: by its key, or else by its text and the rest of its cells."""
 
     def __init__(self, table: Table, records: list[Record], labels: list[str]) -> None:
         self.source, self.records = table.source, records
-        self.others = [name for name in table.columns if name not in (*labels, *named(table, [CHECKED]))]
-        self.text = max(self.others, key=lambda name: sum(len(str(cell)) for cell in table.values(name)))
-        self.ids = named(table, column_names.IDS)[:1]
-        self.digests = list(map(row_keys.of_cells, records))
-        self.texts = [loose(record.get(self.text)) for record in records]
-        self.first_with_digest = {digest: place for place, digest in reversed(list(enumerate(self.digests)))}
+        self.columns = [name for name in table.columns if name not in (*labels, *named(table, [CHECKED]))]
+        self.text_column = max(self.columns, key=lambda name: sum(len(str(cell)) for cell in table.values(name)))
+        self.id_columns = named(table, column_names.IDS)[:1]
+        self.digests = list(map(row_keys.cells_digest, records))
+        self.texts = [loose_text(record.get(self.text_column)) for record in records]
+        self.first_with_digest = {digest: index for index, digest in reversed(list(enumerate(self.digests)))}
         self.by_text: dict[str, list[int]] = defaultdict(list)
-        for place, text in enumerate(self.texts):
-            self.by_text[text].append(place)
-        self.other_texts = 0  # reviewed rows so far whose text is not the file's
-        self.indexed, self.best_matches = functools.cache(self.index), functools.cache(self.match)
+        for index, text in enumerate(self.texts):
+            self.by_text[text].append(index)
+        self.altered_texts = 0  # the reviewed rows so far whose text is not in the file
+        # Many records may share one text, and each must not be compared with all the others.
+        self.cached_groups, self.cached_matches = functools.cache(self.groups), functools.cache(self.matches)
 
-    def index(self, text: str, columns: tuple[str, ...]) -> dict[tuple[str, ...], list[int]]:
-        """Return the rows that have this text, by their cells in those columns."""
+    def groups(self, text: str, columns: tuple[str, ...]) -> dict[tuple[str, ...], list[int]]:
+        """Return the indices of the records that have this text, grouped by their cells in those columns."""
         by_cells = defaultdict(list)
-        for place in self.by_text.get(text, []):
-            by_cells[tuple(loose(self.records[place].get(name)) for name in columns)].append(place)
+        for index in self.by_text.get(text, []):
+            by_cells[tuple(loose_text(self.records[index].get(name)) for name in columns)].append(index)
         return dict(by_cells)
 
-    def match(self, text: str, cells: tuple[tuple[str, str], ...]) -> tuple[set[int], list[int]]:
-        """Return the rows with this text that agree in the most cells, and one of them for each distinct record.
+    def matches(self, text: str, cells: tuple[tuple[str, str], ...]) -> tuple[set[int], list[int]]:
+        """Return the indices of the records with this text that agree in the most cells: all, and the distinct ones.
 
-        The id has to agree. A cell that no such row has was edited, and tells nothing.
+        The id has to agree. A cell that no such record has was edited, and is ignored.
         """
-        telling = {name: cell for name, cell in cells if name in self.ids or (cell,) in self.indexed(text, (name,))}
-        by_cells, wanted = self.indexed(text, tuple(telling)), tuple(telling.values())
-        if not (places := by_cells.get(wanted, [])):
-            ids = [at for at, name in enumerate(telling) if name in self.ids]
-            same_id = [own for own in by_cells if all(own[at] == wanted[at] for at in ids)]
-            agreement = {own: sum(map(operator.eq, own, wanted)) for own in same_id}
+        compared = {
+            name: cell
+            for name, cell in cells
+            if name in self.id_columns or (cell,) in self.cached_groups(text, (name,))
+        }
+        by_cells, wanted = self.cached_groups(text, tuple(compared)), tuple(compared.values())
+        if not (indices := by_cells.get(wanted, [])):
+            ids = [position for position, name in enumerate(compared) if name in self.id_columns]
+            same_id = [group for group in by_cells if all(group[position] == wanted[position] for position in ids)]
+            agreement = {group: sum(map(operator.eq, group, wanted)) for group in same_id}
             most = max(agreement.values(), default=0)
-            places = [place for own in same_id if agreement[own] == most for place in by_cells[own]]
-        return set(places), list({self.digests[place]: place for place in places}.values())
+            indices = [index for group in same_id if agreement[group] == most for index in by_cells[group]]
+        return set(indices), list({self.digests[index]: index for index in indices}.values())
 
     def candidates(self, row: Record, key: row_keys.Key | None, where: str) -> tuple[list[int], int]:
-        """Return the rows that it may be, with identical ones given once, and their whole number."""
-        text = loose(row.get(self.text))
+        """Return the indices of the records that a row may be, with identical ones given once, and their full count."""
+        text = loose_text(row.get(self.text_column))
         if key and key.cells in self.first_with_digest:
-            is_in_place = self.digests[key.place : key.place + 1] == [key.cells]
-            place = key.place if is_in_place else self.first_with_digest[key.cells]
-            if self.text in row and text in self.by_text and self.texts[place] != text:
+            has_not_moved = self.digests[key.row_index : key.row_index + 1] == [key.cells]
+            index = key.row_index if has_not_moved else self.first_with_digest[key.cells]
+            if self.text_column in row and text not in self.by_text:
+                self.altered_texts += 1
+            elif self.text_column in row and self.texts[index] != text:
                 raise InputError(f"{where}: its text and its row_key are of two rows. Were only some columns sorted?")
-            self.other_texts += self.text in row and text not in self.by_text
-            return [place], 1
-        every, distinct = self.best_matches(
-            text, tuple((name, loose(row[name])) for name in self.others if name in row)
-        )
-        return ([key.place], 1) if key and key.place in every else (distinct, len(every))
+            return [index], 1
+        cells = tuple((name, loose_text(row[name])) for name in self.columns if name in row)
+        indices, distinct = self.cached_matches(text, cells)
+        if key and key.row_index in indices:
+            return [key.row_index], 1
+        return distinct, len(indices)
 
 
-class Labels:
-    """One label column of the file. A decision is spelt as the file spells that label."""
+class LabelColumn:
+    """One label column of the original file. It turns a reviewed cell into a label that is spelt as the file's are."""
 
     def __init__(self, table: Table, records: list[Record], name: str) -> None:
         cells = [record[name] for record in records if not is_blank(record.get(name))]
-        self.exact, self.loose = {exact(cell): cell for cell in cells}, defaultdict(list)
-        for cell in self.exact.values():
-            self.loose[loose(cell)].append(cell)
-        self.name, self.is_typed = name, table.form.startswith(("JSON", "CoNLL", "Parquet"))
-        self.are_numbers = bool(cells) and all(NUMBER.fullmatch(key) for key in self.exact)
+        self.name = name
+        self.by_exact_text = {exact_text(cell): cell for cell in cells}
+        self.by_loose_text = defaultdict(list)
+        for cell in self.by_exact_text.values():
+            self.by_loose_text[loose_text(cell)].append(cell)
+        self.is_typed = table.form.startswith(("JSON", "CoNLL", "Parquet"))  # otherwise every cell is text
+        self.are_numbers = bool(cells) and all(NUMBER.fullmatch(text) for text in self.by_exact_text)
         self.are_lists = bool(cells) and all(written_list(cell) is not None for cell in cells)
-        self.decimal = "," if self.are_numbers and any("," in key for key in self.exact) else "."
+        self.decimal = "," if self.are_numbers and any("," in text for text in self.by_exact_text) else "."
+        # Whether entities are written as [start, end, label].
         self.has_triples = any(isinstance(item, list) for cell in cells for item in written_list(cell) or [])
-        self.new: Counter[str] = Counter()
+        self.new_labels: Counter[str] = Counter()
 
     def decision(self, given: Any, before: Any, where: str) -> Any:
-        """`before` itself, if it is no change."""
-        alike = self.loose.get(loose(given), [])
-        if exact(given) == exact(before) or (loose(given) == loose(before) and len(alike) == 1):
+        """Return the label that a reviewed cell stands for. If that is no change, it is the very object `before`."""
+        text, alike = exact_text(given), self.by_loose_text.get(loose_text(given), [])
+        if text == exact_text(before) or (loose_text(given) == loose_text(before) and len(alike) == 1):
             return before
         if is_blank(given):
             return None
-        if len(alike) > 1 and (exact(given) not in self.exact or NUMBER.fullmatch(exact(given))):
-            raise InputError(f"{where}: {exact(given)} may stand for {' or '.join(map(exact, alike))}. Edit as text.")
+        if len(alike) > 1 and (text not in self.by_exact_text or NUMBER.fullmatch(text)):
+            labels = " or ".join(map(exact_text, alike))
+            raise InputError(f"{where}: {text} may stand for {labels}. Import the column as text, and edit it again.")
         if alike:
-            return self.exact.get(exact(given), alike[0])
-        if is_garbled(exact(given), exact(before)):
+            return self.by_exact_text.get(text, alike[0])
+        if is_garbled(text, exact_text(before)):
             raise InputError(f"{where}: its {self.name} has garbled letters. Import and save the file as UTF-8.")
-        if DATE.fullmatch(str(given)) and not any(map(DATE.fullmatch, self.exact)):
-            raise InputError(f"{where}: a spreadsheet seems to have made a date of its {self.name}. Edit as text.")
-        return self.as_list(given, where) if self.are_lists or written_list(given) else self.as_new(exact(given))
+        if DATE.fullmatch(str(given)) and not any(map(DATE.fullmatch, self.by_exact_text)):
+            raise InputError(
+                f"{where}: a spreadsheet seems to have made a date of its {self.name}. Import the column as text."
+            )
+        return self.as_list(given, where) if self.are_lists or written_list(given) else self.as_new_label(text)
 
     def as_list(self, given: Any, where: str) -> Any:
+        """Return an edited list of labels, tags or entities, in the form of the file's lists."""
         if (items := written_list(given)) is None:
             raise InputError(f"{where}: {self.name} must be a list, with the brackets and quotes of the other rows.")
         if self.has_triples:
-            items = [[span[key] for key in ("start", "end", "label")] for item in items for span in spans_of(item)]
-            if len(items) < len(written_list(given) or []):
+            spans = [span for item in items for span in spans_of(item)]
+            if len(spans) < len(items):
                 raise InputError(f"{where}: each entity needs a start, an end and a label.")
+            items = [[span["start"], span["end"], span["label"]] for span in spans]
         return items if self.is_typed else as_json_text(items)
 
-    def as_new(self, text: str) -> Any:
+    def as_new_label(self, text: str) -> Any:
+        """Return a label that the file lacks. A number gets the file's form, and any other is noted for a warning."""
         if not self.are_numbers or not is_number(text):
-            self.new[text] += 1
+            self.new_labels[text] += 1
             return text
         if not self.is_typed:
             return re.sub("[.,]", self.decimal, text)
         number = float(text.replace(",", "."))
         return int(number) if number.is_integer() else number
 
-    def check_not_rewritten(self, pairs: list[tuple[Any, Any]], source: str) -> None:
-        """`pairs` has each reviewed row's label, before and after. Only a spreadsheet would change all of a class."""
-        fates = defaultdict(list)
-        for before, after in pairs:
-            fates[exact(before)].append(exact(after))
-        for name, own in fates.items():
-            if name and len(own) >= FEWEST_REWRITTEN and len(set(own)) == 1 and own[0] in self.new:
+    def check_not_rewritten(self, edits: list[tuple[Any, Any]], source: str) -> None:
+        """Refuse edits that turn every row of a class into one new label, as when a spreadsheet translates `true`.
+
+        `edits` has each reviewed row's label before and after.
+        """
+        became = defaultdict(list)
+        for before, after in edits:
+            became[exact_text(before)].append(exact_text(after))
+        for old, new in became.items():
+            if old and len(new) >= FEWEST_REWRITTEN and len(set(new)) == 1 and new[0] in self.new_labels:
                 raise InputError(
-                    f"{source}: every {name} has become {own[0]}, which a spreadsheet may have done. "
+                    f"{source}: every {old} has become {new[0]}, which a spreadsheet may have done. "
                     "If you meant it, mark one of those rows as checked."
                 )

@@ -1,6 +1,6 @@
-"""Logits for rows from models that never saw them. A model repeats the labels that it learnt, even the wrong ones.
+"""Get logits for rows from models that never saw them. A model repeats the labels that it learnt, even wrong ones.
 
-The cheap members are trained anew without a fifth of those rows at a time, and blended as `fit` blends them.
+This is five-fold cross-validation of the linear members and the CRF, which are then combined as `fit` combines them.
 """
 
 import dataclasses
@@ -22,39 +22,42 @@ from selfpretrain_runtime.members.ngrams import folded, word_ngrams
 from selfpretrain_runtime.system import blended
 
 FOLDS = 5
-FEWEST_HELD_OUT = 200  # texts, as the blend is calibrated on them
-NEIGHBOURS, OTHER_TEXTS = 50, 2000  # that the members learn from: for each held-out text, and for all of them
-MEGABYTES_TO_SEARCH = 64
-NEVER = -1  # the fold of a row that is only learnt from
-Predict = Callable[[np.ndarray], np.ndarray]  # given which examples are held out, learns the others and predicts them
+FEWEST_HELD_OUT = 200  # texts, as the ensemble is calibrated on them
+# The members learn from this many nearest neighbours of each held-out text, and from this many random texts.
+NEIGHBOURS, OTHER_TEXTS = 50, 2000
+MEGABYTES_TO_SEARCH = 64  # of working memory, for finding those neighbours
+NEVER = -1  # the fold of a row that is never held out
+# Given a mask of the held-out examples, it trains on the others and returns the logits of the held-out ones.
+FoldPredictor = Callable[[np.ndarray], np.ndarray]
 
 
-def linear_member(
-    method: linear.Method, scorer: Scorer, examples: list[Example], sizes: np.ndarray, cased: bool
-) -> Predict:
-    every = linear.Labelled.of(scorer, examples, balanced=False, cased=cased)
-    _, matrix = linear.learn_features(method, every)  # which uses no label
+def linear_predictor(
+    method: linear.Method, scorer: Scorer, examples: list[Example], logit_rows: np.ndarray, cased: bool
+) -> FoldPredictor:
+    """Return the predictor of a linear model. `logit_rows` has the number of rows of logits of each example."""
+    labelled = linear.Labelled.of(scorer, examples, balanced=False, cased=cased)
+    _, matrix = linear.learn_features(method, labelled)  # this uses no label, so the folds can share it
 
     def predict(held_out: np.ndarray) -> np.ndarray:
-        rows = np.repeat(held_out, sizes)
-        others = dataclasses.replace(every, truth=every.truth[~rows])
+        rows = np.repeat(held_out, logit_rows)
+        others = dataclasses.replace(labelled, truth=labelled.truth[~rows])
         weights, bias = linear.fit_weights(method, matrix[~rows], others, method.first_strength)
         return matrix[rows] @ weights + bias
 
     return predict
 
 
-def crf_member(scorer: Scorer, examples: list[Example]) -> Predict:
+def crf_predictor(scorer: Scorer, examples: list[Example]) -> FoldPredictor:
     def predict(held_out: np.ndarray) -> np.ndarray:
         trainer = crf.CrfTrainer(scorer, list(compress(examples, ~held_out)))
         trainer.iterations = crf.ITERATIONS // 2  # enough to doubt a tag, in half the time
-        return trainer.fit(crf.STRENGTHS[0]).logits([examples[place] for place in np.flatnonzero(held_out)])
+        return trainer.fit(crf.STRENGTHS[0]).logits(list(compress(examples, held_out)))
 
     return predict
 
 
 def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
-    """The held-out texts, those most like them, and a sample of the rest. Others would hardly sway the verdict."""
+    """Return a mask of the held-out texts, their neighbours and a sample of the rest. Others would hardly matter."""
     if held_out.sum() * NEIGHBOURS >= len(texts):
         return np.ones(len(texts), bool)
     words = TfidfVectorizer(analyzer=lambda text: word_ngrams(folded(text), 1), sublinear_tf=True).fit_transform(texts)
@@ -66,37 +69,37 @@ def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def cross_validated(scorer: Scorer, examples: list[Example], folds: np.ndarray, cased: bool) -> list[np.ndarray]:
-    """The logits of each example that is in a fold."""
-    sizes = np.array(list(map(scorer.decoder.rows_of, examples)))
-    members = {"crf": crf_member(scorer, examples)} if scorer.kind.head == TAGS else {}
+def cross_validate(scorer: Scorer, examples: list[Example], folds: np.ndarray, cased: bool) -> list[np.ndarray]:
+    """Return the ensemble's out-of-fold logits for each example whose fold is not `NEVER`."""
+    logit_rows = np.array(list(map(scorer.decoder.rows_of, examples)))
+    predictors = {"crf": crf_predictor(scorer, examples)} if scorer.kind.head == TAGS else {}
     for name, method in nbsvm.methods_for(scorer.kind).items():
-        members[name] = linear_member(method, scorer, examples, sizes, cased)
+        predictors[name] = linear_predictor(method, scorer, examples, logit_rows, cased)
 
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in members}
+    by_fold: dict[str, list[np.ndarray]] = {name: [] for name in predictors}
     for fold in progress("Cross-validating", FOLDS, "folds", range(FOLDS)):
-        for name, predict in members.items():
-            parts[name].append(predict(folds == fold))
-    fold_of_row = np.repeat(folds, sizes)
+        for name, predict in predictors.items():
+            by_fold[name].append(predict(folds == fold))
+    fold_of_row = np.repeat(folds, logit_rows)
     in_file_order = np.argsort(np.argsort(fold_of_row[fold_of_row != NEVER], kind="stable"))
-    logits = {name: np.concatenate(own)[in_file_order] for name, own in parts.items()}
+    logits = {name: np.concatenate(parts)[in_file_order] for name, parts in by_fold.items()}
 
     held_out = list(compress(examples, folds != NEVER))
-    families = [{name: own} for name, own in logits.items()]
-    blend = fit_blend(families, scorer.labels_to_fit(held_out, balanced=False))
-    return scorer.decoder.split(blended(blend, logits), held_out)
+    families = [{name: logits[name]} for name in logits]
+    weightings = fit_blend(families, scorer.labels_to_fit(held_out, balanced=False))
+    return scorer.decoder.split(blended(weightings, logits), held_out)
 
 
 def out_of_sample_logits(
     scorer: Scorer, examples: list[Example], groups: np.ndarray, wanted: np.ndarray, cased: bool
 ) -> list[np.ndarray]:
-    """For the `wanted` examples. The work grows with their number, and hardly with that of the others.
+    """Return logits for the examples in the mask `wanted`. The work grows with their number, and hardly with the rest.
 
-    Rows with the same hash in `groups` are held out together, or each would vouch for the other.
+    Rows with the same hash in `groups` are held out together, or each duplicate would confirm the other's label.
     """
     # The distinct texts are in the order of their hashes, so the first few are a random sample.
     _, firsts, text_of = np.unique(groups, return_index=True, return_inverse=True)
-    texts = [" ".join(scorer.kind.texts(examples[place])) for place in firsts]
+    texts = [" ".join(scorer.kind.texts(examples[index])) for index in firsts]
 
     held_out = np.isin(np.arange(len(texts)), text_of[wanted])
     lacking = max(0, FEWEST_HELD_OUT - held_out.sum())
@@ -105,5 +108,5 @@ def out_of_sample_logits(
     folds[held_out] = np.arange(held_out.sum()) % FOLDS
 
     used = texts_to_learn(texts, held_out)[text_of]
-    logits = cross_validated(scorer, list(compress(examples, used)), folds[text_of][used], cased)
+    logits = cross_validate(scorer, list(compress(examples, used)), folds[text_of][used], cased)
     return list(compress(logits, wanted[held_out[text_of]]))

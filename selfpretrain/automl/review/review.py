@@ -1,4 +1,4 @@
-"""`selfpretrain review`: the rows whose label is probably wrong, and then the rows that are most worth labelling."""
+"""`selfpretrain review`: list the rows whose label is probably wrong, and then those that are most worth labelling."""
 
 import logging
 from collections import Counter
@@ -38,56 +38,61 @@ from selfpretrain_runtime.system import CHUNK, System
 
 log = logging.getLogger(__name__)
 
-FEWEST_TO_RETRAIN = 30  # distinct labelled texts
-# Rows of the file, for models trained on the file to know a class: half of what the median class has, within these.
+FEWEST_TO_CROSS_VALIDATE = 30  # distinct labelled texts
+# A class is too rare for cross-validation to judge if it has under half the rows of the median class, within these.
 FEWEST_IN_CLASS, ENOUGH_IN_CLASS = 3, 10
-MOST_STRANGE = 50
-BLANK_LABELS = {"qa": "answer"}  # the column to fill in, for a file that has none, where `label` would not do
+MOST_UNFAMILIAR = 50  # rows that are listed as `possible_new_class`
+NEW_LABEL_COLUMNS = {"qa": "answer"}  # what to call the label column that is added to a file with none, if not `label`
 
 
 @dataclass(eq=False)
 class Row:
+    """A row of the file, with what the model makes of it."""
+
     record: Record
-    place: int  # in the file
+    index: int  # in the file
     is_checked: bool
     example: Example
     logits: np.ndarray
-    spread: float  # of a blend's members, for regression
-    likeness: float  # to the training text, as `Familiar` scores it
-    group: int = 0  # a hash that it shares with its repeats and near copies
-    is_out_of_sample: bool = False  # its logits are from cross-validation
-    is_judged: bool = True  # if not, a lack of doubt says nothing for its label
+    spread: float  # the standard deviation of the members' predictions, for regression
+    familiarity: float  # how like the training text it is, as `Familiar` scores it
+    group: int = 0  # a hash that it shares with its duplicates and near duplicates
+    is_out_of_sample: bool = False  # whether its logits are from cross-validation
+    is_judged: bool = True  # if False, a lack of doubt does not confirm its label
 
 
 def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Columns, source: str) -> Iterator[Row]:
+    """Apply the model to a chunk of the file that starts at row `first`, and yield its readable rows."""
     if not (examples := list(chunk.examples.values())):
         return
-    each = system.member_logits(examples)
-    table, spreads, likeness = system.combined(each, examples), np.zeros(len(examples)), np.zeros(len(examples))
+    by_member = system.member_logits(examples)
+    combined = system.combined(by_member, examples)
+    spreads, familiarity = np.zeros(len(examples)), np.zeros(len(examples))
     if system.kind == "regression" and len(system.models) > 1:
-        spreads = np.std([member.calibrated(each[member.name])[:, 0] for member in system.weightings], 0)
+        spreads = np.std([member.calibrated(by_member[member.name])[:, 0] for member in system.weightings], 0)
     if system.familiar:
-        likeness = system.familiar.scores(examples, table)
-    logits = system.decoder.split(table, examples)
-    for at, (place, example) in enumerate(chunk.examples.items()):
-        record = cast(Record, chunk.records[place])
-        is_checked = columns.is_checked(record, f"{source}, row {first + place + 1}")
-        yield Row(record, first + place, is_checked, example, logits[at], spreads[at], likeness[at])
+        familiarity = system.familiar.scores(examples, combined)
+    logits = system.decoder.split(combined, examples)
+    for number, (offset, example) in enumerate(chunk.examples.items()):
+        record = cast(Record, chunk.records[offset])
+        is_checked = columns.is_checked(record, f"{source}, row {first + offset + 1}")
+        yield Row(record, first + offset, is_checked, example, logits[number], spreads[number], familiarity[number])
 
 
-def marks_in(rows: list[Row], kind: Kind) -> np.ndarray:
+def row_hashes(rows: list[Row], kind: Kind) -> np.ndarray:
+    """Return the hashes by which a split would recognise each row and its duplicates."""
     return np.array([marks_of(kind, row.example | {"id": "", "group": None}) for row in rows], MARKS)
 
 
-def group_copies(rows: list[Row], kind: Kind, with_near_copies: bool) -> None:
+def group_duplicates(rows: list[Row], kind: Kind, with_near_duplicates: bool) -> None:
     """Give each row the group that a split would keep it in."""
-    marks = marks_in(rows, kind)
-    if is_cased := case_matters(marks):
-        tell_cases_apart(marks)
-    if with_near_copies:
-        marks["copy"] = copy_marks(marks, (compared_text(kind, row.example) for row in rows), is_cased)
-    _, firsts, groups = np.unique(find_groups(marks), return_index=True, return_inverse=True)
-    for row, group in zip(rows, marks["repeat"][firsts[groups]].tolist(), strict=True):
+    hashes = row_hashes(rows, kind)
+    if is_cased := case_matters(hashes):
+        tell_cases_apart(hashes)
+    if with_near_duplicates:
+        hashes["copy"] = copy_marks(hashes, (compared_text(kind, row.example) for row in rows), is_cased)
+    _, firsts, groups = np.unique(find_groups(hashes), return_index=True, return_inverse=True)
+    for row, group in zip(rows, hashes["repeat"][firsts[groups]].tolist(), strict=True):
         row.group = group
 
 
@@ -95,159 +100,172 @@ def doubts_of(rows: list[Row], scorer: Scorer) -> np.ndarray:
     return doubt.doubts(scorer, [row.logits for row in rows], [row.example for row in rows])
 
 
-def vouched_for(rows: list[Row], saved: Saved, scorer: Scorer) -> set[Row]:
-    """The rows whose label the model may merely repeat. With no record of its rows, that is any it does not doubt."""
+def maybe_trained_on(rows: list[Row], saved: Saved, scorer: Scorer) -> set[Row]:
+    """Return the rows whose label the model may merely repeat, as it was trained on them or on a duplicate.
+
+    If it has no record of its training rows, that is every row that it does not doubt.
+    """
     seen = saved.trained_on()
     if seen is None:
         return set(compress(rows, doubts_of(rows, scorer) < 1))
     kind = cast(Kind, scorer.kind.name)
-    marks, wordings = marks_in(rows, kind), np.array([wording_hash(kind, row.example) for row in rows], np.uint64)
-    is_seen = np.isin(marks["repeat"], seen) | np.isin(marks["cased"], seen) | np.isin(wordings, seen)
+    hashes, wordings = row_hashes(rows, kind), np.array([wording_hash(kind, row.example) for row in rows], np.uint64)
+    is_seen = np.isin(hashes["repeat"], seen) | np.isin(hashes["cased"], seen) | np.isin(wordings, seen)
     seen_groups = {row.group for row in compress(rows, is_seen)}
     return {row for row in rows if row.group in seen_groups}
 
 
 def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> None:
-    """Replace the logits of the `trained` ones among the labelled `rows`."""
+    """Replace the logits of the `trained` rows with those from cross-validation among all the labelled `rows`."""
     if not trained:
         return
     count = f"{len(trained):,}"
-    if scorer.kind.head == ANSWERS or len({row.group for row in rows}) < FEWEST_TO_RETRAIN:
-        reason = "questions have no cheap model" if scorer.kind.head == ANSWERS else "the file has too few labels"
-        log.info("The model may have trained on %s rows, which cannot be cross-validated, as %s.", count, reason)
+    if scorer.kind.head == ANSWERS or len({row.group for row in rows}) < FEWEST_TO_CROSS_VALIDATE:
+        reason = "that is too slow for questions" if scorer.kind.head == ANSWERS else "the file has too few labels"
+        log.info("The model may have trained on %s rows. They cannot be cross-validated, as %s.", count, reason)
         for row in trained:
             row.is_judged = False
         return
     log.info("%s rows are judged by cross-validation, as the model may have trained on them.", count)
     wanted = np.array([row in trained for row in rows])
     groups = np.array([row.group for row in rows], np.uint64)
-    cased = case_matters(marks_in(rows, cast(Kind, scorer.kind.name)))
-    logits = out_of_sample_logits(scorer, [row.example for row in rows], groups, wanted, cased)
-    for row, own in zip(compress(rows, wanted), logits, strict=True):
-        row.logits, row.is_out_of_sample = own, True
+    cased = case_matters(row_hashes(rows, cast(Kind, scorer.kind.name)))
+    new_logits = out_of_sample_logits(scorer, [row.example for row in rows], groups, wanted, cased)
+    for row, logits in zip(compress(rows, wanted), new_logits, strict=True):
+        row.logits, row.is_out_of_sample = logits, True
 
 
 def check_labels(rows: list[Row], saved: Saved, system: System, scorer: Scorer) -> tuple[list[Row], list[Row]]:
-    """The doubtful rows, and those that could not be judged.
-
-    A model that has seen few rows of a class would doubt them all, so its doubt says nothing.
-    """
+    """Return the unchecked rows whose label is doubtful, the most doubtful first, and those that cannot be judged."""
     classes = [labelled_files.classes_in(system, row.example["label"]) for row in rows]
-    counts = Counter(name for own in classes for name in own)
+    counts = Counter(name for names in classes for name in names)
     unseen = labelled_files.unseen_classes(system, (row.example["label"] for row in rows), scorer.class_ids)
     if unseen:
         log.warning("warning: the model cannot judge labels that it has never seen: %s.", labelled_files.listed(unseen))
     for row in rows:
         row.is_judged = set(classes_of(KINDS[system.kind].name, row.example)) <= set(scorer.class_ids)
     known = [row for row in rows if row.is_judged]
-    judge_out_of_sample({row for row in vouched_for(known, saved, scorer) if not row.is_checked}, known, scorer)
+    judge_out_of_sample({row for row in maybe_trained_on(known, saved, scorer) if not row.is_checked}, known, scorer)
 
+    # A model that has seen few rows of a class would doubt them all, so its doubt says nothing.
     doubts = doubts_of(rows, scorer)
     fewest = np.clip(np.median([*counts.values()] or [0]) / 2, FEWEST_IN_CLASS, ENOUGH_IN_CLASS)
-    for place, (row, own) in enumerate(zip(rows, classes, strict=True)):
-        is_rare = row.is_out_of_sample and any(counts[name] < fewest for name in own)
-        if is_rare and doubts[place] >= 1:
-            doubts[place], row.is_judged = 0, False
-    doubtful = [rows[place] for place in np.argsort(-doubts, kind="stable") if doubts[place] >= 1]
+    for index, (row, names) in enumerate(zip(rows, classes, strict=True)):
+        is_rare = row.is_out_of_sample and any(counts[name] < fewest for name in names)
+        if is_rare and doubts[index] >= 1:
+            doubts[index], row.is_judged = 0, False
+    doubtful = [rows[index] for index in np.argsort(-doubts, kind="stable") if doubts[index] >= 1]
     not_judged = [row for row in compress(rows, doubts < 1) if not row.is_judged]
     return [row for row in doubtful if not row.is_checked], [row for row in not_judged if not row.is_checked]
 
 
-def strangest(rows: list[Row], system: System) -> list[Row]:
+def least_familiar(rows: list[Row], system: System) -> list[Row]:
+    """Return the rows that are plainly unlike the training text, the least familiar first."""
     if not system.familiar:
         return []
-    foreign = compress(rows, system.familiar.shares(np.array([row.likeness for row in rows])) < FOREIGN)
-    return sorted(foreign, key=lambda row: row.likeness)[:MOST_STRANGE]
+    foreign = compress(rows, system.familiar.shares(np.array([row.familiarity for row in rows])) < FOREIGN)
+    return sorted(foreign, key=lambda row: row.familiarity)[:MOST_UNFAMILIAR]
 
 
-def worth_labelling(rows: list[Row], with_labels: list[Row], system: System, scorer: Scorer) -> list[Row]:
-    """The closest calls come first. A text that is labelled already, or listed already, comes last."""
+def worth_labelling(rows: list[Row], labelled: list[Row], system: System, scorer: Scorer) -> list[Row]:
+    """Rank unlabelled rows, the most uncertain first. A text that is labelled or listed already comes last."""
     if system.kind != "regression":
         rows = sorted(rows, key=lambda row: doubt.margin(scorer, row.logits))
     elif any(row.spread for row in rows):
         rows = sorted(rows, key=lambda row: -row.spread)
     elif rows:
         reason = "One regression model cannot tell how unsure it is. That takes a `fit` folder with a blend."
-        if not with_labels:
+        if not labelled:
             raise InputError(f"The file has no labels to check, and its rows cannot be ranked. {reason}")
         log.warning("warning: %s rows with no label are not listed. %s", f"{len(rows):,}", reason)
         return []
-    met = {row.group for row in with_labels}
-    firsts: list[Row] = []
-    repeats: list[Row] = []
+    seen_groups = {row.group for row in labelled}
+    distinct: list[Row] = []
+    duplicates: list[Row] = []
     for row in rows:
-        (repeats if row.group in met else firsts).append(row)
-        met.add(row.group)
-    return firsts + repeats
+        (duplicates if row.group in seen_groups else distinct).append(row)
+        seen_groups.add(row.group)
+    return distinct + duplicates
 
 
-def described(rows: list[Row], scorer: Scorer, reason: str) -> list[dict[str, Any]]:
-    if not rows:
-        return []
-    examples = [row.example for row in rows]
-    predictions = scorer.decoder.predictions(np.concatenate([row.logits for row in rows]), examples)
+def predictions_for(rows: list[Row], scorer: Scorer, reason: str) -> list[dict[str, Any]]:
+    """Return the prediction to show beside each of the rows that are listed for one reason."""
+    if not rows or reason == "not_judged":  # a prediction would seem to confirm a label that was not judged
+        return [{} for _ in rows]
+    predictions = scorer.decoder.predictions(
+        np.concatenate([row.logits for row in rows]), [row.example for row in rows]
+    )
     if reason == "doubtful_label" and scorer.kind.head == TAGS:
-        for row, own in zip(rows, predictions, strict=True):
-            own |= doubt.doubted_span(scorer, row.logits, row.example, own["prediction"])
-    return [prediction | {"reason": reason} for prediction in predictions]
+        for row, prediction in zip(rows, predictions, strict=True):
+            prediction |= doubt.doubted_span(scorer, row.logits, row.example, prediction["prediction"])
+    return predictions
 
 
 def write_listed(
     listed: dict[str, list[Row]], table: Table, columns: Columns, scorer: Scorer, outputs: Outputs, output: str | None
 ) -> None:
-    """With a label column and `checked` for a person to fill in."""
-    labels = columns.label or list(tables.free_names(table, [BLANK_LABELS.get(columns.kind, "label")]).values())
+    """Write the rows of each reason, with their predictions, and with a label and `checked` for a person to fill in."""
+    labels = columns.label or list(tables.free_names(table, [NEW_LABEL_COLUMNS.get(columns.kind, "label")]).values())
     checked = columns.checked or CHECKED
     to_fill = [name for name in (*labels, checked) if name not in table.columns]
-    of_entities = [*["entities"] * columns.spans, "doubted", "suggested"] * (scorer.kind.head == TAGS)
-    names = tables.free_names(table, ["prediction", "probability", *of_entities, "reason", row_keys.COLUMN])
+    keys = ["prediction", "probability"]
+    if scorer.kind.head == TAGS:
+        keys += ["entities", "doubted", "suggested"] if columns.spans else ["doubted", "suggested"]
+    names = tables.free_names(table, [*keys, "reason", row_keys.COLUMN])
 
-    def rows() -> Iterator[Record]:
-        for reason, own in listed.items():
-            # A prediction would seem to confirm a label that was not judged.
-            additions = [{"reason": reason}] * len(own) if reason == "not_judged" else described(own, scorer, reason)
-            for row, added in zip(own, additions, strict=True):
-                added = added | {row_keys.COLUMN: row_keys.key_for(row.place, row.record, labels)}
+    def records() -> Iterator[Record]:
+        for reason, rows in listed.items():
+            for row, prediction in zip(rows, predictions_for(rows, scorer, reason), strict=True):
+                added = prediction | {
+                    "reason": reason,
+                    row_keys.COLUMN: row_keys.key_for(row.index, row.record, labels),
+                }
                 cells = tables.cells_of(row.record)
                 cells |= {name: None for name in (*labels, checked) if name not in cells}
                 yield cells | {name: added.get(key) for key, name in names.items()}
 
-    tables.write_rows(rows(), table, [*to_fill, *names.values()], outputs, output)
+    tables.write_rows(records(), table, [*to_fill, *names.values()], outputs, output)
 
 
 def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
+    """Review the file `name` with a model, and write the listed rows to `output`, or else print them."""
+    # 1. Load the model, and apply it to the file
     outputs = outputs_for("review", model, name, output, pop_switch(flags, "overwrite"))
     saved, placement, typed = Saved(model), Placement.pop_from(flags), labelled_files.typed_renames(flags)
-    system = (as_trained := load_system(saved, placement)).renamed(renames.parse(typed))
+    as_trained = load_system(saved, placement)
+    system = as_trained.renamed(renames.parse(typed))
     table, options = labelled_files.open_labelled(saved, system, name, flags)
     columns = find_columns(table, options, options.kind, "optional", labelled_files.layout_of_training(system))
     if options.label_column_name and not columns.label:
         raise InputError(f"{table.source}: there is no column {options.label_column_name[0]} (--label_column_name).")
     log.info("%s: %s; %s", table.source, table.form, columns.describe())
-    chunks = enumerate(inputs.chunks(table, columns, "not reviewed", report := Report(table.source, table.unit)))
-    rows = [
-        row for number, chunk in chunks for row in scored_rows(system, chunk, number * CHUNK, columns, table.source)
-    ]
+    report = Report(table.source, table.unit)
+    rows: list[Row] = []
+    for number, chunk in enumerate(inputs.chunks(table, columns, "not reviewed", report)):
+        rows += scored_rows(system, chunk, number * CHUNK, columns, table.source)
     if rows:
-        group_copies(rows, columns.kind, bool(options.group_near_copies))
+        group_duplicates(rows, columns.kind, bool(options.group_near_copies))
     tables.report_cuts(table, system)
 
-    with_labels = [row for row in rows if row.example["label"] is not None]
-    without = [row for row in rows if row.example["label"] is None and not row.is_checked]
-    found = {name for row in with_labels for name in classes_of(columns.kind, row.example)}
-    labelled_files.check_renames(typed, saved, [as_trained], found | renames.met_in([report], columns.renames))
-    scorer = scorer_of(system, class_ids_for(system.decoder.classes, found))
-    strange = strangest(without, system)
-    to_label = worth_labelling([row for row in without if row not in strange], with_labels, system, scorer)
-    to_check, not_judged = check_labels(with_labels, saved, system, scorer)
+    # 2. Choose the rows to list
+    labelled = [row for row in rows if row.example["label"] is not None]
+    unlabelled = [row for row in rows if row.example["label"] is None and not row.is_checked]
+    classes = {name for row in labelled for name in classes_of(columns.kind, row.example)}
+    labelled_files.check_renames(typed, saved, [as_trained], classes | renames.met_in([report], columns.renames))
+    scorer = scorer_of(system, class_ids_for(system.decoder.classes, classes))
+    unfamiliar = least_familiar(unlabelled, system)
+    to_label = worth_labelling([row for row in unlabelled if row not in unfamiliar], labelled, system, scorer)
+    doubtful, not_judged = check_labels(labelled, saved, system, scorer)
 
-    listed = {"doubtful_label": to_check, "possible_new_class": strange, "label_next": to_label}
+    # 3. Write them, and say how many there are
+    listed = {"doubtful_label": doubtful, "possible_new_class": unfamiliar, "label_next": to_label}
     write_listed(listed | {"not_judged": not_judged}, table, columns, scorer, outputs, output)
-    unchecked = sum(not row.is_checked for row in with_labels)
-    counts = (f"{count:,}" for count in (len(to_check), unchecked - len(not_judged), len(to_label)))
-    log.info("%s of %s labels are doubtful, and %s rows are ranked for labelling.", *counts)
-    if strange:
-        log.info("%s more rows with no label are unlike the training text, and may be of new classes.", len(strange))
+    judged = sum(not row.is_checked for row in labelled) - len(not_judged)
+    log.info(
+        f"{len(doubtful):,} of {judged:,} labels are doubtful, and {len(to_label):,} rows are ranked for labelling."
+    )
+    if unfamiliar:
+        log.info("%s more rows with no label are unlike the training text, and may be of new classes.", len(unfamiliar))
     if not_judged:
         log.info("%s more labels could not be judged. They are listed last, as not_judged.", f"{len(not_judged):,}")
     if checked := sum(row.is_checked for row in rows):
