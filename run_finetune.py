@@ -24,7 +24,7 @@ from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.models.linear_head import LinearHead
 from selfpretrain.models.output_scale import OutputScale
 from selfpretrain.tasks import text
-from selfpretrain.tasks.metrics.whole_text import PROBLEM_TYPES, class_weights, targets
+from selfpretrain.tasks.text_metrics import PROBLEM_TYPES, class_weights, targets
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.preparation import encode_task, has_head, load_model, name_classes

@@ -24,7 +24,7 @@ from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.tasks import KINDS, text
 from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
-from selfpretrain.tasks.metrics.whole_text import targets
+from selfpretrain.tasks.text_metrics import targets
 from selfpretrain.training.batches import Plan, Share
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.initialization import config_for, tokenizer_for

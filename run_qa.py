@@ -21,7 +21,6 @@ from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.tasks import qa
-from selfpretrain.tasks.metrics.spans import SpanDecoder
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.preparation import encode_task, load_model
@@ -29,6 +28,7 @@ from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.runs.run import Run
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import Limits, Rows
+from selfpretrain_runtime.kinds.answers import SpanDecoder
 
 
 @dataclass

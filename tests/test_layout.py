@@ -60,8 +60,8 @@ def read_example(record, columns, remark):
     return {"tokens": words, "label": ["B-first"] + ["O"] * (len(words) - 1)}
 
 
-columns = dataclasses.replace(NER.columns, find_text=lambda table, insisted: ["text"] * insisted)
-KINDS = [dataclasses.replace(NER, name="firsts", script="firsts", columns=columns, example=read_example)]
+columns = dataclasses.replace(NER.columns, find_text=lambda table, is_requested: ["text"] if is_requested else [])
+FIRSTS = dataclasses.replace(NER, name="firsts", script="firsts", columns=columns, example=read_example)
 """
 USE_IT = """
 import selfpretrain
@@ -73,13 +73,16 @@ selfpretrain.predict("out", ["we saw iron"]).to_json("predicted.json", orient="r
 """
 
 
-def test_a_new_kind_of_task_takes_a_module_a_row_of_the_table_and_a_script():
+def test_a_new_kind_of_task_takes_a_module_a_script_and_an_entry_for_each():
     for name in ("selfpretrain", "selfpretrain_runtime", "recipes"):
         shutil.copytree(SHIPPED / name, name)
     write("selfpretrain/tasks/firsts.py", NEW_KIND)
+    kinds = Path("selfpretrain/tasks/__init__.py")
+    code = kinds.read_text().replace("import choice,", "import firsts, choice,")
+    kinds.write_text(code.replace("qa.QA,", "qa.QA, firsts.FIRSTS,"))
     write("run_firsts.py", (SHIPPED / "run_ner.py").read_text().replace('open_run("ner"', 'open_run("firsts"'))
     table = Path("selfpretrain/config/scripts.py")
-    code = table.read_text().replace("SCRIPTS = {", 'SCRIPTS = {"firsts": Script("tag first words", module="firsts"),')
+    code = table.read_text().replace("SCRIPTS = {", 'SCRIPTS = {"firsts": Script("tag first words"),')
     table.write_text(code.replace("Kind = Literal[", 'Kind = Literal["firsts", '))
     write("t.jsonl", topic_rows(200))
     subprocess.run(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selfpretrain.tasks.metrics.calibration import LEAST_SCALE, Validation, fit_scale, least
+from selfpretrain.tasks.metrics.calibration import LEAST_SCALE, Validation, fit_scale, minimize_loss
 from selfpretrain_runtime.system import Weighting
 
 PULL = 8  # toward equal weights. It is set against a loss summed over the rows, so it fades as they grow in number.
@@ -41,7 +41,7 @@ def fit_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
         away = weights - guess
         return losses.sum() + PULL * away @ away, np.tensordot(centred, gradient, 2) + 2 * PULL * away
 
-    weights = least(loss, guess, [0.0] * len(guess))
+    weights = minimize_loss(loss, guess, [0.0] * len(guess))
     return weights if weights.any() else guess
 
 

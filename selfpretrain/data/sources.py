@@ -23,7 +23,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.storage import file_digest
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables.columns import Columns, listing, matching
-from selfpretrain.tasks.tables.labels import NUMBER, Example, find_list_separator
+from selfpretrain.tasks.tables.label_formats import find_list_separator
+from selfpretrain.tasks.tables.labels import NUMBER, Example
 from selfpretrain.tasks.tables.layouts import find_columns, layout_of
 from selfpretrain.tasks.tables.table import Report, Table
 

@@ -52,7 +52,7 @@ def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]
     for key in ("text_column_names", "label_column_name"):
         names = getattr(training, key) or []
         for path in names:
-            table.reach(path)
+            table.add_nested_column(path)
         if all(matching(table, name) and (is_as_wide or not name.isdigit()) for name in names):
             inherited[key] = names or None
     unset = {key: value for key, value in inherited.items() if getattr(options, key) is None}

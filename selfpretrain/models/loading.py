@@ -19,7 +19,7 @@ from selfpretrain.config.scripts import Kind
 from selfpretrain.errors import InputError
 from selfpretrain.storage import id_and_commit
 from selfpretrain.tasks.kind import TAGS, TaskKind
-from selfpretrain.tasks.metrics.tag_schemes import in_bio
+from selfpretrain.tasks.tables.tags import in_bio
 from selfpretrain_runtime.kinds.decoder import Decoder
 
 ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size

@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification
 
 from selfpretrain.data.features import INPUTS, TARGETS, Features
 from selfpretrain.data.task import TaskData
-from selfpretrain.tasks.metrics.whole_text import PROBLEM_TYPES
+from selfpretrain.tasks.text_metrics import PROBLEM_TYPES
 from selfpretrain.training.batches import EpochPlan, Share
 from selfpretrain.training.finetuning import collated
 from selfpretrain.training.preparation import set_classes

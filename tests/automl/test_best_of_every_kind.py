@@ -13,7 +13,7 @@ import selfpretrain
 import selfpretrain_runtime
 from selfpretrain.cli.main import main
 from selfpretrain.config.flags import split_words
-from selfpretrain.tasks.metrics.spans import Answers
+from selfpretrain.tasks.qa import squad_scores
 
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "num_train_epochs": 3}
 SETTINGS |= {"budget": "10m", "extra_seeds": 0, "unseen_only": False}
@@ -78,7 +78,7 @@ def test_questions_are_judged_by_one_reader_with_and_without_pretraining():
         row["answers"] = {"text": [row["context"].split()[0]], "answer_start": [0]}
     summary, predicted = fit_and_predict(rows, 200, reader_steps=60)
     truth = [row["answers"]["text"] for row in rows[200:]]
-    assert 0.75 < summary["best"]["score"] == pytest.approx(Answers.score(list(predicted["prediction"]), truth)["f1"])
+    assert 0.75 < summary["best"]["score"] == pytest.approx(squad_scores(list(predicted["prediction"]), truth)["f1"])
     wanted, found = predict_with_model_and_export(
         [{key: row[key] for key in ("question", "context")} for row in rows[200:230]]
     )

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.tasks import ner, qa, text
-from selfpretrain.tasks.metrics.spans import SpanDecoder
 from selfpretrain_runtime.encoding import IGNORE, Limits
+from selfpretrain_runtime.kinds.answers import SpanDecoder
 from selfpretrain_runtime.kinds.tags import word_logits
 
 WORDS = st.lists(st.text("abcé日-", min_size=1, max_size=9), min_size=1, max_size=60)

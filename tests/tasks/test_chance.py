@@ -1,33 +1,35 @@
+"""The flags that warn of a model that has learnt nothing, for every kind of task."""
+
 import numpy as np
 import pytest
 
-from selfpretrain.tasks.metrics.choices import score_choices
-from selfpretrain.tasks.metrics.entities import score_tags
-from selfpretrain.tasks.metrics.spans import score_answers
-from selfpretrain.tasks.metrics.whole_text import score_whole_text
+from selfpretrain.tasks.choice import score_choices
+from selfpretrain.tasks.ner_metrics import score_tags
+from selfpretrain.tasks.qa import score_answers
+from selfpretrain.tasks.text_metrics import score_texts
 
 ROWS, CLASSES = 2000, ["O", "B-x"]
 
 
 def scored(kind, signal):
-    """One row in ten is of the second class. The model knows that much, and `signal` of each row's own label."""
-    dice = np.random.default_rng(0)
-    rare = (dice.random(ROWS) < 0.1).astype(int)
-    lead = 2 * dice.normal(size=ROWS) - 4 + signal * rare
-    logits, ids = np.stack([-lead, lead], 1), {name: index for index, name in enumerate(CLASSES)}
+    """Score a model that knows that one row in ten has the second class. `signal` is how much it knows of each row."""
+    rng = np.random.default_rng(0)
+    rare = (rng.random(ROWS) < 0.1).astype(int)
+    margin = 2 * rng.normal(size=ROWS) - 4 + signal * rare
+    logits, ids = np.stack([-margin, margin], 1), {name: index for index, name in enumerate(CLASSES)}
     names = [CLASSES[index] for index in rare]
     if kind == "classification":
-        return score_whole_text(kind, logits, names, ids)
+        return score_texts(kind, logits, names, ids)
     if kind == "multilabel":
-        return score_whole_text(kind, logits, [[name] for name in names], ids)
+        return score_texts(kind, logits, [[name] for name in names], ids)
     if kind == "regression":
-        return score_whole_text(kind, logits[:, 1:], rare.tolist(), {})
+        return score_texts(kind, logits[:, 1:], rare.tolist(), {})
     if kind == "ner":
         return score_tags(
-            [{"prediction": [CLASSES[row.argmax()]]} for row in logits], [{"label": [own]} for own in names]
+            [{"prediction": [CLASSES[row.argmax()]]} for row in logits], [{"label": [name]} for name in names]
         )
-    answers = dice.integers(20, size=ROWS)
-    logits = dice.normal(size=(ROWS, 20)) + signal * np.eye(20)[answers]
+    answers = rng.integers(20, size=ROWS)
+    logits = rng.normal(size=(ROWS, 20)) + signal * np.eye(20)[answers]
     if kind == "choice":
         return score_choices(logits, answers.tolist())
     predictions = [{"prediction": str(index)} for index in logits.argmax(1)]

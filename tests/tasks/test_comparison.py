@@ -1,10 +1,13 @@
+"""The paired bootstrap, and the verdicts that `fit` draws from it."""
+
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from selfpretrain.automl.reporting.verdict import is_starved, verdict, verdicts
-from selfpretrain.tasks import ner
-from selfpretrain.tasks.metrics.comparison import benefit, bootstrap, interval, micro_auc, whole_text_statistic
+from selfpretrain.tasks import ner_metrics
+from selfpretrain.tasks.metrics.comparison import benefit, bootstrap, interval
+from selfpretrain.tasks.text_metrics import bootstrap_statistic, micro_auc
 
 
 def test_intervals_match_the_binomial_and_pairing_narrows_a_difference():
@@ -18,13 +21,10 @@ def test_intervals_match_the_binomial_and_pairing_narrows_a_difference():
 
 def test_resampled_metrics_equal_the_plain_ones():
     random = np.random.default_rng(0)
-    logits, truth, rows = (
-        random.integers(5, size=(50, 3)),
-        random.integers(2, size=(50, 3)),
-        random.integers(50, size=50),
-    )
+    logits, truth = random.integers(5, size=(50, 3)), random.integers(2, size=(50, 3))
+    rows = random.integers(50, size=50)
     assert micro_auc(logits, truth)(rows) == pytest.approx(roc_auc_score(truth[rows].ravel(), logits[rows].ravel()))
-    assert ner.statistic("f1", {}, [(["B-A"], ["B-A"]), (["B-A"], ["O"])])(np.array([0, 1, 1])) == 0.5
+    assert ner_metrics.statistic("f1", {}, [(["B-A"], ["B-A"]), (["B-A"], ["O"])])(np.array([0, 1, 1])) == 0.5
 
 
 def test_benefit_of_the_papers_qqp_row():
@@ -77,17 +77,17 @@ def test_a_run_that_the_clock_cut_short_rules_out_the_papers_benefit():
     assert not is_starved(results) and all(is_starved(results | {name: whole | {"steps": 99}}) for name in results)
 
 
-def test_many_classes_are_resampled_from_tallies_to_the_same_figures():
+def test_resampled_metrics_of_many_classes_equal_those_of_sklearn():
     random = np.random.default_rng(0)
     labels, rows = random.integers(1000, size=600), random.integers(600, size=600)
-    ticks = np.eye(1000)[labels]
-    logits = random.normal(-3, 1, ticks.shape) + 3 * ticks
+    multi_hot = np.eye(1000)[labels]
+    logits = random.normal(-3, 1, multi_hot.shape) + 3 * multi_hot
     wanted = {
         ("classification", "macro_f1"): f1_score(labels[rows], logits[rows].argmax(1), average="macro"),
         ("classification", "matthews"): matthews_corrcoef(labels[rows], logits[rows].argmax(1)),
-        ("multilabel", "macro_f1"): f1_score(ticks[rows], logits[rows] > 0, average="macro", zero_division=0),
-        ("multilabel", "micro_auc"): roc_auc_score(ticks[rows].ravel(), logits[rows].ravel()),
+        ("multilabel", "macro_f1"): f1_score(multi_hot[rows], logits[rows] > 0, average="macro", zero_division=0),
+        ("multilabel", "micro_auc"): roc_auc_score(multi_hot[rows].ravel(), logits[rows].ravel()),
     }
     for (kind, metric), value in wanted.items():
-        arrays = {"logits": logits, "labels": ticks if kind == "multilabel" else labels, "labelled": rows >= 0}
-        assert whole_text_statistic(kind, metric, arrays)(rows) == pytest.approx(value, abs=1e-3)
+        arrays = {"logits": logits, "labels": multi_hot if kind == "multilabel" else labels, "labelled": rows >= 0}
+        assert bootstrap_statistic(kind, metric, arrays)(rows) == pytest.approx(value, abs=1e-3)

@@ -1,3 +1,5 @@
+"""The paper's analysis of two classifiers: how their errors differ, and how they do as an ensemble."""
+
 import numpy as np
 import pytest
 
@@ -15,6 +17,6 @@ def test_the_temperature_makes_confidence_equal_accuracy():
 
 
 def test_calibration_decides_who_wins_a_disagreement():
-    loud, quiet, labels = np.array([[4.0, 0]]), np.array([[0, 2.0]]), np.array([1])
-    assert ensemble_accuracy([loud, quiet], [1, 1], labels) == 0
-    assert ensemble_accuracy([loud, quiet], [4, 1], labels) == 1
+    confident, hesitant, labels = np.array([[4.0, 0]]), np.array([[0, 2.0]]), np.array([1])
+    assert ensemble_accuracy([confident, hesitant], [1, 1], labels) == 0
+    assert ensemble_accuracy([confident, hesitant], [4, 1], labels) == 1

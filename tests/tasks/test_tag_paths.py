@@ -1,3 +1,5 @@
+"""Decoding and training over valid BIO sequences only, checked against trying every sequence."""
+
 import itertools
 
 import numpy as np
@@ -25,12 +27,13 @@ def test_the_best_path_and_the_marginals_are_those_of_trying_every_valid_path():
     for logits, best, marginals in found:
         paths, scores = every_valid_path(logits)
         assert best.tolist() == paths[scores.argmax()].tolist()
-        chances = np.exp(scores - logsumexp(scores))
-        np.testing.assert_allclose(np.exp(marginals), np.einsum("p,pwt->wt", chances, np.eye(5)[paths]), atol=1e-6)
+        probabilities = np.exp(scores - logsumexp(scores))
+        expected = np.einsum("p,pwt->wt", probabilities, np.eye(5)[paths])
+        np.testing.assert_allclose(np.exp(marginals), expected, atol=1e-6)
     assert any((logits.argmax(1) != valid_paths([logits], TAGS)[0]).any() for logits in SENTENCES)
 
 
-def test_the_loss_is_that_among_valid_paths_wherever_the_words_lie_among_the_tokens():
+def test_the_loss_is_normalised_over_valid_paths_and_skips_unlabelled_tokens():
     words, labels = SENTENCES[0], [1, 2, 0]
     logits = torch.randn(1, 7, 5, generator=torch.Generator().manual_seed(0))
     logits[0, [1, 2, 5]] = torch.tensor(words, dtype=torch.float32)

@@ -19,9 +19,9 @@ from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.scripts import TaskOrTasks
 from selfpretrain.records import check_whole
-from selfpretrain.tasks.metrics.whole_text import class_weights
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
+from selfpretrain.tasks.text_metrics import class_weights
 from selfpretrain_runtime.members.entries import Entries
 from selfpretrain_runtime.members.linear import FILE, Linear, entries_of, text_rows
 from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Folding, Unit, Vocabulary, count, features, sides

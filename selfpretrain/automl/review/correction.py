@@ -21,7 +21,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.inference import inputs
 from selfpretrain.inference.copies import check_ending, write_copy
 from selfpretrain.outputs import Outputs
-from selfpretrain.tasks.tables.columns import CHECKED, MARK, asked_label, holds_ticks, is_marked, named
+from selfpretrain.tasks.tables.columns import CHECKED, MARK, asked_label, holds_binary, is_marked, named
 from selfpretrain.tasks.tables.layouts import find_columns
 from selfpretrain.tasks.tables.table import BadRow, Record, Table, cell_at, is_blank
 
@@ -46,7 +46,7 @@ def label_columns(table: Table, reviewed: Table, keys: list[row_keys.Key | None]
     labels = asked_label(table, options, False) or asked_label(reviewed, options, True)
     if not labels and (digests := {key.columns for key in keys if key}):
         # A row key has only a digest of their names. Try each column, and each run of yes-or-no columns.
-        binary = [name for name in table.columns if holds_ticks(table, name)]
+        binary = [name for name in table.columns if holds_binary(table, name)]
         runs = [binary[start:end] for start, end in itertools.combinations(range(len(binary) + 1), 2)]
         guesses = [[name] for name in reviewed.columns] + runs
         labels = next((names for names in guesses if row_keys.columns_digest(names) in digests), None)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from selfpretrain.tasks.kind import ANSWERS
-from selfpretrain.tasks.metrics.spans import compare_answer
+from selfpretrain.tasks.qa import compare_answer
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.kinds.tags import entities_of

@@ -10,7 +10,7 @@ from selfpretrain.data.task import Split, TaskData
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.kind import Pairs
 from selfpretrain.tasks.metrics.scored_split import Scored
-from selfpretrain.tasks.metrics.spans import compare_answer
+from selfpretrain.tasks.qa import compare_answer
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import in_order
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from selfpretrain.data.task import TaskData
 from selfpretrain.tasks import KINDS
-from selfpretrain.tasks.metrics.entities import entity_set
 from selfpretrain.tasks.metrics.scored_split import Scored
+from selfpretrain.tasks.ner_metrics import entity_set
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.words import locate
 

@@ -9,8 +9,8 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.inference.reporting.diagnostics import rows_right, sureness
 from selfpretrain.tasks.kind import Pairs
 from selfpretrain.tasks.metrics.scored_split import Scored
-from selfpretrain.tasks.metrics.whole_text import past_cut
 from selfpretrain.tasks.tables.labels import Example
+from selfpretrain.tasks.text_metrics import threshold_margins
 from selfpretrain_runtime.explanation import explanations
 from selfpretrain_runtime.system import System
 
@@ -22,7 +22,7 @@ def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
     if task.kind == "regression":
         return np.array([abs(label - predicted) for label, predicted in pairs])
     if task.kind == "multilabel":
-        logits = past_cut(scored.arrays)
+        logits = threshold_margins(scored.arrays)
         return (np.abs(logits) * ((logits > 0) != scored.arrays["labels"])).max(1)
     return sureness(task, scored) * ~rows_right(task, pairs)
 

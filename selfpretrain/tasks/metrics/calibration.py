@@ -1,4 +1,4 @@
-"""How well logits fit the validation labels, and the scale at which they fit best."""
+"""Calibration: the loss of some logits on the validation labels, and the scale of the logits that minimises it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,72 +8,88 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from selfpretrain.config.scripts import TaskOrTasks
-from selfpretrain.tasks.metrics.whole_text import class_weights
+from selfpretrain.tasks.text_metrics import class_weights
 
-OFFSET_PULL = 1
-LEAST_SCALE = 1e-3
+OFFSET_PENALTY = 1  # the L2 penalty that pulls the classes' offsets toward their mean, against a summed loss
+LEAST_SCALE = 1e-3  # the scale must stay positive, as its inverse is the temperature
 
 
 @dataclass
 class Validation:
-    """The labels, as shares that a model should predict."""
+    """The validation labels as targets for a logit table, to fit temperatures and ensemble weights to.
 
-    kind: TaskOrTasks
-    wanted: np.ndarray
-    importance: np.ndarray  # of each row, or for multi-label of each cell
-    rows: np.ndarray  # those that count: no member can know a class that training lacks
-    sizes: np.ndarray | None = None  # where an example's rows compete with each other: how many each example has
+    Labels of classes are smoothed by 1 / (examples + 2). Otherwise a few rows without an error would call for
+    unbounded confidence.
+    """
 
-    @classmethod
-    def among(cls, truth: np.ndarray, sizes: np.ndarray) -> "Validation":
-        """For choices, and for the words of a passage."""
-        doubt = 1 / (len(sizes) + 2)
-        wanted = (1 - doubt) * truth + doubt / np.repeat(sizes, sizes)[:, None]
-        return cls("choice", wanted, np.ones((len(truth), 1)), np.arange(len(truth)), sizes)
+    kind: TaskOrTasks  # decides the loss
+    wanted: np.ndarray  # [rows, columns]: the target probabilities, or the numbers of a regression
+    importance: np.ndarray  # the loss weight of each row or, for multi-label, of each cell
+    rows: np.ndarray  # the rows of the logit table that count: not those of a class that no model was trained on
+    sizes: np.ndarray | None = None  # each example's number of rows, if the softmax runs over those
 
     @classmethod
     def of(cls, kind: TaskOrTasks, truth: np.ndarray, width: int, balanced: bool = False) -> "Validation":
-        """Each label is doubted a little, or a few rows with no error would ask for boundless confidence."""
+        """Build the targets where each row is a prediction of its own, as for a text or a word to tag."""
         rows = np.flatnonzero(truth < width) if kind == "classification" else np.arange(len(truth))
-        truth, doubt, importance = truth[rows], 1 / (len(rows) + 2), np.ones((len(rows), 1))
+        truth = truth[rows]
         if kind == "regression":
-            return cls(kind, truth[:, None].astype(float), importance, rows)
+            return cls(kind, truth[:, None].astype(float), np.ones((len(rows), 1)), rows)
+        smoothing = 1 / (len(rows) + 2)
         weights = class_weights(kind, truth, width) if balanced else np.ones(width)
         if kind == "multilabel":
-            return cls(kind, (1 - doubt) * truth + doubt * truth.mean(), np.where(truth, weights, 1), rows)
-        return cls(kind, (1 - doubt) * (truth[:, None] == np.arange(width)) + doubt / width, weights[truth, None], rows)
+            return cls(kind, (1 - smoothing) * truth + smoothing * truth.mean(), np.where(truth, weights, 1), rows)
+        one_hot = truth[:, None] == np.arange(width)
+        return cls(kind, (1 - smoothing) * one_hot + smoothing / width, weights[truth, None], rows)
+
+    @classmethod
+    def of_competing_rows(cls, truth: np.ndarray, sizes: np.ndarray) -> "Validation":
+        """Build the targets where one of an example's rows is right, as for choices or the words of a passage."""
+        smoothing = 1 / (len(sizes) + 2)
+        wanted = (1 - smoothing) * truth + smoothing / np.repeat(sizes, sizes)[:, None]
+        return cls("choice", wanted, np.ones((len(truth), 1)), np.arange(len(truth)), sizes)
 
     def losses(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's negative log-likelihood, and the gradient of their sum."""
+        """Return each prediction's negative log-likelihood, and the gradient of their sum for the logits.
+
+        `logits` holds only the rows that count.
+        """
         if self.sizes is not None:
             starts = self.sizes.cumsum() - self.sizes
-            logs = logits - np.repeat(np.logaddexp.reduceat(logits, starts), self.sizes, 0)
-            return np.add.reduceat(-self.wanted * logs, starts).sum(1), np.exp(logs) - self.wanted
+            log_probabilities = logits - np.repeat(np.logaddexp.reduceat(logits, starts), self.sizes, 0)
+            losses = np.add.reduceat(-self.wanted * log_probabilities, starts)
+            return losses.sum(1), np.exp(log_probabilities) - self.wanted
         if self.kind == "regression":
             error, variance = logits - self.wanted, self.wanted.var() or 1.0
             losses, gradient = error**2 / variance, 2 * error / variance
         elif self.kind == "multilabel":
             losses, gradient = np.logaddexp(0, logits) - self.wanted * logits, expit(logits) - self.wanted
         else:
-            logs = log_softmax(logits, 1)
-            losses, gradient = -self.wanted * logs, np.exp(logs) - self.wanted
+            log_probabilities = log_softmax(logits, 1)
+            losses, gradient = -self.wanted * log_probabilities, np.exp(log_probabilities) - self.wanted
         return (self.importance * losses).sum(1), self.importance * gradient
 
 
-def least(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, floors: list[float]) -> np.ndarray:
-    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(floor, None) for floor in floors]).x
+def minimize_loss(
+    loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, lower_bounds: list[float]
+) -> np.ndarray:
+    """Return the parameters that minimise `loss`, a function that returns its value and its gradient."""
+    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(bound, None) for bound in lower_bounds]).x
 
 
 def fit_scale(logits: np.ndarray, labels: Validation, with_offsets: bool) -> tuple[float, list[float]]:
-    """The factor of the logits, and an offset for each class. The offsets are pulled together."""
+    """Return the scale, and each class's offset, at which `scale * logits + offsets` has the least loss.
+
+    The scale is the inverse of a temperature. The offsets stay 0 unless `with_offsets` is set.
+    """
     logits, width = logits[labels.rows].astype(float), logits.shape[1]
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, offsets = values[0], values[1:]
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, offsets = parameters[0], parameters[1:]
         losses, gradient = labels.losses(scale * logits + offsets)
-        apart = offsets - offsets.mean()
-        by_offset = (gradient.sum(0) + 2 * OFFSET_PULL * apart) * with_offsets
-        return losses.sum() + OFFSET_PULL * apart @ apart, np.r_[(gradient * logits).sum(), by_offset]
+        centred = offsets - offsets.mean()
+        offset_gradient = gradient.sum(0) + 2 * OFFSET_PENALTY * centred if with_offsets else np.zeros(width)
+        return losses.sum() + OFFSET_PENALTY * centred @ centred, np.r_[(gradient * logits).sum(), offset_gradient]
 
-    scale, *offsets = least(loss, np.r_[1.0, np.zeros(width)], [LEAST_SCALE] + [-np.inf] * width).tolist()
+    scale, *offsets = minimize_loss(loss, np.r_[1.0, np.zeros(width)], [LEAST_SCALE] + [-np.inf] * width).tolist()
     return scale, offsets

@@ -1,4 +1,4 @@
-"""`evaluate` metrics that need no download."""
+"""Our metrics as `evaluate.Metric` classes. `evaluate.load` would download them, and runs must work offline."""
 
 import tempfile
 import warnings
@@ -12,14 +12,16 @@ from sklearn import metrics
 
 
 class LocalMetric(evaluate.Metric):
-    columns: dict[str, Any]
+    """A metric that is used as `Metric.score(predictions, references)`."""
+
+    columns: dict[str, Any]  # the `datasets` types of those two
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(description=self.__doc__, citation="", features=datasets.Features(self.columns))
 
     @classmethod
     def score(cls, predictions: Any, references: Any) -> dict[str, float]:
-        """A figure that is undefined, such as the correlation of a constant, is 0."""
+        """Return the metrics by name. One that is undefined, such as the correlation with a constant, is 0."""
         # `evaluate` makes folders and locks even when it works in memory.
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             metric = cls(keep_in_memory=True, cache_dir=scratch)
@@ -47,7 +49,7 @@ class Classification(LocalMetric):
 
 
 class MultiLabel(LocalMetric):
-    """Micro-AUC of probabilities; macro-F1 and the share of wholly right rows at a threshold of one half."""
+    """Micro-AUC of probabilities and, at a threshold of 0.5, macro-F1 and the share of rows with every label right."""
 
     columns = {
         "predictions": datasets.List(datasets.Value("float64")),
@@ -55,12 +57,12 @@ class MultiLabel(LocalMetric):
     }
 
     def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
-        scores, truth = np.array(predictions), np.array(references)
-        given = scores > 0.5
+        probabilities, truth = np.array(predictions), np.array(references)
+        predicted = probabilities > 0.5
         return {
-            "micro_auc": metrics.roc_auc_score(truth.ravel(), scores.ravel()),
-            "macro_f1": np.mean(2 * (truth * given).sum(0) / np.maximum(1, truth.sum(0) + given.sum(0))),
-            "accuracy": (given == truth).all(1).mean(),
+            "micro_auc": metrics.roc_auc_score(truth.ravel(), probabilities.ravel()),
+            "macro_f1": np.mean(2 * (truth * predicted).sum(0) / np.maximum(1, truth.sum(0) + predicted.sum(0))),
+            "accuracy": (predicted == truth).all(1).mean(),
         }
 
 

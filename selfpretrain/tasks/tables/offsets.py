@@ -1,51 +1,58 @@
-"""Tools count the characters of a text in different ways."""
+"""The unit of a character span's offsets.
+
+Python counts an emoji as one character. A tool that runs in a browser counts UTF-16 code units, of which an emoji has
+two. So every span after an emoji has two readings, named as in `--offsets`: `characters` and `utf-16`.
+"""
 
 from typing import Any
 
 from selfpretrain_runtime.words import word_bounds
 
-Span = dict[str, Any]  # start, end and label. The end is exclusive
+# `start`, `end` (exclusive) and `label`. While a file is being read, `mention` has the span's text, or None.
+Span = dict[str, Any]
 
 
-def from_utf16(text: str, place: int) -> int:
-    """Tools that run in a browser count an emoji as two characters."""
+def from_utf16(text: str, offset: int) -> int:
+    """Convert an offset in UTF-16 code units to one in characters. An offset past the end stays past the end."""
     encoded = text.encode("utf-16-le", "replace")
-    return len(encoded[: 2 * place].decode("utf-16-le", "ignore")) + max(0, place - len(encoded) // 2)
+    return len(encoded[: 2 * offset].decode("utf-16-le", "ignore")) + max(0, offset - len(encoded) // 2)
 
 
 def readings(span: Span, text: str) -> dict[str, tuple[int, int]]:
-    """By the values of the key `offsets`."""
-    places = span["start"], span["end"]
-    return {"characters": places, "utf-16": (from_utf16(text, places[0]), from_utf16(text, places[1]))}
+    """Return a span's start and end in characters, for each unit that its offsets may be in."""
+    start, end = span["start"], span["end"]
+    return {"characters": (start, end), "utf-16": (from_utf16(text, start), from_utf16(text, end))}
 
 
 def is_mention(text: str, start: int, end: int, mention: str) -> bool:
-    """Label Studio writes a line end in a span's text as a backslash and an n."""
+    """Return whether `text[start:end]` has the mention's words. In a mention, Label Studio escapes line ends."""
     return end <= len(text) and text[start:end].split() in (mention.split(), mention.replace("\\n", "\n").split())
 
 
-def misfits(span: Span, text: str, start: int, end: int) -> int:
-    """The span's text tells which reading is right. Without it, the right one begins and ends with a word."""
+def wrong_ends(span: Span, text: str, start: int, end: int) -> int:
+    """Return how many ends of one reading look wrong: by the span's mention, or else by not lying at a word's edge."""
     if isinstance(span["mention"], str):
-        return 2 * (not is_mention(text, start, end, span["mention"]))
+        return 0 if is_mention(text, start, end, span["mention"]) else 2
     bounds = word_bounds(text)
-    return all(start != own for own, _ in bounds) + all(end != own for _, own in bounds)
+    return all(start != word_start for word_start, _ in bounds) + all(end != word_end for _, word_end in bounds)
 
 
-def find_offsets(spans: list[tuple[Span, str]]) -> str | None:
-    """The reading that fits a file's spans better. None if nothing tells."""
-    lead = 0
+def better_unit(spans: list[tuple[Span, str]]) -> str | None:
+    """Return the unit that fits these spans better, each with its text. None if the two fit equally well."""
+    for_characters = 0
     for span, text in spans:
         as_characters, as_utf16 = readings(span, text).values()
         if as_characters != as_utf16:
-            lead += misfits(span, text, *as_utf16) - misfits(span, text, *as_characters)
-    return "characters" if lead > 0 else "utf-16" if lead < 0 else None
+            for_characters += wrong_ends(span, text, *as_utf16) - wrong_ends(span, text, *as_characters)
+    if not for_characters:
+        return None
+    return "characters" if for_characters > 0 else "utf-16"
 
 
-def nearest(text: str, wanted: str, start: int, reach: int) -> int | None:
-    """The closest place within `reach` of `start` at which `wanted` stands; None if there is none, or a tie."""
-    for distance in range(reach + 1):
-        places = {place for place in (start - distance, start + distance) if place >= 0}
-        if found := [place for place in places if text.startswith(wanted, place)]:
+def nearest_occurrence(text: str, wanted: str, start: int, max_distance: int) -> int | None:
+    """Return where `wanted` occurs closest to `start`. None if that is too far, or if two places are equally close."""
+    for distance in range(max_distance + 1):
+        offsets = {offset for offset in (start - distance, start + distance) if offset >= 0}
+        if found := [offset for offset in offsets if text.startswith(wanted, offset)]:
             return found[0] if len(found) == 1 else None
     return None

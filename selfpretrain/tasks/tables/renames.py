@@ -1,4 +1,7 @@
-"""`--rename OLD=NEW`. No NEW may be an OLD too, so renaming twice changes nothing more."""
+"""`--rename OLD=NEW`, which renames or merges classes and entity types.
+
+No NEW may also be an OLD, so applying the same renames twice is harmless.
+"""
 
 import re
 import shlex
@@ -8,13 +11,14 @@ from selfpretrain.errors import InputError, suggestion
 from selfpretrain.tasks.tables.labels import Example, Remark, class_name
 from selfpretrain.tasks.tables.table import Report
 
-Renames = dict[str, str]
-EQUALS = re.compile(r"(?<!\\)=")
+Renames = dict[str, str]  # old name -> new name
+EQUALS = re.compile(r"(?<!\\)=")  # one that is not escaped
 
 
-def parse(written: Iterable[str] | None) -> Renames:
+def parse(values: Iterable[str] | None) -> Renames:
+    """Parse the values of `--rename`, and refuse those that contradict each other or form a chain."""
     names: Renames = {}
-    for item in written or []:
+    for item in values or []:
         parts = [class_name(part.replace("\\=", "=")) for part in EQUALS.split(item)]
         if len(parts) != 2 or not all(parts):
             raise InputError(f"--rename: {item} is not OLD=NEW. Write a name's own = as \\=, within quote marks.")
@@ -26,29 +30,35 @@ def parse(written: Iterable[str] | None) -> Renames:
         if names.get(new) == old:
             raise InputError(f"--rename: {old} and {new} would swap names. Give one of them a new name.")
         if new in names:
-            raise InputError(f"--rename: {old} becomes {new}, which becomes {names[new]}. Give each its last name.")
+            last = names[new]
+            raise InputError(f"--rename: {old} becomes {new}, which becomes {last}. Rename both straight to {last}.")
     return names
 
 
 def written(names: Renames) -> list[str]:
+    """Return the values of `--rename` that `parse` would read as these renames."""
     return ["=".join(name.replace("=", "\\=") for name in pair) for pair in names.items()]
 
 
 def as_flag(names: Renames) -> str:
+    """Return the renames as they would be typed in a shell."""
     return shlex.join(["--rename", *written(names)])
 
 
 def one_after_another(earlier: Renames, later: Renames) -> Renames:
-    """A name that the later ones give out again is a class once more."""
+    """Combine two sets of renames. If the later set brings an old name back, that name is not renamed any more."""
     kept = {old: later.get(new, new) for old, new in earlier.items() if old not in later.values()}
     return kept | later
 
 
 def remark_on(old: str, new: str) -> str:
+    """Return the remark that a renamed row gets in its report. `met_in` looks for these very words."""
     return f"{old} is renamed {new}"
 
 
 def rename_labels(example: Example, names: Renames, is_tagged: bool, remark: Remark) -> Example:
+    """Return the example with its classes renamed or, if `is_tagged`, the types in its tags and spans."""
+
     def renamed(name: str) -> str:
         if name in names:
             remark(remark_on(name, names[name]))
@@ -64,10 +74,11 @@ def rename_labels(example: Example, names: Renames, is_tagged: bool, remark: Rem
 
 
 def met_in(reports: Iterable[Report], names: Renames) -> set[str]:
-    """The old names that some row had."""
+    """Return the old names that occurred in some row of these reports' tables."""
     return {old for report in reports for old in names if remark_on(old, names[old]) in report.places}
 
 
 def require_known(names: Renames, known: set[str]) -> None:
+    """Refuse to rename a class that does not exist, as it is probably misspelt."""
     if unknown := [old for old in names if old not in known]:
         raise InputError(f"--rename: there is no class {unknown[0]}.{suggestion(unknown[0], known)}")

@@ -11,7 +11,7 @@ from samples import LEARN, examples, run, tagged_rows, write
 import selfpretrain
 from selfpretrain.automl.frame_files import FrameFiles
 from selfpretrain.errors import InputError
-from selfpretrain.tasks.tables.labels import find_kind
+from selfpretrain.tasks.tables.label_formats import find_kind
 from selfpretrain_runtime.words import words_in
 
 

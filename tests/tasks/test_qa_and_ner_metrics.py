@@ -1,16 +1,19 @@
+"""SQuAD's scores and span decoding, and the scores of whole entities."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
-from selfpretrain.tasks.metrics.entities import entity_scores
-from selfpretrain.tasks.metrics.spans import Answers, SpanDecoder
+from selfpretrain.tasks.ner_metrics import entity_scores
+from selfpretrain.tasks.qa import squad_scores
+from selfpretrain_runtime.kinds.answers import SpanDecoder
 from selfpretrain_runtime.kinds.tags import entities_of
 
 
 def test_squad_scores_by_hand():
-    scores = Answers.score(
+    scores = squad_scores(
         ["The Eiffel tower!", "big red car", "", "x"], [["eiffel Tower"], ["bus", "red car park here"], [], []]
     )
     assert scores == pytest.approx({"exact_match": 0.5, "f1": (1 + 4 / 7 + 1 + 0) / 4})
@@ -36,7 +39,7 @@ def test_entities_count_only_when_whole():
     [("港町", "東の港町", 0, 2 / 3), ("港町。", "港町", 1, 1), ("น่าน", "เมืองน่าน", 0, 0.6), ("port", "ports", 0, 0)],
 )
 def test_answers_without_spaces_get_credit_by_the_character(predicted, answer, exact, f1):
-    assert Answers.score([predicted], [[answer]]) == pytest.approx({"exact_match": exact, "f1": f1})
+    assert squad_scores([predicted], [[answer]]) == pytest.approx({"exact_match": exact, "f1": f1})
 
 
 @given(st.lists(st.sampled_from(["O", "B-a", "I-a", "B-b-c", "I-b-c"])))
