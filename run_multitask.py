@@ -5,119 +5,130 @@ accelerate launch run_multitask.py recipes/multitask/default.yaml
 """
 
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
+from selfpretrain.training.evaluation import SplitPrediction
+from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
+from selfpretrain.training.heads import load_model
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch.nn import functional as F
-from transformers import AutoModelForSequenceClassification, DataCollatorWithPadding, set_seed
+from transformers import (
+    AutoModelForSequenceClassification,
+    DataCollatorWithPadding,
+    HfArgumentParser,
+    TrainingArguments,
+    set_seed,
+)
+from transformers.hf_argparser import HfArg
 
-from selfpretrain.config.schema import Finetune
 from selfpretrain.data.features import INPUTS
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
-from selfpretrain.tasks import KINDS, text
-from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
-from selfpretrain.tasks.text_metrics import targets
-from selfpretrain.training.batches import Plan, Share
-from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.tasks import text
+from selfpretrain.tasks.metrics.whole_text import targets
 from selfpretrain.training.initialization import config_for, tokenizer_for
-from selfpretrain.training.multitask import MixedPlan, TaskFeatures, export_task, head_slices
-from selfpretrain.training.preparation import check_own_classes, encode_task, load_model, set_classes
+from selfpretrain.training.multitask import MultitaskTrainer, combine_tasks, head_slices, set_joint_labels
 from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import Limits, Rows
 
 
-@dataclass
-class Keys:
-    """Your own flags, such as `regression_weight: float = 1.0`. Read them as `run.extra.regression_weight`."""
+@dataclass(kw_only=True)
+class ModelArguments(CommonModelArguments):
+    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
 
 
-class MultitaskTrainer(FinetuningTrainer):
-    """Each update is one task's batch. The checkpoint is picked by the mean of the tasks' validation metrics."""
+@dataclass(kw_only=True)
+class DataArguments(CommonDataArguments):
+    """Flags of the data and its preprocessing."""
 
-    def batch_plan(self) -> Plan:
-        settings, order = self.run.settings, self.args.train_sampling_strategy
-        return MixedPlan(self.train_dataset, settings.batch_size, order, self.order_seed, settings.mixing)
+    mixing: str = HfArg(help="The order of the tasks' batches: sequential, alternating or proportional.")
+    windows: bool | None = HfArg(help="Read a long text in overlapping windows, and average their logits.")
+    doc_stride: int = HfArg(help="The number of tokens that neighbouring windows share.")
 
-    def batch_builder(self) -> Callable[[Share], Any]:
-        return partial(self.train_dataset.batch, self.data_collator)
+
+class JointTrainer(MultitaskTrainer):
+    """A Trainer for batches that each belong to one task, whose name is `inputs["task"]`."""
+
+    model_args: ModelArguments
 
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """A task's head is its own columns of one linear layer."""
-        name, labels, tasks = inputs["task"], inputs["labels"], self.run.data.tasks
-        outputs = model(**{key: inputs[key] for key in INPUTS if key in inputs})
-        logits = outputs.logits.float()[:, head_slices(tasks)[name]]
-        if tasks[name].kind == "classification":
-            mean = F.cross_entropy(logits, labels)
-        elif tasks[name].kind == "multilabel":
-            mean = F.binary_cross_entropy_with_logits(logits, labels.float())
+        """Return this pass's share of its task's mean loss. A task's head is its own slice of one linear layer."""
+        tasks, task_name, labels = self.run.data.tasks, inputs["task"], inputs["labels"]
+        outputs = model(**{name: inputs[name] for name in INPUTS if name in inputs})
+        logits = outputs.logits.float()[:, head_slices(tasks)[task_name]]
+        if tasks[task_name].kind == "classification":
+            mean_loss = F.cross_entropy(logits, labels)
+        elif tasks[task_name].kind == "multilabel":
+            mean_loss = F.binary_cross_entropy_with_logits(logits, labels.float())
         else:
-            mean = F.mse_loss(logits[:, 0], labels.float())
-        [rows] = self.counts(inputs, num_items_in_batch)
-        loss = mean * len(labels) / rows
+            mean_loss = F.mse_loss(logits[:, 0], labels.float())
+        [rows] = self.counts(inputs, num_items_in_batch)  # of all passes and processes
+        loss = mean_loss * len(labels) / rows
         return (loss, outputs) if return_outputs else loss
 
-    def score_split(self, features: TaskFeatures) -> Scored:
-        tasks, scored, leading = self.run.data.tasks, Scored({}, []), []
-        for name, part in features.parts.items():
-            task, head = tasks[name], head_slices(tasks)[name]
-            scored.parts[name] = own = self.score_logits(task, part, [row[head] for row in self.predict_logits(part)])
-            scored.metrics |= {f"{name}/{metric}": value for metric, value in own.metrics.items()}
-            leading += [own.metrics[KINDS[task.kind].metric(task.metric)]] if own.metrics else []
-        scored.metrics |= {"mean": fmean(leading)} if leading else {}
-        return scored
 
-    def save_outputs(self, weights: dict[str, Any], scored: dict[str, Scored]) -> None:
-        self.model.save_pretrained(self.run.folder, state_dict=dict(weights))
-        for name, head in head_slices(self.run.data.tasks).items():
-            folder = self.run.folder / "tasks" / name
-            export_task(folder, self.model.config, weights, self.run.data.tasks[name], head)
-            self.processing_class.save_pretrained(folder)
-            for role, result in scored.items():
-                if name in result.parts:
-                    save_scored(folder, role, self.features[role].parts[name].split.ids, result.parts[name])
+def compute_metrics(prediction: SplitPrediction) -> dict[str, float]:
+    """Return each task's metrics as `TASK/METRIC`, and their `mean`, by which the best checkpoint is picked."""
+    return prediction.task_metrics
 
 
 def main(argv: list[str] | None = None) -> dict[str, Any]:
-    with open_run("multitask", argv, Finetune, extra=Keys) as run:
+    # 1. Arguments: the recipe, then the flags. `open_run` also reads the data, and locks the run's folder.
+    parser = HfArgumentParser((ModelArguments, DataArguments, TrainingArguments), description=__doc__)
+    with open_run("multitask", __file__, parser, argv) as run:
         if run.finished:
             return run.result
-        settings, tasks, tokenizer = run.settings, run.data.tasks, tokenizer_for(run)
+        model_args, data_args, training_args = parse_recipe(parser, run)
+        tasks = run.data.tasks  # by name
+
+        # 2. Tokenizer and model
+        tokenizer = tokenizer_for(run)
         config = config_for(run, tokenizer)
-        for task in tasks.values():
-            check_own_classes(task)
-        set_classes(config, [f"{name}/{label}" for name, task in tasks.items() for label in task.classes])
-
-        set_seed(run.args.seed)
+        set_joint_labels(config, tasks)
+        set_seed(training_args.seed)
         model = load_model(run, AutoModelForSequenceClassification, config)
-        tune_encoder(model, settings.fast_layers, first_token_only=True)
+        tune_encoder(model, model_args.fast_layers, first_token_only=True)
 
-        def encode(task: TaskData, batch: Rows) -> Rows:
-            rows = text.encode(tokenizer, batch, Limits(settings.max_seq_length, settings.doc_stride, settings.windows))
-            labels = targets(task.kind, batch["label"], task.class_ids, len(task.classes))
-            return rows | {"labels": labels[rows["example"]].tolist()}
+        # 3. Data: for each task, a DatasetDict with the columns `text` (a list of one or more texts) and `label`
+        def preprocess(task: TaskData, examples: Rows) -> Rows:
+            limits = Limits(data_args.max_seq_length, data_args.doc_stride, data_args.windows)
+            features = text.encode(tokenizer, examples, limits)
+            labels = targets(task.kind, examples["label"], task.class_ids, len(task.classes))
+            return features | {"labels": labels[features["example"]].tolist()}
 
-        encoded = {name: encode_task(run, task, partial(encode, task), tokenizer) for name, task in tasks.items()}
-        features = {
-            role: TaskFeatures(parts)
-            for role in ("train", "validation", "test")
-            if (parts := {name: splits[role] for name, splits in encoded.items() if role in splits})
-        }
-        collator = DataCollatorWithPadding(tokenizer)
-        trainer = MultitaskTrainer(run, model, features, data_collator=collator, processing_class=tokenizer)
-        if run.does("train"):
-            trainer.train(resume_from_checkpoint=run.checkpoint)
-        return trainer.finish()
+        by_task = {}
+        for name, task in tasks.items():
+            raw_datasets = load_datasets(run, task)
+            by_task[name] = tokenize_datasets(run, raw_datasets, partial(preprocess, task), tokenizer, task=task)
+        tokenized_datasets = combine_tasks(run, by_task)
+
+        # 4. Trainer
+        trainer = JointTrainer(
+            model=model,
+            args=training_args,
+            train_dataset=tokenized_datasets.get("train"),
+            eval_dataset=tokenized_datasets.get("validation"),
+            data_collator=DataCollatorWithPadding(tokenizer, padding=data_args.padding),
+            processing_class=tokenizer,
+            compute_metrics=compute_metrics,
+            run=run,
+            model_args=model_args,
+            mixing=data_args.mixing,
+        )
+
+        # 5. Train. `finish` then scores the best checkpoint on the held-out splits, and saves it.
+        if training_args.do_train:
+            trainer.train(resume_from_checkpoint=run.last_checkpoint)
+        return trainer.finish(tokenized_datasets)
 
 
 if __name__ == "__main__":

@@ -15,16 +15,21 @@ import selfpretrain.thread_settings  # noqa: F401
 # isort: split
 import numpy as np
 import torch
+from selfpretrain.training.evaluation import SplitPrediction
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import (
     ElectraForMaskedLM,
     ElectraForPreTraining,
     ElectraPreTrainedModel,
+    HfArgumentParser,
+    TrainingArguments,
     set_seed,
 )
+from transformers.hf_argparser import HfArg
 
-from selfpretrain.config.schema import Pretrain
+from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.errors import exit_status
 from selfpretrain.models import small_corpus
 from selfpretrain.models.fast_encoder import tune_encoder
@@ -32,63 +37,90 @@ from selfpretrain.models.loading import load_weights
 from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_against_negatives, tokens_of
 from selfpretrain.models.vocabulary_loss import sample_tokens, score_masked
-from selfpretrain.training.initialization import config_for, load_corpora, load_generator, tokenizer_for
+from selfpretrain.training.initialization import config_for, load_generator, load_pretraining_datasets, tokenizer_for
 from selfpretrain.training.pretraining import PretrainingTrainer
 from selfpretrain.training.runs.lifecycle import open_run
-from selfpretrain.training.runs.run import Run
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import IGNORE
 
 
-@dataclass
-class Keys:
-    """Your own flags, such as `temperature: float = 1.0`. Read them as `run.extra.temperature`."""
+@dataclass(kw_only=True)
+class ModelArguments(CommonModelArguments):
+    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+
+    discriminator_weight: float = HfArg(help="The weight of the discriminator's loss. The generator's is 1.")
+    generator_name_or_path: str | None = HfArg(help="The generator to continue, if the checkpoint does not hold one.")
+    generator_hidden_size: int | None = HfArg(help="A new generator's width. Unset, a quarter of the encoder's.")
+    generator_layers: int | None = HfArg(help="A new generator's depth. Unset, the same as the encoder's.")
+    fast_loss: bool = HfArg(help="Compute the vocabulary's logits only at the masked positions.")
+    sampled_vocabulary: int | None = HfArg(help="Use a sampled softmax with this many negative tokens.")
 
 
-class Masker:
-    """The collator. It chooses the tokens to replace, anew at every step. Of them 85% are hidden and 15% are left."""
+@dataclass(kw_only=True)
+class DataArguments(CommonDataArguments):
+    """Flags of the data and its preprocessing."""
 
-    step = 0  # the updates before this batch, set before each call. It is 0 for held-out batches.
+    mlm_probability: float = HfArg(help="The share of tokens to mask. In a recipe, its name is mask_rate.")
 
-    def __init__(self, tokenizer: Any, rate: float) -> None:
-        self.rate, self.mask_id, self.ordinary = rate, tokenizer.mask_token_id, ordinary_tokens(tokenizer)
+
+class MaskingCollator:
+    """ELECTRA's masking. Of the tokens that the generator must predict, 85% become [MASK] and 15% stay."""
+
+    step = 0  # the number of updates so far, for a schedule. It is set before each call, and is 0 in evaluation.
+
+    def __init__(self, tokenizer: Any, mlm_probability: float) -> None:
+        self.mlm_probability = mlm_probability
+        self.mask_id = tokenizer.mask_token_id
+        self.is_ordinary = ordinary_tokens(tokenizer)  # by token id: False for special tokens, which are never masked
 
     def __call__(self, rows: dict[str, np.ndarray], noise: np.ndarray) -> Batch:
-        """`noise` has four uniform numbers a token. They follow from the seed and the step, so resuming is exact."""
-        ids, (order, action, _, uniforms) = rows["input_ids"], noise.swapaxes(0, 1)
-        wanted = np.floor(self.rate * rows["attention_mask"].sum(1) + 0.5)
-        most = int(self.rate * ids.shape[1] + 0.5)  # 19 of 128
-        positions, labels = choose_targets(ids, self.ordinary[ids], order, wanted, most)
+        """Mask a padded batch. `positions` and `labels` in the result have one slot for each chosen token.
+
+        `noise` is [rows, 4, length] of uniform random numbers, which follow from the seed and the step.
+        Take all randomness from it, or a resumed run will differ from an unbroken one.
+        """
+        input_ids = rows["input_ids"]
+        priority, action, _, uniforms = noise.swapaxes(0, 1)
+
+        # Choose the tokens with the lowest priority.
+        wanted = np.floor(self.mlm_probability * rows["attention_mask"].sum(1) + 0.5)
+        most = int(self.mlm_probability * input_ids.shape[1] + 0.5)  # 19 of 128
+        positions, labels = choose_targets(input_ids, self.is_ordinary[input_ids], priority, wanted, most)
+
         slots = positions.shape[1]
-        shown = np.where(action[:, :slots] < 0.85, self.mask_id, labels)
-        return masked_rows(rows, positions, labels, shown, uniforms=uniforms[:, :slots])
+        shown_ids = np.where(action[:, :slots] < 0.85, self.mask_id, labels)
+        return masked_rows(rows, positions, labels, shown_ids, uniforms=uniforms[:, :slots])  # for sampling
 
 
-class ElectraSums(NamedTuple):
+class ElectraOutput(NamedTuple):
+    """The result of one forward pass. The first three are sums, and not means."""
+
     generator_loss: Tensor
     generator_correct: Tensor
     discriminator_loss: Tensor
-    logits: Tensor  # for each token; above 0, the discriminator takes it for replaced
-    labels: Tensor  # whether it was
+    logits: Tensor  # [rows, length]: above 0, the discriminator takes the token for replaced
+    labels: Tensor  # [rows, length]: whether it was replaced
 
 
-SHARED = (
+SHARED_EMBEDDINGS = (
     "word_embeddings.weight position_embeddings.weight token_type_embeddings.weight LayerNorm.weight LayerNorm.bias"
-)
+).split()
 
 
 class ElectraPair(ElectraPreTrainedModel):
     """Both networks. The discriminator's weights keep their stock names, so any checkpoint loads as an encoder."""
 
-    _tied_weights_keys = {f"generator.electra.embeddings.{key}": f"electra.embeddings.{key}" for key in SHARED.split()}
+    _tied_weights_keys = {
+        f"generator.electra.embeddings.{key}": f"electra.embeddings.{key}" for key in SHARED_EMBEDDINGS
+    }
     _tied_weights_keys["generator.generator_lm_head.weight"] = "electra.embeddings.word_embeddings.weight"
 
-    def __init__(self, discriminator: ElectraForPreTraining, generator: ElectraForMaskedLM, fast: bool = True) -> None:
+    def __init__(self, discriminator: ElectraForPreTraining, generator: ElectraForMaskedLM, fast_loss: bool) -> None:
         super().__init__(discriminator.config)
         self.config.tie_word_embeddings = True  # without it nothing is tied, silently
         self.config.generator_attention_heads = generator.config.num_attention_heads  # its weights do not show them
         self.electra, self.discriminator_predictions = discriminator.electra, discriminator.discriminator_predictions
-        self.generator, self.fast = generator, fast
+        self.generator, self.fast_loss = generator, fast_loss
         self.post_init()
 
     def forward(
@@ -98,30 +130,29 @@ class ElectraPair(ElectraPreTrainedModel):
         labels: Tensor,
         uniforms: Tensor,
         negatives: Any = None,
-        **layout: Any,
-    ) -> ElectraSums:
-        """One call runs both networks, or DDP would not keep them in step. `layout` is the mask and the segments."""
-        # 1. The generator predicts the tokens at `positions`: among all tokens, or among a small model's `negatives`.
-        inputs = {"input_ids": input_ids, **layout}
+        **masks: Any,
+    ) -> ElectraOutput:
+        """Run both networks in one call, as DDP requires. `masks` holds `attention_mask` and `token_type_ids`."""
+        # 1. The generator predicts the tokens at `positions`, with a full softmax or a sampled one.
+        inputs = {"input_ids": input_ids, **masks}
         if negatives:
-            loss, correct, probabilities = score_against_negatives(
-                self.generator, inputs, positions, negatives, self.fast
-            )
+            scores = score_against_negatives(self.generator, inputs, positions, negatives, self.fast_loss)
         else:
-            loss, correct, probabilities = score_masked(self.generator, inputs, positions, labels, self.fast)
+            scores = score_masked(self.generator, inputs, positions, labels, self.fast_loss)
+        generator_loss, correct, probabilities = scores
 
         # 2. Its samples take their place. No gradient flows through them. A sample that is right is not "replaced".
         samples = sample_tokens(probabilities, uniforms)
         samples = tokens_of(samples, negatives) if negatives else samples
-        masked = labels != IGNORE
+        masked = labels != IGNORE  # the other slots are padding
         corrupted = input_ids.scatter(1, positions, torch.where(masked, samples, input_ids.gather(1, positions)))
         replaced = torch.zeros_like(input_ids, dtype=torch.bool).scatter(1, positions, masked & (samples != labels))
 
         # 3. The discriminator judges every token but the padding.
-        logits = self.discriminator_predictions(self.electra(corrupted, **layout).last_hidden_state).float()
-        real = layout["attention_mask"].float()
-        detection = F.binary_cross_entropy_with_logits(logits, replaced.float(), real, reduction="sum")
-        return ElectraSums(loss, correct, detection, logits, replaced)
+        logits = self.discriminator_predictions(self.electra(corrupted, **masks).last_hidden_state).float()
+        is_token = masks["attention_mask"].float()
+        discriminator_loss = F.binary_cross_entropy_with_logits(logits, replaced.float(), is_token, reduction="sum")
+        return ElectraOutput(generator_loss, correct, discriminator_loss, logits, replaced)
 
     def export(self, folder: Path, weights: dict[str, Tensor]) -> None:
         """Write two stock models: the discriminator in `folder`, and the generator in `folder/generator`."""
@@ -134,33 +165,47 @@ class ElectraPair(ElectraPreTrainedModel):
 
 
 class ElectraTrainer(PretrainingTrainer):
+    """A Trainer with ELECTRA's joint loss."""
+
+    model_args: ModelArguments
+
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """The joint loss. Each term is a sum over this pass, divided by its own count over the whole global batch."""
-        sums: ElectraSums = model(**inputs)
-        count, weight = self.counts(inputs, num_items_in_batch), self.run.settings.discriminator_weight
-        loss = sums.generator_loss / count.masked + weight * sums.discriminator_loss / count.tokens
+        """Return this pass's share of the joint loss over the global batch."""
+        outputs: ElectraOutput = model(**inputs)
+        # Sum each term over this pass, and divide it by its count (`masked`, `tokens` or `rows`) over all passes and
+        # processes. The update is then the same with any gradient accumulation, and on any number of GPUs.
+        counts, weight = self.counts(inputs, num_items_in_batch), self.model_args.discriminator_weight
+        loss = outputs.generator_loss / counts.masked + weight * outputs.discriminator_loss / counts.tokens
 
-        flagged = (sums.logits > 0) & inputs["attention_mask"].bool()
-        caught = (flagged & sums.labels).sum()
-        self.record("generator_loss", sums.generator_loss, per="masked")
-        self.record("discriminator_loss", sums.discriminator_loss, per="tokens")
-        self.record("generator_accuracy", sums.generator_correct, per="masked")
-        self.record("replaced_share", sums.labels.sum(), per="tokens")
-        self.record("discriminator_precision", caught, per=flagged.sum())
-        self.record("discriminator_recall", caught, per=sums.labels.sum())
-        return (loss, sums) if return_outputs else loss
+        # These go to the log, and to `compute_metrics`.
+        flagged = (outputs.logits > 0) & inputs["attention_mask"].bool()
+        true_positives = (flagged & outputs.labels).sum()
+        self.record("generator_loss", outputs.generator_loss, per="masked")
+        self.record("discriminator_loss", outputs.discriminator_loss, per="tokens")
+        self.record("generator_accuracy", outputs.generator_correct, per="masked")
+        self.record("replaced_share", outputs.labels.sum(), per="tokens")
+        self.record("discriminator_precision", true_positives, per=flagged.sum())
+        self.record("discriminator_recall", true_positives, per=outputs.labels.sum())
+        return (loss, outputs) if return_outputs else loss
 
 
-def new_pair(settings: Pretrain, config: Any) -> ElectraPair:
-    """As in Google's code. The generator has heads of 64, and a feed-forward layer four times as wide as itself."""
-    small = copy.deepcopy(config)
-    small.hidden_size = settings.generator_hidden_size or max(1, config.hidden_size // 4)
-    small.intermediate_size, small.num_attention_heads = 4 * small.hidden_size, max(1, small.hidden_size // 64)
-    small.num_hidden_layers = settings.generator_layers or config.num_hidden_layers
-    generator = ElectraForMaskedLM(small)
-    pair = ElectraPair(ElectraForPreTraining(config), generator, settings.fast_loss)
+def compute_metrics(prediction: SplitPrediction) -> dict[str, float]:
+    """Return what `compute_loss` recorded, and the generator's perplexity."""
+    metrics = prediction.task_metrics
+    return metrics | {"generator_perplexity": float(np.exp(metrics["generator_loss"]))}
+
+
+def new_pair(model_args: ModelArguments, config: Any) -> ElectraPair:
+    """Return both networks with random weights. Their sizes and their initialisation follow Google's code."""
+    generator_config = copy.deepcopy(config)
+    generator_config.hidden_size = model_args.generator_hidden_size or max(1, config.hidden_size // 4)
+    generator_config.intermediate_size = 4 * generator_config.hidden_size
+    generator_config.num_attention_heads = max(1, generator_config.hidden_size // 64)
+    generator_config.num_hidden_layers = model_args.generator_layers or config.num_hidden_layers
+    generator = ElectraForMaskedLM(generator_config)
+    pair = ElectraPair(ElectraForPreTraining(config), generator, model_args.fast_loss)
     deviation = config.initializer_range
     for name, weight in pair.named_parameters():
         if name.endswith(("embeddings_project.weight", "dense_prediction.weight")):
@@ -170,42 +215,53 @@ def new_pair(settings: Pretrain, config: Any) -> ElectraPair:
     return pair
 
 
-def continued_pair(run: Run[Pretrain], start: str, config: Any) -> ElectraPair:
-    generator = load_generator(run, start, config, run.settings.generator_name_or_path)
-    return ElectraPair(
-        load_weights(ElectraForPreTraining, start, config, whole=True), generator, run.settings.fast_loss
-    )
-
-
 def main(argv: list[str] | None = None) -> dict[str, Any]:
-    with open_run("pretrain_electra", argv, Pretrain, extra=Keys) as run:
+    # 1. Arguments: the recipe, then the flags. `open_run` also reads the data, and locks the run's folder.
+    parser = HfArgumentParser((ModelArguments, DataArguments, TrainingArguments), description=__doc__)
+    with open_run("pretrain_electra", __file__, parser, argv) as run:
         if run.finished:
             return run.result
-        settings, tokenizer = run.settings, tokenizer_for(run)
+        model_args, data_args, training_args = parse_recipe(parser, run)
+
+        # 2. Data: a DatasetDict of tokenized sequences. `corpus` is its training split as arrays, with token counts.
+        tokenizer = tokenizer_for(run)
         config = config_for(run, tokenizer)
-        corpus, held_out = load_corpora(run, tokenizer)
+        tokenized_datasets = load_pretraining_datasets(run, tokenizer)
+        corpus = Corpus.from_dataset(tokenized_datasets["train"], tokenizer)
 
-        set_seed(run.args.seed)
-        pair = continued_pair(run, run.start, config) if run.start else new_pair(settings, config)
-        if not run.start:
-            small_corpus.initialise([pair, pair.generator], run.recipe, corpus, tokenizer, run.data.is_paired)
-        for network in (pair, pair.generator):
-            tune_encoder(network, settings.fast_layers)
-        sampled = settings.sampled_vocabulary
-        negatives = small_corpus.negatives(pair.generator, corpus, sampled) if sampled else None
+        # 3. Model
+        set_seed(training_args.seed)
+        if checkpoint := model_args.model_name_or_path:
+            generator = load_generator(run, checkpoint, config, model_args.generator_name_or_path)
+            discriminator = load_weights(ElectraForPreTraining, checkpoint, config, whole=True)
+            model = ElectraPair(discriminator, generator, model_args.fast_loss)
+        else:
+            model = new_pair(model_args, config)
+            small_corpus.initialise([model, model.generator], run.recipe, corpus, tokenizer, run.data.is_paired)
+        for network in (model, model.generator):
+            tune_encoder(network, model_args.fast_layers)
+        negatives = None
+        if model_args.sampled_vocabulary:
+            negatives = small_corpus.negatives(model.generator, corpus, model_args.sampled_vocabulary)
 
+        # 4. Trainer
         trainer = ElectraTrainer(
-            run,
-            pair,
-            negatives,
-            train_dataset=corpus,
-            eval_dataset=held_out,
-            data_collator=Masker(tokenizer, settings.mask_rate),
+            model=model,
+            args=training_args,
+            train_dataset=tokenized_datasets["train"],
+            eval_dataset=tokenized_datasets.get("validation"),
+            data_collator=MaskingCollator(tokenizer, data_args.mlm_probability),
             processing_class=tokenizer,
+            compute_metrics=compute_metrics,
+            run=run,
+            model_args=model_args,
+            negatives=negatives,
         )
-        if run.trains:
-            trainer.train(resume_from_checkpoint=run.checkpoint)
-        return trainer.finish(save=lambda weights: pair.export(run.folder, weights))
+
+        # 5. Train. `finish` then scores the final weights on the validation split, and saves them.
+        if training_args.do_train:
+            trainer.train(resume_from_checkpoint=run.last_checkpoint)
+        return trainer.finish(save=lambda weights: model.export(run.folder, weights))
 
 
 if __name__ == "__main__":

@@ -13,10 +13,13 @@ import selfpretrain.thread_settings  # noqa: F401
 # isort: split
 import numpy as np
 import torch
+from selfpretrain.training.evaluation import SplitPrediction
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch import Tensor
-from transformers import AutoModelForMaskedLM, set_seed
+from transformers import AutoModelForMaskedLM, HfArgumentParser, TrainingArguments, set_seed
+from transformers.hf_argparser import HfArg
 
-from selfpretrain.config.schema import Pretrain
+from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
 from selfpretrain.models import small_corpus
@@ -26,41 +29,66 @@ from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_toke
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_sampled, wanted_ids
 from selfpretrain.models.small_corpus.side_losses import gist_loss, overlap_loss
 from selfpretrain.models.vocabulary_loss import logits_at, score_masked
-from selfpretrain.training.initialization import config_for, load_corpora, tokenizer_for
+from selfpretrain.training.initialization import config_for, load_pretraining_datasets, tokenizer_for
 from selfpretrain.training.pretraining import PretrainingTrainer
 from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import IGNORE
 
 
-@dataclass
-class Keys:
-    """Your own flags, such as `span: int = 1`. Read them as `run.extra.span`."""
+@dataclass(kw_only=True)
+class ModelArguments(CommonModelArguments):
+    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+
+    fast_loss: bool = HfArg(help="Compute the vocabulary's logits only at the masked positions.")
+    sampled_vocabulary: int | None = HfArg(help="Use a sampled softmax with this many negative tokens.")
+    gist_weight: float | None = HfArg(help="Weight of the loss that matches the first token to its row's masked words.")
+    overlap_weight: float | None = HfArg(help="Weight of the loss that asks whether a word is in the other segment.")
 
 
-class Masker:
-    """The collator. Of the chosen tokens, 80% are hidden, 10% are swapped for a random one and 10% are left."""
+@dataclass(kw_only=True)
+class DataArguments(CommonDataArguments):
+    """Flags of the data and its preprocessing."""
 
-    step = 0  # the updates before this batch, set before each call. It is 0 for held-out batches.
+    mlm_probability: float = HfArg(help="The share of tokens to mask. In a recipe, its name is mask_rate.")
 
-    def __init__(self, tokenizer: Any, rate: float) -> None:
-        self.rate, self.mask_id, self.ordinary = rate, tokenizer.mask_token_id, ordinary_tokens(tokenizer)
-        self.ordinary_ids = np.flatnonzero(self.ordinary)
+
+class MaskingCollator:
+    """BERT's masking. Of the chosen tokens, 80% become [MASK], 10% become a random token and 10% stay."""
+
+    step = 0  # the number of updates so far, for a schedule. It is set before each call, and is 0 in evaluation.
+
+    def __init__(self, tokenizer: Any, mlm_probability: float) -> None:
+        self.mlm_probability = mlm_probability
+        self.mask_id = tokenizer.mask_token_id
+        self.is_ordinary = ordinary_tokens(tokenizer)  # by token id: False for special tokens, which are never masked
+        self.ordinary_ids = np.flatnonzero(self.is_ordinary)
 
     def __call__(self, rows: dict[str, np.ndarray], noise: np.ndarray) -> Batch:
-        """`noise` has four uniform numbers a token. They follow from the seed and the step, so resuming is exact."""
-        ids, (order, action, draw, _) = rows["input_ids"], noise.swapaxes(0, 1)
-        wanted = np.floor(self.rate * rows["attention_mask"].sum(1) + draw[:, -1])  # rounded at random, as in fairseq
-        positions, labels = choose_targets(ids, self.ordinary[ids], order, wanted, int(self.rate * ids.shape[1] + 1))
+        """Mask a padded batch. `positions` and `labels` in the result have one slot for each chosen token.
+
+        `noise` is [rows, 4, length] of uniform random numbers, which follow from the seed and the step.
+        Take all randomness from it, or a resumed run will differ from an unbroken one.
+        """
+        input_ids = rows["input_ids"]
+        priority, action, draw, _ = noise.swapaxes(0, 1)
+
+        # Choose the tokens with the lowest priority. Their number is rounded up or down at random, as in fairseq.
+        wanted = np.floor(self.mlm_probability * rows["attention_mask"].sum(1) + draw[:, -1])
+        most = int(self.mlm_probability * input_ids.shape[1] + 1)
+        positions, labels = choose_targets(input_ids, self.is_ordinary[input_ids], priority, wanted, most)
+
         action, draw = action[:, : positions.shape[1]], draw[:, : positions.shape[1]]
         random_ids = self.ordinary_ids[(draw.astype(np.float64) * len(self.ordinary_ids)).astype(np.int64)]
-        shown = np.select([action < 0.8, action < 0.9], [self.mask_id, random_ids], labels)
-        return masked_rows(rows, positions, labels, shown)
+        shown_ids = np.select([action < 0.8, action < 0.9], [self.mask_id, random_ids], labels)
+        return masked_rows(rows, positions, labels, shown_ids)
 
 
-class Guesses(NamedTuple):
-    probabilities: Tensor  # at each masked position: over the vocabulary, or over the step's negatives
-    labels: Tensor  # the right column
+class MaskedLMPredictions(NamedTuple):
+    """The outputs of `compute_loss`, which `trainer.predict` collects."""
+
+    probabilities: Tensor  # [rows, slots, tokens]: over the vocabulary, or over the tokens of a sampled softmax
+    labels: Tensor  # [rows, slots]: the index of the right token among those
 
     @property
     def logits(self) -> Tensor:
@@ -68,75 +96,115 @@ class Guesses(NamedTuple):
 
 
 class MaskedLMTrainer(PretrainingTrainer):
+    """A Trainer with the masked-LM loss, and the small models' two auxiliary losses."""
+
+    model_args: ModelArguments
+
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """Cross-entropy, averaged over all the masked positions of the global batch, plus any side losses."""
-        settings, count = self.run.settings, self.counts(inputs, num_items_in_batch)
-        tokens, labels = {name: inputs[name] for name in INPUTS if name in inputs}, inputs["labels"]
-        side: Batch = {}
+        """Return this pass's share of the mean cross-entropy over the global batch, plus any auxiliary losses."""
+        encoder_inputs, labels = {name: inputs[name] for name in INPUTS if name in inputs}, inputs["labels"]
+        auxiliary_sums: dict[str, Tensor] = {}
         if "negatives" in inputs:
-            (total, correct, probabilities), side = self.small_corpus_sums(model, tokens, inputs)
+            scores, auxiliary_sums = self.sampled_softmax_losses(model, encoder_inputs, inputs)
             labels = torch.where(labels == IGNORE, IGNORE, inputs["negatives"]["columns"])
         else:
-            total, correct, probabilities = score_masked(model, tokens, inputs["positions"], labels, settings.fast_loss)
-        loss = total / count.masked
-        self.record("masked_loss", total, per="masked")
-        self.record("masked_accuracy", correct, per="masked")
-        for name, weight in (("gist_loss", settings.gist_weight), ("overlap_loss", settings.overlap_weight)):
-            if name in side:
-                loss = loss + weight * side[name] / count.rows
-                self.record(name, side[name], per="rows")
-        return (loss, Guesses(probabilities, labels)) if return_outputs else loss
+            scores = score_masked(model, encoder_inputs, inputs["positions"], labels, self.model_args.fast_loss)
+        loss_sum, correct, probabilities = scores
 
-    def small_corpus_sums(self, model: Any, tokens: Batch, batch: Batch) -> tuple[Any, Batch]:
-        """The last layer and the head run at the first token, the masked ones, and those that overlap asks about."""
-        slots, nothing = batch["positions"], batch["positions"][:, :0]
-        parts = [torch.zeros_like(slots[:, :1]), slots, batch.get("asked", nothing)]
-        states = logits_at(model, tokens, torch.cat(parts, 1), self.run.settings.fast_loss)
-        first, masked, asked = states.split([part.shape[1] for part in parts], 1)
-        ids, bags = wanted_ids(batch["negatives"]), batch.get("batch_labels", nothing).clamp(min=0).flatten()
+        # Sum each term over this pass, and divide it by its count (`masked`, `tokens` or `rows`) over all passes and
+        # processes. The update is then the same with any gradient accumulation, and on any number of GPUs.
+        counts = self.counts(inputs, num_items_in_batch)
+        loss = loss_sum / counts.masked
+        self.record("masked_loss", loss_sum, per="masked")  # for the log, and for `compute_metrics`
+        self.record("masked_accuracy", correct, per="masked")
+        weights: dict[str, Any] = {
+            "gist_loss": self.model_args.gist_weight,
+            "overlap_loss": self.model_args.overlap_weight,
+        }
+        for name, auxiliary_sum in auxiliary_sums.items():
+            loss = loss + weights[name] * auxiliary_sum / counts.rows
+            self.record(name, auxiliary_sum, per="rows")
+        return (loss, MaskedLMPredictions(probabilities, labels)) if return_outputs else loss
+
+    def sampled_softmax_losses(self, model: Any, encoder_inputs: Batch, batch: Batch) -> tuple[Any, dict[str, Tensor]]:
+        """Return what `score_masked` does, but against the batch's negatives, and the sums of the auxiliary losses."""
+        # The last layer runs only at the first token, the masked ones, and those that the overlap loss asks about.
+        positions, empty = batch["positions"], batch["positions"][:, :0]
+        groups = [torch.zeros_like(positions[:, :1]), positions, batch.get("asked", empty)]
+        # With negatives, the output layer is deferred: these are hidden states, and not yet logits.
+        states = logits_at(model, encoder_inputs, torch.cat(groups, 1), self.model_args.fast_loss)
+        first_states, masked_states, overlap_states = states.split([group.shape[1] for group in groups], 1)
+
+        # One lookup fetches the output vectors of the softmax's tokens, and of the masked words of the global batch.
+        softmax_ids, gist_ids = wanted_ids(batch["negatives"]), batch.get("batch_labels", empty).clamp(min=0).flatten()
+        size, auxiliary_sums = len(softmax_ids), {}
         with self.accelerator.autocast():
-            vectors, biases = self.model.get_output_embeddings()(states, torch.cat([ids, bags]))
-            scored = score_sampled(masked, vectors[: len(ids)], biases[: len(ids)], batch["negatives"])
-            side = {"gist_loss": gist_loss(first[:, 0], vectors[len(ids) :], batch)} if len(bags) else {}
+            vectors, biases = self.model.get_output_embeddings()(states, torch.cat([softmax_ids, gist_ids]))
+            scores = score_sampled(masked_states, vectors[:size], biases[:size], batch["negatives"])
+            if len(gist_ids):
+                auxiliary_sums["gist_loss"] = gist_loss(first_states[:, 0], vectors[size:], batch)
             if "overlaps" in batch:
-                side["overlap_loss"] = overlap_loss(asked, batch["overlaps"])
-        return scored, side
+                auxiliary_sums["overlap_loss"] = overlap_loss(overlap_states, batch["overlaps"])
+        return scores, auxiliary_sums
+
+
+def compute_metrics(prediction: SplitPrediction) -> dict[str, float]:
+    """Return what `compute_loss` recorded, and the perplexity. With a sampled softmax, both are estimates."""
+    metrics = prediction.task_metrics
+    return metrics | {"perplexity": float(np.exp(metrics["masked_loss"]))}
 
 
 def main(argv: list[str] | None = None) -> dict[str, Any]:
-    with open_run("pretrain_mlm", argv, Pretrain, extra=Keys) as run:
+    # 1. Arguments: the recipe, then the flags. `open_run` also reads the data, and locks the run's folder.
+    parser = HfArgumentParser((ModelArguments, DataArguments, TrainingArguments), description=__doc__)
+    with open_run("pretrain_mlm", __file__, parser, argv) as run:
         if run.finished:
             return run.result
-        settings, tokenizer = run.settings, tokenizer_for(run)
-        config = config_for(run, tokenizer)
-        corpus, held_out = load_corpora(run, tokenizer)
+        model_args, data_args, training_args = parse_recipe(parser, run)
 
-        set_seed(run.args.seed)
-        if run.start:
-            model = load_weights(AutoModelForMaskedLM, run.start, config, whole=not run.trains)
+        # 2. Data: a DatasetDict of tokenized sequences. `corpus` is its training split as arrays, with token counts.
+        tokenizer = tokenizer_for(run)
+        config = config_for(run, tokenizer)
+        tokenized_datasets = load_pretraining_datasets(run, tokenizer)
+        corpus = Corpus.from_dataset(tokenized_datasets["train"], tokenizer)
+
+        # 3. Model
+        set_seed(training_args.seed)
+        if checkpoint := model_args.model_name_or_path:
+            model = load_weights(AutoModelForMaskedLM, checkpoint, config, whole=not training_args.do_train)
         else:
             model = AutoModelForMaskedLM.from_config(config)
             small_corpus.initialise([model], run.recipe, corpus, tokenizer, run.data.is_paired)
-        tune_encoder(model, settings.fast_layers)
-        gist, sampled = bool(settings.gist_weight), settings.sampled_vocabulary
-        overlap = bool(settings.overlap_weight and run.data.is_paired and corpus.facts["segments"])
-        negatives = small_corpus.negatives(model, corpus, sampled) if sampled or gist or overlap else None
+        tune_encoder(model, model_args.fast_layers)
 
+        # The small models' additions, which docs/method.md explains. The paper's recipes use none of them.
+        use_gist = bool(model_args.gist_weight)
+        use_overlap = bool(model_args.overlap_weight and run.data.is_paired and corpus.has_segments)
+        negatives = None
+        if model_args.sampled_vocabulary or use_gist or use_overlap:
+            negatives = small_corpus.negatives(model, corpus, model_args.sampled_vocabulary)
+
+        # 4. Trainer
         trainer = MaskedLMTrainer(
-            run,
-            model,
-            negatives,
-            gist,
-            overlap,
-            train_dataset=corpus,
-            eval_dataset=held_out,
-            data_collator=Masker(tokenizer, settings.mask_rate),
+            model=model,
+            args=training_args,
+            train_dataset=tokenized_datasets["train"],
+            eval_dataset=tokenized_datasets.get("validation"),
+            data_collator=MaskingCollator(tokenizer, data_args.mlm_probability),
             processing_class=tokenizer,
+            compute_metrics=compute_metrics,
+            run=run,
+            model_args=model_args,
+            negatives=negatives,
+            use_gist=use_gist,
+            use_overlap=use_overlap,
         )
-        if run.trains:
-            trainer.train(resume_from_checkpoint=run.checkpoint)
+
+        # 5. Train. `finish` then scores the final weights on the validation split, and saves them.
+        if training_args.do_train:
+            trainer.train(resume_from_checkpoint=run.last_checkpoint)
         return trainer.finish(save=lambda weights: model.save_pretrained(run.folder, state_dict=weights))
 
 

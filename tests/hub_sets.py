@@ -94,6 +94,13 @@ SCHEMAS = {
         {"document_id": TEXT, "sentences": SENTENCES},
         "train validation test",
     ),
+    ("Salesforce/wikitext", "wikitext-2-raw-v1"): (texts("text"), "train validation test"),
+    ("stanfordnlp/imdb", "plain_text"): (texts("text") | {"label": classes("neg,pos")}, "train test"),
+    ("eriktks/conll2003", "conll2003"): (
+        {"id": TEXT, "tokens": List(TEXT), "pos_tags": List(classes("DT,NNP"))}
+        | {"chunk_tags": List(classes("O,B-NP,I-NP")), "ner_tags": List(classes("O,B-PER,I-PER"))},
+        "train validation test",
+    ),
     ("SetFit/sst5", "default"): ({"text": TEXT, "label": Value("int64"), "label_text": TEXT}, "train validation test"),
 }
 SCRIPT_BASED = ("stanfordnlp/sentiment140", "ontonotes/conll2012_ontonotesv5")
@@ -103,6 +110,8 @@ def cell(name, feature, number, labelled, dice):
     """A text starts with the name of its column."""
     if name == "label" and feature == TEXT:
         return str(number % 4) if labelled else ""
+    if name == "tokens" or name.endswith("_tags"):
+        return None  # `tagged_row` fills these in together
     if name in ("label", "topic", "sentiment"):
         return number % getattr(feature, "num_classes", 5) if labelled else -1
     if name == "document_id":
@@ -117,6 +126,13 @@ def cell(name, feature, number, labelled, dice):
     return f"{name} {sentence(dice, dice.choice(list(TOPICS)))}" if feature == TEXT else number
 
 
+def tagged_row(number, dice):
+    words = [*sentence(dice).split(), "Ada", "Byron"]
+    outside = [0] * (len(words) - 2)
+    tags = {"pos_tags": [*outside, 1, 1], "chunk_tags": [*outside, 1, 2], "ner_tags": [*outside, 1, 2]}
+    return {"id": str(number), "tokens": words, **tags}
+
+
 def parquet(rows, features=None, **options):
     buffer = io.BytesIO()
     Dataset.from_list(rows, features and Features(features)).to_parquet(buffer, **options)
@@ -128,6 +144,10 @@ def split_file(features, split):
     rows = [
         {name: cell(name, kind, n, "!" not in split, dice) for name, kind in features.items()} for n in range(count)
     ]
+    if list(features) == ["text"]:  # WikiText has a blank row around each heading
+        rows = [row if number % 3 else {"text": ""} for number, row in enumerate(rows)]
+    if "tokens" in features:
+        rows = [tagged_row(number, dice) for number in range(count)]
     if "answers" in features:
         rows = [row | asked for row, asked in zip(rows, question_rows(count, count), strict=True)]
     return parquet(rows, features)

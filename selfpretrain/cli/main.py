@@ -7,7 +7,7 @@ import sys
 
 from selfpretrain import __version__
 from selfpretrain.cli.parser import HelpWasShown, Parser
-from selfpretrain.config.scripts import SCRIPTS, load_script, remark_on_edits, script_file
+from selfpretrain.config.scripts import SCRIPTS, load_script, remark_on_edits
 from selfpretrain.errors import InputError, exit_status, suggestion
 
 # command: (module in selfpretrain.cli, summary)
@@ -43,16 +43,16 @@ def usage() -> str:
 
 
 def run_script(name: str, argv: list[str]) -> None:
-    from selfpretrain.config.usage import script_usage
-
+    """Run a training script in this process: the shipped one, or the user's copy in `--scripts`."""
     parser = Parser(name, add_help=False)
     parser.add_argument("--scripts")
     options, argv = parser.parse_known_args(argv)
-    if {"-h", "--help"} & set(argv):
-        print(script_usage(name, script_file(name, options.scripts)))
-        return
     remark_on_edits([name], options.scripts)
-    load_script(name, options.scripts)(argv)
+    try:
+        load_script(name, options.scripts)(argv)
+    except SystemExit as exit:
+        if exit.code:  # 0 follows the script's --help
+            raise
 
 
 def dispatch(argv: list[str]) -> None:

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def prepare_recipe(recipe: Recipe) -> None:
+    """Download the recipe's data and models, and build its vocabulary and its corpus."""
     settings, encoder = recipe.pretrain, recipe.encoder
     if settings.init != "none" or settings.model_name_or_path:
         run = plan_run(f"pretrain_{jobs.possible_objectives(recipe)[0]}", recipe)

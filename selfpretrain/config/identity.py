@@ -1,4 +1,4 @@
-"""What makes two runs the same run."""
+"""Pick out the settings that decide a run's result. Two runs with the same ones, and the same data, are one run."""
 
 from typing import Any
 
@@ -11,14 +11,14 @@ INCIDENTAL = set(
     per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps eval_accumulation_steps
     bf16 fp16 tf32 use_cpu device threads deepspeed accelerator_config full_determinism torch_empty_cache_steps
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
-    link learning_rates stop_on_collapse
+    link learning_rates stop_on_collapse pad_to_max_length preprocessing_num_workers
     pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
 )  # The last four count through what they lead to: the weights, and an eased decay.
 INCIDENTAL_PREFIXES = (
     *("log_", "logging_", "trackio_", "hub_", "save_", "dataloader_", "ddp_", "torch_compile"),
     *("activation_checkpointing", "gradient_checkpointing"),
 )
-# Pretraining only watches its held-out loss; finetuning picks a checkpoint by it.
+# These are incidental only in pretraining, which just watches its validation loss. Finetuning picks a checkpoint by it.
 PRETRAINING_ONLY = ("eval_", "do_eval", "do_predict")
 
 
@@ -27,8 +27,8 @@ def is_incidental(key: str) -> bool:
 
 
 def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
-    """Unset keys are absent, so adding a key renames no stored run. Files count by content instead."""
-    watched = PRETRAINING_ONLY if stage == "pretrain" else ()
+    """Return the stage's settings that affect its result. Unset keys are left out, so a new key renames no run."""
+    ignored = PRETRAINING_ONLY if stage == "pretrain" else ()
     settings = recipe.section(stage)
     for key, text in settings.pop("extra", {}).items():
         value = untyped(text)  # a command that does not know the key's type must arrive at the same hash
@@ -38,5 +38,5 @@ def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
     return {
         key: value
         for key, value in settings.items()
-        if value is not None and not is_incidental(key) and not key.startswith(watched)
+        if value is not None and not is_incidental(key) and not key.startswith(ignored)
     }

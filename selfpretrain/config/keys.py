@@ -1,4 +1,4 @@
-"""Which keys a recipe may hold, where a flag belongs, and whether a value is allowed."""
+"""Decide which keys a recipe may hold, which section a flag belongs to, and whether a value is allowed."""
 
 import dataclasses
 import functools
@@ -10,6 +10,7 @@ from selfpretrain.config.schema import PARTS, SECTIONS, STAGES, Amount, Count, S
 from selfpretrain.config.values import convert
 from selfpretrain.errors import InputError, suggestion
 
+# Settings that TrainingArguments had before transformers 5, each with what to do instead.
 REPLACED = {
     "warmup_ratio": "put the fraction in warmup_steps",
     "overwrite_output_dir": "a run is never overwritten: delete its folder or choose another output_dir",
@@ -23,10 +24,12 @@ REPLACED = {
 
 @functools.cache
 def trainer_keys() -> dict[str, Any]:
+    """Return the type of each field of TrainingArguments, narrowed where a recipe allows less."""
     from transformers import TrainingArguments  # takes seconds, and brings torch
     from transformers.training_args import OptimizerNames
 
-    keys: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init}
+    annotations = typing.get_type_hints(TrainingArguments)  # not `field.type`, which HfArgumentParser rewrites
+    keys = {field.name: annotations[field.name] for field in dataclasses.fields(TrainingArguments) if field.init}
     keys["optim"] = OptimizerNames | Literal["muon"]
     keys["train_sampling_strategy"] = Literal["random", "group_by_length", "sequential"]
     keys |= dict.fromkeys(("learning_rate", "weight_decay", "warmup_steps", "num_train_epochs"), Amount)
@@ -37,40 +40,46 @@ def trainer_keys() -> dict[str, Any]:
 
 @functools.cache
 def own_keys(section: str) -> dict[str, Any]:
+    """Return the type of each key of a section that is the package's own, and not Trainer's."""
     types = typing.get_type_hints(SECTIONS[section], include_extras=True)
     return {key: kind for key, kind in types.items() if key not in ("trainer", "extra")}
 
 
 def type_of_flag(flag: str, check_trainer: bool) -> Any:
-    """None for a flag that no recipe has."""
+    """Return the type of a flag's recipe key, or None if there is no such key."""
     key = flag.rpartition(".")[2]
     known = {name: kind for section in SECTIONS for name, kind in own_keys(section).items()}
-    if key in PARTS or key not in known and not check_trainer:
+    if key in PARTS or (key not in known and not check_trainer):
         return str
     return None if "extra" in flag.split(".") else known.get(key) or trainer_keys().get(key)
 
 
-def at_home(dotted: str) -> str:
-    """The keys of `fit` may also stand under `finetune`, as they do in stored recipes."""
+def current_key(dotted: str) -> str:
+    """Return `fit.KEY` for a key of `fit` that stands under `finetune`, as it does in older stored recipes."""
     key = dotted.removeprefix("finetune.")
     return f"fit.{key}" if key != dotted and key in own_keys("fit") else dotted
 
 
 def flag_key(flag: str, stage: str) -> str:
-    """A plain flag belongs to the running stage, unless only another section has it."""
+    """Return a flag's `section.key`. A plain flag belongs to the running stage, unless only another section has it."""
     if flag.startswith("extra."):
         return f"{stage}.{flag}"
     if "." in flag or flag in PARTS:
-        return at_home(flag)
+        return current_key(flag)
     section = next((name for name in (stage, *SECTIONS) if flag in own_keys(name)), stage)
     return f"{section}.{flag}"
 
 
+def is_trainer_key(section: str, key: str) -> bool:
+    return section in STAGES and key in trainer_keys()
+
+
 def checked(dotted: str, setting: Setting, check_trainer: bool) -> Any:
+    """Return a setting's value in its key's type. Refuse an unknown key, and suggest the one that was meant."""
     section, _, key = dotted.partition(".")
     if section not in SECTIONS or not key:
-        homes = [name for name in SECTIONS if section in own_keys(name) or name in STAGES and section in trainer_keys()]
-        hint = f" It belongs under {' or '.join(homes)}." if homes else suggestion(section, [*SECTIONS, *PARTS])
+        sections = [name for name in SECTIONS if section in own_keys(name) or is_trainer_key(name, section)]
+        hint = f" It belongs under {' or '.join(sections)}." if sections else suggestion(section, [*SECTIONS, *PARTS])
         raise InputError(f"{setting.origin}: {section} is not a section of a recipe.{hint}")
     known = own_keys(section)
     if key not in known and section in STAGES:
@@ -80,14 +89,15 @@ def checked(dotted: str, setting: Setting, check_trainer: bool) -> Any:
     if key not in known:
         if key in REPLACED:
             raise InputError(f"{setting.origin}: {key} is no longer a Trainer setting; {REPLACED[key]}.")
-        homes = [name for name in SECTIONS if key in own_keys(name)]
+        sections = [name for name in SECTIONS if key in own_keys(name)]
         others = [name for other in SECTIONS for name in own_keys(other)] if setting.origin.startswith("--") else []
-        hint = f" It belongs under {homes[0]}." if homes else suggestion(key, [*known, *others])
+        hint = f" It belongs under {sections[0]}." if sections else suggestion(key, [*known, *others])
         raise InputError(f"{setting.origin}: unknown key {key}.{hint}")
     return typed(key, setting, known[key])
 
 
 def typed(key: str, setting: Setting, annotation: Any) -> Any:
+    """Return a setting's value in the given type, or refuse it by naming where it was written."""
     try:
         return convert(setting.value, annotation)
     except ValueError as expected:

@@ -13,11 +13,13 @@ ROOT = Path(__file__).resolve().parents[2]
 # A checkout has the scripts and recipes beside the package; a wheel installs them in a folder beside it.
 SHIPPED = ROOT / "selfpretrain_shipped" if (ROOT / "selfpretrain_shipped").is_dir() else ROOT
 RECIPES = SHIPPED / "recipes"
-DEEPEST, MOST_VALUES = 20, 200_000
+DEEPEST, MOST_VALUES = 20, 200_000  # the limits on the nesting and the size of a YAML file
 
 
 @dataclass
 class Setting:
+    """A value as it was written, with the flag or the file and line that it came from."""
+
     value: Any
     origin: str
 
@@ -26,7 +28,7 @@ Layer = dict[str, Setting]  # by dotted key
 
 
 def as_text(node: yaml.Node, path: Path) -> Any:
-    """Scalars stay text until their key's type is known: YAML's own guesses misread `5e-4`, `no` and `01`."""
+    """Return a node's value with its scalars as text. YAML's own guesses at types misread `5e-4`, `no` and `01`."""
     if isinstance(node, yaml.MappingNode):
         return {key: as_text(value, path) for key, _, value in entries(node, path)}
     if isinstance(node, yaml.SequenceNode):
@@ -35,6 +37,7 @@ def as_text(node: yaml.Node, path: Path) -> Any:
 
 
 def entries(node: yaml.Node, path: Path) -> list[tuple[str, str, yaml.Node]]:
+    """Return the key, the origin and the value of each entry of a mapping, and refuse a key that comes twice."""
     if not isinstance(node, yaml.MappingNode):
         raise InputError(f"{path}, line {node.start_mark.line + 1}: expected `key: value` lines.")
     found: dict[str, tuple[str, str, yaml.Node]] = {}
@@ -47,7 +50,7 @@ def entries(node: yaml.Node, path: Path) -> list[tuple[str, str, yaml.Node]]:
 
 
 def check_size(root: yaml.Node, path: Path) -> None:
-    """With aliases, a few lines can stand for endless values."""
+    """Refuse a file that is too large once its aliases are expanded. A few lines can stand for endless values."""
     waiting, count = [(root, 0)], 0
     while waiting:
         (node, depth), count = waiting.pop(), count + 1
@@ -60,6 +63,7 @@ def check_size(root: yaml.Node, path: Path) -> None:
 
 
 def compose(path: Path) -> yaml.Node | None:
+    """Parse a YAML file into nodes, which keep their line numbers. An empty file gives None."""
     return compose_content(path.read_bytes(), path)
 
 
@@ -78,13 +82,14 @@ def compose_content(content: bytes, path: Path) -> yaml.Node | None:
 
 
 def read_layer(path: Path) -> Layer:
+    """Return the settings of one recipe file, by `section.key`."""
     layer: Layer = {}
     for name, origin, node in entries(root, path) if (root := compose(path)) else []:
         if isinstance(node, yaml.MappingNode):
             for key, key_origin, value in entries(node, path):
                 if key == "extra":  # a script's own keys, which merge one by one as the others do
-                    for own, own_origin, item in entries(value, path):
-                        layer[f"{name}.extra.{own}"] = Setting(as_text(item, path), own_origin)
+                    for extra_key, extra_origin, item in entries(value, path):
+                        layer[f"{name}.extra.{extra_key}"] = Setting(as_text(item, path), extra_origin)
                 else:
                     layer[f"{name}.{key}"] = Setting(as_text(value, path), key_origin)
         else:
@@ -93,18 +98,18 @@ def read_layer(path: Path) -> Layer:
 
 
 def recipe_folders(near: Path | None) -> list[Path]:
-    """Where a name is looked up: beside the recipe, under the working folder, and among the shipped files."""
+    """Return where a name is looked up: beside the recipe `near`, in ./recipes, and among the shipped files."""
     return [*([near.parent, near.parent.parent] if near else []), Path("recipes"), RECIPES]
 
 
 def default_layers(near: Path | None) -> list[Layer]:
-    """A copy lies over the shipped file, which may have gained keys since it was made."""
+    """Return the shipped defaults.yaml, and then the nearest copy of it, which may lack newer keys."""
     files = [folder / "defaults.yaml" for folder in recipe_folders(near) if folder.resolve().name == "recipes"]
     return [read_layer(RECIPES / "defaults.yaml"), read_layer(next(file for file in files if file.is_file()))]
 
 
 def find_file(name: str, folder: str, near: Path | None = None) -> Path:
-    """`name` is a path, or a file of `recipes/<folder>`."""
+    """Return the file that `name` stands for: a path, or a file of `recipes/<folder>` without its extension."""
     roots = recipe_folders(near)
     if name.lower().endswith((".yaml", ".yml")):
         candidates = [Path(name).expanduser(), *([near.parent / name] if near else []), SHIPPED / name]

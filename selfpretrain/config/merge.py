@@ -9,8 +9,7 @@ from typing import Any, get_args
 
 import yaml
 
-from selfpretrain.config.flags import split_words
-from selfpretrain.config.keys import at_home, checked, flag_key, own_keys
+from selfpretrain.config.keys import checked, current_key, flag_key, own_keys
 from selfpretrain.config.layers import RECIPES, Layer, Setting, default_layers, find_file, read_layer
 from selfpretrain.config.schema import (
     FILE_KEYS,
@@ -30,10 +29,12 @@ from selfpretrain.errors import InputError, suggestion
 from selfpretrain.storage import id_and_commit, read_json
 
 TASK_LIST = "data.tasks"
+# A stored recipe gives these as absolute paths, if they name something on the disk.
 PATH_KEYS = "model_name_or_path generator_name_or_path pretrained published_encoder tapt_run against".split()
-PATH_KEYS += ["tokenizer_name", "sides_file", "output_dir"]
+PATH_KEYS += ["tokenizer_name", "config_name", "sides_file", "output_dir"]
 READING_LENGTHS = [f"finetune.{key}" for key in ("max_seq_length", "doc_stride", "windows", "max_answer_length")]
 CORPUS_KEYS = "corpora equal_corpora unlabeled_file outside_file outside_size max_corpus_mb".split()
+# The keys of the section `data` that the tasks under `data.tasks` do not inherit.
 OUTER_ONLY = [f"data.{key}" for key in ("name", *CORPUS_KEYS)]
 # Setting the key on the left clears what lower layers said about its alternative.
 DISPLACES = {
@@ -58,7 +59,9 @@ def absolute(name: str) -> str:
 
 @dataclass
 class Recipe:
-    parts: dict[str, str]
+    """The merged and checked settings of both stages."""
+
+    parts: dict[str, str]  # the names of its model, task and arm
     encoder: Encoder
     data: Data
     pretrain: Pretrain
@@ -66,12 +69,16 @@ class Recipe:
     fit: Fit
     file: str | None = None
     flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # by dotted key
-    origins: dict[str, str] = dataclasses.field(default_factory=dict)  # of what a flag or the user's own file sets
-    chosen: set[str] | None = None  # the keys that are not left to the shipped defaults. None in a merged recipe.
+    origins: dict[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # where the user set each key, as a flag or a line
+    chosen: set[str] | None = (
+        None  # the keys that are not left to defaults.yaml. In a stored recipe, None: all are set.
+    )
     by_kind: dict[tuple[str, str], Any] = dataclasses.field(default_factory=dict)  # by kind of task and dotted key
 
     def suit(self, kind: str | None) -> None:
-        """Take on what the parts set for this kind of task, which may be known only once the data is read."""
+        """Apply the settings that stand under this kind of task. The kind may be known only once the data is read."""
         for (wanted, dotted), value in self.by_kind.items():
             section, _, key = dotted.partition(".")
             if wanted == kind:
@@ -79,26 +86,28 @@ class Recipe:
                 self.chosen = None if self.chosen is None else self.chosen | {dotted}
 
     def put(self, section: str, key: str, value: Any) -> None:
+        """Set one key, whether it is the package's own or Trainer's."""
         if section in STAGES and key not in own_keys(section):
             self.stage(section).trainer[key] = value
         else:
             setattr(getattr(self, section), key, value)
 
     def fill(self, stage: str, settings: dict[str, Any]) -> None:
-        """Set those that nobody has chosen."""
+        """Set each of these keys, unless a part, the recipe's file or a flag has set it."""
         for key, value in settings.items():
             if self.chosen is not None and f"{stage}.{key}" not in self.chosen:
                 self.put(stage, key, value)
 
     @property
     def follows_checkpoint(self) -> bool:
-        """Whether what nobody has chosen is left to suit the checkpoint."""
+        """Whether the keys that were left to defaults.yaml are fitted to the checkpoint, as no model part applies."""
         return self.chosen is not None and "model" not in self.parts
 
     def stage(self, name: str) -> Pretrain | Finetune:
         return self.pretrain if name == "pretrain" else self.finetune
 
     def section(self, name: str) -> dict[str, Any]:
+        """Return the keys of one section that are set, Trainer's among them."""
         values = dataclasses.asdict(getattr(self, name))
         trainer = values.pop("trainer", {})
         if values.get("tasks"):
@@ -106,7 +115,7 @@ class Recipe:
         return without_unset(values) | trainer
 
     def to_yaml(self) -> str:
-        """The whole recipe in one file that runs as it is, from any folder. Tokens are left out."""
+        """Return the whole recipe as one file that runs from any folder. The Hub token is left out."""
         sections = {name: values for name in SECTIONS if (values := self.section(name))}
         for values in (*sections.values(), *sections["data"].get("tasks", [])):
             values.pop("hub_token", None)
@@ -121,7 +130,7 @@ class Recipe:
         return yaml.safe_dump({"merged": True, **self.parts, **sections}, sort_keys=False, allow_unicode=True)
 
     def command(self, script: str, stage: str) -> str:
-        """The command that runs another stage of this same recipe."""
+        """Return the command that runs another stage of this same recipe."""
         words = [self.file] if self.file else []
         for key, value in self.flags.items():
             if key.partition(".")[0] not in set(STAGES) - {stage} and not key.endswith(("hub_token", ".link")):
@@ -131,7 +140,7 @@ class Recipe:
 
 
 def model_part_of(checkpoint: Setting | None) -> str | None:
-    """A run of ours is best continued with the settings of the model that made it."""
+    """Return the model part that one of our runs was made with. Its settings suit that checkpoint best."""
     folder = Path(str(checkpoint.value)) if checkpoint else None
     for stored in (folder / "recipe.yaml", folder.parent / "recipe.yaml") if folder and folder.is_dir() else ():
         if stored.is_file():  # the nearest decides: a published encoder's run has no part, but the fit around it has
@@ -141,44 +150,44 @@ def model_part_of(checkpoint: Setting | None) -> str | None:
 
 
 def part_layers(path: Path) -> list[Layer]:
-    """A part, after the settings that it shares with others and names under `protocol`."""
+    """Return a part's layer, after that of the shared settings which it names under `protocol`."""
     layer = read_layer(path)
     protocol = layer.pop("protocol", None)
     return [read_layer(find_file(str(protocol.value), "protocols", path)), layer] if protocol else [layer]
 
 
-def named_checkpoint(own: Layer, arm: list[Layer], stage: str, follow_pretraining: bool) -> Setting | None:
-    """The checkpoint that picks the model part. Finetuning takes the part that its own pretraining takes."""
-    inits = [layer["finetune.init"].value for layer in (*arm, own) if "finetune.init" in layer]
+def named_checkpoint(written: Layer, arm: list[Layer], stage: str, follow_pretraining: bool) -> Setting | None:
+    """Return the checkpoint that decides the model part. Finetuning takes the part that its own pretraining takes."""
+    inits = [layer["finetune.init"].value for layer in (*arm, written) if "finetune.init" in layer]
     follows = follow_pretraining and inits[-1:] in ([], ["pretrained"])
-    pretraining = own.get("finetune.pretrained") or own.get("pretrain.model_name_or_path")
-    return own.get(f"{stage}.model_name_or_path") or (pretraining if follows else None)
+    pretraining = written.get("finetune.pretrained") or written.get("pretrain.model_name_or_path")
+    return written.get(f"{stage}.model_name_or_path") or (pretraining if follows else None)
 
 
-def published_start(own: Layer, arm: list[Layer]) -> Setting | None:
-    """The model that the user has named for an arm to start from."""
-    settings = {key: setting for layer in (*arm, own) for key, setting in layer.items()}
+def published_start(written: Layer, arm: list[Layer]) -> Setting | None:
+    """Return the model in `--published`, if the arm starts from a published model."""
+    settings = {key: setting for layer in (*arm, written) for key, setting in layer.items()}
     inits = [settings[key].value for key in ("pretrain.init", "finetune.init") if key in settings]
-    return own.get("encoder.published") if "published" in inits else None
+    return written.get("encoder.published") if "published" in inits else None
 
 
 def model_layers(parts: dict[str, str], published: Setting | None, path: Path | None) -> list[Layer]:
-    """A part that trains its own vocabulary would not suit a published model, and is taken out of `parts`."""
+    """Return the model part's layers. One that trains a vocabulary cannot suit a published model, and leaves `parts`."""
     layers = part_layers(find_file(parts["model"], "models", path)) if "model" in parts else []
     if not published or not any("encoder.vocabulary" in layer for layer in layers):
         return layers
     del parts["model"]
     # Every arm must still be scored on the same rows.
     splitting = [{key: setting for key, setting in layer.items() if key.startswith("data.")} for layer in layers]
-    if theirs := model_part_of(published):
-        parts["model"] = theirs
+    if published_part := model_part_of(published):
+        parts["model"] = published_part
     return [*model_layers(parts, None, path), *splitting]
 
 
-def as_it_was_trained(checkpoint: Setting | None, own: Layer) -> Layer:
-    """A finetuned run that only predicts reads its text at the length that it learnt at."""
+def as_it_was_trained(checkpoint: Setting | None, written: Layer) -> Layer:
+    """Return the lengths that a finetuned run was trained with, if it is now only scored or made to predict."""
     file = Path(str(checkpoint and checkpoint.value), "config.json")
-    trains = own.get("finetune.do_train") or not own.keys() & {"finetune.do_predict", "finetune.do_eval"}
+    trains = written.get("finetune.do_train") or not written.keys() & {"finetune.do_predict", "finetune.do_eval"}
     if trains or not file.is_file() or not (stored := file.with_name("recipe.yaml")).is_file():
         return {}
     kept = read_layer(stored) if "selfpretrain" in read_json(file) else {}
@@ -188,8 +197,8 @@ def as_it_was_trained(checkpoint: Setting | None, own: Layer) -> Layer:
 def stack_layers(
     path: Path | None, flags: Layer, stage: str, follow_pretraining: bool
 ) -> tuple[dict[str, str], list[Layer], Layer]:
-    """Return the parts, all the layers, and what the user wrote."""
-    file = {at_home(key): setting for key, setting in read_layer(path).items()} if path else {}
+    """Return the names of the parts, all the layers from the lowest up, and the settings that the user wrote."""
+    file = {current_key(key): setting for key, setting in read_layer(path).items()} if path else {}
     file = {key: setting for key, setting in file.items() if key.replace("finetune.", "fit.") not in RETIRED_KEYS}
     merged = file.pop("merged", None) is not None
     parts = {name: str(s.value) for name in PARTS if (s := flags.get(name) or file.get(name)) and s.value is not None}
@@ -211,6 +220,7 @@ def stack_layers(
 
 
 def build_section(name: str, dotted: dict[str, Any]) -> Any:
+    """Return a section's dataclass, from the merged values of the whole recipe."""
     values = {key.partition(".")[2]: value for key, value in dotted.items() if key.startswith(f"{name}.")}
     own = {key: value for key, value in values.items() if key in own_keys(name)}
     if name in STAGES:
@@ -224,6 +234,7 @@ def build_section(name: str, dotted: dict[str, Any]) -> Any:
 
 
 def merge_layers(layers: list[Layer], check_trainer: bool) -> dict[str, Any]:
+    """Return the checked values by dotted key. A later layer wins."""
     values: dict[str, Any] = {}
     for layer in layers:
         typed = {
@@ -239,7 +250,7 @@ def merge_layers(layers: list[Layer], check_trainer: bool) -> dict[str, Any]:
 
 
 def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
-    """Those that stand under the name of a kind, and that no later layer overrules."""
+    """Take out the settings that stand under a kind of task, such as `ner:`. Return those that no later layer sets."""
     found: dict[tuple[str, str], Any] = {}
     for layer in layers:
         found = {(kind, key): value for (kind, key), value in found.items() if key not in layer}
@@ -251,6 +262,7 @@ def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
 
 
 def chosen_keys(layers: list[Layer], path: Path | None) -> set[str] | None:
+    """Return the value of `Recipe.chosen`."""
     if path and "merged" in read_layer(path):
         return None
     shipped, copied, *others = layers
@@ -259,7 +271,10 @@ def chosen_keys(layers: list[Layer], path: Path | None) -> set[str] | None:
 
 
 def task_list(layers: list[Layer], path: Path | None) -> list[Data] | None:
-    """Each entry of data.tasks is a data section: the outer one, its `task` part, its own keys, `--tasks.NAME.KEY`."""
+    """Return a data section for each entry of `data.tasks`.
+
+    Its layers are the outer section, the entry's `task` part, the entry's own keys, and the flags `--tasks.NAME.KEY`.
+    """
     every = {key: setting for layer in layers for key, setting in layer.items()}
     listed = every.get(TASK_LIST, Setting(None, ""))
     entries = listed.value if isinstance(listed.value, list) else [listed.value] if listed.value else []
@@ -301,10 +316,14 @@ def model_name(parts: dict[str, str], values: dict[str, Any]) -> str:
 def load_recipe(
     file: str | None, flags: dict[str, Any], stage: str, check_trainer: bool = True, follow_pretraining: bool = False
 ) -> Recipe:
-    """`check_trainer=False` leaves Trainer settings unchecked, which spares importing transformers."""
+    """Merge a recipe file, its parts and the flags. A flag that names no section belongs to `stage`.
+
+    `check_trainer=False` leaves Trainer settings unchecked, which spares importing transformers.
+    With `follow_pretraining`, finetuning takes the model part of the checkpoint that its pretraining started from.
+    """
     path = find_file(file, "self") if file else None
     given = {flag_key(flag, stage): Setting(value, f"--{flag}") for flag, value in flags.items()}
-    parts, layers, own = stack_layers(path, given, stage, follow_pretraining)
+    parts, layers, written = stack_layers(path, given, stage, follow_pretraining)
     by_kind = take_kinds_settings(layers)
     values = merge_layers(layers, check_trainer) | {TASK_LIST: task_list(layers, path)}
     if values.get("encoder.tokenizer_name") and "encoder.tokenizer_name" in given:
@@ -314,15 +333,6 @@ def load_recipe(
             values[key] = repository.replace("{model}", model_name(parts, values))
     sections = {name: build_section(name, values) for name in SECTIONS}
     dotted = {key: setting.value for key, setting in given.items()}
-    origins = {key: setting.origin for key, setting in own.items()}
+    origins = {key: setting.origin for key, setting in written.items()}
     chosen = chosen_keys(layers, path)
     return Recipe(parts, **sections, file=file, flags=dotted, origins=origins, chosen=chosen, by_kind=by_kind)
-
-
-def recipe_from_command(argv: list[str], stage: str, extra: dict[str, Any] | None = None) -> Recipe:
-    """`extra` has the types of the script's own keys."""
-    names, flags = split_words(argv, extra)
-    if len(names) > 1:
-        raise InputError(f"{names[1]}: only one recipe can be given, and settings are written `--key value`.")
-    flags = {f"extra.{flag}" if flag in (extra or {}) else flag: value for flag, value in flags.items()}
-    return load_recipe(names[0] if names else None, flags, stage, follow_pretraining=True)

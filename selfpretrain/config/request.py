@@ -1,4 +1,4 @@
-"""The short way to ask for data, which `fit`, `check` and `predict` share: file names first, and brief flags."""
+"""Build the recipe for `fit`, `check` or `predict`, whose command lines start with file names and have short flags."""
 
 import os
 from typing import Any
@@ -17,7 +17,7 @@ def is_recipe(name: str) -> bool:
 
 
 def requested_recipe(names: list[str], flags: dict[str, Any], check_trainer: bool = True) -> Recipe:
-    """`names` is one recipe, or training files."""
+    """Return the recipe for these flags. `names` is either one recipe, or the training files."""
     flags = {SHORT.get(flag, flag): value for flag, value in flags.items()}
     if not check_trainer:  # a misspelt flag would otherwise pass for a Trainer setting
         for flag in flags:

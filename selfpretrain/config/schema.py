@@ -1,4 +1,7 @@
-"""The keys of a recipe and their types. Their values stand in recipes/defaults.yaml and the parts."""
+"""The sections of a recipe, their keys and their types.
+
+Their values stand in recipes/defaults.yaml and the parts. docs/recipes.md and docs/data.md say what each key means.
+"""
 
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
@@ -20,6 +23,10 @@ FileFormat = Literal["delimited", "json", "jsonl", "fasttext", "conll", "text"]
 
 @dataclass
 class Encoder:
+    """The architecture and the vocabulary of a model with random weights, and its published counterparts."""
+
+    config_name: str | None = None
+    config_overrides: str | None = None
     model_type: Literal["electra", "roberta", "bert"] | None = None
     num_hidden_layers: Count | None = None
     hidden_size: Count | None = None
@@ -44,6 +51,8 @@ class Encoder:
 
 @dataclass
 class Data:
+    """Where the rows are, how they are read, and how they are split."""
+
     name: str | None = None
     kind: Kind | None = None
     metric: Metric | None = None
@@ -105,7 +114,7 @@ class Data:
 
 @dataclass
 class TrainerSettings:
-    """The Trainer settings that the package reads itself, as the recipe gives them. For the rest, read `run.args`."""
+    """The TrainingArguments fields that the package reads itself, often before transformers is imported."""
 
     output_dir: str | None = None
     seed: int = 42
@@ -142,6 +151,8 @@ class TrainerSettings:
 
 @dataclass(kw_only=True)
 class Stage:
+    """The keys that the sections `pretrain` and `finetune` share."""
+
     batch_size: Count
     max_seq_length: Annotated[int, Interval(ge=8)]
     model_name_or_path: str | None = None
@@ -151,6 +162,8 @@ class Stage:
     decay_all_parameters: bool | None = None
     head_rate_factor: Amount | None = None
     head_warmup_steps: Whole | None = None
+    pad_to_max_length: bool | None = None
+    preprocessing_num_workers: Count | None = None
     fast_layers: bool = True
     tune_allocator: bool = True
     device: Device | None = None
@@ -163,6 +176,7 @@ class Stage:
 
     @property
     def asked(self) -> TrainerSettings:
+        """The entries of `trainer`, as attributes with types and defaults."""
         given = {key.name: self.trainer.get(key.name) for key in fields(TrainerSettings)}
         return TrainerSettings(**{key: value for key, value in given.items() if value is not None})
 
@@ -173,6 +187,8 @@ class Stage:
 
 @dataclass(kw_only=True)
 class Pretrain(Stage):
+    """The section `pretrain`."""
+
     init: Literal["random", "published", "none"]
     layout: Literal["packed", "examples"]
     mask_rate: Annotated[float, Interval(ge=0.01, le=0.9)]
@@ -193,6 +209,8 @@ class Pretrain(Stage):
 
 @dataclass(kw_only=True)
 class Finetune(Stage):
+    """The section `finetune`."""
+
     init: Literal["pretrained", "random", "published", "released"]
     doc_stride: Whole
     n_best_size: Count
@@ -230,7 +248,7 @@ class Finetune(Stage):
 
 @dataclass
 class Fit:
-    """What a user may settle about the steps of `fit`. The planner decides whatever is left unset."""
+    """The section `fit`: what a user may decide about its steps. The planner decides whatever is left unset."""
 
     extra_seeds: Whole | None = None
     reader_steps: Whole | None = None
@@ -248,7 +266,7 @@ class Fit:
     against: str | None = None
 
 
-# Stored recipes of earlier fits hold these.
+# The stored recipes of earlier releases may hold these keys, which are skipped.
 RETIRED_KEYS = [
     f"fit.{key}" for key in "longer_ends student_ends published_hurry published_ends published_student_ends".split()
 ]

@@ -1,4 +1,4 @@
-"""What a script's source tells without being run: whether it was edited, and which settings it reads."""
+"""Read a script's source without running it, to tell whether it was edited and which settings it reads."""
 
 import ast
 from pathlib import Path
@@ -18,7 +18,7 @@ def syntax_tree(file: Path) -> ast.Module:
 
 
 def outline(node: Any) -> Any:
-    """Like `ast.dump`, but without docstrings, and without the empty fields that differ between Pythons."""
+    """Return a syntax tree as lists, without docstrings and without the empty fields that differ between Pythons."""
     if isinstance(node, list):
         code = [item for item in node if not (isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant))]
         return list(map(outline, code))
@@ -29,14 +29,14 @@ def outline(node: Any) -> Any:
 
 
 def script_digest(file: Path) -> str:
-    """Comments and formatting leave it as it is."""
+    """Return a digest of the script's code. Comments, docstrings and formatting do not change it."""
     from selfpretrain.storage import digest  # not at the top, as `selfpretrain --help` imports this module
 
     return digest(outline(syntax_tree(file)))[:16]
 
 
 def edited_digest(file: Path) -> str | None:
-    """None for a script as it was shipped."""
+    """Return the digest of an edited script, or None for one that is as it was shipped."""
     found = script_digest(file)
     return None if found in RELEASED else found
 
@@ -46,4 +46,5 @@ def is_same_code(one: str, other: str) -> bool:
 
 
 def attributes_read(file: Path) -> set[str]:
+    """Return every name that follows a dot in the script, such as `doc_stride` in `data_args.doc_stride`."""
     return {node.attr for node in ast.walk(syntax_tree(file)) if isinstance(node, ast.Attribute)}

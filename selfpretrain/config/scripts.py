@@ -1,4 +1,4 @@
-"""The table of scripts and kinds of task, and how a command runs a script."""
+"""List the training scripts and the kinds of task, and import a script for a command to run."""
 
 import importlib
 import logging
@@ -47,15 +47,15 @@ def stage_of(script: str) -> Literal["pretrain", "finetune"]:
 
 
 def script_file(name: str, folder: str | None = None) -> Path:
-    """The script in the `--scripts` folder if it is there, and otherwise the shipped one."""
+    """Return the script in the `--scripts` folder if it is there, and otherwise the shipped one."""
     if folder and not any(Path(folder).glob("run_*.py")):
         raise InputError(f"--scripts: {folder} holds no run_*.py.")
-    own = Path(folder or SHIPPED, f"run_{name}.py").resolve()
-    return own if own.is_file() else SHIPPED / own.name
+    file = Path(folder or SHIPPED, f"run_{name}.py").resolve()
+    return file if file.is_file() else SHIPPED / file.name
 
 
 def load_script(name: str, folder: str | None = None) -> Callable[[list[str]], dict[str, Any]]:
-    """The script's `main`."""
+    """Import a script, and return its `main`."""
     file = script_file(name, folder)
     if file.parent != SHIPPED:
         sys.path.insert(0, str(file.parent))  # as `python FILE` would
@@ -64,7 +64,7 @@ def load_script(name: str, folder: str | None = None) -> Callable[[list[str]], d
 
 
 def remark_on_edits(used: list[str], folder: str | None) -> None:
-    """Say which edited scripts a command runs, and which it does not. Lying in the working folder is not enough."""
+    """Log which edited scripts a command runs, and warn of those that it does not, as `--scripts` was not passed."""
     for name, script in SCRIPTS.items():
         local, chosen = Path(f"run_{name}.py"), script_file(name, folder)
         is_other_objective = script.objective and any(SCRIPTS[other].objective for other in used)

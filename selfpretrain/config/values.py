@@ -13,10 +13,12 @@ WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "
 
 
 def options(annotation: Any) -> tuple[Any, ...]:
+    """Return the members of a union, or else the one type."""
     return get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
 
 
 def base_of(annotation: Any) -> Any:
+    """Return a type without its limits or its parameters: `list` for `list[str]`."""
     return get_args(annotation)[0] if get_origin(annotation) is Annotated else get_origin(annotation) or annotation
 
 
@@ -29,13 +31,14 @@ def is_switch(annotation: Any) -> bool:
 
 
 def choices(annotation: Any) -> tuple[Any, ...]:
+    """Return the values that an enum or a Literal allows. Any other type gives none."""
     if isinstance(annotation, type) and issubclass(annotation, enum.Enum):
         return tuple(member.value for member in annotation)
     return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
 def untyped(value: Any) -> Any:
-    """Free-form blocks, such as a DeepSpeed config, have no schema: read their scalars as JSON would."""
+    """Read the scalars of a block that has no schema, such as a DeepSpeed config, as JSON would."""
     if isinstance(value, dict):
         return {key: untyped(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -47,7 +50,7 @@ def untyped(value: Any) -> Any:
 
 
 def as_number(value: Any) -> float:
-    """By way of a float, `1e3` is a whole number. A flag with no value is True, which is no number."""
+    """Read a number as a float, so that `1e3` can be a whole number. A flag with no value is True, and is refused."""
     return float(str(value))
 
 
@@ -62,6 +65,7 @@ ADAPTERS = {
 
 
 def adapted(annotation: Any) -> Any:
+    """Return the annotation that pydantic checks a value against, with its adapter."""
     if allowed := choices(annotation):
         return Literal[allowed]
     if base_of(annotation) is list:
@@ -76,7 +80,7 @@ def checker(annotation: Any) -> TypeAdapter[Any]:
 
 
 def convert(value: Any, annotation: Any) -> Any:
-    """Raise ValueError with a description of what was expected."""
+    """Return the value in the annotation's type, or raise a ValueError that describes what was expected."""
     allowed = options(annotation)
     if value is None and type(None) in allowed:
         return None

@@ -1,4 +1,7 @@
-"""A split's model inputs, cached by content and memory-mapped."""
+"""Tokenize a split into model inputs, which are cached by content and memory-mapped.
+
+A "feature" is one tokenized row. An example gives several when a long text is read in windows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,72 +14,95 @@ import numpy as np
 
 from selfpretrain.data.task import Split
 from selfpretrain.data.vocabulary import tokenizer_digest
-from selfpretrain.errors import InputError
 from selfpretrain.storage import cached
+from selfpretrain_runtime.encoding import Rows
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 TARGETS = ("labels", "start_positions", "end_positions")
 
-# Takes a batch of examples. Returns one row a feature, with `example` (its place in the batch) and `length`.
-Encode = Callable[[dict[str, list[Any]]], dict[str, list[Any]]]
+# Turns a batch of examples into features. Beside the model's inputs, it returns the columns `example` (the feature's
+# example, as its place in the batch) and `length` (in tokens).
+Preprocess = Callable[[Rows], Rows]
+
+
+def select_columns(dataset: datasets.Dataset, names: tuple[str, ...]) -> datasets.Dataset:
+    """Return the dataset with only those of the named columns that it has."""
+    return dataset.select_columns([name for name in dataset.column_names if name in names])
+
+
+def column_array(dataset: datasets.Dataset, name: str) -> np.ndarray:
+    return dataset.with_format("arrow", columns=[name])[:][name].to_numpy()
+
+
+def token_counts(dataset: datasets.Dataset) -> np.ndarray:
+    """Return the length of each feature, also for a dataset that a script has tokenized in its own way."""
+    if "length" in dataset.column_names:
+        return column_array(dataset, "length")
+    return np.array([np.size(row) for row in dataset["input_ids"]])
 
 
 @dataclass
 class Features:
+    """A tokenized dataset, with the split that it was made from."""
+
     split: Split
-    dataset: Any
+    dataset: datasets.Dataset
 
     def __len__(self) -> int:
         return len(self.dataset)
 
-    @property
-    def examples(self) -> int:
-        return len(self.split)
-
-    @property
-    def cut_share(self) -> float:
-        """Of the examples, those that lost tokens to the length limit."""
-        if "cut" not in self.dataset.column_names:
-            return 0.0
-        return len(set(self.column("example")[self.column("cut")])) / len(set(self.column("example")))
-
-    def column(self, name: str) -> np.ndarray:
-        return self.dataset.data.column(name).to_numpy()
-
     @cached_property
     def lengths(self) -> np.ndarray:
-        return self.column("length")
+        return token_counts(self.dataset)
 
-    def only(self, names: tuple[str, ...]) -> Any:
-        return only(self.dataset, names)
+    @cached_property
+    def example_numbers(self) -> np.ndarray:
+        """For each feature, the place of its example in the split."""
+        return column_array(self.dataset, "example")
+
+    @property
+    def truncated_share(self) -> float:
+        """The share of the examples that lost tokens to the length limit."""
+        if "cut" not in self.dataset.column_names:
+            return 0.0
+        truncated = self.example_numbers[column_array(self.dataset, "cut")]
+        return len(np.unique(truncated)) / len(np.unique(self.example_numbers))
 
 
-def only(dataset: Any, names: tuple[str, ...]) -> Any:
-    return dataset.select_columns([name for name in dataset.column_names if name in names])
+def tokenize_split(
+    dataset: datasets.Dataset,
+    name: str,
+    preprocess: Preprocess,
+    tokenizer: Any,
+    cache_key: Any,
+    swap_pairs: bool = False,
+    workers: int | None = None,
+) -> datasets.Dataset:
+    """Return the features of a dataset of examples, as the split `name`.
 
+    `cache_key` holds whatever else `preprocess` depends on. With `swap_pairs`, each pair comes in both orders.
+    """
 
-def encode_split(split: Split, encode: Encode, tokenizer: Any, settings: Any, swapped: bool = False) -> Features:
-    """`settings` holds whatever else `encode` depends on. With `swapped`, each pair comes in both orders."""
-    if swapped and len(split.text_layout["text_columns"]) != 2:
-        raise InputError(f"swap_pairs needs two text columns, which {split.source} does not have.")
-
-    def numbered(batch: dict[str, list[Any]], places: list[int]) -> dict[str, list[Any]]:
-        if swapped:
-            texts = batch["text"] + [pair[::-1] for pair in batch["text"]]
-            batch, places = {"text": texts, "label": batch["label"] * 2}, places * 2
-        features = dict(encode(batch))
-        return features | {"example": [places[place] for place in features["example"]]}
+    def with_example_numbers(examples: Rows, numbers: list[int]) -> Rows:
+        if swap_pairs:
+            texts = examples["text"] + [pair[::-1] for pair in examples["text"]]
+            examples, numbers = {"text": texts, "label": examples["label"] * 2}, numbers * 2
+        features = dict(preprocess(examples))
+        return features | {"example": [numbers[place] for place in features["example"]]}
 
     def build(folder: Path) -> None:
-        split.dataset.map(
-            numbered,
+        dataset.map(
+            with_example_numbers,
             batched=True,
             with_indices=True,
-            remove_columns=split.dataset.column_names,
+            remove_columns=dataset.column_names,
+            # Swapped pairs are added batch by batch, so their order would depend on how workers share the rows.
+            num_proc=workers if workers and workers > 1 and not swap_pairs else None,
             cache_file_name=str(folder / "features.arrow"),
             new_fingerprint=folder.stem,
-            desc="Tokenising",
+            desc="Tokenizing",
         )
 
-    key = [split.fingerprint(labels=True), tokenizer_digest(tokenizer), settings, swapped]
-    return Features(split, datasets.Dataset.from_file(str(cached("features", key, build) / "features.arrow")))
+    folder = cached("features", [dataset._fingerprint, tokenizer_digest(tokenizer), cache_key, swap_pairs], build)
+    shards = [datasets.Dataset.from_file(str(file)) for file in sorted(folder.glob("features*.arrow"))]
+    return datasets.concatenate_datasets(shards, split=datasets.NamedSplit(name))

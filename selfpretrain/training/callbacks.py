@@ -1,4 +1,4 @@
-"""Keep a run's checkpoints good, and stop it when it should stop."""
+"""The callbacks that keep a run's checkpoints usable, stop it when it should stop, and show its progress."""
 
 import logging
 from pathlib import Path
@@ -17,37 +17,42 @@ from selfpretrain.training.runs.stopping import StopRequest, last_good
 
 log = logging.getLogger(__name__)
 
-NEVER = 2**62
+NEVER = 2**62  # stands for "no step", in a tensor of integers
 
 
 class CheckpointCallback(TrainerCallback):
+    """Marks checkpoints as complete, prunes and uploads them, saves on a signal, and stops at the first NaN.
+
+    Trainer itself would resume from a half-written checkpoint, and would upload nearly the whole folder.
+    """
+
     def __init__(self, run: Run, accelerator: Any) -> None:
         self.run, self.accelerator = run, accelerator
         self.first_bad_step = torch.tensor(NEVER, device=accelerator.device)
         self.saved_step = -1
-        self.request, self.stopping = StopRequest(), False
+        self.stop_request, self.stopping = StopRequest(), False
 
-    def watch(self, loss: Tensor, step: int) -> None:
-        """Noted on the device, so that a GPU is not made to wait at every step."""
+    def note_if_not_finite(self, loss: Tensor, step: int) -> None:
+        """Remember the first step with a NaN or an infinity. It stays on the device, so that a GPU need not wait."""
         self.first_bad_step = torch.where(loss.isfinite(), self.first_bad_step, self.first_bad_step.clamp(max=step))
 
-    def stop_if_broken(self, step: int, weights: Any = None) -> None:
-        if weights is not None:
-            self.watch(torch.stack([weight.detach().sum() for weight in weights.parameters()]).sum(), step)
+    def stop_if_broken(self, step: int, model: Any = None) -> None:
+        """Raise if any process has seen a loss that is not finite, or if `model` has such a weight."""
+        if model is not None:
+            self.note_if_not_finite(torch.stack([weight.detach().sum() for weight in model.parameters()]).sum(), step)
         if (first := int(self.accelerator.gather(self.first_bad_step).min())) != NEVER:
             raise CollapseError(
                 f"Training turned NaN or infinite at step {first}. Lower learning_rate. {last_good(self.run.folder)}"
             )
 
     def stop_was_asked(self, args: Any, step: int) -> bool:
-        """All processes must agree, as a signal may reach only one. A GPU waits for that only now and then."""
+        """Return whether any process got a signal. Asking the others makes a GPU wait, so it asks every tenth step."""
+        is_asked = self.stop_request.since is not None
         if args.world_size == 1:
-            return self.request.since is not None
+            return is_asked
         if args.device.type != "cpu" and step % 10:
             return False
-        return bool(
-            self.accelerator.gather(torch.tensor([int(self.request.since is not None)], device=args.device)).any()
-        )
+        return bool(self.accelerator.gather(torch.tensor([int(is_asked)], device=args.device)).any())
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.saved_step = state.global_step
@@ -65,9 +70,9 @@ class CheckpointCallback(TrainerCallback):
         # A save that is about to come anyway follows an evaluation, which a resumed run would miss.
         epoch_ends = state.epoch.is_integer() or control.should_training_stop
         control.should_save |= self.stopping and not (epoch_ends and args.eval_strategy == "epoch")
-        ending = control.should_save or control.should_evaluate or control.should_training_stop
-        if ending or control.should_log:
-            self.stop_if_broken(state.global_step, model if ending else None)
+        uses_weights = control.should_save or control.should_evaluate or control.should_training_stop
+        if uses_weights or control.should_log:
+            self.stop_if_broken(state.global_step, model if uses_weights else None)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         control.should_save |= self.stopping
@@ -98,6 +103,7 @@ class CollatorGuard(TrainerCallback):
         self.collator, self.copied = collator, dict[str, Any]()
 
     def settings(self) -> dict[str, Any]:
+        """Return the collator's numbers and strings, other than its step."""
         attributes = getattr(self.collator, "__dict__", {})
         return {name: value for name, value in attributes.items() if np.isscalar(value) and name != "step"}
 
@@ -111,7 +117,7 @@ class CollatorGuard(TrainerCallback):
 
 
 class Progress(ProgressCallback):
-    """The steps, with the loss and the speed beside them. Whole log lines come only where the package's log is on."""
+    """Shows the steps, with the loss and the speed beside them. Log lines come only if the package's log is on."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.current_step = 0
@@ -123,7 +129,7 @@ class Progress(ProgressCallback):
         super().on_step_end(args, state, control, **rest)
 
     def on_prediction_step(self, *_: Any, **__: Any) -> None:
-        """No second bar: the stock one needs a loader, and our scoring has none."""
+        """Show no second bar: the stock one needs a DataLoader, and our evaluation has none."""
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **rest: Any) -> None:
         if self.training_bar is not None and "loss" in logs:
@@ -134,7 +140,9 @@ class Progress(ProgressCallback):
             super().on_log(args, state, control, logs, **rest)
 
 
-class Patience(EarlyStoppingCallback):
+class EarlyStopping(EarlyStoppingCallback):
+    """transformers' early stopping, but with no checkpoint at the step where it stops."""
+
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **rest: Any) -> None:
         super().on_evaluate(args, state, control, metrics, **rest)
         if self.early_stopping_patience_counter >= self.early_stopping_patience:

@@ -1,4 +1,4 @@
-"""The Trainer that the two pretraining scripts build on: masked batches, logged figures and the held-out loss."""
+"""The Trainer that the two pretraining scripts build on: masked batches, logged metrics and the validation loss."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,71 +10,83 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from selfpretrain.config.schema import Pretrain
 from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.models.masks import ordinary_tokens
 from selfpretrain.models.small_corpus.sampled_vocabulary import Candidates
-from selfpretrain.training.batches import Share
+from selfpretrain.training.batches import MicroBatch
 from selfpretrain.training.collapse import stop_if_collapsed, warn_of_collapse, warn_of_plateau
-from selfpretrain.training.masking import MaskedBatches
-from selfpretrain.training.runs.run import Run
-from selfpretrain.training.trainer import Batch, Predicted, RunTrainer
+from selfpretrain.training.evaluation import LogitsAndLabels, SplitPrediction
+from selfpretrain.training.masking import MaskedBatchBuilder
+from selfpretrain.training.trainer import Batch, RunTrainer, Weights
 from selfpretrain_runtime.encoding import IGNORE
 
-HELD_OUT_BATCH = 64
+EVAL_BATCH = 64  # rows that share a seed in evaluation. It is fixed, so that the masks do not depend on the device.
 
 
 class Counts(NamedTuple):
-    masked: Any
-    tokens: Any
+    """What a pretraining loss may be averaged over."""
+
+    masked: Any  # the tokens to predict
+    tokens: Any  # all tokens but the padding
     rows: Any
 
 
 @dataclass
-class Tally:
+class RunningSums:
     """Sums over many passes. They stay on the device, so that a GPU waits only when they are logged."""
 
     sums: dict[str, Tensor] = field(default_factory=dict)
-    weight: bool = True  # false during a pass that a process makes only to keep in step
+    is_counting: bool = True  # False during a pass that a process makes only to keep in step with the others
 
     def add(self, name: str, value: Tensor) -> None:
-        self.sums[name] = self.sums.get(name, 0) + value.detach().float() * self.weight
+        self.sums[name] = self.sums.get(name, 0) + value.detach().float() * self.is_counting
 
-    def count(self, batch: Batch) -> None:
+    def add_counts(self, batch: Batch) -> None:
         self.add("masked", (batch["labels"] != IGNORE).sum())
         self.add("tokens", batch["attention_mask"].sum())
         self.add("rows", batch["attention_mask"][:, 0].sum())
         self.add("unchanged", (batch["input_ids"].gather(1, batch["positions"]) == batch["labels"]).sum())
 
 
-class PretrainingTrainer(RunTrainer[Pretrain]):
-    """A subclass writes `compute_loss`. Its outputs have `logits` and `labels`, one row a sequence, for `predict`."""
+class PretrainingTrainer(RunTrainer):
+    """A subclass writes `compute_loss`. For `predict`, its outputs have `logits` and `labels`, one row a sequence.
+
+    `negatives`, `use_gist` and `use_overlap` add to each batch what the small models' losses need.
+    """
 
     def __init__(
         self,
-        run: Run[Pretrain],
-        model: Any,
+        *,
         negatives: Candidates | None = None,
-        gist: bool = False,
-        overlap: bool = False,
-        **trainer: Any,
+        use_gist: bool = False,
+        use_overlap: bool = False,
+        **trainer_arguments: Any,
     ) -> None:
-        super().__init__(run, model, {"ddp_find_unused_parameters": False}, **trainer)
-        if self.eval_dataset and self.train_dataset:
-            self.clock.leave_time_to_score(self.eval_dataset.lengths.sum(), self.train_dataset.lengths)
-        self.batches = MaskedBatches(
-            self.data_collator, ordinary_tokens(self.processing_class), negatives, gist, overlap
-        )
-        self.since_log, self.tally = Tally(), Tally()  # `record` adds to the second
-        self.divisors: dict[str, str] = {}
-        self.latest: dict[str, float] = {}  # the totals of the last evaluation, or else of the last logged steps
-        self.held_out: tuple[int, dict[str, float]] = (-1, {})
+        tokenizer = trainer_arguments["processing_class"]
+        self.corpus = Corpus.from_dataset(trainer_arguments["train_dataset"], tokenizer)
+        super().__init__(lengths=self.corpus.lengths, **trainer_arguments)
+        if self.eval_dataset:
+            self.clock.reserve_scoring(Corpus.from_dataset(self.eval_dataset, tokenizer).lengths.sum(), self.lengths)
+        is_ordinary = ordinary_tokens(tokenizer)
+        self.build_batch = MaskedBatchBuilder(self.data_collator, is_ordinary, negatives, use_gist, use_overlap)
 
-    def batch_builder(self) -> Callable[[Share], Any]:
-        # One shape for the whole run, where that costs nothing or spares compiling again.
-        static = self.run.settings.layout == "packed" or self.args.torch_compile
-        width = int(self.train_dataset.lengths.max()) if static else 0
-        return partial(self.batches, self.train_dataset, least_width=width)
+        self.since_log = RunningSums()
+        self.recording = RunningSums()  # where `record` adds. Outside a step or an evaluation, it is thrown away.
+        self.divisors: dict[str, str] = {}  # for each recorded metric, the name of the sum that it is divided by
+        self.latest_totals: dict[str, float] = {}  # of the last evaluation, or else of the last logged steps
+        self.last_validation: tuple[int, SplitPrediction] | None = None  # with its step
+
+    def vocabulary_share(self) -> float:
+        settings = self.run.recipe.pretrain
+        return settings.mask_rate if settings.fast_loss else 1
+
+    def batch_builder(self) -> Callable[[MicroBatch], Batch]:
+        settings, min_width = self.run.recipe.pretrain, 0
+        if settings.pad_to_max_length:
+            min_width = settings.max_seq_length
+        elif settings.layout == "packed" or self.args.torch_compile:
+            min_width = int(self.lengths.max())  # one shape for the whole run costs nothing, or spares compiling again
+        return partial(self.build_batch, self.corpus, min_width=min_width)
 
     def count_targets(self, batch: Batch) -> list[int]:
         return [int((batch["labels"] != IGNORE).sum()), int(batch["attention_mask"].sum()), len(batch["labels"])]
@@ -83,79 +95,93 @@ class PretrainingTrainer(RunTrainer[Pretrain]):
         return Counts(*super().counts(inputs, num_items_in_batch))
 
     def record(self, name: str, total: Tensor, per: Literal["masked", "tokens", "rows"] | Tensor) -> None:
-        """Log a figure: `total` over `per`, each summed over all passes and processes since the last log."""
-        self.tally.add(name, total)
-        self.divisors[name] = per if isinstance(per, str) else f"{name}/per"
-        if not isinstance(per, str):
-            self.tally.add(self.divisors[name], per)
+        """Add a metric to the log and to evaluation: `total` over `per`, each summed over passes and processes."""
+        self.recording.add(name, total)
+        if isinstance(per, str):
+            self.divisors[name] = per
+        else:
+            self.divisors[name] = f"{name}/per"
+            self.recording.add(f"{name}/per", per)
 
-    def figures(self, totals: dict[str, float]) -> dict[str, float]:
-        return {name: totals[name] / max(1, totals[per]) for name, per in self.divisors.items() if name in totals}
-
-    def totals(self, tally: Tally) -> dict[str, float]:
-        values = self.accelerator.reduce(torch.stack(list(tally.sums.values())), "sum")
-        totals = dict(zip(tally.sums, values.tolist(), strict=True))
+    def reduce(self, running: RunningSums) -> dict[str, float]:
+        """Return the sums over all processes."""
+        values = self.accelerator.reduce(torch.stack(list(running.sums.values())), "sum")
+        totals = dict(zip(running.sums, values.tolist(), strict=True))
         return totals | {"masked": max(1, totals["masked"])}
 
+    def recorded_metrics(self, totals: dict[str, float]) -> dict[str, float]:
+        return {name: totals[name] / max(1, totals[per]) for name, per in self.divisors.items() if name in totals}
+
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
-        self.tally = self.since_log
-        self.tally.count(inputs)
+        self.recording = self.since_log
+        self.recording.add_counts(inputs)
         loss = super().training_step(model, inputs, num_items_in_batch)
-        self.tally = Tally()  # or a callback's own call to compute_loss would be logged
+        self.recording = RunningSums()  # or a callback's own call to compute_loss would be logged
         return loss
 
     @property
-    def is_warm(self) -> bool:
+    def is_past_warmup(self) -> bool:
         return self.state.global_step > self.args.get_warmup_steps(self.state.max_steps)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if is_training_log := "loss" in logs and bool(self.since_log.sums):
-            totals, self.since_log = self.totals(self.since_log), Tally()
-            self.latest = self.latest if self.eval_dataset else totals
-            logs |= self.figures(totals)
+        is_training_log = "loss" in logs and bool(self.since_log.sums)
+        if is_training_log:
+            totals, self.since_log = self.reduce(self.since_log), RunningSums()
+            if not self.eval_dataset:
+                self.latest_totals = totals
+            logs |= self.recorded_metrics(totals)
         super().log(logs, start_time)
-        if is_training_log and self.run.settings.stop_on_collapse and self.is_warm:
-            stop_if_collapsed(logs, self.train_dataset, self.state.global_step, self.state.max_steps)
+        if is_training_log and self.run.recipe.pretrain.stop_on_collapse and self.is_past_warmup:
+            stop_if_collapsed(logs, self.corpus, self.state.global_step, self.state.max_steps)
 
-    def held_out_shares(self, corpus: Corpus) -> Iterator[Share]:
-        """The same masks every time, whatever the number of processes."""
-        order = np.argsort(corpus.lengths, kind="stable")
+    def eval_batches(self, corpus: Corpus) -> Iterator[MicroBatch]:
+        """Yield batches of like length, with the same masks every time and on any number of processes."""
+        by_length = np.argsort(corpus.lengths, kind="stable")
         size = min(self.most_rows, self.args.per_device_train_batch_size)
-        for number, batch in enumerate(np.array_split(order, math.ceil(len(order) / HELD_OUT_BATCH))):
-            yield from (Share(batch, slice(start, start + size), (0, number)) for start in range(0, len(batch), size))
+        for number, rows in enumerate(np.array_split(by_length, math.ceil(len(by_length) / EVAL_BATCH))):
+            for start in range(0, len(rows), size):
+                yield MicroBatch(rows, slice(start, start + size), seed=(0, number))
 
     @torch.no_grad()
-    def measure(self, dataset: Corpus, with_predictions: bool) -> Predicted:
-        """Without predictions only sums are kept, so memory stays flat."""
-        shares, tally = list(self.held_out_shares(dataset)), Tally()
+    def evaluation_pass(self, corpus: Corpus, keep_outputs: bool) -> tuple[dict[str, float], LogitsAndLabels]:
+        """Return the recorded totals and, if asked, each row's logits and labels. Otherwise memory stays flat."""
+        micro_batches, running = list(self.eval_batches(corpus)), RunningSums()
+        each_count = [self.count_targets(self.build_batch(corpus, micro_batch)) for micro_batch in micro_batches]
+        counts = np.sum(each_count, 0).clip(min=1).tolist()  # the whole corpus counts as one global batch
         rows: list[tuple[Any, ...]] = []
-        counts = np.sum([self.count_targets(self.batches(dataset, share)) for share in shares], 0).clip(min=1).tolist()
-        for share, tally.weight in self.own_turns(shares):
-            batch, self.tally = self.on_device(self.batches(dataset, share)), tally
-            tally.count(batch)
-            loss, outputs = self.compute_loss(self.scoring_model(), batch, True, counts)
-            tally.add("loss", loss)
-            if with_predictions and tally.weight:
-                rows += zip(
-                    share.rows, outputs.logits.float().cpu().numpy(), outputs.labels.long().cpu().numpy(), strict=True
-                )
-            self.tally = Tally()
-        totals = self.totals(tally)
-        metrics = {"loss": totals["loss"]} | self.figures(totals)
-        if dataset is self.eval_dataset:
-            self.latest, self.held_out = totals, (self.state.global_step, metrics)
-            if self.is_warm:
-                warn_of_collapse(self.run, metrics, self.train_dataset, self.state.global_step)
-        rows = self.in_input_order(rows)
-        return Predicted([logits for logits, _ in rows], [labels for _, labels in rows], metrics)
+        for micro_batch, is_counted in self.batches_of_this_process(micro_batches):
+            batch = self.on_device(self.build_batch(corpus, micro_batch))
+            running.is_counting, self.recording = is_counted, running
+            running.add_counts(batch)
+            loss, outputs = self.compute_loss(self.eval_model(), batch, True, counts)
+            running.add("loss", loss)
+            if keep_outputs and is_counted:
+                logits, labels = outputs.logits.float().cpu().numpy(), outputs.labels.long().cpu().numpy()
+                rows += zip(micro_batch.rows, logits, labels, strict=True)
+            self.recording = RunningSums()
+        totals, rows = self.reduce(running), self.gather_in_input_order(rows)
+        return totals, ([logits for logits, _ in rows], [labels for _, labels in rows])
 
-    def finish(self, save: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
-        """Score the final weights, hand them to `save`, and mark the run finished. Returns its result."""
-        if self.eval_dataset and self.held_out[0] != self.state.global_step:
+    def predict_split(self, dataset: Any) -> SplitPrediction:
+        corpus = Corpus.from_dataset(dataset, self.processing_class)
+        totals, _ = self.evaluation_pass(corpus, keep_outputs=False)
+        metrics = {"loss": totals["loss"]} | self.recorded_metrics(totals)
+        prediction = SplitPrediction(metrics, lambda: self.evaluation_pass(corpus, keep_outputs=True)[1], True)
+        if dataset is self.eval_dataset:
+            self.latest_totals, self.last_validation = totals, (self.state.global_step, prediction)
+            if self.is_past_warmup:
+                warn_of_collapse(self.run, metrics, self.corpus, self.state.global_step)
+        return prediction
+
+    def finish(self, save: Callable[[Weights], None]) -> dict[str, Any]:
+        """Score the final weights, hand them to `save`, and mark the run finished. Return its result."""
+        is_scored = self.last_validation and self.last_validation[0] == self.state.global_step
+        if self.eval_dataset and not is_scored:
             self.evaluate()
-        latest = self.latest or (self.totals(self.since_log) if self.since_log.sums else {})
-        if latest and self.run.trains:
-            unchanged = latest["unchanged"] / latest["masked"]
-            warn_of_plateau(self.run, self.figures(latest), self.train_dataset, unchanged, self.is_warm)
-        facts = {"objective": self.run.settings.objective, "corpus_tokens": self.train_dataset.facts["tokens"]}
-        return self.conclude(save, {"validation": self.held_out[1]}, facts)
+        totals = self.latest_totals or (self.reduce(self.since_log) if self.since_log.sums else {})
+        if totals and self.run.trains:
+            unchanged_share = totals["unchanged"] / totals["masked"]
+            warn_of_plateau(self.run, self.recorded_metrics(totals), self.corpus, unchanged_share, self.is_past_warmup)
+        metrics = self.metrics_of(self.last_validation[1]) if self.last_validation else {}
+        details = {"objective": self.run.recipe.pretrain.objective, "corpus_tokens": self.corpus.facts["tokens"]}
+        return self.save_run(save, {"validation": metrics}, details)

@@ -1,4 +1,4 @@
-"""A checkpoint may come from anywhere, so reading it must not run code.
+"""Resume from a checkpoint without running any code that it holds, as it may come from anywhere.
 
 Trainer reads its own pickles with `weights_only=True`. DeepSpeed does not, and is made to here.
 """
@@ -15,7 +15,7 @@ from selfpretrain.errors import InputError
 
 
 def deepspeed_classes() -> list[Any]:
-    """The plain records that DeepSpeed stores beside its tensors."""
+    """Return the classes of the plain records that DeepSpeed stores beside its tensors."""
     from deepspeed.runtime.fp16.loss_scaler import DynamicLossScaler, LossScaler
     from deepspeed.runtime.zero.config import ZeroStageEnum
     from deepspeed.utils.tensor_fragment import fragment_address
@@ -25,7 +25,7 @@ def deepspeed_classes() -> list[Any]:
 
 @contextlib.contextmanager
 def reading_data_only(checkpoint: str | None, with_deepspeed: bool) -> Iterator[None]:
-    """It has to last for the whole of training, because the best checkpoint is read at the end."""
+    """Let pickles hold only tensors and plain data. This lasts all through training: the best checkpoint is read last."""
     if not checkpoint:
         yield
         return

@@ -11,12 +11,12 @@ from selfpretrain.config.flags import split_words
 from selfpretrain.config.identity import result_settings
 from selfpretrain.config.keys import own_keys, trainer_keys
 from selfpretrain.config.layers import RECIPES
-from selfpretrain.config.merge import recipe_from_command
 from selfpretrain.config.schema import SECTIONS, TrainerSettings
 from selfpretrain.data.store import READING_KEYS
 from selfpretrain.errors import InputError
 from selfpretrain.models.loading import longest_input, new_config
 from selfpretrain.tasks import KINDS
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.runs.arguments import training_arguments
 from selfpretrain.training.runs.lifecycle import READ_BY_SCRIPTS
 
@@ -26,8 +26,8 @@ SHIPPED.remove(RECIPES / "fit.yaml")  # a table of members
 SHIPPED.remove(RECIPES / "encoders.yaml")  # and one of published models
 
 
-def load(command, stage="pretrain"):
-    return recipe_from_command(command.split(), stage)
+def load(command, script="pretrain_mlm"):
+    return recipe_from_command(command.split(), script)
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: f"{path.parent.name}/{path.stem}")

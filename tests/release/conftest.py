@@ -78,9 +78,3 @@ def blends(isolated, in_this_process, tmp_path_factory):
 def exports(isolated, in_this_process, tmp_path_factory):
     """Fills it with the fits and the export of the third release."""
     fill_with("exports", tmp_path_factory)
-
-
-@pytest.fixture(scope="session")
-def copied(tmp_path_factory):
-    """A folder with the scripts that `copy` handed out in the last release."""
-    return code_of(RELEASES["exports"], tmp_path_factory.mktemp("copied"))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from samples import LEARN, SMALL, at_step, largest_gap, read_lines, run, topic_rows, write
+from samples import LEARN, SMALL, at_step, data_flags, largest_gap, read_lines, run, topic_rows, write
 from transformers import AutoTokenizer, ElectraForSequenceClassification
 
 from selfpretrain.cli.main import main
@@ -61,11 +61,11 @@ def test_a_sampling_temperature(capsys):
 
     with pytest.raises(InputError, match="--temperature: temperature must be a number"):
         run(script, *flags, "--temperature", "hot")
-    with pytest.raises(InputError, match="Keys have no temperature"):
+    with pytest.raises(InputError, match="has no argument temperature"):
         run("pretrain_electra", "cold/recipe.yaml")
     with pytest.raises(SystemExit):
         run(script, "--help")
-    assert "own       --temperature=1.0" in capsys.readouterr().out
+    assert "--temperature TEMPERATURE" in capsys.readouterr().out
     tuned = run("finetune", *DATA, "--max_steps", 1, "--pretrain.max_steps", 60, "--pretrain.extra.temperature", "1e-1")
     assert Path(tuned["start"]).resolve() == Path("cold").resolve()
 
@@ -106,10 +106,47 @@ def test_mean_pooling(capsys):
     assert read_lines("new/test_predictions.jsonl") == read_lines("mean/test_predictions.jsonl")
 
 
+def test_a_loss_term_and_a_metric_of_ones_own():
+    script, flags = "run_ner.py", [*data_flags("ner", 100), *LEARN, "--max_steps", 30]
+    apply_documented_edit(script)
+    plain = run(script, *flags, "--variant", "plain")["metrics"]["validation"]
+    penalised = run(script, *flags, "--logit_penalty", 1, "--metric_for_best_model", "word_accuracy")
+    assert plain["word_accuracy"] > 0.7 and "f1" in plain
+    assert penalised["history"][-1]["train_loss"] > 1 and penalised["metrics"]["validation"] != plain
+
+
+@pytest.mark.parametrize(
+    ("script", "line", "datasets"),
+    [
+        ("finetune", "        raw_datasets = load_datasets(run)\n", "raw_datasets"),
+        (
+            "pretrain_mlm",
+            "        tokenized_datasets = load_pretraining_datasets(run, tokenizer)\n",
+            "tokenized_datasets",
+        ),
+    ],
+)
+def test_a_change_to_the_datasets_is_what_the_trainer_gets(script, line, datasets):
+    file, flags = f"run_{script}.py", [*data_flags(script, 100), "--num_train_epochs", 1, "--batch_size", 8]
+    assert run(file, *flags)["steps"] > 10
+    replace(file, line, f'{line}        {datasets}["train"] = {datasets}["train"].select(range(10, 26))\n')
+    assert run(file, *flags, "--variant", "few")["steps"] == 2
+
+
+def test_a_script_cannot_change_which_rows_are_scored_or_hide_a_recipe_key():
+    line = "        raw_datasets = load_datasets(run)\n"
+    replace("run_finetune.py", line, f"{line}        raw_datasets = raw_datasets.shuffle(seed=1)\n")
+    with pytest.raises(InputError, match="drops or reorders validation rows"):
+        run("run_finetune.py", *data_flags("finetune", 100))
+    replace("run_pretrain_mlm.py", "mlm_probability: float = HfArg(", "mlm_probability: float = HfArg(default=0.3, ")
+    with pytest.raises(InputError, match="mlm_probability is a key of the recipe"):
+        run("run_pretrain_mlm.py", *DATA)
+
+
 def test_an_edit_never_passes_for_a_finished_run_but_a_comment_is_no_edit(caplog):
     script = "run_pretrain_electra.py"
     first = run(script, *DATA, "--link", "first")
-    replace(script, "The joint loss.", "Both losses.")
+    replace(script, "share of the joint loss", "share of both losses")
     replace(script, "# 3. The discriminator", "# Last, the discriminator")
     assert run(script, *DATA) == first
     replace(script, "+ weight *", "+ 0 *")
@@ -127,7 +164,7 @@ def test_an_edit_never_passes_for_a_finished_run_but_a_comment_is_no_edit(caplog
 def test_commands_run_a_local_script_only_when_told(capsys, caplog):
     command = ["pretrain_mlm", *DATA, *SMALL]
     assert main(command) == 0 and "not used" not in caplog.text
-    replace("run_pretrain_mlm.py", "set_seed(run.args.seed)", "sys.exit('mine')")
+    replace("run_pretrain_mlm.py", "set_seed(training_args.seed)", "sys.exit('mine')")
     fit = ["fit", "t.jsonl", *SMALL, "--budget", "5s"]
     study = ["study", "table2", "--sets", "qqp", "--model", "tiny", "--arm", "self", "--plan"]
     for words in (command, study):

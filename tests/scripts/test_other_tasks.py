@@ -6,10 +6,10 @@ import torch
 from samples import FILLER, choice_rows, multitask_recipe, question_rows, read_lines, run, tagged_rows, write
 from transformers import AutoModelForMultipleChoice, AutoModelForQuestionAnswering, AutoTokenizer, pipeline
 
-from selfpretrain.config.merge import recipe_from_command
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError
-from selfpretrain.training.multitask import MixedPlan
+from selfpretrain.training.multitask import MixedOrder
 
 DATA = ("--train_file", "train.jsonl", "--test_file", "test.jsonl")
 QUICK = "--learning_rate 3e-3 --batch_size 16 --dropout 0 --output_dir out".split()
@@ -70,7 +70,7 @@ def test_multitask_learns_both_tasks_and_exports_each():
 
 def test_corpora_can_be_chosen_and_capped_and_a_tasks_file_set_by_flag():
     def sizes(flags):
-        recipe = recipe_from_command([multitask_recipe(40), "--validation_size", "0", *flags.split()], "pretrain")
+        recipe = recipe_from_command([multitask_recipe(40), "--validation_size", "0", *flags.split()], "pretrain_mlm")
         return [len(split) for split in load_task(recipe.data, "unused").corpus]
 
     assert [sizes(""), sizes("--corpora amount"), sizes("--equal_corpora")] == [[40, 20], [20], [20, 20]]
@@ -85,10 +85,10 @@ def test_the_three_ways_to_mix_tasks():
             self.lengths = np.ones(rows)
 
     class Both:
-        parts, starts = {"a": Part(8), "b": Part(4)}, [0, 8, 12]
+        tasks, starts = {"a": Part(8), "b": Part(4)}, [0, 8, 12]
 
     def tasks(mixing):
-        batches = MixedPlan(Both, 2, "random", 0, mixing).epoch(0)
+        batches = MixedOrder(Both, 2, "random", 0, mixing).epoch(0)
         assert set(batches.ravel()) == set(range(12)) and ((batches >= 8).all(1) == (batches >= 8).any(1)).all()
         return "".join("ab"[int(batch[0] >= 8)] for batch in batches)
 

@@ -14,7 +14,7 @@ from transformers import AutoModel, BertTokenizer
 
 from selfpretrain.cli.main import main
 from selfpretrain.config.layers import RECIPES, SHIPPED
-from selfpretrain.config.merge import recipe_from_command
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.config.scripts import load_script
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError

@@ -16,7 +16,7 @@ from selfpretrain.cli.studies import outline_of
 from selfpretrain.config.flags import split_words
 from selfpretrain.config.identity import result_settings
 from selfpretrain.config.layers import RECIPES
-from selfpretrain.config.merge import recipe_from_command
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import Outputs
 from selfpretrain.studies import planning
@@ -89,7 +89,7 @@ def test_studies_share_jobs_and_the_cost_follows_the_paper():
     assert set(figure2) < set(table2)
     [job] = [job for job in figure2.values() if job.script == "pretrain_electra"]
     assert job.cost.gpu_hours == pytest.approx(72, rel=0.05)
-    by_hand, in_study = (recipe_from_command(argv, "pretrain") for argv in (["qqp"], job.argv))
+    by_hand, in_study = (recipe_from_command(argv, "pretrain_mlm") for argv in (["qqp"], job.argv))
     assert (in_study.encoder, in_study.data) == (by_hand.encoder, by_hand.data)
     assert result_settings(in_study, "pretrain") == result_settings(by_hand, "pretrain")
 

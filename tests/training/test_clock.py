@@ -22,7 +22,7 @@ def watch(monkeypatch):
     def timed_step(self, *args):
         watch.now += 1 if self.state.global_step < 30 else 3
         if self.state.global_step == watch.stop_at:
-            self.keeper.request.since = 1
+            self.checkpoint_callback.stop_request.since = 1
         return step(self, *args)
 
     write("a.jsonl", topic_rows(60))

@@ -8,7 +8,7 @@ from selfpretrain.cli.main import main
 
 
 def test_a_new_head_for_several_labels_starts_at_their_shares(monkeypatch):
-    monkeypatch.setattr("selfpretrain.training.finetuning.FinetuningTrainer.calibrate", lambda _: {})
+    monkeypatch.setattr("selfpretrain.training.finetuning.FinetuningTrainer.can_calibrate", False)
     look_alikes.encoder("theirs")
     rows = [row | {"label": ["common", "rare"][: 1 + (place % 10 == 0)]} for place, row in enumerate(topic_rows(200))]
     flags = ["--model_name_or_path", "theirs", "--prior_bias", "--max_steps", "1", "--learning_rate", "0"]

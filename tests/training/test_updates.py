@@ -9,7 +9,7 @@ from samples import ONE_STEP, SCRIPTS, data_flags, largest_gap, run, topic_rows,
 
 from selfpretrain.config.schema import Stage
 from selfpretrain.errors import InputError
-from selfpretrain.training.batches import EpochPlan
+from selfpretrain.training.batches import EpochOrder
 from selfpretrain.training.muon import MuonWithAdamW, orthogonalise
 from selfpretrain.training.runs.arguments import split_batch
 
@@ -67,7 +67,7 @@ def test_a_recipe_error_comes_before_any_data_or_model_is_looked_for(flags, mess
 
 def test_an_epoch_has_every_row_in_batches_of_like_length():
     lengths = np.random.default_rng(0).integers(1, 100, 1003)
-    plan = EpochPlan(lengths, 8, "group_by_length", 0)
+    plan = EpochOrder(lengths, 8, "group_by_length", 0)
     batches = plan.epoch(0)
     assert batches.shape == (126, 8) and set(batches.ravel()) == set(range(1003))
     assert lengths[batches].sum() / (8 * lengths[batches].max(1).sum()) > 0.95

@@ -1,4 +1,4 @@
-"""A run's folder: who owns it, and which of its checkpoints are whole."""
+"""Look after a run's folder: which run it belongs to, its lock, and which of its checkpoints are complete."""
 
 import contextlib
 import logging
@@ -25,7 +25,7 @@ from selfpretrain.storage import read_json, write_json
 
 log = logging.getLogger(__name__)
 
-SEAL = "complete.json"  # written into a checkpoint after everything else
+SEAL = "complete.json"  # lists a checkpoint's files. It is written last, so it marks the checkpoint as complete.
 RUN_FILES = """README.md recipe.yaml result.json data_report.json revised_ends.json seen.npy checkpoint-* generator
     tasks config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json
     vocab.txt vocab.json merges.txt *_predictions.jsonl *_logits.npz""".split()
@@ -43,6 +43,7 @@ CHECKPOINT_FILE = re.compile(
 
 
 def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    """Return the keys in which two identities differ."""
     return [key for key in sorted({*ours, *theirs}) if ours.get(key) != theirs.get(key)]
 
 
@@ -69,7 +70,7 @@ def check_owner(folder: Path, identity: dict[str, Any], code: str) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock when a job is killed."""
+    """Keep other jobs out of the folder. The system releases the lock if this job is killed."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".lock").acquire(timeout=0)
@@ -82,7 +83,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def check_links(link: Path) -> None:
-    """Found out before the run, since the link is made only after it."""
+    """Check before the run that `--link` can be made, since it is made only afterwards."""
     if link.exists() and not (link.is_symlink() and (link / IDENTITY).is_file()):
         raise InputError(f"link: {link} exists, and is not a link to a run. Choose another name.")
     try:
@@ -97,7 +98,7 @@ def check_links(link: Path) -> None:
 
 
 def point_at(folder: Path, link: Path) -> None:
-    """The link is relative, so that the two can move together."""
+    """Make `link` a symbolic link to the folder. It is relative, so that the two can move together."""
     try:
         link.parent.mkdir(parents=True, exist_ok=True)
         if link.is_symlink():
@@ -108,6 +109,7 @@ def point_at(folder: Path, link: Path) -> None:
 
 
 def is_shared(name: str) -> bool:
+    """Return whether this file of a finished run may be uploaded."""
     return bool(SHARED_FILE.fullmatch(name))
 
 
@@ -121,12 +123,13 @@ def checkpoint_files(checkpoint: Path) -> list[str]:
 
 
 def checkpoints(folder: Path) -> list[Path]:
-    """Oldest first, whole or not."""
+    """Return the folder's checkpoints, complete or not, with the oldest first."""
     found = [path for path in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
     return sorted(found, key=step_of)
 
 
 def seal(checkpoint: Path, engine: str, best_step: int | None) -> None:
+    """Flush a checkpoint to the disk, and mark it as complete."""
     sizes = {}
     for name in checkpoint_files(checkpoint):
         with (checkpoint / name).open("rb+") as file:
@@ -136,12 +139,14 @@ def seal(checkpoint: Path, engine: str, best_step: int | None) -> None:
 
 
 def is_whole(checkpoint: Path) -> bool:
+    """Return whether a checkpoint was marked as complete, and still has all its files at their sizes."""
     stored = read_stored(checkpoint / SEAL)
     files = {checkpoint / name: size for name, size in stored["sizes"].items()} if stored else {}
     return bool(files) and all(path.is_file() and path.stat().st_size == size for path, size in files.items())
 
 
 def remove(checkpoint: Path) -> None:
+    """Delete a checkpoint. Its mark goes first, so that a half-deleted one is never taken for complete."""
     (checkpoint / SEAL).unlink(missing_ok=True)
     shutil.rmtree(checkpoint)
 
@@ -154,24 +159,26 @@ def discard_broken(folder: Path) -> None:
 
 
 def keep_newest(folder: Path, count: int | None, best_step: int | None) -> None:
+    """Delete all but the newest `count` checkpoints and the best one."""
     for checkpoint in checkpoints(folder)[:-count] if count else []:
         if checkpoint.name != f"checkpoint-{best_step}":
             remove(checkpoint)
 
 
 def needed_to_resume(folder: Path) -> list[Path]:
-    """The best checkpoint so far, if that is another one, and the newest."""
+    """Return the newest complete checkpoint, after the best one so far if that is another."""
     whole = list(filter(is_whole, checkpoints(folder)))
     best = read_json(whole[-1] / SEAL)["best_step"] if whole else None
     return [checkpoint for checkpoint in whole[:-1] if step_of(checkpoint) == best] + whole[-1:]
 
 
 def resume_point(folder: Path, engine: str) -> str | None:
+    """Return the newest checkpoint, if there is one."""
     if not (found := checkpoints(folder)):
         return None
-    if (theirs := read_json(found[-1] / SEAL)["engine"]) != engine:
+    if (its_engine := read_json(found[-1] / SEAL)["engine"]) != engine:
         raise InputError(
-            f"{found[-1]} was written under {theirs}, and its optimizer state cannot be read under {engine}. "
+            f"{found[-1]} was written under {its_engine}, and its optimizer state cannot be read under {engine}. "
             "Launch as before, or start from its weights with --model_name_or_path."
         )
     return str(found[-1])

@@ -1,4 +1,4 @@
-"""Choices that follow from the machine and leave the experiment as it is."""
+"""Checks and choices that follow from the machine, and leave the result of a run as it is."""
 
 import ctypes
 import functools
@@ -23,7 +23,7 @@ def has_accelerator() -> bool:
 
 
 def unseen_gpu() -> str | None:
-    """A warning, if the machine has an NVIDIA GPU that this torch cannot use and nobody has hidden."""
+    """Return a warning if the machine has an NVIDIA GPU that this torch cannot use, and that was not hidden."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if has_accelerator() or hidden or not shutil.which("nvidia-smi"):
         return None
@@ -40,7 +40,7 @@ def unseen_gpu() -> str | None:
 
 
 def check_kernels() -> None:
-    """CUDA 13 builds see a V100, and then fail at its first kernel."""
+    """Refuse a GPU that is too old for this torch. CUDA 13 builds see a V100, and then fail at its first kernel."""
     if not (torch.version.cuda and torch.cuda.is_available()):
         return
     major, minor = torch.cuda.get_device_capability()
@@ -53,7 +53,10 @@ def check_kernels() -> None:
 
 
 def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabulary_share: float = 0) -> int:
-    """How many rows one forward pass should take, from an estimate of their fp32 activations."""
+    """Return how many rows one forward pass should take, from an estimate of their fp32 activations.
+
+    A GPU may use half of its memory. On a CPU, a pass should be large enough to be fast, and still fit the cache.
+    """
     memory = devices.defaults_of(device.type).memory
     length = int(lengths.max() if memory else np.quantile(lengths, 0.9))
     per_layer = 18 * config.hidden_size + 3 * config.num_attention_heads * length
@@ -66,18 +69,16 @@ def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabu
 
 
 def describe_hardware(device: torch.device) -> dict[str, Any]:
-    cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-    return {
-        "device": torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else cpu
-        if device.type == "cpu"
-        else device.type,
-        "cpu_cores": os.cpu_count(),
-    }
+    """Return the device's name and the number of cores, for a run's result."""
+    name = device.type
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    elif device.type == "cpu":
+        name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    return {"device": name, "cpu_cores": os.cpu_count()}
 
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # the numbers of two options of glibc's mallopt
 HUGE_PAGE, RESERVE = 2**21, 2**31 - 2**26  # just under the most that glibc can be told to keep
 
 

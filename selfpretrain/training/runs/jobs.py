@@ -24,8 +24,8 @@ from selfpretrain.training.runs.folder import checkpoints, differences
 
 log = logging.getLogger(__name__)
 
-EASED_DECAY, COMMITS = "eased_layer_decay", "commits"
-DIGEST = re.compile("[0-9a-f]{64}")  # what a folder counts as
+EASED_DECAY, COMMITS = "eased_layer_decay", "commits"  # keys of an identity
+DIGEST = re.compile("[0-9a-f]{64}")  # a local model is this in an identity
 MODEL_FILES = (
     "config.json",
     "model*.safetensors",
@@ -38,13 +38,14 @@ MODEL_FILES = (
 
 
 def check_kind(script: str, kind: TaskOrTasks) -> None:
+    """Refuse data that is for another script, and name that script."""
     if (right := KINDS[kind].script) != script:
         instead = f"run_{right}.py" if right else "a pretraining script, having no labels"
         raise InputError(f"The data's kind is {kind}, which is for {instead}, not run_{script}.py.")
 
 
 def possible_objectives(recipe: Recipe) -> list[Objective]:
-    """The one that the recipe is made for comes first."""
+    """Return the pretraining objectives that can run this recipe. The one that it is made for comes first."""
     if recipe.pretrain.objective:
         return [recipe.pretrain.objective]
     if recipe.encoder.model_type != "electra":
@@ -53,7 +54,7 @@ def possible_objectives(recipe: Recipe) -> list[Objective]:
 
 
 def objective_choice(recipe: Recipe) -> str:
-    """For `fit` and `study`, which pick the script: the objective, and why."""
+    """Return a sentence that says which objective `fit` or `study` pretrains with, and why."""
     chosen, *others = possible_objectives(recipe)
     if not others:
         reason = "pretrain.objective says so" if recipe.pretrain.objective else "the model is not an ELECTRA"
@@ -65,6 +66,7 @@ def objective_choice(recipe: Recipe) -> str:
 
 
 def check_objective(script: str, recipe: Recipe) -> None:
+    """Refuse a recipe that this pretraining script cannot run, and otherwise record the script's objective in it."""
     objective = recipe.pretrain.objective or SCRIPTS[script].objective
     if recipe.encoder.model_type not in (None, "electra") and not recipe.pretrain.model_name_or_path:
         objective = "mlm"
@@ -82,6 +84,7 @@ def check_objective(script: str, recipe: Recipe) -> None:
 
 
 def load_data(script: str, recipe: Recipe) -> TaskData:
+    """Read the splits and the pretraining text that this script needs."""
     data, pretraining = recipe.data, stage_of(script) == "pretrain"
     if not pretraining:
         task = load_labelled(script, recipe)
@@ -117,7 +120,7 @@ def settings_from_labels(recipe: Recipe, task: TaskData) -> dict[str, Any]:
 
 
 def layout_of_checkpoint(recipe: Recipe) -> dict[str, Any]:
-    """With no training file to go by, the text is looked for where the checkpoint learnt it, as `predict` does."""
+    """Return the columns that a checkpoint was trained on, if there is no training file to show where the text is."""
     file = Path(recipe.finetune.model_name_or_path or "", "config.json")
     if (
         recipe.data.train_file
@@ -131,13 +134,14 @@ def layout_of_checkpoint(recipe: Recipe) -> dict[str, Any]:
 
 
 def load_labelled(script: str, recipe: Recipe) -> TaskData:
+    """Read a finetuning script's data, and check that the script and the recipe's keys suit its kind of task."""
     if recipe.data.tasks or recipe.data.kind:
         check_kind(script, "multitask" if recipe.data.tasks else recipe.data.kind or "text")
     elif script == "multitask":
         raise InputError("run_multitask.py needs a list under data.tasks; see recipes/multitask/default.yaml.")
-    own: list[Any] = [name for name, kind in KINDS.items() if kind.script == script]
+    script_kinds: list[Any] = [name for name, kind in KINDS.items() if kind.script == script]
     layout = layout_of_checkpoint(recipe)
-    task = load_task(recipe.data, "required", own[0] if len(own) == 1 else None, layout=layout)
+    task = load_task(recipe.data, "required", script_kinds[0] if len(script_kinds) == 1 else None, layout=layout)
     if task.kind == "text" and "train" not in task.splits and (name := recipe.finetune.model_name_or_path):
         from selfpretrain.models.loading import kind_of_classifier, load_config
 
@@ -156,14 +160,21 @@ def load_labelled(script: str, recipe: Recipe) -> TaskData:
 
 
 def model_identity(name: str | None) -> str | None:
-    """A local model counts by its content, and a Hub model by its id."""
+    """Return what stands for a model in a run's identity: the digest of a folder's files, or a Hub id."""
     if not name or not Path(name).is_dir():
         return name
     files = sorted({path for pattern in MODEL_FILES for path in Path(name).glob(pattern)})
     return digest({path.name: file_digest(path) for path in files})
 
 
+def config_identity(name: str | None) -> str | None:
+    """Return what stands for `config_name` in a run's identity: the digest of a local config, or else the name."""
+    file = Path(name, "config.json") if name and Path(name).is_dir() else Path(name or "")
+    return file_digest(file) if file.is_file() else name
+
+
 def published(recipe: Recipe) -> str:
+    """Return the off-the-shelf model of the recipe's architecture."""
     if not recipe.encoder.published:
         raise InputError(
             f"encoder.published is not set for the model {recipe.parts.get('model')}, so it has no off-the-shelf "
@@ -173,17 +184,16 @@ def published(recipe: Recipe) -> str:
 
 
 def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -> dict[str, Any]:
-    """All that decides the result, by dotted key. Data counts by the rows that the run will see."""
+    """Return all that decides a run's result, by dotted key. Data counts by the rows that the run will see."""
     identity = {f"{stage}.{key}": value for key, value in result_settings(recipe, stage).items()}
     identity["start"] = model_identity(start)
     if stage == "finetune" and recipe.finetune.soft_targets and Path(recipe.finetune.soft_targets).is_file():
         identity["finetune.soft_targets"] = file_digest(Path(recipe.finetune.soft_targets))
     if not start:
-        identity |= {
-            f"encoder.{k}": v
-            for k, v in recipe.section("encoder").items()
-            if not k.startswith(("published", "released"))
-        }
+        for key, value in recipe.section("encoder").items():
+            if not key.startswith(("published", "released")):
+                identity[f"encoder.{key}"] = value
+        identity["encoder.config_name"] = config_identity(recipe.encoder.config_name)
     identity["encoder.tokenizer_name"] = model_identity(recipe.encoder.tokenizer_name)
     identity["encoder.replace_tokenizer"] = recipe.encoder.replace_tokenizer if start else None
     if stage == "pretrain" or not start:
@@ -203,7 +213,10 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
 
 
 def easing(recipe: Recipe, identity: dict[str, Any], start: str | None) -> dict[str, float]:
-    """What an eased layer decay adds to a finetuning run's identity. A run that began without it goes on so."""
+    """Return the identity's entry for the milder layer decay that a barely pretrained checkpoint gets.
+
+    A stored run that began without that entry goes on without it.
+    """
     given = recipe.finetune.asked.output_dir
     stored = read_stored(Path(given).expanduser() / IDENTITY) if given else None
     if stored and stored["identity"] == identity:
@@ -213,21 +226,25 @@ def easing(recipe: Recipe, identity: dict[str, Any], start: str | None) -> dict[
 
 
 def with_commits(recipe: Recipe, stage: str, identity: dict[str, Any]) -> dict[str, Any]:
-    """A Hub model may change under its id. A run that is under way, or recorded no commit, goes on as it is."""
+    """Return the identity with the commits of its Hub models, since a model may change under its id.
+
+    A stored run that is under way, or that recorded no commit, keeps the identity that it has.
+    """
     names = [identity.get(key) for key in ("start", "encoder.tokenizer_name", "pretrain.generator_name_or_path")]
     commits = {name: commit for name in names if name and not DIGEST.fullmatch(name) and (commit := commit_of(name))}
     if not commits:
         return identity
     given = recipe.stage(stage).asked.output_dir
     for folder in [Path(given).expanduser()] if given else sorted(Path("runs", stage).glob("*")):
-        theirs = (read_stored(folder / IDENTITY) or {}).get("identity", {})
+        stored_identity = (read_stored(folder / IDENTITY) or {}).get("identity", {})
         is_under_way = checkpoints(folder) and not (folder / RESULT).is_file()
-        if theirs == identity or (is_under_way and differences(theirs, identity) == [COMMITS]):
-            return dict(theirs)
+        if stored_identity == identity or (is_under_way and differences(stored_identity, identity) == [COMMITS]):
+            return dict(stored_identity)
     return identity | {COMMITS: commits}
 
 
 def data_name(recipe: Recipe) -> str:
+    """Return a short name for the recipe's data, for folders and model cards."""
     data = recipe.data
     files = data.train_file or data.validation_file or data.test_file or data.unlabeled_file or ["data"]
     path = Path(files[0]).absolute()
@@ -239,7 +256,7 @@ def data_name(recipe: Recipe) -> str:
 
 
 def text_name(recipe: Recipe, stage: str) -> str:
-    """What a stage trains on."""
+    """Return a short name for the text that a stage trains on, which may be from outside the task."""
     if stage != "pretrain" or not recipe.data.outside_size:
         return data_name(recipe)
     arm = Path(recipe.parts.get("arm") or "outside").stem
@@ -247,6 +264,7 @@ def text_name(recipe: Recipe, stage: str) -> str:
 
 
 def run_folder(recipe: Recipe, stage: str, identity: dict[str, Any], start: str | None) -> Path:
+    """Return `output_dir`, or else a folder under runs/ whose name ends in the digest of the identity."""
     if given := recipe.stage(stage).asked.output_dir:
         return Path(given).expanduser()
     ending = digest(identity)[:12]
@@ -260,49 +278,51 @@ def run_folder(recipe: Recipe, stage: str, identity: dict[str, Any], start: str 
 
 
 def pretraining_start(recipe: Recipe) -> str | None:
+    """Return the checkpoint that pretraining starts from, or None for random weights."""
     return recipe.pretrain.model_name_or_path or (published(recipe) if recipe.pretrain.init == "published" else None)
 
 
 def near_misses(identities: list[dict[str, Any]]) -> list[str]:
-    """Finished runs on the same text that differ only in settings, with the flags that select them."""
+    """Return hints that name finished runs on the same text with other settings, and the flags that select them."""
     hints = []
     for result in sorted(Path("runs", "pretrain").glob(f"*/{RESULT}")):
-        theirs = (read_stored(result.with_name(IDENTITY)) or {}).get("identity", {})
-        changed = min((differences(identity, theirs) for identity in identities), key=len)
+        stored_identity = (read_stored(result.with_name(IDENTITY)) or {}).get("identity", {})
+        changed = min((differences(identity, stored_identity) for identity in identities), key=len)
         if len(changed) <= 6 and all(key.startswith(("pretrain.", "encoder.")) for key in changed):
-            flags = shlex.join(word for key in changed for word in (f"--{key}", str(theirs.get(key, "null"))))
+            flags = shlex.join(word for key in changed for word in (f"--{key}", str(stored_identity.get(key, "null"))))
             hints.append(f"To use {result.parent}, add: {flags}" if flags else f"Found {result.parent}")
     return hints[:5]
 
 
 def as_pretrained_by(objective: Objective, recipe: Recipe) -> Recipe:
-    """What that script makes of the recipe."""
-    own = copy.deepcopy(recipe)
-    own.pretrain.objective = objective
-    if start := pretraining_start(own):
+    """Return a copy of the recipe with the settings that this objective's script would give it."""
+    settled = copy.deepcopy(recipe)
+    settled.pretrain.objective = objective
+    if start := pretraining_start(settled):
         from selfpretrain.models.suited_settings import suit_pretraining
 
-        suit_pretraining(own, start)
-    return own
+        suit_pretraining(settled, start)
+    return settled
 
 
 def find_pretraining(recipe: Recipe, task: TaskData) -> str:
-    """The finished pretraining run of this same recipe. Where the recipe leaves the objective open, either counts."""
+    """Return the finished pretraining run of this same recipe. If the recipe names no objective, either will do."""
     start, objectives = pretraining_start(recipe), possible_objectives(recipe)
     if not (recipe.encoder.model_type or recipe.pretrain.objective):  # the checkpoint may be an ELECTRA
         objectives.append("electra")
     identities, found = [], {}
     for objective in objectives:
-        own = as_pretrained_by(objective, recipe)
-        identities.append(identity := with_commits(own, "pretrain", identity_of(own, "pretrain", task, start)))
-        folder = run_folder(own, "pretrain", identity, start)
+        settled = as_pretrained_by(objective, recipe)
+        identities.append(identity := with_commits(settled, "pretrain", identity_of(settled, "pretrain", task, start)))
+        folder = run_folder(settled, "pretrain", identity, start)
         if (folder / RESULT).is_file() and (read_stored(folder / IDENTITY) or {}).get("identity") == identity:
-            found[str(folder)] = own.pretrain
+            found[str(folder)] = settled.pretrain
     if len(found) > 1:
         raise InputError(f"Both {' and '.join(found)} fit this recipe. Pass --pretrain.objective electra or mlm.")
     if not found:
         command = recipe.command(f"pretrain_{objectives[0]}", "pretrain")
-        command += f" --kind {task.kind}" * bool(KINDS[task.kind].columns and not recipe.data.kind)
+        if KINDS[task.kind].columns and not recipe.data.kind:
+            command += f" --kind {task.kind}"
         advice = [*near_misses(identities), "To finetune any other checkpoint, pass --model_name_or_path."]
         raise InputError(
             "\n".join([f"This recipe has no finished pretraining run. Make it with:\n  {command}", *advice])
@@ -314,7 +334,7 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
 
 
 def starting_point(recipe: Recipe, stage: str, task: TaskData) -> str | None:
-    """The checkpoint that a stage starts from; None for random weights."""
+    """Return the checkpoint that a stage starts from, or None for random weights."""
     if stage == "pretrain":
         return pretraining_start(recipe)
     if recipe.finetune.model_name_or_path or recipe.finetune.init == "random":

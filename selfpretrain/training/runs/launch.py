@@ -1,4 +1,4 @@
-"""How a job was launched: its DeepSpeed config, and the launches that would go wrong without a word."""
+"""Build a job's DeepSpeed config, and refuse the launches that would go wrong silently."""
 
 import copy
 import json
@@ -15,6 +15,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.storage import digest, exists_by_now
 from selfpretrain.training.hub.paths import texts_in
 
+# The keys of a DeepSpeed config that the recipe decides.
 FROM_RECIPE = ("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "gradient_clipping")
 UNSUPPORTED = {
     "fsdp": "use DDP or DeepSpeed",
@@ -30,8 +31,8 @@ def switched_on(variable: str) -> bool:
     return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
-def asked_config(stage: Stage) -> Any:
-    """The recipe's, or else that of `accelerate launch --use_deepspeed`."""
+def requested_config(stage: Stage) -> Any:
+    """Return the recipe's DeepSpeed config or its name, or else that of `accelerate launch --use_deepspeed`."""
     if given := stage.asked.deepspeed:
         return given
     if not switched_on("ACCELERATE_USE_DEEPSPEED"):
@@ -59,10 +60,13 @@ def read_config(name: str) -> dict[str, Any]:
 
 
 def deepspeed_config(stage: Stage, precision: str) -> dict[str, Any] | None:
-    """The recipe keeps the say over batch, clipping and optimizer, and the weights stay fp32 under autocast."""
-    if not (asked := asked_config(stage)):
+    """Return the config to run with, or None without DeepSpeed.
+
+    The batch size, the clipping and the optimizer come from the recipe, and the weights stay fp32 under autocast.
+    """
+    if not (requested := requested_config(stage)):
         return None
-    config = copy.deepcopy(asked) if isinstance(asked, dict) else read_config(asked)
+    config = copy.deepcopy(requested) if isinstance(requested, dict) else read_config(requested)
     for key in (*FROM_RECIPE, "optimizer", "scheduler"):
         if config.get(key, "auto") != "auto":
             raise InputError(f"deepspeed: remove {key} from the config. The recipe sets it, so that layouts agree.")
@@ -83,12 +87,13 @@ def deepspeed_config(stage: Stage, precision: str) -> dict[str, Any] | None:
 
 
 def engine_name(stage: Stage, processes: int) -> str:
-    """Checkpoints resume only under the same engine: DeepSpeed shards the optimizer by process."""
+    """Return a name for how the optimizer's state is stored. DeepSpeed shards it by stage and by process."""
     config = deepspeed_config(stage, "fp32")
     return f"DeepSpeed ZeRO-{config.get('zero_optimization', {}).get('stage', 0)} on {processes}" if config else "torch"
 
 
 def check_engine(stage: Stage) -> None:
+    """Refuse the Trainer settings that would change the batch or break resuming, and Muon under DeepSpeed."""
     for key, instead in UNSUPPORTED.items():
         if stage.trainer.get(key) or (key == "fsdp" and switched_on("ACCELERATE_USE_FSDP")):
             raise InputError(f"{key} is not supported: {instead}.")
@@ -96,11 +101,11 @@ def check_engine(stage: Stage) -> None:
         raise InputError(
             "optim: Muon needs whole matrices, and DeepSpeed flattens them. Pass --optim adamw_torch, or use DDP."
         )
-    check_no_path_goes_up(stage)
+    check_no_path_is_uploaded(stage)
 
 
-def check_no_path_goes_up(stage: Stage) -> None:
-    """DeepSpeed stores its config inside its checkpoints, from which a path cannot be taken out."""
+def check_no_path_is_uploaded(stage: Stage) -> None:
+    """Refuse to upload checkpoints if the DeepSpeed config has a local path. DeepSpeed stores it inside them."""
     uploads_checkpoints = stage.asked.push_to_hub and stage.asked.hub_strategy != "end"
     if uploads_checkpoints and (keys := [key for key, _ in texts_in(deepspeed_config(stage, "fp32"))]):
         raise InputError(
@@ -109,6 +114,7 @@ def check_no_path_goes_up(stage: Stage) -> None:
 
 
 def check_launch(stage: Stage, processes: int) -> None:
+    """Refuse a launch whose processes did not join up, or in which DeepSpeed would be off although it was asked for."""
     for variable in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"):
         started = int(os.environ.get(variable) or 1)
         # Under Slurm or MPI, each task may be a launcher with processes of its own.
@@ -117,7 +123,7 @@ def check_launch(stage: Stage, processes: int) -> None:
                 f"{variable} says that {started} copies were started, but only {processes} process(es) joined this "
                 "one, so they would train unrelated models. docs/scaling.md shows how to launch."
             )
-    if not asked_config(stage):
+    if not requested_config(stage):
         return
     if switched_on("ACCELERATE_USE_CPU"):
         raise InputError(
@@ -130,7 +136,7 @@ def check_launch(stage: Stage, processes: int) -> None:
 
 
 def check_same_run(identity: dict[str, Any], folder: Path, processes: Any) -> None:
-    """Every process must have read the same recipe and data, and must see the main one's folder."""
+    """Check that every process has read the same recipe and data, and sees the main process's folder."""
     if processes.num_processes == 1:
         return
     if len(set(gather_object([digest(identity)]))) > 1:

@@ -1,40 +1,36 @@
-"""What every script does around its own work: check, claim a folder, resume or skip, and upload."""
+"""`open_run`: what every script does around its own work. It checks, claims a folder, resumes or skips, and uploads."""
 
 import contextlib
 import dataclasses
-import inspect
 import logging
 import os
 import sys
-import typing
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import datasets
 import transformers
 from accelerate.utils import gather_object
+from transformers import HfArgumentParser
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
-from selfpretrain.config.keys import type_of_flag, typed
-from selfpretrain.config.layers import Setting
-from selfpretrain.config.merge import Recipe, recipe_from_command
 from selfpretrain.config.schema import Stage
 from selfpretrain.config.script_code import RELEASED, attributes_read, script_digest
 from selfpretrain.config.scripts import stage_of
-from selfpretrain.config.usage import script_usage
-from selfpretrain.errors import InputError, RunError, suggestion
+from selfpretrain.errors import InputError, RunError
 from selfpretrain.models.checkpoint_origin import outside_weights
 from selfpretrain.models.devices import use_threads
 from selfpretrain.records import FORMAT, IDENTITY, RESULT, read_stored
 from selfpretrain.storage import write_atomically, write_json
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.hub.repository import Repository, Uploads
 from selfpretrain.training.runs import folder as folders
 from selfpretrain.training.runs.arguments import check_trackers, device_of, split_batch, training_arguments
 from selfpretrain.training.runs.hardware import check_kernels, tune_allocator, unseen_gpu
 from selfpretrain.training.runs.launch import check_engine, check_launch, check_same_run, engine_name
-from selfpretrain.training.runs.run import Extra, Run, Settings, plan_run
-from selfpretrain.training.runs.stopping import explained
+from selfpretrain.training.runs.run import Run, plan_run
+from selfpretrain.training.runs.stopping import failures_explained
+from selfpretrain.training.script_arguments import extra_flag_types, extra_flag_values, script_help
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +43,7 @@ READ_BY_SCRIPTS = set(
 
 
 def on_main_process(run: Run, action: Callable[[], None]) -> None:
-    """The others wait for it, and fail as it does."""
+    """Run `action` on the main process. The others wait for it, and raise its error if it fails."""
     failure = None
     if run.args.process_index == 0:
         try:
@@ -58,8 +54,8 @@ def on_main_process(run: Run, action: Callable[[], None]) -> None:
         raise failure
 
 
-def claim(run: Run, held: contextlib.ExitStack) -> None:
-    """Lock the folder, and bring it to the state from which the run goes on."""
+def claim_folder(run: Run, held: contextlib.ExitStack) -> None:
+    """Lock the folder until `held` closes, write the run's records, and fetch any newer checkpoint from the Hub."""
     folders.check_owner(run.folder, run.identity, run.code)
     held.enter_context(folders.locked(run.folder))
     folders.check_owner(run.folder, run.identity, run.code)  # another job may have finished there meanwhile
@@ -100,16 +96,17 @@ def push_model(run: Run) -> None:
 
 
 def check_resume_flag(run: Run) -> None:
-    asked = run.settings.asked.resume_from_checkpoint
-    if asked and asked.lower() != "true" and Path(asked).resolve() != Path(run.checkpoint or run.folder).resolve():
+    """Refuse a `--resume_from_checkpoint` that names anything but where the run would resume anyway."""
+    named = run.settings.asked.resume_from_checkpoint
+    if named and named.lower() != "true" and Path(named).resolve() != Path(run.last_checkpoint or run.folder).resolve():
         raise InputError(
             f"resume_from_checkpoint: a run resumes by itself, from the newest whole checkpoint in {run.folder}. "
-            f"To start a new run from the weights in {asked}, pass --model_name_or_path."
+            f"To start a new run from the weights in {named}, pass --model_name_or_path."
         )
 
 
-def check_ahead(stage: Stage) -> None:
-    """Fail before any data is read. Building TrainingArguments joins the processes up, so a launched job waits."""
+def check_before_reading(stage: Stage) -> None:
+    """Refuse bad settings before any data is read."""
     check_engine(stage)
     check_trackers(stage)
     if device_of(stage) != "cpu":
@@ -118,97 +115,75 @@ def check_ahead(stage: Stage) -> None:
         folders.check_links(Path(stage.link).expanduser())
     processes = int(os.environ.get("WORLD_SIZE") or 1)
     split_batch(stage, processes, 1)
-    if processes == 1:
-        training_arguments(stage, Path(), engine=False)
+    if processes == 1:  # building the arguments would join several processes up, and that has to wait
+        training_arguments(stage, Path())
 
 
-def types_of_keys(keys: type | None) -> dict[str, Any]:
-    types = typing.get_type_hints(keys, include_extras=True) if keys else {}
-    if taken := [name for name in types if type_of_flag(name, check_trainer=True)]:
-        raise InputError(f"Keys: {taken[0]} is a key of the recipe already. Choose another name.")
-    return types
-
-
-def values_of_keys(recipe: Recipe, script: str, types: dict[str, Any]) -> dict[str, Any]:
-    stage, values = stage_of(script), {}
-    for name, text in (recipe.stage(stage).extra or {}).items():
-        origin = recipe.origins.get(f"{stage}.extra.{name}", str(recipe.file)).replace("--extra.", "--")
-        if name not in types:
-            raise InputError(
-                f"{origin}: in the run_{script}.py that runs, Keys have no {name}.{suggestion(name, types)}"
-            )
-        values[name] = typed(name, Setting(text, origin), types[name])
-    return values
-
-
-def prepare_run(script: str, argv: list[str], keys: type | None) -> Run[Any]:
+def prepare_run(script: str, parser: HfArgumentParser, argv: list[str]) -> Run:
     """Check the recipe, read the data and join the processes up."""
     if not sys.stderr.isatty():
         datasets.disable_progress_bars()
     transformers.logging.disable_progress_bar()
-    stage, types = stage_of(script), types_of_keys(keys)
-    recipe = recipe_from_command(argv, stage, types)
-    values = values_of_keys(recipe, script, types)
-    check_ahead(recipe.stage(stage))
+    extra_types = extra_flag_types(parser)
+    recipe = recipe_from_command(argv, script, extra_types)
+    extra_flag_values(recipe, script, extra_types)  # a bad value is refused before any data is read
+    check_before_reading(recipe.stage(stage_of(script)))
     unset_hf_deepspeed_config()  # an earlier run in this process may have left ZeRO-3 on
+
     # The data is read before the processes join up, so that a slow read cannot time them out.
     run = plan_run(script, recipe)
-    run.extra = keys(**values) if keys else None
-    run.args = training_arguments(run.settings, run.folder, engine=False)
-    unset_hf_deepspeed_config()  # and so may a launcher's settings, in those arguments
+    run.args = training_arguments(run.settings, run.folder)
+    unset_hf_deepspeed_config()  # a launcher's settings may have switched it on, as those arguments were built
     check_launch(run.settings, run.args.world_size)
-    split_batch(run.settings, run.args.world_size, 1)
+    split_batch(run.settings, run.args.world_size, 1)  # refuses a batch that the processes cannot share
     if run.args.activation_checkpointing:
         run.settings.fast_layers = False  # only transformers' own layers can be checkpointed
     run.engine = engine_name(run.settings, run.args.world_size)
     return run
 
 
-def begin(run: Run, keys_read: set[str]) -> None:
-    run.checkpoint = folders.resume_point(run.folder, run.engine)
+def start_or_resume(run: Run, script_file: Path) -> None:
+    """Find the checkpoint to resume from, warn of settings that will have no effect, and set the process up."""
+    run.last_checkpoint = folders.resume_point(run.folder, run.engine)
     check_resume_flag(run)
-    log.info("%s %s", "Resuming from" if run.checkpoint else "Starting", run.checkpoint or run.folder)
-    for key in sorted(READ_BY_SCRIPTS - keys_read):
+    log.info("%s %s", "Resuming from" if run.last_checkpoint else "Starting", run.last_checkpoint or run.folder)
+    for key in sorted(READ_BY_SCRIPTS - attributes_read(script_file)):
         run.warn_unread(key)
     if not run.recipe.follows_checkpoint:
         run.warn_unread("hurry", " with a --model, or with a run's own recipe")
-    if run.settings.asked_device != "cpu" and (unseen := unseen_gpu()):
-        run.warn(unseen, "unseen_gpu")
+    if run.settings.asked_device != "cpu" and (warning := unseen_gpu()):
+        run.warn(warning, "unseen_gpu")
     use_threads(run.settings.threads)
+    if run.stage == "pretrain" and run.settings.preprocessing_num_workers:
+        os.environ["RAYON_NUM_THREADS"] = str(run.settings.preprocessing_num_workers)  # the threads of `tokenizers`
     if run.settings.tune_allocator and run.args.device.type == "cpu":
         tune_allocator()
 
 
 @contextlib.contextmanager
-def running(script: str, argv: list[str], file: Path, keys: type | None, keys_read: set[str]) -> Iterator[Run[Any]]:
-    code = script_digest(file)
-    run = prepare_run(script, argv, keys)
+def open_run(script: str, file: str, parser: HfArgumentParser, argv: list[str] | None = None) -> Iterator[Run]:
+    """Merge the recipe and the flags, read the data, and lock the run's folder. On leaving, upload and link the run.
+
+    `script` is the script's name, such as `finetune`, and `file` is its `__file__`. A digest of that file is stored,
+    so that an edited script cannot take another's run for its own.
+    """
+    argv = sys.argv[1:] if argv is None else argv
+    if not argv or {"-h", "--help"} & set(argv):
+        print(script_help(parser, script))
+        if argv:
+            sys.exit(0)
+    code = script_digest(Path(file))
+    run = prepare_run(script, parser, argv)
     run.code = code
-    with explained(run.folder, lambda: run.args.per_device_train_batch_size), contextlib.ExitStack() as held:
-        on_main_process(run, lambda: claim(run, held))
+    with failures_explained(run.folder, lambda: run.args.per_device_train_batch_size), contextlib.ExitStack() as held:
+        on_main_process(run, lambda: claim_folder(run, held))
         check_same_run(run.identity, run.folder, run.args.distributed_state)
         run.finished = (run.folder / RESULT).is_file()
         if run.finished:
             log.info("%s is finished already.", run.folder)
         else:
-            begin(run, keys_read)
+            start_or_resume(run, Path(file))
         yield run
         push_model(run)
         if run.settings.link and run.args.process_index == 0:
             folders.point_at(run.folder, Path(run.settings.link).expanduser())
-
-
-def open_run(
-    script: str, argv: list[str] | None, settings: type[Settings], extra: type[Extra] | None = None
-) -> contextlib.AbstractContextManager[Run[Settings, Extra]]:
-    """Entering reads the recipe and the data, and locks the run's folder. Leaving uploads and links the run.
-
-    `settings` is the class of the script's stage, and `extra` the dataclass of its own keys.
-    """
-    argv = sys.argv[1:] if argv is None else argv
-    file = Path(inspect.stack(context=0)[1].filename)
-    if not argv or {"-h", "--help"} & set(argv):
-        print(script_usage(script, file))
-        if argv:
-            sys.exit(0)
-    return running(script, argv, file, extra, attributes_read(file))

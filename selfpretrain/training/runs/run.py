@@ -1,18 +1,17 @@
-"""One run of one stage: its settings, its data, what it starts from, and its folder."""
+"""One run of one stage: its settings, its data, the checkpoint that it starts from, and its folder."""
 
 import logging
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Literal
+from typing import Any, Literal
 
 from transformers.training_args import TrainingArguments
-from typing_extensions import TypeVar
 
 from selfpretrain.config.merge import Recipe
 from selfpretrain.config.schema import Stage
 from selfpretrain.config.scripts import stage_of
-from selfpretrain.data.task import TaskData
+from selfpretrain.data.task import Split, TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.models.suited_settings import suit_finetuning, suit_pretraining
 from selfpretrain.records import RESULT, WarningCode, read_stored
@@ -21,87 +20,114 @@ from selfpretrain.training.runs import jobs
 
 log = logging.getLogger(__name__)
 
-Action = Literal["train", "eval", "predict"]
-ROLES: dict[Action, str] = {"train": "train", "eval": "validation", "predict": "test"}  # the split that each needs
-Settings = TypeVar("Settings", bound=Stage, default=Stage, covariant=True)
-Extra = TypeVar("Extra", default=Any, covariant=True)
+Action = Literal["train", "eval", "predict"]  # as in --do_train, --do_eval and --do_predict
+SPLIT_FOR: dict[Action, str] = {"train": "train", "eval": "validation", "predict": "test"}
 
 
 @dataclass
-class Run(Generic[Settings, Extra]):
-    script: str
+class Run:
+    """What `open_run` gives a script."""
+
+    script: str  # its name, such as `finetune` for run_finetune.py
     recipe: Recipe
-    settings: Settings  # the recipe's section for this stage
     data: TaskData
     start: str | None  # the checkpoint that it starts from; None for random weights
-    identity: dict[str, Any]
+    identity: dict[str, Any]  # all that decides its result. Two runs with the same identity are the same run.
     folder: Path
     code: str = ""  # the digest of the script
-    extra: Extra = field(init=False)  # the script's own `Keys`
-    args: TrainingArguments = field(init=False)
+    args: TrainingArguments = field(init=False)  # once the Trainer is built, these are the Trainer's
     finished: bool = False
-    checkpoint: str | None = None  # where it resumes
-    engine: str = "torch"
-    unknown_share: float = 0  # of the text, for which the tokenizer has no pieces
+    last_checkpoint: str | None = None  # where it resumes
+    engine: str = "torch"  # or the DeepSpeed layout. A checkpoint resumes only under the engine that wrote it.
+    unknown_share: float = 0  # the share of the text for which the tokenizer has no tokens
     uploads: Uploads | None = None
     warnings: dict[str, WarningCode] = field(default_factory=dict)  # by message
     started: float = field(default_factory=time.monotonic)
+    splits_by_task: dict[int, dict[str, Split]] = field(default_factory=dict)  # kept by `finetuning_splits`
+
+    @property
+    def stage(self) -> Literal["pretrain", "finetune"]:
+        return stage_of(self.script)
+
+    @property
+    def settings(self) -> Stage:
+        """The recipe's section for this stage."""
+        return self.recipe.stage(self.stage)
 
     @property
     def result(self) -> dict[str, Any]:
+        """The contents of result.json, which are empty until the run is finished."""
         return read_stored(self.folder / RESULT) or {}
 
     @property
     def layer_decay(self) -> float:
+        """The layer-wise learning-rate decay that suits the starting weights."""
         settings = self.recipe.finetune
         if not self.start:
             return settings.random_layer_decay or settings.layer_decay or 1
         return self.identity.get(jobs.EASED_DECAY) or settings.layer_decay or 1
 
     def does(self, action: Action) -> bool:
-        """With none of the --do_* flags, a run does all that its data allows."""
+        """Return whether a --do_* flag asks for this. With none of them, a run does all that its data allows."""
         given = self.settings.asked
-        asked = {"train": given.do_train, "eval": given.do_eval, "predict": given.do_predict}
-        if any(asked.values()):
-            return bool(asked[action])
-        return asked[action] is None and bool(self.data.of_role(ROLES[action]))
+        flags = {"train": given.do_train, "eval": given.do_eval, "predict": given.do_predict}
+        if any(flags.values()):
+            return bool(flags[action])
+        return flags[action] is None and bool(self.data.of_role(SPLIT_FOR[action]))
 
     @property
     def trains(self) -> bool:
-        if stage_of(self.script) == "pretrain":
+        if self.stage == "pretrain":
             return self.settings.asked.do_train is not False
         return self.does("train")
 
+    def finetuning_splits(self, task: TaskData) -> dict[str, Split]:
+        """Return the splits that a finetuning run uses. `task` is `self.data`, or one task of a multitask run."""
+        if id(task) not in self.splits_by_task:
+            for action, split in SPLIT_FOR.items():
+                if self.does(action) and not self.data.of_role(split):
+                    raise InputError(f"--do_{action} needs a {split} split. Pass --{split}_file.")
+            is_used = {
+                "train": self.trains,
+                "validation": self.trains or self.does("eval"),
+                "test": self.does("predict"),
+                "extra_test": self.does("predict"),
+            }
+            used = [name for name in task.splits if is_used[name]]
+            self.splits_by_task[id(task)] = {name: task.finetuning_rows(name, self.recipe) for name in used}
+        return self.splits_by_task[id(task)]
+
     def warn(self, message: str, code: WarningCode = "other") -> None:
+        """Log a warning once, and keep it for result.json."""
         if message not in self.warnings:
             self.warnings[message] = code
             log.warning("warning: %s", message)
 
     def warn_unread(self, key: str, when: str = "") -> None:
-        """Only if the user set it: shipped parts and stored recipes hold keys for every script."""
-        value = self.recipe.section(stage := stage_of(self.script)).get(key)
-        if value and (origin := self.recipe.origins.get(f"{stage}.{key}")):
+        """Warn that a key has no effect, if the user set it. Shipped and stored recipes hold keys for every script."""
+        value, origin = self.recipe.section(self.stage).get(key), self.recipe.origins.get(f"{self.stage}.{key}")
+        if value and origin:
             self.warn(f"{origin}: run_{self.script}.py does not read {key}{when}, so it has no effect.", "unread_key")
 
 
 def settle_evaluation_only(recipe: Recipe) -> None:
     """Make `--do_eval` alone only score a checkpoint. A stored recipe already says whether its run trains."""
-    asked, is_stored = recipe.pretrain.asked, recipe.chosen is None and "pretrain.do_eval" not in recipe.origins
-    if asked.do_eval and asked.do_train is None and jobs.pretraining_start(recipe) and not is_stored:
+    flags, is_stored = recipe.pretrain.asked, recipe.chosen is None and "pretrain.do_eval" not in recipe.origins
+    if flags.do_eval and flags.do_train is None and jobs.pretraining_start(recipe) and not is_stored:
         recipe.pretrain.trainer["do_train"] = False
     if recipe.pretrain.asked.do_train is False and not jobs.pretraining_start(recipe):
         raise InputError("do_train: without training, there is only a checkpoint to score. Pass --model_name_or_path.")
 
 
-def plan_run(script: str, recipe: Recipe) -> Run[Any]:
-    """Read the data, and work out the start and the folder. Nothing is written."""
+def plan_run(script: str, recipe: Recipe) -> Run:
+    """Read the data, fit the settings to it, and work out the starting checkpoint and the folder. Write nothing."""
     stage = stage_of(script)
     if stage == "pretrain":
         jobs.check_objective(script, recipe)
         settle_evaluation_only(recipe)
     data = jobs.load_data(script, recipe)
-    asked = recipe.stage(stage).asked
-    trains = asked.do_train or not (asked.do_eval or asked.do_predict)  # a model that is only scored stays as it is
+    flags = recipe.stage(stage).asked
+    trains = flags.do_train or not (flags.do_eval or flags.do_predict)  # a model that is only scored stays as it is
     if trains:
         recipe.suit(data.kind)
         for dotted, value in jobs.settings_from_labels(recipe, data).items():
@@ -117,4 +143,4 @@ def plan_run(script: str, recipe: Recipe) -> Run[Any]:
         identity |= jobs.easing(recipe, identity, start)
     identity = jobs.with_commits(recipe, stage, identity)
     folder = jobs.run_folder(recipe, stage, identity, start)
-    return Run(script, recipe, recipe.stage(stage), data, start, identity, folder)
+    return Run(script, recipe, data, start, identity, folder)

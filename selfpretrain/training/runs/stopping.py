@@ -1,4 +1,4 @@
-"""The ways in which a run ends early: signals, a full disk, and too little memory."""
+"""Handle the ways in which a run ends early: a signal, a full disk, and too little memory."""
 
 import contextlib
 import errno
@@ -7,7 +7,7 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ NO_MEMORY = re.compile(r"out of memory|can't allocate memory|bad_alloc", re.IGNO
 
 
 class StopRequest:
-    """While it listens, a signal only asks the run to save and stop after the current step."""
+    """Catches SIGTERM and Ctrl-C while it listens, so that the run can save and stop after the current step."""
 
     def __init__(self) -> None:
-        self.since: float | None = None
+        self.since: float | None = None  # the time of the first signal
 
     def receive(self, number: int, _: Any) -> None:
         # Launchers pass a signal on, so it often comes twice at once. A later Ctrl-C means "now".
@@ -43,7 +43,7 @@ class StopRequest:
 
 @contextlib.contextmanager
 def stopped_by_sigterm() -> Iterator[None]:
-    """As by Ctrl-C, so that the workers are stopped and what is done is kept."""
+    """Treat SIGTERM as Ctrl-C, so that the workers are stopped and what is done is kept."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
@@ -52,19 +52,20 @@ def stopped_by_sigterm() -> Iterator[None]:
 
 
 def ignore_stop_signals(_: int) -> None:
-    """For loader workers, whose death would end the run before it has saved."""
+    """Make a loader's worker ignore the signals. Its death would end the run before that has saved."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
 def last_good(folder: Path) -> str:
+    """Return a sentence that names the newest complete checkpoint."""
     whole = [checkpoint for checkpoint in folders.checkpoints(folder) if folders.is_whole(checkpoint)]
     return f"The last good checkpoint is {whole[-1]}." if whole else "There is no checkpoint yet."
 
 
 @contextlib.contextmanager
-def explained(folder: Path, rows_per_pass: Any) -> Iterator[None]:
-    """torch, safetensors and Arrow each report these two failures in their own way."""
+def failures_explained(folder: Path, rows_per_pass: Callable[[], int]) -> Iterator[None]:
+    """Give one clear message when memory or the disk runs out. torch, safetensors and Arrow each have their own."""
     try:
         with writing(folder):
             yield

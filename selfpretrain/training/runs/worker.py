@@ -25,12 +25,16 @@ SECONDS_TO_SAVE = 5  # for a run whose parent has died
 
 
 class TimeLimit(NamedTuple):
+    """When a run must end. `training/clock.py` sees to it."""
+
     deadline: float  # as time.time() counts
 
 
 class Worker:
+    """A child process that runs scripts. Requests and replies are lines of JSON on its stdin and stdout."""
+
     def __init__(self, environment: dict[str, str] | None = None, scripts: str | None = None) -> None:
-        self.scripts = scripts  # the folder of the user's own
+        self.scripts = scripts  # the folder with the user's edited scripts
         self.environment = os.environ | (environment or {})
         self.process: subprocess.Popen[str] | None = None
 
@@ -66,7 +70,7 @@ class Worker:
         return process
 
     def load(self, script: str) -> None:
-        """Have its imports overlap the caller's work. Any fault in it is reported when it is run."""
+        """Import a script ahead of time, while the caller works. Any fault in it is reported when it is run."""
         self.send(LOAD, None, None, self.scripts, script)
 
     def run(
@@ -91,7 +95,7 @@ def write_output_to(log: str) -> None:
 
 
 def follow_parent(parent: int) -> None:
-    """A parent that was killed could not stop us, and we hold the lock of the run."""
+    """Stop this process once its parent is gone. A killed parent cannot do that, and the run's lock is held here."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGTERM)
@@ -100,6 +104,7 @@ def follow_parent(parent: int) -> None:
 
 
 def serve() -> None:
+    """Answer the parent's requests, in the child process."""
     reply = partial(print, file=os.fdopen(os.dup(1), "w"), flush=True)
     os.dup2(2, 1)  # whatever the scripts print must stay out of the replies
     sys.stdout = sys.stderr

@@ -10,7 +10,7 @@ from samples import topic_rows, write
 from tokenizers import pre_tokenizers
 from transformers import AutoTokenizer
 
-from selfpretrain.config.merge import recipe_from_command
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.config.schema import Data
 from selfpretrain.data.corpus.cooccurrence import counted_vectors
 from selfpretrain.data.corpus.packing import one_example_each, pack_lines, pack_segments, sentences
@@ -112,7 +112,7 @@ def test_no_validation_or_test_row_reaches_the_corpus_or_the_vocabulary():
     write("test.jsonl", rows[80:])
     write("dump.txt", "\n".join(row["text"].upper() for row in rows) + "\nextra ξ")
     flags = "--train_file train.jsonl --test_file test.jsonl --unlabeled_file dump.txt --validation_size 40"
-    run = plan_run("pretrain_mlm", recipe_from_command(flags.split(), "pretrain"))
+    run = plan_run("pretrain_mlm", recipe_from_command(flags.split(), "pretrain_mlm"))
     tokenizer = tokenizer_for(run)
     corpus, _ = load_corpora(run, tokenizer)
 

@@ -135,7 +135,7 @@ def test_a_failed_push_gives_the_hubs_own_reason(hub, place, answer, message):
     ("strategy", "uploads", "kept"), [("checkpoint", 1, 0), ("every_save", 4, 0), ("all_checkpoints", 4, 4)]
 )
 def test_replaced_checkpoints_give_their_storage_back(hub, strategy, uploads, kept):
-    with mock.patch.object(CheckpointCallback, "on_step_begin", lambda keeper, *_, **__: keeper.run.uploads.wait()):
+    with mock.patch.object(CheckpointCallback, "on_step_begin", lambda self, *_, **__: self.run.uploads.wait()):
         run("pretrain_mlm", *DATA, *PUSH, "--hub_strategy", strategy)
     files = hub.repos["user/model"]
     assert sum(name.endswith("optimizer.pt") for name, _ in hub.uploaded) == uploads

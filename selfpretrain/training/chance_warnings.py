@@ -1,4 +1,4 @@
-"""Tell a finetuning run that learnt next to nothing, and name the likeliest cause."""
+"""Warn of a finetuning run that is no better than chance, and name the likeliest cause."""
 
 from typing import Any
 
@@ -7,11 +7,12 @@ from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.training.runs.run import Run
 
 FEW_STEPS = 100  # of finetuning
-SHORT_PRETRAINING = 1000
+SHORT_PRETRAINING = 1000  # steps
 
 
 def likely_cause(run: Run, state: Any) -> str:
-    if not run.does("train"):
+    """Return advice for a model at chance, from its Trainer's state."""
+    if not run.trains:
         return "Check that the checkpoint was finetuned for this task."
     losses = [entry["loss"] for entry in state.log_history if "loss" in entry]
     if len(losses) > 1 and losses[-1] < losses[0] / 2:
@@ -33,9 +34,9 @@ def likely_cause(run: Run, state: Any) -> str:
 
 
 def warn_of_chance(run: Run, scored: dict[str, Scored], state: Any) -> None:
-    for role, result in scored.items():
-        for task, part in (result.parts or {"": result}).items():
-            rows = f"{task} {role}".strip()
+    for split, result in scored.items():
+        for task, part in (result.parts or {"": result}).items():  # only a multitask run has parts
+            rows = f"{task} {split}".strip()
             if part.constant:
                 run.warn(
                     f"The model gives every {rows} row the same answer. {likely_cause(run, state)}", "constant_output"
