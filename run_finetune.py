@@ -14,10 +14,6 @@ import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import torch
-from selfpretrain.training.evaluation import SplitPrediction
-from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
-from selfpretrain.training.heads import has_head, load_model, set_labels
-from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import (
@@ -35,10 +31,14 @@ from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.models.linear_head import LinearHead
 from selfpretrain.models.output_scale import OutputScale
 from selfpretrain.tasks import text
-from selfpretrain.tasks.text_metrics import PROBLEM_TYPES, class_weights, targets
+from selfpretrain.tasks.metrics.whole_text import PROBLEM_TYPES, class_weights, targets
+from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
+from selfpretrain.training.heads import has_head, load_model, set_labels
 from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import Limits, Rows
 

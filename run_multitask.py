@@ -12,10 +12,6 @@ from typing import Any
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
-from selfpretrain.training.evaluation import SplitPrediction
-from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
-from selfpretrain.training.heads import load_model
-from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch.nn import functional as F
 from transformers import (
     AutoModelForSequenceClassification,
@@ -32,9 +28,13 @@ from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.tasks import text
 from selfpretrain.tasks.metrics.whole_text import targets
+from selfpretrain.training.evaluation import SplitPrediction
+from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
+from selfpretrain.training.heads import load_model
 from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.multitask import MultitaskTrainer, combine_tasks, head_slices, set_joint_labels
 from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import Limits, Rows
 

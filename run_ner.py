@@ -11,10 +11,6 @@ from typing import Any
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
-from selfpretrain.training.evaluation import SplitPrediction
-from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
-from selfpretrain.training.heads import load_model, set_labels
-from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch.nn import functional as F
 from transformers import (
     AutoModelForTokenClassification,
@@ -30,9 +26,13 @@ from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.models.tag_loss import ValidTagLoss
 from selfpretrain.tasks import ner
+from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
+from selfpretrain.training.heads import load_model, set_labels
 from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import IGNORE, Limits, Rows
 

@@ -15,8 +15,6 @@ import selfpretrain.thread_settings  # noqa: F401
 # isort: split
 import numpy as np
 import torch
-from selfpretrain.training.evaluation import SplitPrediction
-from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import (
@@ -37,9 +35,11 @@ from selfpretrain.models.loading import load_weights
 from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_against_negatives, tokens_of
 from selfpretrain.models.vocabulary_loss import sample_tokens, score_masked
+from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.initialization import config_for, load_generator, load_pretraining_datasets, tokenizer_for
 from selfpretrain.training.pretraining import PretrainingTrainer
 from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import IGNORE
 

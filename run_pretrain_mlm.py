@@ -13,8 +13,6 @@ import selfpretrain.thread_settings  # noqa: F401
 # isort: split
 import numpy as np
 import torch
-from selfpretrain.training.evaluation import SplitPrediction
-from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, HfArgumentParser, TrainingArguments, set_seed
 from transformers.hf_argparser import HfArg
@@ -29,9 +27,11 @@ from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_toke
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_sampled, wanted_ids
 from selfpretrain.models.small_corpus.side_losses import gist_loss, overlap_loss
 from selfpretrain.models.vocabulary_loss import logits_at, score_masked
+from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.initialization import config_for, load_pretraining_datasets, tokenizer_for
 from selfpretrain.training.pretraining import PretrainingTrainer
 from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import IGNORE
 

@@ -11,10 +11,6 @@ import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import torch
-from selfpretrain.training.evaluation import SplitPrediction
-from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
-from selfpretrain.training.heads import load_model
-from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForMultipleChoice, HfArgumentParser, TrainingArguments, set_seed
@@ -23,9 +19,13 @@ from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.tasks import choice
+from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
+from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
+from selfpretrain.training.heads import load_model
 from selfpretrain.training.initialization import config_for, tokenizer_for
 from selfpretrain.training.runs.lifecycle import open_run
+from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import Limits, Rows
 

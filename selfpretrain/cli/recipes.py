@@ -5,7 +5,6 @@ from pathlib import Path
 
 from selfpretrain.cli.parser import Parser
 from selfpretrain.config.layers import RECIPES, SHIPPED
-from selfpretrain.config.merge import recipe_from_command
 from selfpretrain.errors import InputError
 
 # With its default launcher for several nodes, `accelerate launch --use_deepspeed` appends the environment to this file.
@@ -22,7 +21,9 @@ def show(argv: list[str]) -> None:
 
     Print the merged recipe as YAML. A flag that names no stage, such as --learning_rate, goes to pretraining.
     """
-    recipe = recipe_from_command(argv, "pretrain")
+    from selfpretrain.training.example_flags import recipe_from_command
+
+    recipe = recipe_from_command(argv, "pretrain_mlm")
     recipe.suit(recipe.data.kind)
     print(recipe.to_yaml(), end="")
 
@@ -65,5 +66,6 @@ def prepare(argv: list[str]) -> None:
     share $HF_HOME can then train with HF_HUB_OFFLINE=1, and no process waits while another tokenises.
     """
     from selfpretrain.cli.prepare import prepare_recipe
+    from selfpretrain.training.example_flags import recipe_from_command
 
-    prepare_recipe(recipe_from_command(argv, "pretrain"))
+    prepare_recipe(recipe_from_command(argv, "pretrain_mlm"))

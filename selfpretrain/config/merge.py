@@ -172,7 +172,7 @@ def published_start(written: Layer, arm: list[Layer]) -> Setting | None:
 
 
 def model_layers(parts: dict[str, str], published: Setting | None, path: Path | None) -> list[Layer]:
-    """Return the model part's layers. One that trains a vocabulary cannot suit a published model, and leaves `parts`."""
+    """Return the model part's layers. A published model displaces a part that trains its own vocabulary."""
     layers = part_layers(find_file(parts["model"], "models", path)) if "model" in parts else []
     if not published or not any("encoder.vocabulary" in layer for layer in layers):
         return layers

@@ -14,7 +14,7 @@ ABOUT_WEIGHTS = "architectures dtype id2label label2id problem_type selfpretrain
 
 
 def config_from_name(name: str, tokenizer: Any) -> Any:
-    """Return the architecture of a Hub model, of a folder or of a model type such as `bert`, sized for the tokenizer."""
+    """Return the architecture of a Hub model, a folder or a model type such as `bert`, sized for the tokenizer."""
     if name in transformers.CONFIG_MAPPING and not Path(name).exists():
         config = AutoConfig.for_model(name)
     else:

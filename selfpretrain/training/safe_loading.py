@@ -25,7 +25,7 @@ def deepspeed_classes() -> list[Any]:
 
 @contextlib.contextmanager
 def reading_data_only(checkpoint: str | None, with_deepspeed: bool) -> Iterator[None]:
-    """Let pickles hold only tensors and plain data. This lasts all through training: the best checkpoint is read last."""
+    """Let pickles hold only tensors and plain data. It spans training, as the best checkpoint is read last."""
     if not checkpoint:
         yield
         return

@@ -18,7 +18,11 @@ def held_step(trainer, *arguments):
     engine, node = type(trainer.model_wrapped).__name__, os.environ["SLURMD_NODENAME"]
     with Path(f"{node}.steps").open("a") as steps:
         print(engine, trainer.args.process_index, trainer.state.global_step + 1, file=steps)
-    while trainer.state.global_step + 1 in (3, 4) and Path("hold").exists() and not trainer.checkpoint_callback.stop_request.since:
+    while (
+        trainer.state.global_step + 1 in (3, 4)
+        and Path("hold").exists()
+        and not trainer.checkpoint_callback.stop_request.since
+    ):
         time.sleep(0.1)
     return step(trainer, *arguments)
 

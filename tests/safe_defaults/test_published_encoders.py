@@ -165,7 +165,10 @@ def test_a_sentence_encoders_pooling_and_prompt_outlive_pretraining_resuming_and
         selfpretrain.predict("out", "test.jsonl")["probability"], stock_probabilities("out"), atol=1e-3
     )
 
-    with at_step(2, lambda trainer: trainer.checkpoint_callback.stop_request.receive(15, None)), pytest.raises(RunError):
+    with (
+        at_step(2, lambda trainer: trainer.checkpoint_callback.stop_request.receive(15, None)),
+        pytest.raises(RunError),
+    ):
         train("finetune", "adapted", *flags, output="broken")
     train("finetune", "adapted", *flags, output="broken")
     assert transformers.AutoTokenizer.from_pretrained("broken").tokenize("Iron") == ["query", ":", "iron"]
@@ -194,7 +197,10 @@ def test_a_new_mlm_head_learns_alone_at_first():
     name = "encoder.layer.0.output.dense.weight"
     assert not torch.equal(load_file("out/model.safetensors")[f"bert.{name}"], start[name])
 
-    with at_step(2, lambda trainer: trainer.checkpoint_callback.stop_request.receive(15, None)), pytest.raises(RunError):
+    with (
+        at_step(2, lambda trainer: trainer.checkpoint_callback.stop_request.receive(15, None)),
+        pytest.raises(RunError),
+    ):
         train("pretrain_mlm", "headless", *flags, output="broken")
     train("pretrain_mlm", "headless", *flags, output="broken")
     assert largest_gap("out", "broken") == 0

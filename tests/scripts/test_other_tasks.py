@@ -6,9 +6,9 @@ import torch
 from samples import FILLER, choice_rows, multitask_recipe, question_rows, read_lines, run, tagged_rows, write
 from transformers import AutoModelForMultipleChoice, AutoModelForQuestionAnswering, AutoTokenizer, pipeline
 
-from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.multitask import MixedOrder
 
 DATA = ("--train_file", "train.jsonl", "--test_file", "test.jsonl")

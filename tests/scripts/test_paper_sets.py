@@ -14,10 +14,10 @@ from transformers import AutoModel, BertTokenizer
 
 from selfpretrain.cli.main import main
 from selfpretrain.config.layers import RECIPES, SHIPPED
-from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.config.scripts import load_script
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.runs.jobs import load_data
 
 PAIR = ["sentence1", "sentence2"]

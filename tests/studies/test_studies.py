@@ -16,12 +16,12 @@ from selfpretrain.cli.studies import outline_of
 from selfpretrain.config.flags import split_words
 from selfpretrain.config.identity import result_settings
 from selfpretrain.config.layers import RECIPES
-from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import Outputs
 from selfpretrain.studies import planning
 from selfpretrain.studies.report import write_report
 from selfpretrain.studies.runner import worker_environments
+from selfpretrain.training.example_flags import recipe_from_command
 
 # Pretraining runs, and finetuning cells x learning rates x seeds.
 SIZES = {

@@ -10,13 +10,13 @@ from samples import topic_rows, write
 from tokenizers import pre_tokenizers
 from transformers import AutoTokenizer
 
-from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.config.schema import Data
 from selfpretrain.data.corpus.cooccurrence import counted_vectors
 from selfpretrain.data.corpus.packing import one_example_each, pack_lines, pack_segments, sentences
 from selfpretrain.data.corpus.sequences import build_corpus, corpus_texts
 from selfpretrain.data.task import load_task
 from selfpretrain.data.vocabulary import space_before_words, train_vocabulary
+from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.initialization import load_corpora, tokenizer_for
 from selfpretrain.training.runs.run import plan_run
 
