@@ -181,3 +181,8 @@ def quick_fit(*words, output="out"):
         small = {key: value for key, value in small.items() if not f"--{key}".startswith(PRETRAINING_FLAGS)}
     names, flags = split_words([word for word in words if word != "--own_encoder"], {"budget": str, "against": str})
     return selfpretrain.fit(names, **small | split_words(QUICK_FIT)[1] | {"output_dir": output} | flags)
+
+
+def ask_to_stop(trainer):
+    """Act as a SIGTERM would, for `at_step`."""
+    trainer.checkpoint_callback.stop_request.receive(15, None)

@@ -214,7 +214,8 @@ class FinetuningTrainer(RunTrainer):
     def predict_split(self, dataset: Any) -> SplitPrediction:
         prediction = self.as_prediction(dataset, *self.score(dataset))
         # The loss takes a second pass, which training spares itself, as it picks its checkpoint by a metric.
-        if prediction.has_labels and not self.is_in_train and not self.run.data.tasks:
+        lacks_loss = prediction.has_labels and "loss" not in prediction.task_metrics
+        if lacks_loss and not self.is_in_train and not self.run.data.tasks:
             prediction.task_metrics["loss"] = self.mean_loss(dataset)
         return prediction
 
@@ -249,7 +250,7 @@ class FinetuningTrainer(RunTrainer):
         if decodes_valid_tags(self.model.config):
             record["temperature"] = temperature  # dividing the logits would change which sequence of tags is best
         else:
-            self.temperatures = np.full(max(1, len(task.classes)), temperature, np.float32)
+            self.temperatures = np.full(output_layer(self.model).out_features, temperature, np.float32)
         if task.kind == "multilabel":
             record["cut"] = task.cut
         logits = [row / self.temperatures for row in logits]

@@ -11,7 +11,7 @@ import yaml
 from huggingface_hub import ModelCard
 from look_alikes import encoder, publish, sentence_encoder
 from safetensors.torch import load_file, save_file
-from samples import MAKERS, at_step, largest_gap, read_lines, stored, topic_rows, write
+from samples import MAKERS, ask_to_stop, at_step, largest_gap, read_lines, stored, topic_rows, write
 from torch.nn import functional as F
 
 import selfpretrain
@@ -166,7 +166,7 @@ def test_a_sentence_encoders_pooling_and_prompt_outlive_pretraining_resuming_and
     )
 
     with (
-        at_step(2, lambda trainer: trainer.checkpoint_callback.stop_request.receive(15, None)),
+        at_step(2, ask_to_stop),
         pytest.raises(RunError),
     ):
         train("finetune", "adapted", *flags, output="broken")
@@ -198,7 +198,7 @@ def test_a_new_mlm_head_learns_alone_at_first():
     assert not torch.equal(load_file("out/model.safetensors")[f"bert.{name}"], start[name])
 
     with (
-        at_step(2, lambda trainer: trainer.checkpoint_callback.stop_request.receive(15, None)),
+        at_step(2, ask_to_stop),
         pytest.raises(RunError),
     ):
         train("pretrain_mlm", "headless", *flags, output="broken")

@@ -127,7 +127,8 @@ def test_a_loss_term_and_a_metric_of_ones_own():
     ],
 )
 def test_a_change_to_the_datasets_is_what_the_trainer_gets(script, line, datasets):
-    file, flags = f"run_{script}.py", [*data_flags(script, 100), "--num_train_epochs", 1, "--batch_size", 8]
+    file, flags = f"run_{script}.py", [*data_flags(script, 100), "--num_train_epochs", 1, "--max_steps", -1]
+    flags += ["--batch_size", 8]
     assert run(file, *flags)["steps"] > 10
     replace(file, line, f'{line}        {datasets}["train"] = {datasets}["train"].select(range(10, 26))\n')
     assert run(file, *flags, "--variant", "few")["steps"] == 2
