@@ -31,7 +31,7 @@ from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.models.linear_head import LinearHead
 from selfpretrain.models.output_scale import OutputScale
 from selfpretrain.tasks import text
-from selfpretrain.tasks.metrics.whole_text import PROBLEM_TYPES, class_weights, targets
+from selfpretrain.tasks.text_metrics import PROBLEM_TYPES, class_weights, targets
 from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets

@@ -27,7 +27,7 @@ from selfpretrain.data.task import TaskData
 from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.tasks import text
-from selfpretrain.tasks.metrics.whole_text import targets
+from selfpretrain.tasks.text_metrics import targets
 from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
 from selfpretrain.training.heads import load_model

@@ -28,7 +28,6 @@ from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
 from selfpretrain.models.fast_encoder import tune_encoder
 from selfpretrain.tasks import qa
-from selfpretrain.tasks.metrics.spans import SpanDecoder
 from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.finetuning_data import load_datasets, tokenize_datasets
@@ -38,6 +37,7 @@ from selfpretrain.training.runs.lifecycle import open_run
 from selfpretrain.training.script_arguments import CommonDataArguments, CommonModelArguments, parse_recipe
 from selfpretrain.training.trainer import Batch
 from selfpretrain_runtime.encoding import Limits, Rows
+from selfpretrain_runtime.kinds.answers import SpanDecoder
 
 
 @dataclass(kw_only=True)

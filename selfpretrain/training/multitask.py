@@ -17,7 +17,7 @@ from selfpretrain.data.features import INPUTS, Features, select_columns
 from selfpretrain.data.task import TaskData
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
-from selfpretrain.tasks.metrics.whole_text import PROBLEM_TYPES
+from selfpretrain.tasks.text_metrics import PROBLEM_TYPES
 from selfpretrain.training.batches import BatchOrder, EpochOrder, MicroBatch
 from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer, collate_rows
