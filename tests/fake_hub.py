@@ -1,4 +1,4 @@
-"""Enough of the Hub, on the loopback address, for the real client to create, upload to and download from."""
+"""A fake Hugging Face Hub on the loopback address, with enough of its API for the real client to push and download."""
 
 import base64
 import hashlib
@@ -30,6 +30,8 @@ def is_large(name):
 
 
 class FakeHub(ThreadingHTTPServer):
+    """`repos` maps each repository to its files, and `uploaded` lists the name and content of every file received."""
+
     daemon_threads = True
 
     def __init__(self):
@@ -43,7 +45,7 @@ class FakeHub(ThreadingHTTPServer):
         self.bytes_sent = 0
         self.storage, self.storage_names = {}, {}  # LFS objects by digest; they outlive the files that point at them
         self.fault = lambda path, body: None  # an HTTP status to answer with instead, or (content, status, headers)
-        self.loses = lambda name: False  # whether a commit is accepted without this file
+        self.ignored = set()  # the files that a repository's .gitignore names, which the client leaves out
 
     def branch(self, repo, revision):
         """A branch other than main is kept as the repository `repo@branch`, and is found by name or by commit."""
@@ -76,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
             content, status, headers = fault if isinstance(fault, tuple) else ({"error": "as arranged"}, fault, {})
             return self.reply(content, status, **headers)
         if "lfs" in path:
-            return self.answer_about_storage(path, body)
+            return self.answer_lfs_request(path, body)
         if path.endswith("/refs"):
             repo = path.removeprefix("/api/models/").removesuffix("/refs")
             names = ["main", *(name.partition("@")[2] for name in hub.repos if name.startswith(f"{repo}@"))]
@@ -85,10 +87,10 @@ class Handler(BaseHTTPRequestHandler):
         if path == "/api/validate-yaml":
             return self.reply({"errors": [], "warnings": []})
         if path == "/api/repos/create":
-            asked = json.loads(body)
-            repo = f"{asked.get('organization') or 'user'}/{asked['name']}"
+            request = json.loads(body)
+            repo = f"{request.get('organization') or 'user'}/{request['name']}"
             status = 409 if repo in hub.repos else 200
-            if status == 200 and not (asked.get("private") or asked.get("visibility") == "private"):
+            if status == 200 and not (request.get("private") or request.get("visibility") == "private"):
                 hub.public.add(repo)
             hub.repos.setdefault(repo, {})
             return self.reply({"url": f"{hub.url}/{repo}"}, status)
@@ -96,9 +98,9 @@ class Handler(BaseHTTPRequestHandler):
         repo, action, revision, name = map(unquote, route.groups("")) if route else [None] * 4
         if repo not in hub.repos:
             return self.reply({}, 404, X_Error_Code="RepoNotFound")
-        return self.answer_about(hub.branch(repo, revision), action, name, body)
+        return self.answer_repo_request(hub.branch(repo, revision), action, name, body)
 
-    def answer_about_storage(self, path, body):
+    def answer_lfs_request(self, path, body):
         hub = self.server
         if path.endswith("/info/lfs/objects/batch"):
             objects = json.loads(body)["objects"]
@@ -127,24 +129,26 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_file(self, content, commit):
         headers = {"ETag": f'"{sha(content)}"', "X_Repo_Commit": commit}
-        if not (asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
+        if not (byte_range := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             return self.reply(content, **headers)
-        part = content[int(asked[1]) : int(asked[2]) + 1]
-        return self.reply(part, 206, Content_Range=f"bytes {asked[1]}-{asked[2]}/{len(content)}", **headers)
+        first, last = byte_range.groups()
+        part = content[int(first) : int(last) + 1]
+        return self.reply(part, 206, Content_Range=f"bytes {first}-{last}/{len(content)}", **headers)
 
-    def answer_about(self, repo, action, name, body):
+    def answer_repo_request(self, repo, action, name, body):
         hub, files = self.server, self.server.repos[repo]
         if action == "preupload":
             offered = json.loads(body)["files"]
             for file in offered:
-                file.update(uploadMode="lfs" if is_large(file["path"]) else "regular", shouldIgnore=False)
+                file["uploadMode"] = "lfs" if is_large(file["path"]) else "regular"
+                file["shouldIgnore"] = file["path"] in hub.ignored
             return self.reply({"files": offered})
         if action == "commit":
             for line in map(json.loads, body.splitlines()):
                 value = line["value"]
                 if line["key"] == "header" and value.get("parentCommit") not in (None, hub.revision(repo)):
                     return self.reply({"error": "A commit has happened since"}, 412)
-                if line["key"] in ("file", "lfsFile") and not hub.loses(value["path"]):
+                if line["key"] in ("file", "lfsFile"):
                     large = line["key"] == "lfsFile"
                     files[value["path"]] = hub.storage[value["oid"]] if large else base64.b64decode(value["content"])
                     hub.uploaded.append((value["path"], files[value["path"]]))

@@ -1,4 +1,4 @@
-"""The model card. It shows the code that gives its scores, and its metadata follows the Hub's specification."""
+"""Write a run's model card: its history, its scores, the code that reproduces them, and the Hub's metadata."""
 
 from pathlib import Path
 from typing import Any
@@ -15,31 +15,39 @@ from selfpretrain.records import RESULT, read_stored
 from selfpretrain.storage import id_and_commit
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.hub import usage
-from selfpretrain.training.hub.paths import MARK, Scrubber
+from selfpretrain.training.hub.paths import LOCAL_PREFIX, Scrubber
 from selfpretrain.training.runs.jobs import text_name
 
 FILE = "README.md"
-PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}
+PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}  # the pipeline tag for each pretraining objective
 STOCK = "It loads with stock `transformers`."  # all that older cards say about using a model
 
 
 def hub_id(name: str | None) -> str | None:
+    """Return the Hub id in `name` without its commit, or None for a local path."""
     return id_and_commit(name)[0] if name and not Path(name).expanduser().exists() else None
 
 
-def name_outside_weights(card: ModelCard, folder: Path, summary: dict[str, Any]) -> None:
-    """Fill in `base_model` and `license`, unless the user has. `summary` is that of the fit around the run, if any."""
+def add_base_model(card: ModelCard, folder: Path, summary: dict[str, Any]) -> None:
+    """Fill in `base_model` and `license` from the published models that the run descends from, unless they are set.
+
+    `summary` is that of the fit around the run, and is empty for a run on its own.
+    """
     origins = [*outside_weights(str(folder)), *summary.get("best", {}).get("outside_weights", [])]
     if not origins:
         return
-    known, start = licences_in(summary.get("published", {})), (read_stored(folder / RESULT) or {}).get("start") or ""
+    known = licences_in(summary.get("published", {}))
+    start = (read_stored(folder / RESULT) or {}).get("start") or ""
     licences = set()
     for origin in origins:
         if origin in known:
             licences.add(known[origin].replace(NOT_STATED, "unknown"))
-        else:  # a folder is recorded by its name alone
-            source = origin if id_and_commit(origin)[1] else start if Path(start).name == origin else None
-            licences.add((source and stated_licence(source)) or "unknown")
+        elif id_and_commit(origin)[1]:
+            licences.add(stated_licence(origin) or "unknown")
+        elif Path(start).name == origin:  # a folder is recorded by its name alone
+            licences.add(stated_licence(start) or "unknown")
+        else:
+            licences.add("unknown")
     on_hub = sorted({name for name, commit in map(id_and_commit, origins) if commit})
     data: Any = card.data
     data.base_model = data.base_model or (on_hub[0] if len(on_hub) == 1 else on_hub or None)
@@ -47,11 +55,15 @@ def name_outside_weights(card: ModelCard, folder: Path, summary: dict[str, Any])
 
 
 def scores_in(result: dict[str, Any]) -> list[tuple[str, str, float]]:
-    return [(role, name, value) for role, values in result["metrics"].items() for name, value in values.items()]
+    """Return the split, the metric's name and the value of each score."""
+    return [(split, name, value) for split, values in result["metrics"].items() for name, value in values.items()]
 
 
 def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -> ModelCardData:
-    """The specification wants a Hub data set's id with each score. Scores on local files are in the text alone."""
+    """Return the card's YAML front matter.
+
+    The Hub wants the id of one of its data sets with each score, so scores on local files appear only in the text.
+    """
     data, objective = recipe.data, result.get("objective")
     pipeline = PIPELINES[objective] if objective else KINDS[result["kind"]].pipeline
     dataset = None if objective and data.outside_size else hub_id(data.dataset_name)
@@ -63,10 +75,10 @@ def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -
             name,
             round(value, 5),
             dataset_config=data.dataset_config_name,
-            dataset_split=role,
+            dataset_split=split,
         )
-        for role, name, value in scores_in(result)
-        if dataset and not getattr(data, f"{role}_file", None)
+        for split, name, value in scores_in(result)
+        if dataset and not getattr(data, f"{split}_file", None)
     ]
     has_widget = objective or usage.suits_pipeline(usage.reading_of(folder))
     return ModelCardData(
@@ -81,7 +93,8 @@ def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -
     )
 
 
-def history(result: dict[str, Any], data: str) -> str:
+def training_sentence(result: dict[str, Any], data: str) -> str:
+    """Return the sentence that says what the model started from and was trained on."""
     start, objective = result["start"], result.get("objective")
     origin = as_text(hub_id(start) or Path(start).name) if start else "random weights"
     if objective and not result["steps"]:
@@ -90,34 +103,36 @@ def history(result: dict[str, Any], data: str) -> str:
         work, amount = f"Pretrained with {objective.upper()} on the text of", f"{result['corpus_tokens']:,} tokens"
     else:
         work = "Finetuned on" if result["steps"] else "Scored on"
-        counts = {role: sum(n.values()) if isinstance(n, dict) else n for role, n in result["rows"].items()}
-        amount = ", ".join(f"{count:,} {role}" for role, count in counts.items()) + " rows"
+        counts = {split: sum(n.values()) if isinstance(n, dict) else n for split, n in result["rows"].items()}
+        amount = ", ".join(f"{count:,} {split}" for split, count in counts.items()) + " rows"
     return f"{work} {as_text(data)} ({amount}) for {result['steps']:,} steps, starting from {origin}."
 
 
 def model_card(recipe: Recipe, result: dict[str, Any], folder: Path) -> str:
-    data, objective, scores = text_name(recipe, stage_of(result["script"])), result.get("objective"), scores_in(result)
+    """Return the text of a finished run's README.md."""
+    data = text_name(recipe, stage_of(result["script"]))
+    objective, scores = result.get("objective"), scores_in(result)
     model = Path(recipe.parts.get("model") or id_and_commit(result["start"] or "encoder")[0]).name.removesuffix(".yaml")
     title = f"{model}-{data}"
-    stock = STOCK + " The generator is in `generator/`." * (objective == "electra")
+    stock = f"{STOCK} The generator is in `generator/`." if objective == "electra" else STOCK
     lines = [
         f"---\n{metadata(recipe, result, title, folder).to_yaml()}\n---\n",
         f"# {as_text(title)}\n",
-        history(result, data),
+        training_sentence(result, data),
         stock if objective else usage.how_to_use(folder),
         f"\nTo repeat the run, give it the same data: `selfpretrain {result['script']} recipe.yaml`\n",
         *(["| Split | Metric | Value |", "|---|---|---|"] if scores else []),
-        *(f"| {role} | {as_text(name)} | {value:.4f} |" for role, name, value in scores),
+        *(f"| {split} | {as_text(name)} | {value:.4f} |" for split, name, value in scores),
         "\nHardware: {processes} x {device}, {precision}.".format(**result["hardware"]),
     ]
     return "\n".join(lines) + "\n"
 
 
-def without_local_data(card: ModelCard) -> None:
-    """Older cards name a local file or folder where the Hub wants a data set's id."""
+def drop_local_datasets(card: ModelCard) -> None:
+    """Remove the local files that older cards name where the Hub wants a data set's id."""
     data: Any = card.data
     listed = data.datasets or []
-    datasets = [name for name in ([listed] if isinstance(listed, str) else listed) if MARK not in name]
+    datasets = [name for name in ([listed] if isinstance(listed, str) else listed) if LOCAL_PREFIX not in name]
     data.datasets = datasets or None
     data.eval_results = [score for score in data.eval_results or [] if score.dataset_type in datasets] or None
 
@@ -125,16 +140,19 @@ def without_local_data(card: ModelCard) -> None:
 def card_for_hub(
     folder: Path, scrubber: Scrubber, name: str, revision: str | None, summary: dict[str, Any] | None = None
 ) -> str:
-    """The folder's card, with any edits. Its code is pointed at the repository. A fit gives its `summary`."""
+    """Return the folder's card, with the user's edits, as it should appear in the repository `name`.
+
+    Local paths are removed, and its code loads the model from that repository. A fit passes its `summary`.
+    """
     text = scrubber.text((folder / FILE).read_text(encoding="utf-8"))
-    reading = usage.reading_of(folder)
-    if reading:
+    task = usage.reading_of(folder)
+    if task:
         text = text.replace(STOCK, usage.how_to_use(folder))
-        text = usage.pointed_at(text, usage.source_on_hub(reading, name, revision, beside_blend=bool(summary)))
+        text = usage.with_source(text, usage.source_on_hub(task, name, revision, beside_ensemble=bool(summary)))
     try:
         card = ModelCard(text)
     except (ValueError, yaml.YAMLError):
         raise InputError(f"{folder / FILE}: the metadata at its top is not valid.") from None
-    without_local_data(card)
-    name_outside_weights(card, folder, summary or {})
+    drop_local_datasets(card)
+    add_base_model(card, folder, summary or {})
     return card.content

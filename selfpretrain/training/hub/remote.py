@@ -1,38 +1,37 @@
-"""The one way in which a Hub repository is changed. Only a file that we uploaded, and nobody has changed, ever goes.
+"""Read and write a Hub repository, without ever replacing or deleting a file that somebody else added or edited.
 
-The record of what we uploaded lies in the repository, so that it follows a run from machine to machine.
+Every change is one `create_commit`. `upload_folder` does not do here: with hf_xet it splits a folder over several
+commits, and it overwrites and deletes by name, whoever wrote the file. To tell our files from other people's, each
+commit records the hashes of what we uploaded in `uploaded.json`, which thus follows a run from machine to machine.
 """
 
 import hashlib
 import logging
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.hf_api import RepoFile
 
-from selfpretrain.errors import InputError, RunError
+from selfpretrain.errors import InputError
 from selfpretrain.records import FORMAT, IDENTITY, read_stored
 from selfpretrain.storage import file_digest
 from selfpretrain.training.hub.paths import RECIPE, as_json
-from selfpretrain.training.hub.retries import with_retries
 from selfpretrain.training.runs.folder import SEAL
 
 log = logging.getLogger(__name__)
 
-LEDGER, CARD = "uploaded.json", "README.md"
-LARGEST_IN_GIT = 50_000_000  # bytes; the Hub keeps far smaller files in LFS
+MANIFEST, CARD = "uploaded.json", "README.md"
+LARGEST_IN_GIT = 50_000_000  # bytes. A larger file is certain to go into LFS.
 
-T = TypeVar("T")
 Content = Path | bytes
+FileFilter = Callable[[list[str]], list[str]]  # picks some of a repository's file names
 
 
-def possible_ids(content: Content) -> list[str]:
-    """The Hub chooses whether a file goes into LFS or into git, and each has its own digests."""
+def possible_hashes(content: Content) -> list[str]:
+    """Return every hash that the Hub might list for a file: as an LFS object, or as a git blob of either format."""
     if isinstance(content, Path) and content.stat().st_size > LARGEST_IN_GIT:
         return [file_digest(content)]
     data = content.read_bytes() if isinstance(content, Path) else content
@@ -40,142 +39,110 @@ def possible_ids(content: Content) -> list[str]:
     return [hashlib.sha256(data).hexdigest(), hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest()]
 
 
-def id_of(file: RepoFile) -> str:
+def hub_hash(file: RepoFile) -> str:
     return file.lfs.sha256 if file.lfs else file.blob_id
 
 
-@dataclass
-class State:
-    """A repository at one commit."""
-
-    commit: str | None
-    files: dict[str, RepoFile]
-    uploaded: dict[str, list[str]]  # the possible ids of each file, as it went up
-
-    def holds(self, name: str, ids: list[str]) -> bool:
-        return name in self.files and id_of(self.files[name]) in ids
-
-    def is_ours(self, name: str) -> bool:
-        return self.holds(name, self.uploaded.get(name, []))
+def is_copy_of_original(file: RepoFile, folder: Path) -> bool:
+    """Whether a file on the Hub equals the run's own, paths and all, as releases without a manifest uploaded it."""
+    originals = (folder / file.path, folder.parent / file.path)  # a fit's summary lies above its model/
+    return any(path.is_file() and hub_hash(file) in possible_hashes(path) for path in originals)
 
 
 class Remote:
+    """One branch of a model repository. Each method is safe to repeat, and callers wrap it in `with_retries`."""
+
     def __init__(self, name: str, revision: str | None, token: str | None) -> None:
         self.name, self.revision, self.api = name, revision, HfApi(token=token)
 
-    def call(self, request: Callable[[], T]) -> T:
-        return with_retries(request, self.name)
-
     def create(self, private: bool) -> None:
-        self.name = self.call(lambda: self.api.create_repo(self.name, private=private, exist_ok=True)).repo_id
-        if private and not self.call(lambda: self.api.model_info(self.name)).private:
+        """Create the repository and the branch if they are missing. Refuse a public one if `private` is set."""
+        self.name = self.api.create_repo(self.name, private=private, exist_ok=True).repo_id
+        if private and not self.api.model_info(self.name).private:
             raise InputError(f"hub_model_id: {self.name} is public. To push there, pass --hub_private_repo false.")
         if self.revision:
-            self.call(lambda: self.api.create_branch(self.name, branch=str(self.revision), exist_ok=True))
+            self.api.create_branch(self.name, branch=self.revision, exist_ok=True)
 
-    def files(self) -> list[str]:
-        return self.call(lambda: self.api.list_repo_files(self.name, revision=self.revision))
-
-    def download(self, names: list[str], target: Path) -> None:
-        for name in names:
-            self.call(partial(self.api.hf_hub_download, self.name, name, revision=self.revision, local_dir=target))
-
-    def upload(self, files: dict[str, Content], message: str, folder: Path) -> None:
-        """Returns only once the Hub is seen to hold them. `folder` is the run's, which has their originals."""
-        ids = {name: possible_ids(content) for name, content in files.items()}
-
-        def add() -> list[str]:
-            state = self.state()
-            names = [name for name in files if self.is_to_go_up(state, name, ids[name], folder)]
-            state.uploaded |= {name: ids[name] for name in names}
-            # Even with nothing new, the request proves that we may write. The client makes no empty commit.
-            self.commit(state, [CommitOperationAdd(name, files[name]) for name in names], message)
-            return names
-
-        added = self.call(add)
-        after = self.call(self.state)
-        if lost := [name for name in added if not after.holds(name, ids[name])]:
-            raise RunError(f"{self.name} does not show {lost[0]} as it was uploaded, so nothing older was removed.")
-
-    def is_to_go_up(self, state: State, name: str, ids: list[str], folder: Path) -> bool:
-        if state.holds(name, ids):
-            return False
-        if name not in state.files or state.is_ours(name):
-            return True
-        # An earlier release uploaded the original, paths and all. A fit's summary lies above its model/.
-        originals = [file for file in (folder / name, folder.parent / name) if file.is_file()]
-        if name not in state.uploaded and any(state.holds(name, possible_ids(file)) for file in originals):
-            return True
-        if name == CARD or state.uploaded.get(name) == ids:
-            log.info("%s in %s was written or edited by somebody else, and stays as it is.", name, self.name)
-            return False
-        raise InputError(
-            f"hub_model_id: {name} in {self.name} is not as this run left it, and would be replaced. "
-            "Delete it there, or choose a new name."
-        )
-
-    def delete(self, is_outdated: Callable[[str], bool], message: str) -> None:
-        """What replaces the files is on the Hub by now, so a failure costs only storage."""
-
-        def remove() -> set[str]:
-            state = self.state()
-            names = [name for name in state.files if is_outdated(name) and state.is_ours(name)]
-            state.uploaded = {name: ids for name, ids in state.uploaded.items() if name not in names}
-            if names:
-                self.commit(state, [CommitOperationDelete(name) for name in names], message)
-            return {id_of(state.files[name]) for name in names if state.files[name].lfs}
-
-        try:
-            if removed := self.call(remove):
-                self.call(lambda: self.free(removed))
-        except (InputError, RunError) as error:
-            log.warning("warning: old checkpoints still take up storage in %s. %s", self.name, error)
-
-    # The methods below make plain requests. Their callers try again, from the reading of the state on.
-
-    def tree(self, revision: str | None) -> dict[str, RepoFile]:
+    def list_files(self, revision: str | None) -> dict[str, RepoFile]:
         entries = self.api.list_repo_tree(self.name, recursive=True, revision=revision)
         return {entry.path: entry for entry in entries if isinstance(entry, RepoFile)}
 
-    def stored(self, name: str, commit: str | None) -> dict[str, Any]:
+    def read_record(self, name: str, revision: str | None) -> dict[str, Any]:
+        """Download and parse one of our JSON files."""
         with tempfile.TemporaryDirectory() as scratch:
-            self.api.hf_hub_download(self.name, name, revision=commit, local_dir=scratch)
+            self.api.hf_hub_download(self.name, name, revision=revision, local_dir=scratch)
             try:
                 return read_stored(Path(scratch, name)) or {}
             except InputError:
-                raise InputError(f"hub_model_id: {name} in {self.name} is not ours. Choose a new name.") from None
+                raise InputError(
+                    f"hub_model_id: {name} in {self.name} is from another program or a newer selfpretrain. "
+                    "Choose a new name."
+                ) from None
 
-    def state(self) -> State:
-        commit = self.api.model_info(self.name, revision=self.revision).sha
-        files = self.tree(commit)
-        if LEDGER in files:
-            return State(commit, files, self.stored(LEDGER, commit)["files"])
-        return State(commit, files, {name: [id_of(files[name])] for name in self.left_by_release(files, commit)})
+    def read_manifest(self, files: dict[str, RepoFile], commit: str | None) -> dict[str, list[str]]:
+        """Return the possible hashes of each file as we uploaded it.
 
-    def left_by_release(self, files: dict[str, RepoFile], commit: str | None) -> list[str]:
-        """Earlier releases kept no record of their uploads, but a checkpoint's seal lists its files."""
-        if IDENTITY not in files or "identity" not in self.stored(IDENTITY, commit):
-            return []
+        The first releases wrote no manifest. Their files are the run's records, and those that a checkpoint lists.
+        """
+        if MANIFEST in files:
+            return dict(self.read_record(MANIFEST, commit)["files"])
+        if IDENTITY not in files or "identity" not in self.read_record(IDENTITY, commit):
+            return {}
         names = [name for name in (IDENTITY, RECIPE) if name in files]
         for seal in [name for name in files if Path(name).match(f"checkpoint-*/{SEAL}")]:
-            home = seal.removesuffix(SEAL)
-            sizes = {home + name: size for name, size in self.stored(seal, commit)["sizes"].items()}
+            prefix = seal.removesuffix(SEAL)
+            sizes = {prefix + name: size for name, size in self.read_record(seal, commit)["sizes"].items()}
             names += [seal, *(name for name in sizes if name in files and files[name].size == sizes[name])]
-        return names
+        return {name: [hub_hash(files[name])] for name in names}
 
-    def commit(self, state: State, operations: list[Any], message: str) -> None:
-        """The Hub refuses it if anybody has committed since `state` was read."""
-        ledger = CommitOperationAdd(LEDGER, as_json({"format": FORMAT, "files": state.uploaded}))
+    def commit(self, files: dict[str, Content], message: str, folder: Path, outdated: FileFilter | None) -> set[str]:
+        """Upload `files` and delete our `outdated` ones, all or nothing. Return the hashes of the deleted LFS files.
+
+        `folder` is the run's. The Hub refuses the commit if somebody else commits meanwhile, and a retry starts afresh.
+        """
+        parent = self.api.model_info(self.name, revision=self.revision).sha
+        on_hub = self.list_files(parent)
+        manifest = self.read_manifest(on_hub, parent)
+        ours = {name for name, file in on_hub.items() if hub_hash(file) in manifest.get(name, [])}
+
+        additions = []
+        for name, content in files.items():
+            hashes, existing = possible_hashes(content), on_hub.get(name)
+            if existing and hub_hash(existing) in hashes:
+                continue
+            if not existing or name in ours or (name not in manifest and is_copy_of_original(existing, folder)):
+                additions.append(CommitOperationAdd(name, content))
+                manifest[name] = hashes
+            elif name == CARD or manifest.get(name) == hashes:
+                log.info("%s in %s was written or edited by somebody else, and stays as it is.", name, self.name)
+            else:
+                raise InputError(
+                    f"hub_model_id: {name} in {self.name} was written or edited by somebody else, and would be "
+                    "replaced. Delete it there, or choose a new name."
+                )
+        deleted = [name for name in outdated(list(on_hub)) if name in ours] if outdated else []
+        manifest = {name: hashes for name, hashes in manifest.items() if name not in deleted}
+        # Even if nothing is new, offering the manifest proves that we may write. The client makes no empty commit.
+        additions.append(CommitOperationAdd(MANIFEST, as_json({"format": FORMAT, "files": manifest})))
+
+        # The client would silently leave out what the repository's .gitignore names, and so commit half a checkpoint.
+        self.api.preupload_lfs_files(self.name, additions, revision=self.revision, free_memory=False)
+        if ignored := [addition.path_in_repo for addition in additions if addition._should_ignore]:
+            raise InputError(f"hub_model_id: the .gitignore of {self.name} excludes {ignored[0]}. Remove that rule.")
+        operations: list[CommitOperation] = [*additions, *map(CommitOperationDelete, deleted)]
         self.api.create_commit(
-            self.name, [*operations, ledger], commit_message=message, revision=self.revision, parent_commit=state.commit
+            self.name, operations, commit_message=message, revision=self.revision, parent_commit=parent
         )
+        return {hub_hash(on_hub[name]) for name in deleted if on_hub[name].lfs}
 
-    def free(self, removed: set[str]) -> None:
-        """A deleted file stays in the history, and takes up the account's storage until it is deleted for good."""
+    def free_storage(self, hashes: set[str]) -> None:
+        """Erase deleted LFS files, which would stay in the history and count against the account's storage.
+
+        A file is spared if any branch, tag or pull request has it. A finetuned model, for one, is its best checkpoint.
+        """
         refs = self.api.list_repo_refs(self.name, include_pull_requests=True)
-        # A finetuned model, for one, is the same file as its best checkpoint.
         for ref in (*refs.branches, *refs.tags, *(refs.pull_requests or [])):
-            removed = removed - set(map(id_of, self.tree(ref.target_commit).values()))
-        unused = [file for file in self.api.list_lfs_files(self.name) if file.file_oid in removed]
+            hashes = hashes - set(map(hub_hash, self.list_files(ref.target_commit).values()))
+        unused = [file for file in self.api.list_lfs_files(self.name) if file.file_oid in hashes]
         # Rewriting the history would change the commit ids that people may have pinned.
         self.api.permanently_delete_lfs_files(self.name, unused, rewrite_history=False)

@@ -1,47 +1,65 @@
-"""A run's repository on the Hub, and its uploads. Only the files that folder.py lists ever leave the machine."""
+"""Upload a run's checkpoints and its finished model to the Hub, and download them to resume.
+
+Only the files on the allow-lists of `runs/folder.py` leave the machine, and `paths.py` takes local paths out of them.
+"""
 
 import json
 import logging
 import os
 import re
 import shutil
-import tempfile
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from selfpretrain.config.schema import TrainerSettings
 from selfpretrain.config.script_code import is_same_code
-from selfpretrain.errors import InputError
-from selfpretrain.records import IDENTITY, RESULT, read_stored
+from selfpretrain.errors import InputError, RunError
+from selfpretrain.records import IDENTITY, RESULT
 from selfpretrain.training.hub import card
 from selfpretrain.training.hub.paths import RECIPE, Scrubber, as_json
-from selfpretrain.training.hub.remote import LEDGER, Content, Remote
+from selfpretrain.training.hub.remote import MANIFEST, Content, FileFilter, Remote
+from selfpretrain.training.hub.retries import with_retries
 from selfpretrain.training.runs import folder as folders
 from selfpretrain.training.runs.jobs import COMMITS
 
 log = logging.getLogger(__name__)
 
 IN_CHECKPOINT = re.compile(rf"checkpoint-\d+/({folders.CHECKPOINT_FILE.pattern}|{re.escape(folders.SEAL)})")
+SECONDS_BETWEEN_UPLOADS = 1800  # a RoBERTa-base checkpoint is 1.5 GB, and a run saves 100 of them
+T = TypeVar("T")
 
 
 def step_in(name: str) -> int:
+    """Return 500 for `checkpoint-500/optimizer.pt`."""
     return folders.step_of(name.partition("/")[0])
 
 
-def sealed_steps(files: list[str]) -> set[int]:
-    return {step_in(name) for name in files if IN_CHECKPOINT.fullmatch(name) and name.endswith(folders.SEAL)}
+def complete_steps(names: list[str]) -> set[int]:
+    """Return the steps of the checkpoints that are marked as complete among these file names."""
+    return {step_in(name) for name in names if IN_CHECKPOINT.fullmatch(name) and name.endswith(folders.SEAL)}
+
+
+def replaced_checkpoints(new_steps: set[int], names: list[str]) -> list[str]:
+    """Return the checkpoint files that those of `new_steps` make needless. No steps stand for the finished model."""
+    if new_steps and max(complete_steps(names), default=-1) > max(new_steps):
+        return []  # another machine is further on
+    return [name for name in names if IN_CHECKPOINT.fullmatch(name) and step_in(name) not in new_steps]
 
 
 def default_name(folder: Path) -> str:
-    """Every fit has a `model/` and a `pretrain/`, so their own names say nothing."""
+    """Name a repository after the run's folder, and after its fit too, since every fit has a `model/`."""
     folder = folder.resolve()
     is_in_a_fit = (folder.parent / "plan.json").is_file()
     return f"{folder.parent.name}-{folder.name}" if is_in_a_fit else folder.name
 
 
 class Repository:
+    """The Hub repository of the run in `folder`. Call `claim` before anything else."""
+
     def __init__(self, settings: TrainerSettings, folder: Path) -> None:
         self.folder, self.strategy, self.private = folder, settings.hub_strategy, settings.hub_private_repo
         self.remote = Remote(settings.hub_model_id or default_name(folder), settings.hub_revision, settings.hub_token)
@@ -50,71 +68,88 @@ class Repository:
     def scrubber(self) -> Scrubber:
         return Scrubber([self.folder])
 
-    def check_same_run(self, files: list[str]) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            self.remote.download([IDENTITY] * (IDENTITY in files), Path(scratch))
-            theirs = read_stored(Path(scratch, IDENTITY)) or {}
-        ours = json.loads((self.folder / IDENTITY).read_bytes())
-        other_code = "code" in ours and "code" in theirs and not is_same_code(ours["code"], theirs["code"])
-        if COMMITS not in theirs.get("identity", {}):  # older runs did not record them
-            ours["identity"].pop(COMMITS, None)
-        if theirs.get("identity") not in (ours["identity"], self.scrubber.record(ours["identity"])) or other_code:
+    def retrying(self, request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        return with_retries(partial(request, *args, **kwargs), self.remote.name)
+
+    def file_names(self) -> list[str]:
+        return list(self.retrying(self.remote.list_files, self.remote.revision))
+
+    def upload(self, files: dict[str, Content], message: str, outdated: FileFilter | None = None) -> None:
+        """Add `files` and delete the `outdated` ones in one commit, so that the Hub always has a whole checkpoint."""
+        if self.strategy == "all_checkpoints":
+            outdated = None
+        if deleted := self.retrying(self.remote.commit, files, message, self.folder, outdated):
+            try:
+                self.retrying(self.remote.free_storage, deleted)
+            except (InputError, RunError) as error:
+                log.warning("warning: old checkpoints still take up storage in %s. %s", self.remote.name, error)
+
+    def check_same_run(self, names: list[str]) -> None:
+        """Refuse a repository whose run.json is missing, or is that of other settings, data or code."""
+        remote = self.retrying(self.remote.read_record, IDENTITY, self.remote.revision) if IDENTITY in names else {}
+        local = json.loads((self.folder / IDENTITY).read_bytes())
+        if COMMITS not in remote.get("identity", {}):  # older runs did not record them
+            local["identity"].pop(COMMITS, None)
+        same_identity = remote.get("identity") in (local["identity"], self.scrubber.record(local["identity"]))
+        other_code = "code" in local and "code" in remote and not is_same_code(local["code"], remote["code"])
+        if other_code or not same_identity:
             raise InputError(f"hub_model_id: {self.remote.name} holds another model. Choose a new name.")
 
     def claim(self) -> None:
-        """Make the repository if need be, refuse one that holds anything else, and prove that it can be written."""
-        self.remote.create(private=self.private is not False)
-        files = self.remote.files()
+        """Create the repository if need be, refuse one that holds anything else, and prove that it can be written."""
+        self.retrying(self.remote.create, private=self.private is not False)
+        names = self.file_names()
         # A run that never got as far as its first checkpoint has left nothing to lose.
-        if set(files) - {".gitattributes", card.FILE, IDENTITY, RECIPE, LEDGER}:
-            self.check_same_run(files)
-        recipe = {name: self.scrubber.copy_of(self.folder / name) for name in (IDENTITY, RECIPE)}
-        self.remote.upload(recipe, "Add the recipe", self.folder)
+        if set(names) - {".gitattributes", card.FILE, IDENTITY, RECIPE, MANIFEST}:
+            self.check_same_run(names)
+        self.upload({name: self.scrubber.copy_of(self.folder / name) for name in (IDENTITY, RECIPE)}, "Add the recipe")
 
     def restore(self) -> None:
-        """Fetch what the Hub has and this folder lacks: the finished model, or else newer checkpoints."""
-        files = self.remote.files()
-        if RESULT in files:
-            wanted = [name for name in files if folders.is_shared(name) and name not in (IDENTITY, RECIPE)]
+        """Download what the Hub has and this folder lacks: the finished model, or else newer checkpoints."""
+        names = self.file_names()
+        if RESULT in names:
+            wanted = [name for name in names if folders.is_shared(name) and name not in (IDENTITY, RECIPE)]
         else:
-            ours, theirs = set(map(folders.step_of, folders.checkpoints(self.folder))), sealed_steps(files)
-            lacking = theirs - ours if max(theirs, default=-1) > max(ours, default=-1) else set()
-            wanted = [name for name in files if IN_CHECKPOINT.fullmatch(name) and step_in(name) in lacking]
+            local, remote = set(map(folders.step_of, folders.checkpoints(self.folder))), complete_steps(names)
+            missing = remote - local if max(remote, default=-1) > max(local, default=-1) else set()
+            wanted = [name for name in names if IN_CHECKPOINT.fullmatch(name) and step_in(name) in missing]
         if not wanted:
             return
         log.info("Fetching the run from %s.", self.remote.name)
         scratch = self.folder / ".download"
-        self.remote.download(wanted, scratch)
-        # Whatever marks a thing as whole moves last, and older checkpoints before newer ones.
-        last = (RESULT, folders.SEAL)
-        for name in sorted(wanted, key=lambda name: (Path(name).name in last, len(name), name)):
+        for name in wanted:
+            self.retrying(
+                self.remote.api.hf_hub_download,
+                self.remote.name,
+                name,
+                revision=self.remote.revision,
+                local_dir=scratch,
+            )
+        # The files that mark a run or a checkpoint as complete move last, and older checkpoints before newer ones.
+        markers = (RESULT, folders.SEAL)
+        for name in sorted(wanted, key=lambda name: (Path(name).name in markers, len(name), name)):
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).replace(self.folder / name)
         shutil.rmtree(scratch)
 
-    def copy_of_checkpoint(self, checkpoint: Path) -> dict[str, Content]:
-        """Taking paths out changes the sizes of files, so it is sealed anew."""
-        copy_of = self.scrubber.copy_of
-        files = {name: copy_of(checkpoint / name) for name in folders.checkpoint_files(checkpoint)}
-        sizes = {name: len(own) if isinstance(own, bytes) else own.stat().st_size for name, own in files.items()}
+    def checkpoint_files(self, checkpoint: Path) -> dict[str, Content]:
+        """Return a checkpoint's files without local paths. That changes their sizes, so its list of them is redone."""
+        scrubber = self.scrubber
+        files = {name: scrubber.copy_of(checkpoint / name) for name in folders.checkpoint_files(checkpoint)}
+        sizes = {name: len(file) if isinstance(file, bytes) else file.stat().st_size for name, file in files.items()}
         files[folders.SEAL] = as_json(json.loads((checkpoint / folders.SEAL).read_bytes()) | {"sizes": sizes})
         return {f"{checkpoint.name}/{name}": content for name, content in files.items()}
 
     def push_checkpoints(self, checkpoints: list[Path]) -> None:
-        """In one commit, so that the Hub never has half of one."""
+        """Upload these checkpoints in place of the older ones."""
         files: dict[str, Content] = {}
         for checkpoint in checkpoints:
-            files |= self.copy_of_checkpoint(checkpoint)
-        self.remote.upload(files, f"Add {checkpoints[-1].name}", self.folder)
+            files |= self.checkpoint_files(checkpoint)
         steps = set(map(folders.step_of, checkpoints))
-        if max(steps) >= max(sealed_steps(self.remote.files())):  # another machine may be further on
-            self.drop_checkpoints(kept=steps)
-
-    def drop_checkpoints(self, kept: set[int]) -> None:
-        if self.strategy != "all_checkpoints":
-            self.remote.delete(partial(is_outdated, kept=kept), "Remove older checkpoints")
+        self.upload(files, f"Add {checkpoints[-1].name}", partial(replaced_checkpoints, steps))
 
     def model_files(self, scrubber: Scrubber) -> dict[str, Content]:
+        """Return the finished run's allow-listed files without local paths, and its card as the Hub should show it."""
         names = [path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file()]
         files = {name: scrubber.copy_of(self.folder / name) for name in names if folders.is_shared(name)}
         if card.FILE in files:
@@ -122,17 +157,14 @@ class Repository:
         return files
 
     def push_model(self, files: dict[str, Content] | None = None) -> None:
-        self.remote.upload(files or self.model_files(self.scrubber), "Add the finished model", self.folder)
-        self.drop_checkpoints(kept=set())
+        """Upload the finished model in place of its checkpoints. A fit passes its own `files`."""
+        files = files or self.model_files(self.scrubber)
+        self.upload(files, "Add the finished model", partial(replaced_checkpoints, set()))
         log.info("Pushed to %s/%s", self.remote.api.endpoint, self.remote.name)
 
 
-def is_outdated(name: str, kept: set[int]) -> bool:
-    return bool(IN_CHECKPOINT.fullmatch(name)) and step_in(name) not in kept
-
-
 def push_run(folder: Path, settings: TrainerSettings) -> None:
-    """The finished model, or else the checkpoints that a resume needs."""
+    """Upload a run's finished model, or else the checkpoints that resuming needs."""
     repository = Repository(settings, folder)
     finished, checkpoints = (folder / RESULT).is_file(), folders.needed_to_resume(folder)
     if not finished and not checkpoints:
@@ -145,9 +177,6 @@ def push_run(folder: Path, settings: TrainerSettings) -> None:
         log.info("Pushed %s to %s. The run is not finished.", checkpoints[-1].name, repository.remote.name)
 
 
-SECONDS_BETWEEN = 1800  # a RoBERTa-base checkpoint is 1.5 GB, and a run saves 100 of them
-
-
 def link_or_copy(source: str, target: str) -> None:
     try:
         os.link(source, target)
@@ -156,50 +185,51 @@ def link_or_copy(source: str, target: str) -> None:
 
 
 class Uploads:
-    """One upload at a time. If training outruns it, the checkpoints in between are passed over."""
+    """Uploads checkpoints one at a time, in a background thread. If training outruns it, some are skipped."""
 
     def __init__(self, repository: Repository) -> None:
         self.repository, self.staging = repository, repository.folder / ".upload"
         self.waiting: list[Path] = []
-        self.next_due = 0.0
+        self.next_due = 0.0  # by time.monotonic()
         self.lock = threading.Lock()
         self.thread: threading.Thread | None = None
         shutil.rmtree(self.staging, ignore_errors=True)
 
     def add_newest(self, stopping: bool) -> None:
-        """Hard links keep the files alive for the upload after the run has deleted its own."""
+        """Queue the newest checkpoint, if `hub_strategy` wants it. Hard links keep it after the run deletes its own."""
         strategy = self.repository.strategy
         too_soon = strategy == "checkpoint" and not stopping and time.monotonic() < self.next_due
         if strategy == "end" or too_soon:
             return
-        self.next_due = time.monotonic() + SECONDS_BETWEEN
+        self.next_due = time.monotonic() + SECONDS_BETWEEN_UPLOADS
         checkpoints = folders.needed_to_resume(self.repository.folder)
-        stage = self.staging / checkpoints[-1].name
+        staged = self.staging / checkpoints[-1].name
         for checkpoint in checkpoints:
-            shutil.copytree(checkpoint, stage / checkpoint.name, copy_function=link_or_copy)
+            shutil.copytree(checkpoint, staged / checkpoint.name, copy_function=link_or_copy)
         with self.lock:
-            while self.waiting and self.repository.strategy != "all_checkpoints":
+            while self.waiting and strategy != "all_checkpoints":
                 shutil.rmtree(self.waiting.pop())
-            self.waiting.append(stage)
+            self.waiting.append(staged)
             if self.thread is None:
-                self.thread = threading.Thread(target=self.work, daemon=True)
+                self.thread = threading.Thread(target=self.upload_waiting, daemon=True)
                 self.thread.start()
 
-    def work(self) -> None:
+    def upload_waiting(self) -> None:
         while True:
             with self.lock:
                 if not self.waiting:
                     self.thread = None
                     return
-                stage = self.waiting.pop(0)
+                staged = self.waiting.pop(0)
             try:
-                self.repository.push_checkpoints(folders.checkpoints(stage))
+                self.repository.push_checkpoints(folders.checkpoints(staged))
             except Exception as error:  # whatever happens to an upload, the run goes on
                 self.next_due = 0
-                log.warning("warning: %s was not uploaded; the next one will be tried. %s", stage.name, error)
-            shutil.rmtree(stage, ignore_errors=True)
+                log.warning("warning: %s was not uploaded; the next one will be tried. %s", staged.name, error)
+            shutil.rmtree(staged, ignore_errors=True)
 
     def wait(self) -> None:
+        """Block until the queue is empty."""
         if thread := self.thread:
             thread.join()
         shutil.rmtree(self.staging, ignore_errors=True)

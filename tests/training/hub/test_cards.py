@@ -13,14 +13,14 @@ def blocks_of(card):
 
 
 def answers_of(code, rows):
-    """It runs as it stands, and then on `rows` in place of its example."""
+    """Run a card's code as it stands, and then on `rows` in place of its example. Return those answers."""
     exec(code, names := {})
     assert len(names["answers"]) == 1
     exec(re.sub(r"^rows = .*$", "rows = given", code, flags=re.M), names := {"given": rows})
     return names["answers"]
 
 
-def scored(folder):
+def stored_predictions(folder):
     return [row["prediction"] for row in read_lines(Path(folder, "test_predictions.jsonl"))]
 
 
@@ -29,10 +29,9 @@ def long_rows(count, seed=0):
 
 
 def pair_rows(count, seed=0):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     return [
-        {"text1": sentence(dice), "text2": row["text"], "label": len(row["text"]) / 7}
-        for row in topic_rows(count, seed)
+        {"text1": sentence(rng), "text2": row["text"], "label": len(row["text"]) / 7} for row in topic_rows(count, seed)
     ]
 
 
@@ -53,7 +52,7 @@ def test_where_pipeline_would_differ_the_card_shows_our_code(script, make, flags
     monkeypatch.chdir("out")
     card = Path("README.md").read_text()
     [code] = blocks_of(card)
-    assert answers_of(code, list(map(given, test)))["prediction"].tolist() == scored(".")
+    assert answers_of(code, list(map(given, test)))["prediction"].tolist() == stored_predictions(".")
     assert "inference: false" in card
 
 
@@ -65,18 +64,18 @@ def test_a_plain_classifiers_card_shows_pipeline(hub):
     [code] = blocks_of(card)
     labels = [answer["label"] for answer in answers_of(code, [row["text"] for row in test])]
     accuracy = sum(label == row["label"] for label, row in zip(labels, test, strict=True)) / len(test)
-    assert labels == scored("out") and "pipeline(" in code and "inference" not in card
+    assert labels == stored_predictions("out") and "pipeline(" in code and "inference" not in card
     assert f"| test | accuracy | {accuracy:.4f} |" in card and accuracy == result["metrics"]["test"]["accuracy"]
 
 
-def test_so_does_that_of_a_regression_on_pairs_that_are_cut(monkeypatch):
+def test_a_regression_on_truncated_pairs_shows_pipeline(monkeypatch):
     test = pair_rows(30, seed=1)
     files = ["--train_file", write("t.jsonl", pair_rows(60)), "--test_file", write("test.jsonl", test)]
     run("finetune", *files, *LEARN, "--max_seq_length", 12, "--max_steps", 8, "--output_dir", "out")
     monkeypatch.chdir("out")
     [code] = blocks_of(Path("README.md").read_text())
     answers = answers_of(code, [{"text": row["text1"], "text_pair": row["text2"]} for row in test])
-    assert [answer["score"] for answer in answers] == pytest.approx(scored("."), abs=1e-4)
+    assert [answer["score"] for answer in answers] == pytest.approx(stored_predictions("."), abs=1e-4)
 
 
 def test_each_of_several_tasks_has_its_own_code(hub):
@@ -84,11 +83,13 @@ def test_each_of_several_tasks_has_its_own_code(hub):
     amount, topic = blocks_of(hub.repos["user/out"]["README.md"].decode())
     texts = [row["text"] for row in read_lines("topic-test.jsonl")]
     pairs = [[row["text1"], row["text2"]] for row in read_lines("amount-test.jsonl")]
-    assert answers_of(topic, texts)["prediction"].tolist() == scored("out/tasks/topic")
-    assert answers_of(amount, pairs)["prediction"].tolist() == pytest.approx(scored("out/tasks/amount"), abs=1e-4)
+    assert answers_of(topic, texts)["prediction"].tolist() == stored_predictions("out/tasks/topic")
+    assert answers_of(amount, pairs)["prediction"].tolist() == pytest.approx(
+        stored_predictions("out/tasks/amount"), abs=1e-4
+    )
 
 
-def test_a_multi_label_card_applies_the_models_cut(monkeypatch):
+def test_a_multi_label_card_applies_the_models_threshold(monkeypatch):
     rows = [row | {"label": [row["label"], *["rare"] * (place % 3 == 0)]} for place, row in enumerate(topic_rows(130))]
     files = ["--train_file", write("t.jsonl", rows[:100]), "--test_file", write("test.jsonl", rows[100:])]
     run("finetune", *files, *LEARN, "--max_steps", 8, "--output_dir", "out")
@@ -96,4 +97,4 @@ def test_a_multi_label_card_applies_the_models_cut(monkeypatch):
     [code] = blocks_of(Path("README.md").read_text())
     given = {"given": [row["text"] for row in rows[100:]]}
     exec(re.sub(r"^rows = .*$", "rows = given", code, flags=re.M), given)
-    assert list(map(set, given["labels"])) == list(map(set, scored("."))) and "> 0.5]" not in code
+    assert list(map(set, given["labels"])) == list(map(set, stored_predictions("."))) and "> 0.5]" not in code

@@ -1,4 +1,4 @@
-"""The real Hub client against a fake Hub."""
+"""Pushing, resuming and downloading, with the real Hub client against a fake Hub."""
 
 import io
 import shutil
@@ -36,7 +36,7 @@ def topics(isolated):
 
 
 @pytest.mark.parametrize(("script", "flags"), [("pretrain_electra", []), ("finetune", ["--arm", "random"])])
-def test_push_wipe_and_resume(hub, script, flags, caplog, capsys):
+def test_a_pushed_run_resumes_from_the_hub_and_leaks_nothing(hub, script, flags, caplog, capsys):
     caplog.set_level("INFO", "selfpretrain")
     run(script, *DATA, *flags, "--output_dir", "whole")
     with at_step(12, send(signal.SIGTERM)), pytest.raises(RunError, match="saved at step 12"):
@@ -91,7 +91,7 @@ def test_a_fault_at_the_start_stops_before_step_1_and_at_the_end_keeps_the_model
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_passing_faults_are_retried(hub, status):
+def test_temporary_failures_are_retried(hub, status):
     commits = []
     hub.fault = lambda path, body: status if "/commit/" in path and (commits.append(1) or len(commits) % 2) else None
     run("pretrain_mlm", *DATA, *PUSH)
@@ -218,6 +218,6 @@ def test_a_hub_data_set_is_prepared_once_and_keeps_its_class_names(hub):
         result["metrics"]["test"]["accuracy"] > 0.9 and AutoModel.from_pretrained("out").config.id2label[0] == "river"
     )
     card = ModelCard.load("out/README.md").data
-    measured = {(own.dataset_type, own.metric_type): own.metric_value for own in card.eval_results}
+    measured = {(score.dataset_type, score.metric_type): score.metric_value for score in card.eval_results}
     assert measured["user/topics", "accuracy"] == pytest.approx(result["metrics"]["test"]["accuracy"], abs=1e-5)
     assert card.datasets == ["user/topics"]

@@ -1,4 +1,4 @@
-"""What may leave the machine, what may come back, and what an upload may replace."""
+"""The safety of pushing: which files leave the machine, which come back, and which an upload may replace."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def checkpoints_in(files):
 
 
 def leaks(hub):
-    """Every folder of these tests has `acme` in its name."""
+    """Return the uploaded files that hold a local path. Every folder of these tests has `acme` in its name."""
     return {name for name, content in hub.uploaded if b"acme" in content or str(Path.cwd()).encode() in content}
 
 
@@ -94,8 +94,8 @@ def test_a_run_uploads_no_path_and_still_resumes_and_predicts(hub, caplog):
     assert selfpretrain.load("user/model").classes == ["/topic/fruit", "/topic/metal", "/topic/river"]
 
 
-def card_figure(card, block, rows):
-    """The F1 that one of the card's blocks of code gives."""
+def f1_of_card_code(card, block, rows):
+    """Run one of the card's blocks of code on `rows`, and return its F1."""
     code = re.findall(r"```python\n(.*?)```", card, re.S)[block]
     names = {"words": [row["tokens"] for row in rows]}
     exec(re.sub(r"^rows = .*$", "rows = words", code, flags=re.M), names)
@@ -127,9 +127,9 @@ def test_a_fit_is_shared_safely_under_its_own_name(hub, in_this_process, umask, 
     assert not leaks(hub) and not any(name.endswith((".npy", ".npz", "seen.safetensors")) for name, _ in hub.uploaded)
 
     card = hub.repos["user/tickets"]["README.md"].decode()
-    blend, network = (card_figure(card, block, read_lines(test)) for block in (1, 0))
-    assert f"| test | f1 | {network:.4f} |" in card and f"test f1 of {blend:.4f}," in card
-    assert blend == pytest.approx(summary["best"]["score"]) and abs(blend - network) > 0.01
+    ensemble, network = (f1_of_card_code(card, block, read_lines(test)) for block in (1, 0))
+    assert f"| test | f1 | {network:.4f} |" in card and f"test f1 of {ensemble:.4f}," in card
+    assert ensemble == pytest.approx(summary["best"]["score"]) and abs(ensemble - network) > 0.01
     assert run("ner", "--train_file", train, "--pretrained", "user/tickets-pretrain", "--max_steps", 1)["steps"] == 1
 
 
@@ -149,18 +149,22 @@ def test_a_card_gives_the_hub_no_local_name_as_a_data_sets_id(hub):
     assert "My words." in card.text and "source = 'user/out'" in card.text
 
 
-def test_an_older_checkpoint_stays_until_the_newer_one_is_seen_whole(hub):
+def test_a_checkpoint_replaces_the_older_one_whole_or_not_at_all(hub, capsys):
     stop_at(2, "pretrain_mlm", *PUSH)
-    older = {name: content for name, content in hub.repos["user/model"].items() if name.startswith("checkpoint-2/")}
-    hub.loses = lambda name: name == "checkpoint-4/optimizer.pt"
+    files = hub.repos["user/model"]
+    before = dict(files)
+    hub.fault = lambda path, body: 500 if "/commit/" in path and b"checkpoint-4/" in body else None
     stop_at(4, "pretrain_mlm", *PUSH)
-    assert older.items() <= hub.repos["user/model"].items()
-    assert older["checkpoint-2/optimizer.pt"] in hub.storage.values()
+    assert files == before
 
-    hub.loses = lambda name: False
+    hub.fault, hub.ignored = lambda path, body: None, {"checkpoint-4/optimizer.pt"}
+    assert main(["push", "out"]) == 2 and "excludes checkpoint-4/optimizer.pt" in capsys.readouterr().err
+    assert files == before and before["checkpoint-2/optimizer.pt"] in hub.storage.values()
+
+    seen = set()  # what the repository holds at each request
+    hub.fault, hub.ignored = lambda path, body: seen.add(tuple(checkpoints_in(files))), set()
     assert main(["push", "out"]) == 0
-    assert checkpoints_in(hub.repos["user/model"]) == {"checkpoint-4"}
-    assert "checkpoint-4/optimizer.pt" in hub.repos["user/model"]
+    assert seen == {("checkpoint-2",), ("checkpoint-4",)} and "checkpoint-4/optimizer.pt" in files
 
 
 def test_a_folder_that_is_behind_does_not_delete_the_newer_checkpoint(hub):
@@ -171,21 +175,32 @@ def test_a_folder_that_is_behind_does_not_delete_the_newer_checkpoint(hub):
     assert checkpoints_in(hub.repos["user/model"]) == {"checkpoint-2", "checkpoint-4"}
 
 
-@pytest.mark.parametrize("has_ledger", [True, False], ids=["today's repository", "a release's"])
-def test_what_a_person_put_on_the_hub_stays(hub, has_ledger):
+@pytest.mark.parametrize("has_manifest", [True, False], ids=["with uploaded.json", "from a release without it"])
+def test_files_that_somebody_added_or_edited_are_kept(hub, has_manifest):
     stop_at(2, "pretrain_mlm", *PUSH)
     files = hub.repos["user/model"]
-    if not has_ledger:
+    if not has_manifest:
         files.pop("uploaded.json", None)
-    theirs = {"README.md": b"My card", "checkpoint-2/mine.bin": b"mine", "checkpoint-2/scheduler.pt": b"edited"}
-    theirs |= {"checkpoint-1/model.safetensors": b"by hand", "checkpoint-notes.txt": b"notes"}
-    files |= theirs
-    hub.storage |= {sha256(content): content for content in theirs.values()}
-    hub.storage_names |= {sha256(content): name for name, content in theirs.items()}
+    by_hand = {"README.md": b"My card", "checkpoint-2/mine.bin": b"mine", "checkpoint-2/scheduler.pt": b"edited"}
+    by_hand |= {"checkpoint-1/model.safetensors": b"by hand", "checkpoint-notes.txt": b"notes"}
+    files |= by_hand
+    hub.storage |= {sha256(content): content for content in by_hand.values()}
+    hub.storage_names |= {sha256(content): name for name, content in by_hand.items()}
 
     run("pretrain_mlm", *DATA, *PUSH)
-    assert theirs.items() <= files.items() and set(theirs.values()) <= set(hub.storage.values())
+    assert by_hand.items() <= files.items() and set(by_hand.values()) <= set(hub.storage.values())
     assert "model.safetensors" in files and "checkpoint-2/optimizer.pt" not in files
+
+
+def test_files_that_an_early_release_uploaded_with_their_paths_are_replaced(hub):
+    run("pretrain_mlm", *DATA, "--max_steps", 1)
+    run("finetune", *DATA, "--max_steps", 1, "--model_name_or_path", Path("out").absolute(), "--output_dir", "tuned")
+    names = ("run.json", "recipe.yaml", "result.json", "config.json", "model.safetensors", "README.md")
+    files = hub.repos["user/tuned"] = {name: Path("tuned", name).read_bytes() for name in names}
+    local_path = str(Path.cwd()).encode()
+    assert local_path in files["result.json"]
+    assert main(["push", "tuned"]) == 0
+    assert local_path not in b"".join(files.values()) and b"source = 'user/tuned'" in files["README.md"]
 
 
 def test_a_card_is_replaced_only_while_it_is_as_we_left_it(hub, capsys):
@@ -231,7 +246,7 @@ def test_a_checkpoint_from_the_hub_runs_no_code_and_brings_no_other_files(hub):
     assert not Path("ran").exists() and not Path("out/checkpoint-2/zero_to_fp32.py").exists()
 
 
-def test_nor_does_one_that_deepspeed_reads():
+def test_a_deepspeed_checkpoint_runs_no_code():
     flags = [*DATA, "--optim", "adamw_torch"]
     stop_at(2, "pretrain_mlm", *flags)
     checkpoint = Path("out/checkpoint-2")
