@@ -1,4 +1,4 @@
-"""Where a starting checkpoint is, whose weights it holds, and the layer decay that suits its pretraining."""
+"""Trace where a checkpoint came from: our run that made it, its steps, and the published models behind it."""
 
 from pathlib import Path
 
@@ -8,8 +8,8 @@ from selfpretrain.records import IDENTITY, RESULT, read_stored
 from selfpretrain.storage import id_and_commit, read_json
 
 
-def hub_copy(name: str) -> Path | None:
-    """The folder that holds a Hub model's records, if it is one of our runs."""
+def download_records(name: str) -> Path | None:
+    """Download a Hub model's run.json and result.json, and return their folder. None if it is not one of our runs."""
     from transformers.utils import cached_file
 
     repository, commit = id_and_commit(name)
@@ -21,22 +21,26 @@ def hub_copy(name: str) -> Path | None:
 
 
 def is_pretraining(folder: Path) -> bool:
+    """Whether the folder holds a finished pretraining run."""
     run = read_stored(folder / IDENTITY)
-    return bool(run) and "pretrain.objective" in run["identity"] and (folder / RESULT).is_file()  # type: ignore[index]
+    return run is not None and "pretrain.objective" in run["identity"] and (folder / RESULT).is_file()
 
 
 def find_pretrained(name: str) -> Path:
-    """The finished pretraining run that `name` is, holds or started from."""
+    """Return the finished pretraining run that `name` is, contains or started from."""
     if not Path(name).is_dir():
         from selfpretrain.models.loading import download_model
 
         folder = Path(download_model(name))
     else:
         folder = Path(name).resolve()
-    is_in_a_fit = (folder.parent / "plan.json").is_file()
-    start = (read_stored(folder / RESULT) or {}).get("start")
-    for candidate in (folder, folder / "pretrain", is_in_a_fit and folder.parent / "pretrain", start and Path(start)):
-        if candidate and is_pretraining(candidate):
+    candidates = [folder, folder / "pretrain"]
+    if (folder.parent / "plan.json").is_file():  # it is part of a fit
+        candidates.append(folder.parent / "pretrain")
+    if start := (read_stored(folder / RESULT) or {}).get("start"):
+        candidates.append(Path(start))
+    for candidate in candidates:
+        if is_pretraining(candidate):
             return candidate
     raise InputError(
         f"--pretrained: {name} has no finished pretraining. Name a pretraining run, or a `fit` folder with a pretrain/."
@@ -44,8 +48,8 @@ def find_pretrained(name: str) -> Path:
 
 
 def steps_from_scratch(start: str) -> int | None:
-    """All the steps that a checkpoint has had. None unless it is our own pretraining from random weights."""
-    folder = Path(start).resolve() if Path(start).is_dir() else hub_copy(start)
+    """Return a checkpoint's training steps if we pretrained it from random weights, and otherwise None."""
+    folder = Path(start).resolve() if Path(start).is_dir() else download_records(start)
     if folder is None:
         return None
     state = folder / "trainer_state.json"
@@ -61,20 +65,22 @@ def steps_from_scratch(start: str) -> int | None:
 
 
 def eased_layer_decay(settings: Finetune, start: str | None) -> float | None:
-    """A milder decay for a barely trained checkpoint, whose lower layers the full one would freeze; else None."""
+    """Return a milder layer-wise learning rate decay for a briefly pretrained checkpoint, or None to keep the full one.
+
+    The full decay would all but freeze lower layers that have learnt little yet.
+    """
     if not (start and settings.layer_decay and settings.layer_decay_steps):
         return None
     steps = steps_from_scratch(start)
     if steps is None or steps >= settings.layer_decay_steps:
         return None
-    maturity = (
-        steps / settings.layer_decay_steps
-    ) ** 2  # squared, as the first few hundred steps teach the layers little
-    return round(settings.layer_decay**maturity, 2)
+    # Squared, as the first few hundred steps teach the layers little.
+    exponent = (steps / settings.layer_decay_steps) ** 2
+    return round(settings.layer_decay**exponent, 2)
 
 
 def commit_of(name: str | None) -> str | None:
-    """None for a folder, and for a model that cannot be found, which loading it will report."""
+    """Return the commit of a Hub model. None for a folder, or if it cannot be found, which loading will report."""
     if not name or Path(name).is_dir():
         return None
     if commit := id_and_commit(name)[1]:
@@ -88,15 +94,15 @@ def commit_of(name: str | None) -> str | None:
 
 
 def run_of(name: str) -> Path | None:
-    """The folder with the records of one of our runs, or of the run that a checkpoint is in."""
-    folder = Path(name).resolve() if Path(name).is_dir() else hub_copy(name)
+    """Return the folder of our run that a model or a checkpoint belongs to, or None if we did not train it."""
+    folder = Path(name).resolve() if Path(name).is_dir() else download_records(name)
     if folder and (folder / "trainer_state.json").is_file():
         folder = folder.parent
     return folder if folder and (folder / IDENTITY).is_file() else None
 
 
 def outside_weights(start: str | None) -> list[str]:
-    """The models that `start` descends from and we did not train, each as `ID@COMMIT` or as the name of its folder."""
+    """Return the models that `start` descends from and we did not train, each as `ID@COMMIT` or a folder's name."""
     if not start:
         return []
     if not (folder := run_of(start)):
@@ -109,11 +115,11 @@ def outside_weights(start: str | None) -> list[str]:
     earlier = (read_stored(folder / RESULT) or {}).get("start")
     if earlier and Path(earlier).resolve() != folder:
         return outside_weights(earlier)
-    return ["an unknown model"] * ("start" in run["identity"])
+    return ["an unknown model"] if "start" in run["identity"] else []
 
 
 def is_outdated(folder: Path) -> bool:
-    """Whether the Hub has since replaced a model that this run descends from."""
+    """Whether the Hub has a newer commit of a model that this run descends from."""
     for origin in (read_stored(folder / IDENTITY) or {}).get("outside_weights", []):
         name, _, commit = origin.partition("@")
         if commit and commit_of(name) not in (commit, None):

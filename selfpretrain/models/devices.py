@@ -1,4 +1,4 @@
-"""Which device runs a network, what each type of device gets by default, and how fast it is."""
+"""Choose the device that runs a network, give each type of device its defaults, and measure its speed."""
 
 import contextlib
 import functools
@@ -14,24 +14,25 @@ from selfpretrain.errors import InputError
 from selfpretrain.models.onednn import fastest_products
 from selfpretrain_runtime.threads import cores
 
+# The probe times a block of this width, and doubles its tokens until a pass takes this long or has this many.
 PROBE_WIDTH, PROBE_SECONDS, MOST_PROBE_TOKENS = 384, 0.005, 2**17
-SHARE_OF_PROBE = 0.7  # of the probe's speed, that a whole encoder reaches with its attention and its padding
+SHARE_OF_PROBE = 0.7  # the share of the probe's speed that a whole encoder reaches, given attention and padding
 
 
 @dataclass(frozen=True)
 class DeviceDefaults:
-    """All that depends on the device. The tests run the scripts on a CPU with the values of `cuda_defaults`."""
+    """Every setting that depends on the device. Tests run the scripts on a CPU with those of `cuda_defaults`."""
 
-    loader_workers: int = 0
+    loader_workers: int = 0  # they build the next batches while a step runs
     pin_memory: bool = False
     tf32: bool = False
     bf16: bool = False
     fused_kernels: bool = False  # torch's own attention and dropout, which are slow to train with on a CPU
-    memory: int | None = None  # bytes, which set the rows of a pass and so the accumulation
+    memory: int | None = None  # bytes, which limit the per-device batch size and so set the gradient accumulation
 
 
 def cuda_defaults(memory: int, generation: int) -> DeviceDefaults:
-    """Return what a CUDA machine gets. A worker builds the next batches in pinned memory while the step runs."""
+    """Return the defaults of a CUDA card with `memory` bytes, whose major compute capability is `generation`."""
     from_ampere_on = generation >= 8
     return DeviceDefaults(
         loader_workers=1,
@@ -45,6 +46,7 @@ def cuda_defaults(memory: int, generation: int) -> DeviceDefaults:
 
 @functools.cache
 def defaults_of(device_type: str) -> DeviceDefaults:
+    """Return the defaults for this machine's device of that type."""
     if device_type == "cuda":
         card = torch.cuda.get_device_properties()
         return cuda_defaults(card.total_memory, card.major)
@@ -55,6 +57,7 @@ def defaults_of(device_type: str) -> DeviceDefaults:
 
 
 def uses_fused_kernels(tensor: torch.Tensor) -> bool:
+    """Whether to use torch's own attention and dropout on this tensor, in place of our versions for a CPU."""
     return torch.compiler.is_compiling() or defaults_of(tensor.device.type).fused_kernels
 
 
@@ -72,14 +75,14 @@ def pick_device(asked: str | None) -> str:
 
 
 def use_threads(threads: int | None) -> None:
-    """Set torch's threads for this process. By itself, it would ignore a container's CPU quota."""
+    """Set torch's number of threads. By itself, torch would ignore a container's CPU quota."""
     if (wanted := threads or min(torch.get_num_threads(), cores())) != torch.get_num_threads():
         torch.set_num_threads(wanted)
 
 
 @dataclass(frozen=True)
 class Speed:
-    """Operations a second that an encoder gets of a device."""
+    """The floating-point operations a second that an encoder reaches on a device, in inference and in training."""
 
     to_apply: float
     to_train: float
@@ -87,7 +90,7 @@ class Speed:
 
 @functools.cache
 def measured_speed(device_type: str, bf16: bool) -> Speed:
-    """Time an encoder's feed-forward block. Training may be in bf16, and applying is always in fp32."""
+    """Measure a device by timing one feed-forward block. Training may be in bf16, and inference is always in fp32."""
     with torch.random.fork_rng([]):
         block = nn.Sequential(
             nn.Linear(PROBE_WIDTH, 4 * PROBE_WIDTH), nn.GELU(), nn.Linear(4 * PROBE_WIDTH, PROBE_WIDTH)
@@ -96,7 +99,8 @@ def measured_speed(device_type: str, bf16: bool) -> Speed:
     weights = sum(weight.numel() for weight in block.parameters())
 
     def seconds_for(tokens: int, trains: bool) -> float:
-        states, started = torch.ones(tokens, PROBE_WIDTH, device=device_type, requires_grad=True), time.perf_counter()
+        states = torch.ones(tokens, PROBE_WIDTH, device=device_type, requires_grad=True)
+        started = time.perf_counter()
         with torch.set_grad_enabled(trains), torch.autocast(device_type, torch.bfloat16, bf16 and trains):
             with contextlib.nullcontext() if trains else fastest_products(device_type):
                 total = block(states).float().sum()
@@ -107,11 +111,11 @@ def measured_speed(device_type: str, bf16: bool) -> Speed:
 
     def tokens_a_second(trains: bool) -> float:
         tokens = 256
-        while (
-            seconds := min(seconds_for(tokens, trains) for _ in range(4))
-        ) < PROBE_SECONDS and tokens < MOST_PROBE_TOKENS:
+        while True:
+            seconds = min(seconds_for(tokens, trains) for _ in range(4))
+            if seconds >= PROBE_SECONDS or tokens >= MOST_PROBE_TOKENS:
+                return SHARE_OF_PROBE * tokens / seconds
             tokens *= 2
-        return SHARE_OF_PROBE * tokens / seconds
 
-    # A weight takes two operations a token to apply, and six to train.
+    # A weight takes two operations a token in inference, and six in training.
     return Speed(2 * weights * tokens_a_second(False), 6 * weights * tokens_a_second(True))

@@ -7,12 +7,15 @@ from torch.nn import functional as F
 
 from selfpretrain.models.devices import uses_fused_kernels
 
-LEVELS = 2**16
+LEVELS = 2**16  # the dropout probability is rounded to a multiple of 1 / LEVELS
 
 
-def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
-    """Return a 0/1 mask and the scale that preserves the mean. Each 64-bit random word decides four elements."""
-    dropped = min(round(rate * LEVELS), LEVELS - 1)
+def keep_mask(like: Tensor, probability: float) -> tuple[Tensor, float]:
+    """Return a 0/1 dropout mask shaped as `like`, and the scale that preserves the mean.
+
+    Each 64-bit random number is split into four 16-bit ones, and so decides four elements.
+    """
+    dropped = min(round(probability * LEVELS), LEVELS - 1)
     # Seeded from torch, so that torch.manual_seed and activation checkpointing still control the masks.
     words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((like.numel() + 3) // 4)
     draws = torch.from_numpy(words.view(np.int16)[: like.numel()]).view(like.shape)
@@ -20,11 +23,11 @@ def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
     return mask, LEVELS / (LEVELS - dropped)
 
 
-def add_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
+def add_dropout(residual: Tensor, update: Tensor, probability: float) -> Tensor:
     """Return residual + dropout(update)."""
-    if rate == 0:
+    if probability == 0:
         return residual + update
     if uses_fused_kernels(update):
-        return residual + F.dropout(update, rate)
-    mask, scale = keep_mask(update, rate)
+        return residual + F.dropout(update, probability)
+    mask, scale = keep_mask(update, probability)
     return torch.addcmul(residual, update, mask, value=scale)

@@ -1,4 +1,8 @@
-"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. Weights keep their names."""
+"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. `tune_encoder` switches it on.
+
+It fuses the query, key and value projections, draws cheaper dropout masks on a CPU, and computes the last layer only at
+the positions that the head reads. The weights keep their names, so a saved model is a stock one.
+"""
 
 from typing import Any
 
@@ -11,20 +15,24 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 from selfpretrain.models.devices import uses_fused_kernels
 from selfpretrain.models.dropout import add_dropout, keep_mask
 
-SAME_LAYERS = ("bert", "roberta", "xlm-roberta", "electra")
+BERT_LIKE = ("bert", "roberta", "xlm-roberta", "electra")  # model types whose layers are exactly BERT's
 
 
 def pick(hidden: Tensor, positions: Tensor) -> Tensor:
-    """[rows, length, width] at [rows, k] positions -> [rows, k, width]."""
+    """Gather `hidden`, [rows, length, width], at `positions`, [rows, k]. The result is [rows, k, width]."""
     rows, length, width = hidden.shape
     flat = positions + length * torch.arange(rows, device=positions.device)[:, None]
     return hidden.reshape(-1, width).index_select(0, flat.reshape(-1)).view(rows, -1, width)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float) -> Tensor:
+    """Return scaled dot-product attention, [rows, heads, queries, head size].
+
+    `key` and `value` are [rows, heads, length, head size]. `bias` is the additive padding mask, [rows, 1, 1, length].
+    """
     bias = None if bias is None else bias.to(query.dtype)
     if uses_fused_kernels(query) or not query.requires_grad:
-        return F.scaled_dot_product_attention(query, key, value, attn_mask=bias, dropout_p=rate)
+        return F.scaled_dot_product_attention(query, key, value, attn_mask=bias, dropout_p=dropout_p)
     # The CPU's fused kernel has no dropout and a slow backward pass.
     rows, heads, length, size = query.shape
     query, key, value = (part.reshape(rows * heads, -1, size) for part in (query, key, value))
@@ -32,40 +40,47 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate:
     if bias is not None:
         scores += bias.expand(rows, heads, 1, -1).reshape(rows * heads, 1, -1)
     weights = scores.softmax(-1)
-    if rate:
-        mask, scale = keep_mask(weights, rate)
+    if dropout_p:
+        mask, scale = keep_mask(weights, dropout_p)
         weights, value = weights * mask, value * scale
     return torch.bmm(weights, value).view(rows, heads, length, size)
 
 
-def project(attention: Any, wanted: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
-    """Queries, keys and values, in one product if it can be. ZeRO-3 gathers a weight only for its module's call."""
+def project_qkv(attention: Any, selected: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
+    """Return the queries of `selected` and the keys and values of `hidden`, by one fused product if possible.
+
+    A replaced layer is called as it is. So is one under ZeRO-3, which gathers a weight only for its module's call.
+    """
     parts = (attention.query, attention.key, attention.value)
-    if wanted is not hidden or any(type(part) is not nn.Linear or hasattr(part.weight, "ds_id") for part in parts):
-        return attention.query(wanted), attention.key(hidden), attention.value(hidden)
+    if selected is not hidden or any(type(part) is not nn.Linear or hasattr(part.weight, "ds_id") for part in parts):
+        return attention.query(selected), attention.key(hidden), attention.value(hidden)
     weight, bias = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
     return F.linear(hidden, weight, bias).chunk(3, -1)
 
 
 def run_layer(layer: Any, hidden: Tensor, bias: Tensor | None, positions: Tensor | None) -> Tensor:
-    """One post-LayerNorm block. With `positions`, all tokens are attended to but only those are computed."""
-    attention, mixer, output = layer.attention.self, layer.attention.output, layer.output
-    wanted = hidden if positions is None else pick(hidden, positions)
+    """Run one post-LayerNorm Transformer block on `hidden`, [rows, length, width].
 
-    def heads(projected: Tensor) -> Tensor:
+    With `positions`, [rows, k], only those tokens are computed, as [rows, k, width]. They still attend to all.
+    """
+    attention, merge, output = layer.attention.self, layer.attention.output, layer.output
+    selected = hidden if positions is None else pick(hidden, positions)
+
+    def split_heads(projected: Tensor) -> Tensor:
         return projected.unflatten(-1, (-1, attention.attention_head_size)).transpose(1, 2)
 
-    def rate(dropout: nn.Dropout) -> float:
+    def probability(dropout: nn.Dropout) -> float:
         return dropout.p if dropout.training else 0.0
 
-    query, key, value = map(heads, project(attention, wanted, hidden))
-    context = attend(query, key, value, bias, rate(attention.dropout)).transpose(1, 2).flatten(2)
-    wanted = mixer.LayerNorm(add_dropout(wanted, mixer.dense(context), rate(mixer.dropout)))
-    return output.LayerNorm(add_dropout(wanted, output.dense(layer.intermediate(wanted)), rate(output.dropout)))
+    query, key, value = map(split_heads, project_qkv(attention, selected, hidden))
+    context = attend(query, key, value, bias, probability(attention.dropout)).transpose(1, 2).flatten(2)
+    attended = merge.LayerNorm(add_dropout(selected, merge.dense(context), probability(merge.dropout)))
+    feed_forward = output.dense(layer.intermediate(attended))
+    return output.LayerNorm(add_dropout(attended, feed_forward, probability(output.dropout)))
 
 
 class FastEncoder(nn.Module):
-    """Stands in for a model's `encoder`, and spares the last layer the tokens that the head does not read."""
+    """Replaces a model's `encoder`, and shares its layers. The last skips the tokens that the head does not read."""
 
     def __init__(self, stock: Any) -> None:
         super().__init__()
@@ -87,7 +102,7 @@ class FastEncoder(nn.Module):
 
 
 def choose_layers(base: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Only the stock layers report hidden states and attentions."""
+    """A pre-hook that falls back to the stock layers for hidden states or attentions, which only they report."""
     if any(kwargs.get(key, getattr(base.config, key)) for key in ("output_hidden_states", "output_attentions")):
         return args, kwargs | {"stock_layers": True}
     # transformers takes a mask of four dimensions as it is. It would inspect a flat one, and so wait for the GPU.
@@ -97,12 +112,16 @@ def choose_layers(base: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, di
 
 
 def is_stock(module: nn.Module) -> bool:
+    """Whether a module is a library's own, with no pre-hook and no replaced `forward`."""
     from_a_library = type(module).__module__.startswith(("transformers.", "torch.", "selfpretrain.models."))
     return from_a_library and not module._forward_pre_hooks and "forward" not in vars(module)
 
 
 def ask_for_first_token(model: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A head that was replaced or hooked into may read any token, so it gets them all."""
+    """A pre-hook that limits the last layer to the first token, if the model's head is known to read only that.
+
+    A head that was replaced or hooked into may read any token, so it gets them all.
+    """
     base = model.base_model
     heads = [part for part in (*model.children(), getattr(base, "pooler", None)) if part not in (base, None)]
     is_unchanged = all(is_stock(part) for head in heads for part in head.modules()) and not base._forward_hooks
@@ -112,6 +131,7 @@ def ask_for_first_token(model: Any, args: Any, kwargs: dict[str, Any]) -> tuple[
 
 
 def pick_after_encoding(_: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> Any:
+    """A forward hook that gives `positions` its meaning on the stock layers, which compute every token."""
     if kwargs.get("positions") is not None:
         output.last_hidden_state = pick(output.last_hidden_state, kwargs["positions"])
     return output
@@ -123,7 +143,7 @@ def tune_encoder(model: PreTrainedModel, fast: bool = True, first_token_only: bo
     With `first_token_only`, the model's own call computes only what its stock head reads.
     """
     base: Any = model.base_model
-    if fast and model.config.model_type in SAME_LAYERS and not model.config.is_decoder:
+    if fast and model.config.model_type in BERT_LIKE and not model.config.is_decoder:
         base.encoder = FastEncoder(base.encoder).train(base.training)
         base.register_forward_pre_hook(choose_layers, with_kwargs=True)
         if first_token_only:

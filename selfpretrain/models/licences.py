@@ -12,7 +12,8 @@ NOT_STATED = "not stated"
 
 
 def as_text(name: str) -> str:
-    return re.sub(r"[^\w .-]", lambda mark: f"&#{ord(mark[0])};", name)
+    """Escape a name, so that Markdown and HTML show it literally."""
+    return re.sub(r"[^\w .-]", lambda match: f"&#{ord(match[0])};", name)
 
 
 def stated_licence(name: str) -> str | None:
@@ -22,20 +23,26 @@ def stated_licence(name: str) -> str | None:
         licence = file and ModelCard.load(file, ignore_metadata_errors=True).data.get("license")
     except (ValueError, yaml.YAMLError):
         return None
-    return str(licence[0] if isinstance(licence, list) else licence) if licence else None
+    if not licence:
+        return None
+    return str(licence[0] if isinstance(licence, list) else licence)
 
 
 def encoders_in(published: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return every encoder that the `published` of a fit's summary describes."""
+    """Return every encoder that the `published` entry of a fit's summary describes."""
     return [published, *published.get("others", [])] if published else []
 
 
 def licences_in(published: dict[str, Any]) -> dict[str, str]:
-    return {own["name"]: own["licence"] for own in encoders_in(published)}
+    """Return the licence of each of those encoders, by its name."""
+    return {encoder["name"]: encoder["licence"] for encoder in encoders_in(published)}
 
 
 def credit(outside_weights: list[str], published: dict[str, Any]) -> str:
-    """`published` is that of a fit's summary, which knows the licences of its own encoders only."""
+    """Return the sentence that credits the published models inside a model, or "" if there are none.
+
+    `published` is the entry of a fit's summary, which knows the licences of that fit's own encoders only.
+    """
     licences = {name: f" (licence: {as_text(licence)})" for name, licence in licences_in(published).items()}
     names = [as_text(name) + licences.get(name, "") for name in outside_weights]
     return f"It holds outside weights, whose terms apply: {', '.join(names)}." if names else ""

@@ -7,23 +7,25 @@ from torch import Tensor, nn
 
 from selfpretrain.errors import InputError
 
-# The stock head's two layers and the step between them. GELU(z) - GELU(-z) is z; so is tanh, for a small enough z.
+# For each model type: the names of the stock head's two layers, and the activation between them.
 STOCK_HEADS = {
     "electra": ("classifier.dense", "classifier.out_proj", "gelu"),
     "roberta": ("classifier.dense", "classifier.out_proj", "tanh"),
     "xlm-roberta": ("classifier.dense", "classifier.out_proj", "tanh"),
     "bert": ("bert.pooler.dense", "classifier", "tanh"),
 }
-TANH_SCALE = 2**-12  # a logit of 10 is then off by 2e-5
+TANH_SCALE = 2**-12  # keeps tanh in its linear range. A logit of 10 is then off by 2e-5.
 
 
 class FirstToken(nn.Module):
+    """Takes [rows, length, width] to the first token's state, [rows, width]."""
+
     def forward(self, hidden: Tensor) -> Tensor:
         return hidden[:, 0]
 
 
 class LinearHead:
-    """Replaces the head of a sequence classifier. `fold` writes the same function in the stock head's weights."""
+    """Replaces a sequence classifier's two-layer head with one linear layer. `fold` converts it back for saving."""
 
     def __init__(self, model: Any) -> None:
         config = self.config = model.config
@@ -42,8 +44,13 @@ class LinearHead:
             self.name = "classifier.2"
 
     def fold(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-        inner, outer, step = STOCK_HEADS[self.config.model_type]
-        shrink, grow = (1, 1) if step == "gelu" else (TANH_SCALE, 0.5 / TANH_SCALE)
+        """Return the state dict with a stock two-layer head that computes the same logits.
+
+        The first layer gives each logit z and its negative. The second subtracts their activations, which restores z:
+        GELU(z) - GELU(-z) is exactly z, and tanh is nearly linear once z is scaled down.
+        """
+        inner, outer, activation = STOCK_HEADS[self.config.model_type]
+        shrink, grow = (1, 1) if activation == "gelu" else (TANH_SCALE, 0.5 / TANH_SCALE)
         weights, classes = dict(weights), self.config.num_labels
         weight, bias = weights.pop(f"{self.name}.weight"), weights.pop(f"{self.name}.bias")
         signs = weight.new_zeros(classes, self.config.hidden_size)

@@ -1,4 +1,4 @@
-"""Build a model from a recipe's architecture, or load a checkpoint and make sure that its encoder came with it."""
+"""Load configs, tokenizers and weights from a folder or the Hub, or build a config from a recipe's architecture."""
 
 import contextlib
 import os
@@ -22,9 +22,11 @@ from selfpretrain.tasks.kind import TAGS, TaskKind
 from selfpretrain.tasks.tables.tags import in_bio
 from selfpretrain_runtime.kinds.decoder import Decoder
 
+# The keys of a recipe's `encoder` section that go into a new config as they are.
 ARCHITECTURE = """num_hidden_layers hidden_size num_attention_heads intermediate_size embedding_size
     max_position_embeddings type_vocab_size layer_norm_eps""".split()
-FROM_ELSEWHERE = {"from_elsewhere": True}  # stands for `config.selfpretrain`, where that is missing
+FROM_ELSEWHERE = {"from_elsewhere": True}  # stands in for `config.selfpretrain` in a model that we did not train
+# Each dropout key of a recipe, and its names in the configs of different model types.
 DROPOUT_NAMES = {
     "dropout": ("hidden_dropout_prob", "dropout", "summary_last_dropout"),
     "attention_dropout": ("attention_probs_dropout_prob", "attention_dropout"),
@@ -33,7 +35,7 @@ DROPOUT_NAMES = {
 
 @contextlib.contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Hide transformers' table of new head weights, which is expected, and name the checkpoint in any error."""
+    """Wrap a load: hide transformers' expected report of new head weights, and turn its errors into InputErrors."""
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise InputError(f"{name}: no such model folder.")
     # Given only pytorch_model.bin, transformers would ask the Hub to open a pull request on that repository.
@@ -52,7 +54,7 @@ def loading(name: str) -> Iterator[None]:
 
 
 def is_known_to_lack(repository: str, file: str, commit: str | None) -> bool:
-    """Whether the Hub's cache has a record that the model has no such file."""
+    """Whether the local Hub cache records that the model has no such file."""
     if (known := try_to_load_from_cache(repository, file, revision=commit)) is not None:
         return not isinstance(known, str)
     try:
@@ -75,15 +77,15 @@ def model_file(name: str, file: str) -> Path | None:
             if is_known_to_lack(repository, file, commit):
                 return None
             raise InputError(
-                f"{name} is no folder, the Hub cannot be reached, and the cache does not say whether it has {file}. "
-                f"With a network, run this once or fetch all of it with `hf download {repository}`."
+                f"{name} is not a folder, the Hub cannot be reached, and the cache does not say whether it has {file}. "
+                f"With a network, run this command once, or fetch the whole model with `hf download {repository}`."
             ) from None
         except EntryNotFoundError:
             return None
 
 
 def download_model(name: str) -> str:
-    """Fetch one form of the weights, and the generator and tokenizer if they are there. Returns the local folder."""
+    """Download one format of the weights, with any generator and tokenizer, and return the local folder."""
     if Path(name).is_dir():
         return name
     repository, commit = id_and_commit(name)
@@ -96,12 +98,14 @@ def download_model(name: str) -> str:
 
 
 def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
+    """Call `kind.from_pretrained` on a folder, a Hub id or `ID@COMMIT`."""
     source, commit = id_and_commit(name)
     with loading(name):
         return kind.from_pretrained(source, **({"revision": commit} if commit else {}), **options)
 
 
 def load_tokenizer(name: str, **options: Any) -> Any:
+    """Load a fast tokenizer that pads on the right."""
     tokenizer = from_pretrained(AutoTokenizer, name, padding_side="right", **options)
     # With no vocabulary file, transformers makes a tokenizer of special tokens alone.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1 or not tokenizer.is_fast:
@@ -114,6 +118,7 @@ def load_config(name: str, **options: Any) -> Any:
 
 
 def new_config(encoder: Encoder, tokenizer: Any) -> Any:
+    """Build the config of a model with random weights, from the recipe's `encoder` section."""
     if not encoder.model_type:
         raise InputError("encoder.model_type is not set. Name a --model, or a checkpoint with --model_name_or_path.")
     sizes = {key: value for key in ARCHITECTURE if (value := getattr(encoder, key)) is not None}
@@ -134,6 +139,7 @@ def new_config(encoder: Encoder, tokenizer: Any) -> Any:
 
 
 def set_dropout(config: Any, stage: Stage) -> Any:
+    """Write the stage's dropout settings into `config`, under whichever names its model type uses."""
     for key, names in DROPOUT_NAMES.items():
         for name in names:
             if getattr(stage, key) is not None and hasattr(config, name):
@@ -142,6 +148,7 @@ def set_dropout(config: Any, stage: Stage) -> Any:
 
 
 def check_encoder(name: str, config: Any) -> None:
+    """Refuse a decoder or an encoder-decoder."""
     is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     if config.is_encoder_decoder:
@@ -151,48 +158,53 @@ def check_encoder(name: str, config: Any) -> None:
 
 
 def row_names(config: Any) -> list[str]:
-    """Of the rows of its head."""
+    """Return the class names in the order of the head's outputs."""
     return [config.id2label[index] for index in sorted(config.id2label)]
 
 
 def span_decoder_of(config: Any) -> dict[str, Any]:
-    """A model from elsewhere does not say whether it learnt to give no answer, so it is free to."""
+    """Return the settings that decode answer spans. A model that we did not train may give no answer."""
     return dict(getattr(config, "span_decoder", {"null_score_diff_threshold": 0.0}))
 
 
 def decoder_of(config: Any, kind: TaskKind) -> Decoder:
+    """Return the Decoder that turns this model's logits into predictions."""
     trained = getattr(config, "selfpretrain", FROM_ELSEWHERE)
     classes, scheme = row_names(config), None
-    if kind.head == TAGS and trained.get("from_elsewhere"):  # ours learn BIO, even if their head has other rows too
+    if kind.head == TAGS and trained.get("from_elsewhere"):  # our own taggers always learn BIO tags
         classes, scheme = in_bio(classes)
     return kind.decoder.of(trained | {"classes": classes, "scheme": scheme, "span_decoder": span_decoder_of(config)})
 
 
 def kind_of_classifier(config: Any) -> Kind:
+    """Tell from a sequence classifier's config whether it is for classes, several labels or regression."""
     if config.problem_type == "multi_label_classification":
         return "multilabel"
     return "regression" if config.num_labels == 1 else "classification"
 
 
 def longest_input(config: Any) -> int:
-    """RoBERTa's positions start after the padding id."""
-    unused = (
-        config.pad_token_id + 1 if "roberta" in config.model_type or config.model_type in ("camembert", "mpnet") else 0
-    )
+    """Return the most tokens that a model can read. RoBERTa's positions start after its padding id."""
+    is_like_roberta = "roberta" in config.model_type or config.model_type in ("camembert", "mpnet")
+    unused = config.pad_token_id + 1 if is_like_roberta else 0
     return int(getattr(config, "max_position_embeddings", 10**9)) - unused
 
 
 def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **options: Any) -> Any:
-    """With `whole`, the head has to be in the checkpoint too."""
+    """Load a checkpoint as the model class `kind`, in fp32, and refuse it if any of the encoder's weights are missing.
+
+    With `whole`, the head has to be in the checkpoint too. Otherwise `model.unexpectedly_new` lists the freshly
+    initialised weights that deserve a warning.
+    """
     options |= {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
-    model, found = from_pretrained(kind, name, **options)
-    absent = sorted({*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])})
-    encoder = [key for key in absent if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
+    model, info = from_pretrained(kind, name, **options)
+    missing = sorted({*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])})
+    encoder = [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
     if encoder:
         raise InputError(f"{name} lacks {len(encoder)} of the encoder's weights, such as {encoder[0]}.")
-    if whole and absent:
-        raise InputError(f"{name} has no trained head for this job ({absent[0]} is missing).")
-    # A new head for a new task is expected. One that pretraining lacks, or that replaces a trained one, is not.
-    is_expected = not found["mismatched_keys"] and not type(model).__name__.endswith(("MaskedLM", "PreTraining"))
-    model.unexpectedly_new = [] if is_expected else absent
+    if whole and missing:
+        raise InputError(f"{name} has no trained head for this job ({missing[0]} is missing).")
+    # A new head for a new task is expected. A missing pretraining head, or one of another size, is not.
+    is_expected = not info["mismatched_keys"] and not type(model).__name__.endswith(("MaskedLM", "PreTraining"))
+    model.unexpectedly_new = [] if is_expected else missing
     return model

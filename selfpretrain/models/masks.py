@@ -1,4 +1,8 @@
-"""The steps that the scripts' masking collators are made of. Every row gets the same number of slots for targets."""
+"""The building blocks of the pretraining scripts' masking collators.
+
+Targets are kept as [rows, slots] positions and labels, not as a dense [rows, length] array, so that the head runs at
+the masked positions only. A row with fewer targets than slots has the label IGNORE in the rest.
+"""
 
 from typing import Any
 
@@ -8,20 +12,21 @@ from torch import Tensor
 
 from selfpretrain_runtime.encoding import IGNORE
 
-NOISE_PLANES = 4  # the random numbers that a collator is given for each token
+NOISE_PLANES = 4  # how many uniform random numbers a collator is given for each token
 
 
 def ordinary_tokens(tokenizer: Any) -> np.ndarray:
-    """For each id, whether it may be masked. Special tokens, padding among them, never are."""
+    """Return whether each token id may be masked, [vocabulary]. Special tokens, padding among them, never are."""
     return ~np.isin(np.arange(len(tokenizer)), tokenizer.all_special_ids)
 
 
 def choose_targets(
     ids: np.ndarray, eligible: np.ndarray, order: np.ndarray, wanted: np.ndarray, slots: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pick each row's `wanted` eligible tokens of lowest `order`, and one at least.
+    """Choose the tokens to predict, and return their positions and their ids, both [rows, slots].
 
-    Returns their positions and their ids, both [rows, slots]. The id in a spare slot is IGNORE.
+    Each row gets its `wanted` number, and at least one, of its `eligible` tokens: those with the lowest random `order`.
+    `ids`, `eligible` and `order` are [rows, length], and `wanted` is [rows].
     """
     slots = min(max(1, slots), ids.shape[1] - 1)
     positions = np.argsort(np.where(eligible, order, np.inf), axis=1, kind="stable")[:, :slots]
@@ -32,8 +37,9 @@ def choose_targets(
 def masked_rows(
     rows: dict[str, np.ndarray], positions: np.ndarray, labels: np.ndarray, shown: np.ndarray, **more: np.ndarray
 ) -> dict[str, Tensor]:
-    """The batch, as tensors, with the tokens `shown` in the place of the targets."""
+    """Return the batch as tensors, with the ids `shown`, [rows, slots], in place of the targets in `input_ids`."""
     ids = rows["input_ids"].copy()
-    np.put_along_axis(ids, positions, np.where(labels == IGNORE, np.take_along_axis(ids, positions, 1), shown), 1)
+    original = np.take_along_axis(ids, positions, 1)
+    np.put_along_axis(ids, positions, np.where(labels == IGNORE, original, shown), 1)
     batch = {**rows, "input_ids": ids, "positions": positions, "labels": labels, **more}
     return {name: torch.from_numpy(np.ascontiguousarray(values)) for name, values in batch.items()}

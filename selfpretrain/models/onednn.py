@@ -12,33 +12,37 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 PROBE_TOKENS, PROBE_WIDTH = 256, 384
-LEAST_GAIN = 1.3
-LEAST_PRODUCT = 2**24  # multiplications. For fewer, oneDNN takes longer to set itself up than it saves.
+MIN_SPEEDUP = 1.3  # over torch's default product
+MIN_MULTIPLICATIONS = 2**24  # for fewer, oneDNN takes longer to set itself up than it saves
 
 
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Compute `F.linear` with oneDNN. It has no backward pass."""
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
 
 
 @functools.cache
 def is_faster() -> bool:
+    """Time one product both ways, and return whether oneDNN is clearly faster on this CPU."""
     if not torch.backends.mkldnn.is_available():
         return False
     states, weight = torch.ones(PROBE_TOKENS, PROBE_WIDTH), torch.ones(PROBE_WIDTH, PROBE_WIDTH)
     default, onednn = (
-        min(timeit.repeat(functools.partial(own, states, weight), number=1)) for own in (F.linear, linear)
+        min(timeit.repeat(functools.partial(product, states, weight), number=1)) for product in (F.linear, linear)
     )
-    return default > LEAST_GAIN * onednn
+    return default > MIN_SPEEDUP * onednn
 
 
-class LargeProducts(TorchFunctionMode):
+class OneDnnMode(TorchFunctionMode):
+    """While it is active, every large `F.linear` goes through oneDNN."""
+
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is F.linear and not kwargs and args[0].numel() * len(args[1]) >= LEAST_PRODUCT:
+        if function is F.linear and not kwargs and args[0].numel() * len(args[1]) >= MIN_MULTIPLICATIONS:
             return linear(*args)
         return function(*args, **kwargs or {})
 
 
 def fastest_products(device_type: str) -> contextlib.AbstractContextManager[Any]:
-    """Return a context for a forward pass in fp32. It gives no gradients."""
+    """Return a context for fp32 inference, which uses oneDNN if that pays on this device. It gives no gradients."""
     applies = device_type == "cpu" and not torch.is_autocast_enabled("cpu") and is_faster()
-    return LargeProducts() if applies else contextlib.nullcontext()
+    return OneDnnMode() if applies else contextlib.nullcontext()

@@ -1,4 +1,4 @@
-"""The last layer of a head, which has one row for each class."""
+"""Find and edit the last linear layer of a head, whose weight is [classes, width] and so has a row for each class."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 def output_layer(model: Any) -> nn.Linear | None:
-    """None where an edited script's head does not end in such a layer."""
+    """Return the head's last linear layer, or None if an edited script's head does not end in one."""
     in_encoder = set(model.base_model.modules()) if model.base_model is not model else set()
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear) and layer not in in_encoder]
     return layers[-1] if layers and layers[-1].out_features in (1, model.config.num_labels) else None
@@ -15,20 +15,20 @@ def output_layer(model: Any) -> nn.Linear | None:
 
 @torch.no_grad()
 def keep_rows(layer: nn.Linear, source: nn.Linear | None, rows: dict[int, int]) -> None:
-    """`rows` gives, for some of the layer's rows, the row of `source` to take.
+    """Copy some classes' rows from the trained layer `source`, and zero the others. `rows` maps our row to its row.
 
-    The others start at zero: a trained encoder's vectors are so far apart that random rows would already take sides.
+    Zero is safer than random: a trained encoder's states are so far apart that random rows would favour a class.
     """
     for name, values in layer.named_parameters():
         values.zero_()
-        for ours, theirs in rows.items():
-            values[ours] = getattr(source, name)[theirs]
+        for row, source_row in rows.items():
+            values[row] = getattr(source, name)[source_row]
 
 
 def with_temperatures(weights: dict[str, Tensor], temperatures: Tensor) -> dict[str, Tensor]:
-    """A stock model's weights, with each of its logits divided by its temperature."""
-    fitting = [name for name, values in weights.items() if values.ndim == 2 and len(values) == len(temperatures)]
-    name = fitting[-1].removesuffix(".weight")
+    """Fold temperature scaling into a state dict: divide each logit by its entry of `temperatures`, [classes]."""
+    candidates = [name for name, values in weights.items() if values.ndim == 2 and len(values) == len(temperatures)]
+    name = candidates[-1].removesuffix(".weight")
     weight, bias = weights[f"{name}.weight"], weights.get(f"{name}.bias")
     divided = {f"{name}.weight": weight / temperatures.to(weight)[:, None]}
     if bias is not None:
@@ -38,13 +38,19 @@ def with_temperatures(weights: dict[str, Tensor], temperatures: Tensor) -> dict[
 
 @torch.no_grad()
 def map_rows(layer: nn.Linear, source: nn.Linear, mapping: Tensor) -> None:
-    """Make each logit a weighted sum of those of `source`. A row of `mapping` has the weights, and then a bias."""
+    """Make each logit a weighted sum of the logits of `source`, plus a bias.
+
+    `mapping` is [classes, source classes + 1], and its last column holds the biases.
+    """
     layer.weight.copy_(mapping[:, :-1] @ source.weight)
     layer.bias.copy_(mapping[:, :-1] @ source.bias + mapping[:, -1])
 
 
 @torch.no_grad()
 def start_at_shares(layer: nn.Linear, targets: Tensor) -> None:
-    """Start each label at its share of the rows. Otherwise the encoder's first steps go to saying "no" to all."""
-    shares = (targets.sum(0) + 0.5) / (len(targets) + 1)
-    layer.bias.copy_(shares.logit())
+    """Initialise a multi-label head's bias to each label's prior log-odds. `targets` is [rows, labels].
+
+    Otherwise the encoder spends its first steps on learning that most labels are absent.
+    """
+    priors = (targets.sum(0) + 0.5) / (len(targets) + 1)
+    layer.bias.copy_(priors.logit())

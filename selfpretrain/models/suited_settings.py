@@ -1,4 +1,7 @@
-"""Settings that suit a checkpoint for which the recipe has no model part. They fill only what nobody has chosen."""
+"""Choose hyperparameters for a checkpoint that the recipe has no `model` part for, such as any encoder on the Hub.
+
+They fill only the keys that neither the user nor a recipe has set.
+"""
 
 import logging
 import math
@@ -15,50 +18,57 @@ from selfpretrain.tasks import KINDS
 
 log = logging.getLogger(__name__)
 
-BASE_RATE, BASE_SIZE = 3e-5, 12 * 768  # BERT-base's layers and width. A smaller encoder bears a higher rate.
-LOWEST_RATE, HIGHEST_RATE = 2e-5, 2e-4
-RATE_BY_TYPE = {"modernbert": 5e-5}  # it is normalised before each layer, so its depth hardly matters
-HEAD_RATE_FACTOR = 10.0
-WANTED_STEPS, WANTED_STEPS_FOR_MANY_CLASSES, MANY_CLASSES = 600, 1200, 20
-FEWEST_EPOCHS, MOST_EPOCHS = 3, 20
-HEAD_WARMUP_STEPS = 200
+# BERT-base's learning rate, and its layers times its width. A smaller encoder bears a higher learning rate.
+BASE_LR, BASE_SIZE = 3e-5, 12 * 768
+MIN_LR, MAX_LR = 2e-5, 2e-4
+LR_BY_MODEL_TYPE = {"modernbert": 5e-5}  # it is pre-LayerNorm, so its depth hardly matters
+HEAD_LR_FACTOR = 10.0  # a new head's learning rate, as a multiple of the encoder's
+TARGET_STEPS, TARGET_STEPS_FOR_MANY_CLASSES, MANY_CLASSES = 600, 1200, 20
+MIN_EPOCHS, MAX_EPOCHS = 3, 20
+HEAD_WARMUP_STEPS = 200  # steps in which only a new masked LM head is trained
 
-# Where time is short, steps count for more than their size.
+# Settings for when time is short, where many small steps learn more than a few large ones.
 SAVING_TIME = {"batch_size": 16, "eval_strategy": "no", "freeze_words": True}
 SMALL_BATCH = 8  # for rows that hold many tokens, or many labels
-BRISK_RATE = 1.5
-TOKENS_RATE = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
-PAIRS_RATE = 0.6  # for classes of pairs. Their first gradients are weak, so the rate is a cautious one.
-# A short run cannot overfit, and must get far in few steps.
-IN_A_HURRY, HURRIED_RATE, HURRIED_EPOCHS = {"dropout": 0, "attention_dropout": 0}, 1.4, 0.4
+# Factors on the learning rate of such a run.
+SHORT_RUN_LR_FACTOR = 1.5
+TOKEN_LR_FACTOR = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
+PAIR_LR_FACTOR = 0.6  # for classes of pairs. Their first gradients are weak, so they need caution.
+# `--hurry` trains too briefly to overfit, so it needs no dropout. It also scales the learning rate and the epochs.
+IN_A_HURRY = {"dropout": 0, "attention_dropout": 0}
+HURRY_LR_FACTOR, HURRY_EPOCH_FACTOR = 1.4, 0.4
 
 
 def suitable_rate(config: Any) -> float:
-    by_size = BASE_RATE * BASE_SIZE / (config.num_hidden_layers * config.hidden_size)
-    return RATE_BY_TYPE.get(config.model_type) or float(f"{np.clip(by_size, LOWEST_RATE, HIGHEST_RATE):.2g}")
+    """Return a finetuning learning rate, in inverse proportion to the encoder's layers times its width."""
+    by_size = BASE_LR * BASE_SIZE / (config.num_hidden_layers * config.hidden_size)
+    return LR_BY_MODEL_TYPE.get(config.model_type) or float(f"{np.clip(by_size, MIN_LR, MAX_LR):.2g}")
 
 
 def suitable_epochs(recipe: Recipe, task: TaskData) -> int:
+    """Return the number of epochs that gives about the target number of steps."""
     rows = sum(map(len, task.of_role("train")))
     rows = min(rows, recipe.finetune.max_train_samples or rows)
-    wanted = WANTED_STEPS_FOR_MANY_CLASSES if len(task.classes) > MANY_CLASSES else WANTED_STEPS
+    wanted = TARGET_STEPS_FOR_MANY_CLASSES if len(task.classes) > MANY_CLASSES else TARGET_STEPS
     steps_an_epoch = max(1, math.ceil(rows / recipe.finetune.batch_size))
-    return min(max(math.ceil(wanted / steps_an_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
+    return min(max(math.ceil(wanted / steps_an_epoch), MIN_EPOCHS), MAX_EPOCHS)
 
 
 def is_for_whole_texts(task: TaskData) -> bool:
+    """Whether the task labels whole texts, and not their tokens or spans."""
     return bool(task.tasks) or KINDS[task.kind].whole_texts
 
 
 def brisk_factor(task: TaskData, in_a_hurry: bool) -> float:
-    """Of the rate that suits the checkpoint."""
+    """Return the factor on `suitable_rate` for a run that is short of time."""
     if task.is_paired and task.kind == "classification":
-        return BRISK_RATE * PAIRS_RATE
-    for_kind = 1 if is_for_whole_texts(task) else TOKENS_RATE
-    return BRISK_RATE * for_kind * (HURRIED_RATE if in_a_hurry else 1)
+        return SHORT_RUN_LR_FACTOR * PAIR_LR_FACTOR
+    for_kind = 1 if is_for_whole_texts(task) else TOKEN_LR_FACTOR
+    return SHORT_RUN_LR_FACTOR * for_kind * (HURRY_LR_FACTOR if in_a_hurry else 1)
 
 
-def as_declared(start: str, config: Any) -> dict[str, Any]:
+def sentence_encoder_settings(start: str, config: Any) -> dict[str, Any]:
+    """Return the pooling and prompt settings that a sentence encoder declares. Other models have none."""
     if not (declared := pooling_and_prompt(start, config)):
         return {}
     pooling = declared["pooling"]
@@ -69,35 +79,43 @@ def as_declared(start: str, config: Any) -> dict[str, Any]:
 
 
 def suit_finetuning(recipe: Recipe, start: str, task: TaskData) -> None:
+    """Fill the recipe's unset finetuning keys with values that suit the checkpoint `start` and the task."""
     if not recipe.follows_checkpoint:
         return
     config = load_config(start)
-    settings = as_declared(start, config)
+    settings = sentence_encoder_settings(start, config)
     settings["max_seq_length"] = min(recipe.finetune.max_seq_length, longest_input(config))
-    rate, epochs = suitable_rate(config), float(suitable_epochs(recipe, task))
+    learning_rate, epochs = suitable_rate(config), float(suitable_epochs(recipe, task))
     if recipe.finetune.hurry:
-        settings |= SAVING_TIME | IN_A_HURRY | ({} if task.tasks else KINDS[task.kind].published_settings)
-        settings |= {} if is_for_whole_texts(task) else {"batch_size": SMALL_BATCH}
-        rate, epochs = float(f"{rate * brisk_factor(task, True):.2g}"), round(HURRIED_EPOCHS * epochs, 1)
+        settings |= SAVING_TIME | IN_A_HURRY
+        if not task.tasks:
+            settings |= KINDS[task.kind].published_settings
+        if not is_for_whole_texts(task):
+            settings["batch_size"] = SMALL_BATCH
+        learning_rate = float(f"{learning_rate * brisk_factor(task, True):.2g}")
+        epochs = round(HURRY_EPOCH_FACTOR * epochs, 1)
     if "finetune.learning_rate" not in (recipe.chosen or ()):
-        settings |= {"learning_rate": rate, "head_rate_factor": HEAD_RATE_FACTOR}
+        settings |= {"learning_rate": learning_rate, "head_rate_factor": HEAD_LR_FACTOR}
     settings["num_train_epochs"] = epochs
     recipe.fill("finetune", settings)
 
 
 def has_mlm_head(start: str, config: Any) -> bool:
-    """Only the weights tell: a config may name the class of a head that was thrown away."""
+    """Whether a checkpoint has the weights of a masked LM head. Its config may name one that was thrown away."""
     check_encoder(start, config)
     return not load_weights(AutoModelForMaskedLM, start, config).unexpectedly_new
 
 
 def suit_pretraining(recipe: Recipe, start: str) -> None:
-    """A new head's first gradients are noise, which would wreck the encoder under any model part."""
+    """Fill the recipe's unset keys for continued pretraining from the checkpoint `start`.
+
+    A new head is first trained alone, even under a `model` part, as its noisy gradients would wreck the encoder.
+    """
     if recipe.chosen is None:
         return
     config = load_config(start)
     settings: dict[str, Any] = {"max_seq_length": min(recipe.pretrain.max_seq_length, longest_input(config))}
     if recipe.pretrain.objective == "mlm" and not has_mlm_head(start, config):
         settings["head_warmup_steps"] = HEAD_WARMUP_STEPS
-        settings["head_rate_factor"] = None if "model" in recipe.parts else HEAD_RATE_FACTOR
+        settings["head_rate_factor"] = None if "model" in recipe.parts else HEAD_LR_FACTOR
     recipe.fill("pretrain", settings)

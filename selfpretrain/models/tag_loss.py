@@ -1,4 +1,8 @@
-"""A loss over whole sequences of tags. The model need not learn which may follow which, as decoding sees to that."""
+"""A CRF-style constrained loss for BIO tagging, with fixed transitions: each is either allowed or forbidden.
+
+The likelihood is normalised over the valid tag sequences only. The model then need not learn which tag may follow
+which, as Viterbi decoding enforces that.
+"""
 
 import torch
 from torch import Tensor
@@ -7,33 +11,40 @@ from torch.nn import functional as F
 from selfpretrain_runtime.encoding import IGNORE
 from selfpretrain_runtime.kinds.tag_paths import may_follow
 
-PATH_SHARE = 0.9  # the rest is the loss word by word, which keeps the model usable without our decoding
-LEAST_CHANCE = 1e-20
+PATH_SHARE = 0.9  # the CRF loss's weight. The rest is plain cross-entropy, so that argmax decoding still works.
+MIN_PROBABILITY = 1e-20  # keeps the logarithm finite
 
 
 class ValidTagLoss:
+    """Cross-entropy for each word, plus a share of the log-probability that the predicted sequence is valid."""
+
     def __init__(self, classes: list[str]) -> None:
+        # [previous tag, tag], with a last row for the start of a sentence
         self.allowed = torch.tensor(may_follow(classes), dtype=torch.float32)
 
-    def log_chance_of_validity(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """That tags drawn word by word form a valid sequence, by the forward algorithm. Summed over the rows."""
+    def log_partition(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Return the log-probability that independently drawn tags form a valid sequence, summed over the rows.
+
+        This is the CRF's log partition function, computed by the scaled forward algorithm.
+        """
         self.allowed = self.allowed.to(logits.device)
         words_first = (labels == IGNORE).int().argsort(stable=True)
-        labels, chances = labels.gather(1, words_first), logits.take_along_dim(words_first[..., None], 1).softmax(-1)
+        labels = labels.gather(1, words_first)
+        probabilities = logits.take_along_dim(words_first[..., None], 1).softmax(-1)
         tags, is_word = labels.clamp(min=0), labels != IGNORE
 
-        # A window may begin inside an entity. No rule binds a word whose own label breaks it.
-        before = F.pad(tags[:, :-1], (1, 0), value=len(self.allowed) - 1)
-        is_free = 1 - self.allowed[before, tags] * is_word
+        # A window may begin inside an entity, so a word whose gold tag breaks the rule is unconstrained, as is padding.
+        previous = F.pad(tags[:, :-1], (1, 0), value=len(self.allowed) - 1)
+        is_free = 1 - self.allowed[previous, tags] * is_word
         reachable, totals = self.allowed[-1], []
-        for own, free in zip(chances.unbind(1), is_free[..., None].unbind(1), strict=True):
-            reached = own * (reachable + free * (1 - reachable)) + LEAST_CHANCE
+        for emission, free in zip(probabilities.unbind(1), is_free[..., None].unbind(1), strict=True):
+            reached = emission * (reachable + free * (1 - reachable)) + MIN_PROBABILITY
             totals.append(reached.sum(1, keepdim=True))
             reachable = reached / totals[-1] @ self.allowed[:-1]
         return torch.cat(totals).log().sum()
 
     def __call__(self, logits: Tensor, labels: Tensor, smoothing: float = 0) -> Tensor:
-        """Summed over the words. `logits` is [rows, tokens, tags], and `labels` is IGNORE where no word begins."""
+        """Return the summed loss. `logits` is [rows, tokens, tags], and `labels` is IGNORE where no word begins."""
         by_word = F.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum", label_smoothing=smoothing)
         with torch.autocast(logits.device.type, enabled=False):
-            return by_word + PATH_SHARE * self.log_chance_of_validity(logits, labels)
+            return by_word + PATH_SHARE * self.log_partition(logits, labels)

@@ -1,4 +1,4 @@
-"""The fast paths against a plain dense computation with stock modules."""
+"""The fast paths give the losses and gradients of a plain dense computation with stock modules."""
 
 import copy
 
@@ -36,7 +36,7 @@ SIZES = {
 }
 
 
-class Specials:
+class FakeTokenizer:
     mask_token_id, all_special_ids = 4, [0, 1, 2, 3, 4]
 
     def __len__(self):
@@ -44,6 +44,7 @@ class Specials:
 
 
 def masked(objective, lengths=(20, 13, 4), rate=0.3):
+    """Return random token ids, the batch that a script's collator makes of them, and its labels as [rows, length]."""
     random = np.random.default_rng(0)
     lengths = np.array(lengths)
     real = np.arange(lengths.max()) < lengths[:, None]
@@ -56,7 +57,7 @@ def masked(objective, lengths=(20, 13, 4), rate=0.3):
     }
     noise = random.random((len(ids), NOISE_PLANES, ids.shape[1]), dtype=np.float32)
     script = run_pretrain_electra if objective == "electra" else run_pretrain_mlm
-    batch = script.Masker(Specials(), rate)(rows, noise)
+    batch = script.Masker(FakeTokenizer(), rate)(rows, noise)
     dense_labels = torch.full(ids.shape, IGNORE).scatter(1, batch["positions"], batch["labels"])
     return torch.from_numpy(ids), batch, dense_labels
 
@@ -77,18 +78,18 @@ def assert_same_gradients(fast, plain):
 def test_masked_lm_loss_and_gradients(model_type, fast_layers):
     torch.manual_seed(0)
     stock = AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, **SIZES)).train()
-    ours = copy.deepcopy(stock)
-    tune_encoder(ours, fast_layers)
+    fast = copy.deepcopy(stock)
+    tune_encoder(fast, fast_layers)
     _, batch, labels = masked("mlm")
 
     expected = stock(**plain_inputs(batch), labels=labels).loss
-    logits = ours(**plain_inputs(batch), positions=batch["positions"]).logits
+    logits = fast(**plain_inputs(batch), positions=batch["positions"]).logits
     loss = vocabulary_loss(logits, batch["labels"])[0] / (labels != IGNORE).sum()
     (expected + loss).backward()
 
     assert logits.shape[1] == 7
     torch.testing.assert_close(loss, expected)
-    assert_same_gradients(dict(ours.named_parameters()), dict(stock.named_parameters()))
+    assert_same_gradients(dict(fast.named_parameters()), dict(stock.named_parameters()))
 
 
 @pytest.mark.parametrize("fast_layers", [True, False])
@@ -104,19 +105,21 @@ def test_electra_loss_and_gradients(fast_layers):
     generator.generator_lm_head.weight = discriminator.electra.embeddings.word_embeddings.weight
     original, batch, labels = masked("electra")
 
-    filled = generator(**plain_inputs(batch), labels=labels)
+    generated = generator(**plain_inputs(batch), labels=labels)
     uniforms = torch.zeros(labels.shape).scatter(1, batch["positions"], batch["uniforms"])
-    samples = (filled.logits.softmax(-1).cumsum(-1) <= uniforms[..., None]).sum(-1)
+    samples = (generated.logits.softmax(-1).cumsum(-1) <= uniforms[..., None]).sum(-1)
     corrupted = torch.where(labels != IGNORE, samples, original)
-    judged = discriminator(**plain_inputs(batch) | {"input_ids": corrupted}, labels=(corrupted != original).long())
+    discriminated = discriminator(
+        **plain_inputs(batch) | {"input_ids": corrupted}, labels=(corrupted != original).long()
+    )
     sums = pair(**batch)
     terms = (
         sums.generator_loss / (labels != IGNORE).sum(),
         sums.discriminator_loss / batch["attention_mask"].sum(),
     )
-    (filled.loss + 50 * judged.loss + terms[0] + 50 * terms[1]).backward()
+    (generated.loss + 50 * discriminated.loss + terms[0] + 50 * terms[1]).backward()
 
-    torch.testing.assert_close(terms, (filled.loss, judged.loss))
+    torch.testing.assert_close(terms, (generated.loss, discriminated.loss))
     assert sums.labels.sum() == (corrupted != original).sum() > 0
     discriminator.generator = generator
     assert_same_gradients(dict(pair.named_parameters()), dict(discriminator.named_parameters()))
@@ -125,32 +128,32 @@ def test_electra_loss_and_gradients(fast_layers):
 @pytest.mark.parametrize("model_type", ["bert", "roberta", "electra"])
 def test_first_token_only_leaves_a_classifier_as_it_is(model_type):
     stock = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(model_type, **SIZES)).train()
-    ours = copy.deepcopy(stock)
-    tune_encoder(ours, first_token_only=True)
+    fast = copy.deepcopy(stock)
+    tune_encoder(fast, first_token_only=True)
     inputs = plain_inputs(masked("mlm")[1]) | {"labels": torch.tensor([0, 1, 1])}
-    (stock(**inputs).loss + ours(**inputs).loss).backward()
-    assert_same_gradients(dict(ours.named_parameters()), dict(stock.named_parameters()))
+    (stock(**inputs).loss + fast(**inputs).loss).backward()
+    assert_same_gradients(dict(fast.named_parameters()), dict(stock.named_parameters()))
     with torch.no_grad():
-        torch.testing.assert_close(ours.eval()(**inputs).logits, stock.eval()(**inputs).logits)
+        torch.testing.assert_close(fast.eval()(**inputs).logits, stock.eval()(**inputs).logits)
 
 
 @pytest.mark.parametrize("model_type", ["bert", "roberta", "electra"])
-def test_only_the_stock_heads_own_call_is_cut_to_the_first_token(model_type):
+def test_only_an_unchanged_head_limits_the_last_layer_to_the_first_token(model_type):
     config = AutoConfig.for_model(model_type, **SIZES)
     stock = AutoModelForSequenceClassification.from_config(config, attn_implementation="eager").eval()
-    ours, inputs, widths = copy.deepcopy(stock), plain_inputs(masked("mlm")[1]), []
-    tune_encoder(ours, first_token_only=True)
-    ours.base_model.encoder.register_forward_hook(lambda _, __, output: widths.append(output[0].shape[1]))
-    ours(**inputs)
-    torch.testing.assert_close(ours.base_model(**inputs)[0], stock.base_model(**inputs)[0], atol=1e-4, rtol=0)
-    for asked in ("hidden_states", "attentions"):
-        found, expected = (model(**inputs, **{f"output_{asked}": True})[asked] for model in (ours, stock))
-        assert len(found) == 2 + (asked == "hidden_states")
+    fast, inputs, widths = copy.deepcopy(stock), plain_inputs(masked("mlm")[1]), []
+    tune_encoder(fast, first_token_only=True)
+    fast.base_model.encoder.register_forward_hook(lambda _, __, output: widths.append(output[0].shape[1]))
+    fast(**inputs)
+    torch.testing.assert_close(fast.base_model(**inputs)[0], stock.base_model(**inputs)[0], atol=1e-4, rtol=0)
+    for output in ("hidden_states", "attentions"):
+        found, expected = (model(**inputs, **{f"output_{output}": True})[output] for model in (fast, stock))
+        assert len(found) == 2 + (output == "hidden_states")
         torch.testing.assert_close(found, expected)
-    for model in (ours, stock):
+    for model in (fast, stock):
         head = model.bert.pooler if model_type == "bert" else model.classifier
         head.register_forward_pre_hook(lambda _, states: states[0].mean(1, keepdim=True))
-    torch.testing.assert_close(ours(**inputs).logits, stock(**inputs).logits)
+    torch.testing.assert_close(fast(**inputs).logits, stock(**inputs).logits)
     assert widths == [1, 20, 20, 20, 20]
 
 
@@ -186,12 +189,12 @@ def test_dropout_keeps_its_rate_and_the_mean_and_follows_the_seed():
 
 def test_attention_dropout_has_the_mean_and_spread_of_torchs():
     query, value = torch.zeros(500, 2, 20, 4, requires_grad=True), torch.ones(500, 2, 20, 4)
-    ours, stock = (
+    fast, stock = (
         attend(query, query, value, None, 0.3),
         F.scaled_dot_product_attention(query, query, value, dropout_p=0.3),
     )
-    assert ours.mean().item() == pytest.approx(1, abs=0.01)
-    assert ours.std().item() == pytest.approx(stock.std().item(), rel=0.05)
+    assert fast.mean().item() == pytest.approx(1, abs=0.01)
+    assert fast.std().item() == pytest.approx(stock.std().item(), rel=0.05)
 
 
 def test_electra_masks_19_distinct_ordinary_tokens_of_128_and_hides_85_percent():

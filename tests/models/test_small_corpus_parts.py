@@ -1,4 +1,4 @@
-"""The pieces that the small models add to the paper's method."""
+"""Each technique that the small models add to the paper's method, on its own."""
 
 import math
 
@@ -41,22 +41,22 @@ def test_wired_heads_look_at_the_four_nearest_neighbours(kind, sizes):
     assert (offsets[:, 2:-2] == torch.tensor([[-1], [1], [-2], [2]])).float().mean() > 0.9
 
 
-def test_for_pairs_half_the_heads_find_a_words_twin_in_the_other_segment():
+def test_for_pairs_half_the_heads_attend_to_the_same_word_in_the_other_segment():
     wire_heads(model := encoder(), paired=True)
     words = torch.arange(10, 30)
     found = most_attended(model, torch.cat([words, words.flip(0)]), torch.arange(40) // 20)
     assert (found[2:] == torch.arange(40).flip(0)).float().mean() > 0.9
 
 
-def test_rivals_are_distinct_and_drawn_with_their_stated_chances():
+def test_negatives_are_distinct_and_drawn_with_their_inclusion_probabilities():
     candidates = Candidates(COUNTS, 30)
     draws = [candidates.draw(np.zeros((1, 1), int), u)["candidates"][1:].numpy() for u in np.arange(0.001, 1, 0.002)]
-    assert all(len(set(ids)) == 30 for ids in draws) and candidates.chances[0] == 1
-    np.testing.assert_allclose(np.bincount(np.concatenate(draws)) / len(draws), candidates.chances, atol=0.003)
+    assert all(len(set(ids)) == 30 for ids in draws) and candidates.probabilities[0] == 1
+    np.testing.assert_allclose(np.bincount(np.concatenate(draws)) / len(draws), candidates.probabilities, atol=0.003)
 
 
 @pytest.mark.parametrize(("size", "tolerance"), [(None, 1e-5), (60, 0.01)])
-def test_the_sampled_loss_estimates_the_full_one(size, tolerance):
+def test_sampled_softmax_estimates_the_full_loss(size, tolerance):
     torch.manual_seed(0)
     states, table, bias = torch.randn(4, 9, 8), 0.2 * torch.randn(200, 8), torch.tensor(np.log(COUNTS)).float()
     labels = torch.randint(200, (4, 9)).masked_fill(torch.arange(9) > 6, IGNORE)
@@ -85,7 +85,7 @@ def test_overlap_asks_whether_a_visible_word_is_in_the_other_segment():
     assert overlaps.tolist() == [[0, 1, 0, 0, 1, IGNORE], [1, 0, 1, 0, IGNORE, IGNORE]]
 
 
-def test_noise_has_its_size_changes_by_step_and_is_off_when_scoring():
+def test_embedding_noise_has_its_scale_changes_by_step_and_is_off_in_evaluation():
     model, ids, step = encoder(), torch.arange(1, 41).view(2, 20), [0]
     add_embedding_noise(model, 0.5, 1, lambda: step[0])
     table = model.get_input_embeddings()

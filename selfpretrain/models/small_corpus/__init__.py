@@ -1,4 +1,18 @@
-"""Where tiny, mini and small depart from the paper's method. The paper's recipes switch all of this off."""
+"""What the tiny, mini and small encoders add to the paper's method, so as to learn from little text in little time.
+
+The paper's recipes switch all of it off, and none of it adds a weight to the saved model. docs/method.md has the keys.
+
+Pretraining
+    __init__.py             word embeddings initialised from co-occurrence counts (PPMI and SVD)
+    wiring.py               the first layer's attention, initialised to look at neighbours and at matching words
+    sampled_vocabulary.py   sampled softmax with importance correction
+    side_losses.py          a contrastive bag-of-words loss, and a word overlap loss for pairs
+
+Finetuning
+    embedding_noise.py      NEFTune-style noise on the word embeddings
+    position_shift.py       a random offset on the position ids
+    spelt_embeddings.py     fastText-style embeddings of each word piece's shape, prefixes and suffixes
+"""
 
 from typing import Any
 
@@ -12,7 +26,10 @@ from selfpretrain.models.small_corpus.wiring import wire_heads
 
 
 def initialise(networks: list[Any], recipe: Recipe, corpus: Corpus, tokenizer: Any, paired: bool) -> None:
-    """Give new networks counted embeddings and wired heads, if the recipe asks. The last one predicts tokens."""
+    """Give new networks count-based embeddings and wired attention heads, if the recipe asks for them.
+
+    The last of `networks` is the masked LM, which for ELECTRA is the generator.
+    """
     count_embeddings(networks[-1], recipe.pretrain.count_embeddings, corpus, tokenizer)
     for network in networks if recipe.encoder.wired_heads else []:
         wire_heads(network, paired)
@@ -20,15 +37,18 @@ def initialise(networks: list[Any], recipe: Recipe, corpus: Corpus, tokenizer: A
 
 @torch.no_grad()
 def count_embeddings(masked_lm: Any, scale: float | None, corpus: Corpus, tokenizer: Any) -> None:
-    """Give new word embeddings, and the output bias, what counting the corpus can tell."""
+    """Add `scale` times the PPMI-SVD word vectors to the embeddings, and set the output bias to log frequencies."""
     if scale:
         table = masked_lm.get_input_embeddings().weight
-        vectors, log_shares = counted_vectors(corpus, tokenizer, table.shape[1])
+        vectors, log_frequencies = counted_vectors(corpus, tokenizer, table.shape[1])
         table += scale * torch.from_numpy(vectors)
-        masked_lm.get_output_embeddings().bias.copy_(torch.from_numpy(log_shares))
+        masked_lm.get_output_embeddings().bias.copy_(torch.from_numpy(log_frequencies))
 
 
 def negatives(masked_lm: Any, corpus: Corpus, size: int | None) -> Candidates:
-    """Have the model score masked tokens against `size` negatives, or against all of them for a size of 0."""
+    """Switch a masked LM to sampled softmax, and return the sampler of its `size` negatives.
+
+    With a size of 0 or None, the whole vocabulary is used.
+    """
     defer_output(masked_lm)
     return Candidates(corpus.token_counts, size)

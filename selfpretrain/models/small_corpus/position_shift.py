@@ -1,4 +1,4 @@
-"""Move the text along the positions while finetuning, so that a tagger learns from neighbours and not from places."""
+"""A random offset on the position ids during finetuning, so that a tagger learns from relative positions alone."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +11,13 @@ from selfpretrain.errors import InputError
 
 
 def add_position_shift(model: Any, most: int, seed: int, step: Callable[[], int]) -> None:
-    """All the rows of a step move alike, so the process that a row falls to makes no difference."""
+    """Add an offset of 0 to `most` to the position ids in training.
+
+    All the rows of a step get the same offset, so the process that a row falls to makes no difference.
+    """
     tables = [module for name, module in model.named_modules() if name.endswith("position_embeddings")]
     if not tables:
-        raise InputError(f"position_shift: a {model.config.model_type} model has no table of positions.")
+        raise InputError(f"position_shift: a {model.config.model_type} model has no absolute position embeddings.")
 
     def shifted(table: Any, inputs: tuple[Tensor]) -> tuple[Tensor]:
         if not table.training:

@@ -1,4 +1,4 @@
-"""Two losses beside the masked tokens' that teach what finetuning will ask. Neither adds a weight to the model."""
+"""Two auxiliary pretraining losses, which teach what finetuning will need. Neither adds a weight to the model."""
 
 import numpy as np
 import torch
@@ -7,15 +7,17 @@ from torch.nn import functional as F
 
 from selfpretrain_runtime.encoding import IGNORE
 
-TEMPERATURE = 0.2
-ASKED = 6  # tokens of a row that the overlap loss asks about
+TEMPERATURE = 0.2  # divides the cosine similarities of the bag-of-words loss
+OVERLAP_SLOTS = 6  # tokens of a row that the overlap loss asks about
 
 
 def gist_loss(first_states: Tensor, vectors: Tensor, batch: dict[str, Tensor]) -> Tensor:
-    """A row's first token must pick out that row's masked words from those of every row in the global batch.
+    """Return a contrastive bag-of-words loss (InfoNCE with in-batch negatives), summed over the rows.
 
-    `vectors` are those of `batch_labels`. They need no encoder, so each pass has all rows' and the loss is the same
-    however the batch is divided.
+    Each row's first token, in `first_states`, [rows, width], must pick the bag of its own masked words from those of
+    all rows. `batch_labels`, [global rows, slots], has the global batch's masked words, `vectors` their output
+    embeddings, flattened, and `places`, [rows], the index of each of our rows in it. The bags need no encoder, so every
+    process has them all, and the loss is the same however the batch is divided.
     """
     masked = (batch["batch_labels"] != IGNORE).to(vectors.dtype)
     bags = (masked[:, None] @ vectors.view(*masked.shape, -1))[:, 0]
@@ -24,21 +26,28 @@ def gist_loss(first_states: Tensor, vectors: Tensor, batch: dict[str, Tensor]) -
 
 
 def as_two_segments(rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The second half of a row that has one segment becomes its second segment."""
+    """Return the rows with `token_type_ids` that split each single-segment row in the middle."""
     real, segments = rows["attention_mask"], rows["token_type_ids"]
     halves = real * (np.arange(real.shape[1]) >= real.sum(1, keepdims=True) // 2)
     return rows | {"token_type_ids": np.where(segments.any(1, keepdims=True), segments, halves)}
 
 
 def overlap_targets(ids: np.ndarray, segments: np.ndarray, visible: np.ndarray, noise: np.ndarray) -> dict[str, Tensor]:
-    """Some visible tokens of each row, and whether each shows in the other segment too; IGNORE in spare slots."""
-    asked = np.argsort(np.where(visible, noise, 2), axis=1, kind="stable")[:, :ASKED]
-    own_ids, own_segments, used = (np.take_along_axis(values, asked, 1) for values in (ids, segments, visible))
-    twins = (own_ids[..., None] == ids[:, None]) & (own_segments[..., None] != segments[:, None])
-    return {"asked": torch.from_numpy(asked), "overlaps": torch.from_numpy(np.where(used, twins.any(-1), IGNORE))}
+    """Choose random `visible` tokens of each row, and label whether each occurs in the other segment too.
+
+    The inputs are [rows, length]. The result has the positions in `asked` and the labels in `overlaps`, both
+    [rows, OVERLAP_SLOTS]. An unused slot's label is IGNORE.
+    """
+    asked = np.argsort(np.where(visible, noise, 2), axis=1, kind="stable")[:, :OVERLAP_SLOTS]
+    asked_ids, asked_segments, used = (np.take_along_axis(values, asked, 1) for values in (ids, segments, visible))
+    matches = (asked_ids[..., None] == ids[:, None]) & (asked_segments[..., None] != segments[:, None])
+    return {"asked": torch.from_numpy(asked), "overlaps": torch.from_numpy(np.where(used, matches.any(-1), IGNORE))}
 
 
 def overlap_loss(states: Tensor, overlaps: Tensor) -> Tensor:
-    """A row's mean loss, summed over rows. A state's first entry serves as the logit."""
-    used, truth = (overlaps != IGNORE).float(), (overlaps == 1).float()
-    return F.binary_cross_entropy_with_logits(states[..., 0].float(), truth, used, reduction="sum") / ASKED
+    """Return the word overlap loss: binary cross-entropy, averaged over a row's slots and summed over the rows.
+
+    `states` is [rows, OVERLAP_SLOTS, width]. A state's first entry serves as the logit, so no head is needed.
+    """
+    used, targets = (overlaps != IGNORE).float(), (overlaps == 1).float()
+    return F.binary_cross_entropy_with_logits(states[..., 0].float(), targets, used, reduction="sum") / OVERLAP_SLOTS
