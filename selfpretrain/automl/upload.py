@@ -39,7 +39,7 @@ def check_privacy(folder: Path, holders: list[str], is_refused: bool) -> None:
 def fit_card(folder: Path, summary: dict[str, Any], licence_notice: str, scrubber: Scrubber, remote: Remote) -> str:
     """Return the repository's model card: that of `model/`, and then a section on the ensemble."""
     network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, summary)
-    code = usage.package_code(usage.reading_of(folder / "model"), usage.whole_repository(remote.name, remote.revision))
+    code = usage.package_code(usage.task_info(folder / "model"), usage.whole_repository(remote.name, remote.revision))
     text = (
         f"{network}\n## The best system\n\n"
         "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "

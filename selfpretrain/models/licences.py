@@ -11,7 +11,7 @@ from selfpretrain.models.loading import model_file
 NOT_STATED = "not stated"
 
 
-def as_text(name: str) -> str:
+def escape_markdown(name: str) -> str:
     """Escape a name, so that Markdown and HTML show it literally."""
     return re.sub(r"[^\w .-]", lambda match: f"&#{ord(match[0])};", name)
 
@@ -43,6 +43,6 @@ def credit(outside_weights: list[str], published: dict[str, Any]) -> str:
 
     `published` is the entry of a fit's summary, which knows the licences of that fit's own encoders only.
     """
-    licences = {name: f" (licence: {as_text(licence)})" for name, licence in licences_in(published).items()}
-    names = [as_text(name) + licences.get(name, "") for name in outside_weights]
+    licences = {name: f" (licence: {escape_markdown(licence)})" for name, licence in licences_in(published).items()}
+    names = [escape_markdown(name) + licences.get(name, "") for name in outside_weights]
     return f"It holds outside weights, whose terms apply: {', '.join(names)}." if names else ""

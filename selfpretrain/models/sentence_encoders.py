@@ -123,7 +123,7 @@ def normalise_first(tokenizer: Any, step: Any) -> None:
     backend.normalizer = normalizers.Sequence([step, *filter(None, [backend.normalizer])])
 
 
-def as_it_stands(tokenizer: Any) -> Any:
+def as_generic_tokenizer(tokenizer: Any) -> Any:
     """Return the tokenizer as a generic fast one, so that edits to its backend survive saving and loading.
 
     A model's own tokenizer class rebuilds the normalizer and the pre-tokenizer when it is loaded.
@@ -135,7 +135,7 @@ def as_it_stands(tokenizer: Any) -> Any:
 def with_prompt(tokenizer: Any, prompt: str) -> Any:
     """Return a tokenizer that puts `prompt` before every text by itself, in a pipeline or an export too."""
     normalise_first(tokenizer, normalizers.Prepend(prompt))
-    return as_it_stands(tokenizer)
+    return as_generic_tokenizer(tokenizer)
 
 
 def for_unspaced_words(tokenizer: Any) -> Any:
@@ -146,7 +146,7 @@ def for_unspaced_words(tokenizer: Any) -> Any:
     if "Metaspace" not in str(tokenizer.backend_tokenizer.pre_tokenizer):
         return tokenizer
     tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
-    return as_it_stands(tokenizer)
+    return as_generic_tokenizer(tokenizer)
 
 
 def drop_prompt(tokenizer: Any) -> None:

@@ -28,18 +28,18 @@ MIN_EPOCHS, MAX_EPOCHS = 3, 20
 HEAD_WARMUP_STEPS = 200  # steps in which only a new masked LM head is trained
 
 # Settings for when time is short, where many small steps learn more than a few large ones.
-SAVING_TIME = {"batch_size": 16, "eval_strategy": "no", "freeze_words": True}
+SHORT_RUN_SETTINGS = {"batch_size": 16, "eval_strategy": "no", "freeze_words": True}
 SMALL_BATCH = 8  # for rows that hold many tokens, or many labels
 # Factors on the learning rate of such a run.
 SHORT_RUN_LR_FACTOR = 1.5
 TOKEN_LR_FACTOR = 1.5  # for tags and answers, which need more of the encoder to change than a whole text's label does
 PAIR_LR_FACTOR = 0.6  # for classes of pairs. Their first gradients are weak, so they need caution.
 # `--hurry` trains too briefly to overfit, so it needs no dropout. It also scales the learning rate and the epochs.
-IN_A_HURRY = {"dropout": 0, "attention_dropout": 0}
+NO_DROPOUT = {"dropout": 0, "attention_dropout": 0}
 HURRY_LR_FACTOR, HURRY_EPOCH_FACTOR = 1.4, 0.4
 
 
-def suitable_rate(config: Any) -> float:
+def suitable_learning_rate(config: Any) -> float:
     """Return a finetuning learning rate, in inverse proportion to the encoder's layers times its width."""
     by_size = BASE_LR * BASE_SIZE / (config.num_hidden_layers * config.hidden_size)
     return LR_BY_MODEL_TYPE.get(config.model_type) or float(f"{np.clip(by_size, MIN_LR, MAX_LR):.2g}")
@@ -59,8 +59,8 @@ def is_for_whole_texts(task: TaskData) -> bool:
     return bool(task.tasks) or KINDS[task.kind].whole_texts
 
 
-def brisk_factor(task: TaskData, in_a_hurry: bool) -> float:
-    """Return the factor on `suitable_rate` for a run that is short of time."""
+def short_run_lr_factor(task: TaskData, in_a_hurry: bool) -> float:
+    """Return the factor on `suitable_learning_rate` for a run that is short of time."""
     if task.is_paired and task.kind == "classification":
         return SHORT_RUN_LR_FACTOR * PAIR_LR_FACTOR
     for_kind = 1 if is_for_whole_texts(task) else TOKEN_LR_FACTOR
@@ -85,14 +85,14 @@ def suit_finetuning(recipe: Recipe, start: str, task: TaskData) -> None:
     config = load_config(start)
     settings = sentence_encoder_settings(start, config)
     settings["max_seq_length"] = min(recipe.finetune.max_seq_length, longest_input(config))
-    learning_rate, epochs = suitable_rate(config), float(suitable_epochs(recipe, task))
+    learning_rate, epochs = suitable_learning_rate(config), float(suitable_epochs(recipe, task))
     if recipe.finetune.hurry:
-        settings |= SAVING_TIME | IN_A_HURRY
+        settings |= SHORT_RUN_SETTINGS | NO_DROPOUT
         if not task.tasks:
             settings |= KINDS[task.kind].published_settings
         if not is_for_whole_texts(task):
             settings["batch_size"] = SMALL_BATCH
-        learning_rate = float(f"{learning_rate * brisk_factor(task, True):.2g}")
+        learning_rate = float(f"{learning_rate * short_run_lr_factor(task, True):.2g}")
         epochs = round(HURRY_EPOCH_FACTOR * epochs, 1)
     if "finetune.learning_rate" not in (recipe.chosen or ()):
         settings |= {"learning_rate": learning_rate, "head_rate_factor": HEAD_LR_FACTOR}

@@ -22,7 +22,7 @@ from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import RunError
 from selfpretrain.models.loading import model_file
 from selfpretrain.models.sentence_encoders import set_pooling
-from selfpretrain.models.suited_settings import suitable_rate
+from selfpretrain.models.suited_settings import suitable_learning_rate
 from selfpretrain_runtime.members.frozen import Frozen
 from selfpretrain_runtime.serving.exported import OnnxRun
 
@@ -72,7 +72,7 @@ def test_every_script_trains_every_family(model_type):
 def test_a_smaller_encoder_gets_a_higher_learning_rate():
     sizes = [(24, 1024), (12, 768), (6, 768), (6, 384), (2, 128)]
     configs = [transformers.BertConfig(num_hidden_layers=layers, hidden_size=width) for layers, width in sizes]
-    assert list(map(suitable_rate, configs)) == [2e-5, 3e-5, 6e-5, 1.2e-4, 2e-4]
+    assert list(map(suitable_learning_rate, configs)) == [2e-5, 3e-5, 6e-5, 1.2e-4, 2e-4]
 
 
 def test_only_unset_keys_are_suited_to_the_checkpoint_and_a_stored_recipe_stays_as_it_is():

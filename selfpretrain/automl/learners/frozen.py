@@ -22,7 +22,7 @@ from selfpretrain.models.loading import longest_input
 from selfpretrain.models.sentence_encoders import (
     Conventions,
     UnknownPooling,
-    as_it_stands,
+    as_generic_tokenizer,
     declared_conventions,
     normalise_first,
     pooling_and_prompt,
@@ -73,7 +73,7 @@ def vectors_of(name: str, length: int, device: str | None) -> Vectors:
         pooling = Pooling()
     if declared.lowercase:
         normalise_first(tokenizer, normalizers.Lowercase())
-        tokenizer = as_it_stands(tokenizer)
+        tokenizer = as_generic_tokenizer(tokenizer)
     return Vectors(
         tokenizer, run, Limits(min(length, declared.length or length, longest_input(config))), pooling, declared.prompt
     )

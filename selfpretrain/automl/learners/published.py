@@ -23,7 +23,13 @@ from selfpretrain.data.vocabulary import check_unknown_share
 from selfpretrain.errors import CollapseError, InputError
 from selfpretrain.models.checkpoint_origin import commit_of
 from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
-from selfpretrain.models.suited_settings import IN_A_HURRY, SAVING_TIME, brisk_factor, suit_finetuning, suitable_epochs
+from selfpretrain.models.suited_settings import (
+    NO_DROPOUT,
+    SHORT_RUN_SETTINGS,
+    short_run_lr_factor,
+    suit_finetuning,
+    suitable_epochs,
+)
 from selfpretrain.storage import digest, id_and_commit, write_atomically
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.runs.jobs import model_identity
@@ -33,7 +39,7 @@ RATE_FACTORS = (0.5, 1.5)  # of the rate that suits the checkpoint
 SHARED = """max_train_samples class_weights metric_for_best_model version_2_with_negative n_best_size
     max_answer_length null_score_diff_threshold extra variant seed""".split()
 SHARED += OF_THE_MACHINE
-ON_A_BUDGET = SAVING_TIME | {"save_steps": 0.25, "logging_steps": LOGGED_SHARE}
+ON_A_BUDGET = SHORT_RUN_SETTINGS | {"save_steps": 0.25, "logging_steps": LOGGED_SHARE}
 FEWEST_TOKENS_A_STEP = 200  # with fewer, the optimizer's own work would be much of a step
 ENOUGH_STEPS = 400
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
@@ -77,7 +83,7 @@ def flags_on_a_budget(step: Step, inputs: Inputs, start: str, hurries: bool) -> 
     flags |= {"unspaced_words": True} if encoder_files.has_unspaced_words(inputs) else {}
     if hurries:
         tokens = np.minimum(text_lengths(inputs.task, inputs.train), length).mean()
-        flags |= IN_A_HURRY | {"batch_size": batch_in_a_hurry(tokens, step.rows or 0)}
+        flags |= NO_DROPOUT | {"batch_size": batch_in_a_hurry(tokens, step.rows or 0)}
     epochs = suitable_epochs(load_recipe(None, flags | asked, "finetune"), inputs.task)
     if "max_steps" not in asked:
         flags["num_train_epochs"] = int(np.clip(epochs, FEWEST_EPOCHS, MOST_EPOCHS))
@@ -86,7 +92,7 @@ def flags_on_a_budget(step: Step, inputs: Inputs, start: str, hurries: bool) -> 
 
 def batch_in_a_hurry(tokens_a_row: float, rows: int) -> int:
     """Halve the batch while that leaves it enough tokens, and the run has too few steps."""
-    batch = SAVING_TIME["batch_size"]
+    batch = SHORT_RUN_SETTINGS["batch_size"]
     assert isinstance(batch, int)
     while batch > 2 and batch * tokens_a_row >= 2 * FEWEST_TOKENS_A_STEP and rows / batch < ENOUGH_STEPS:
         batch //= 2
@@ -119,7 +125,7 @@ def finetune(step: Step, inputs: Inputs, start: str, deadline: Deadline) -> list
             settings["flags"]["max_train_samples"] = max(int(ROWS_TO_SPARE * rows), len(inputs.task.classes))
     changes = {key: settings[key] for key in ("revised_ends", "seed") if settings.get(key)}
     recipe = recipe_for(start, inputs, flags_for(inputs) | settings["flags"])
-    factor = RELATED_RATE if step.start else brisk_factor(inputs.task, settings["hurries"])
+    factor = RELATED_RATE if step.start else short_run_lr_factor(inputs.task, settings["hurries"])
     factor = 1 if "model" in recipe.parts else factor  # one of our own small models keeps its part's rate
     rate = settings.get("learning_rate") or float(f"{factor * recipe.finetune.asked.learning_rate:.2g}")
     scripts = scripts_with(recipe, inputs, step.family or step.name)

@@ -10,7 +10,7 @@ from selfpretrain.config.merge import Recipe
 from selfpretrain.config.scripts import stage_of
 from selfpretrain.errors import InputError
 from selfpretrain.models.checkpoint_origin import outside_weights
-from selfpretrain.models.licences import NOT_STATED, as_text, licences_in, stated_licence
+from selfpretrain.models.licences import NOT_STATED, escape_markdown, licences_in, stated_licence
 from selfpretrain.records import RESULT, read_stored
 from selfpretrain.storage import id_and_commit
 from selfpretrain.tasks import KINDS
@@ -80,7 +80,7 @@ def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -
         for split, name, value in scores_in(result)
         if dataset and not getattr(data, f"{split}_file", None)
     ]
-    has_widget = objective or usage.suits_pipeline(usage.reading_of(folder))
+    has_widget = objective or usage.suits_pipeline(usage.task_info(folder))
     return ModelCardData(
         model_name=title,
         library_name="transformers",
@@ -96,16 +96,16 @@ def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -
 def training_sentence(result: dict[str, Any], data: str) -> str:
     """Return the sentence that says what the model started from and was trained on."""
     start, objective = result["start"], result.get("objective")
-    origin = as_text(hub_id(start) or Path(start).name) if start else "random weights"
+    origin = escape_markdown(hub_id(start) or Path(start).name) if start else "random weights"
     if objective and not result["steps"]:
-        return f"This is {origin}, scored by {objective.upper()} on the held-out text of {as_text(data)}."
+        return f"This is {origin}, scored by {objective.upper()} on the held-out text of {escape_markdown(data)}."
     if objective:
         work, amount = f"Pretrained with {objective.upper()} on the text of", f"{result['corpus_tokens']:,} tokens"
     else:
         work = "Finetuned on" if result["steps"] else "Scored on"
         counts = {split: sum(n.values()) if isinstance(n, dict) else n for split, n in result["rows"].items()}
         amount = ", ".join(f"{count:,} {split}" for split, count in counts.items()) + " rows"
-    return f"{work} {as_text(data)} ({amount}) for {result['steps']:,} steps, starting from {origin}."
+    return f"{work} {escape_markdown(data)} ({amount}) for {result['steps']:,} steps, starting from {origin}."
 
 
 def model_card(recipe: Recipe, result: dict[str, Any], folder: Path) -> str:
@@ -117,12 +117,12 @@ def model_card(recipe: Recipe, result: dict[str, Any], folder: Path) -> str:
     stock = f"{STOCK} The generator is in `generator/`." if objective == "electra" else STOCK
     lines = [
         f"---\n{metadata(recipe, result, title, folder).to_yaml()}\n---\n",
-        f"# {as_text(title)}\n",
+        f"# {escape_markdown(title)}\n",
         training_sentence(result, data),
         stock if objective else usage.how_to_use(folder),
         f"\nTo repeat the run, give it the same data: `selfpretrain {result['script']} recipe.yaml`\n",
         *(["| Split | Metric | Value |", "|---|---|---|"] if scores else []),
-        *(f"| {split} | {as_text(name)} | {value:.4f} |" for split, name, value in scores),
+        *(f"| {split} | {escape_markdown(name)} | {value:.4f} |" for split, name, value in scores),
         "\nHardware: {processes} x {device}, {precision}.".format(**result["hardware"]),
     ]
     return "\n".join(lines) + "\n"
@@ -145,7 +145,7 @@ def card_for_hub(
     Local paths are removed, and its code loads the model from that repository. A fit passes its `summary`.
     """
     text = scrubber.text((folder / FILE).read_text(encoding="utf-8"))
-    task = usage.reading_of(folder)
+    task = usage.task_info(folder)
     if task:
         text = text.replace(STOCK, usage.how_to_use(folder))
         text = usage.with_source(text, usage.source_on_hub(task, name, revision, beside_ensemble=bool(summary)))

@@ -26,7 +26,7 @@ EXAMPLES = {
 PIPELINE_OPTIONS = {"classification": "", "multilabel": ", top_k=None", "regression": ', function_to_apply="none"'}
 
 
-def reading_of(folder: Path) -> TaskInfo:
+def task_info(folder: Path) -> TaskInfo:
     """Return the task that a finetuned model's config describes, or nothing for one that was only pretrained.
 
     The added key `is_stock` says whether the model's class is one of transformers' own.
@@ -81,14 +81,14 @@ def package_code(task: TaskInfo, source: str = IN_THIS_FOLDER, place: str = "sou
 
 def how_to_use(folder: Path) -> str:
     """Return the card's section on using the finetuned model in `folder`."""
-    task = reading_of(folder)
+    task = task_info(folder)
     if not task.get("is_stock"):
         return "The model's class is defined in its training script. That script gives the scores with `--do_predict`."
     if suits_pipeline(task):
         return f"The scores below are those of this code:\n\n{pipeline_code(task)}"
     if task["kind"] == "multitask":
         models = sorted(file.parent for file in folder.glob("tasks/*/config.json"))
-        blocks = [package_code(reading_of(model), place=f'f"{{source}}/tasks/{model.name}"') for model in models]
+        blocks = [package_code(task_info(model), place=f'f"{{source}}/tasks/{model.name}"') for model in models]
         return "\n\n".join(["Each task is a model of its own, and its scores below are those of its code:", *blocks])
     return (
         f"The scores below are those of this code:\n\n{package_code(task)}\n\n"
