@@ -1,4 +1,7 @@
-"""Write labelled rows as each tool does. A row is a text with a list of classes or of spans, or with None."""
+"""Write labelled rows in the export format of each annotation tool. Each writer returns its file's name.
+
+A row is a text and its labels: a list of classes, a list of spans, or None if nobody has annotated it.
+"""
 
 import csv
 import io
@@ -6,9 +9,14 @@ import json
 from pathlib import Path
 
 import datasets
-from samples import write
+from samples import examples, write
 
 CLASSES = ["app", "billing", "délai"]
+
+
+def labels_of(name, content=None, **options):
+    """Return the label of each example in a file, after writing `content` to it if that is given."""
+    return [row["label"] for row in examples(name, content, **options)[0]]
 
 
 def as_csv(rows, **dialect):
@@ -19,11 +27,13 @@ def as_csv(rows, **dialect):
     return buffer.getvalue()
 
 
-def in_utf16(text, place):
-    return len(text[:place].encode("utf-16-le")) // 2
+def in_utf16(text, offset):
+    """Convert a character offset to UTF-16 units, as a browser counts them."""
+    return len(text[:offset].encode("utf-16-le")) // 2
 
 
 def results(text, labels):
+    """Return the `value` of each result in a Label Studio annotation."""
     if all(isinstance(label, str) for label in labels):
         return [{"choices": labels}] if labels else []
     return [
@@ -34,7 +44,7 @@ def results(text, labels):
 
 def annotation(text, labels, question="topic", **more):
     return {
-        "result": [{"from_name": question, "to_name": "body", "value": own} for own in results(text, labels)],
+        "result": [{"from_name": question, "to_name": "body", "value": value} for value in results(text, labels)],
         **more,
     }
 
@@ -49,6 +59,7 @@ def label_studio(rows):
 
 
 def flat_records(rows):
+    """Yield the records of Label Studio's JSON-MIN and CSV exports."""
     for number, (text, labels) in enumerate(rows):
         record = {"text": text, "id": number, "annotator": 1, "annotation_id": None if labels is None else number}
         values = results(text, labels or [])
@@ -100,10 +111,10 @@ def doccano_csv(rows):
 
 
 def spacy_pairs(rows):
-    def notes(labels):
+    def annotations(labels):
         return {"entities": labels} if has_spans(rows) else {"cats": {name: float(name in labels) for name in CLASSES}}
 
-    return [(text, {} if labels is None else notes(labels)) for text, labels in rows]
+    return [(text, {} if labels is None else annotations(labels)) for text, labels in rows]
 
 
 def spacy_tuples(rows):
@@ -129,7 +140,7 @@ def class_label_parquet(rows):
     ids = [labels and list(map(CLASSES.index, labels)) for _, labels in rows]
     feature = datasets.ClassLabel(names=CLASSES)
     features = datasets.Features(text=datasets.Value("string"), label=datasets.List(feature) if several else feature)
-    columns = {"text": [text for text, _ in rows], "label": ids if several else [own[0] if own else -1 for own in ids]}
+    columns = {"text": [text for text, _ in rows], "label": ids if several else [row[0] if row else -1 for row in ids]}
     datasets.Dataset.from_dict(columns, features).to_parquet("export.parquet")
     return "export.parquet"
 

@@ -17,8 +17,9 @@ from selfpretrain.config.layers import Setting
 from selfpretrain.config.merge import Recipe, load_recipe, model_part_of
 from selfpretrain.config.schema import Data
 from selfpretrain.data import seen_texts
-from selfpretrain.data.splits import SIDES
-from selfpretrain.data.task import TaskData, hashes_of, read_sides
+from selfpretrain.data.splits import hashes_of
+from selfpretrain.data.splitting import SIDES, read_sides
+from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import Outputs, atomic_directory
 from selfpretrain.storage import cached

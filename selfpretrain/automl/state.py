@@ -15,7 +15,7 @@ from selfpretrain.automl.planning.setup import Setup
 from selfpretrain.config.identity import is_incidental
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import STAGES
-from selfpretrain.data.splits import SIDES
+from selfpretrain.data.splitting import SIDES
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import refuse_taken
 from selfpretrain.records import FORMAT, RESULT, read_stored

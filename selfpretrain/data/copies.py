@@ -1,5 +1,9 @@
-"""Mark the rows that are copies of each other, so that none is scored by a model that has learnt its copy."""
+"""Mark the rows that are near copies of each other, so that none is scored by a model that has learnt its copy.
 
+`near_copies.py` compares the texts. This module writes the result into the rows' marks, and caches it.
+"""
+
+import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,12 +16,13 @@ from selfpretrain.storage import cached
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables.labels import Example
 
-LARGEST_SHARE, ALWAYS_A_GROUP = 0.1, 10  # of a file's rows, which is what validation takes; and rows
-FEWEST_CASE_TWINS = 0.01  # of the rows. Fewer are slips in the labels.
+LARGEST_SHARE = 0.1  # of a file's rows that one group may hold. The validation split is no larger than that.
+ALWAYS_A_GROUP = 10  # rows; a group up to this size is kept together however small the file is
+FEWEST_CASE_TWINS = 0.01  # share of the rows that must differ only by case and label. Fewer are slips in the labels.
 
 
 def compared_text(kind: Kind, example: Example) -> str:
-    """Questions go by their passage."""
+    """Return the text by which an example is compared with others. For a question, that is its passage."""
     texts = KINDS[kind].texts(example)
     return texts[0] if KINDS[kind].shares_passages else " ".join(texts)
 
@@ -33,7 +38,10 @@ def wording_hash(kind: Kind, example: Example) -> int:
 
 
 def case_matters(marks: np.ndarray) -> bool:
-    """Whether rows that differ only by case mostly have other labels too, as the formulas c1ccccc1 and C1CCCCC1 do."""
+    """Return whether rows that differ only by case mostly have different labels.
+
+    That is so for chemical formulas, such as c1ccccc1 and C1CCCCC1.
+    """
     rows = marks[marks["labelled"]]
     rows = rows[np.unique(rows["cased"], return_index=True)[1]]
     rows = rows[np.argsort(rows["repeat"], kind="stable")]
@@ -43,16 +51,18 @@ def case_matters(marks: np.ndarray) -> bool:
 
 
 def tell_cases_apart(marks: np.ndarray) -> None:
+    """Change the marks in place, so that texts which differ only by case are not duplicates."""
     is_one_text = marks["first"] == marks["repeat"]
     marks["repeat"] = marks["cased"]
     for name in ("first", "last"):
         marks[name][is_one_text] = marks["cased"][is_one_text]
 
 
-def is_a_form(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """For each row, whether its group is too much of the file or of its class to be held out.
+def is_template(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Return for each row whether its group is too large a part of the file, or of its class, to hold out.
 
-    New rows will be written on that form too, so the model should be scored on it.
+    Such a group is a template that new rows will follow too, so it is split like other rows and the model is scored on
+    it.
     """
     sizes = np.bincount(groups)[groups]
     _, classes, class_sizes = np.unique(strata, return_inverse=True, return_counts=True)
@@ -63,16 +73,16 @@ def is_a_form(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 def copy_marks(marks: np.ndarray, texts: Iterable[str], cased: bool) -> np.ndarray:
     """Return for each row the hash of the first of its near copies, which may be itself."""
-    found = marks["repeat"].copy()
+    hashes = marks["repeat"].copy()
     near, same_words = find_near_copies(texts, cased)
     for groups in (same_words, near):
         _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
-        found = np.where(is_a_form(groups, marks["stratum"]), found, marks["repeat"][firsts[groups]])
-    return found
+        hashes = np.where(is_template(groups, marks["stratum"]), hashes, marks["repeat"][firsts[groups]])
+    return hashes
 
 
 def mark_copies(stored: Stored) -> None:
-    """Fill in `copy`. Only labelled rows are scored, so a plain corpus is spared the work."""
+    """Fill in the `copy` mark of a source's rows. A source with no labels is never scored, so it is skipped."""
     if not stored.marks["labelled"].any():
         return
 
@@ -85,16 +95,27 @@ def mark_copies(stored: Stored) -> None:
     )
 
 
+def mark_all_copies(stored: dict[str, Stored]) -> None:
+    """Mark the near copies in each split's source. The training rows decide for all whether case matters."""
+    is_cased = "train" in stored and case_matters(stored["train"].marks)
+    for part in stored.values():
+        if is_cased:
+            part.is_cased = True
+            tell_cases_apart(part.marks)
+        mark_copies(part)
+
+
 def has_copy_among(stored: Stored, rows: np.ndarray, others: Stored, other_rows: np.ndarray) -> np.ndarray:
-    """For each of `rows`, whether a near copy of it is among the `other_rows` of another file."""
+    """Return for each of `rows` whether a near copy of it is among the `other_rows` of another source."""
 
     def save(folder: Path) -> None:
         marks = np.concatenate([stored.marks[rows], others.marks[other_rows]])
-        texts = (text for part in ((stored, rows), (others, other_rows)) for text in compared_texts(*part))
+        texts = itertools.chain(compared_texts(stored, rows), compared_texts(others, other_rows))
         copies = copy_marks(marks, texts, others.is_cased)
         np.save(folder / "found.npy", np.isin(copies[: len(rows)], copies[len(rows) :]))
 
     key = [
-        [own.folder.name, short_hash(places.tobytes().hex())] for own, places in ((stored, rows), (others, other_rows))
+        [stored.folder.name, short_hash(rows.tobytes().hex())],
+        [others.folder.name, short_hash(other_rows.tobytes().hex())],
     ]
     return np.load(cached("sides", ["copies among", key, others.is_cased], save) / "found.npy")

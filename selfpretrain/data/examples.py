@@ -1,4 +1,11 @@
-"""From a table to a stream of examples, with every row accounted for."""
+"""Turn a table's records into examples. This is where a bad row is skipped, and where too many stop the command.
+
+A row is bad in one of three ways, and `read_examples` catches a `BadRow` for each:
+
+- Its reader could not parse it, as with broken JSON, and yielded a `BadRow` in place of the record.
+- It has more cells than the table has columns: see `check_extra_cells`.
+- Its text or label is unusable. The `example` function of its kind of task, in `selfpretrain/tasks/`, decides that.
+"""
 
 from collections.abc import Iterator
 
@@ -15,23 +22,29 @@ LOOKALIKE_ADVICE = "To train, spell them alike, or pass --exact_labels true if t
 
 
 def classes_of(kind: TaskOrTasks, example: Example) -> list[str]:
+    """Return the class names in an example's label: none, one or several."""
     return [] if example["label"] is None else KINDS[kind].classes_in(example["label"])
 
 
-def check_width(record: Record, table: Table, columns: Columns, remark: Remark) -> None:
-    """A stray separator shifts the cells after it. Extra cells are let pass only where that cannot move a label."""
-    order = table.columns.index
-    label_first = max(map(order, columns.label), default=-1) < min(map(order, columns.text))
+def check_extra_cells(record: Record, table: Table, columns: Columns, remark: Remark) -> None:
+    """Refuse a row that has too many cells, as a stray separator shifts every cell after it.
+
+    The exception is a tab-separated file with no header whose label comes before its text, where no label can have
+    moved.
+    """
+    position = table.columns.index
+    label_first = max(map(position, columns.label), default=-1) < min(map(position, columns.text))
     if table.has_header or not label_first or not table.form.startswith("tab"):
         raise BadRow(f"more cells than the table's {len(table.columns)} columns")
     remark(f"cells past column {len(table.columns)} ignored")
 
 
 def convert_row(record: Record | BadRow, table: Table, columns: Columns, remark: Remark) -> Example:
+    """Return the example for a record, or raise `BadRow`. Any repair is reported through `remark`."""
     if isinstance(record, BadRow):
         raise record
     if EXTRA in record:
-        check_width(record, table, columns, remark)
+        check_extra_cells(record, table, columns, remark)
     kind = KINDS[columns.kind]
     example = kind.example(record, columns, remark)
     return rename_labels(example, columns.renames, kind.head == TAGS, remark) if columns.renames else example
@@ -40,7 +53,11 @@ def convert_row(record: Record | BadRow, table: Table, columns: Columns, remark:
 def read_examples(
     table: Table, columns: Columns, report: Report, max_bad_share: float
 ) -> Iterator[tuple[Example, int, bool]]:
-    """Every row is either entered in `report`, or yielded with its line and whether it is checked."""
+    """Yield each usable row as its example, its line number, and whether a person has checked its label.
+
+    Every other row is entered in `report`. At the end, an `InputError` is raised if over `max_bad_share` of them were
+    bad.
+    """
     classes: set[str] = set()
     for line, record in table.rows():
         try:
@@ -63,16 +80,12 @@ def read_examples(
                 f"{table.source}, {table.unit} {line}: more than {MAX_CLASSES:,} classes. "
                 f"Is {', '.join(columns.label)} the label? {listing(table)}"
             )
-        given, group = record.get(columns.id or ""), record.get(columns.group or "")
-        example["id"] = str(line if is_blank(given) else given)
+        row_id, group = record.get(columns.id or ""), record.get(columns.group or "")
+        example["id"] = str(line if is_blank(row_id) else row_id)
         example["group"] = None if is_blank(group) else str(group).strip()
         report.rows += 1
-        yield (
-            example,
-            line,
-            bool(columns.checked and columns.label)
-            and columns.is_checked(record, f"{table.source}, {table.unit} {line}"),
-        )
+        can_be_checked = bool(columns.checked and columns.label)
+        yield example, line, can_be_checked and columns.is_checked(record, f"{table.source}, {table.unit} {line}")
     for line, remark in table.remarks.items():
         report.remark(line, remark)
     report.require_mostly_good(max_bad_share)

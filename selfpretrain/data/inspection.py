@@ -1,4 +1,4 @@
-"""`selfpretrain check`: read the data as a run would, and say what is in it. Nothing here imports torch."""
+"""`selfpretrain check`: read the data as a run would, and describe it. Nothing here imports torch."""
 
 import itertools
 from array import array
@@ -24,38 +24,41 @@ MOST_CLASSES_SHOWN = 20
 
 
 def readings(options: Data) -> Iterator[tuple[str, Reading, Iterator[Example]]]:
-    """Each source's examples have to be read before the next source is asked for."""
+    """Yield the name, the `Reading` and the examples of each split, without using the cache.
+
+    Read all of one split's examples before asking for the next split, as that takes over their kind and columns.
+    """
     kind: Kind | None = options.kind
     layout: Layout = {}
-    for role, source in find_sources(options).items():
-        named = options.label_column_name and role in ("train", "validation") and kind != "text"
-        reading = Reading(None if role == "unlabeled" else kind, layout=layout)
-        yield role, reading, read_source(source, options, "required" if named else "optional", reading)
+    for split, source in find_sources(options).items():
+        needs_labels = options.label_column_name and split in ("train", "validation") and kind != "text"
+        reading = Reading(None if split == "unlabeled" else kind, layout=layout)
+        yield split, reading, read_source(source, options, "required" if needs_labels else "optional", reading)
         kind, layout = kind or reading.kind, layout or reading.layout
 
 
 def as_printed(kind: Kind, example: Example) -> Example:
-    """Examples that share a passage are known by their ids."""
+    """Return an example as `check --rows` prints it. Only questions show their id, as they share their passages."""
     if printed := KINDS[kind].printed(example):
         return printed
-    hidden = ("id", "group", "label", "raw")
     shown = {"id": example["id"]} if KINDS[kind].shares_passages else {}
-    return (
-        shown | {key: example[key] for key in example if key not in hidden} | {KINDS[kind].label_key: example["label"]}
-    )
+    shown |= {key: value for key, value in example.items() if key not in ("id", "group", "label", "raw")}
+    return shown | {KINDS[kind].label_key: example["label"]}
 
 
 @dataclass
-class Tally:
+class SplitStatistics:
+    """What `check` counts in one split. Examples are added one at a time, so that few are in memory."""
+
     reading: Reading
-    texts: array = field(default_factory=lambda: array("Q"))
-    words: Counter[int] = field(default_factory=Counter)
-    amounts: array = field(default_factory=lambda: array("d"))
+    texts: array = field(default_factory=lambda: array("Q"))  # a hash of each row's text
+    words: Counter[int] = field(default_factory=Counter)  # how many rows have each number of words
+    amounts: array = field(default_factory=lambda: array("d"))  # the labels of a regression task
     unlabelled: int = 0
     size: int = 0  # bytes of corpus text
-    passages: set[int] = field(default_factory=set)
-    marks: bytearray = field(default_factory=bytearray)  # of the labelled rows, as are the texts to compare
-    compared: list[str] = field(default_factory=list)
+    passages: set[int] = field(default_factory=set)  # the hashes of the passages that `size` has counted
+    marks: bytearray = field(default_factory=bytearray)  # of the labelled rows
+    compared: list[str] = field(default_factory=list)  # the labelled rows' texts, to find near copies in
 
     def add(self, example: Example) -> None:
         kind = KINDS[self.reading.kind or "text"]
@@ -63,7 +66,7 @@ class Tally:
         words = " ".join(fields).casefold().split()
         if kind.shares_passages:  # a passage counts once
             passage = short_hash(fields[0])
-            fields = fields[passage in self.passages :]
+            fields = fields[1:] if passage in self.passages else fields
             self.passages.add(passage)
         self.size += sum(len(text.encode()) + 1 for text in fields)
         self.texts.append(short_hash(" ".join(words)))
@@ -80,12 +83,13 @@ class Tally:
         return sum(report.skipped for report in self.reading.reports)
 
     def length_at(self, share: float) -> int:
+        """Return the number of words that this share of the rows does not exceed."""
         lengths = sorted(self.words)
         running = np.cumsum([self.words[length] for length in lengths])
         return lengths[np.searchsorted(running, share * running[-1])]
 
     def describe_repeats(self, with_near_copies: bool) -> Iterator[str]:
-        """By the same grouping as a split would use."""
+        """Yield the lines about duplicates and near copies, grouped as for a split."""
         repeats, marks, near = len(self.texts) - len(np.unique(self.texts)), np.frombuffer(self.marks, MARKS), 0
         if with_near_copies and len(marks):
             if is_cased := case_matters(marks):
@@ -94,12 +98,12 @@ class Tally:
                 yield "  case matters: rows that differ only by case have other labels, so case is kept"
             marks["copy"], marks["group"] = copy_marks(marks, self.compared, is_cased), 0
             near = len(np.unique(marks["repeat"])) - len(np.unique(find_groups(marks)))
-        nearly = f", or nearly ({near:,} are near copies)" * bool(near)
+        nearly = f", or nearly ({near:,} are near copies)" if near else ""
         yield f"  repeats: {repeats + near:,} rows have the text of an earlier one{nearly}"
 
-    def describe(self, role: str, with_near_copies: bool) -> Iterator[str]:
-        use = ", which are text for pretraining" * (role == "train" and self.unlabelled > 0)
-        yield f"{role}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label{use}"
+    def describe(self, split: str, with_near_copies: bool) -> Iterator[str]:
+        use = ", which are text for pretraining" if split == "train" and self.unlabelled else ""
+        yield f"{split}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label{use}"
         for report in self.reading.reports:
             yield f"  {report.source}: {'; '.join(report.choices)}"
         if classes := self.reading.classes:
@@ -116,31 +120,35 @@ class Tally:
             yield from (f"  {remark}" for remark in report.remarks())
 
 
-def comparisons(tallies: dict[str, Tally], options: Data) -> Iterator[str]:
-    """Beside the published row counts, and the corpus size that Krishna et al. (2023) give."""
-    for role, expected in (options.expected_rows or {}).items():
-        rows = len(tallies[role].texts) + tallies[role].skipped if role in tallies else 0
+def compare_with_published(statistics: dict[str, SplitStatistics], options: Data) -> Iterator[str]:
+    """Yield lines that compare the data with its published row counts and corpus size.
+
+    The sizes are those that Krishna et al. (2023) give.
+    """
+    for split, expected in (options.expected_rows or {}).items():
+        rows = len(statistics[split].texts) + statistics[split].skipped if split in statistics else 0
         verdict = "as published" if rows == expected else f"DIFFERS from the published {expected:,}"
-        yield f"{role} count: {rows:,}, {verdict}"
-    if "train" in tallies:
-        size = tallies["train"].size / 2**20
+        yield f"{split} count: {rows:,}, {verdict}"
+    if "train" in statistics:
+        size = statistics["train"].size / 2**20
         paper = options.expected_mib
         yield f"corpus: {size:,.1f} MiB" + (f", {size / paper:.0%} of the paper's {paper:,g}" if paper else "")
 
 
 def describe_data(options: Data) -> Iterator[str]:
-    tallies: dict[str, Tally] = {}
-    for role, reading, examples in readings(options):
-        tallies[role] = Tally(reading)
+    """Yield the lines that `check` prints: each split, then the overlap between splits."""
+    statistics: dict[str, SplitStatistics] = {}
+    for split, reading, examples in readings(options):
+        statistics[split] = SplitStatistics(reading)
         for example in examples:
-            tallies[role].add(example)
-        yield from tallies[role].describe(role, bool(options.group_near_copies))
+            statistics[split].add(example)
+        yield from statistics[split].describe(split, bool(options.group_near_copies))
     if names := renames.parse(options.rename):
-        reports = [report for tally in tallies.values() for report in tally.reading.reports]
-        found = {name for tally in tallies.values() for name in tally.reading.classes}
+        reports = [report for part in statistics.values() for report in part.reading.reports]
+        found = {name for part in statistics.values() for name in part.reading.classes}
         renames.require_known(names, found | renames.met_in(reports, names))
-    for (role, one), (later_role, other) in itertools.combinations(tallies.items(), 2):
-        yield f"overlap: {np.isin(other.texts, one.texts).sum():,} {later_role} rows have a text that is in {role}"
-        if role == "train" and (new := set(other.reading.classes) - set(one.reading.classes)):
-            yield f"labels in {later_role} and not in train: {', '.join(in_order(new))}"
-    yield from comparisons(tallies, options)
+    for (split, one), (later_split, other) in itertools.combinations(statistics.items(), 2):
+        yield f"overlap: {np.isin(other.texts, one.texts).sum():,} {later_split} rows have a text that is in {split}"
+        if split == "train" and (new := set(other.reading.classes) - set(one.reading.classes)):
+            yield f"labels in {later_split} and not in train: {', '.join(in_order(new))}"
+    yield from compare_with_published(statistics, options)

@@ -1,4 +1,4 @@
-"""Which texts a run learnt from. They are kept as hashes, and are never uploaded."""
+"""Record which texts a run was trained on. They are kept as hashes, which are never uploaded."""
 
 from pathlib import Path
 
@@ -7,14 +7,17 @@ from safetensors import numpy as safetensors
 
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.scripts import stage_of
-from selfpretrain.data.task import Split, TaskData, hashes_of, labels_needed, learnt_hashes, load_task
+from selfpretrain.data.splits import Split, hashes_of, learnt_hashes
+from selfpretrain.data.task import TaskData, labels_needed, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.records import IDENTITY, read_stored
 
-FILE, BLENDS_FILE = "seen.npy", "seen.safetensors"
+FILE = "seen.npy"  # in a run's folder
+BLENDS_FILE = "seen.safetensors"  # in an ensemble's folder
 
 
-def learnt_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
+def training_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
+    """Return the rows that a run of this stage trains on."""
     if stage == "pretrain":
         return task.corpus if recipe.pretrain.asked.do_train is not False else []
     parts = task.tasks.values() or [task]
@@ -22,13 +25,18 @@ def learnt_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
 
 
 def stage_of_run(folder: Path) -> str | None:
+    """Return "pretrain" or "finetune" for a run's folder, and None for any other folder."""
     run = read_stored(folder / IDENTITY)
     return stage_of(run["script"]) if run else None
 
 
 def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: str | None) -> None:
-    """A run that continues another of the same stage has seen that one's texts too."""
-    splits = learnt_splits(recipe, stage, task)
+    """Save the hashes of a run's training texts. `start` is the model that it started from.
+
+    A run that continues another of the same stage has seen that one's texts too. If those are not known, nothing is
+    saved.
+    """
+    splits = training_splits(recipe, stage, task)
     hashes = hashes_of(splits) if stage == "pretrain" else learnt_hashes(splits)
     if start and stage_of_run(Path(start)) == stage:
         if not Path(start, FILE).is_file():
@@ -38,15 +46,20 @@ def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: s
 
 
 def save_for_blend(folder: Path, train: Split) -> None:
+    """Save the hashes of an ensemble's training texts."""
     (folder / BLENDS_FILE).write_bytes(safetensors.save({"hashes": learnt_hashes([train])}))
 
 
 def count_seen(split: Split, hashes: np.ndarray | None) -> int | None:
+    """Return how many rows of a split are among `hashes`, or None if those are not known."""
     return None if hashes is None else int(split.is_among(hashes).sum())
 
 
 def seen_by(folder: Path) -> np.ndarray | None:
-    """None if it cannot be known. A run from before there was such a record needs its files, unchanged."""
+    """Return the hashes of the texts that a run or an ensemble was trained on, or None if they cannot be known.
+
+    Older releases saved no hashes. For their runs the data files are read again, provided that they have not changed.
+    """
     if (folder / FILE).is_file():
         return np.load(folder / FILE)
     if (folder / BLENDS_FILE).is_file():
@@ -66,4 +79,4 @@ def seen_by(folder: Path) -> np.ndarray | None:
     else:
         train = task.splits.get("train")
         is_unchanged = train is not None and run["identity"].get("data.train") == train.fingerprint(labels=True)
-    return hashes_of(learnt_splits(recipe, stage, task)) if is_unchanged else None
+    return hashes_of(training_splits(recipe, stage, task)) if is_unchanged else None

@@ -1,4 +1,4 @@
-"""Examples on disk as Arrow, cached by the content of their source."""
+"""Cache a source's examples on disk as Arrow, keyed by the source's content and the options for reading it."""
 
 import dataclasses
 import hashlib
@@ -21,50 +21,64 @@ from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.tables.table import Report
 
-BATCH, GATHERED = 1000, 10_000  # rows that are stored together, and rows that are fetched together
-# A few numbers a row, from which splits are cut and fingerprinted without reading any text.
-HASHES = ("repeat", "first", "last", "cased", "copy", "group", "text", "label", "target", "stratum")
+BATCH = 1000  # rows in one Arrow record batch
+FETCHED_AT_ONCE = 10_000  # rows
+
+# A row's "marks" are these 64-bit hashes, and whether it has a label. With them, splits are cut, compared and
+# fingerprinted without reading any text. The first three ignore case and spacing. A hash that does not apply is 0.
+HASHES = (
+    "repeat",  # of the whole text, or of a question's passage. Duplicates share it.
+    "first",  # of the first text of a pair, or of the only text
+    "last",  # of the last text of a pair, or of the only text
+    "cased",  # like "repeat", but case counts
+    "copy",  # the "repeat" of the first of the row's near copies, once `mark_copies` has run
+    "group",  # of the row's value in the `--group` column
+    "text",  # of the exact text, for fingerprints
+    "label",  # of the row's id and label, for fingerprints
+    "target",  # of the label alone, where it is a label of the whole text
+    "stratum",  # of the class, in single-label classification. Splits and samples are stratified by it.
+)
 MARKS = np.dtype([(name, "<u8") for name in HASHES] + [("labelled", "?")])
+
+# The recipe keys that change how a file is read, and so are part of the cache key.
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
     quoting header sheet decimal label_delimiter choice_answers labels column_names skip_documents
     test_label_file offsets missing_labels exact_labels rename learn_word_rules""".split()
 
 
 def short_hash(text: str) -> int:
+    """Return a 64-bit hash that is the same in every process."""
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=8).digest())
 
 
 def loose_hash(text: str) -> int:
+    """Return a hash that ignores case and spacing."""
     return short_hash(" ".join(text.casefold().split()))
 
 
 def marks_of(kind: Kind, example: Example) -> tuple[int, ...]:
-    """Texts that differ only in letter case or spacing are repeats, and so are questions on one passage."""
-    fields, label = KINDS[kind].texts(example), example["label"]
-    text, first = "\x1f".join(fields), loose_hash(fields[0])
-    is_by_first = KINDS[kind].shares_passages or len(fields) == 1
-    repeat = first if is_by_first else loose_hash(text)
-    return (
-        repeat,
-        first,
-        first if len(fields) == 1 else loose_hash(fields[-1]),
-        repeat if KINDS[kind].shares_passages else short_hash(" ".join(["\0", *text.split()])),
-        0,  # until `mark_copies` fills it in
-        short_hash(example["group"]) if example["group"] else 0,
-        short_hash(text),
-        short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}"),
-        target := short_hash(str(label)) if KINDS[kind].whole_texts else 0,
-        target if kind == "classification" and label is not None else 0,
-        label is not None,
-    )
+    """Return an example's marks, in the order of the fields of `MARKS`."""
+    texts, label, shares_passages = KINDS[kind].texts(example), example["label"], KINDS[kind].shares_passages
+    joined = "\x1f".join(texts)
+    first = loose_hash(texts[0])
+    last = first if len(texts) == 1 else loose_hash(texts[-1])
+    repeat = first if shares_passages or len(texts) == 1 else loose_hash(joined)
+    cased = repeat if shares_passages else short_hash(" ".join(["\0", *joined.split()]))
+    group = short_hash(example["group"]) if example["group"] else 0
+    id_and_label = short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}")
+    target = short_hash(str(label)) if KINDS[kind].whole_texts else 0
+    stratum = target if kind == "classification" and label is not None else 0
+    return repeat, first, last, cased, 0, group, short_hash(joined), id_and_label, target, stratum, label is not None
 
 
 @dataclass
 class Stored:
+    """All the examples of one source, in the cache. A `Split` selects some of them."""
+
     folder: Path
     reading: Reading
-    marks: np.ndarray
-    is_cased: bool = False  # texts that differ only by case are not repeats
+    marks: np.ndarray  # a record of `MARKS` for each example
+    is_cased: bool = False  # true if texts that differ only by case are not duplicates
 
     @property
     def kind(self) -> Kind:
@@ -72,11 +86,14 @@ class Stored:
         return self.reading.kind
 
     def examples(self, rows: np.ndarray) -> Iterator[Example]:
-        """In the order given. Rows are fetched a stored batch at a time, as one by one is several times slower."""
+        """Yield the examples of `rows`, in that order.
+
+        They are fetched by record batch, because fetching them one by one is several times slower.
+        """
         if not len(rows):
             return
         batches = list(pa.ipc.open_stream(pa.memory_map(str(self.folder / "examples.arrow"))))
-        for wanted in np.split(rows, range(GATHERED, len(rows), GATHERED)):
+        for wanted in np.split(rows, range(FETCHED_AT_ONCE, len(rows), FETCHED_AT_ONCE)):
             ascending, order = np.unique(wanted, return_inverse=True)
             runs = np.split(ascending, np.flatnonzero(np.diff(ascending // BATCH)) + 1)
             taken = pa.Table.from_batches([batches[run[0] // BATCH].take(run % BATCH) for run in runs])
@@ -85,12 +102,18 @@ class Stored:
 
 
 def store(source: Source, options: Data, kind: Kind | None, labels: str, layout: dict[str, Any]) -> Stored:
+    """Return a source's examples from the cache, reading the source first if they are not there.
+
+    `kind` and `layout` are imposed if they are given. `labels` is "required", "optional" or "unused".
+    """
     settings = {key: getattr(options, key) for key in READING_KEYS}
-    key = [source.role == "unlabeled", source.names, source.content(), kind, labels, settings, layout]
+    key = [source.split == "unlabeled", source.names, source.content(), kind, labels, settings, layout]
     return store_examples(key, Reading(kind, layout=layout), partial(read_source, source, options, labels))
 
 
 def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterator[Example]]) -> Stored:
+    """Return the cache entry for `key`. If there is none, write the examples that `read` yields."""
+
     def build(folder: Path) -> None:
         examples = read(reading)
         batch = list(itertools.islice(examples, BATCH))

@@ -1,4 +1,4 @@
-"""No row is scored, promised or vouched for by a model that has learnt a copy of it."""
+"""Near copies stay in one split, so they inflate neither a score nor `--precision`, and hide nothing from `review`."""
 
 import csv
 import itertools
@@ -19,34 +19,34 @@ WORDS = ["".join(letters) for letters in itertools.product("bdfgklmnprst", "aeio
 SIGNATURE = "kind regards from the whole support team and please do not reply to this message"
 
 
-def prose(dice, length=14):
-    return " ".join(dice.choices(WORDS, k=length))
+def prose(rng, length=14):
+    return " ".join(rng.choices(WORDS, k=length))
 
 
-def with_a_word_marked(dice, text):
+def with_a_word_marked(rng, text):
     words = text.split()
-    place = dice.randrange(len(words))
+    place = rng.randrange(len(words))
     words[place] = f"<e> {words[place]} </e>"
     return " ".join(words)
 
 
 COPIES = {
-    "numbers": lambda dice, text: f"Ticket {dice.randrange(10**6)}: {text}",
-    "names": lambda dice, text: f"Dear {dice.choice(WORDS)}, {text}",
+    "numbers": lambda rng, text: f"Ticket {rng.randrange(10**6)}: {text}",
+    "names": lambda rng, text: f"Dear {rng.choice(WORDS)}, {text}",
     "marks": with_a_word_marked,
-    "quotes": lambda dice, text: f"{prose(dice, 5)}\n> {text}",
-    "signed": lambda dice, text: f"{dice.choice(WORDS)} {text} {SIGNATURE}",
+    "quotes": lambda rng, text: f"{prose(rng, 5)}\n> {text}",
+    "signed": lambda rng, text: f"{rng.choice(WORDS)} {text} {SIGNATURE}",
 }
 
 
 def tickets(count, copies, form="numbers", seed=0):
-    """One word tells the label of half of them. The others' labels can only be learnt by heart."""
-    dice, rows = random.Random(seed), []
+    """Return `copies` near copies each of `count` tickets. Half have a word that gives the label; the rest do not."""
+    rng, rows = random.Random(seed), []
     for number in range(count):
-        label = dice.choice(["north", "south"])
-        text = f"{prose(dice)} {label * (number % 2)}".strip()
-        rows += [{"text": COPIES[form](dice, text), "label": label, "ticket": number} for _ in range(copies)]
-    return dice.sample(rows, len(rows))
+        label = rng.choice(["north", "south"])
+        text = f"{prose(rng)} {label * (number % 2)}".strip()
+        rows += [{"text": COPIES[form](rng, text), "label": label, "ticket": number} for _ in range(copies)]
+    return rng.sample(rows, len(rows))
 
 
 @pytest.mark.parametrize("form", COPIES)
@@ -57,14 +57,14 @@ def test_copies_share_a_group_and_nothing_else_does(form):
     assert len(pairs) == len(set(groups)) and len(pairs) <= 306
 
 
-def test_a_form_that_most_rows_are_written_on_joins_none():
-    dice = random.Random(0)
-    rows = [{"text": f"order {number} is late", "label": dice.choice("ab")} for number in range(200)]
+def test_a_template_that_most_rows_follow_is_split_like_other_rows():
+    rng = random.Random(0)
+    rows = [{"text": f"order {number} is late", "label": rng.choice("ab")} for number in range(200)]
     task = load_task(Data(train_file=[write("t.jsonl", rows)], validation_size=0.1, group_near_copies=True), "required")
     assert len(task.splits["validation"]) == 20
 
 
-def test_check_counts_them(capsys):
+def test_check_counts_near_copies(capsys):
     assert main(["check", write("t.jsonl", tickets(100, 3)), "--label", "label"]) == 0
     assert "repeats: 200 rows" in capsys.readouterr().out
 
@@ -77,7 +77,7 @@ def test_a_test_file_that_was_cut_from_the_same_copies_is_scored_on_its_new_rows
     assert len(task.splits["test"]) == 40 + sum(row["ticket"] not in learnt for row in copies[500:])
 
 
-def test_the_score_the_promise_and_the_review_of_a_file_of_copies_are_honest(in_this_process):
+def test_score_precision_and_review_are_honest_on_a_file_of_copies(in_this_process):
     rows = tickets(700, 3)
     wrong = set(range(1, 40, 2))
     for row in rows:
@@ -100,8 +100,8 @@ def test_the_score_the_promise_and_the_review_of_a_file_of_copies_are_honest(in_
 
 
 def test_rows_that_differ_only_by_case_and_label_are_told_apart(in_this_process, capsys):
-    dice = random.Random(0)
-    rings = {"".join(dice.choices("cnos", k=8)) for _ in range(150)}
+    rng = random.Random(0)
+    rings = {"".join(rng.choices("cnos", k=8)) for _ in range(150)}
     rows = [
         {"text": case(f"c1{ring}1"), "label": case.__name__}
         for ring in sorted(rings)

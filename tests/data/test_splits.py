@@ -1,3 +1,5 @@
+"""Splits are stratified and seeded, and no held-out text reaches training."""
+
 from collections import Counter
 
 import numpy as np
@@ -25,7 +27,7 @@ def test_a_stratified_split_keeps_shares_and_leaves_a_rare_class_in_train():
     assert task_of(rows, stratify=True, test_size=100, split_seed=1).splits["test"].ids != splits["test"].ids
 
 
-def test_groups_and_repeated_texts_stay_on_one_side():
+def test_groups_and_duplicates_stay_in_one_split():
     rows = [{"text": f"t{n % 150}", "label": n % 2, "customer": n // 4} for n in range(200)]
     splits = task_of(rows, group_column_name="customer", test_size=0.3).splits
     for key in ("text", "customer"):
@@ -38,7 +40,7 @@ def test_rows_without_a_label_are_text_for_the_corpus():
     assert [len(split) for split in task.corpus] == [18, 10]
 
 
-def test_class_ids_come_from_training_and_a_new_class_is_named(caplog):
+def test_class_ids_come_from_training_and_a_new_class_gets_a_warning(caplog):
     rows = [{"text": f"t{n}", "label": label} for n, label in enumerate(["10", "9", "1.0"])]
     task = task_of(rows, validation_file=[write("v.csv", "text,label\nx,1\ny,10\nz,7\n")])
     check_classes(task)
@@ -59,7 +61,7 @@ def test_later_files_are_read_by_the_training_files_columns():
         task_of(rows, test_file=[write("t.csv", "text,score\nb,1\n")])
 
 
-def test_choice_numbers_count_as_in_training():
+def test_a_test_files_choices_are_numbered_like_the_training_files():
     rows = [{"context": f"c{n}", "choices": ["x", "y", "z"], "label": n % 3 + 1} for n in range(9)]
     assert task_of(rows, test_file=[write("t.jsonl", rows[:2])]).splits["test"].labels == [0, 1]
     sums = [{"context": f"1+{n}", "choices": ["1", "2", "3"], "label": n + 1} for n in range(2)]
@@ -78,16 +80,16 @@ def test_held_out_passages_and_groups_do_not_return_as_unlabelled_text():
 
 
 def test_rows_come_back_in_any_order_across_stored_batches(monkeypatch):
-    monkeypatch.setattr("selfpretrain.data.store.GATHERED", 700)
+    monkeypatch.setattr("selfpretrain.data.store.FETCHED_AT_ONCE", 700)
     file = write("t.txt", "".join(f"row {number}\n" for number in range(2500)))
     stored = load_task(Data(train_file=[file], validation_size=0), "unused").corpus[0].stored
     rows = np.random.default_rng(0).integers(2500, size=1500)
     assert [example["text"] for example in stored.examples(rows)] == [[f"row {number}"] for number in rows]
 
 
-def test_fit_keeps_the_pieces_of_a_text_on_its_side():
-    wholes = [[f"w{row}x{place}" for place in range(6)] for row in range(60)]
-    rows = [{"text": " ".join(own[start:]), "label": "ab"[start % 2]} for own in wholes for start in range(4)]
+def test_fit_keeps_the_pieces_of_a_text_in_its_split():
+    wholes = [[f"w{row}x{position}" for position in range(6)] for row in range(60)]
+    rows = [{"text": " ".join(words[start:]), "label": "ab"[start % 2]} for words in wholes for start in range(4)]
     _, task = settle_data([write("a.jsonl", rows)], {})
-    sides = [{own["text"][0].split()[-1] for own in split.examples()} for split in task.splits.values()]
+    sides = [{example["text"][0].split()[-1] for example in split.examples()} for split in task.splits.values()]
     assert len(sides) == 3 and sum(map(len, sides)) == 60

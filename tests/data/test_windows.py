@@ -58,7 +58,7 @@ def test_an_answer_comes_back_from_any_window_that_holds_it(tokenizer, words, qu
 
 
 @given(first=WORDS, second=WORDS, **SIZES)
-def test_texts_are_cut_as_transformers_cuts_them_and_windows_cover_them(tokenizer, first, second, length, overlap):
+def test_truncation_matches_transformers_and_windows_cover_the_text(tokenizer, first, second, length, overlap):
     for texts in ([" ".join(first)], [" ".join(first), " ".join(second)]):
         [ours] = rows_of(text.encode(tokenizer, {"text": [texts]}, Limits(length)))
         assert ours["input_ids"] == tokenizer(*texts, truncation=True, max_length=length)["input_ids"]
@@ -67,7 +67,7 @@ def test_texts_are_cut_as_transformers_cuts_them_and_windows_cover_them(tokenize
     assert [token for ids in windows for token in ids[1:-1]] == tokenizer(" ".join(first))["input_ids"][1:-1]
 
 
-def test_the_ends_of_a_long_text_are_a_quarter_of_its_start_and_the_rest_of_its_end(tokenizer):
+def test_head_and_tail_truncation_gives_a_quarter_of_the_length_to_the_head(tokenizer):
     long = " ".join(np.random.default_rng(0).choice(["abc", "cab", "é", "日"], 60))
     whole = tokenizer(long)["input_ids"]
     rows = text.encode(tokenizer, {"text": [[long]]}, Limits(22, windows=True, ends=True))

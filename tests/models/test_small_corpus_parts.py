@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModel
 
-from selfpretrain.data.corpus.cooccurrence import spelling_likeness
+from selfpretrain.data.corpus.cooccurrence import spelling_similarity
 from selfpretrain.data.vocabulary import train_vocabulary
 from selfpretrain.models.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.models.small_corpus.position_shift import add_position_shift
@@ -99,7 +99,7 @@ def test_embedding_noise_has_its_scale_changes_by_step_and_is_off_in_evaluation(
 
 
 def test_only_pieces_spelt_alike_share_their_vectors():
-    likeness = spelling_likeness(["transfer", "transfers", "river", "##ing"]).toarray()
+    likeness = spelling_similarity(["transfer", "transfers", "river", "##ing"]).toarray()
     assert likeness[0, 1] == likeness[1, 0] > 0.3 and np.count_nonzero(likeness) == 2
 
 

@@ -16,7 +16,7 @@ from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.scripts import Kind
 from selfpretrain.data.copies import wording_hash
-from selfpretrain.data.splits import spread_order
+from selfpretrain.data.splits import stratified_order
 from selfpretrain.models.checkpoint_origin import outside_weights
 from selfpretrain.models.loading import longest_input
 from selfpretrain.models.sentence_encoders import (
@@ -83,7 +83,7 @@ def embedded_in_time(
     vectors: Vectors, inputs: Inputs, paired: bool, most: int, deadline: Deadline
 ) -> tuple[list[Example], np.ndarray]:
     """Return as many training rows as it can read in time, with the classes in their shares, and their vectors."""
-    order = spread_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:most]
+    order = stratified_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:most]
     examples: list[Example] = []
     parts, timer, size = [], Deadline(), FEWEST_ROWS
     while size > 0 and (chunk := [inputs.examples[place] for place in order[len(examples) :][:size]]):

@@ -13,7 +13,7 @@ from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import published
 from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
-from selfpretrain.data.splits import spread_order
+from selfpretrain.data.splits import stratified_order
 from selfpretrain.models.applying import open_network
 from selfpretrain.models.loading import load_config, longest_input
 from selfpretrain.tasks.tables.labels import Example
@@ -50,7 +50,7 @@ def out_of_fold_score(logits: np.ndarray, examples: list[Example], inputs: Input
 def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] | None:
     """Learn from some training rows what its classes mean here. None if the cheap models do as well."""
     network = dataclasses.replace(open_network(str(step.encoder), inputs.device)[0], limits=Limits(step.length))
-    order = spread_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:MOST_ROWS]
+    order = stratified_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:MOST_ROWS]
     examples: list[Example] = []
     parts = []
     for chunk in in_chunks((inputs.examples[place] for place in order), ROWS_A_LOOK):

@@ -21,8 +21,8 @@ from selfpretrain.automl.reporting.verdict import (
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import FILE_KEYS
 from selfpretrain.data.readers.files import expand
-from selfpretrain.data.splits import find_groups
-from selfpretrain.data.task import TaskData, hashes_of
+from selfpretrain.data.splits import find_groups, hashes_of
+from selfpretrain.data.task import TaskData
 from selfpretrain.inference.reporting import diagnostics
 from selfpretrain.records import FORMAT, RESULT
 from selfpretrain.storage import digest, file_digest, read_json

@@ -1,4 +1,4 @@
-"""Text from outside the task, such as Wikipedia: all of it, or a random sample of a given size."""
+"""Read and cache text from outside the task, such as Wikipedia: all of it, or a random sample of a given size."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -15,14 +15,17 @@ from selfpretrain.storage import file_digest
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.tables.table import Report
 
-SHORTEST_DOCUMENT = 2000  # characters
+SHORTEST_DOCUMENT = 2000  # characters; shorter rows are joined with their neighbours
 # Neighbouring articles are alike, so a sample takes only a share of each row group: a tenth, or as much more
 # as keeps the text that is fetched within MOST_FETCHED bytes.
 LEAST_SHARE, MOST_FETCHED = 0.1, 2e9
 
 
 def documents(texts: Iterable[str]) -> Iterator[str]:
-    """Join short neighbours. BookCorpus has a sentence a row, and shuffling rows must not break up its prose."""
+    """Join short neighbouring rows into documents.
+
+    BookCorpus has one sentence in each row, and shuffling the rows must not break up its prose.
+    """
     document = ""
     for text in filter(None, texts):
         document = f"{document}\n{text}" if document else text
@@ -34,22 +37,24 @@ def documents(texts: Iterable[str]) -> Iterator[str]:
 
 
 def sampled_rows(files: list[Any], size: int, seed: int) -> Iterator[str]:
-    """Every row is equally likely, and only the row groups that are drawn are fetched."""
+    """Yield a uniform sample of about `size` bytes from Parquet files, fetching only the row groups drawn."""
     groups = [(file, number) for file in files for number in range(file.num_row_groups)]
     share = min(1, max(LEAST_SHARE, size / MOST_FETCHED))
     for first_pass in (True, False):  # the second takes the rest, if the source is that small
-        for place in np.random.default_rng(seed).permutation(len(groups)):
-            file, number = groups[place]
+        for index in np.random.default_rng(seed).permutation(len(groups)):
+            file, number = groups[index]
             texts = file.read_row_group(number, ["text"])["text"]
-            random = np.random.default_rng([seed, place])
-            order = random.permutation(len(texts))
-            for text in texts.take(order[(random.random(len(texts)) < share) == first_pass]).drop_null().to_pylist():
+            rng = np.random.default_rng([seed, index])
+            order = rng.permutation(len(texts))
+            is_in_pass = (rng.random(len(texts)) < share) == first_pass
+            for text in texts.take(order[is_in_pass]).drop_null().to_pylist():
                 yield text
                 if (size := size - len(text.encode())) <= 0:
                     return
 
 
 def hub_rows(pattern: str, size: int | None, seed: int) -> Iterator[str]:
+    """Yield the `text` column of the Parquet files that an hf:// pattern matches: all of it, or `size` bytes."""
     import pyarrow as pa
     import pyarrow.parquet as pq
     from huggingface_hub import HfFileSystem
@@ -77,7 +82,10 @@ def hub_rows(pattern: str, size: int | None, seed: int) -> Iterator[str]:
 
 
 def unseen_texts(rows: Iterable[Example], held_out: set[int], reading: Reading) -> Iterator[str]:
-    """Outside text is often a dump that also holds the rows to be scored. Half of a pair counts."""
+    """Yield the text of each row, unless it, or either half of a pair, is among the hashes in `held_out`.
+
+    Outside text is often a dump that also holds the rows to be scored.
+    """
     for row in rows:
         if held_out and not held_out.isdisjoint(map(loose_hash, row["text"])):
             left_out, reason = reading.reports[-1].left_out, "they repeat validation or test rows"
@@ -87,7 +95,11 @@ def unseen_texts(rows: Iterable[Example], held_out: set[int], reading: Reading) 
 
 
 def store_outside(name: str, size: int | None, seed: int, held_out: set[int]) -> Stored:
-    """`name` is local, and is then stored but for `held_out`, or an hf:// pattern, of which about `size` bytes are."""
+    """Cache one entry of `outside_file` as documents.
+
+    A local file is stored whole, except for the texts in `held_out`. Of an hf:// pattern, about `size` bytes are
+    stored.
+    """
     paths = [] if name.startswith(HUB_PREFIX) else expand([name])
 
     def read(reading: Reading) -> Iterator[Example]:
@@ -98,7 +110,8 @@ def store_outside(name: str, size: int | None, seed: int, held_out: set[int]) ->
             reading.reports.append(Report(name, "row", choices=["Parquet on the Hub"]))
             texts = hub_rows(name, size, seed)
         for number, document in enumerate(documents(texts), 1):
-            reading.reports[-1].rows += not paths
+            if not paths:  # `read_source` counts a local file's rows itself
+                reading.reports[-1].rows += 1
             yield {"id": str(number), "group": None, "text": [document], "label": None}
 
     key = ["outside", name, [list(map(file_digest, paths)), sorted(held_out)] if paths else [size, seed]]

@@ -5,12 +5,12 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-Line = list[int]
-Segments = tuple[Line, Line]  # laid out as START a END, then b END if b has tokens
+Line = list[int]  # the token ids of one text or sentence
+Segments = tuple[Line, Line]  # A and B, laid out as [CLS] A [SEP], and then B [SEP] if B has tokens
 
-# It opens with the marks themselves, so that the search can skip all else.
+# The pattern starts with the punctuation and then looks behind, which is much faster than the other way round.
 SENTENCE_END = re.compile(r"[.!?。！？](?:(?<=[。！？])|(?:(?<=[^\W\d_]{2}\.)|(?<=[!?])|(?<=[ \d\"')]\.))(?=\s))")
-SHORT_SHARE, SINGLE_SHARE = 0.05, 0.1
+SHORT_SHARE, SINGLE_SHARE = 0.05, 0.1  # of ELECTRA's sequences: those of a random length, and those with one segment
 
 
 def sentences(text: str) -> list[str]:
@@ -20,7 +20,7 @@ def sentences(text: str) -> list[str]:
 
 
 def one_example_each(rows: Iterable[list[Line]], length: int) -> Iterator[Segments]:
-    """A row's first text is segment A and the rest segment B, as in finetuning."""
+    """Start a new sequence for each row. Its first text is segment A and the rest B, as in finetuning."""
     for first, *rest in rows:
         second = [token for line in rest for token in line]
         while first or second:
@@ -32,7 +32,7 @@ def one_example_each(rows: Iterable[list[Line]], length: int) -> Iterator[Segmen
 
 
 def pack_lines(lines: Iterable[Line], length: int, end: int) -> Iterator[Segments]:
-    """RoBERTa's rule: whole lines, each closed by the end token, while they fit."""
+    """Pack as RoBERTa does: whole lines, each closed by the token `end`, for as long as they fit."""
     block: Line = []
     for line in lines:
         for start in range(0, len(line), length - 2):
@@ -46,8 +46,11 @@ def pack_lines(lines: Iterable[Line], length: int, end: int) -> Iterator[Segment
 
 
 def pack_segments(lines: Iterable[Line], length: int, seed: int) -> Iterator[Segments]:
-    """ELECTRA's rules: 5% of blocks aim for a random length, 10% have one segment, the rest split near the middle."""
-    dice = random.Random(seed)
+    """Pack as ELECTRA does.
+
+    5% of the sequences aim for a random length, and 10% have one segment. The rest are split into two near the middle.
+    """
+    rng = random.Random(seed)
     source = (line[start : start + 4 * length] for line in lines for start in range(0, len(line), 4 * length))
     waiting: deque[Line] = deque()
     target = length
@@ -59,14 +62,14 @@ def pack_segments(lines: Iterable[Line], length: int, seed: int) -> Iterator[Seg
             total += len(line)
         if not taken:
             return
-        budget = total + 1 if dice.random() < SINGLE_SHARE else (target - 3) // 2
+        first_target = total + 1 if rng.random() < SINGLE_SHARE else (target - 3) // 2
         first: Line = []
         second: Line = []
         for line in taken:
-            fits = not first or len(first) + len(line) < budget
-            joins_first = not second and (fits or (len(first) < budget and dice.random() < 0.5))
+            fits = not first or len(first) + len(line) < first_target
+            joins_first = not second and (fits or (len(first) < first_target and rng.random() < 0.5))
             (first if joins_first else second).extend(line)
         room = max(0, length - 3 - len(first))
         yield first[: length - 2], second[:room]
         waiting.extend(rest for rest in (first[length - 2 :], second[room:]) if rest)
-        target = dice.randint(5, length) if dice.random() < SHORT_SHARE else length
+        target = rng.randint(5, length) if rng.random() < SHORT_SHARE else length

@@ -1,4 +1,4 @@
-"""A corpus's sentences in another order than their rows': shuffled, or chained by likeness."""
+"""Reorder a corpus's sentences across its rows: shuffle them, or chain them by similarity."""
 
 import itertools
 import logging
@@ -15,23 +15,26 @@ log = logging.getLogger(__name__)
 
 
 def reordered(rows: Iterator[list[str]], rule: str, seed: int, folder: Path) -> Iterator[list[str]]:
-    """One sentence a row. They wait in a file in `folder`, not in memory."""
-    path, bounds, owners = folder / "sentences", array("q", [0]), array("q")
-    with path.open("wb") as waiting:
+    """Yield each sentence as a row of its own, in the order of `rule`: "tfidf" or "shuffled".
+
+    The sentences are kept in a temporary file in `folder`, so that they need not fit in memory.
+    """
+    path, offsets, example_ids = folder / "sentences", array("q", [0]), array("q")
+    with path.open("wb") as output:
         for number, row in enumerate(rows):
             for sentence in itertools.chain.from_iterable(map(sentences, row)):
-                bounds.append(bounds[-1] + waiting.write(sentence.encode()))
-                owners.append(number)
+                offsets.append(offsets[-1] + output.write(sentence.encode()))
+                example_ids.append(number)
     with path.open("rb") as file:
 
-        def read(place: int) -> str:
-            file.seek(bounds[place])
-            return file.read(bounds[place + 1] - bounds[place]).decode()
+        def read(index: int) -> str:
+            file.seek(offsets[index])
+            return file.read(offsets[index + 1] - offsets[index]).decode()
 
-        if rule == "tfidf" and owners:
-            log.info("Chaining %s sentences by TF-IDF.", f"{len(owners):,}")
-            order = chain(tfidf(map(read, range(len(owners)))), np.frombuffer(owners, np.int64))
+        if rule == "tfidf" and example_ids:
+            log.info("Chaining %s sentences by TF-IDF.", f"{len(example_ids):,}")
+            order = chain(tfidf(map(read, range(len(example_ids)))), np.frombuffer(example_ids, np.int64))
         else:
-            order = np.random.default_rng([seed, 5]).permutation(len(owners))
-        yield from ([read(place)] for place in order)
+            order = np.random.default_rng([seed, 5]).permutation(len(example_ids))
+        yield from ([read(index)] for index in order)
     path.unlink()

@@ -1,4 +1,4 @@
-"""For the arms wikisub and bookwiki: put outside text in the place of a task's corpus."""
+"""Replace a task's corpus with outside text, for the paper's arms `wikisub` and `bookwiki`."""
 
 import logging
 
@@ -6,15 +6,16 @@ import numpy as np
 
 from selfpretrain.config.schema import Data
 from selfpretrain.data.corpus.outside import store_outside
-from selfpretrain.data.sources import TEST_ROLES
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.sources import TEST_SPLITS
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 def sample_of(splits: list[Split], size: int, seed: int) -> list[Split]:
-    """Random rows, up to and with the one that reaches `size` bytes."""
+    """Return a random sample of the rows, which ends with the row that brings it to `size` bytes."""
     sizes = np.concatenate([split.sizes() for split in splits])
     if sizes.sum() < size:
         log.warning("warning: outside_file holds %s bytes of text, and the task %s.", f"{sizes.sum():,}", f"{size:,}")
@@ -22,20 +23,21 @@ def sample_of(splits: list[Split], size: int, seed: int) -> list[Split]:
     chosen = np.zeros(len(sizes), bool)
     chosen[order[: np.searchsorted(sizes[order].cumsum(), size) + 1]] = True
     parts = np.split(chosen, np.cumsum(list(map(len, splits)))[:-1])
-    return [Split(split.stored, split.rows[part]) for split, part in zip(splits, parts, strict=True) if part.any()]
+    return [split.where(part) for split, part in zip(splits, parts, strict=True) if part.any()]
 
 
 def use_outside_text(task: TaskData, options: Data) -> None:
+    """Set the task's corpus to the text of `outside_file`: all of it, or as much as the task's own text."""
     if not (options.outside_file and options.outside_size):
         raise InputError("outside_file and outside_size go together. --arm wikisub and --arm bookwiki set both.")
     size = sum(int(split.sizes().sum()) for split in task.corpus) if options.outside_size == "task" else None
     if size == 0:
         raise InputError("outside_size: task needs training text to match. Give --task or --train_file.")
-    scored = [split.marks for role in ("validation", *TEST_ROLES) for split in task.of_role(role)]
+    scored = [split.marks for name in ("validation", *TEST_SPLITS) for split in task.of_role(name)]
     held_out = {text for marks in scored for half in ("first", "last") for text in marks[half].tolist()}
     stored = [store_outside(name, size, options.split_seed, held_out) for name in options.outside_file]
     for report in (report for part in stored for report in part.reading.reports):
         report.log()
         task.reports.append(report)
-    whole = [Split(part, np.arange(len(part.marks))) for part in stored]
+    whole = [Split.whole(part) for part in stored]
     task.corpus = sample_of(whole, size, options.split_seed) if size else whole

@@ -1,4 +1,4 @@
-"""Texts that are already in memory: a DataFrame, or any sequence."""
+"""Read data that is already in memory: a DataFrame, or any sequence of texts, pairs or dictionaries."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,8 +10,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables.table import Record, Table, mended
 
 
-def plain(value: Any) -> Any:
-    """As Python's own types, with None for every kind of missing value."""
+def to_python(value: Any) -> Any:
+    """Return a cell in Python's own types, with None for every kind of missing value."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -27,32 +27,35 @@ def column_names(frame: pd.DataFrame) -> list[str]:
 
 def frame_records(frame: pd.DataFrame) -> list[Record]:
     names = column_names(frame)
-    return [dict(zip(names, map(plain, row), strict=True)) for row in frame.itertuples(index=False, name=None)]
+    return [dict(zip(names, map(to_python, row), strict=True)) for row in frame.itertuples(index=False, name=None)]
 
 
 def sequence_records(rows: Iterable[Any], lists_are_words: bool) -> tuple[list[Record], list[str]]:
-    """Also returns the names that it gave to the sides of pairs."""
+    """Return a record for each row, and the column names that were given to the texts of pairs.
+
+    A row that is a list is a pair of texts, or with `lists_are_words` the words of one text.
+    """
     records: list[Record] = []
-    sides: list[str] = []
-    for row in map(plain, rows):
+    pair_columns: list[str] = []
+    for row in map(to_python, rows):
         if isinstance(row, dict):
-            records.append({str(name): plain(cell) for name, cell in row.items()})
+            records.append({str(name): to_python(cell) for name, cell in row.items()})
         elif isinstance(row, list) and not lists_are_words:
             names = [f"text{number + 1}" for number in range(len(row))] if len(row) > 1 else ["text"] * len(row)
-            records.append(dict(zip(names, map(plain, row), strict=True)))
-            sides = max(sides, names, key=len)
+            records.append(dict(zip(names, map(to_python, row), strict=True)))
+            pair_columns = max(pair_columns, names, key=len)
         else:
             records.append({"text": row})
-    return records, sides
+    return records, pair_columns
 
 
 def memory_table(texts: Any, lists_are_words: bool = False) -> tuple[Table, list[str]]:
-    """Also returns the text columns, where the rows are pairs."""
+    """Return a table of the texts, and the names of its text columns if the rows are pairs."""
     if isinstance(texts, pd.DataFrame):
         records = frame_records(texts)
         return Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", column_names(texts), "row"), []
     if not isinstance(texts, Iterable):
         raise InputError(f"Expected texts or a DataFrame, not {type(texts).__name__}.")
-    records, sides = sequence_records([texts] if isinstance(texts, str | Mapping) else texts, lists_are_words)
+    records, pair_columns = sequence_records([texts] if isinstance(texts, str | Mapping) else texts, lists_are_words)
     columns = list(dict.fromkeys(name for record in records for name in record)) or ["text"]
-    return Table("the texts", lambda: enumerate(records, 1), "list", columns, "row"), sides
+    return Table("the texts", lambda: enumerate(records, 1), "list", columns, "row"), pair_columns

@@ -1,4 +1,4 @@
-"""JSON Lines, JSON lists of records, and tables that pandas wrote as JSON."""
+"""Read JSON Lines, JSON documents that hold records, and spaCy's training data as a Python list."""
 
 import ast
 import json
@@ -11,30 +11,32 @@ from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables.table import BadRow, Record, Rows, Table, mended
 
 MAX_DOCUMENT = 2_000_000_000  # characters; one JSON document has to be parsed whole
-PYTHON_START = re.compile(r"""\s*(\w+\s*=\s*)?\[\s*\(\s*["']""")
+PYTHON_START = re.compile(r"""\s*(\w+\s*=\s*)?\[\s*\(\s*["']""")  # as in: TRAIN_DATA = [("
 SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def parse_json(text: str) -> Any:
+    """Parse JSON, allowing raw line breaks in strings. Half of an emoji becomes `?`."""
     value = json.loads(text, strict=False)
     return mended(value) if SURROGATE.search(text) else value
 
 
-def is_tuple(value: Any) -> bool:
-    """spaCy's training examples are a text and its annotations."""
+def is_spacy_tuple(value: Any) -> bool:
+    """Return whether a value is one of spaCy's training examples: a text and a dictionary of annotations."""
     return isinstance(value, list | tuple) and list(map(type, value)) == [str, dict]
 
 
 def as_record(value: Any) -> Record | BadRow:
+    """Return the record for a JSON value, which may be an object, a bare text or a spaCy tuple."""
     if isinstance(value, str):
         return {"text": value}
-    if is_tuple(value):
+    if is_spacy_tuple(value):
         return value[1] | {"text": value[0]}
     return value if isinstance(value, dict) else BadRow("not a JSON object", value)
 
 
-def without_last_comma(line: str) -> str:
-    """As is left by cutting the records out of a list, or by typing one."""
+def strip_trailing_comma(line: str) -> str:
+    """Remove a comma after a record, or after its last value. Pasting and typing records leave those."""
     line = line.rstrip().removesuffix(",")
     return re.sub(r",\s*}$", "}", line) if line.endswith((",}", ", }")) else line
 
@@ -44,7 +46,7 @@ def jsonl_table(path: Path, encoding: str) -> Table:
         for number, line in enumerate(lines(path, encoding), 1):
             if line.strip():
                 try:
-                    yield number, as_record(parse_json(without_last_comma(line)))
+                    yield number, as_record(parse_json(strip_trailing_comma(line)))
                 except (ValueError, RecursionError):
                     yield number, BadRow("not valid JSON", line.rstrip("\n"))
 
@@ -52,11 +54,12 @@ def jsonl_table(path: Path, encoding: str) -> Table:
 
 
 def records_of(document: Any, path: Path) -> list[Any]:
+    """Return the records in a JSON document: a list, a list under one key, or a layout of Rasa or pandas."""
     if isinstance(document, list):
         return document
     if isinstance(document, dict) and isinstance(rasa := document.get("rasa_nlu_data"), dict):
         examples = records_of(rasa.get("common_examples"), path)  # Rasa leaves `entities` out where there are none
-        return [own | {"entities": own.get("entities", [])} if isinstance(own, dict) else own for own in examples]
+        return [row | {"entities": row.get("entities", [])} if isinstance(row, dict) else row for row in examples]
     if isinstance(document, dict) and document:
         values = list(document.values())
         if {"columns", "data"} <= set(document):  # pandas, orient="split"
@@ -65,7 +68,7 @@ def records_of(document: Any, path: Path) -> list[Any]:
         if is_task or isinstance(document.get("text"), str):
             return [document]
         lists = [value for value in values if isinstance(value, list) and value]
-        nested = [value for value in lists if isinstance(value[0], dict) or any(map(is_tuple, value[:20]))]
+        nested = [value for value in lists if isinstance(value[0], dict) or any(map(is_spacy_tuple, value[:20]))]
         if len(nested) == 1:
             return nested[0]
         if not nested and all(isinstance(value, dict) for value in values):
@@ -78,7 +81,7 @@ def records_of(document: Any, path: Path) -> list[Any]:
 
 
 def python_list(text: str, path: Path) -> Any:
-    """Only literals are read, and nothing is run."""
+    """Parse the source code of a Python list. Only literals are read, and nothing is run."""
     try:
         return parse_json(json.dumps(ast.literal_eval(text[text.index("[") :])))
     except (SyntaxError, ValueError, TypeError) as error:
@@ -86,6 +89,7 @@ def python_list(text: str, path: Path) -> Any:
 
 
 def json_table(path: Path, encoding: str) -> Table:
+    """Open a file that is one JSON document, or one Python list. It is read into memory whole."""
     text = "".join(lines(path, encoding, MAX_DOCUMENT))
     try:
         document = python_list(text, path) if PYTHON_START.match(text) else parse_json(text)
@@ -94,5 +98,5 @@ def json_table(path: Path, encoding: str) -> Table:
     except RecursionError:
         raise InputError(f"{path}: the JSON is nested too deeply.") from None
     records = records_of(document, path)
-    form = "JSON, training tuples" if any(map(is_tuple, records[:20])) else "JSON"
+    form = "JSON, training tuples" if any(map(is_spacy_tuple, records[:20])) else "JSON"
     return Table(str(path), lambda: enumerate(map(as_record, records), 1), form, unit="record", has_open_columns=True)

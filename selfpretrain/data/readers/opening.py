@@ -1,4 +1,4 @@
-"""Open a file as a table. Its content decides the format; the extension only breaks ties."""
+"""Detect a file's format, and open it as a table. The content decides the format; the extension only breaks ties."""
 
 import itertools
 import json
@@ -9,29 +9,30 @@ from pathlib import Path
 from selfpretrain.config.schema import Data
 from selfpretrain.data.readers.annotation_tools.class_folders import class_folders_table, documents_in
 from selfpretrain.data.readers.annotation_tools.fasttext import fasttext_table, is_fasttext
-from selfpretrain.data.readers.annotation_tools.predictions import own_separator, with_extra_cells
+from selfpretrain.data.readers.annotation_tools.predictions import prediction_file_separator, restore_extra_cells
 from selfpretrain.data.readers.annotation_tools.word_rows import is_header_of_words
-from selfpretrain.data.readers.conll import cells_of, conll_table, is_one_word_a_line, looks_like_conll
-from selfpretrain.data.readers.delimited import delimited_table, find_separator, own_table
-from selfpretrain.data.readers.files import MAX_LINE, blocks, expand, find_encoding, known_encoding, lines, suffix
+from selfpretrain.data.readers.conll import conll_table, is_one_word_a_line, looks_like_conll, split_line
+from selfpretrain.data.readers.delimited import delimited_table, find_separator, prediction_file_table
+from selfpretrain.data.readers.files import MAX_LINE, blocks, expand, find_encoding, lines, suffix
 from selfpretrain.data.readers.json_records import (
     MAX_DOCUMENT,
     PYTHON_START,
-    is_tuple,
+    is_spacy_tuple,
     json_table,
     jsonl_table,
-    without_last_comma,
+    strip_trailing_comma,
 )
 from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables.table import Rows, Table
 
-HEAD_LINES = 1000
-HEAD_SIZE = 2_000_000  # characters
+HEAD_LINES, HEAD_SIZE = 1000, 2_000_000  # the most lines and characters from which the format is detected
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{"\]]|\[\s*\[\s*")')
 JSON_LINES = (".jsonl", ".ndjson")
 
 
 def text_table(path: Path, encoding: str) -> Table:
+    """Open plain text, in which each line that is not blank is a row."""
+
     def rows() -> Rows:
         return ((number, {"text": line}) for number, line in enumerate(lines(path, encoding), 1) if line.strip())
 
@@ -40,30 +41,30 @@ def text_table(path: Path, encoding: str) -> Table:
 
 def is_json_record(line: str) -> bool:
     try:
-        return isinstance(value := json.loads(without_last_comma(line), strict=False), dict) or is_tuple(value)
+        return isinstance(value := json.loads(strip_trailing_comma(line), strict=False), dict) or is_spacy_tuple(value)
     except (ValueError, RecursionError):
         return False
 
 
 def find_format(path: Path, head: list[str]) -> str | None:
-    """None leaves the choice between delimited and plain text to the search for a separator."""
-    if not (written := [line for line in head if line.strip()]):
+    """Return "json", "jsonl", "fasttext" or "conll", or None for a file that is delimited or plain text."""
+    if not (nonblank := [line for line in head if line.strip()]):
         return None
-    start = "".join(line[:100] for line in written[:3])
+    start = "".join(line[:100] for line in nonblank[:3])
     if PYTHON_START.match(start):
         return "json"
     if JSON_START.match(start) or suffix(path) in (".json", *JSON_LINES):
-        records = [is_json_record(line) for line in written[:20]] if len(written) > 1 else []
+        records = [is_json_record(line) for line in nonblank[:20]] if len(nonblank) > 1 else []
         whole_lines = sum(records) > 1 or records[:1] == [True] or suffix(path) in JSON_LINES
-        is_one_list = written[0].lstrip().startswith("[") and records[:1] != [True]
+        is_one_list = nonblank[0].lstrip().startswith("[") and records[:1] != [True]
         return "jsonl" if whole_lines and not is_one_list else "json"
-    if is_fasttext(path, written):
+    if is_fasttext(path, nonblank):
         return "fasttext"
-    return "conll" if looks_like_conll(path, head) and not is_header_of_words(cells_of(written[0])) else None
+    return "conll" if looks_like_conll(path, head) and not is_header_of_words(split_line(nonblank[0])) else None
 
 
 def head_of(path: Path, encoding: str) -> list[str]:
-    """The lines from which the format is told. Only one JSON document may have a longer line than usual."""
+    """Return the first lines, from which the format is detected. Only a JSON document may exceed `MAX_LINE`."""
     start = next(blocks(path), b"")[:1000].decode(encoding, "ignore")
     is_document = JSON_START.match(start.removeprefix("\ufeff")) and suffix(path) not in JSON_LINES
     head, size = [], 0
@@ -75,33 +76,35 @@ def head_of(path: Path, encoding: str) -> list[str]:
 
 
 def text_file_table(path: Path, encoding: str, options: Data) -> Table:
+    """Open a text file with the reader for its format."""
     head = head_of(path, encoding)
     if not any(line.strip() for line in head):
         raise InputError(f"{path}: no rows.")
-    if not options.file_format and (separator := own_separator(head)):
-        return own_table(path, encoding, separator, options)
+    if not options.file_format and (separator := prediction_file_separator(head)):
+        return prediction_file_table(path, encoding, separator, options)
     if sum("\0" in line for line in head) > len(head) / 4:
         raise InputError(f"{path}: not a text, Parquet or xlsx file. If it is UTF-16, pass --encoding utf-16-le.")
-    form = options.file_format or ("delimited" if options.delimiter else find_format(path, head))
-    if form == "json":
+    file_format = options.file_format or ("delimited" if options.delimiter else find_format(path, head))
+    if file_format == "json":
         return json_table(path, encoding)
-    if form == "jsonl":
+    if file_format == "jsonl":
         return jsonl_table(path, encoding)
-    if form == "conll" or (not form and options.kind == "ner" and is_one_word_a_line(path, head)):
+    if file_format == "conll" or (not file_format and options.kind == "ner" and is_one_word_a_line(path, head)):
         return conll_table(path, encoding, head, options)
-    if form == "fasttext":
+    if file_format == "fasttext":
         return fasttext_table(path, encoding, head)
-    if form == "text":
+    if file_format == "text":
         return text_table(path, encoding)
-    separator = {"tab": "\t", "\\t": "\t"}.get(options.delimiter or "", options.delimiter) or find_separator(path, head)
+    separator = "\t" if options.delimiter in ("tab", "\\t") else options.delimiter or find_separator(path, head)
     if separator and (len(separator) != 1 or separator in '"\n\r'):
         raise InputError(f"--delimiter must be one character or `tab`, not {separator!r}.")
-    if separator is None and (form or suffix(path) in (".csv", ".tsv")):
+    if separator is None and (file_format or suffix(path) in (".csv", ".tsv")):
         separator = "\t"  # one column, whose commas are text
     return delimited_table(path, encoding, head, separator, options) if separator else text_table(path, encoding)
 
 
 def open_table(path: Path, options: Data) -> Table:
+    """Open one file. Parquet and Excel files are known by their first bytes, and anything else is text."""
     start = next(blocks(path), b"")
     if start.startswith(b"PAR1"):
         from selfpretrain.data.readers.parquet import parquet_table
@@ -115,31 +118,31 @@ def open_table(path: Path, options: Data) -> Table:
         return xlsx_table(path, options)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path}: an old or encrypted Office file. Save it as xlsx or CSV.")
-    encoding = known_encoding(options.encoding) if options.encoding else find_encoding(path)
-    table = with_extra_cells(text_file_table(path, encoding, options))
+    encoding = find_encoding(path, options.encoding)
+    table = restore_extra_cells(text_file_table(path, encoding, options))
     if not encoding.startswith("utf-8"):
         table.encoding = encoding
         table.form += f", {encoding}"
     return table
 
 
-def holds_rows(path: Path, options: Data) -> bool:
-    """Whether it is a table of its own, and not one text."""
-    head = head_of(path, known_encoding(options.encoding) if options.encoding else find_encoding(path))
-    written = [line for line in head if line.strip()]
-    has_tabs = len(written) > 1 and all("\t" in line.strip() for line in written)
+def is_table_file(path: Path, options: Data) -> bool:
+    """Return whether a file in a class's folder holds many rows, and not one text."""
+    head = head_of(path, find_encoding(path, options.encoding))
+    nonblank = [line for line in head if line.strip()]
+    has_tabs = len(nonblank) > 1 and all("\t" in line.strip() for line in nonblank)
     return has_tabs or find_format(path, head) is not None
 
 
 def open_tables(names: list[str], options: Data) -> Iterator[Table]:
-    """One for each file, but one for all of a folder that is laid out by class."""
+    """Yield a table for each file, but a single table for a folder that has a subfolder for each class."""
     opened: set[Path] = set()
     for name in names:
         folder, paths = Path(name).expanduser(), [path for path in expand([name]) if path not in opened]
         opened.update(paths)
         may_be_classes = folder.is_dir() and options.kind in (None, "classification") and not options.file_format
         documents = documents_in(folder, paths) if may_be_classes else []
-        if documents and not all(holds_rows(path, options) for path in documents[:5]):
+        if documents and not all(is_table_file(path, options) for path in documents[:5]):
             yield class_folders_table(folder, documents, len(paths) - len(documents), options)
         else:
             yield from (open_table(path, options) for path in paths)

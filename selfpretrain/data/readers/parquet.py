@@ -1,4 +1,4 @@
-"""Parquet files. Those that `datasets` wrote hold the names of their numbered classes."""
+"""Read Parquet files. Those that `datasets` wrote also hold the names of their numbered classes."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,13 +9,16 @@ import pyarrow.parquet as pq
 
 from selfpretrain.config.schema import Data
 from selfpretrain.data.readers.files import open_bytes
-from selfpretrain.data.readers.hub_sets import classes_in, named
+from selfpretrain.data.readers.hub_sets import classes_in, with_class_names
 from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables.table import Record, Table
 
 
-def named_features(path: Path, options: Data) -> dict[str, Any]:
-    """Other names in `labels` outrank the file's, and its numbers then index them."""
+def stored_features(path: Path, options: Data) -> dict[str, Any]:
+    """Return the `datasets` features in a file's metadata, if they name classes.
+
+    If the recipe's `labels` gives other names then those win, and the file's numbers index them.
+    """
     with open_bytes(path) as file:
         schema = pq.read_schema(file)
     if b'"ClassLabel"' not in (schema.metadata or {}).get(b"huggingface", b""):
@@ -23,7 +26,7 @@ def named_features(path: Path, options: Data) -> dict[str, Any]:
     from datasets import Features
 
     features = dict(Features.from_arrow_schema(schema))
-    is_renamed = options.labels and all(set(own) != set(options.labels) for own in classes_in(features).values())
+    is_renamed = options.labels and all(set(names) != set(options.labels) for names in classes_in(features).values())
     return {} if is_renamed else features
 
 
@@ -35,13 +38,15 @@ def parquet_table(path: Path, options: Data) -> Table:
         try:
             with open_bytes(path) as file:
                 for batch in pq.ParquetFile(file).iter_batches(batch_size=1000):
-                    yield from (named(record, features) if features else record for record in batch.to_pylist())
+                    yield from (
+                        with_class_names(record, features) if features else record for record in batch.to_pylist()
+                    )
         except (pa.ArrowException, OSError, IndexError) as error:
             raise unreadable(error) from None
 
     try:
-        features = named_features(path, options)
+        features = stored_features(path, options)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise unreadable(error) from None
-    form = "Parquet" + ", with the class names of datasets" * bool(features)
+    form = "Parquet, with the class names of datasets" if features else "Parquet"
     return Table(str(path), lambda: enumerate(records(), 1), form, unit="row", classes=classes_in(features))

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Read Excel workbooks. Cells are read as Excel shows them, so that a code such as 007 keeps its zeros."""
 
 import contextlib
 import datetime
@@ -22,20 +22,21 @@ from selfpretrain.tasks.tables.prediction_columns import has_probabilities
 from selfpretrain.tasks.tables.table import Question, Table, mended
 
 DECIMALS = re.compile(r"(0+)\.(0+)")  # a number format such as 0.00
-LITERAL = r'"[^"0]*"|\\[^0]|[- ()]'
+LITERAL = r'"[^"0]*"|\\[^0]|[- ()]'  # a part of a number format that is shown as it is
 CODE = re.compile(rf"(?:0|{LITERAL})+")  # a number format such as 000 or "A-"000
 FRACTION = re.compile(r"\s*\d+\.\d*[1-9]\d*\s*")
 
 
 class TypedText(str):
-    """The text of a cell that holds text, and not a number."""
+    """The content of a cell whose type in Excel is text, even if it looks like a number."""
 
 
 @contextlib.contextmanager
 def workbook(path: Path) -> Iterator[Any]:
+    """Open a workbook for streaming. Formulas give their saved values."""
     try:
         with open_bytes(path) as file:
-            with warnings.catch_warnings(action="ignore"):  # about looks, which do not matter here
+            with warnings.catch_warnings(action="ignore"):  # they are about styles, which do not matter here
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             yield book
     except (zipfile.BadZipFile, KeyError, ParseError, OSError):
@@ -43,7 +44,10 @@ def workbook(path: Path) -> Iterator[Any]:
 
 
 def shown_number(number: float, number_format: str) -> str:
-    """With the zeros that its format adds, as they tell codes apart. An amount keeps its full value, and no unit."""
+    """Return a number as text, with the zeros that its format adds, because those tell codes apart.
+
+    An amount is never rounded, and gets no unit.
+    """
     if decimals := DECIMALS.fullmatch(number_format):
         shown = f"{number:0{len(number_format)}.{len(decimals[2])}f}"
         return shown if float(shown) == number else str(number)
@@ -57,6 +61,7 @@ def shown_number(number: float, number_format: str) -> str:
 
 
 def cell_text(cell: Any) -> str:
+    """Return a cell of any type as text."""
     value = cell.value
     if isinstance(value, str):
         # An emoji may be escaped as two halves, which a trip through UTF-16 joins.
@@ -70,7 +75,7 @@ def cell_text(cell: Any) -> str:
 
 
 def holds_codes(cells: list[str]) -> bool:
-    """Whether its cells, such as 1.1 and 1.10, look like amounts and are text."""
+    """Return whether a column's decimals, such as 1.1 and 1.10, were all typed as text, and so may be codes."""
     fractions = [cell for cell in cells if FRACTION.fullmatch(cell)]
     return bool(fractions) and all(isinstance(cell, TypedText) for cell in fractions)
 
@@ -81,13 +86,14 @@ def sheet_rows(sheet: Any) -> Iterator[list[str]]:
 
 
 def xlsx_table(path: Path, options: Data) -> Table:
+    """Open the sheet that `--sheet` names, or else the only one that is not empty."""
     with workbook(path) as book:
-        filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet_rows(sheet)))]
-    if not filled:
+        sheets = [sheet.title for sheet in book.worksheets if any(map(any, sheet_rows(sheet)))]
+    if not sheets:
         raise InputError(f"{path}: no rows.")
-    if options.sheet not in filled and (options.sheet or len(filled) > 1):
-        raise InputError(f"{path}: choose one of its sheets ({', '.join(filled)}) with --sheet.")
-    name = options.sheet or filled[0]
+    if options.sheet not in sheets and (options.sheet or len(sheets) > 1):
+        raise InputError(f"{path}: choose one of its sheets ({', '.join(sheets)}) with --sheet.")
+    name = options.sheet or sheets[0]
 
     def grid() -> Grid:
         with workbook(path) as book:

@@ -1,3 +1,5 @@
+"""The TF-IDF chain puts each sentence after the most similar one from another example."""
+
 import random
 
 import numpy as np
@@ -23,25 +25,24 @@ def test_a_chain_worked_by_hand():
     assert chain(vectors, np.array([0, 0, 1, 2, 3, 4])).tolist() == [0, 4, 3, 1, 2, 5]
 
 
-def plain_chain(cosines, owners):
-    order, left = [0], list(range(1, len(owners)))
-    while allowed := [other for other in left if owners[other] != owners[order[-1]]]:
+def naive_chain(cosines, example_ids):
+    order, left = [0], list(range(1, len(example_ids)))
+    while allowed := [other for other in left if example_ids[other] != example_ids[order[-1]]]:
         order.append(max(allowed, key=lambda other: (round(cosines[order[-1], other], 5), -other)))
         left.remove(order[-1])
     return order
 
 
-def made_up(count, seed=0):
-    dice, words = random.Random(seed), [f"w{number}" for number in range(1500)]
+def random_sentences(count, seed=0):
+    rng, words = random.Random(seed), [f"w{number}" for number in range(1500)]
     return [
-        " ".join(dice.choices(words, [1 / rank for rank in range(1, 1501)], k=dice.randint(5, 20)))
-        for _ in range(count)
+        " ".join(rng.choices(words, [1 / rank for rank in range(1, 1501)], k=rng.randint(5, 20))) for _ in range(count)
     ]
 
 
-def test_the_exact_chain_is_the_plain_greedy_one():
-    vectors, owners = tfidf(made_up(300)), np.arange(300)
-    assert chain(vectors, owners).tolist() == plain_chain((vectors @ vectors.T).toarray(), owners)
+def test_the_exact_chain_equals_the_naive_greedy_one():
+    vectors, example_ids = tfidf(random_sentences(300)), np.arange(300)
+    assert chain(vectors, example_ids).tolist() == naive_chain((vectors @ vectors.T).toarray(), example_ids)
 
 
 @given(
@@ -49,22 +50,22 @@ def test_the_exact_chain_is_the_plain_greedy_one():
     st.booleans(),
 )
 def test_every_sentence_comes_once_and_never_after_its_own_example(rows, exact):
-    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-    order = chain(tfidf(sentence for row in rows for sentence in row), owners, exact)
-    assert sorted(order) == list(range(len(owners)))
-    assert len(rows) == 1 or np.diff(owners[order]).all()
+    example_ids = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    order = chain(tfidf(sentence for row in rows for sentence in row), example_ids, exact)
+    assert sorted(order) == list(range(len(example_ids)))
+    assert len(rows) == 1 or np.diff(example_ids[order]).all()
 
 
 def test_the_approximate_chain_comes_close(monkeypatch):
     monkeypatch.setattr(chaining, "ENTRIES", 300)
-    vectors, owners = tfidf(made_up(2000)), np.arange(2000) // 2
-    exact, rough = (chain(vectors, owners, exact) for exact in (True, False))
-    likeness = [vectors[order[1:]].multiply(vectors[order[:-1]]).sum() for order in (exact, rough)]
-    assert exact.tolist() != rough.tolist() and likeness[1] > 0.95 * likeness[0]
+    vectors, example_ids = tfidf(random_sentences(2000)), np.arange(2000) // 2
+    exact, approximate = (chain(vectors, example_ids, exact) for exact in (True, False))
+    similarity = [vectors[order[1:]].multiply(vectors[order[:-1]]).sum() for order in (exact, approximate)]
+    assert exact.tolist() != approximate.tolist() and similarity[1] > 0.95 * similarity[0]
 
 
 @pytest.mark.parametrize("rule", ["shuffled", "tfidf"])
-def test_reordering_keeps_every_sentence_and_parts_neighbours(rule, tmp_path):
+def test_reordering_keeps_every_sentence_and_separates_neighbours(rule, tmp_path):
     rows = [[f"Row {n} starts. Row {n} goes on!", f"Ende {n} größer"] for n in range(40)]
     found = [sentence for [sentence] in reordered(iter(rows), rule, 0, tmp_path)]
     assert sorted(found) == sorted(

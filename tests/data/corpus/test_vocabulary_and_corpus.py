@@ -1,3 +1,5 @@
+"""Vocabularies are reproducible, and a corpus holds all of the training text and none of the held-out text."""
+
 import json
 import subprocess
 import sys
@@ -24,8 +26,8 @@ from selfpretrain.training.runs.run import plan_run
 TRAIN_BOTH = """
 import json, random
 from selfpretrain.data.vocabulary import train_vocabulary
-dice = random.Random(0)
-texts = [" ".join("".join(dice.choices("abcdéfgñ日किुk", k=dice.randint(2, 7))) for _ in range(9)) for _ in range(300)]
+rng = random.Random(0)
+texts = [" ".join("".join(rng.choices("abcdéfgñ日किुk", k=rng.randint(2, 7))) for _ in range(9)) for _ in range(300)]
 found = [train_vocabulary(lambda: iter(texts), method, 900, True, True).get_vocab() for method in ("wordpiece", "bpe")]
 """
 
@@ -72,7 +74,7 @@ def test_electras_segment_rules():
     assert np.median(sizes[full, 0]) == pytest.approx(62, abs=6)
 
 
-def test_sentences():
+def test_sentences_end_at_punctuation_and_line_breaks_but_not_at_initials():
     assert sentences("J. Doe left the U.S. today. Why? No\nidea") == [
         "J. Doe left the U.S. today.",
         "Why?",
@@ -116,7 +118,7 @@ def test_no_validation_or_test_row_reaches_the_corpus_or_the_vocabulary():
     tokenizer = tokenizer_for(run)
     corpus, _ = load_corpora(run, tokenizer)
 
-    letters = {role: {texts[0][-1] for texts in split.texts()} for role, split in run.data.splits.items()}
+    letters = {name: {texts[0][-1] for texts in split.texts()} for name, split in run.data.splits.items()}
     assert [len(found) for found in letters.values()] == [60, 20, 20]
     assert {piece for piece in tokenizer.get_vocab() if len(piece) == 1 and not piece.isascii()} == letters["train"] | {
         "ξ"

@@ -1,3 +1,5 @@
+"""Tokenising word by word gives the same ids as the tokenizer itself."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,4 +1,4 @@
-"""A cell is what it shows, and a word keeps what cannot be seen in it."""
+"""Spreadsheet cells are read as they are shown, and invisible or broken characters do not split a word."""
 
 import io
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from annotation_samples import labels_of
 from samples import LEARN, examples, run, tagged_rows, write
 
 import selfpretrain
@@ -13,10 +14,6 @@ from selfpretrain.automl.frame_files import FrameFiles
 from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables.label_formats import find_kind
 from selfpretrain_runtime.words import words_in
-
-
-def labels_of(name, content=None, **options):
-    return [row["label"] for row in examples(name, content, **options)[0]]
 
 
 def sheet(labels, number_format="General"):
@@ -68,14 +65,14 @@ def test_an_invisible_mark_stays_in_its_word(mark):
     assert words_in(f"Ada Lind{mark}qvist left.") == ["Ada", f"Lind{mark}qvist", "left", "."]
 
 
-def test_a_mark_beside_a_word_neither_cuts_an_entity_nor_belongs_to_it():
+def test_an_invisible_mark_neither_splits_an_entity_nor_extends_it():
     text = "\u2068New \u200eYork\u2069 sleeps"
     [row], _ = examples("a.jsonl", [{"text": text, "entities": [[0, 11, "LOC"]]}])
     assert row["tokens"] == ["New", "York", "sleeps"] and row["label"] == ["B-LOC", "I-LOC", "O"]
     assert row["entities"] == [{"start": 1, "end": 10, "label": "LOC"}]
 
 
-def test_ordinary_text_is_cut_as_stored_models_expect():
+def test_ordinary_text_is_split_into_words_as_saved_models_expect():
     assert words_in("it's 3.5 👩‍💻 ก\u200bข") == ["it", "'", "s", "3", ".", "5", "👩‍💻", "ก", "\u200b", "ข"]
 
 
@@ -91,20 +88,20 @@ def test_half_an_emoji_may_be_in_any_cell_of_the_training_data():
         assert examples(name)[0] == [{"text": ["awful ?"], "label": "bad?"}]
 
 
-def test_a_tagger_labels_every_such_row():
+def test_a_tagger_handles_broken_emoji_invisible_marks_and_token_records():
     run("ner", "--train_file", write("train.jsonl", tagged_rows(300)), *LEARN, "--output_dir", "out")
     model = selfpretrain.load("out")
 
-    cut = ["we saw iron", "we saw plum \ud83d"]
-    file = Path(write("cut.jsonl", [{"text": text, "by": {"name": text}} for text in cut]))
-    for given in (file, cut, pd.Series(cut, dtype=object), pd.DataFrame({"text": cut}, dtype=object)):
+    texts = ["we saw iron", "we saw plum \ud83d"]
+    file = Path(write("cut.jsonl", [{"text": text, "by": {"name": text}} for text in texts]))
+    for given in (file, texts, pd.Series(texts, dtype=object), pd.DataFrame({"text": texts}, dtype=object)):
         assert [tags[2] for tags in model.predict(given)["prediction"]] == ["B-metal", "B-fruit"]
 
     [entities] = model.predict(["we saw cop\xadper"])["entities"]
     assert [span["text"] for span in entities] == ["cop\xadper"]
 
-    tokens = [{"text": word, "id": number} for number, word in enumerate(cut[0].split())]
-    [entities] = model.predict([{"text": cut[0], "tokens": tokens}])["entities"]
+    tokens = [{"text": word, "id": number} for number, word in enumerate(texts[0].split())]
+    [entities] = model.predict([{"text": texts[0], "tokens": tokens}])["entities"]
     assert [(span["start"], span["end"], span["label"]) for span in entities] == [(7, 11, "metal")]
 
 

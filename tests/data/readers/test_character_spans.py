@@ -1,3 +1,5 @@
+"""Entities that are given as character offsets become tags of words."""
+
 import json
 
 import pytest
@@ -43,7 +45,7 @@ def test_without_spaces_an_entity_may_begin_at_any_character(text, span, tags):
 
 def test_spans_that_tags_cannot_express_are_reported_and_kept_for_scoring():
     spans = [[[9, 17, "LOC"], [13, 17, "PER"]], [[0, 2, "PER"]], [[0, 4, "PER"]], [[0, 99, "PER"]], [[0, 3, "PER"]]]
-    found, remarks = examples("a.jsonl", [{"text": TEXT, "entities": own} for own in spans])
+    found, remarks = examples("a.jsonl", [{"text": TEXT, "entities": row_spans} for row_spans in spans])
     assert [[list(span.values()) for span in row["entities"]] for row in found] == [*spans[:2], spans[4], spans[4]]
     assert found[0]["label"][2:4] == ["B-LOC", "I-LOC"] and found[1]["label"][0] == "B-PER"
     for line, words in enumerate(("overlap", "cuts a word", "spaces at the edge", "outside the text"), 1):

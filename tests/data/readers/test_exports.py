@@ -1,10 +1,10 @@
-"""What a tool wrote is read back equal, and what it leaves open is reported or asked."""
+"""Each annotation tool's export is read back as it was written, and what it leaves open is reported or asked about."""
 
 import json
 
 import annotation_samples
 import pytest
-from annotation_samples import CLASSES, annotation, as_csv, task
+from annotation_samples import CLASSES, annotation, as_csv, labels_of, task
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import examples, write
@@ -44,10 +44,6 @@ FOR_CLASSES += [annotation_samples.fasttext_last]
 few = settings(max_examples=12)
 
 
-def labels_of(name, content=None, **options):
-    return [row["label"] for row in examples(name, content, **options)[0]]
-
-
 @pytest.mark.parametrize("tool", [*FOR_CLASSES, annotation_samples.class_folders])
 @few
 @given(rows=CLASS_ROWS)
@@ -84,12 +80,14 @@ def test_spans_are_read_back(tool, sentences):
     assert [(row["raw"], [list(span.values()) for span in row["entities"]]) for row in found] == rows
 
 
-def tagged(phrases, marks):
-    """`marks` are those of a first, a middle, a last and a lone word."""
+def tagged(phrases, prefixes):
+    """Return (word, tag) pairs. `prefixes` are those of an entity's first, middle and last word, and of a lone word."""
     pairs = []
     for words, name in phrases:
-        own = [marks[3]] if len(words) == 1 else [marks[0], *[marks[1]] * (len(words) - 2), marks[2]]
-        pairs += [(word, f"{mark}{name}" if name else "O") for word, mark in zip(words, own, strict=True)]
+        word_prefixes = (
+            [prefixes[3]] if len(words) == 1 else [prefixes[0], *[prefixes[1]] * (len(words) - 2), prefixes[2]]
+        )
+        pairs += [(word, f"{prefix}{name}" if name else "O") for word, prefix in zip(words, word_prefixes, strict=True)]
     return [*pairs, (".", "O"), (".", "O")]
 
 
@@ -107,23 +105,28 @@ def word_rows(sentences, is_filled=False, **dialect):
 
 
 def spacy_version_2(sentences):
-    own = [{"tokens": [{"orth": word, "ner": tag} for word, tag in pairs]} for pairs in sentences]
-    return json.dumps([{"id": 0, "paragraphs": [{"sentences": own}]}])
+    records = [{"tokens": [{"orth": word, "ner": tag} for word, tag in pairs]} for pairs in sentences]
+    return json.dumps([{"id": 0, "paragraphs": [{"sentences": records}]}])
 
 
-LAYOUTS = [conll, word_rows, spacy_version_2, lambda own: word_rows(own, True, delimiter="\t")]
-LAYOUTS += [lambda own: "-DOCSTART- -X- O\n" + conll(own, "{} -X- _ {}\n")]
-LAYOUTS += [lambda own: [dict(zip(("tokens", "tags"), zip(*pairs, strict=True), strict=True)) for pairs in own]]
+LAYOUTS = [conll, word_rows, spacy_version_2, lambda sentences: word_rows(sentences, True, delimiter="\t")]
+LAYOUTS += [lambda sentences: "-DOCSTART- -X- O\n" + conll(sentences, "{} -X- _ {}\n")]
+LAYOUTS += [
+    lambda sentences: [dict(zip(("tokens", "tags"), zip(*pairs, strict=True), strict=True)) for pairs in sentences]
+]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @few
 @given(sentences=SENTENCES, scheme=st.sampled_from(["B- I- I- B-", "B- M- E- S-", "B- I- L- U-", "B_ I_ E_ S_", ""]))
 def test_tags_are_read_back(layout, sentences, scheme):
-    apart = [[part for phrase in own for part in (phrase, (["and", "so"], None))] for own in [FIRST, FIRST, *sentences]]
-    content = layout([tagged(own, scheme.split() or [""] * 4) for own in apart])
+    apart = [
+        [part for phrase in phrases for part in (phrase, (["and", "so"], None))]
+        for phrases in [FIRST, FIRST, *sentences]
+    ]
+    content = layout([tagged(phrases, scheme.split() or [""] * 4) for phrases in apart])
     found = examples("data", content, missing_labels="absent")[0]
-    wanted = [tagged(own, "B- I- I- B-".split()) for own in apart]
+    wanted = [tagged(phrases, "B- I- I- B-".split()) for phrases in apart]
     assert [list(zip(row["tokens"], row["label"], strict=True)) for row in found] == wanted
 
 
@@ -131,14 +134,14 @@ def test_tags_are_read_back(layout, sentences, scheme):
 @given(sets=st.lists(st.sets(st.integers(0, 3)), max_size=6), written=st.sampled_from([list, str, "numpy"]))
 def test_vectors_are_read_back(sets, written):
     sets = [{0, 2}, *sets]
-    vectors = [[int(place in own) for place in range(4)] for own in sets]
-    cells = [f"[{'. '.join(map(str, own))}.]" if written == "numpy" else written(own) for own in vectors]
+    vectors = [[int(place in row) for place in range(4)] for row in sets]
+    cells = [f"[{'. '.join(map(str, row))}.]" if written == "numpy" else written(row) for row in vectors]
     assert labels_of("a.jsonl", [{"text": "x", "labels": cell} for cell in cells]) == [
-        sorted(map(str, own)) for own in sets
+        sorted(map(str, row)) for row in sets
     ]
 
 
-def test_label_studio_takes_peoples_majority_and_says_what_it_left_out():
+def test_label_studio_takes_the_annotators_majority_and_says_what_it_left_out():
     app, billing = (annotation("", [name]) for name in CLASSES[:2])
     tasks = [
         task("outvoted", app, billing, billing),
@@ -175,7 +178,9 @@ def test_label_studios_answers_to_questions_are_no_entities():
 def test_prodigys_decisions_on_one_text_are_merged():
     def decided(*decisions):
         keys = ("text", "label", "answer")
-        return [dict(zip(keys, own.split(), strict=True)) | {"_view_id": "classification"} for own in decisions]
+        return [
+            dict(zip(keys, decision.split(), strict=True)) | {"_view_id": "classification"} for decision in decisions
+        ]
 
     assert labels_of("a.jsonl", decided("x SPAM accept", "y SPAM reject", "z SPAM ignore")) == [
         "SPAM",
@@ -204,10 +209,10 @@ def test_offsets_that_count_an_emoji_twice_are_told_from_the_words_or_by_a_flag(
     assert row["entities"][0]["start"] == 3
 
 
-def test_shapes_that_only_look_like_a_tools_are_read_as_before():
+def test_files_that_only_look_like_an_export_are_read_as_plain_tables():
     classes = ["FOOD#PRICE", "FOOD#TASTE", "WINE#PRICE", "WINE#TASTE", "C", "C#"]
     assert labels_of("a.jsonl", [{"text": "x", "label": name} for name in classes]) == classes
-    assert labels_of("a.jsonl", [{"text": "x", "labels": own} for own in ([0], [0, 1], [1])]) == [
+    assert labels_of("a.jsonl", [{"text": "x", "labels": ids} for ids in ([0], [0, 1], [1])]) == [
         ["0"],
         ["0", "1"],
         ["1"],
@@ -238,10 +243,8 @@ def test_folders_of_splits_beside_others_and_stray_files():
 def test_nothing_of_a_label_studio_task_is_dropped_unasked():
     pair = task("", annotation("", ["app"])) | {"data": {"q1": "is it this one", "q2": "or is it that"}}
     assert len(examples("a.json", json.dumps([pair]))[0][0]["text"]) == 2
-    each_their_own = task(
-        "Ada Lee left", *(annotation("Ada Lee", [[*span, "PER"]]) for span in ((0, 3), (0, 7), (4, 7)))
-    )
-    assert labels_of("a.json", json.dumps([each_their_own])) == [None]
+    all_disagree = task("Ada Lee left", *(annotation("Ada Lee", [[*span, "PER"]]) for span in ((0, 3), (0, 7), (4, 7))))
+    assert labels_of("a.json", json.dumps([all_disagree])) == [None]
     flat = [
         record | {"urgent": "yes"} for record in annotation_samples.flat_records([("Ada left", [[0, 3, "PER"]])] * 3)
     ]
@@ -270,5 +273,5 @@ def test_prodigy_with_no_label_and_with_a_test_file_that_asks_about_fewer(capsys
         ([{"text": "Ada left", "label": "a", "data": {"by": "web"}, "predictions": []}], ["a"]),
     ],
 )
-def test_near_relatives_are_told_apart(content, labels):
+def test_similar_layouts_are_told_apart(content, labels):
     assert labels_of("data", content) == labels

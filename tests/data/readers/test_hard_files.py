@@ -1,4 +1,4 @@
-"""Raw exports, look-alike values and files at the limits."""
+"""Hard files: raw exports, values that look alike, and files at the size limits."""
 
 import gzip
 import json
@@ -50,14 +50,14 @@ def raw_export():
     ]
 
 
-def test_names_are_not_text_and_empty_texts_are_counted_once(capsys):
+def test_a_column_of_names_is_not_the_text_and_empty_texts_are_counted_once(capsys):
     assert main(["check", write("a.csv", as_csv(raw_export())), "--label", "Kind"]) == 0
     printed = capsys.readouterr().out
     assert "100 rows, 200 skipped" in printed and "text in Story;" in printed and "warning" not in printed
     assert "lines 3-4, 6-7, 9-10, 12-13, 15-16, ... (200 in all): skipped, no text" in printed
 
 
-def test_a_column_that_gives_the_label_away_is_named():
+def test_a_column_that_leaks_the_label_gets_a_warning():
     options = {"text_column_names": ["Story", "Sort"], "label_column_name": ["Kind"]}
     assert "the column Sort may give the label away" in examples("a.csv", as_csv(raw_export()), **options)[1][0]
 
@@ -74,7 +74,7 @@ def test_two_texts_are_a_pair_only_if_their_names_say_so():
 @pytest.mark.parametrize(("name", "header"), [("a.csv", "text\n"), ("a.txt", "")])
 @pytest.mark.parametrize("sentences", [["Ada left.", "So did Bo, at noon."], ["東京へ行く", "大阪へ行く"]])
 def test_sentences_to_tag_are_one_a_row(name, header, sentences):
-    content = as_csv([{"text": own} for own in sentences]) if header else "\n".join(sentences)
+    content = as_csv([{"text": sentence} for sentence in sentences]) if header else "\n".join(sentences)
     assert [" ".join(row["tokens"]) for row in examples(name, content, kind="ner")[0]] == sentences
 
 
@@ -96,7 +96,7 @@ def test_a_huge_label_and_a_late_extra_cell_are_named_by_line():
     assert "line 5003: skipped, the label is too large" in remarks[0] and "line 5004: skipped, more cells" in remarks[1]
 
 
-def test_forms_that_people_type_or_paste():
+def test_typed_and_pasted_files_are_read():
     wanted = [{"text": ["a b"], "label": 1.5}, {"text": ["c d"], "label": -2.5}]
     assert examples("a.csv", "```csv\ntext,label\na b,１.５\nc d,−2.5\n```\n") == (wanted, [])
     assert examples("a.jsonl", '{"text": "a b", "label": 1.5},\n{"text": "c d", "label": -2.5,}\n') == (wanted, [])
@@ -126,10 +126,10 @@ def test_a_recipe_may_end_in_capitals(capsys):
 
 @pytest.mark.parametrize("method", ["wordpiece", "bpe"])
 def test_a_vocabulary_for_a_script_without_spaces_is_trained_on_a_bounded_sample(method, monkeypatch):
-    dice, words = random.Random(0), ["สวัสดี", "ขอบคุณ", "อาหาร", "เชียงใหม่"]
-    texts = ["".join(dice.choices(words, k=9)) + " english" for _ in range(400)]
+    rng, words = random.Random(0), ["สวัสดี", "ขอบคุณ", "อาหาร", "เชียงใหม่"]
+    texts = ["".join(rng.choices(words, k=9)) + " english" for _ in range(400)]
     monkeypatch.setattr(vocabulary, "MOST_UNSPACED", 2000)
-    sample = list(vocabulary.thinned(lambda: iter(texts), vocabulary.RUNS)())
+    sample = list(vocabulary.sample_unspaced_runs(lambda: iter(texts), vocabulary.RUNS)())
     assert 1500 < sum(len(text.removesuffix("english").strip()) for text in sample) < 2200
     tokenizer = vocabulary.train_vocabulary(lambda: iter(texts), method, 400, True, True)
     assert len(tokenizer.tokenize(texts[1])) < len(texts[1]) / 2 and len(tokenizer.tokenize("english")) == 1

@@ -21,8 +21,8 @@ def table(labels, header="text,label"):
 
 
 def combinations(separator):
-    dice = random.Random(0)
-    return [separator.join(dice.sample(["bug", "ui", "docs", "speed"], dice.randint(1, 3))) for _ in range(80)]
+    rng = random.Random(0)
+    return [separator.join(rng.sample(["bug", "ui", "docs", "speed"], rng.randint(1, 3))) for _ in range(80)]
 
 
 def test_labels_joined_by_line_breaks_are_several_and_spaces_are_asked_about():
@@ -37,7 +37,7 @@ def test_labels_joined_by_line_breaks_are_several_and_spaces_are_asked_about():
 
 
 @pytest.mark.parametrize("joiner", [" / ", " & ", " and ", "、", "，"])
-def test_a_joiner_is_used_or_named(joiner):
+def test_a_label_delimiter_is_used_or_asked_about(joiner):
     if " " in joiner:
         with pytest.raises(InputError, match=f"--label_delimiter ' ?{joiner.strip()} ?'"):
             examples("a.csv", table(combinations(joiner)))
@@ -63,7 +63,7 @@ def test_amounts_in_a_unit_are_not_taken_for_classes(form):
     ("form", "factor"),
     [("US${:.0f}", 7), ("{:.0f} 000 €", 1), ("${:,.2f}", 137.2), ("{:.0f}%", 1), ("<{:.1f}", 0.5), ("{:.0f}", 1)],
 )
-def test_marked_amounts_and_scales_are_asked_about_and_read_as_numbers(form, factor):
+def test_amounts_with_symbols_and_scales_are_asked_about_and_read_as_numbers(form, factor):
     amounts = [factor * number for number in range(80, 101)] * 6
     with pytest.raises(InputError, match="--kind regression"):
         examples("a.csv", table(map(form.format, amounts)))
@@ -135,8 +135,8 @@ def test_hindi_with_some_english_words_is_not_english():
 
 
 def test_text_without_spaces_is_cut_into_pieces_and_a_tokenizer_that_loses_it_is_refused():
-    dice = random.Random(0)
-    write("dna.jsonl", [{"text": "".join(dice.choices("ACGT", k=1200)), "label": "ab"[n % 2]} for n in range(40)])
+    rng = random.Random(0)
+    write("dna.jsonl", [{"text": "".join(rng.choices("ACGT", k=1200)), "label": "ab"[n % 2]} for n in range(40)])
     result = run(
         "pretrain_mlm", "--train_file", "dna.jsonl", "--max_steps", 1, "--logging_steps", 1, "--output_dir", "out"
     )
@@ -147,29 +147,29 @@ def test_text_without_spaces_is_cut_into_pieces_and_a_tokenizer_that_loses_it_is
 
 
 def entity_rows(count, seed, write_row):
-    dice, rows = random.Random(seed), []
+    rng, rows = random.Random(seed), []
     for _ in range(count):
-        before, name, after = write_row(dice)
+        before, name, after = write_row(rng)
         span = {"start": len(before), "end": len(before + name), "label": "name"}
         rows.append({"text": before + name + after, "entities": [span]})
     return rows
 
 
-def made_up_name(dice, letters="bdklmr"):
-    return "".join(dice.choice(letters) + dice.choice("aéiü") for _ in range(3)).title()
+def made_up_name(rng, letters="bdklmr"):
+    return "".join(rng.choice(letters) + rng.choice("aéiü") for _ in range(3)).title()
 
 
-def address(dice):
+def address(rng):
     """Only the line break shows where the name ends."""
-    name, street = (" ".join(made_up_name(dice) for _ in range(dice.randint(1, 3))) for _ in range(2))
+    name, street = (" ".join(made_up_name(rng) for _ in range(rng.randint(1, 3))) for _ in range(2))
     return "send to ", name, f"\n{street} today"
 
 
-def before_a_particle(dice):
+def before_a_particle(rng):
     return (
         "어제 ",
-        "".join(dice.choices("김박최정민수영준서현", k=3)),
-        dice.choice(["에게", "한테", "께서"]) + " 말했다",
+        "".join(rng.choices("김박최정민수영준서현", k=3)),
+        rng.choice(["에게", "한테", "께서"]) + " 말했다",
     )
 
 
@@ -189,10 +189,10 @@ def test_entities_end_where_the_training_spans_do_in_either_form_of_unicode(in_t
 
 
 def test_turkish_capitals_get_the_same_answers(in_this_process):
-    dice, words = random.Random(0), {"iyi": ["iyi", "sıcak", "ilginç"], "kötü": ["kırık", "pis", "ıslak"]}
+    rng, words = random.Random(0), {"iyi": ["iyi", "sıcak", "ilginç"], "kötü": ["kırık", "pis", "ıslak"]}
     rows = [
         {
-            "text": " ".join([*dice.choices(["bir", "çıktı", "için", "ışık"], k=5), dice.choice(words[label])]),
+            "text": " ".join([*rng.choices(["bir", "çıktı", "için", "ışık"], k=5), rng.choice(words[label])]),
             "label": label,
         }
         for label in list(words) * 80
@@ -200,16 +200,19 @@ def test_turkish_capitals_get_the_same_answers(in_this_process):
     quick_fit(write("t.jsonl", rows))
     texts = [row["text"] for row in rows[:20]]
     capitals = [text.replace("i", "İ").upper() for text in texts]
-    small, large = (selfpretrain.predict("out", own).drop(columns="text") for own in (texts, capitals))
+    small, large = (selfpretrain.predict("out", batch).drop(columns="text") for batch in (texts, capitals))
     assert small.equals(large)
     tokenizer = AutoTokenizer.from_pretrained("out/model")
     assert tokenizer(texts)["input_ids"] == tokenizer(capitals)["input_ids"]
 
 
 def test_the_limit_on_an_answer_follows_the_training_answers():
-    dice = random.Random(0)
-    answers = [" ".join(dice.choices(FILLER, k=40)) for _ in range(40)]
-    write("q.jsonl", [{"question": "what", "context": f"It says : {own} . End", "answer": own} for own in answers])
+    rng = random.Random(0)
+    answers = [" ".join(rng.choices(FILLER, k=40)) for _ in range(40)]
+    write(
+        "q.jsonl",
+        [{"question": "what", "context": f"It says : {answer} . End", "answer": answer} for answer in answers],
+    )
     run("qa", "--train_file", "q.jsonl", "--arm", "random", "--max_steps", 1, "--output_dir", "out")
     assert stored("out/config.json")["span_decoder"]["max_answer_length"] == 80
     assert settle_data(["q.jsonl"], {})[0].finetune.max_answer_length == 80

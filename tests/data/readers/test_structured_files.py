@@ -20,7 +20,7 @@ SCHEMES = {
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("line", ["{word}\t{tag}", "{word} NNP B-NP {tag}", "{number}\t{word}\t{tag}\tO"])
-def test_conll_forms_give_the_same_sentences(scheme, line):
+def test_conll_layouts_give_the_same_sentences(scheme, line):
     lines = [
         line.format(number=n, word=w, tag=t) for n, (w, t) in enumerate(zip(WORDS, SCHEMES[scheme], strict=True), 1)
     ]
@@ -116,7 +116,7 @@ def test_an_answer_outside_the_choices_is_reported():
     assert len(found) == 3 and remarks == ["a.jsonl, line 3: skipped, the answer is not one of the choices"]
 
 
-def test_each_kind_as_a_corpus():
+def test_each_kind_of_task_gives_its_text_to_the_corpus():
     def corpus(rows):
         return list(
             corpus_texts(load_task(Data(train_file=[write("a.jsonl", rows)], validation_size=0), "unused").corpus)

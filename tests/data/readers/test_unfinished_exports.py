@@ -1,10 +1,10 @@
-"""Only what a person answered becomes a label. Where an export cannot tell, the user is asked."""
+"""Only what an annotator answered becomes a label. Where an export cannot tell, the user is asked."""
 
 import json
 
 import annotation_samples
 import pytest
-from annotation_samples import annotation, as_csv, task
+from annotation_samples import annotation, as_csv, labels_of, task
 from samples import examples
 
 from selfpretrain.errors import InputError
@@ -13,12 +13,8 @@ TEXTS = ["The kettle broke today", "The lamp is lovely", "The tent leaks badly"]
 ADA = [[0, 3, "PER"]]
 
 
-def labels_of(name, content=None, **options):
-    return [row["label"] for row in examples(name, content, **options)[0]]
-
-
 def plain_doccano(labels):
-    return [{"id": number, "text": f"Ada left {number}", "label": own} for number, own in enumerate(labels)]
+    return [{"id": number, "text": f"Ada left {number}", "label": label} for number, label in enumerate(labels)]
 
 
 def test_lists_of_one_label_are_classes():
@@ -79,9 +75,9 @@ def test_a_spacy_example_without_entities_says_nothing_of_them():
     assert labels_of("a.json", json.dumps(pairs), kind="ner") == [["B-PER", "O"], None, ["O", "O"]]
 
 
-def flat(number, person, imported=None, **results):
-    """A row of JSON-MIN, in the order in which Label Studio writes its keys."""
-    bookkeeping = {"annotator": person, "annotation_id": person and 10 * number + person}
+def flat(number, annotator, imported=None, **results):
+    """Return a row of JSON-MIN, with its keys in Label Studio's order."""
+    bookkeeping = {"annotator": annotator, "annotation_id": annotator and 10 * number + annotator}
     return {"text": TEXTS[number], **(imported or {}), "id": number, **results, **bookkeeping}
 
 
@@ -89,9 +85,9 @@ def flat(number, person, imported=None, **results):
 def test_a_free_text_field_does_not_keep_the_votes_on_a_task_apart(save):
     votes = [["bad", "bad", "good"], ["bad", "good", "good"]]
     rows = [
-        flat(number, person, sentiment=vote, notes=f"Person {person} thought long about task {number}")
-        for number, own in enumerate(votes)
-        for person, vote in enumerate(own, 1)
+        flat(number, annotator, sentiment=vote, notes=f"Person {annotator} thought long about task {number}")
+        for number, task_votes in enumerate(votes)
+        for annotator, vote in enumerate(task_votes, 1)
     ]
     wanted = [{"text": [TEXTS[0]], "label": "bad"}, {"text": [TEXTS[1]], "label": "good"}]
     assert examples("export", save(rows))[0] == wanted
@@ -103,7 +99,7 @@ def test_different_texts_with_one_id_are_not_merged():
 
 
 def test_an_annotation_outranks_an_imported_label_of_the_same_name():
-    rows = [flat(0, person, {"label": vote}) for person, vote in enumerate(["bad", "good", "bad"], 1)]
+    rows = [flat(0, annotator, {"label": vote}) for annotator, vote in enumerate(["bad", "good", "bad"], 1)]
     rows += [flat(1, 1, {"label": "good"}), flat(2, None, {"label": "good"})]
     assert labels_of("a.json", json.dumps(rows)) == ["bad", "good", None]
     with pytest.raises(InputError, match="a.csv: label has labels .* imported.* Export the project as JSON"):

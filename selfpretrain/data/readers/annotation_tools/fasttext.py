@@ -1,4 +1,4 @@
-"""fastText's lines, with `__label__x` before the text or after it."""
+"""Read fastText's format: a text on each line, with `__label__x` before or after it."""
 
 import csv
 import re
@@ -12,19 +12,23 @@ LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 LABEL_FIRST = re.compile(r"""\s*"?__label__[^\s,;|"]+(,?\s|$)""")
 LABEL_LAST = re.compile(r"(?<![,;|]) __label__\S+\s*$| , __label__\S+\s*$")
 COMMA_AFTER = re.compile(r"\s*(__label__\S+?) ?,(?=\s)")
-COMMENT = re.compile(r" __comment__.*", re.DOTALL)  # doccano's
+COMMENT = re.compile(r" __comment__.*", re.DOTALL)  # doccano's export adds these
 
 
-def is_fasttext(path: Path, written: list[str]) -> bool:
-    """Lines with no label may outnumber the others, but not in what calls itself a table."""
-    labelled = sum(bool(LABEL_FIRST.match(line) or LABEL_LAST.search(line)) for line in written)
-    has_header = bool(re.fullmatch(r"\w+([,\t]\w+)+\s*", written[0])) and "__label__" not in written[0]
-    is_likely = labelled > len(written) / 2 or (labelled > 1 and suffix(path) not in (".csv", ".tsv"))
+def is_fasttext(path: Path, nonblank: list[str]) -> bool:
+    """Return whether lines are in fastText's format. Most may lack a label, except in a .csv or .tsv file."""
+    labelled = sum(bool(LABEL_FIRST.match(line) or LABEL_LAST.search(line)) for line in nonblank)
+    has_header = bool(re.fullmatch(r"\w+([,\t]\w+)+\s*", nonblank[0])) and "__label__" not in nonblank[0]
+    is_likely = labelled > len(nonblank) / 2 or (labelled > 1 and suffix(path) not in (".csv", ".tsv"))
     return is_likely and not has_header
 
 
 def record_of(line: str, has_commas: bool) -> Record:
-    """Its own example scripts leave a comma after each label, from the CSV files that they start with."""
+    """Split a line into its text and labels.
+
+    `has_commas` is for files with a comma after each label, which fastText's example scripts leave when they convert a
+    CSV.
+    """
     if line.startswith(('"__label__', '" ')) and line.rstrip().endswith('"'):  # doccano quotes a line with a comma
         line = next(csv.reader([line]))[0]
     labels = []

@@ -1,4 +1,9 @@
-"""Label Studio's JSON has one record a task. Its JSON-MIN and CSV have one an annotation."""
+"""Read Label Studio's exports.
+
+Its JSON has a record for each task, which is one text with all its annotations: see `read_tasks`. JSON-MIN and CSV are
+"flat", with a record for each annotation, in which the task's fields and the annotator's results are mixed: see
+`read_flat`.
+"""
 
 import contextlib
 import dataclasses
@@ -8,24 +13,26 @@ from typing import Any
 
 from selfpretrain.config.schema import Data
 from selfpretrain.data.readers.annotation_tools.answers import (
-    MISSHAPEN,
+    MALFORMED,
     Answer,
+    AnswerType,
     Export,
     Item,
-    Sort,
     ask_about_missing_labels,
 )
 from selfpretrain.tasks.tables import column_names
 from selfpretrain.tasks.tables.prediction_columns import added_columns
 from selfpretrain.tasks.tables.table import NOTE, BadRow, Question, Record, Rows, Table, is_blank
 
+# The columns that Label Studio itself adds to a flat export.
 BOOKKEEPING = {"annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement", "history"}
-LONGEST_CLASS = 6  # words, of a cell that may be a choice
+LONGEST_CLASS = 6  # words; a longer cell is taken for text, and not for a choice
 LABEL_NAMES = column_names.LABELS + column_names.LIKELY_LABELS
 ALL_OUTSIDE = "every tag is O, which Label Studio's CoNLL also has for a task that nobody has annotated"
 
 
 def is_tasks(table: Table) -> bool:
+    """Return whether a table is the full JSON export."""
     has_results = bool({"annotations", "completions", "predictions"} & set(table.columns))
     is_shaped = "data" in table.columns and (has_results or set(table.columns) <= {"id", "data", "meta"})
     has_own_text = bool(set(map(column_names.plain, table.columns)) & set(column_names.TEXTS))
@@ -33,6 +40,7 @@ def is_tasks(table: Table) -> bool:
 
 
 def is_flat(table: Table) -> bool:
+    """Return whether a table is the JSON-MIN or the CSV export."""
     return {"id", "annotator", "annotation_id"} <= set(table.columns)
 
 
@@ -40,8 +48,8 @@ def is_text_span(value: Record) -> bool:
     return "labels" in value and isinstance(value.get("start"), int)
 
 
-def other_region(value: Record) -> str | None:
-    """The sort of thing that it labels a part of, if that is no plain text."""
+def unsupported_region(value: Record) -> str | None:
+    """Return what a result marks a region of, if that is not plain text. Otherwise return None."""
     keys = [key for key in value if key.endswith("labels") and not is_text_span(value)]
     if not keys:
         return None
@@ -50,8 +58,11 @@ def other_region(value: Record) -> str | None:
     return "HyperText" if "startOffset" in value else "an image, a sound or a video"
 
 
-def read_value(value: Record) -> tuple[Sort, list[Any]] | None:
-    """None for what is no label of a text, such as a comment, a relation or a choice about one span."""
+def read_value(value: Record) -> tuple[AnswerType, list[Any]] | None:
+    """Return the answer type and the labels in a result's `value`.
+
+    Return None for what is not a label of a text, such as a comment, a relation or a choice about one span.
+    """
     if is_text_span(value):
         return "spans", [(value["start"], value["end"], str(name), value.get("text")) for name in value["labels"] or []]
     if "start" in value:
@@ -68,18 +79,20 @@ def read_value(value: Record) -> tuple[Sort, list[Any]] | None:
 
 
 def add_value(answers: dict[str, Answer], question: str, value: Record, export: Export) -> None:
+    """Add a result's labels to one annotator's answers, or note in `export` why it has none."""
     if found := read_value(value):
-        export.sorts.setdefault(question, found[0])
+        export.answer_types.setdefault(question, found[0])
         answers[question] = answers.get(question, frozenset()).union(found[1])
-    elif region := other_region(value):
-        export.unread[question] = (
+    elif region := unsupported_region(value):
+        export.unreadable[question] = (
             f"{question} marks parts of {region}. Only spans that Label Studio's Text tag shows can be read"
         )
     else:
-        export.passed_over.add(f"the notes or links in {question}")
+        export.ignored.add(f"the notes or links in {question}")
 
 
 def answers_in(annotation: Record, export: Export) -> dict[str, Answer]:
+    """Return one annotation's answers, by question."""
     answers: dict[str, Answer] = {}
     for result in annotation.get("result") or []:
         question = result.get("from_name") or result["type"]
@@ -89,90 +102,99 @@ def answers_in(annotation: Record, export: Export) -> dict[str, Answer]:
 
 
 def task_item(line: int, task: Record, export: Export) -> Item:
+    """Read one task. Skipped and rejected annotations do not count, and ground truth replaces the others."""
     annotations = task.get("annotations") or task.get("completions") or []
-    done = [own for own in annotations if not (own.get("was_cancelled") or own.get("skipped"))]
-    done = [own for own in done if own.get("last_action") != "rejected"]
-    trusted = [own for own in done if own.get("ground_truth")] or done
+    done = [entry for entry in annotations if not (entry.get("was_cancelled") or entry.get("skipped"))]
+    done = [entry for entry in done if entry.get("last_action") != "rejected"]
+    trusted = [entry for entry in done if entry.get("ground_truth")] or done
     item = Item(line, task, task["data"] | {"id": task["data"].get("id", task.get("id"))})
     item.answers = [answers_in(annotation, export) for annotation in trusted]
     if task.get("predictions"):
-        export.passed_over.add("a model's predictions")
-        item.why = "it has only a model's prediction"
+        export.ignored.add("a model's predictions")
+        item.no_label_reason = "it has only a model's prediction"
     if annotations:
-        item.why = "it was skipped or rejected"
+        item.no_label_reason = "it was skipped or rejected"
     return item
 
 
 def field_of_spans(question: str, export: Export) -> str | None:
-    """The one field that has the spans' texts at their offsets. A result names its tag, which need not be the field."""
-    fits: Counter[str] = Counter()
-    for item in export.sound_items():
-        spans = [span for own in item.answers for span in own.get(question, ())]
+    """Return the one field that has the spans' texts at their offsets, or None.
+
+    A result names the tag that showed its text, and that name need not be the field's.
+    """
+    matches: Counter[str] = Counter()
+    for item in export.valid_items():
+        spans = [span for answers in item.answers for span in answers.get(question, ())]
         for name, cell in item.fields.items():
             if isinstance(cell, str):
-                fits[name] += sum(cell.startswith(str(text), start) for start, _, _, text in spans)
-    most = max(fits.values(), default=0)
-    best = [name for name, count in fits.items() if count == most > 0]
+                matches[name] += sum(cell.startswith(str(text), start) for start, _, _, text in spans)
+    most = max(matches.values(), default=0)
+    best = [name for name, count in matches.items() if count == most > 0]
     return best[0] if len(best) == 1 else None
 
 
-def find_texts(export: Export) -> None:
-    """A choice names one text, though it may be about two. Spans called Answer, beside a question, answer it."""
-    items = export.sound_items()
-    fields = {column_names.plain(name): name for item in items for name in item.fields}
+def prose_fields(items: list[Item]) -> set[str]:
+    """Return the fields that hold running text, or that are named like one half of a pair."""
+    pair_names = {name for pair in column_names.PAIRS for name in pair}
     cells = ((name, cell) for item in items[:100] for name, cell in item.fields.items() if isinstance(cell, str))
-    prose = {
-        name
-        for name, cell in cells
-        if len(cell.split()) > 2 or any(column_names.plain(name) in own for own in column_names.PAIRS)
-    }
-    for question, sort in export.sorts.items():
-        if sort == "pair":  # the model has to see both sides
+    return {name for name, cell in cells if len(cell.split()) > 2 or column_names.plain(name) in pair_names}
+
+
+def find_texts(export: Export) -> None:
+    """Decide which fields each question is about, and whether its spans are entities or the answers of a QA task."""
+    items = export.valid_items()
+    fields = {column_names.plain(name): name for item in items for name in item.fields}
+    prose = prose_fields(items)
+    for question, answer_type in export.answer_types.items():
+        if answer_type == "pair":  # the model has to see both sides
             export.texts[question] = [name for name in fields.values() if name in prose]
-        elif sort != "spans":
-            if len(prose) > 1:
+        elif answer_type != "spans":
+            if len(prose) > 1:  # a choice names only one text, though it may be about two
                 export.texts.pop(question, None)
         else:
             passages = [fields[name] for name in ("context", "passage", "text") if name in fields]
             if marked := field_of_spans(question, export):
                 export.texts[question] = passages = [marked]
-            labels = {span[2].lower() for item in items for own in item.answers for span in own.get(question, ())}
-            if labels == {"answer"} and "question" in fields and passages:
-                export.sorts[question], export.texts[question] = "passages", [fields["question"], passages[0]]
+            spans = (span for item in items for answers in item.answers for span in answers.get(question, ()))
+            if {span[2].lower() for span in spans} == {"answer"} and "question" in fields and passages:
+                export.answer_types[question], export.texts[question] = "passages", [fields["question"], passages[0]]
 
 
-def name_unread_questions(export: Export, options: Data) -> None:
-    """One is refused if it is asked for, or if there is no other. Otherwise it is passed over."""
-    has_readable = bool(export.sorts)
-    for question in export.unread:
+def handle_unreadable_questions(export: Export, options: Data) -> None:
+    """Ignore each question whose regions cannot be read, unless it is wanted as the label.
+
+    If the user names it, or there is no other, it stays a question, so that choosing it raises the error that explains
+    why.
+    """
+    has_readable = bool(export.answer_types)
+    for question in export.unreadable:
         if has_readable and question not in (options.label_column_name or []):
-            export.passed_over.add(f"the regions in {question}")
+            export.ignored.add(f"the regions in {question}")
         else:
-            export.sorts[question] = "spans"
+            export.answer_types[question] = "spans"
 
 
 def read_tasks(table: Table, options: Data) -> Export:
+    """Read the full JSON export."""
     export = Export("Label Studio")
-    for line, task in table.rows():
-        try:
-            export.items.append((line, task) if isinstance(task, BadRow) else task_item(line, task, export))
-        except MISSHAPEN:
-            export.refuse(line, task)
+    export.add_items(table, lambda line, task: task_item(line, task, export))
     find_texts(export)
-    name_unread_questions(export, options)
+    handle_unreadable_questions(export, options)
     return export
 
 
-def values_in(cell: Any) -> list[Record]:
-    """A lone choice is written as its name, and anything else as in a task's results. CSV has those as JSON."""
+def result_values(cell: Any) -> list[Record]:
+    """Return the result values in a cell of a flat export.
+
+    A single choice is written as its name, and anything else as in the full export. CSV holds those as JSON.
+    """
     if isinstance(cell, str) and cell.startswith(("{", "[{")):
         with contextlib.suppress(ValueError):
             cell = json.loads(cell)
     if is_blank(cell):
         return []
-    return [
-        own if isinstance(own, dict) else {"choices": [own]} for own in (cell if isinstance(cell, list) else [cell])
-    ]
+    values = cell if isinstance(cell, list) else [cell]
+    return [value if isinstance(value, dict) else {"choices": [value]} for value in values]
 
 
 def is_annotated(record: Record) -> bool:
@@ -180,25 +202,26 @@ def is_annotated(record: Record) -> bool:
 
 
 def is_label(value: Record) -> bool:
-    with contextlib.suppress(*MISSHAPEN):
-        return read_value(value) is not None or other_region(value) is not None
+    with contextlib.suppress(*MALFORMED):
+        return read_value(value) is not None or unsupported_region(value) is not None
     return False
 
 
-def own_columns(table: Table) -> list[str]:
-    """The task's fields and the annotation's results, which a flat export does not tell apart."""
+def content_columns(table: Table) -> list[str]:
+    """Return the columns of the task's fields and the annotation's results, which look alike when flat."""
     others = BOOKKEEPING | {"id", *added_columns(table.columns)}
     return [column for column in table.columns if column not in others and not column.startswith("_data_")]
 
 
 def is_filled_before_annotation(table: Table, column: str) -> bool:
+    """Return whether tasks that nobody has annotated have this column, so that it was imported."""
     return any(not is_blank(record.get(column)) for record in table.sample if not is_annotated(record))
 
 
 def columns_that_differ(table: Table) -> set[str]:
-    """Between the annotations of one task. They are results, then, and not fields of the task."""
+    """Return the columns that differ between the annotations of one task, and so must be results."""
     firsts: dict[str, Record] = {}
-    found, columns = set(), own_columns(table)
+    found, columns = set(), content_columns(table)
     for _, record in table.rows():
         if not isinstance(record, BadRow):
             first = firsts.setdefault(str(record.get("id")), record)
@@ -207,6 +230,7 @@ def columns_that_differ(table: Table) -> set[str]:
 
 
 def looks_like_choices(table: Table, column: str) -> bool:
+    """Return whether a column is named like a label, or holds short values that recur."""
     cells, name = list(map(str, table.values(column))), column_names.plain(column)
     is_short = all(len(cell.split()) <= LONGEST_CLASS for cell in cells)
     is_repeated = len(set(cells)) < len(cells) and name not in column_names.TEXTS + column_names.LIKELY_TEXTS
@@ -215,14 +239,17 @@ def looks_like_choices(table: Table, column: str) -> bool:
 
 def class_names_in(table: Table, column: str) -> set[str]:
     found: set[str] = set()
-    for value in (value for cell in table.values(column) for value in values_in(cell)):
-        with contextlib.suppress(*MISSHAPEN):
+    for value in (value for cell in table.values(column) for value in result_values(cell)):
+        with contextlib.suppress(*MALFORMED):
             found.update(map(str, value.get("choices") or value.get("labels") or []))
     return found
 
 
 def without_imported(table: Table, questions: list[str]) -> list[str]:
-    """JSON-MIN puts what was imported before `id`, and new results after it. A result outranks what it corrects."""
+    """Drop the questions that are imported labels, if annotators have given the same classes in another.
+
+    JSON-MIN writes the imported fields before `id`, and the annotators' results after it.
+    """
     if not table.form.startswith("JSON"):
         return questions
     imported = table.columns[: table.columns.index("id")]
@@ -231,15 +258,18 @@ def without_imported(table: Table, questions: list[str]) -> list[str]:
 
 
 def flat_questions(table: Table, differing: set[str], options: Data) -> list[str]:
-    """Only its cells tell a choice from a field of the task. Where several columns may be one, the user is asked."""
+    """Return the columns of a flat export that may hold labels.
+
+    Only its cells tell a choice from a field of the task. If there are several such columns, the user is asked later.
+    """
     asked_for = set(map(column_names.plain, options.label_column_name or []))
     asked: list[str] = []
     found: list[str] = []
     imported: list[str] = []
-    for column in own_columns(table):
+    for column in content_columns(table):
         cells = table.values(column)
         is_structured = any(
-            value != {"choices": [cell]} and is_label(value) for cell in cells for value in values_in(cell)
+            value != {"choices": [cell]} and is_label(value) for cell in cells for value in result_values(cell)
         )
         if column_names.plain(column) in asked_for:
             asked.append(column)
@@ -255,10 +285,13 @@ def flat_questions(table: Table, differing: set[str], options: Data) -> list[str
 
 
 def flat_notes(table: Table, questions: list[str], differing: set[str], options: Data) -> set[str]:
-    """What annotators typed freely. It differs among them, and must not keep their annotations of a task apart."""
-    fields = [column for column in own_columns(table) if column not in questions]
-    steady = [str(cell) for column in fields if column not in differing for cell in table.values(column)]
-    if not any(len(cell.split()) > 1 or not cell.isascii() for cell in steady):
+    """Return the columns in which annotators typed free text.
+
+    These differ between annotators, so they must be ignored when the annotations of one task are brought together.
+    """
+    fields = [column for column in content_columns(table) if column not in questions]
+    constant_cells = [str(cell) for column in fields if column not in differing for cell in table.values(column)]
+    if not any(len(cell.split()) > 1 or not cell.isascii() for cell in constant_cells):
         return set()  # even the text differs, so the ids are not those of tasks
     texts = {*column_names.TEXTS, *map(column_names.plain, options.text_column_names or [])}
     notes = {column for column in fields if column in differing and column_names.plain(column) not in texts}
@@ -266,18 +299,20 @@ def flat_notes(table: Table, questions: list[str], differing: set[str], options:
 
 
 def flat_answers(record: Record, questions: list[str], export: Export) -> dict[str, Answer]:
+    """Return the answers in one row of a flat export, by question."""
     answers: dict[str, Answer] = {}
     for question in questions:
-        for value in values_in(record.get(question)):
+        for value in result_values(record.get(question)):
             add_value(answers, question, value, export)
     return answers
 
 
 def read_flat(table: Table, options: Data) -> Export:
+    """Read a JSON-MIN or CSV export. Rows that have the same fields are annotations of one task."""
     export, differing = Export("Label Studio"), columns_that_differ(table)
     questions = flat_questions(table, differing, options)
     notes = flat_notes(table, questions, differing, options)
-    export.passed_over.update(f"the notes in {column}" for column in notes)
+    export.ignored.update(f"the notes in {column}" for column in notes)
     not_fields = {*BOOKKEEPING, *questions, *notes}
     tasks: dict[str, Item] = {}
     for line, record in table.rows():
@@ -285,8 +320,8 @@ def read_flat(table: Table, options: Data) -> Export:
             if isinstance(record, BadRow):
                 raise ValueError
             answers = flat_answers(record, questions, export)
-        except MISSHAPEN:
-            export.refuse(line, record)
+        except MALFORMED:
+            export.add_bad_row(line, record)
             continue
         fields = {name: cell for name, cell in record.items() if name not in not_fields}
         if (key := str(fields)) not in tasks:
@@ -294,24 +329,30 @@ def read_flat(table: Table, options: Data) -> Export:
         if is_annotated(record):
             tasks[key].answers.append(answers)
     find_texts(export)
-    name_unread_questions(export, options)
+    handle_unreadable_questions(export, options)
     if not table.form.startswith("JSON"):
         refuse_overwritten_questions(table, export)
     return export
 
 
 def refuse_overwritten_questions(table: Table, export: Export) -> None:
-    """In CSV it is the imported field that replaces a result of the same name, so the annotations are not there."""
-    for question in export.sorts:
+    """Mark as unreadable the questions of a CSV export whose annotations are not in the file.
+
+    In CSV, an imported field overwrites a result of the same name.
+    """
+    for question in export.answer_types:
         if is_filled_before_annotation(table, question):
-            export.unread[question] = (
+            export.unreadable[question] = (
                 f"{question} has labels for tasks that nobody has annotated, so they were imported. "
                 "Label Studio's CSV writes those in place of the annotators'. Export the project as JSON"
             )
 
 
 def conll_export(table: Table, options: Data) -> Table:
-    """Its CoNLL cannot tell a task with no entity from one that nobody has annotated."""
+    """Apply `--missing_labels` to Label Studio's CoNLL export.
+
+    That format cannot tell a task with no entity from one that nobody has annotated.
+    """
 
     def is_all_outside(record: Record | BadRow) -> bool:
         return not isinstance(record, BadRow) and set(record["tags"]) == {"O"}

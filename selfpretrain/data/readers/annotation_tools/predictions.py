@@ -1,4 +1,7 @@
-"""The tables that `predict` and `review` write: a file's own columns, and then the added ones."""
+"""Read back the tables that `predict` and `review` write: the input's columns, followed by the added ones.
+
+Cells that a spreadsheet would run as formulas are escaped when they are written, and unescaped here.
+"""
 
 import contextlib
 import csv
@@ -8,10 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from selfpretrain.data.readers.json_records import parse_json
-from selfpretrain.tasks.tables.prediction_columns import (
-    EXTRA_COLUMN,
-    added_columns,
-)
+from selfpretrain.tasks.tables.prediction_columns import EXTRA_COLUMN, added_columns
 from selfpretrain.tasks.tables.table import EXTRA, BadRow, Record, Rows, Table, is_blank
 
 QUOTED_CELL = r'"(?:[^"]|"")*"'
@@ -21,13 +21,16 @@ NUMBER = re.compile(r"[-+]\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def needs_escape(text: str) -> bool:
-    """So does a formula that has apostrophes already, or its own could not be told from ours."""
+    """Return whether a spreadsheet would take a text for a formula.
+
+    Leading apostrophes are ignored, so that `unescape` can tell the text's own from the one that `escape` added.
+    """
     bare = text.lstrip("'")
     return bool(FORMULA.match(bare)) and not NUMBER.fullmatch(bare)
 
 
 def escape(text: str) -> str:
-    """An apostrophe makes a spreadsheet show text that it would otherwise run."""
+    """Put an apostrophe before a text that a spreadsheet would otherwise run as a formula."""
     return f"'{text}" if needs_escape(text) else text
 
 
@@ -35,8 +38,11 @@ def unescape(text: str) -> str:
     return text.removeprefix("'") if needs_escape(text) else text
 
 
-def own_separator(head: list[str]) -> str | None:
-    """None unless the header is as we write it: wholly quoted, and ending in added columns."""
+def prediction_file_separator(head: list[str]) -> str | None:
+    """Return the separator if the header is as we write it, or else None.
+
+    Our header has every name in quote marks, and ends in a column that `predict` or `review` adds.
+    """
     if not (header := QUOTED_HEADER.match("".join(head))):
         return None
     columns = next(csv.reader([header[0]], delimiter=header["separator"]))
@@ -44,14 +50,16 @@ def own_separator(head: list[str]) -> str | None:
 
 
 def json_in(cell: Any) -> Any:
-    """A list or a map is written into a cell as JSON. Any other cell is returned as it is."""
+    """Return the list or dictionary that a cell holds as JSON. Any other cell is returned as it is."""
     if isinstance(cell, str) and cell.startswith(("[", "{")):
         with contextlib.suppress(ValueError, RecursionError):
             return parse_json(cell)
     return cell
 
 
-def changed(table: Table, change: Callable[[Record], Record], columns: list[str]) -> Table:
+def map_records(table: Table, change: Callable[[Record], Record], columns: list[str]) -> Table:
+    """Return a table with new columns, in which `change` is applied to every readable record."""
+
     def rows() -> Rows:
         return ((line, record if isinstance(record, BadRow) else change(record)) for line, record in table.rows())
 
@@ -59,6 +67,8 @@ def changed(table: Table, change: Callable[[Record], Record], columns: list[str]
 
 
 def without_escapes(table: Table) -> Table:
+    """Undo `escape` in every cell and column name."""
+
     def unescaped(record: Record) -> Record:
         cells = {unescape(name): cell if name == EXTRA else unescape(cell) for name, cell in record.items()}
         # Fields that first appear far down a JSON file have no column, and are written as a map in one more cell.
@@ -67,11 +77,14 @@ def without_escapes(table: Table) -> Table:
             cells |= late
         return cells
 
-    return changed(table, unescaped, list(map(unescape, table.columns)))
+    return map_records(table, unescaped, list(map(unescape, table.columns)))
 
 
-def with_extra_cells(table: Table) -> Table:
-    """A row that was unreadable for its extra cells stays so, or its shifted label would pass for a sound one."""
+def restore_extra_cells(table: Table) -> Table:
+    """Give a row that was skipped for having too many cells those cells back.
+
+    It is then skipped again. Otherwise its shifted label would pass for a good one.
+    """
     if not (added := added_columns(table.columns)):
         return table
 
@@ -82,20 +95,20 @@ def with_extra_cells(table: Table) -> Table:
             return record
         return {name: cell for name, cell in record.items() if name != EXTRA_COLUMN} | {EXTRA: extra}
 
-    return changed(table, restored, table.columns)
+    return map_records(table, restored, table.columns)
 
 
 def before_prediction(table: Table) -> Table:
-    """The records that the rows were written from, by which an annotation tool's export is known again."""
+    """Return the records as they were before prediction, so that a tool's export is recognised again."""
     if not (added := added_columns(table.columns)):
         return table
     is_json = table.form.startswith("JSON")
 
     def original(record: Record) -> Record:
-        own = {name: cell for name, cell in record.items() if name not in added}
+        cells = {name: cell for name, cell in record.items() if name not in added}
         if is_json:
-            return own
-        return {name: cell if name == "text" else json_in(cell) for name, cell in own.items() if cell != ""}
+            return cells
+        return {name: cell if name == "text" else json_in(cell) for name, cell in cells.items() if cell != ""}
 
-    earlier = changed(table, original, [name for name in table.columns if name not in added])
+    earlier = map_records(table, original, [name for name in table.columns if name not in added])
     return earlier if is_json else dataclasses.replace(earlier, form=f"JSON cells, {table.form}")

@@ -1,4 +1,4 @@
-"""Tell which tool wrote a table, and read it as that tool means it."""
+"""Detect which annotation tool wrote a table, and reshape the table to have one example in each row."""
 
 from selfpretrain.config.schema import Data
 from selfpretrain.data.readers.annotation_tools import doccano, label_studio, prodigy, spacy
@@ -10,7 +10,11 @@ from selfpretrain.tasks.tables.prediction_columns import added_columns
 from selfpretrain.tasks.tables.table import Table
 
 
-def annotations_in(table: Table, options: Data, classes: list[str]) -> Export | None:
+def read_export(table: Table, options: Data, classes: list[str]) -> Export | None:
+    """Return the annotations of a table that one of the tools wrote, or None for any other table.
+
+    It is None too if the user asks for a column of predictions as the label.
+    """
     if set(options.label_column_name or []) & set(added_columns(table.columns)):
         return None
     if label_studio.is_flat(table):
@@ -24,7 +28,11 @@ def annotations_in(table: Table, options: Data, classes: list[str]) -> Export | 
 
 
 def one_example_a_row(table: Table, options: Data, with_labels: bool = True, classes: list[str] | None = None) -> Table:
-    """Without labels, a table whose rows have their text at hand stays as it is, to keep all its cells."""
+    """Return a table with one row for each example, whatever tool wrote it or however it is nested.
+
+    `with_labels` is false for prediction. A table whose rows already have their text then stays as it is, so that all
+    its cells reach the output. `classes` are those of the training file, if this is a later one.
+    """
     if table.fixed_columns:
         return table
     if label_studio.is_tasks(table):
@@ -33,6 +41,6 @@ def one_example_a_row(table: Table, options: Data, with_labels: bool = True, cla
         table = spacy.version_2_table(table, options.kind == "ner")
     elif with_labels and spacy.is_tagged(table):
         return spacy.tagged_table(table)
-    if with_labels and (export := annotations_in(table, options, classes or options.labels or [])):
+    if with_labels and (export := read_export(table, options, classes or options.labels or [])):
         return export_table(table, export, options)
     return word_rows_table(table, options) or unnest(table)

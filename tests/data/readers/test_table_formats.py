@@ -52,7 +52,7 @@ def test_delimited_round_trip(rows, separator, quoting, ending, encoding, name, 
 
 
 @given(rows=TABLES, form=st.sampled_from(["jsonl", "records", "columns", "split", "parquet", "xlsx"]))
-def test_other_forms_round_trip(rows, form):
+def test_other_formats_round_trip(rows, form):
     frame, buffer = pd.DataFrame(rows, columns=["text", "label"]), io.BytesIO()
     if form == "parquet":
         frame.to_parquet(buffer)
@@ -128,7 +128,7 @@ def test_the_recipes_kind_wins_and_decimal_commas_are_numbers():
         "__label__a __label__b x\n__label__a y\n__label__b z\n",
     ],
 )
-def test_multilabel_forms_give_the_same_targets(content):
+def test_multilabel_formats_give_the_same_targets(content):
     assert [row["label"] for row in examples("data", content)[0]] == [["a", "b"], ["a"], ["b"]]
 
 
@@ -160,7 +160,7 @@ def two_sheets():
         ('[{"text": "a"},\n{"text": }]', {}, "line 2, column 10: not valid JSON"),
         (two_sheets(), {}, r"\(Sheet, Other\) with --sheet"),
         (bytes(range(256)) * 9, {}, "not UTF-8"),
-        ("text,label\n" + "x,a\ny,b\n" * 2500 + "z,a|b\n", {}, "do not stay so. Pass --kind"),
+        ("text,label\n" + "x,a\ny,b\n" * 2500 + "z,a|b\n", {}, "later ones have decimals or lists. Pass --kind"),
         ("text;label\na;993,500\nb;1,250,500\n", {}, "Pass --kind regression"),
         ("text\tlabel\nx\ta, b|c\ny\tc|d\n", {"kind": "multilabel"}, "Pass --label_delimiter"),
         ("text,price,quality\nx,0,1\ny,1,1\n", {}, "any of price, quality"),
@@ -171,7 +171,7 @@ def two_sheets():
     ],
     ids=lambda value: "",
 )
-def test_doubt_and_damage_get_one_message(content, options, message):
+def test_an_ambiguous_or_damaged_file_gets_one_message(content, options, message):
     with pytest.raises(InputError, match=message):
         examples("data.csv", content, **options)
 

@@ -1,4 +1,4 @@
-"""What a recipe may do to a table before its columns are chosen: join labels to it, and leave documents out."""
+"""Changes that a recipe makes to a table before its columns are chosen: `skip_documents` and `test_label_file`."""
 
 import dataclasses
 from pathlib import Path
@@ -13,6 +13,8 @@ from selfpretrain.tasks.tables.table import DOCUMENT, BadRow, LeftOut, Record, R
 
 
 def without_documents(table: Table, prefix: str | None) -> Table:
+    """Leave out the sentences of the OntoNotes documents whose id starts with `prefix`."""
+
     def rows() -> Rows:
         for line, record in table.rows():
             unwanted = not isinstance(record, BadRow) and str(record.get(DOCUMENT)).startswith(str(prefix))
@@ -22,12 +24,14 @@ def without_documents(table: Table, prefix: str | None) -> Table:
 
 
 def id_column(table: Table) -> str:
+    """Return the column by which a test file and its label file are joined."""
     if not (found := named(table, column_names.IDS)):
         raise InputError(f"{table.source}: test_label_file is joined by a column called id, and there is none.")
     return found[0]
 
 
 def labels_by_id(table: Table) -> dict[str, Record]:
+    """Return the records of a label file by their id."""
     key, found = id_column(table), {}
     for line, record in table.rows():
         if isinstance(record, BadRow) or str(record.get(key)) in found:
@@ -37,13 +41,13 @@ def labels_by_id(table: Table) -> dict[str, Record]:
 
 
 def with_labels(table: Table, path: Path, options: Data) -> Table:
-    """Join labels that come in a file of their own, as Kaggle's do. There, -1 marks a row that is not scored."""
+    """Join labels that come in a file of their own, as Kaggle's do. A row labelled -1 there is left out."""
     if any(matching(table, name) for name in options.label_column_name or []):
         return table
     if not path.is_file():
         raise InputError(f"test_label_file: {table.source} has no labels, and there is no {path}.")
-    other = open_table(path, options)
-    key, labels = id_column(table), labels_by_id(other)
+    label_table = open_table(path, options)
+    key, labels = id_column(table), labels_by_id(label_table)
 
     def joined(record: Record) -> Record | BadRow:
         if (cells := labels.get(str(record.get(key)))) is None:
@@ -54,5 +58,5 @@ def with_labels(table: Table, path: Path, options: Data) -> Table:
     def rows() -> Rows:
         return ((line, record if isinstance(record, BadRow) else joined(record)) for line, record in table.rows())
 
-    added = [column for column in other.columns if column not in (id_column(other), *table.columns)]
+    added = [column for column in label_table.columns if column not in (id_column(label_table), *table.columns)]
     return dataclasses.replace(table, rows=rows, columns=table.columns + added)

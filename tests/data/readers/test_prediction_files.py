@@ -1,4 +1,4 @@
-"""What `predict` and `review` write, `check` reads back as it was, and a spreadsheet sees no formula in it."""
+"""Files that `predict` and `review` write are read back as their input was, and hold no spreadsheet formula."""
 
 import csv
 import json
@@ -30,7 +30,7 @@ ADDED = [
 
 
 def written_again(name, ending, added=ADDED[1]):
-    """The file as `predict` or `review` would write it, with `added` in place of a model's answer."""
+    """Write a file again as `predict` or `review` would, with `added` in place of a model's answer."""
     table, output = inputs.open_input(name, Data()), f"out{ending}"
     rows = (tables.cells_of(record) | added for _, record in table.rows())
     tables.write_rows(rows, table, added, Outputs("predict", [], True), output)
@@ -79,7 +79,7 @@ def test_the_examples_are_those_of_the_input(rows, several, ending):
     assert examples(written_again(name, ending), kind=kind)[0] == examples(name, kind=kind)[0]
 
 
-def test_apostrophes_in_a_file_of_the_users_are_left_alone():
+def test_apostrophes_in_an_ordinary_file_are_left_alone():
     texts = ["'tis the season", "'=cmd", "'@ada said so'", "'- and then'"]
     for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL):
         content = annotation_samples.as_csv([{"text": text, "label": "'=a"} for text in texts], quoting=quoting)
