@@ -76,7 +76,9 @@ def with_spans(phrases):
 @given(sentences=SENTENCES)
 def test_spans_are_read_back(tool, sentences):
     rows = list(map(with_spans, [FIRST, *sentences]))
-    found = examples(tool(rows), missing_labels="absent")[0]
+    # doccano does not say how it counts an emoji, and some of these rows fit both counts.
+    offsets = "characters" if tool is annotation_samples.doccano else None
+    found = examples(tool(rows), missing_labels="absent", offsets=offsets)[0]
     assert [(row["raw"], [list(span.values()) for span in row["entities"]]) for row in found] == rows
 
 
