@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import selfpretrain
-from selfpretrain.automl import calibration_records
-from selfpretrain.automl.blending import fit_blend
 from selfpretrain.errors import InputError
 from selfpretrain.inference.evaluation import evaluate_file, read_task
+from selfpretrain.inference.fits import calibration_records
+from selfpretrain.inference.fits.ensemble_weights import fit_blend
 from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scorer_of

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from selfpretrain.automl.deadline import Deadline
 from selfpretrain.errors import InputError, log_to_stderr
 from selfpretrain.machine import prepare_for_forks
 
@@ -21,7 +20,9 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
 
     Returns the contents of summary.json, whose `folder` is a model for `predict`.
     """
-    budget = Deadline()
+    from selfpretrain.automl.deadline import Deadline
+
+    budget = Deadline()  # before the slow imports, so that they count against the budget
     from selfpretrain.automl.fit import run_fit
     from selfpretrain.automl.frame_files import frame_files
 

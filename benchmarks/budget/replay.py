@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from selfpretrain.automl.learners import load_member
-from selfpretrain.automl.member import Member
-from selfpretrain.automl.migration import read_member, read_plan
-from selfpretrain.automl.state import RECIPE, read_done
+from selfpretrain.automl.state import read_done
 from selfpretrain.automl.validation import ValidationSet
 from selfpretrain.config.merge import load_recipe
 from selfpretrain.data.task import load_task
+from selfpretrain.inference.fits.layout import RECIPE
+from selfpretrain.inference.fits.loading import load_member
+from selfpretrain.inference.fits.member import Member
+from selfpretrain.inference.fits.migration import read_member, read_plan
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.system import blended, logits_on
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import softmax
 from trials import FOLDER
 
-from selfpretrain.automl.reporting.summary import labelled_pairs
 from selfpretrain.cli.main import main
 from selfpretrain.config.merge import load_recipe
 from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import RunError
+from selfpretrain.inference.reporting.diagnostics import labelled_pairs
 from selfpretrain.studies.entries import choose, labelled_logits
 from selfpretrain.studies.outline import STARTED, Outline, read_outline
 from selfpretrain.tasks import KINDS

@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from tables import FIVE_ARMS, PAGE, RACERS, RECIPES, Row, grouped, load, score
 
-from selfpretrain.inference.reporting.figures import COLOURS
+from selfpretrain.automl.reporting.figures import COLOURS
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}

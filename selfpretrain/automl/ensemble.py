@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.automl import calibration_records
-from selfpretrain.automl.member import MODEL_FILES, Member
 from selfpretrain.automl.validation import ValidationSet, families_of
 from selfpretrain.data import seen_texts
 from selfpretrain.data.task import Split
+from selfpretrain.inference.fits import calibration_records
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE
+from selfpretrain.inference.fits.member import MODEL_FILES, Member
 from selfpretrain.outputs import atomic_directory
 from selfpretrain.records import FORMAT, read_stored
 from selfpretrain.storage import write_json
@@ -23,7 +24,6 @@ from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.system import Model, Weighting, blended
 
-FOLDER, FILE = "best", "blend.json"
 MOST_FOR_WORDS = 10_000  # rows. They show which words are common.
 
 
@@ -76,7 +76,7 @@ class Ensemble:
 
     def keep(self, blend: Blend) -> None:
         self.kept, self.highest = blend, max(self.highest, blend.score)
-        published = (read_stored(self.home / FILE) or {}).get("validation")
+        published = (read_stored(self.home / ENSEMBLE_FILE) or {}).get("validation")
         if published is None:
             with atomic_directory(self.home) as partial:
                 self.publish(partial)
@@ -105,7 +105,7 @@ class Ensemble:
         decoder = dataclasses.asdict(self.kept.tuned.decoder)
         stored = {"format": FORMAT, "kind": self.kept.tuned.kind.name, "classes": decoder.pop("classes")}
         stored |= {"members": list(map(dataclasses.asdict, self.kept.weightings)), "validation": self.kept.score}
-        write_json(home / FILE, stored | {"trained": self.train.input_format | decoder | (records or {})})
+        write_json(home / ENSEMBLE_FILE, stored | {"trained": self.train.input_format | decoder | (records or {})})
         for other in home.iterdir():
             if other.is_dir() and other.name not in names:
                 shutil.rmtree(other)

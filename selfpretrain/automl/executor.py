@@ -9,13 +9,15 @@ from selfpretrain.automl import ensemble
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.display import Display
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.automl.learners import learner_named, load_member
-from selfpretrain.automl.member import LOGITS, Member
-from selfpretrain.automl.migration import read_member
+from selfpretrain.automl.learners import learner_named
 from selfpretrain.automl.planning.facts import Facts
 from selfpretrain.automl.planning.planner import Done, Options, Step, plan
 from selfpretrain.automl.state import State
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits.layout import ENSEMBLE_FOLDER
+from selfpretrain.inference.fits.loading import load_member
+from selfpretrain.inference.fits.member import LOGITS, Member
+from selfpretrain.inference.fits.migration import read_member
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ class Executor:
     def __init__(self, state: State, inputs: Inputs) -> None:
         self.state, self.inputs, self.display = state, inputs, Display(state.budget)
         load = partial(load_member, device=inputs.device)
-        self.ensemble = ensemble.Ensemble(state.folder / ensemble.FOLDER, inputs.train, inputs.validation, load)
+        self.ensemble = ensemble.Ensemble(state.folder / ENSEMBLE_FOLDER, inputs.train, inputs.validation, load)
         self.best_by_step: dict[str, Member] = {}
         self.joining_seconds = LEAST_JOINING_SECONDS  # the longest that a member has taken to join the ensemble
 

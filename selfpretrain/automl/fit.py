@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from selfpretrain import thread_settings  # noqa: F401
-from selfpretrain.automl import ensemble, fit_request, migration, reuse
+from selfpretrain.automl import fit_request, reuse
 from selfpretrain.automl.deadline import Deadline, parse_budget
 from selfpretrain.automl.display import plan_text
 from selfpretrain.automl.executor import Executor
@@ -28,12 +28,14 @@ from selfpretrain.automl.planning.planner import Options, Step, plan
 from selfpretrain.automl.planning.portfolio import read_portfolio
 from selfpretrain.automl.planning.setup import Setup, choose_setup
 from selfpretrain.automl.scripts import Scripts
-from selfpretrain.automl.state import RECIPE, REPORT, SUMMARY, State, claim, read_done
+from selfpretrain.automl.state import State, claim, read_done
 from selfpretrain.automl.validation import ValidationSet
 from selfpretrain.config.flags import pop_name, pop_switch
 from selfpretrain.config.request import is_recipe
 from selfpretrain.data.task import TaskData, check_classes
 from selfpretrain.errors import RunError, writing
+from selfpretrain.inference.fits import migration
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, RECIPE, REPORT, SUMMARY
 from selfpretrain.outputs import Outputs
 from selfpretrain.records import read_stored
 from selfpretrain.tasks import KINDS
@@ -208,7 +210,7 @@ def saved_if_stopped(state: State) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, RunError):
-        if score := (read_stored(state.folder / ensemble.FOLDER / ensemble.FILE) or {}).get("validation"):
+        if score := (read_stored(state.folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE) or {}).get("validation"):
             log.warning(
                 "The best model so far scores %.1f on validation. Run the same command to resume, or use it now:\n  %s",
                 100 * score,

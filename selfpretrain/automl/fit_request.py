@@ -7,7 +7,6 @@ from typing import Any
 
 from selfpretrain.automl import reuse
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.migration import SETTLED_BY_OLD_FITS, read_plan
 from selfpretrain.automl.planning.portfolio import read_portfolio
 from selfpretrain.automl.state import (
     FOR_PUBLISHED_IF_ASKED,
@@ -26,6 +25,7 @@ from selfpretrain.config.script_code import edited_digest, is_same_code, script_
 from selfpretrain.config.scripts import remark_on_edits, script_file
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits.migration import SETTLED_BY_OLD_FITS, read_plan
 from selfpretrain.models.checkpoint_origin import find_pretrained, outside_weights
 from selfpretrain.models.devices import use_threads
 from selfpretrain.records import IDENTITY, read_stored

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.member import Member
-from selfpretrain.automl.migration import read_member
 from selfpretrain.automl.scripts import Scripts
 from selfpretrain.automl.validation import ValidationSet
 from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import Split, TaskData
+from selfpretrain.inference.fits.member import Member
+from selfpretrain.inference.fits.migration import read_member
 from selfpretrain.outputs import atomic_directory
 from selfpretrain.storage import follow_umask
 from selfpretrain.tasks.scorer import Scorer

@@ -10,11 +10,12 @@ from selfpretrain.automl.learners.pretraining import pretrain
 from selfpretrain.automl.planning import sizing
 from selfpretrain.automl.planning.measuring import measure
 from selfpretrain.automl.scripts import Scripts
-from selfpretrain.automl.state import RECIPE, State, claim
+from selfpretrain.automl.state import State, claim
 from selfpretrain.config.flags import SHORT, pop_name
 from selfpretrain.config.keys import flag_key
 from selfpretrain.config.request import requested_recipe
 from selfpretrain.data.task import load_task
+from selfpretrain.inference.fits.layout import RECIPE
 from selfpretrain.records import RESULT
 from selfpretrain.storage import digest
 from selfpretrain.training.runs.folder import locked

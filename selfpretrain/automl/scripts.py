@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.member import Member
 from selfpretrain.automl.planning.sizing import lower_rate
 from selfpretrain.errors import CollapseError
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import outside_weights
 from selfpretrain.records import RESULT, has_warning, read_stored
 from selfpretrain.training.runs.worker import TimeLimit, Worker

@@ -7,9 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.automl import calibration_records, ensemble, member
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.migration import SETTLED_BY_OLD_FITS, finished_folders, read_plan
 from selfpretrain.automl.planning.planner import Done, Step
 from selfpretrain.automl.planning.setup import Setup
 from selfpretrain.config.identity import is_incidental
@@ -17,13 +15,15 @@ from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import STAGES
 from selfpretrain.data.splitting import SIDES
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits import calibration_records, member
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, PLAN, RECIPE, REPORT, SUMMARY
+from selfpretrain.inference.fits.migration import keys_to_plan_anew, progress_before_planner, read_plan
 from selfpretrain.outputs import refuse_taken
 from selfpretrain.records import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
-RECIPE, SUMMARY, REPORT = "recipe.yaml", "summary.json", "report.html"
 # These say how to run and not what, so they hold for every network of a fit.
 OF_THE_MACHINE = ("device", "use_cpu", "threads", "bf16", "fp16", "dataloader_num_workers", "report_to", "disable_tqdm")
 PRETRAINING_ON_THE_MACHINE = {f"pretrain.{key}" for key in OF_THE_MACHINE}
@@ -53,9 +53,9 @@ def claim(folder: Path, request: str, names: list[str]) -> dict[str, Any] | None
             shutil.rmtree(folder / name)
     taken = [pattern for name in names for pattern in (name, f"{name}-*")] + ["model", SUMMARY, REPORT]
     taken.append(calibration_records.FILE)
-    refuse_taken(folder, taken + [ensemble.FOLDER, RECIPE, SIDES] * (not stored), "a fit")
-    if blend := read_stored(folder / ensemble.FOLDER / ensemble.FILE):  # it stays usable until there is a new one
-        write_json(folder / ensemble.FOLDER / ensemble.FILE, blend | {"validation": None})
+    refuse_taken(folder, taken + [ENSEMBLE_FOLDER, RECIPE, SIDES] * (not stored), "a fit")
+    if blend := read_stored(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE):  # it stays usable until there is a new one
+        write_json(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE, blend | {"validation": None})
     return None
 
 
@@ -100,22 +100,13 @@ class State:
             asked, self.recipe = self.recipe, load_recipe(str(self.folder / RECIPE), changed, "finetune")
             self.recipe.data, self.recipe.fit.against = asked.data, asked.fit.against
         if "done" not in stored:
-            self.go_on_from_old(stored)
-            return
+            stored = stored | progress_before_planner(self.folder, stored)
+            for key in keys_to_plan_anew(self.flags) if self.budget.is_set else ():
+                setattr(self.recipe.fit, key, None)
         self.setup = stored["setup"] and Setup.of(stored["setup"])
         self.done, self.current = read_done(stored), stored["current"] and read_step(stored["current"])
         self.stored_folders, self.fit_seconds = stored["stored_folders"], stored["fit_seconds"]
         self.repeated = list(map(read_step, stored["repeated"]))
-
-    def go_on_from_old(self, stored: dict[str, Any]) -> None:
-        """A fit from before the planner keeps its finished members. The rest is planned anew."""
-        self.stored_folders = finished_folders(self.folder)
-        if (self.folder / SUMMARY).is_file():
-            self.fit_seconds = stored["spent"]
-        for key in SETTLED_BY_OLD_FITS if self.budget.is_set else ():
-            is_kept = key in ("fit.validation_rows", "fit.own_networks")  # its members were made with those
-            if not is_kept and self.flags.get(key) is None:
-                setattr(self.recipe.fit, key.removeprefix("fit."), None)
 
     @property
     def seconds_left(self) -> float:
@@ -136,6 +127,6 @@ class State:
         stored |= {"stored_folders": self.stored_folders, "fit_seconds": self.fit_seconds}
         stored["repeated"] = list(map(stored_step, self.repeated))
         if not (self.folder / RECIPE).is_file():
-            write_json(self.folder / "plan.json", stored | {"is_sized": False})
+            write_json(self.folder / PLAN, stored | {"is_sized": False})
         write_atomically(self.folder / RECIPE, self.recipe.to_yaml())
-        write_json(self.folder / "plan.json", stored | {"is_sized": self.is_sized})
+        write_json(self.folder / PLAN, stored | {"is_sized": self.is_sized})

@@ -6,13 +6,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.automl import ensemble
-from selfpretrain.automl.learners import learner_named
-from selfpretrain.automl.member import MODEL_FILES
-from selfpretrain.automl.migration import type_of_member
-from selfpretrain.automl.state import SUMMARY
 from selfpretrain.config.schema import TrainerSettings
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, SUMMARY
+from selfpretrain.inference.fits.member import MODEL_FILES
+from selfpretrain.inference.fits.migration import type_of_member
 from selfpretrain.models.licences import credit
 from selfpretrain.records import read_stored
 from selfpretrain.storage import read_json
@@ -20,6 +18,7 @@ from selfpretrain.training.hub import card, usage
 from selfpretrain.training.hub.paths import Scrubber
 from selfpretrain.training.hub.remote import Remote
 from selfpretrain.training.hub.repository import Repository
+from selfpretrain_runtime.members.types import member_type_named
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +51,16 @@ def push_fit(folder: Path, settings: TrainerSettings, publish_ngrams: bool = Fal
     """Upload a finished fit's `model/`, `best/` and summary.json, with this machine's paths taken out."""
     if not (summary := read_stored(folder / SUMMARY)):
         raise InputError(f"{folder} is not finished. Run the same `fit` again.")
-    home = folder / ensemble.FOLDER
-    members = [home / member["name"] for member in read_json(home / ensemble.FILE)["members"]]
+    home = folder / ENSEMBLE_FOLDER
+    members = [home / member["name"] for member in read_json(home / ENSEMBLE_FILE)["members"]]
     if missing := [member for member in members if not member.is_dir()]:
         raise InputError(f"{missing[0]} is missing, and the blend beside it needs it. Copy the whole folder.")
-    if holders := [member.name for member in members if learner_named(type_of_member(member)).holds_text]:
+    if holders := [member.name for member in members if member_type_named(type_of_member(member)).holds_text]:
         check_privacy(folder, holders, is_refused=settings.hub_private_repo is False and not publish_ngrams)
     if notice := credit(summary["best"].get("outside_weights", []), summary.get("published", {})):
         log.info(html.unescape(notice))
 
-    paths = [folder / SUMMARY, home / ensemble.FILE]
+    paths = [folder / SUMMARY, home / ENSEMBLE_FILE]
     paths += [file for member in members for pattern in MODEL_FILES for file in member.glob(pattern)]
     scrubber = Scrubber([folder, *folder.glob("*/")])  # the summary quotes all of the fit's runs
 

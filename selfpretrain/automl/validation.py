@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from selfpretrain.automl.blending import fit_blend
-from selfpretrain.automl.calibration_records import Families, HeldOut
-from selfpretrain.automl.member import Member
 from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import Split, TaskData
+from selfpretrain.inference.fits.calibration_records import Families, HeldOut
+from selfpretrain.inference.fits.ensemble_weights import fit_blend
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.metrics.calibration import Validation
 from selfpretrain.tasks.scorer import Scorer

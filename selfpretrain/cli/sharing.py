@@ -26,8 +26,8 @@ def push(argv: list[str]) -> None:
     options, others = parser.with_keys(argv, types | {"publish_ngrams": bool})
     if others:
         parser.error(f"unknown flag --{next(iter(others))}")
-    from selfpretrain.automl import ensemble
     from selfpretrain.automl.upload import push_fit
+    from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER
     from selfpretrain.inference.saved import Saved
     from selfpretrain.records import IDENTITY, read_stored
     from selfpretrain.training.hub.repository import push_run
@@ -35,14 +35,14 @@ def push(argv: list[str]) -> None:
     flags = {key: value for key in types if (value := getattr(options, key))}
     folder = Path(options.run, "model") if Path(options.run, "model", IDENTITY).is_file() else Path(options.run)
     if not (run := read_stored(folder / IDENTITY)):
-        if (folder / ensemble.FOLDER / ensemble.FILE).is_file():
+        if (folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE).is_file():
             Saved(options.run).stock_model()  # it says why this fit has none
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
     settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked
     if folder != Path(options.run):
         settings.hub_model_id = settings.hub_model_id or Path(options.run).resolve().name
-    if Path(options.run, ensemble.FOLDER, ensemble.FILE).is_file():
+    if Path(options.run, ENSEMBLE_FOLDER, ENSEMBLE_FILE).is_file():
         push_fit(Path(options.run), settings, options.publish_ngrams)
     else:
         push_run(folder, settings)

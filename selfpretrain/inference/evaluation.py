@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.automl.reporting.summary import labelled_pairs, resample
 from selfpretrain.config.flags import pop_switch
 from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.copies import mark_copies
@@ -20,6 +19,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.inference import labelled_files, tables
 from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.reporting import decisions, diagnostics
+from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample
 from selfpretrain.inference.reporting.report import evaluation_page
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scored_by

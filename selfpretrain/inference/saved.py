@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from huggingface_hub import snapshot_download
 
-from selfpretrain.automl import ensemble
-from selfpretrain.automl.migration import read_plan
-from selfpretrain.automl.state import SUMMARY
 from selfpretrain.config.merge import load_recipe
 from selfpretrain.config.schema import Data
 from selfpretrain.data.seen_texts import seen_by
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, SUMMARY
+from selfpretrain.inference.fits.migration import read_plan
 from selfpretrain.models.loading import loading, model_file
 from selfpretrain.records import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
 from selfpretrain_runtime.serving import exported
@@ -26,7 +25,7 @@ class Saved:
         self.name, self.is_local = name, Path(name).is_dir()
         if Path(name).is_file():
             raise InputError(f"{name} is a file. The model comes first: a run's folder, a fit's folder or a Hub id.")
-        is_blend_alone = Path(name, ensemble.FILE).is_file()
+        is_blend_alone = Path(name, ENSEMBLE_FILE).is_file()
         stock = Path(name).resolve().with_name("model") if is_blend_alone else Path(name, "model")
         self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
 
@@ -56,18 +55,18 @@ class Saved:
 
     @cached_property
     def blend(self) -> Path | None:
-        if Path(self.name, ensemble.FILE).is_file():
+        if Path(self.name, ENSEMBLE_FILE).is_file():
             return Path(self.name)
-        if self.file(f"{ensemble.FOLDER}/{ensemble.FILE}"):
-            return self.folder(ensemble.FOLDER)
+        if self.file(f"{ENSEMBLE_FOLDER}/{ENSEMBLE_FILE}"):
+            return self.folder(ENSEMBLE_FOLDER)
         if self.should_have_blend():
-            missing = Path(self.name, ensemble.FOLDER, ensemble.FILE)
+            missing = Path(self.name, ENSEMBLE_FOLDER, ENSEMBLE_FILE)
             raise InputError(f"{missing} is missing. Let `fit` go on, or copy the whole folder.")
         return None
 
     def should_have_blend(self) -> bool:
         """`model/` would answer in its place, and may be far weaker."""
-        if self.is_local and Path(self.name, ensemble.FOLDER).is_dir() and not self.file("config.json"):
+        if self.is_local and Path(self.name, ENSEMBLE_FOLDER).is_dir() and not self.file("config.json"):
             return True
         if self.is_local and not self.file(SUMMARY):
             return bool((read_plan(Path(self.name)) or {}).get("blends"))

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from selfpretrain.automl import ensemble
-from selfpretrain.automl.member import MODEL_FILES
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER
+from selfpretrain.inference.fits.member import MODEL_FILES
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.loading import loading
 from selfpretrain.records import IDENTITY
@@ -26,7 +26,7 @@ SETTINGS = ["config.json", IDENTITY, *TOKENIZER, *SENTENCE_ENCODER]
 WEIGHTS = ["model*.safetensors*", "[0-9]_*/model.safetensors"]
 OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]
 CARD = "README.md"
-BLEND = [ensemble.FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
+BLEND = [ENSEMBLE_FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
 EXPORT = [exported.FILE, f"{exported.MEMBERS}/*/*"]
 
 
@@ -58,7 +58,7 @@ def model_files(saved: Saved) -> dict[str, bytes]:
     files = read_files(Path(saved.name), EXPORT) if saved.is_export else network_files(saved)
     if saved.blend:
         files = {"model" / path: content for path, content in files.items()}
-        files |= {ensemble.FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}
+        files |= {ENSEMBLE_FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}
     return {path.as_posix(): content for path, content in files.items()}
 
 

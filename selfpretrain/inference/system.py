@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from selfpretrain.automl import ensemble
-from selfpretrain.automl.learners import load_member
 from selfpretrain.config.script_code import RELEASED
+from selfpretrain.inference.fits.layout import ENSEMBLE_FILE
+from selfpretrain.inference.fits.loading import load_member
 from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.applying import open_network
@@ -38,7 +38,7 @@ def load_system(saved: Saved, placement: Placement) -> System:
         return open_export(Path(saved.name), placement.threads)
     placement.prepare_torch()
     if home := saved.blend:
-        stored = read_stored(home / ensemble.FILE) or {}
+        stored = read_stored(home / ENSEMBLE_FILE) or {}
         return System.of_blend(
             stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name, placement.device)
         )

@@ -4,7 +4,6 @@ import ctypes
 import json
 import os
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +18,9 @@ from selfpretrain_runtime.kinds.choices import Choices
 from selfpretrain_runtime.kinds.decoder import Decoder
 from selfpretrain_runtime.kinds.tags import Scheme, Tags
 from selfpretrain_runtime.kinds.texts import Classes, Labels, Numbers
-from selfpretrain_runtime.members.crf import Crf
-from selfpretrain_runtime.members.frozen import Frozen
-from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.network import Inputs, Network, padded
-from selfpretrain_runtime.members.reader import Reader, States
+from selfpretrain_runtime.members.reader import States
+from selfpretrain_runtime.members.types import member_type_named
 from selfpretrain_runtime.system import Model, System
 from selfpretrain_runtime.threads import cores
 
@@ -86,22 +83,30 @@ def decoder_from(stored: dict[str, Any]) -> Decoder:
     return DECODERS[stored["type"]].of(stored | scheme)
 
 
+@dataclass
+class OnnxBackend:
+    """The `Backend` for the folder of an exported member."""
+
+    folder: Path
+    stored: dict[str, Any]  # its member.json
+    threads: int | None
+
+    def encoder(self) -> tuple[PlainTokenizer, OnnxRun]:
+        tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / TOKENIZER))
+        run = OnnxRun(self.folder / GRAPH, self.threads, self.stored["int8"])
+        return PlainTokenizer(tokenizer, self.stored["inputs"], self.stored["padding"]), run
+
+    def network(self) -> Network:
+        return Network(*self.encoder(), decoder_from(self.stored["decoder"]), Limits(**self.stored["limits"]))
+
+    def word_states(self) -> States:
+        return States(*self.encoder(), Limits(**self.stored["limits"]), self.stored["width"])
+
+
 def open_member(folder: Path, threads: int | None) -> Model:
+    """Load one member of an export."""
     stored = read(folder / MEMBER)
-
-    def encoder() -> tuple[PlainTokenizer, OnnxRun]:
-        backend = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
-        run = OnnxRun(folder / GRAPH, threads, stored["int8"])
-        return PlainTokenizer(backend, stored["inputs"], stored["padding"]), run
-
-    loaders: dict[str, Callable[[], Model]] = {
-        "linear": lambda: Linear.load(folder),
-        "crf": lambda: Crf.load(folder),
-        "frozen": lambda: Frozen.load(folder, *encoder()),
-        "reader": lambda: Reader.load(folder, lambda: States(*encoder(), Limits(**stored["limits"]), stored["width"])),
-        "network": lambda: Network(*encoder(), decoder_from(stored["decoder"]), Limits(**stored["limits"])),
-    }
-    return loaders[stored["type"]]()
+    return member_type_named(stored["type"]).load(folder, OnnxBackend(folder, stored, threads))
 
 
 def open_export(folder: Path, threads: int | None = None) -> System:

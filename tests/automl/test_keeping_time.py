@@ -10,11 +10,11 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import selfpretrain
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.member import Member
 from selfpretrain.automl.scripts import Scripts
 from selfpretrain.cli.main import main
 from selfpretrain.config.flags import split_words
 from selfpretrain.config.scripts import load_script
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.devices import Speed
 from selfpretrain.training.runs.worker import TIME_LIMIT
 

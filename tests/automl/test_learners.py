@@ -1,18 +1,40 @@
+import re
+import textwrap
+from pathlib import Path
+
 import numpy as np
 import pytest
-from samples import topic_rows
+import yaml
+from samples import quick_fit, stored, topic_rows, write
 from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
-from selfpretrain.automl.blending import Validation, fit_blend
+from selfpretrain.automl import learners
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.learners import linear
 from selfpretrain.automl.learners.linear import TFIDF, Labelled, tuned
 from selfpretrain.automl.learners.nbsvm import NBSVM
 from selfpretrain.automl.learners.student import variation
+from selfpretrain.automl.planning import portfolio
+from selfpretrain.inference.fits.ensemble_weights import Validation, fit_blend
 from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.ngrams import count, prepared, word_ngrams
 from selfpretrain_runtime.system import blended
+
+
+def test_the_learner_in_the_packages_docstring_is_trained_by_fit(in_this_process, monkeypatch):
+    code = re.search(r"^    from .*train_into\)]$", learners.__doc__, re.DOTALL | re.MULTILINE)[0]
+    write("more_learners/NAME.py", textwrap.dedent(code))
+    monkeypatch.setattr(learners, "__path__", [*learners.__path__, str(Path("more_learners").resolve())])
+    settings = yaml.safe_load(portfolio.SHIPPED_PORTFOLIOS.read_text())
+    settings["candidates"] |= yaml.safe_load(re.search(r"NAME: \{.*", learners.__doc__)[0])
+    settings["portfolios"]["classification"]["NAME"] = 6
+    write("fit.yaml", yaml.safe_dump(settings, sort_keys=False))
+    monkeypatch.setattr(portfolio, "SHIPPED_PORTFOLIOS", Path("fit.yaml"))
+
+    summary = quick_fit(write("a.jsonl", topic_rows(100)))
+    assert {step["name"]: step["validation"] for step in summary["steps"]}["NAME"] > 0.8
+    assert stored("out/NAME/member.json")["type"] == "linear"
 
 
 def test_scripts_without_spaces_are_read_by_the_character_and_vowel_signs_stay_in_their_word():

@@ -14,6 +14,7 @@ from selfpretrain.tasks.tables.tags import all_tags
 from selfpretrain_runtime.members.matching import asking_words
 from selfpretrain_runtime.members.ngrams import count
 from selfpretrain_runtime.members.pair_similarity import leftovers
+from selfpretrain_runtime.members.reader import Reader
 
 
 def scorer_of(kind, tags=()):
@@ -26,7 +27,7 @@ def scores_of_reader(scorer, rows, train_rows, steps, folder):
     network, taken = course.train(0, Deadline(), steps)
     assert taken == steps
     reader.save(course.reader, network, folder)
-    return scorer.scored(reader.load(folder, "cpu").logits(rows[train_rows:]), rows[train_rows:]).metrics
+    return scorer.scored(Reader.load(folder, None).logits(rows[train_rows:]), rows[train_rows:]).metrics
 
 
 def test_a_stored_crf_gives_the_probabilities_of_crfsuite(tmp_path):

@@ -18,11 +18,11 @@ from samples import TOPICS, topic_rows, write
 
 import selfpretrain
 import selfpretrain_runtime
-from selfpretrain.automl.calibration_records import HeldOut
 from selfpretrain.cli.main import main
 from selfpretrain.errors import InputError
 from selfpretrain.inference.exporting import trimming
 from selfpretrain.inference.exporting.graphs import write_int8
+from selfpretrain.inference.fits.calibration_records import HeldOut
 from selfpretrain_runtime.kinds.texts import Classes
 from selfpretrain_runtime.serving.exported import OnnxRun
 from selfpretrain_runtime.serving.predictor import Predictor

@@ -17,8 +17,8 @@ from release_jobs import (
 )
 from samples import largest_gap, read_lines, stored
 
-from selfpretrain.automl.learners import frozen
 from selfpretrain.cli.main import main
+from selfpretrain.inference.fits.loading import load_member
 
 # Adam scales rounding errors up in the few weights that have next to no gradient. Six steps move a weight by 0.01.
 ROUNDING = 2e-4
@@ -131,7 +131,7 @@ def test_the_third_releases_fits_and_export_predict_what_they_did(exports):
     for name, model in [("published", "service"), *((name, f"fits/{name}") for name in EXPORTS)]:
         assert main(["predict", model, EXPORTS[name][0], "--output", "now.jsonl"]) == 0
         assert_same_predictions("now.jsonl", f"predicted/{name}.jsonl")
-    assert frozen.load(Path("fits/published/frozen"), "cpu").vectors.pooling.mode == "max"
+    assert load_member(Path("fits/published/frozen"), "cpu").vectors.pooling.mode == "max"
     for name, flags in EXPORTS.items():
         then = stored(f"fits/{name}/summary.json")
         assert main(["fit", *flags, "--output_dir", f"fits/{name}"]) == 0

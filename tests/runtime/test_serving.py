@@ -16,6 +16,7 @@ from samples import data_flags, run, tagged_rows, write
 import selfpretrain
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.learners import reader
+from selfpretrain.inference.fits.loading import load_word_states
 from selfpretrain.models.reader_network import Network
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.scorer import Scorer
@@ -32,7 +33,7 @@ def fit():
     tags = selfpretrain.load("fit/model").classes
     rows = [row | {"label": row["tags"]} for row in tagged_rows(40)]
     course = reader.tagging_course(
-        Scorer(KINDS["ner"], Tags(tags)), rows, reader.states_of("fit/model", "cpu"), Deadline()
+        Scorer(KINDS["ner"], Tags(tags)), rows, load_word_states("fit/model", "cpu"), Deadline()
     )
     (folder := Path("fit/best/reader")).mkdir()
     reader.save(course.reader, Network(course.sizes), folder)
@@ -67,6 +68,23 @@ def test_a_model_and_its_pickle_need_no_folder_and_hold_no_rows(fit, hub):
     pickles = list(map(pickle.dumps, models))
     assert not any(b"not for the pickle" in own for own in pickles)
     assert [answers(pickle.loads(own)) for own in pickles] == list(map(answers, models)) == wanted
+
+
+PREDICT = """
+import json, sys
+import selfpretrain
+
+selfpretrain.load("fit").predict(["we saw some iron"])
+selfpretrain.predict("fit", "rows.jsonl", output="predicted.jsonl")
+print(json.dumps(list(sys.modules)))
+"""
+
+
+def test_loading_a_fit_and_predicting_imports_no_training_code(fit):
+    write("rows.jsonl", tagged_rows(3))
+    imported = json.loads(subprocess.check_output([sys.executable, "-c", PREDICT]))
+    assert [name for name in imported if name.startswith(("selfpretrain.training", "selfpretrain.automl"))] == []
+    assert "transformers.trainer" not in imported
 
 
 def test_a_loaded_model_does_not_change_when_its_files_are_written_over(fit):

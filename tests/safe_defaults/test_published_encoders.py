@@ -20,6 +20,7 @@ from selfpretrain.automl.learners.encoder_files import save_encoder
 from selfpretrain.cli.main import main
 from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import RunError
+from selfpretrain.inference.fits.loading import TorchBackend
 from selfpretrain.models.loading import model_file
 from selfpretrain.models.sentence_encoders import set_pooling
 from selfpretrain.models.suited_settings import suitable_learning_rate
@@ -236,7 +237,9 @@ def test_embed_the_frozen_member_and_an_export_make_vectors_as_the_model_declare
     vectors, folder = frozen.vectors_of("st", 64, "cpu"), Path("member")
     save_encoder(vectors.tokenizer, vectors.run, folder)
     Frozen(vectors, False, np.zeros(8), np.eye(8), np.zeros(8)).save(folder)
-    np.testing.assert_allclose(frozen.load(folder, "cpu").logits([{"text": texts}]), wanted, atol=1e-5)
+    np.testing.assert_allclose(
+        Frozen.load(folder, *TorchBackend(folder, "cpu").encoder()).logits([{"text": texts}]), wanted, atol=1e-5
+    )
 
     assert main(["export", "st", "--output_dir", "d"]) == 0
     run = OnnxRun(Path("d/model.onnx"), 1)

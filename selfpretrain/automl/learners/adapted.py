@@ -6,12 +6,12 @@ import math
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files, published
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.automl.planning.sizing import LOGGED_SHARE
 from selfpretrain.automl.state import OF_THE_MACHINE
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.errors import CollapseError
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.loading import load_config, longest_input
 from selfpretrain.models.suited_settings import suit_pretraining
 from selfpretrain.storage import write_atomically
@@ -69,6 +69,3 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         member.settings["pretraining_steps"] = result.get("planned_steps", result["steps"])
         member.settings["pretraining_ends"] = result.get("revised_ends")
     return members
-
-
-LEARNER = Learner(train=train)

@@ -9,12 +9,11 @@ import pycrfsuite
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
-from selfpretrain.records import check_whole
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
-from selfpretrain_runtime.members.crf import ALWAYS, FILE, Crf, features_of
+from selfpretrain_runtime.members.crf import ALWAYS, Crf, features_of
 from selfpretrain_runtime.members.spelling import Known
 from selfpretrain_runtime.normalization import normalized_words
 
@@ -83,11 +82,3 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         return Member(folder, "crf", tried=tried, facts=facts, settings=settings, logits=kept)
 
     return [inputs.kept(step.name, fill)]
-
-
-def load(folder: Path, device: str | None) -> Crf:
-    check_whole(folder, [FILE])
-    return Crf.load(folder)
-
-
-LEARNER = Learner(train=train, load=load)

@@ -4,27 +4,15 @@ from pathlib import Path
 from typing import Any, cast
 
 import regex
-import transformers
 from safetensors.torch import save_model
 
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.models.applying import TorchRun
-from selfpretrain.models.loading import load_config, load_tokenizer, load_weights
-from selfpretrain.models.sentence_encoders import for_unspaced_words
 from selfpretrain_runtime.encoding import Tokenizer
 from selfpretrain_runtime.members.network import Run
 from selfpretrain_runtime.words import UNSPACED
 
 SAMPLE_ROWS = 256
-
-
-def open_encoder(
-    name: str, device: str | None, unspaced: bool = False, **tokenizer_options: Any
-) -> tuple[Tokenizer, TorchRun, Any]:
-    """The run gives the last layer. Also returns the config."""
-    config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
-    tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
-    return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config), None, device), config
 
 
 def save_encoder(tokenizer: Tokenizer, run: Run, folder: Path) -> None:

@@ -12,11 +12,12 @@ from tokenizers import normalizers
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files, linear
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.scripts import Kind
 from selfpretrain.data.copies import wording_hash
 from selfpretrain.data.splits import stratified_order
+from selfpretrain.inference.fits.loading import load_encoder
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import outside_weights
 from selfpretrain.models.loading import longest_input
 from selfpretrain.models.sentence_encoders import (
@@ -28,10 +29,9 @@ from selfpretrain.models.sentence_encoders import (
     pooling_and_prompt,
     pooling_for,
 )
-from selfpretrain.records import NETWORK_FILES, check_whole
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.encoding import Limits
-from selfpretrain_runtime.members.frozen import FILE, Frozen, Vectors, features
+from selfpretrain_runtime.members.frozen import Frozen, Vectors, features
 from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.members.ngrams import sides
 from selfpretrain_runtime.members.pooling import Pooling
@@ -63,7 +63,7 @@ def named_classes(inputs: Inputs, train: linear.Labelled) -> list[Example]:
 
 def vectors_of(name: str, length: int, device: str | None) -> Vectors:
     """Make the vectors as a sentence encoder declares. Any other encoder gives the mean of its last layer."""
-    tokenizer, run, config = encoder_files.open_encoder(name, device)
+    tokenizer, run, config = load_encoder(name, device)
     kept = pooling_and_prompt(name, config)
     declared = declared_conventions(name) or Conventions(kept.get("pooling", "mean"), 0, prompt=kept.get("prompt", ""))
     try:
@@ -133,12 +133,3 @@ def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     return [inputs.kept(step.name, lambda folder: fill(step, inputs, deadline, folder))]
-
-
-def load(folder: Path, device: str | None) -> Frozen:
-    check_whole(folder, [FILE, *NETWORK_FILES])
-    tokenizer, run, _ = encoder_files.open_encoder(str(folder), device)
-    return Frozen.load(folder, tokenizer, run)
-
-
-LEARNER = Learner(train=train, load=load, holds_text=False)

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,15 +14,14 @@ from sklearn.svm import LinearSVC
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.scripts import TaskOrTasks
-from selfpretrain.records import check_whole
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.text_metrics import class_weights
 from selfpretrain_runtime.members.entries import Entries
-from selfpretrain_runtime.members.linear import FILE, Linear, entries_of, text_rows
+from selfpretrain_runtime.members.linear import Linear, entries_of, text_rows
 from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Folding, Unit, Vocabulary, count, features, sides
 from selfpretrain_runtime.normalization import normalized
 from selfpretrain_runtime.system import in_chunks
@@ -178,7 +176,7 @@ def tuned(
     return Linear(vocabularies, train.paired, weights, bias), tried
 
 
-def train(method: Method, step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+def train(step: Step, inputs: Inputs, deadline: Deadline, method: Method = TFIDF) -> list[Member]:
     def fill(folder: Path) -> Member:
         examples = inputs.sample(step.rows)
         labelled = Labelled.of(inputs.scorer, examples, inputs.validation.balanced, inputs.keeps_case)
@@ -193,11 +191,3 @@ def train(method: Method, step: Step, inputs: Inputs, deadline: Deadline) -> lis
         return Member(folder, "linear", tried=tried, facts=facts, settings=settings, logits=logits)
 
     return [inputs.kept(step.name, fill)]
-
-
-def load(folder: Path, device: str | None) -> Linear:
-    check_whole(folder, [FILE])
-    return Linear.load(folder)
-
-
-LEARNER = Learner(train=partial(train, TFIDF), load=load)

@@ -1,12 +1,14 @@
 """NB-SVM (Wang and Manning, 2012) on word 1-3-grams. It is stored as any linear member is."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from selfpretrain.automl.deadline import Deadline
+from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import linear
-from selfpretrain.automl.member import Learner
+from selfpretrain.automl.planning.planner import Step
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.tasks.kind import TaskKind
 
 SMOOTHING = 0.25  # of the counts
@@ -28,4 +30,5 @@ def methods_for(kind: TaskKind) -> dict[str, linear.Method]:
     return {"tfidf": linear.TFIDF} | ({} if kind.likelihood == "regression" else {"nbsvm": NBSVM})
 
 
-LEARNER = Learner(train=partial(linear.train, NBSVM))
+def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    return linear.train(step, inputs, deadline, NBSVM)

@@ -1,17 +1,13 @@
 """Our own encoder, finetuned by its script: from the pretraining that the step names, or else from random weights."""
 
 import math
-from pathlib import Path
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning import sizing
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.automl.scripts import Changes
-from selfpretrain.models.applying import open_network
-from selfpretrain.records import NETWORK_FILES, check_whole
-from selfpretrain_runtime.members.network import Network
+from selfpretrain.inference.fits.member import Member
 
 NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins the ensemble
 
@@ -39,11 +35,3 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     tried = [rate / factor for rate in rates if f"{rate:g}" in best.tried] or [best.facts["learning_rate"] / factor]
     best.settings |= {"learning_rates": tried, "learning_rate": best.facts["learning_rate"]}
     return [best, *(run for run in others if run.validation >= best.validation - NEAR_THE_BEST)]
-
-
-def load(folder: Path, device: str | None) -> Network:
-    check_whole(folder, NETWORK_FILES)
-    return open_network(str(folder), device)[0]
-
-
-LEARNER = Learner(train=train, load=load, holds_text=False)

@@ -4,12 +4,12 @@ import shutil
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.automl.planning.sizing import lower_rate
 from selfpretrain.automl.scripts import Changes, Scripts
 from selfpretrain.config.merge import Recipe
 from selfpretrain.errors import CollapseError
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.storage import write_atomically
 
 RESTARTS = 2
@@ -37,6 +37,3 @@ def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) ->
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     return [pretrain(inputs.scripts, inputs.recipe, step.name, deadline)]
-
-
-LEARNER = Learner(train=train)

@@ -12,7 +12,6 @@ import transformers
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.automl.planning.sizing import LOGGED_SHARE, text_lengths
 from selfpretrain.automl.scripts import Scripts
@@ -21,6 +20,7 @@ from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.data.task import TaskData
 from selfpretrain.data.vocabulary import check_unknown_share
 from selfpretrain.errors import CollapseError, InputError
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import commit_of
 from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
 from selfpretrain.models.suited_settings import (
@@ -155,6 +155,3 @@ def finetune_named(prefix: str, name: str, inputs: Inputs, deadline: Deadline) -
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     return finetune(step, inputs, str(inputs.folder / step.start if step.start else step.encoder), deadline)
-
-
-LEARNER = Learner(train=train)

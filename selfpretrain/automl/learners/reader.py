@@ -14,19 +14,17 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files
 from selfpretrain.automl.learners.reader_training import ReaderDataset
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.vocabulary import space_before_words
 from selfpretrain.errors import InputError
+from selfpretrain.inference.fits.loading import load_word_states
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import outside_weights
-from selfpretrain.models.loading import longest_input
 from selfpretrain.models.reader_network import Network, Sizes
-from selfpretrain.records import NETWORK_FILES, check_whole
 from selfpretrain.tasks.kind import ANSWERS, TAGS
 from selfpretrain.tasks.qa import answer_rows
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
-from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.members import matching
 from selfpretrain_runtime.members.matching import Matcher, passage_of
 from selfpretrain_runtime.members.reader import FILE, NO_ANSWER, Reader, States, outline
@@ -35,17 +33,11 @@ from selfpretrain_runtime.normalization import normalized_example, normalized_wo
 
 log = logging.getLogger(__name__)
 
-WINDOW, OVERLAP = 128, 32  # tokens, in which the encoder reads
 MOST_FEATURES = 60_000
 FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a feature. Rare words only mislead an answer
 VALIDATING_COST = 2  # of a row, against preparing it
 PREPARING_SHARE = 0.65  # of a reader's time, at most
 TRAINING_SHARE = 0.95  # of what that and the validation rows leave
-
-
-def states_of(name: str, device: str | None, unspaced: bool = False) -> States:
-    tokenizer, run, config = encoder_files.open_encoder(name, device, unspaced, add_prefix_space=True)
-    return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
 def tagging_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> ReaderDataset:
@@ -84,22 +76,13 @@ def save(reader: Reader, network: Network, folder: Path) -> None:
         encoder_files.save_encoder(states.tokenizer, states.run, folder)
 
 
-def load(folder: Path, device: str | None) -> Reader:
-    def states() -> States:
-        check_whole(folder, NETWORK_FILES)
-        return states_of(str(folder), device)
-
-    check_whole(folder, [FILE])
-    return Reader.load(folder, states)
-
-
 def states_for(step: Step, inputs: Inputs) -> States | None:
     """Return the encoder that the step names: a published one, our own pretrained one, or none."""
     source = str(inputs.folder / step.start) if step.start else step.encoder
     if not source:
         return None
     unspaced = bool(step.encoder) and encoder_files.has_unspaced_words(inputs)
-    states = states_of(source, inputs.device, unspaced)
+    states = load_word_states(source, inputs.device, unspaced)
     if not unspaced:  # not on loading, as a stored reader must go on seeing what it was trained on
         space_before_words(states.tokenizer)
     return states
@@ -131,6 +114,3 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     member.family = step.name
     member.settings = member.settings or {"steps": member.facts.get("steps")}  # an older fit did not record them
     return [member]
-
-
-LEARNER = Learner(train=train, load=load)

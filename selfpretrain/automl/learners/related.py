@@ -11,9 +11,9 @@ from sklearn.model_selection import KFold
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import published
-from selfpretrain.automl.member import Learner, Member
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.splits import stratified_order
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.applying import open_network
 from selfpretrain.models.loading import load_config, longest_input
 from selfpretrain.tasks.tables.labels import Example
@@ -85,6 +85,3 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         return []
     member.settings = {"head_mapping": mapping}
     return [member]
-
-
-LEARNER = Learner(train=train)

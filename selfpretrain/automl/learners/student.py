@@ -16,12 +16,13 @@ from scipy.special import softmax
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.automl.learners import linear, load_member
-from selfpretrain.automl.member import Learner, Member
-from selfpretrain.automl.migration import read_member
+from selfpretrain.automl.learners import linear
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.soft_targets import write_soft_targets
 from selfpretrain.data.task import Split
+from selfpretrain.inference.fits.loading import load_member
+from selfpretrain.inference.fits.member import Member
+from selfpretrain.inference.fits.migration import read_member
 from selfpretrain.models import devices
 from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.ngrams import WORD
@@ -168,6 +169,3 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         student.outside_weights = sorted(set(student.outside_weights).union(*(own.outside_weights for own in teachers)))
     linear_one = None if step.encoder else read_member(inputs.folder / LINEAR_STUDENT)
     return list(filter(None, (student, linear_one)))
-
-
-LEARNER = Learner(train=train)

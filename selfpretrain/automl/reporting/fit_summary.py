@@ -10,19 +10,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from selfpretrain.automl import calibration_records, member, reuse
+from selfpretrain.automl import reuse
 from selfpretrain.automl.ensemble import Blend, Ensemble
 from selfpretrain.automl.executor import Executor
-from selfpretrain.automl.member import Member
 from selfpretrain.automl.planning.encoders import origin_of
 from selfpretrain.automl.planning.planner import Options
 from selfpretrain.automl.reporting.outside_verdict import NO_OUTSIDE_WEIGHTS
+from selfpretrain.automl.reporting.page import report_page
 from selfpretrain.automl.reporting.summary import Entry, summarise
-from selfpretrain.automl.state import RECIPE, REPORT, SUMMARY, State
+from selfpretrain.automl.state import State
 from selfpretrain.config.merge import load_recipe
 from selfpretrain.errors import RunError
+from selfpretrain.inference.fits import calibration_records, member
+from selfpretrain.inference.fits.layout import RECIPE, REPORT, SUMMARY
+from selfpretrain.inference.fits.member import Member
 from selfpretrain.inference.placement import Placement
-from selfpretrain.inference.reporting.report import report_page
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system
 from selfpretrain.models.licences import credit, encoders_in

@@ -1,13 +1,12 @@
 """Build summary.json from the test predictions: scores, bootstrap intervals, paired differences and a verdict."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
+from selfpretrain.automl.reporting import label_counts
 from selfpretrain.automl.reporting.outside_verdict import outside_findings
 from selfpretrain.automl.reporting.verdict import (
     TITLES,
@@ -21,14 +20,14 @@ from selfpretrain.automl.reporting.verdict import (
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import FILE_KEYS
 from selfpretrain.data.readers.files import expand
-from selfpretrain.data.splits import find_groups, hashes_of
+from selfpretrain.data.splits import hashes_of
 from selfpretrain.data.task import TaskData
 from selfpretrain.inference.reporting import diagnostics
+from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample
 from selfpretrain.records import FORMAT, RESULT
 from selfpretrain.storage import digest, file_digest, read_json
 from selfpretrain.tasks import KINDS
-from selfpretrain.tasks.kind import Pairs
-from selfpretrain.tasks.metrics.comparison import benefit, bootstrap, interval
+from selfpretrain.tasks.metrics.comparison import benefit, interval
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.training.runs.hardware import describe_hardware
 from selfpretrain.training.runs.jobs import data_name
@@ -45,18 +44,6 @@ class Entry:
 
     scored: Scored
     details: dict[str, Any]  # further keys for its place in the summary
-
-
-def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
-    """With the files' labels spelt as the model's classes are."""
-
-    def spelt(label: Any) -> Any:
-        if task.kind == "multilabel" and isinstance(label, list):
-            return list(map(spelt, label))
-        return task.classes[task.class_ids[label]] if isinstance(label, str) and label in task.class_ids else label
-
-    pairs = map(KINDS[task.kind].compared, task.splits["test"].examples(), scored.predictions)
-    return [(spelt(label), predicted) for label, predicted in pairs if label is not None]
 
 
 def digests_of(name: str) -> list[tuple[str, str]]:
@@ -127,15 +114,6 @@ def notes_on_rows(task: TaskData, labels: int) -> list[str]:
     return notes
 
 
-def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str, np.ndarray]:
-    marks = task.splits["test"].marks
-    statistics = {
-        name: KINDS[task.kind].statistic(metric, own.arrays, labelled_pairs(task, own)) for name, own in scored.items()
-    }
-    with warnings.catch_warnings(action="ignore"):  # a small resample may hold one class only
-        return bootstrap(statistics, find_groups(marks[marks["labelled"]]))
-
-
 def papers_benefit(summary: dict[str, Any], results: Results, resampled: dict[str, Any]) -> float | None:
     """Return the paper's benefit: the gain of self-pretraining, as a percentage of a published model's gain.
 
@@ -191,7 +169,7 @@ def summarise(
         summary[name]["calibration"] = diagnostics.calibration(task, system.scored)
         summary[name]["coverage"] = diagnostics.coverage(task, system.scored, labelled_pairs(task, system.scored))
     summary["repeated_test_rows"] = len(task.left_out("test"))
-    summary["guess"] = diagnostics.guess(task, train, task.finetuning_rows("validation", recipe))
+    summary["guess"] = label_counts.guess(task, train, task.finetuning_rows("validation", recipe))
     summary |= {key: difference(*pair) for key, pair in GAINS.items() if set(pair) <= set(scores)}
     if published:
         summary["published"] = published
@@ -202,9 +180,9 @@ def summarise(
     }
     summary["differences"] = {name: difference("self", name) for name in arms if name != "self" and "self" in arms}
     summary["benefit"] = papers_benefit(summary, results, resampled)
-    summary["rare_classes"] = diagnostics.rare_classes(task, train)
+    summary["rare_classes"] = label_counts.rare_classes(task, train)
     summary["notes"] = notes_on_networks(summary["arms"], results) + notes_on_rows(task, len(train))
-    summary["notes"] += diagnostics.notes_on_rare(summary["rare_classes"])
+    summary["notes"] += label_counts.notes_on_rare(summary["rare_classes"])
     outside = sorted({origin for name in systems for origin in summary[name]["outside_weights"]})
     summary["provenance"] = provenance(folder, recipe, task, results, outside)
 

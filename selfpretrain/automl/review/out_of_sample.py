@@ -12,8 +12,8 @@ from sklearn import config_context
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
-from selfpretrain.automl.blending import fit_blend
 from selfpretrain.automl.learners import crf, linear, nbsvm
+from selfpretrain.inference.fits.ensemble_weights import fit_blend
 from selfpretrain.progress import progress
 from selfpretrain.tasks.kind import TAGS
 from selfpretrain.tasks.scorer import Scorer

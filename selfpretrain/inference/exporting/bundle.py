@@ -12,9 +12,7 @@ import selfpretrain_runtime
 from selfpretrain.inference.exporting.members import made_up_rows
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.licences import credit
-from selfpretrain_runtime.members.crf import Crf
-from selfpretrain_runtime.members.linear import Linear
-from selfpretrain_runtime.members.reader import Reader
+from selfpretrain_runtime.members.types import MEMBER_TYPES, type_name_of
 from selfpretrain_runtime.system import System
 
 TEMPLATES = ("requirements.txt", "Dockerfile", ".dockerignore", "README.md")
@@ -32,7 +30,7 @@ def write_bundle(saved: Saved, system: System, figures: list[str], single: str |
         "single": single,
         "score": summary and f"{summary['metric']} of {100 * best['score']:.1f}",
         "credit": credit(best.get("outside_weights", []), (summary or {}).get("published", {})),
-        "holds_ngrams": any(isinstance(model, Linear | Crf | Reader) for model in system.models.values()),
+        "holds_ngrams": any(MEMBER_TYPES[type_name_of(model)].holds_text for model in system.models.values()),
         "rows": json.dumps(made_up_rows(system)[:1], ensure_ascii=False),
         "pinned": {name: import_module(name).__version__ for name in PINNED},  # onnxruntime-gpu has that module too
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from selfpretrain.automl.calibration_records import HeldOut
 from selfpretrain.errors import InputError, writing
+from selfpretrain.inference.fits.calibration_records import HeldOut
 from selfpretrain.inference.labelled_files import AS_IN_TRAINING
 from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import LABEL_READING, Saved

@@ -5,22 +5,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.errors import InputError
 from selfpretrain.inference.exporting.graphs import Exported, Graphs, require_alike
 from selfpretrain.inference.saved import Saved
 from selfpretrain.storage import write_json
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.kinds.decoder import Decoder
-from selfpretrain_runtime.members.crf import Crf
-from selfpretrain_runtime.members.frozen import Frozen
-from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.network import Network
-from selfpretrain_runtime.members.reader import Reader
+from selfpretrain_runtime.members.types import MEMBER_TYPES, type_name_of
 from selfpretrain_runtime.serving import exported
 from selfpretrain_runtime.serving.rows import example_of
 from selfpretrain_runtime.system import Model, System
 
-TYPES = {Linear: "linear", Crf: "crf", Frozen: "frozen", Reader: "reader", Network: "network"}
 SHORT, LONG = "Is it Ms. Müller's 2nd card? 東京 😀", "one word, and then another word. " * 120
 ROWS_CHECKED = 32
 
@@ -30,16 +25,14 @@ def stored_decoder(decoder: Decoder) -> dict[str, Any]:
 
 
 def write_member(model: Model, source: str, graphs: Graphs, folder: Path) -> None:
-    if type(model) not in TYPES:
-        raise InputError(f"{source}: the runtime cannot load this type of member. Pass --network_only.")
     folder.mkdir(parents=True)
-    stored: dict[str, Any] = {"type": TYPES[type(model)]}
+    stored: dict[str, Any] = {"type": type_name_of(model)}
+    member_type = MEMBER_TYPES[stored["type"]]
+    for name in member_type.files:
+        shutil.copyfile(Path(source, name), folder / name)
     if isinstance(model, Network):
         stored["decoder"] = stored_decoder(model.decoder)
-    else:
-        shutil.copyfile(Path(source, f"{stored['type']}.safetensors"), folder / f"{stored['type']}.safetensors")
-    encoder: Any = model if isinstance(model, Network) else getattr(model, "vectors", getattr(model, "states", None))
-    if encoder:
+    if encoder := member_type.transformer_of(model):
         tokenizer = encoder.tokenizer
         tokenizer.backend_tokenizer.save(str(folder / exported.TOKENIZER), pretty=False)
         module = Exported(source, encoder.run.head, tokenizer.model_input_names)

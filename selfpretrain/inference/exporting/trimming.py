@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.automl import calibration_records
-from selfpretrain.automl.blending import fit_blend
-from selfpretrain.automl.calibration_records import HeldOut
 from selfpretrain.errors import InputError
 from selfpretrain.inference.exporting.graphs import write_int8
+from selfpretrain.inference.fits import calibration_records
+from selfpretrain.inference.fits.calibration_records import HeldOut
+from selfpretrain.inference.fits.ensemble_weights import fit_blend
 from selfpretrain.inference.system import scorer_of
 from selfpretrain.storage import read_json, write_json
 from selfpretrain.tasks.tables.labels import Example

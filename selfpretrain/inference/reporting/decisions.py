@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.automl.reporting.summary import labelled_pairs, resample
 from selfpretrain.data.task import TaskData
-from selfpretrain.inference.reporting.diagnostics import rows_right, sureness
+from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample, rows_right, sureness
 from selfpretrain.inference.reporting.report import class_scores
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.claims import claims_of

@@ -1,22 +1,21 @@
 """What a score alone does not tell: the score of guessing, how far probabilities can be trusted, and rare classes."""
 
-from collections import Counter
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import find_groups
+from selfpretrain.data.task import TaskData
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.kind import Pairs
+from selfpretrain.tasks.metrics.comparison import bootstrap
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.tasks.qa import compare_answer
-from selfpretrain.tasks.scorer import Scorer
-from selfpretrain.tasks.tables.labels import in_order
 
 BANDS = 10
 THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-FEWEST_TO_LEARN, FEWEST_TO_TEST, MOST_NAMED = 5, 3, 20
 
 
 def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
@@ -25,19 +24,6 @@ def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
         return scored.metrics
     errors = (scored.arrays["logits"][:, 0].astype(float) - scored.arrays["labels"])[scored.arrays["labelled"]]
     return scored.metrics | {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(np.abs(errors).mean())}
-
-
-def guess(task: TaskData, train: Split, validation: Split) -> dict[str, Any] | None:
-    """The test score of a model that never reads the text."""
-    kind = KINDS[task.kind]
-    if not kind.guess:
-        return None
-    scorer = Scorer(kind, kind.decoder(task.classes), task.class_ids, task.metric)
-    learnt, held_out, test = (list(split.examples()) for split in (train, validation, task.splits["test"]))
-    scorer = scorer.tuned(kind.guess(scorer, learnt, held_out), held_out)
-    scored = scorer.scored(kind.guess(scorer, learnt, test), test)
-    metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss"}
-    return {"score": metrics[scorer.metric], "test": metrics}
 
 
 def sureness(task: TaskData, scored: Scored) -> np.ndarray:
@@ -88,30 +74,22 @@ def coverage(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, flo
     ]
 
 
-def rare_classes(task: TaskData, train: Split) -> dict[str, list[str]]:
-    mentions = KINDS[task.kind].mentions
-    if not mentions:
-        return {"to_learn": [], "to_test": []}
+def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
+    """With the files' labels spelt as the model's classes are."""
 
-    def counts(split: Split) -> Counter[str]:
-        names = (item[0] for label in split.labels if label is not None for item in mentions(label))
-        return Counter(task.classes[task.class_ids[name]] if name in task.class_ids else name for name in names)
+    def spelt(label: Any) -> Any:
+        if task.kind == "multilabel" and isinstance(label, list):
+            return list(map(spelt, label))
+        return task.classes[task.class_ids[label]] if isinstance(label, str) and label in task.class_ids else label
 
-    in_train, in_test = counts(train), counts(task.splits["test"])
-    names = in_order({*counts(task.splits["train"]), *counts(task.splits["validation"]), *in_test})
-    return {
-        "to_learn": [name for name in names if in_train[name] < FEWEST_TO_LEARN],
-        "to_test": [name for name in names if in_test[name] < FEWEST_TO_TEST],
+    pairs = map(KINDS[task.kind].compared, task.splits["test"].examples(), scored.predictions)
+    return [(spelt(label), predicted) for label, predicted in pairs if label is not None]
+
+
+def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str, np.ndarray]:
+    marks = task.splits["test"].marks
+    statistics = {
+        name: KINDS[task.kind].statistic(metric, own.arrays, labelled_pairs(task, own)) for name, own in scored.items()
     }
-
-
-def notes_on_rare(rare: dict[str, list[str]]) -> list[str]:
-    openings = {
-        "to_learn": f"Too rare to learn, with under {FEWEST_TO_LEARN} training examples",
-        "to_test": f"Too rare to test, with under {FEWEST_TO_TEST} test examples",
-    }
-    notes = []
-    for key, names in rare.items():
-        more = f", and {len(names) - MOST_NAMED:,} more that summary.json lists" if len(names) > MOST_NAMED else ""
-        notes += [f"{openings[key]}: {', '.join(names[:MOST_NAMED])}{more}."] if names else []
-    return notes
+    with warnings.catch_warnings(action="ignore"):  # a small resample may hold one class only
+        return bootstrap(statistics, find_groups(marks[marks["labelled"]]))

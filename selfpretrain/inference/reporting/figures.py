@@ -1,17 +1,11 @@
-"""The report's pictures, as data URLs. Users' labels stay in the page's tables, where they are escaped."""
+"""The figures that the reports of `fit` and `evaluate` share. Users' labels stay out of them, and in escaped tables."""
 
 import base64
 import io
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from selfpretrain.automl.reporting.verdict import TITLES, score_rows
-
-PRETRAINING_LOSSES = ("generator_loss", "discriminator_loss", "masked_loss", "gist_loss")
-COLOURS = {"self": "#0b6bcb", "random": "#c2570c", "tfidf": "#4b5563", "against": "#15803d"}
-COLOURS |= {"best": "#111827", "model": "#7e22ce", "crf": "#4b5563", "reader": "#0e7490", "plain_reader": "#a16207"}
-COLOURS |= {"tapt": "#be185d", "offshelf": "#4d7c0f", "own": "#1e3a8a", "related": "#0f766e"}
+BLUE = "#0b6bcb"
 
 
 def data_url(figure: Figure) -> str:
@@ -22,52 +16,10 @@ def data_url(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def scores_figure(summary: dict[str, Any]) -> str:
-    arms = score_rows(summary)
-    figure = Figure(figsize=(9, 0.7 + 0.35 * len(arms)), layout="constrained")
-    axes = figure.subplots()
-    for place, (name, (_, arm)) in enumerate(arms.items()):
-        axes.plot([100 * end for end in arm["interval"]], [place] * 2, color=COLOURS.get(name, "grey"), linewidth=2)
-        axes.plot(100 * arm["score"], place, "o", color=COLOURS.get(name, "grey"))
-    axes.set_yticks(range(len(arms)), [title for title, _ in arms.values()])
-    axes.set(ylim=(len(arms) - 0.5, -0.5), xlabel=f"Test {summary['metric']}, with its 95% interval")
-    return data_url(figure)
-
-
-def curve(axes: Any, history: list[dict[str, float]], key: str, label: str, colour: str, style: str = "-") -> None:
-    if points := [(entry["step"], entry[key]) for entry in history if key in entry]:
-        axes.plot(*zip(*points, strict=True), style, color=colour, label=label, markersize=4)
-
-
-def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any], metric: str) -> str:
-    losses = [key for key in PRETRAINING_LOSSES if any(key in entry for entry in pretraining)]
-    losses = losses or ["loss"] * bool(pretraining)
-    finetuning = {"loss": "training loss"}
-    if any(sum(f"eval_{metric}" in entry for entry in history) > 1 for history in histories.values()):
-        finetuning[f"eval_{metric}"] = f"validation {metric}"
-    titles = list(finetuning.values())
-    rows = [[names[0], names[-1]] for names in (losses, titles) if names]
-    figure = Figure(figsize=(9, 2.7 * len(rows)), layout="constrained")
-    panels = figure.subplot_mosaic(rows)  # type: ignore[arg-type]
-    for key in losses:
-        curve(panels[key], pretraining, key, "training", COLOURS["self"])
-        curve(panels[key], pretraining, f"eval_{key}", "held out", "black", "o")
-        panels[key].set_title(f"Pretraining: {key.replace('_', ' ')}")
-    for key, title in finetuning.items():
-        for name, history in histories.items():
-            curve(panels[title], history, key, TITLES[name], COLOURS[name], ".-" if key == "loss" else "o-")
-        panels[title].set_title(f"Finetuning: {title}")
-    for axes in panels.values():
-        axes.set_xlabel("step")
-        if axes.lines:
-            axes.legend(edgecolor="none")
-    return data_url(figure)
-
-
 def scatter_figure(truth: list[float], predicted: list[float]) -> str:
     figure = Figure(figsize=(4.5, 4.2), layout="constrained")
     axes = figure.subplots()
-    axes.plot(truth[:2000], predicted[:2000], ".", alpha=0.3, color=COLOURS["self"])
+    axes.plot(truth[:2000], predicted[:2000], ".", alpha=0.3, color=BLUE)
     axes.axline((truth[0], truth[0]), slope=1, color="black", linewidth=0.7)
     axes.set(xlabel="Label", ylabel="Prediction")
     return data_url(figure)

@@ -7,22 +7,20 @@ from typing import Any
 
 import jinja2
 
-from selfpretrain.automl.reporting.summary import labelled_pairs
-from selfpretrain.automl.reporting.verdict import model_origin, score_rows
 from selfpretrain.data.task import TaskData
 from selfpretrain.inference.reporting import figures
+from selfpretrain.inference.reporting.diagnostics import labelled_pairs
 from selfpretrain.inference.reporting.entity_errors import entity_errors
 from selfpretrain.inference.reporting.worst_errors import worst_errors
-from selfpretrain.models.licences import encoders_in
-from selfpretrain.records import RESULT
-from selfpretrain.storage import read_json
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.kind import Pairs
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.tasks.tables.labels import in_order
 from selfpretrain_runtime.system import System
 
-MOST_IN_MATRIX, MOST_CONFUSIONS = 100, 10
+TEMPLATES = Path(__file__).with_name("templates")
+MOST_IN_MATRIX = 100  # classes in a confusion matrix
+MOST_CONFUSIONS = 10  # pairs of classes that are listed as confused
 
 
 def class_scores(mentions: Callable[[Any], set[tuple[Any, ...]]], pairs: Pairs) -> dict[str, dict[str, float]]:
@@ -50,10 +48,10 @@ def confusion(pairs: Pairs) -> dict[str, Any]:
     return {"names": names, "matrix": matrix, "mistakes": mistakes[:MOST_CONFUSIONS]}
 
 
-def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict[str, Any]) -> str:
+def render(template: Path, task: TaskData, scored: dict[str, Scored], facts: dict[str, Any]) -> str:
     """Adds what both reports show of the errors of `scored["best"]`."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -64,7 +62,7 @@ def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict
     pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
     kept, kind = pairs["best"], KINDS[task.kind]
     is_regression = kind.name == "regression"
-    return environment.get_template(f"{template}.html.jinja").render(
+    return environment.get_template(template.name).render(
         **facts,
         about=kind,
         scatter_figure=figures.scatter_figure(*map(list, zip(*kept, strict=True))) if is_regression else None,
@@ -72,26 +70,6 @@ def render(template: str, task: TaskData, scored: dict[str, Scored], facts: dict
         confusion=kind.confused and confusion(kind.confused(kept)),
         errors=entity_errors(task, scored["best"]) if kind.head == "TokenClassification" else None,
     )
-
-
-def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: dict[str, Scored]) -> str:
-    runs = {name: arm["run"] for name, arm in summary["arms"].items() if "learning_rate" in arm}
-    histories = {name: read_json(folder / run / RESULT)["history"] for name, run in runs.items()}
-    pretraining = read_json(folder / "pretrain" / RESULT)["history"] if "self" in runs else []
-    facts = {
-        "title": f"A model for {summary['data']}",
-        "whose": "the best system",
-        "scores": score_rows(summary),
-        "model_origin": model_origin(summary),
-        "scores_figure": figures.scores_figure(summary),
-        "curves_figure": runs and figures.curves_figure(pretraining, histories, summary["metric"]),
-        "calibration": summary["best"]["calibration"],
-        "model_error": (summary.get("model", {}).get("calibration") or {}).get("error"),
-        "coverage": summary["best"]["coverage"],
-        "encoders": encoders_in(summary.get("published", {})),
-        "reading": [(Path(report.source).name, report) for report in task.reports],
-    }
-    return render("fit", task, scored, summary | facts)
 
 
 def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData, scored: Scored, system: System) -> str:
@@ -104,4 +82,4 @@ def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData,
         "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored), system),
     }
     shown = {key: value for key, value in result.items() if key != "by_class"}  # `render` has its own
-    return render("evaluation", task, {"best": scored}, shown | facts)
+    return render(TEMPLATES / "evaluation.html.jinja", task, {"best": scored}, shown | facts)

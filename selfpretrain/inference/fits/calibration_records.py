@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.automl.blending import fit_blend
+from selfpretrain.inference.fits.ensemble_weights import fit_blend
 from selfpretrain.records import FORMAT, read_stored
 from selfpretrain.tasks.claims import precision_record
 from selfpretrain.tasks.scorer import Scorer

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.automl.member import FILE, LOGITS, RECORDED, Member
 from selfpretrain.config.schema import RETIRED_KEYS
+from selfpretrain.inference.fits.layout import PLAN, RECIPE, SUMMARY
+from selfpretrain.inference.fits.member import FILE, LOGITS, RECORDED, Member
 from selfpretrain.records import IDENTITY, RESULT, read_stored
 
 USUAL_BUDGET = 600  # seconds
@@ -22,11 +23,11 @@ SETTLED_BY_OLD_FITS = """fit.reader_steps fit.extra_seeds fit.student_rows fit.p
 
 def read_plan(folder: Path) -> dict[str, Any] | None:
     """Return a fit's plan.json. One from before the planner has no `done`, and its folders show what was finished."""
-    if not (stored := read_stored(folder / "plan.json")):
+    if not (stored := read_stored(folder / PLAN)):
         return None
     # The oldest lists its decisions, which the recipe.yaml beside it holds too once a run has begun.
     if "is_sized" not in stored:
-        has_begun = any(folder.glob("*/run.json")) and (folder / "recipe.yaml").is_file()
+        has_begun = any(folder.glob("*/run.json")) and (folder / RECIPE).is_file()
         budget = USUAL_BUDGET if "pretrain.max_steps" in stored["settings"] else None  # it did not store its own
         stored = {"budget": budget, "flags": {}, "notes": [], "blends": False, "is_sized": has_begun} | stored
     return stored | {"flags": {key: value for key, value in stored["flags"].items() if key not in RETIRED_KEYS}}
@@ -61,6 +62,22 @@ def finished_folders(fit: Path) -> list[str]:
     """Return the names of the finished members and runs of a fit from before the planner."""
     folders = [own for own in sorted(fit.glob("[!.]*/")) if own.name != "model" and not own.name.startswith("against")]
     return [own.name for own in folders if (own / RESULT).is_file() or member_record(own)]
+
+
+def progress_before_planner(fit: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of today's plan.json that a fit from before the planner lacks.
+
+    Such a fit keeps its finished members, and the rest is planned anew.
+    """
+    fit_seconds = plan["spent"] if (fit / SUMMARY).is_file() else None
+    no_steps: dict[str, Any] = {"setup": None, "done": [], "current": None, "repeated": []}
+    return no_steps | {"stored_folders": finished_folders(fit), "fit_seconds": fit_seconds}
+
+
+def keys_to_plan_anew(flags: dict[str, Any]) -> list[str]:
+    """Return the keys of the recipe's fit section that a fit from before the planner set, and the user did not."""
+    kept = ("fit.validation_rows", "fit.own_networks")  # its finished members were made with these
+    return [key.removeprefix("fit.") for key in SETTLED_BY_OLD_FITS if key not in kept and flags.get(key) is None]
 
 
 def steps_that_made(folders: list[str]) -> frozenset[str]:
