@@ -1,6 +1,7 @@
 """Pretrain a text encoder on your own data. These names are the whole public Python interface."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from selfpretrain.api import fit, load, predict
@@ -8,9 +9,11 @@ from selfpretrain.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from selfpretrain.estimators import TextClassifier, TextEmbedder, TextRegressor
+    from selfpretrain.inference.model import Model
 
 __all__ = [
     "InputError",
+    "Model",
     "RunError",
     "TextClassifier",
     "TextEmbedder",
@@ -22,9 +25,13 @@ __all__ = [
 ]
 __version__ = "0.1.0"
 
+# Users' pickles from earlier releases name selfpretrain.prediction.model.Model. This makes that `selfpretrain.Model`.
+sys.modules["selfpretrain.prediction"] = sys.modules["selfpretrain.prediction.model"] = sys.modules[__name__]
+
 
 def __getattr__(name: str) -> Any:
-    """The estimators come on demand, as importing scikit-learn would slow every command."""
+    """Import `Model` and the estimators on demand, as torch and scikit-learn would slow every command."""
     if name not in __all__:
         raise AttributeError(f"module 'selfpretrain' has no attribute {name!r}")
-    return getattr(importlib.import_module("selfpretrain.estimators"), name)
+    module = "selfpretrain.inference.model" if name == "Model" else "selfpretrain.estimators"
+    return getattr(importlib.import_module(module), name)

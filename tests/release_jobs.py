@@ -5,6 +5,7 @@ It uses only what is public, so the same commands serve the release and today's 
 
 import json
 import os
+import pickle
 import signal
 import sys
 from pathlib import Path
@@ -109,7 +110,6 @@ def build_blends(main):
 def build_exports(main):
     """The third release adds published encoders and exports. Its rows hold what today's models would normalise."""
     import look_alikes
-
     from selfpretrain.recipe.scripts import load_script
 
     def in_this_process(_, script, *argv, limit=None):
@@ -123,6 +123,20 @@ def build_exports(main):
             assert main(["fit", file, *flags, "--output_dir", f"fits/{name}"]) == 0
             assert main(["predict", f"fits/{name}", file, "--output", f"predicted/{name}.jsonl"]) == 0
     assert main(["export", "fits/published", "--exact", "--output_dir", "service"]) == 0
+    build_pickles(doing_nothing | {"run": in_this_process})
+
+
+def build_pickles(worker):
+    """Pickle a loaded fit and a fitted estimator, each with the probabilities that it gives."""
+    import selfpretrain
+
+    rows = list(map(json.loads, Path("finetune.jsonl").read_text().splitlines()))
+    texts, labels = [row["text"] for row in rows], [row["label"] for row in rows]
+    classifier = selfpretrain.TextClassifier("1m", published="theirs", published_finetunes=False, output_dir="gone")
+    with mock.patch.multiple("selfpretrain.runs.worker.Worker", **worker):
+        classifier.fit(texts, labels)
+    for name, model in {"model": selfpretrain.load("fits/published"), "classifier": classifier}.items():
+        Path(f"{name}.pickle").write_bytes(pickle.dumps((model, texts, model.predict_proba(texts).tolist())))
 
 
 def build_runs(main):

@@ -32,6 +32,8 @@ class Model:
     It holds all that it needs, and so does its pickle: the folder may change or go.
     """
 
+    __module__ = "selfpretrain"  # so that a pickle names the public place, and this file may move
+
     def __init__(self, name: str, placement: Placement | None = None) -> None:
         """Older pickles call this, with the name alone."""
         self._placement = placement or Placement()

@@ -1,5 +1,10 @@
 """What users stored with the release still works, and gives the same numbers."""
 
+import pickle
+import pickletools
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -136,6 +141,22 @@ def test_the_third_releases_fits_and_export_predict_what_they_did(exports):
         then = stored(f"fits/{name}/summary.json")
         assert main(["fit", *flags, "--output_dir", f"fits/{name}"]) == 0
         assert stored(f"fits/{name}/summary.json") == then
+
+
+def test_the_third_releases_pickles_predict_what_they_did(exports):
+    shutil.rmtree("fits")
+    shutil.rmtree("gone")
+    for name in ("model", "classifier"):
+        model, texts, probabilities = pickle.loads(Path(f"{name}.pickle").read_bytes())
+        assert model.predict_proba(texts).tolist() == [pytest.approx(row, abs=1e-5) for row in probabilities]
+
+    # Protocol 3 spells out each class that a pickle names.
+    named = {name for code, name, _ in pickletools.genops(pickle.dumps(model, 3)) if code.name == "GLOBAL"}
+    ours = {name for name in named if not name.startswith("numpy")}
+    assert ours == {"selfpretrain Model", "selfpretrain.estimators TextClassifier"}
+
+    before_any_import = "import pickle; pickle.load(open('model.pickle', 'rb'))"
+    subprocess.run([sys.executable, "-c", before_any_import], check=True)
 
 
 @pytest.mark.parametrize("name", EXPORTS)
