@@ -1,4 +1,4 @@
-"""`fit`, `load` and `predict` from Python. Keyword arguments are the flags of the commands."""
+"""The Python interface: `fit`, `load` and `predict`. Keyword arguments are the flags of the commands."""
 
 import os
 from pathlib import Path
@@ -16,9 +16,9 @@ def is_path(value: Any) -> bool:
 
 
 def fit(data: Any, **options: Any) -> dict[str, Any]:
-    """Pretrain, finetune and compare on a file, a list of files, a recipe or a DataFrame.
+    """Train the best model for a file, a list of files, a recipe or a DataFrame, and report whether pretraining helped.
 
-    Returns the contents of summary.json, whose `folder` is a model for `predict`.
+    Returns the contents of summary.json, whose `folder` is a model for `load` and `predict`.
     """
     from selfpretrain.automl.deadline import Deadline
 
@@ -35,7 +35,7 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
 
 
 def load(model: Any, device: str | None = None, threads: int | None = None, use_cpu: bool = False) -> "Model":
-    """Read a fit's folder, a run or a Hub id once, to use it many times and from any thread or forked process.
+    """Load a fit's folder, a run or a Hub id once, to use it many times and from any thread or forked process.
 
     `device` is cpu, cuda or mps, and by default the machine's GPU if it has one.
     """

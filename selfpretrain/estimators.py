@@ -1,4 +1,7 @@
-"""scikit-learn estimators. X is a list, an array or a Series of texts, or a table with one column a text."""
+"""scikit-learn estimators. X is a list, an array or a Series of texts, or a table with a text in each column.
+
+Users pickle these, so the names of the classes and of their attributes must stay.
+"""
 
 import json
 import os
@@ -24,7 +27,7 @@ TEST_SHARE = 0.05  # the caller scores the model, so `fit` holds out as few rows
 
 
 def text_frame(texts: Any) -> pd.DataFrame:
-    """Columns count by their place, as everywhere in scikit-learn."""
+    """Return X as a DataFrame of `text`, or of `text1`, `text2`, ... Columns count by position, as in scikit-learn."""
     if isinstance(texts, str):
         raise InputError("X is one text. Give a list of texts.")
     if sparse.issparse(texts):
@@ -40,11 +43,15 @@ def text_frame(texts: Any) -> pd.DataFrame:
 
 
 def content_of(value: Any) -> Any:
+    """Return what stands for a value in a JSON digest: a DataFrame's rows, or else its text."""
     return frame_records(value) if isinstance(value, pd.DataFrame) else str(value)
 
 
 class TextEstimator(BaseEstimator):
-    """`options` are the flags of `selfpretrain fit`. Each call of `fit` has its own folder inside `output_dir`."""
+    """The base of the estimators. `options` are the flags of `selfpretrain fit`.
+
+    Each call of `fit` has its own folder inside `output_dir`.
+    """
 
     def __init__(self, budget: str = "10m", **options: Any) -> None:
         self.budget, self._options = budget, options
@@ -65,7 +72,7 @@ class TextEstimator(BaseEstimator):
         return tags
 
     def _texts(self, X: Any, fitting: bool) -> pd.DataFrame:
-        """Fitting notes the number of columns and any names. Later calls must have the same."""
+        """Return X as a DataFrame. Fitting records its number of columns and any names, and later calls must match."""
         frame = text_frame(X)
         if fitting:
             check_array(frame.to_numpy(), dtype=None, ensure_all_finite=False, estimator=self)  # it is not empty
@@ -74,31 +81,35 @@ class TextEstimator(BaseEstimator):
             validate_data(self, table, reset=fitting, skip_check_array=True)
         return frame
 
-    def _flags(self, frame: pd.DataFrame, own: dict[str, Any]) -> dict[str, Any]:
-        flags = own | self.get_params()
+    def _flags(self, frame: pd.DataFrame, defaults: dict[str, Any]) -> dict[str, Any]:
+        """Return the flags for one fit. Its folder is named by a digest of its data and flags."""
+        flags = defaults | self.get_params()
         if parent := flags.pop("output_dir", None):
             flags["output_dir"] = os.path.join(
                 parent, digest(json.dumps([frame, flags], default=content_of, sort_keys=True))[:12]
             )
         return flags
 
-    def _fit(self, texts: Any, labels: list[Any], **own: Any) -> None:
+    def _fit(self, texts: Any, labels: list[Any], **flags: Any) -> None:
+        """Run `selfpretrain.fit`, and keep its summary and the loaded model."""
         frame = self._texts(texts, fitting=True)
         check_consistent_length(frame, labels)
         table = frame.assign(label=labels)
         defaults: dict[str, Any] = {"text": list(frame.columns), "label": "label"}
-        defaults |= {} if "test_file" in self._options else {"test_size": max(2, round(TEST_SHARE * len(frame)))}
-        self.summary_ = api.fit(table, **self._flags(table, defaults | own))
+        if "test_file" not in self._options:
+            defaults["test_size"] = max(2, round(TEST_SHARE * len(frame)))
+        self.summary_ = api.fit(table, **self._flags(table, defaults | flags))
         self.model_ = api.load(self.summary_["folder"], **api.placement_in(self._options))
 
     def _apply(self, method: str, texts: Any) -> Any:
+        """Call a method of the loaded model on X."""
         check_is_fitted(self)
         frame = self._texts(texts, fitting=False)
         return getattr(self.model_, method)(frame.to_numpy())
 
 
 class TextClassifier(ClassifierMixin, TextEstimator):
-    """`y` has one class a row, or is a table of 0 and 1 with a column for each label."""
+    """A classifier of texts. `y` has a class for each row, or is a table of 0 and 1 with a column for each label."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -108,10 +119,10 @@ class TextClassifier(ClassifierMixin, TextEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         self.multilabel_ = is_multilabel(y)
         if self.multilabel_:
-            ticks = np.asarray(y.toarray() if hasattr(y, "toarray") else y, bool)
-            self.classes_, self.shares_ = np.arange(ticks.shape[1]), ticks.mean(0)
+            indicators = np.asarray(y.toarray() if hasattr(y, "toarray") else y, bool)
+            self.classes_, self.shares_ = np.arange(indicators.shape[1]), indicators.mean(0)
             self.names_ = list(map(str, self.classes_))
-            labels: list[Any] = [list(map(str, np.flatnonzero(row))) for row in ticks]
+            labels: list[Any] = [list(map(str, np.flatnonzero(row))) for row in indicators]
         else:
             check_classification_targets(y := column_or_1d(y, warn=True))
             self.classes_, places, counts = np.unique(y, return_inverse=True, return_counts=True)
@@ -125,21 +136,27 @@ class TextClassifier(ClassifierMixin, TextEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A row with no text gets the classes' shares of the training rows."""
-        chances = self._apply("predict_proba", X)
-        found = pd.DataFrame(chances, columns=list(map(class_name, self.model_.classes)))
-        chances = found.reindex(columns=self.names_, fill_value=0.0).to_numpy()
-        return np.where(np.isnan(chances).any(1, keepdims=True), self.shares_, chances)
+        """Return a probability for each of `classes_`. A row with no text gets their shares of the training rows."""
+        probabilities = self._apply("predict_proba", X)
+        found = pd.DataFrame(probabilities, columns=list(map(class_name, self.model_.classes)))
+        probabilities = found.reindex(columns=self.names_, fill_value=0.0).to_numpy()
+        return np.where(np.isnan(probabilities).any(1, keepdims=True), self.shares_, probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
-        chances = self.predict_proba(X)
-        return (chances > self.model_.cut).astype(int) if self.multilabel_ else self.classes_[chances.argmax(1)]
+        probabilities = self.predict_proba(X)
+        return (
+            (probabilities > self.model_.cut).astype(int)
+            if self.multilabel_
+            else self.classes_[probabilities.argmax(1)]
+        )
 
 
 class TextRegressor(RegressorMixin, TextEstimator):
+    """A regressor of texts. A NaN in `y` marks a row that has no label."""
+
     def fit(self, X: Any, y: Any) -> Self:
         numbers = column_or_1d(y, dtype=float, warn=True)
-        assert_all_finite(numbers, allow_nan=True, input_name="y")  # NaN marks a row with no label
+        assert_all_finite(numbers, allow_nan=True, input_name="y")
         if np.isnan(numbers).all():
             raise InputError("y has no numbers.")
         self.mean_ = float(np.nanmean(numbers))
@@ -147,12 +164,12 @@ class TextRegressor(RegressorMixin, TextEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """A row with no text gets the mean of the training labels."""
+        """Return a number for each row. A row with no text gets the mean of the training labels."""
         return np.nan_to_num(self._apply("predict", X)["prediction"].to_numpy(float), nan=self.mean_)
 
 
 class TextEmbedder(TransformerMixin, TextEstimator):
-    """It pretrains an encoder on X and ignores `y`. With `pretrained=MODEL`, it uses that model as it is."""
+    """Turns texts into vectors. `fit` pretrains an encoder on X, unless `pretrained=MODEL` names one to use."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

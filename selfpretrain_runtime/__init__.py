@@ -1,6 +1,7 @@
-"""All that turns texts into predictions. It needs no torch: a network is a function that it is handed.
+"""Turns texts into predictions, without torch. `selfpretrain` predicts with this code, and an export has a copy.
 
-`system.py` is the place to start reading. Nothing here imports `selfpretrain`.
+A transformer is handed in as a function, which torch or ONNX Runtime computes. Start reading at `system.py`. Nothing
+here imports `selfpretrain`.
 """
 
 import os
@@ -10,12 +11,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from selfpretrain_runtime.serving.predictor import Predictor
 
-# onnxruntime reads this when it is imported, and would otherwise report to its makers. `selfpretrain` gets it here too.
+# Switch onnxruntime's telemetry off before it is imported. This covers `selfpretrain` too, which imports this package.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def load(folder: "str | os.PathLike[str]", threads: int | None = None) -> "Predictor":
-    """Open what `selfpretrain export` wrote. A network runs on `threads` cores, by default on all up to eight."""
+    """Load a folder that `selfpretrain export` wrote. A network uses `threads` cores, by default all up to eight."""
     from selfpretrain_runtime.serving.exported import open_export
     from selfpretrain_runtime.serving.predictor import Predictor
 

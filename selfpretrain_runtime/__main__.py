@@ -1,4 +1,4 @@
-"""python -m selfpretrain_runtime serve, from an export's folder."""
+"""The command `python -m selfpretrain_runtime serve`, which serves an export over HTTP."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Between logits and probabilities. SciPy has these too, and would double the size of an export's environment."""
+"""Convert between logits and probabilities. SciPy can too, but would double the size of an export's environment."""
 
 from typing import Any
 
@@ -15,14 +15,16 @@ def log_softmax(logits: Any, axis: int = -1) -> np.ndarray:
 
 
 def softmax(logits: Any, axis: int = -1) -> np.ndarray:
-    odds = np.exp(logits - np.max(logits, axis, keepdims=True))
-    return odds / odds.sum(axis, keepdims=True)
+    exponentials = np.exp(logits - np.max(logits, axis, keepdims=True))
+    return exponentials / exponentials.sum(axis, keepdims=True)
 
 
 def expit(logits: np.ndarray) -> np.ndarray:
+    """Return the sigmoid of the logits, computed so that it cannot overflow."""
     return (1 + np.tanh(logits / 2)) / 2
 
 
 def logit(probability: Any) -> Any:
+    """Return the log-odds of a probability: the inverse of `expit`."""
     with np.errstate(divide="ignore"):
         return np.log(probability) - np.log1p(-probability)

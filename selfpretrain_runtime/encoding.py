@@ -1,4 +1,8 @@
-"""What the kinds' `encode` functions share: windows over long texts, and features cut from a whole encoding."""
+"""Tokenizing helpers that every kind of task shares.
+
+A text is first tokenized in full. Then features are cut from it, which are the rows that a network reads: one for a
+text that fits or is truncated, and one for each window of a text that is read in windows.
+"""
 
 import unicodedata
 from dataclasses import dataclass
@@ -6,14 +10,16 @@ from typing import Any, Protocol
 
 import regex
 
-Example = dict[str, Any]
-Rows = dict[str, list[Any]]  # by column
+Example = dict[str, Any]  # one row of a task, such as {"text": [...], "label": ...}
+Rows = dict[str, list[Any]]  # a batch, as one list for each column
+
+# From the name of a network's input to the attribute of a `tokenizers.Encoding` that holds it.
 ATTRIBUTES = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-IGNORE = -100  # what transformers' losses skip
+IGNORE = -100  # the label that transformers' losses skip
 
 
 class Tokenizer(Protocol):
-    """One of transformers' will do."""
+    """The part of a transformers tokenizer that the runtime uses."""
 
     backend_tokenizer: Any  # from the library `tokenizers`
     model_input_names: list[str]
@@ -22,20 +28,22 @@ class Tokenizer(Protocol):
 
 @dataclass
 class Limits:
+    """How many tokens a network reads at once, and what becomes of a longer text."""
+
     length: int  # tokens in a feature
     overlap: int = 0  # tokens that neighbouring windows share
-    windows: bool | None = None  # read a long whole text in windows, instead of cutting it
+    windows: bool | None = None  # read a long whole text in windows, instead of truncating it
     ends: bool | None = None  # instead of either, keep its head and its tail
 
 
 def windows(total: int, room: int, overlap: int) -> list[range]:
-    """Ranges of at most `room` that cover `total`. Neighbours share `overlap`, but never more than half."""
+    """Return ranges of at most `room` tokens that cover `total`. Neighbours share `overlap`, but at most half."""
     step = room - min(overlap, room // 2)
     return [range(start, min(start + room, total)) for start in range(0, max(total - room + step, 1), step)]
 
 
 def span_of(encoding: Any, sequence: int) -> range:
-    """Where one text's tokens lie among the special ones."""
+    """Return the positions of one text's tokens in an encoding. `sequence` is 0, or 1 for a pair's second text."""
     places = [place for place, owner in enumerate(encoding.sequence_ids) if owner == sequence]
     return range(places[0], places[-1] + 1) if places else range(len(encoding) - 1, len(encoding) - 1)
 
@@ -46,7 +54,7 @@ def composed(text: str) -> str:
 
 
 def places_before_composing(text: str) -> list[int]:
-    """Return for each place in `composed(text)`, and for its end, the place in `text`."""
+    """Map each character offset in `composed(text)`, and its end, to the offset in `text`."""
     places = []
     for letter in regex.finditer(r"\X", text):
         places += [min(letter.start() + at, letter.end()) for at in range(len(composed(letter[0])))]
@@ -54,6 +62,7 @@ def places_before_composing(text: str) -> list[int]:
 
 
 def whole(tokenizer: Tokenizer, texts: list[Any], are_words: bool = False) -> list[Any]:
+    """Tokenize texts or pairs with no truncation and no padding, and return their `tokenizers.Encoding`s."""
     backend = tokenizer.backend_tokenizer
     backend.no_truncation()
     backend.no_padding()
@@ -61,7 +70,10 @@ def whole(tokenizer: Tokenizer, texts: list[Any], are_words: bool = False) -> li
 
 
 def add_feature(rows: Rows, tokenizer: Tokenizer, encoding: Any, dropped: list[range], **columns: Any) -> None:
-    """Append `encoding` without the tokens in `dropped`, which rise and do not overlap."""
+    """Append an encoding to `rows` as one feature, with any further `columns`.
+
+    The tokens in `dropped` are left out. Those ranges are in order, and do not overlap.
+    """
     for name in tokenizer.model_input_names:
         values = getattr(encoding, ATTRIBUTES[name])
         for gap in reversed(dropped):
@@ -72,8 +84,10 @@ def add_feature(rows: Rows, tokenizer: Tokenizer, encoding: Any, dropped: list[r
 
 
 def around(span: range, window: range) -> list[range]:
+    """Return the parts of `span` that lie before and after a window. The window counts from the span's start."""
     return [span[: window.start], span[window.stop :]]
 
 
 def one_by_one(rows: Rows) -> list[dict[str, Any]]:
+    """Turn a dict of columns into a list of rows."""
     return [dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True)]

@@ -1,4 +1,4 @@
-"""What the runtime raises when the fault is not its own."""
+"""The error for bad input. `selfpretrain` uses the same class."""
 
 
 class InputError(ValueError):

@@ -1,4 +1,4 @@
-"""The words that weigh most for an answer. A word weighs as much as the whole system's support falls without it."""
+"""Explain a prediction by occlusion: a word's weight is how far the model's support falls when it is left out."""
 
 from typing import Any, NamedTuple
 
@@ -11,23 +11,27 @@ from selfpretrain_runtime.kinds.texts import Classes, Labels
 from selfpretrain_runtime.system import System
 from selfpretrain_runtime.words import WORD
 
-MOST_ALONE = 40  # words are left out one by one. A longer text is first narrowed down:
-STRETCHES, KEPT_STRETCHES = 16, 4
-MOST_GIVEN = 10
+MOST_ALONE = 40  # words that are left out one by one, as each costs a pass through the model
+STRETCHES, KEPT_STRETCHES = 16, 4  # a longer text is split into stretches, and only the weightiest are looked into
+MOST_GIVEN = 10  # words in an explanation
 
 
 class Word(NamedTuple):
+    """The character offsets of a word. `side` is 0, or 1 in the second text of a pair."""
+
     side: int
     start: int
     end: int
 
 
 def words_of(texts: list[str]) -> list[Word]:
-    found = [(side, own) for side, text in enumerate(texts) for own in WORD.finditer(text)]
-    return [Word(side, *own.span()) for side, own in found if not MARK.fullmatch(own[0])]
+    """Return the words of a row's texts, without punctuation."""
+    found = [(side, match) for side, text in enumerate(texts) for match in WORD.finditer(text)]
+    return [Word(side, *match.span()) for side, match in found if not MARK.fullmatch(match[0])]
 
 
 def without(texts: list[str], words: list[Word]) -> Example:
+    """Return the example that is left when these words are removed from the texts."""
     texts = list(texts)
     for side, start, end in reversed(words):
         before, after = texts[side][:start], texts[side][end:]
@@ -35,22 +39,27 @@ def without(texts: list[str], words: list[Word]) -> Example:
     return {"text": [text.strip() for text in texts]}
 
 
-def support(system: System, logits: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """For the answer that the `whole` text got: its log-odds, or the number itself."""
+def support(system: System, logits: np.ndarray, full_logits: np.ndarray) -> np.ndarray:
+    """Return how strongly each row of `logits` supports the answer that the full text got.
+
+    That is the answer's log-odds, or for regression the predicted number.
+    """
     if isinstance(system.decoder, Classes):
-        return logits[:, whole.argmax()] - logsumexp(np.delete(logits, whole.argmax(), 1), 1)
+        return logits[:, full_logits.argmax()] - logsumexp(np.delete(logits, full_logits.argmax(), 1), 1)
     if isinstance(system.decoder, Labels):  # with no label given, it is the nearest
-        return logits[:, (whole > logit(system.decoder.cut)) | (whole == whole.max())].mean(1)
+        return logits[:, (full_logits > logit(system.decoder.cut)) | (full_logits == full_logits.max())].mean(1)
     return logits[:, 0]
 
 
-def explanation(system: System, texts: list[str], whole: np.ndarray) -> list[dict[str, Any]]:
+def explanation(system: System, texts: list[str], full_logits: np.ndarray) -> list[dict[str, Any]]:
+    """Return the words that weigh most for one row's answer, each with its offsets and its weight."""
+
     def weights_of(groups: list[list[Word]]) -> np.ndarray:
         logits = system.logits([without(texts, group) for group in groups])
-        return support(system, whole[None], whole) - support(system, logits, whole)
+        return support(system, full_logits[None], full_logits) - support(system, logits, full_logits)
 
-    def weightiest(weights: np.ndarray) -> list[int]:
-        """A word may push a number either way."""
+    def by_weight(weights: np.ndarray) -> list[int]:
+        """Return the indices, the heaviest first. For regression the sign is ignored."""
         return np.argsort(-(weights if system.decoder.names_classes else abs(weights)), kind="stable").tolist()
 
     if not (words := words_of(texts)):
@@ -58,11 +67,13 @@ def explanation(system: System, texts: list[str], whole: np.ndarray) -> list[dic
     while len(words) > MOST_ALONE:
         size = -(-len(words) // STRETCHES)
         stretches = [words[start : start + size] for start in range(0, len(words), size)]
-        words = [word for at in sorted(weightiest(weights_of(stretches))[:KEPT_STRETCHES]) for word in stretches[at]]
+        words = [
+            word for index in sorted(by_weight(weights_of(stretches))[:KEPT_STRETCHES]) for word in stretches[index]
+        ]
     weights, found = weights_of([[word] for word in words]), []
-    for at in weightiest(weights)[:MOST_GIVEN]:
-        side, start, end = words[at]
-        described = {"start": start, "end": end, "text": texts[side][start:end], "weight": float(weights[at])}
+    for index in by_weight(weights)[:MOST_GIVEN]:
+        side, start, end = words[index]
+        described = {"start": start, "end": end, "text": texts[side][start:end], "weight": float(weights[index])}
         found.append(described | ({"side": side} if len(texts) > 1 else {}))
     return found
 
@@ -76,7 +87,7 @@ def most_readings(texts: list[str]) -> int:
 
 
 def explanations(system: System, examples: list[Example], logits: np.ndarray) -> list[list[dict[str, Any]]]:
-    """The offsets are in the texts as they were `given`, with any spaces around them."""
+    """Return an explanation for each example. Offsets refer to the texts as they were `given`, before stripping."""
     with system.not_counting_cuts():
         texts = [example.get("given") or example["text"] for example in examples]
-        return [explanation(system, own, whole) for own, whole in zip(texts, logits, strict=True)]
+        return [explanation(system, row_texts, row_logits) for row_texts, row_logits in zip(texts, logits, strict=True)]

@@ -1,6 +1,7 @@
-"""How like the training text a row is: by how common its words were there, and by how well any class fits it.
+"""Detect out-of-distribution rows. A row's familiarity is the share of validation rows that are less typical.
 
-Only words that several texts share are counted, in buckets and without their order. So no text can be read back.
+It goes by how common the row's words were in training, and by how well any class fits it. Only words that several texts
+share are counted, in hash buckets and without their order, so no text can be read back.
 """
 
 import zlib
@@ -16,16 +17,19 @@ from selfpretrain_runtime.activations import logsumexp
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.members.ngrams import WORD, Folding, prepared
 
-KEY = "familiarity"  # in what a model keeps of its training
-BUCKETS, MOST_WORDS, FEWEST_TEXTS = 2**16, 8000, 5
-LONGEST, MOST_RANKS = 2000, 1000  # the characters of a row that are read, and the validation scores that are kept
-WEIGHTS = (0.1, 2 / 3, 1 / 3)  # of the three signs, where the classes are many
-FOREIGN = 0.01  # a row with less familiarity is plainly foreign
-STRANGE, STRANGE_SHARE, FEWEST_ROWS = 0.05, 0.25, 20  # a file with that share of such rows is unlike training's
+KEY = "familiarity"  # in `System.trained`
+BUCKETS = 2**16  # that words are hashed into
+MOST_WORDS, FEWEST_TEXTS = 8000, 5  # the commonest words are counted, if they occur in so many texts
+LONGEST = 2000  # characters of a row that are read
+MOST_RANKS = 1000  # validation scores that are stored
+WEIGHTS = (0.1, 2 / 3, 1 / 3)  # of the three signals, where the classes are many
+FOREIGN = 0.01  # with less familiarity, `--precision` gives no answer
+STRANGE, STRANGE_SHARE = 0.05, 0.25  # a file has drifted if that share of its rows is below that familiarity
+FEWEST_ROWS = 20  # of a file, to tell that it has drifted
 
 
 def words_of(example: Example, folding: Folding) -> set[str]:
-    """A number is no word: it may be an account's, and new ones are no sign of a new topic."""
+    """Return a row's distinct words. Numbers are left out: they may be private, and new ones show no new topic."""
     return {word for word in WORD.findall(prepared(" ".join(example["text"])[:LONGEST], folding)) if word[0].isalpha()}
 
 
@@ -35,70 +39,85 @@ def bucket_of(word: str) -> int:
 
 @dataclass
 class Familiar:
+    """Gives each row its familiarity. The fields are stored with the model."""
+
     buckets: list[int]
-    commonness: list[int]  # of each: the number of its texts, as a power of two
-    centres: list[float]  # of the signs on validation
-    scales: list[float]
-    ranked: list[float]  # validation's scores, rising
+    commonness: list[int]  # for each bucket, log2 of the number of its texts
+    centres: list[float]  # the means of the signals on validation
+    scales: list[float]  # their weights, over their standard deviations
+    ranked: list[float]  # the scores of validation rows, ascending
     folding: Folding = "lower"  # an older model does not name its own
 
     @classmethod
     def of_words(cls, train: Iterable[Example]) -> "Familiar":
+        """Count the words of the training rows. `ranked_on` then calibrates it on validation."""
         counts = Counter(word for example in train for word in words_of(example, "caseless"))
         common = [(word, count) for word, count in counts.most_common(MOST_WORDS) if count >= FEWEST_TEXTS]
-        powers = dict(sorted((bucket_of(word), count.bit_length()) for word, count in common))
-        return cls(list(powers), list(powers.values()), [], [], [], "caseless")
+        commonness = dict(sorted((bucket_of(word), count.bit_length()) for word, count in common))
+        return cls(list(commonness), list(commonness.values()), [], [], [], "caseless")
 
     @cached_property
     def table(self) -> dict[int, int]:
+        """The commonness of each bucket."""
         return dict(zip(self.buckets, self.commonness, strict=True))
 
     @cached_property
     def ranks(self) -> np.ndarray:
         return np.array(self.ranked)
 
-    def signs(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
-        """How common its words are, and how far its best class is ahead of the usual one and of its rivals."""
-        words = [words_of(example, self.folding) for example in examples]
-        powers = [[self.table.get(bucket_of(word), 0) for word in own] for own in words]
+    def signals(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
+        """Return three signals a row: its words' commonness, and its top logit's lead over the mean and the rest."""
+        commonness = []
+        for example in examples:
+            by_word = [self.table.get(bucket_of(word), 0) for word in words_of(example, self.folding)]
+            commonness.append(sum(by_word) / max(1, len(by_word)))
         ranked = -np.sort(-logits).T
         best = ranked[0]
         log_odds = best - logsumexp(ranked[1:], 0) if len(ranked) > 1 else 0 * best
-        return np.stack([[sum(own) / max(1, len(own)) for own in powers], best - logits.mean(1), log_odds], 1)
+        return np.stack([commonness, best - logits.mean(1), log_odds], 1)
 
     def scores(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
-        return (self.signs(examples, logits) - self.centres) @ self.scales
+        """Return the weighted sum of each row's standardised signals."""
+        return (self.signals(examples, logits) - self.centres) @ self.scales
 
     def ranked_on(self, validation: list[Example], logits: np.ndarray) -> dict[str, Any]:
-        """What is stored. With two classes or a number, the logits show only how close a call is, and do not count."""
-        signs, width = self.signs(validation, logits), logits.shape[1]
+        """Calibrate on the validation rows, and return the fields to store.
+
+        With two classes or a number, the logits show only how close a call is, so they get no weight.
+        """
+        signals, width = self.signals(validation, logits), logits.shape[1]
         weights = np.array(WEIGHTS)
         weights[1:] *= max(0, 1 - 2 / width) ** 2
-        fitted = Familiar(self.buckets, self.commonness, signs.mean(0).tolist(), [], [], self.folding)
-        fitted.scales = (weights / signs.std(0).clip(1e-6)).tolist()
+        fitted = Familiar(self.buckets, self.commonness, signals.mean(0).tolist(), [], [], self.folding)
+        fitted.scales = (weights / signals.std(0).clip(1e-6)).tolist()
         scores = np.sort(fitted.scores(validation, logits))
         fitted.ranked = scores[np.linspace(0, len(scores) - 1, min(MOST_RANKS, len(scores))).astype(int)].tolist()
         return {key: getattr(fitted, key) for key in fitted.__dataclass_fields__}
 
     def shares(self, scores: np.ndarray) -> np.ndarray:
-        """Of validation rows, those that are less like the training text. A tie counts as less."""
+        """Return for each score the share of validation rows that score less. A tie counts as less."""
         return np.searchsorted(self.ranks, scores + 1e-4) / len(self.ranks)
 
     def of(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
+        """Return the familiarity of each example, from 0 to 1."""
         return self.shares(self.scores(examples, logits))
 
 
 @dataclass
 class Drift:
+    """Counts the unfamiliar rows of a file, to warn if it is unlike the training text."""
+
     rows: int = 0
     strange: int = 0
 
     def add(self, familiarity: np.ndarray) -> np.ndarray:
+        """Count these rows, and return their familiarity unchanged."""
         self.rows += len(familiarity)
         self.strange += int(np.sum(familiarity < STRANGE))
         return familiarity
 
     def remark(self) -> str | None:
+        """Return the warning, or None if the rows so far look like the training text."""
         if self.rows < FEWEST_ROWS or self.strange < STRANGE_SHARE * self.rows:
             return None
         return (

@@ -1,4 +1,4 @@
-"""What `predict` adds to a row: the prediction, what was asked for beside it, or nothing where the model is unsure."""
+"""Compute the columns that `predict` adds to a row, and withhold the answers of which the model is unsure."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +14,8 @@ from selfpretrain_runtime.kinds.decoder import Prediction
 from selfpretrain_runtime.kinds.texts import Classes, Labels, WholeText
 from selfpretrain_runtime.system import System
 
-WITHHELD = ("prediction", "answer_start", "entities")
-THINNED = "thinned"  # marks a row that has lost an answer, until it is counted
+WITHHELD = ("prediction", "answer_start", "entities")  # the columns that are left empty in an unsure row
+THINNED = "thinned"  # a temporary key in a row that has lost an answer to `--precision`, until it is counted
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class PredictOptions:
 
 
 def typed_classes(classes: list[str], label_type: str | None) -> list[Any]:
-    """They stay text if any of them is not of that type, as when numbers were given names."""
+    """Convert the classes' names to the type that the training labels had: "bool", "int" or "float".
+
+    They stay text if any of them is not of that type, as when numbers were given names.
+    """
     try:
         if label_type == "bool":
             return [{"true": True, "false": False}[name] for name in classes]
@@ -39,89 +42,101 @@ def typed_classes(classes: list[str], label_type: str | None) -> list[Any]:
         return list(classes)
 
 
-def check(wishes: PredictOptions, system: System) -> None:
+def check_options(options: PredictOptions, system: System) -> None:
+    """Raise an InputError for an option that is out of range, or has no meaning for this kind of model."""
     decoder = system.decoder
     for name in ("min_probability", "precision"):
-        if (value := getattr(wishes, name)) is not None and "probability" not in decoder.columns:
+        if (value := getattr(options, name)) is not None and "probability" not in decoder.columns:
             raise InputError(f"--{name}: a {system.kind} model gives no probabilities.")
         if value is not None and not 0 <= value <= 1:
             raise InputError(f"--{name} must be from 0 to 1, not {value:g}.")
-    if wishes.top_k is not None and not isinstance(decoder, Classes | Labels):
+    if options.top_k is not None and not isinstance(decoder, Classes | Labels):
         raise InputError(f"--top_k: a {system.kind} model has no classes of a whole row to suggest.")
-    if wishes.top_k is not None and wishes.top_k < 1:
-        raise InputError(f"--top_k must be 1 or more, not {wishes.top_k}.")
-    if wishes.explain and not isinstance(decoder, WholeText):
+    if options.top_k is not None and options.top_k < 1:
+        raise InputError(f"--top_k must be 1 or more, not {options.top_k}.")
+    if options.explain and not isinstance(decoder, WholeText):
         raise InputError(f"--explain is for single texts and pairs, and not for a {system.kind} model.")
 
 
 class Labeller:
-    def __init__(self, system: System, wishes: PredictOptions) -> None:
-        check(wishes, system)
-        self.system, self.wishes, self.drift = system, wishes, Drift()
-        self.promise = None if wishes.precision is None else precision.promise(system.trained, wishes.precision)
+    """Called with examples, it returns the columns that `predict` adds to each.
+
+    The command, the Python interface and the server all predict through it.
+    """
+
+    def __init__(self, system: System, options: PredictOptions) -> None:
+        check_options(options, system)
+        self.system, self.options, self.drift = system, options, Drift()
+        self.promise = None if options.precision is None else precision.promise(system.trained, options.precision)
         self.label_type = system.trained.get("label_type")
-        self.withheld = 0  # rows so far
+        self.withheld = 0  # rows so far in which an answer was withheld
 
     @property
     def class_columns(self) -> list[str]:
-        is_wanted = self.wishes.all_probabilities and isinstance(self.system.decoder, Classes | Labels)
+        """The names of the columns that `all_probabilities` adds."""
+        is_wanted = self.options.all_probabilities and isinstance(self.system.decoder, Classes | Labels)
         return [f"probability_{name}" for name in self.system.decoder.classes] if is_wanted else []
 
     @property
     def outputs(self) -> list[str]:
-        wishes = self.wishes
-        more = {"familiarity": self.system.familiar, "suggestions": wishes.top_k, "explanation": wishes.explain}
-        return [*self.system.decoder.columns, *self.class_columns, *(name for name in more if more[name])]
+        """The names of all the columns that are added, in order."""
+        options = self.options
+        optional = {"familiarity": self.system.familiar, "suggestions": options.top_k, "explanation": options.explain}
+        return [*self.system.decoder.columns, *self.class_columns, *(name for name in optional if optional[name])]
 
     def __call__(self, examples: list[Example]) -> list[Prediction]:
-        """A tagger that learnt from words may be given raw text, with the words between its spaces as `spaced`.
+        """Return the added columns of each example.
 
-        Its tags are then those words'. Its entities come from the finer words.
+        A tagger that learnt from words may be given raw text, with the words between its spaces as `spaced`. Its tags
+        are then for those words, and its entities come from the finer words in `tokens`.
         """
-        rows, sure = self.described(examples)
-        unlike = [place for place, own in enumerate(examples) if own.get("spaced") not in (None, own.get("tokens"))]
-        coarser = self.described([{"tokens": examples[place]["spaced"]} for place in unlike])
-        for place, row, own in zip(unlike, *coarser, strict=True):
+        rows, sure = self.predict_rows(examples)
+        differing = [place for place, row in enumerate(examples) if row.get("spaced") not in (None, row.get("tokens"))]
+        spaced_rows, spaced_sure = self.predict_rows([{"tokens": examples[place]["spaced"]} for place in differing])
+        for place, row, is_sure in zip(differing, spaced_rows, spaced_sure, strict=True):
             rows[place] |= row
-            sure[place] &= own
+            sure[place] &= is_sure
         for place in np.flatnonzero(~sure).tolist():
             rows[place] |= {key: None for key in WITHHELD if key in rows[place]}
         self.withheld += int(np.sum(~sure | [row.pop(THINNED, False) for row in rows])) if rows else 0
-        return self.typed(rows) if self.label_type else rows
+        return self.with_typed_labels(rows) if self.label_type else rows
 
-    def described(self, examples: list[Example]) -> tuple[list[Prediction], np.ndarray]:
-        """Also returns whether each row is sure enough."""
+    def predict_rows(self, examples: list[Example]) -> tuple[list[Prediction], np.ndarray]:
+        """Return each example's columns, and whether the model is confident enough to answer it."""
         sure = np.ones(len(examples), bool)
         if not examples:
             return [], sure
-        system, wishes, (logits, rows) = self.system, self.wishes, self.system.apply(examples)
-        if wishes.min_probability:
-            sure = system.decoder.sureness(logits, rows) >= wishes.min_probability
-        added: dict[str, Any] = self.of_classes(logits, examples) if self.class_columns or wishes.top_k else {}
+        system, options = self.system, self.options
+        logits, rows = system.apply(examples)
+        if options.min_probability:
+            sure = system.decoder.sureness(logits, rows) >= options.min_probability
+        added: dict[str, Any] = self.per_class_columns(logits, examples) if self.class_columns or options.top_k else {}
         if system.familiar:
             familiarity = self.drift.add(system.familiar.of(examples, logits))
             added["familiarity"] = familiarity.tolist()
-            sure &= familiarity >= FOREIGN if self.promise else True
-        if wishes.explain:
+            if self.promise:
+                sure &= familiarity >= FOREIGN
+        if options.explain:
             added["explanation"] = explanations(system, examples, logits)
         if self.promise:
             kept = [system.decoder.only_sure(row, self.promise.limit) for row in rows]
-            rows = [own | {THINNED: own != row} for own, row in zip(kept, rows, strict=True)]
+            rows = [kept_row | {THINNED: kept_row != row} for kept_row, row in zip(kept, rows, strict=True)]
         return [row | {name: added[name][place] for name in added} for place, row in enumerate(rows)], sure
 
-    def of_classes(self, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
-        chances, classes = np.asarray(self.system.decoder.chances(logits, examples)), self.system.decoder.classes
-        added: dict[str, Any] = dict(zip(self.class_columns, chances.T.tolist(), strict=False))
-        if self.wishes.top_k:
-            likeliest = np.argsort(-chances, 1, kind="stable")[:, : self.wishes.top_k]
+    def per_class_columns(self, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
+        """Return the columns for `all_probabilities` and `top_k`."""
+        probabilities, classes = np.asarray(self.system.decoder.chances(logits, examples)), self.system.decoder.classes
+        added: dict[str, Any] = dict(zip(self.class_columns, probabilities.T.tolist(), strict=False))
+        if self.options.top_k:
+            likeliest = np.argsort(-probabilities, 1, kind="stable")[:, : self.options.top_k]
             added["suggestions"] = [
-                [{"label": classes[at], "probability": float(own[at])} for at in places]
-                for own, places in zip(chances, likeliest, strict=True)
+                [{"label": classes[index], "probability": float(row[index])} for index in places]
+                for row, places in zip(probabilities, likeliest, strict=True)
             ]
         return added
 
-    def typed(self, rows: list[Prediction]) -> list[Prediction]:
-        """Labels that were numbers or booleans come back as such."""
+    def with_typed_labels(self, rows: list[Prediction]) -> list[Prediction]:
+        """Give predicted labels the type that they had in training, such as int or bool."""
         classes = self.system.decoder.classes
         labels = dict(zip(classes, typed_classes(classes, self.label_type), strict=True))
         for row in rows:

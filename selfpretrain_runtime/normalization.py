@@ -1,4 +1,4 @@
-"""What a model learns from in place of a text: one form of each letter, and only the shape of what may be private.
+"""Normalise text before a model learns from it: one Unicode form, with e-mail addresses and long numbers masked.
 
 Stored models depend on these rules.
 """
@@ -10,15 +10,15 @@ from collections.abc import Callable
 
 from selfpretrain_runtime.encoding import Example
 
-DIGIT = "[0-9０-９٠-٩۰-۹०-९]"
+DIGIT = "[0-9０-９٠-٩۰-۹०-९]"  # also full-width, Arabic, Persian and Devanagari
 DIGITS = re.compile(f"{DIGIT}+")
-DIGIT_GROUPS = re.compile(rf"{DIGIT}(?:[ \xa0./()\-–]{{0,3}}{DIGIT}){{6,}}")
+DIGIT_GROUPS = re.compile(rf"{DIGIT}(?:[ \xa0./()\-–]{{0,3}}{DIGIT}){{6,}}")  # as in a card or phone number
 FEWEST_IN_A_ROW, FEWEST_IN_GROUPS = 7, 9  # digits of a long number. A date has eight.
 # Decimals side by side, and a date with its hour, are no one number. A tagger's text has spaces around punctuation.
 DECIMAL = r"\d{1,4} ?\. ?\d{1,4}"
 SEVERAL_NUMBERS = re.compile(rf"{DECIMAL}(?: {DECIMAL})+|(?:19|20)\d\d ?- ?[01]\d ?- ?[0-3]\d [0-2]?\d")
 
-PART = "[A-Za-z0-9_À-ÖØ-öø-ɏ]"
+PART = "[A-Za-z0-9_À-ÖØ-öø-ɏ]"  # a letter or digit of an e-mail address
 EMAIL = rf"(?<!{PART}){PART}++(?:[.+%'-]{PART}++){{0,8}}@{PART}++(?:[.-]{PART}++)+"
 # A tagger's text has spaces around all punctuation.
 SPACED_EMAIL = rf"(?<!{PART}){PART}++(?: [.+-] {PART}++){{0,8}} @ {PART}++(?: [.-] {PART}++){{0,8}} \. [a-z]{{2,}}\b"
@@ -44,20 +44,22 @@ def replace_private(text: str, stand_in: Callable[[str], str]) -> str:
 
 
 def shape_of(character: str) -> str:
+    """Return the mask for a private character: 0 for a digit, and x for a letter."""
     return "0" if character.isdigit() else "x"
 
 
 def one_form(text: str) -> str:
-    """Compose accents. Turkish has an i with a dot and one without, which other languages' capitals would mix up."""
+    """Compose accents, and fold Turkish's dotted and dotless i, which other languages' capitals would mix up."""
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("İ", "I").replace("ı", "i")
 
 
 def normalized(text: str) -> str:
-    """It keeps the number of words, so a word's answer can be found in the text as it was given."""
+    """Return the normalised text. Its words stay as many, so an answer can be found in the text as it was given."""
     return replace_private(one_form(text), shape_of)
 
 
 def normalized_words(words: list[str]) -> list[str]:
+    """Normalise a sentence that is split into words. An address or a number may span several of them."""
     words = list(map(one_form, words))
     text = " ".join(words)
     if (hidden := replace_private(text, shape_of)) == text:
@@ -67,7 +69,7 @@ def normalized_words(words: list[str]) -> list[str]:
 
 
 def normalized_example(example: Example) -> Example:
-    """For a sentence to tag, or a question with its passage."""
+    """Normalise a sentence to tag, or a question with its passage."""
     if "tokens" in example:
         return example | {"tokens": normalized_words(example["tokens"])}
     return example | {key: normalized(example[key]) for key in ("question", "context")}

@@ -1,4 +1,4 @@
-"""The probability from which answers reach a precision, with a bound for the luck of the validation rows."""
+"""Find the probability threshold for `--precision`, with a confidence bound for the luck of the validation rows."""
 
 import functools
 import math
@@ -9,49 +9,54 @@ import numpy as np
 
 from selfpretrain_runtime.errors import InputError
 
-KEY = "precision"  # in what a model keeps of its training
-MOST_LIMITS = 100
-DOUBT = 0.025  # the chance that is left, at any one limit, for the true precision to be lower
+KEY = "precision"  # in `System.trained`
+MOST_THRESHOLDS = 100  # that are recorded
+SIGNIFICANCE = 0.025  # the probability, at any one threshold, that the true precision is lower than promised
 
 
 @dataclass
 class Promise:
-    limit: float  # of probability
-    share: float  # of validation's answers reach it
+    """A threshold from which answers reach the precision that was asked for."""
+
+    limit: float  # the least probability of an answer that is given
+    share: float  # of the answers on validation that reach it
 
 
 def design_effect(probabilities: np.ndarray, is_right: np.ndarray, groups: np.ndarray) -> float:
     """Return how many answers are worth one independent one. Three copies that err together are worth one."""
-    surprises = is_right - probabilities
-    return max(1.0, float(np.sum(np.bincount(groups, surprises) ** 2) / max(np.sum(surprises**2), 1e-12)))
+    residuals = is_right - probabilities
+    return max(1.0, float(np.sum(np.bincount(groups, residuals) ** 2) / max(np.sum(residuals**2), 1e-12)))
 
 
 def record(probabilities: np.ndarray, is_right: np.ndarray, groups: np.ndarray, rows: int) -> dict[str, Any]:
-    """For each of some limits, rising, how many independent answers reach it, and how many of those are wrong.
+    """Return the record to store: for each threshold, how many answers reach it, and how many of those are wrong.
 
-    `groups` numbers each answer's row, and copies of a row have the same number.
+    Both counts are of independent answers. `groups` numbers each answer's row, and duplicates have the same number.
     """
     effect = design_effect(probabilities, is_right, groups)
-    steps = np.quantile(probabilities, np.arange(MOST_LIMITS) / MOST_LIMITS) if len(probabilities) else np.zeros(1)
-    limits = np.unique(np.floor(steps * 1e6) / 1e6)
-    reaching = [is_right[probabilities >= limit] for limit in limits]
-    counts = {"answers": [round(len(own) / effect) for own in reaching]}
-    counts["wrong"] = [round(np.sum(own == 0) / effect) for own in reaching]
-    return {"rows": rows, "limits": limits.tolist(), **counts}
+    quantiles = (
+        np.quantile(probabilities, np.arange(MOST_THRESHOLDS) / MOST_THRESHOLDS) if len(probabilities) else np.zeros(1)
+    )
+    thresholds = np.unique(np.floor(quantiles * 1e6) / 1e6)
+    reaching = [is_right[probabilities >= threshold] for threshold in thresholds]
+    counts = {"answers": [round(len(answers) / effect) for answers in reaching]}
+    counts["wrong"] = [round(np.sum(answers == 0) / effect) for answers in reaching]
+    return {"rows": rows, "limits": thresholds.tolist(), **counts}
 
 
-@functools.lru_cache(10 * MOST_LIMITS)
+@functools.lru_cache(10 * MOST_THRESHOLDS)
 def is_shown(answers: int, wrong: int, precision: float) -> bool:
-    """Whether so few wrong answers would be rare at that precision: the exact binomial test."""
+    """Return whether these counts prove the precision, by a one-sided exact binomial test."""
     if not 0 < precision < 1 or wrong >= answers * (1 - precision):
         return precision == 0
     counts = np.arange(wrong + 1)
-    ways = np.cumsum(np.log(np.r_[1, (answers - counts[:-1]) / counts[1:]]))
-    log_chances = ways + counts * math.log(1 - precision) + (answers - counts) * math.log(precision)
-    return bool(np.exp(log_chances).sum() <= DOUBT)
+    log_binomials = np.cumsum(np.log(np.r_[1, (answers - counts[:-1]) / counts[1:]]))
+    log_probabilities = log_binomials + counts * math.log(1 - precision) + (answers - counts) * math.log(precision)
+    return bool(np.exp(log_probabilities).sum() <= SIGNIFICANCE)
 
 
 def shortfall(stored: dict[str, Any], precision: float) -> str:
+    """Return a sentence on why the record proves no such precision, and how many validation rows would."""
     steps = [(answers, wrong) for answers, wrong in zip(stored["answers"], stored["wrong"], strict=True) if answers]
     for factor in np.geomspace(1.1, 1000, 60):
         if any(is_shown(int(factor * answers), round(factor * wrong), precision) for answers, wrong in steps):
@@ -61,13 +66,13 @@ def shortfall(stored: dict[str, Any], precision: float) -> str:
 
 
 def promise(trained: dict[str, Any], precision: float) -> Promise:
-    """The lowest limit that will do."""
+    """Return the lowest threshold that reaches a precision, or raise an InputError that says why none does."""
     if not (stored := trained.get(KEY)):
         raise InputError(
             "--precision: this model has no record of its validation rows. Let `fit` finish or train it again, "
             "or pass --min_probability."
         )
-    for limit, answers, wrong in zip(stored["limits"], stored["answers"], stored["wrong"], strict=True):
+    for threshold, answers, wrong in zip(stored["limits"], stored["answers"], stored["wrong"], strict=True):
         if is_shown(answers, wrong, precision):
-            return Promise(limit, answers / max(1, stored["answers"][0]))
+            return Promise(threshold, answers / max(1, stored["answers"][0]))
     raise InputError(f"--precision: the model cannot promise {precision:g}. {shortfall(stored, precision)}.")

@@ -1,4 +1,7 @@
-"""What predicts: models whose logits are scaled, weighted and added, and a decoder. One network is a blend of one."""
+"""A `System` is whatever predicts: an ensemble of models or a single network, with a decoder for its kind of task.
+
+Each member gives logits. Those are calibrated, weighted and added, and the decoder turns the sum into predictions.
+"""
 
 import contextlib
 import itertools
@@ -18,16 +21,18 @@ from selfpretrain_runtime.members.frozen import Vectors
 from selfpretrain_runtime.members.network import Network
 
 CHUNK = 512  # rows that are predicted together
-ALONE = "network"  # the name of a network that is in no blend
+ALONE = "network"  # the name of a network that is in no ensemble
 
 
 class Model(Protocol):
+    """Any member of a system. It gives logits in the table form that `kinds/decoder.py` describes."""
+
     def logits(self, examples: list[Example]) -> np.ndarray: ...
 
 
 @dataclass
 class Weighting:
-    """One model's part in a blend."""
+    """One member's ensemble weight and calibration. The fields are stored."""
 
     name: str  # of its folder
     weight: float
@@ -39,25 +44,29 @@ class Weighting:
 
 
 def blended(weightings: list[Weighting], logits: dict[str, np.ndarray]) -> np.ndarray:
-    return np.sum([own.weight * own.calibrated(logits[own.name]) for own in weightings], 0)
+    """Return the weighted sum of the members' calibrated logits. `logits` is by member name."""
+    return np.sum([member.weight * member.calibrated(logits[member.name]) for member in weightings], 0)
 
 
 def in_chunks(items: Iterable[Any], size: int = CHUNK) -> Iterator[list[Any]]:
+    """Yield lists of at most `size` items."""
     rest = iter(items)
     while chunk := list(itertools.islice(rest, size)):
         yield chunk
 
 
 def logits_on(model: Model, examples: list[Example]) -> np.ndarray:
-    """Always in the same chunks, so that even the rounding is the same."""
+    """Return a model's logits. The chunks are always the same, so that even the rounding is repeatable."""
     return np.concatenate([model.logits(chunk) for chunk in in_chunks(examples)])
 
 
 @dataclass
 class System:
+    """The models that predict together, with all that is needed to decode their logits."""
+
     kind: str
     decoder: Decoder
-    trained: dict[str, Any]  # what it keeps of its training, such as the file's columns
+    trained: dict[str, Any]  # stored facts of its training, such as the file's columns
     weightings: list[Weighting]  # none for a network by itself
     models: dict[str, Model]
     merges: list[list[int]] | None = None  # after a renaming, the members' columns of each class
@@ -66,39 +75,43 @@ class System:
     def of(
         cls, kind: str, decoder: Decoder, trained: dict[str, Any], weightings: list[Any], models: dict[str, Model]
     ) -> "System":
-        """The weightings are as they are stored."""
-        return cls(kind, decoder, trained, [Weighting(**own) for own in weightings], models)
+        """Build a system whose weightings are dicts, as they are stored."""
+        return cls(kind, decoder, trained, [Weighting(**stored) for stored in weightings], models)
 
     @classmethod
     def of_blend(cls, stored: dict[str, Any], decoder: type[Decoder], load: Callable[[str], Model]) -> "System":
-        """`stored` is a blend.json, and `load` takes a member's name."""
+        """Build the system that a blend.json describes. `load` takes a member's name."""
         settings = {"valid_tags": True} | stored | stored["trained"]
-        models = {own["name"]: load(own["name"]) for own in stored["members"]}
+        models = {member["name"]: load(member["name"]) for member in stored["members"]}
         return cls.of(stored["kind"], decoder.of(settings), stored["trained"], stored["members"], models)
 
     @classmethod
     def of_network(cls, kind: str, network: Network, trained: dict[str, Any]) -> "System":
+        """Build the system of one network alone."""
         return cls(kind, network.decoder, trained, [], {ALONE: network})
 
     @cached_property
     def familiar(self) -> Familiar | None:
+        """The scorer of familiarity, if the model has stored one."""
         return Familiar(**stored) if (stored := self.trained.get(familiarity.KEY)) else None
 
     def renamed(self, names: dict[str, str]) -> "System":
-        """Classes that get one name add their probabilities."""
+        """Return the system with its classes renamed. Classes that get one name add their probabilities."""
         wanted = [self.decoder.renamed(name, names) for name in self.decoder.classes]
         if wanted == self.decoder.classes:
             return self
         classes = list(dict.fromkeys(wanted))
-        merges = [[place for place, own in enumerate(wanted) if own == name] for name in classes]
+        merges = [[place for place, new_name in enumerate(wanted) if new_name == name] for name in classes]
         return replace(self, decoder=replace(self.decoder, classes=classes), merges=merges)
 
     def member_logits(self, examples: list[Example]) -> dict[str, np.ndarray]:
+        """Return each member's logits, by its name."""
         shown = self.decoder.shown(examples)
         return {name: logits_on(model, shown) for name, model in self.models.items()}
 
-    def combined(self, each: dict[str, np.ndarray], examples: list[Example]) -> np.ndarray:
-        logits = blended(self.weightings, each) if self.weightings else each[ALONE].astype(float)
+    def combined(self, by_member: dict[str, np.ndarray], examples: list[Example]) -> np.ndarray:
+        """Return the system's logits, given those of its members."""
+        logits = blended(self.weightings, by_member) if self.weightings else by_member[ALONE].astype(float)
         if self.merges:
             logits = np.stack([self.decoder.merged(logits[:, places]) for places in self.merges], 1)
         return self.decoder.restored(logits, examples)
@@ -107,7 +120,7 @@ class System:
         return self.combined(self.member_logits(examples), examples)
 
     def apply(self, examples: list[Example]) -> tuple[np.ndarray, list[Prediction]]:
-        """The table of logits, and one prediction an example."""
+        """Return the table of logits, and one prediction for each example."""
         alone = None if self.weightings else self.models[ALONE]
         if isinstance(alone, Network) and isinstance(self.decoder, Answers):
             outputs = alone.outputs(examples)
@@ -116,24 +129,27 @@ class System:
         return logits, self.decoder.predictions(logits, examples)
 
     @property
-    def cutters(self) -> list[Network | Vectors]:
-        """The parts that read only so many tokens."""
+    def truncating_parts(self) -> list[Network | Vectors]:
+        """The members, or parts of members, that truncate long texts."""
         parts = [getattr(model, "vectors", model) for model in self.models.values()]
         return [part for part in parts if isinstance(part, Network | Vectors)]
 
     @contextlib.contextmanager
     def not_counting_cuts(self) -> Iterator[None]:
-        before = [part.cut for part in self.cutters]
+        """Leave the texts that are read inside this block out of the count of truncated texts."""
+        before = [part.cut for part in self.truncating_parts]
         yield
-        for part, count in zip(self.cutters, before, strict=True):
+        for part, count in zip(self.truncating_parts, before, strict=True):
             part.cut = count
 
     def remark_on_cuts(self) -> str | None:
-        """On those since it was last asked."""
-        most = max(self.cutters, key=lambda part: part.cut, default=None)
+        """Return a warning about the texts that were truncated since the last call, or None."""
+        most = max(self.truncating_parts, key=lambda part: part.cut, default=None)
         if not most or not most.cut:
             return None
         remark = f"{most.cut:,} texts were cut to fit {most.limits.length} tokens."
-        for part in self.cutters:
+        for part in self.truncating_parts:
             part.cut = 0
-        return remark + " The other members read them whole." * (len(self.cutters) < len(self.models))
+        if len(self.truncating_parts) < len(self.models):
+            remark += " The other members read them whole."
+        return remark

@@ -1,4 +1,4 @@
-"""How many threads this process should use."""
+"""Count the cores that this process may use, and check `--threads`."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""Cut raw text into words, in any script, and give their shapes. Stored models depend on these rules."""
+"""Split raw text into words, in any script, and give their shapes. Stored models depend on these rules."""
 
 import functools
 import itertools
@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")  # written without spaces
 UNSPACED = "".join(rf"\p{{{script}}}" for script in SCRIPTS) + "ーｰ〆"  # these three belong to no one script
 LETTER = rf"[\w--[{UNSPACED}]]"
 INVISIBLE = r"[\p{Format}&&\p{Default_Ignorable_Code_Point}]"  # soft hyphens, joiners and marks of direction
@@ -15,7 +15,7 @@ INVISIBLE = r"[\p{Format}&&\p{Default_Ignorable_Code_Point}]"  # soft hyphens, j
 NO_WORD = rf"[\s[{INVISIBLE}--[\w\u200b]]]"
 # A run of letters and digits, or any other character with its marks. Without spaces, each character is a word.
 WORD = regex.compile(rf"{LETTER}+(?:[{INVISIBLE}--\w]+{LETTER}+)*|(?!{NO_WORD})\X", regex.V1)
-REMEMBERED_WORDS = 200_000
+REMEMBERED_WORDS = 200_000  # the size of the caches that are keyed by word
 
 Bounds = list[tuple[int, int]]  # where each word starts and ends in its text
 # `line_breaks` says whether a break is a word. `prefixes` and `suffixes` are cut off the words that have them.
@@ -25,6 +25,7 @@ LINE_BREAK = "\n"
 
 @functools.lru_cache(64)  # a passage has many questions
 def word_bounds(text: str) -> Bounds:
+    """Return the start and the end of each word, as character offsets."""
     return [found.span() for found in WORD.finditer(text)]
 
 
@@ -33,15 +34,15 @@ def words_in(text: str) -> list[str]:
 
 
 def bounds_to_tag(text: str, rules: WordRules | None) -> Bounds:
-    """Return the bounds of the words, cut as finely as a tagger's training entities need."""
+    """Return the bounds of the words, split as finely as a tagger's training entities need."""
     if not rules:
         return word_bounds(text)
     bounds: Bounds = []
     for start, end in word_bounds(text):
         if rules["line_breaks"] and bounds and (place := text.find(LINE_BREAK, bounds[-1][1], start)) >= 0:
             bounds.append((place, place + 1))
-        cuts = {start + len(own) for own in rules["prefixes"] if text.startswith(own, start, end)}
-        cuts |= {end - len(own) for own in rules["suffixes"] if text.endswith(own, start, end)}
+        cuts = {start + len(affix) for affix in rules["prefixes"] if text.startswith(affix, start, end)}
+        cuts |= {end - len(affix) for affix in rules["suffixes"] if text.endswith(affix, start, end)}
         bounds += itertools.pairwise(sorted({start, end, *cuts}))
     return bounds
 
@@ -56,7 +57,7 @@ def visible(words: list[str]) -> list[str]:
 
 
 def locate(words: list[str], text: str) -> Bounds:
-    """For words that were cut from this text, by any rule."""
+    """Return the bounds of words that were split from this text, by any rule."""
     bounds, end = [], 0
     for word in words:
         start = text.index(word, end)
@@ -67,7 +68,7 @@ def locate(words: list[str], text: str) -> Bounds:
 
 @functools.cache
 def letter_class(letter: str) -> str:
-    """Its case, or for a letter without one, its script."""
+    """Return X or x for a letter's case, 9 for a digit, and the script for a letter that has no case."""
     if letter.isupper() or letter.islower():
         return "X" if letter.isupper() else "x"
     if letter.isdigit():
@@ -77,6 +78,6 @@ def letter_class(letter: str) -> str:
 
 @functools.lru_cache(REMEMBERED_WORDS)
 def shape(word: str) -> str:
-    """`BRCA1` gives `XX9`, and `Paris` gives `Xxx`."""
+    """Return a word's shape: `BRCA1` gives `XX9`, and `Paris` gives `Xxx`."""
     runs = itertools.groupby(map(letter_class, word))
     return "".join(kind * min(2, len(list(run))) for kind, run in runs)[:40]

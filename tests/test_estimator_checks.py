@@ -13,17 +13,18 @@ NOT_FOR_TEXT = {
     "check_fit2d_predict1d": "A flat list is one column, and is refused as that.",
     "check_complex_data": "Any cell is read as text.",
 }
-OF_OUTPUT = """check_set_output_transform check_set_output_transform_pandas check_global_output_transform_pandas
+OUTPUT_CHECKS = """check_set_output_transform check_set_output_transform_pandas check_global_output_transform_pandas
     check_transformer_get_feature_names_out check_transformer_get_feature_names_out_pandas
     check_get_feature_names_out_error""".split()
 
 
 def numbers_in(rows):
+    """Return the cells of a table as numbers, with 0 for any that is none."""
     return np.nan_to_num(pd.DataFrame(rows).apply(pd.to_numeric, errors="coerce").to_numpy(float))
 
 
 class NearestRow:
-    """It answers as a loaded model does, with the label of the nearest training row."""
+    """A stub of a loaded model. It answers with the label of the nearest training row."""
 
     cut = 0.5
 
@@ -31,8 +32,8 @@ class NearestRow:
         rows = frame.copy()
         self.labels = rows.pop("label").tolist() if "label" in rows else []
         self.points = numbers_in(rows)
-        self.ticked = [own if isinstance(own, list) else [own] for own in self.labels]
-        self.classes = sorted({name for own in self.ticked for name in own}, key=str, reverse=True)
+        self.label_sets = [label if isinstance(label, list) else [label] for label in self.labels]
+        self.classes = sorted({name for label in self.label_sets for name in label}, key=str, reverse=True)
 
     def nearest(self, rows):
         return cdist(numbers_in(rows), self.points).argmin(1)
@@ -41,7 +42,7 @@ class NearestRow:
         return pd.DataFrame({"prediction": [self.labels[place] for place in self.nearest(rows)]})
 
     def predict_proba(self, rows):
-        has = np.array([[name in self.ticked[place] for name in self.classes] for place in self.nearest(rows)])
+        has = np.array([[name in self.label_sets[place] for name in self.classes] for place in self.nearest(rows)])
         return 0.001 + (1 - 0.001 * len(self.classes)) * has
 
     def embed(self, rows):
@@ -64,7 +65,7 @@ def test_the_checks_pass_as_far_as_they_apply_to_text(kind):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("check", OF_OUTPUT)
+@pytest.mark.parametrize("check", OUTPUT_CHECKS)
 def test_the_embedder_passes_the_checks_of_its_output(check):
     getattr(estimator_checks, check)("TextEmbedder", TextEmbedder())
 
@@ -81,5 +82,5 @@ def test_another_number_of_columns_is_refused():
 @pytest.mark.parametrize("labels", [[7, -1], [7.0, -1.0], [True, False], ["b", "a"]])
 def test_classes_are_matched_whatever_type_the_model_gives_them(labels):
     classifier = TextClassifier().fit(["1", "2"], labels)
-    classifier.model_.classes, classifier.model_.ticked = labels, [[label] for label in labels]
+    classifier.model_.classes, classifier.model_.label_sets = labels, [[label] for label in labels]
     assert classifier.predict(["1", "2", "1"]).tolist() == [*labels, labels[0]]

@@ -1,3 +1,5 @@
+"""The scikit-learn estimators, on real fits."""
+
 import copy
 import pickle
 import shutil
@@ -28,7 +30,7 @@ pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def pickled_as_released(estimator):
-    """0.1.0 kept the model's folder alone, and no number of columns."""
+    """Pickle an estimator as the second release did: with its model's folder alone, and no number of columns."""
 
     class Pointer:
         def __reduce__(self):

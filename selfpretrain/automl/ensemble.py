@@ -1,4 +1,4 @@
-"""The best system so far. Each new member is blended in at once, so the folder can predict at any time."""
+"""The ensemble of a running fit. Each new member joins at once, so the folder can predict at any time."""
 
 import dataclasses
 import filecmp
@@ -24,78 +24,92 @@ from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.system import Model, Weighting, blended
 
-MOST_FOR_WORDS = 10_000  # rows. They show which words are common.
+FAMILIARITY_ROWS = 10_000  # training rows whose words are counted for `familiarity`
 
 
 @dataclasses.dataclass
-class Blend:
+class Combination:
+    """One set of ensemble weights, and its validation score."""
+
     weightings: list[Weighting]
-    tuned: Scorer  # its decoder suits the blend
+    tuned: Scorer  # its decoder's thresholds are tuned for these weights
     score: float = -np.inf  # on validation
 
 
 class Ensemble:
+    """Holds a fit's finished members, and keeps their best combination saved in the folder `home`."""
+
     def __init__(self, home: Path, train: Split, validation: ValidationSet, load: Callable[[Path], Model]) -> None:
         self.home, self.train, self.validation, self.load = home, train, validation, load
         self.members: dict[str, Member] = {}
         self.scores: dict[str, float] = {}  # on validation
-        self.kept = Blend([], validation.scorer)
-        self.highest = -np.inf  # the score of any blend so far
+        self.kept = Combination([], validation.scorer)
+        self.highest = -np.inf  # the best validation score of any combination so far
 
     def add(self, member: Member) -> float:
-        """Blend a member in, and return its own score."""
+        """Score a member, fit the ensemble weights again with it, and return its own validation score."""
         member.record()  # so that its type can be read
         member.logits = self.validation.logits_of(member, self.load(member.folder))
         self.members[member.name], self.scores[member.name] = member, self.validation.score(member.logits)
         member.tried = member.tried or {"": self.scores[member.name]}
         member.record()
-        blend = self.blend_of(list(self.members.values()))
-        if not self.is_clearly_worse(blend.score, self.highest):
-            self.keep(blend)
+        combination = self.combine(list(self.members.values()))
+        if not self.is_clearly_worse(combination.score, self.highest):
+            self.keep(combination)
         return self.scores[member.name]
 
     def logits_of(self, weightings: list[Weighting]) -> np.ndarray:
-        return blended(weightings, {own.name: np.asarray(self.members[own.name].logits) for own in weightings})
+        """Return the validation logits of the members under these weights."""
+        return blended(weightings, {member.name: np.asarray(self.members[member.name].logits) for member in weightings})
 
-    def blend_of(self, members: list[Member]) -> Blend:
+    def combine(self, members: list[Member]) -> Combination:
+        """Fit ensemble weights for some members, and score the result on validation."""
         weightings, examples = self.validation.weightings(members), self.validation.examples
-        together = self.logits_of(weightings)
-        tuned = self.validation.scorer.tuned_for_blend(together, examples)
-        return Blend(weightings, tuned, tuned.score(together, examples))
+        logits = self.logits_of(weightings)
+        tuned = self.validation.scorer.tuned_for_blend(logits, examples)
+        return Combination(weightings, tuned, tuned.score(logits, examples))
 
-    def without_outside_weights(self) -> Blend | None:
-        own = [member for member in self.members.values() if not member.outside_weights]
-        if len(own) == len(self.members):
+    def without_outside_weights(self) -> Combination | None:
+        """Return the combination of the members that use no published weights, or None if there are none."""
+        from_scratch = [member for member in self.members.values() if not member.outside_weights]
+        if len(from_scratch) == len(self.members):
             return self.kept
-        return self.blend_of(own) if own else None
+        return self.combine(from_scratch) if from_scratch else None
 
     def is_clearly_worse(self, score: float, before: float) -> bool:
-        """Whether it is lower by two standard errors. Or one lucky member would shut out the rest."""
+        """Return whether a score is lower by two standard errors.
+
+        A smaller fall is accepted, or one lucky member would shut out the rest.
+        """
         share = min(1, max(0, before))
         return before - score > 2 * math.sqrt(share * (1 - share) / len(self.validation.examples))
 
-    def keep(self, blend: Blend) -> None:
-        self.kept, self.highest = blend, max(self.highest, blend.score)
-        published = (read_stored(self.home / ENSEMBLE_FILE) or {}).get("validation")
-        if published is None:
+    def keep(self, combination: Combination) -> None:
+        """Make a combination the current one, and save it unless the folder holds a better one."""
+        self.kept, self.highest = combination, max(self.highest, combination.score)
+        saved_score = (read_stored(self.home / ENSEMBLE_FILE) or {}).get("validation")
+        if saved_score is None:
             with atomic_directory(self.home) as partial:
                 self.publish(partial)
-        elif blend.score >= published:  # a resumed fit adds its finished members again
+        elif combination.score >= saved_score:  # a resumed fit adds its finished members again
             self.publish(self.home)
 
     def finish(self) -> None:
-        """Publish the last blend, with the records that `--precision` and `familiarity` need."""
-        sample, weightings = self.train.subset(MOST_FOR_WORDS, 0).examples(), self.kept.weightings
+        """Save the last combination, with the records that `--precision` and `familiarity` need."""
+        sample, weightings = self.train.subset(FAMILIARITY_ROWS, 0).examples(), self.kept.weightings
         words = Familiar.of_words(sample) if self.validation.scorer.kind.head == TEXTS else None
-        families, together = families_of([self.members[own.name] for own in weightings]), self.logits_of(weightings)
-        records = calibration_records.records(self.kept.tuned, self.validation.held_out, families, together, words)
+        families, logits = families_of([self.members[member.name] for member in weightings]), self.logits_of(weightings)
+        records = calibration_records.records(self.kept.tuned, self.validation.held_out, families, logits, words)
         self.publish(self.home, records)
 
     def publish(self, home: Path, records: dict[str, Any] | None = None) -> None:
-        """The members come before the file that names them, and leave after it."""
+        """Save the current combination in `home`.
+
+        The members' folders are written before the file that names them, and removed after it, so it is always whole.
+        """
         if not (home / seen_texts.BLENDS_FILE).is_file():
             seen_texts.save_for_blend(home, self.train)
-        names = [own.name for own in self.kept.weightings]
+        names = [member.name for member in self.kept.weightings]
         for name in names:
             files = [file for pattern in MODEL_FILES for file in self.members[name].folder.glob(pattern)]
             if not all(is_copied(file, home / name) for file in files):
@@ -112,4 +126,5 @@ class Ensemble:
 
 
 def is_copied(file: Path, folder: Path) -> bool:
+    """Return whether the folder has a file of the same name and content."""
     return (folder / file.name).is_file() and filecmp.cmp(file, folder / file.name)

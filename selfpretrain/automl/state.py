@@ -1,4 +1,4 @@
-"""The state of a fit: its setup, its finished steps and the time spent. A later sitting reads it from plan.json."""
+"""The state of a fit: its setup, its finished steps and the time spent. A resumed fit reads it from plan.json."""
 
 import logging
 import math
@@ -24,7 +24,7 @@ from selfpretrain.storage import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
-# These say how to run and not what, so they hold for every network of a fit.
+# These settings say how to run and not what to train, so they hold for every network of a fit.
 OF_THE_MACHINE = ("device", "use_cpu", "threads", "bf16", "fp16", "dataloader_num_workers", "report_to", "disable_tqdm")
 PRETRAINING_ON_THE_MACHINE = {f"pretrain.{key}" for key in OF_THE_MACHINE}
 # A published encoder gets settings that suit it, and these only from the user's flags.
@@ -32,14 +32,18 @@ FOR_PUBLISHED_IF_ASKED = ("max_steps", "num_train_epochs", "batch_size", "max_se
 
 
 def is_remembered(flag: str) -> bool:
-    """Whether plan.json keeps a flag. The recipe holds its value, but not that the user chose it over the fit."""
+    """Return whether plan.json keeps a flag. The recipe holds its value, but not that the user chose it."""
     section, _, key = flag.partition(".")
     is_about_training = section in (*STAGES, "encoder", "fit") and flag != "fit.against"
     return is_about_training and (key == "learning_rates" or not is_incidental(key))
 
 
 def claim(folder: Path, request: str, names: list[str]) -> dict[str, Any] | None:
-    """The stored plan, if it is for this request. One that stopped within its first seconds makes way."""
+    """Take a folder for a request. Return its stored plan if that is for the same request, and otherwise None.
+
+    Another request's work is refused, unless it stopped before any run began: it is then cleared away. `names` are the
+    folders that the fit may write.
+    """
     stored = read_plan(folder)
     if stored and stored["request"] == request:
         return stored
@@ -53,29 +57,37 @@ def claim(folder: Path, request: str, names: list[str]) -> dict[str, Any] | None
             shutil.rmtree(folder / name)
     taken = [pattern for name in names for pattern in (name, f"{name}-*")] + ["model", SUMMARY, REPORT]
     taken.append(calibration_records.FILE)
-    refuse_taken(folder, taken + [ENSEMBLE_FOLDER, RECIPE, SIDES] * (not stored), "a fit")
-    if blend := read_stored(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE):  # it stays usable until there is a new one
-        write_json(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE, blend | {"validation": None})
+    if not stored:
+        taken += [ENSEMBLE_FOLDER, RECIPE, SIDES]
+    refuse_taken(folder, taken, "a fit")
+    if ensemble := read_stored(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE):  # it stays usable until there is a new one
+        write_json(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE, ensemble | {"validation": None})
     return None
 
 
 def stored_step(step: Step) -> dict[str, Any]:
-    """JSON has no infinity."""
+    """Return a step as plan.json stores it. JSON has no infinity, so that becomes null."""
     return {key: None if value == math.inf else value for key, value in asdict(step).items()}
 
 
 def read_step(stored: dict[str, Any]) -> Step:
+    """Undo `stored_step`."""
     fields: dict[str, Any] = stored | {key: math.inf for key in ("seconds", "limit") if stored[key] is None}
     fields["teachers"] = tuple(stored["teachers"])
     return Step(**fields)
 
 
 def read_done(stored: dict[str, Any]) -> list[Done]:
-    return [Done(**own | {"step": read_step(own["step"]), "folders": tuple(own["folders"])}) for own in stored["done"]]
+    """Return the finished steps of a stored plan."""
+    return [
+        Done(**done | {"step": read_step(done["step"]), "folders": tuple(done["folders"])}) for done in stored["done"]
+    ]
 
 
 @dataclass
 class State:
+    """All that a fit needs in order to be resumed. `save` writes it to plan.json and recipe.yaml."""
+
     folder: Path
     request: str  # a digest of what the user asked for
     flags: dict[str, Any]  # the user's, which outrank every choice
@@ -91,7 +103,10 @@ class State:
     notes: list[str] = field(default_factory=list)
 
     def go_on_from(self, stored: dict[str, Any]) -> None:
-        """Files may have moved since, and settings that do not decide a result may have changed."""
+        """Resume from a stored plan.
+
+        The data's paths, and settings that do not decide a result, come from the new request, as they may have changed.
+        """
         self.budget.started -= stored["spent"]
         self.notes = stored["notes"]
         if stored["is_sized"]:
@@ -115,15 +130,19 @@ class State:
     def note(self, remark: str) -> None:
         """Warn now, and again in the report."""
         log.warning(remark)
-        self.notes += [remark] * (remark not in self.notes)
+        if remark not in self.notes:
+            self.notes.append(remark)
 
     def save(self) -> None:
-        """plan.json makes the folder a fit's, so it comes first. It counts as sized only once the recipe is there."""
+        """Write plan.json and recipe.yaml.
+
+        plan.json marks the folder as a fit's, so it comes first. It says `is_sized` only once the recipe is there.
+        """
         stored = {"format": FORMAT, "request": self.request, "blends": True, "notes": self.notes}
         stored |= {"budget": self.budget.seconds if self.budget.is_set else None, "spent": self.budget.spent}
         stored["flags"] = {key: value for key, value in self.flags.items() if is_remembered(key)}
         stored |= {"setup": self.setup and asdict(self.setup), "current": self.current and stored_step(self.current)}
-        stored["done"] = [asdict(own) | {"step": stored_step(own.step)} for own in self.done]
+        stored["done"] = [asdict(done) | {"step": stored_step(done.step)} for done in self.done]
         stored |= {"stored_folders": self.stored_folders, "fit_seconds": self.fit_seconds}
         stored["repeated"] = list(map(stored_step, self.repeated))
         if not (self.folder / RECIPE).is_file():

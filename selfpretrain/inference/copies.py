@@ -1,4 +1,4 @@
-"""Write a table again with a few cells changed, and the others as they were."""
+"""Write a table again with a few cells changed and all else as it was, for `selfpretrain correct`."""
 
 import codecs
 import csv
@@ -16,26 +16,36 @@ from selfpretrain.tasks.tables.prediction_columns import has_probabilities
 from selfpretrain.tasks.tables.table import EXTRA, Record, Table
 
 SHEET = re.compile(r"xlsx, sheet (.*), header on row (\d+)")  # as a table's `form` has it
-PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d*[1-9])?")
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d*[1-9])?")  # a spreadsheet shows such a number unchanged
 
 
 def check_ending(table: Table, output: str) -> None:
-    """In a new CSV, a spreadsheet would run a text that was safe where it came from."""
-    is_delimited = "-separated" in table.form or table.form.startswith("one column")
-    endings = [".csv", ".tsv"] * is_delimited + [".xlsx"] * bool(SHEET.fullmatch(table.form)) + [".jsonl"]
+    """Refuse an output in another format than the table's or JSON Lines.
+
+    In a new CSV, a spreadsheet would run as a formula a text that was safe where it came from.
+    """
+    endings = []
+    if "-separated" in table.form or table.form.startswith("one column"):
+        endings += [".csv", ".tsv"]
+    if SHEET.fullmatch(table.form):
+        endings.append(".xlsx")
+    endings.append(".jsonl")
     if Path(output).suffix.lower() not in endings:
         raise InputError(f"--output: for {table.source}, {output} must end in {' or '.join(endings)}.")
 
 
 def write_delimited(table: Table, records: list[Record], columns: list[str], ending: str, file: Path) -> None:
-    """With the separator, the line ends and the encoding of the original."""
+    """Write a CSV or TSV with the separator, the line ends and the encoding of the original."""
     header = columns if table.has_header else [f"column_{name}" if name.isdigit() else name for name in columns]
-    rows = [header, *([own.get(name) or "" for name in columns] + own.get(EXTRA, []) for own in records)]
+    rows = [header, *([record.get(name) or "" for name in columns] + record.get(EXTRA, []) for record in records)]
     if has_probabilities(table.columns):  # the reader took our apostrophes off
         rows = [list(map(escape, row)) for row in rows]
     start = next(blocks(Path(table.source).expanduser()), b"")
-    own = next((mark for mark, word in SEPARATORS.items() if table.form.startswith(word)), ",")
-    separator = "\t" if ending == ".tsv" else own if own != "\t" or table.source.lower().endswith(".csv") else ","
+    separator = next((mark for mark, word in SEPARATORS.items() if table.form.startswith(word)), ",")
+    if ending == ".tsv":
+        separator = "\t"
+    elif separator == "\t" and not table.source.lower().endswith(".csv"):
+        separator = ","
     line_end = "\r\n" if b"\r" in start.partition(b"\n")[0] else "\n"
     encoding = table.encoding or ("utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8")
     try:
@@ -48,14 +58,17 @@ def write_delimited(table: Table, records: list[Record], columns: list[str], end
 
 
 def write_workbook(table: Table, changes: dict[int, Record], columns: list[str], file: Path) -> None:
-    """A formula becomes its saved value, which would be lost otherwise. One that has none stays a formula."""
+    """Write a copy of the workbook with the changed cells.
+
+    A formula becomes its saved value, which would be lost otherwise. One that has no saved value stays a formula.
+    """
     import openpyxl
 
     found = SHEET.fullmatch(table.form)
     assert found
     with open_bytes(Path(table.source).expanduser()) as source:
         book, formulas = openpyxl.load_workbook(source, data_only=True), openpyxl.load_workbook(source)
-    for cell in (cell for own in formulas.worksheets for row in own.iter_rows() for cell in row):
+    for cell in (cell for worksheet in formulas.worksheets for row in worksheet.iter_rows() for cell in row):
         if cell.data_type == "f" and (same := book[cell.parent.title][cell.coordinate]).value is None:
             same.value = cell.value
     sheet = book[found[1]]
@@ -74,7 +87,7 @@ def write_workbook(table: Table, changes: dict[int, Record], columns: list[str],
 def write_copy(
     table: Table, rows: dict[int, Record], changes: dict[int, Record], outputs: Outputs, output: Path
 ) -> None:
-    """`rows` and `changes` are by line."""
+    """Write the table in the format that `output` ends in. `rows` and `changes` are keyed by line number."""
     ending, records = output.suffix.lower(), [record | changes.get(line, {}) for line, record in rows.items()]
     columns = list(dict.fromkeys([*table.columns, *(name for cells in changes.values() for name in cells)]))
     with outputs.file(output) as file:

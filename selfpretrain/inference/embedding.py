@@ -1,4 +1,4 @@
-"""One vector a row, from any encoder."""
+"""Embed rows with any encoder: one vector of length 1 for each."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,11 +18,11 @@ from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.kinds.texts import mean_by_example
 from selfpretrain_runtime.members.network import Inputs, count_cut, run_on
 
-USUAL_LENGTH = 512  # for a model that states no limit
+USUAL_LENGTH = 512  # tokens, for a model that states no limit
 
 
 def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
-    """Those that the checkpoint declares, or else those that follow from how it was trained."""
+    """Return the pooling, length and prompt that a checkpoint declares, or else those that suit its training."""
     network, longest = Saved(saved.network), min(tokenizer.model_max_length, longest_input(config))
     if declared := declared_conventions(saved.network):
         return replace(declared, length=declared.length or longest)
@@ -49,6 +49,8 @@ def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
 
 
 class Embedder:
+    """An encoder, loaded to embed. Called with the texts of some rows, it returns their vectors."""
+
     def __init__(self, saved: Saved, placement: Placement) -> None:
         placement.prepare_torch()
         config = load_config(saved.stock_model())
@@ -60,18 +62,20 @@ class Embedder:
         self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
         prepare_texts(self.tokenizer, self.conventions)
         self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
-        self.cut = 0  # texts so far that were cut short
+        self.cut = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:
         return self.pooling(self.states(inputs), inputs["attention_mask"])
 
     def remark_on_cuts(self) -> str | None:
-        """On those since it was last asked."""
-        cut, self.cut = self.cut, 0
-        return f"{cut:,} texts were cut to the {self.conventions.length} tokens that the model takes." if cut else None
+        """Return a warning about the texts that were truncated since the last call, or None."""
+        count, self.cut = self.cut, 0
+        if not count:
+            return None
+        return f"{count:,} texts were cut to the {self.conventions.length} tokens that the model takes."
 
     def __call__(self, rows: list[list[str]]) -> np.ndarray:
-        """Windows count by their length."""
+        """Return one vector for each row. That of a long row is the mean of its windows', weighted by length."""
         if not rows:
             return np.zeros((0, self.width), np.float32)
         limits = Limits(self.conventions.length, windows=self.conventions.windows)

@@ -40,7 +40,7 @@ REPORT = "report.html"
 
 
 def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> TaskData:
-    """Its test split is the file's labelled rows."""
+    """Read a file as a task whose test split is its labelled rows."""
     _, options = labelled_files.open_labelled(saved, system, name, flags)
     source = file_source("test", [name], options)
     stored = store(source, options, options.kind, "required", labelled_files.layout_of_training(system))
@@ -57,17 +57,21 @@ def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) ->
 
 
 def find_unseen(system: System, task: TaskData) -> dict[str, int]:
+    """Return the labels that the model lacks, with their numbers of rows. Refuse a file that has no others."""
     labels = [example["label"] for example in task.splits["test"].examples()]
     unseen = labelled_files.unseen_classes(system, labels, task.class_ids)
     if unseen and all(labelled_files.classes_in(system, label) <= set(unseen) for label in labels):
+        classes = system.decoder.classes
+        known = ", ".join(classes[:10]) + (", ..." if len(classes) > 10 else "")
         raise InputError(
             f"{task.splits['test'].source}: the model knows none of its labels: {labelled_files.listed(unseen)}. "
-            f"It knows {', '.join(system.decoder.classes[:10])}{', ...' * (len(system.decoder.classes) > 10)}."
+            f"It knows {known}."
         )
     return unseen
 
 
 def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str]:
+    """Return the caveats that the user should read beside the score."""
     notes = []
     if unseen := result["unseen_labels"]:
         fate = "are left out of the score" if task.kind == "multilabel" else "count as errors"
@@ -83,39 +87,45 @@ def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str
             f"The other model lacks {labelled_files.listed(lacking)}. If it has them by another name, pass --rename."
         )
     for key, what in (("unlabelled_rows", "have no label"), ("skipped_rows", "could not be read")):
-        notes += [f"{result[key]:,} more rows {what}, and are not scored."] * bool(result[key])
-    return notes + [cuts for cuts in [system.remark_on_cuts()] if cuts]
+        if result[key]:
+            notes.append(f"{result[key]:,} more rows {what}, and are not scored.")
+    if warning := system.remark_on_cuts():
+        notes.append(warning)
+    return notes
 
 
 def default_folder(model: str, name: str, result: dict[str, Any]) -> Path:
+    """Return the output folder, named after the model, the file and a digest of the result."""
     words = f"{Path(model).resolve().name}-{Path(name).name.partition('.')[0]}-{digest(result)[:8]}"
     return Path("runs", "evaluate", re.sub(r"[^\w.]+", "-", words))
 
 
 @dataclasses.dataclass
-class Entrant:
+class Contender:
     """A model to score."""
 
     saved: Saved
     as_trained: System
     system: System  # with its classes renamed
-    learnt: np.ndarray | None
+    learnt: np.ndarray | None  # the hashes of its training rows, if it has kept them
 
     @classmethod
-    def of(cls, saved: Saved, names: renames.Renames, placement: Placement) -> "Entrant":
-        return cls(saved, system := load_system(saved, placement), system.renamed(names), saved.trained_on())
+    def of(cls, saved: Saved, names: renames.Renames, placement: Placement) -> "Contender":
+        system = load_system(saved, placement)
+        return cls(saved, system, system.renamed(names), saved.trained_on())
 
 
-def rival_of(name: str, ours: Entrant, typed: list[str] | None, placement: Placement) -> Entrant:
-    """It also gets the renames that our model was trained with."""
-    rival = Entrant.of(Saved(name), labelled_files.all_renames(ours.saved, typed), placement)
-    if rival.system.kind != ours.system.kind:
-        raise InputError(f"--against: {name} is a {rival.system.kind} model, and not a {ours.system.kind} one.")
-    return rival
+def other_contender(name: str, first: Contender, typed: list[str] | None, placement: Placement) -> Contender:
+    """Load the model of `--against`. It also gets the renames that the first model was trained with."""
+    other = Contender.of(Saved(name), labelled_files.all_renames(first.saved, typed), placement)
+    if other.system.kind != first.system.kind:
+        raise InputError(f"--against: {name} is a {other.system.kind} model, and not a {first.system.kind} one.")
+    return other
 
 
-def learnt_by(entrants: list[Entrant]) -> np.ndarray | None:
-    records = [own.learnt for own in entrants if own.learnt is not None]
+def learnt_by(contenders: list[Contender]) -> np.ndarray | None:
+    """Return the hashes of the rows that any of the models was trained on, or None if none has kept them."""
+    records = [contender.learnt for contender in contenders if contender.learnt is not None]
     return np.concatenate(records) if records else None
 
 
@@ -126,23 +136,25 @@ def unseen_rows(split: Split, learnt: np.ndarray) -> Split:
 
 
 def in_words_of(system: System, example: Example) -> Example:
-    """Two taggers may cut a raw text into other words."""
+    """Split an example's raw text by this tagger's rules, as two taggers may split it into different words."""
     if not example.get("raw"):
         return example
     rules = system.trained.get("word_rules")
     return example | span_example(example["raw"], example["entities"], "characters", rules, remark=lambda _: None)
 
 
-def compare_with(rival: Entrant, task: TaskData, metric: str, scored: Scored) -> dict[str, Any]:
-    classes = rival.system.decoder.classes
-    theirs = dataclasses.replace(task, classes=classes, class_ids=class_ids_for(classes, task.found_classes))
-    examples = [in_words_of(rival.system, example) for example in task.splits["test"].examples()]
-    other = scored_by(rival.system, examples, theirs.class_ids)
-    facts = {"model": rival.saved.name, "unseen_labels": find_unseen(rival.system, theirs)}
-    return facts | decisions.against(task, metric, scored, theirs, other)
+def compare_with(other_model: Contender, task: TaskData, metric: str, scored: Scored) -> dict[str, Any]:
+    """Score the other model on the same rows, and return the result's `against`."""
+    classes = other_model.system.decoder.classes
+    other_task = dataclasses.replace(task, classes=classes, class_ids=class_ids_for(classes, task.found_classes))
+    examples = [in_words_of(other_model.system, example) for example in task.splits["test"].examples()]
+    other = scored_by(other_model.system, examples, other_task.class_ids)
+    about_other = {"model": other_model.saved.name, "unseen_labels": find_unseen(other_model.system, other_task)}
+    return about_other | decisions.against(task, metric, scored, other_task, other)
 
 
 def result_of(model: str, name: str, task: TaskData, every: Split, scored: Scored) -> dict[str, Any]:
+    """Return the part of result.json that needs only the predictions. `every` has the trained-on rows too."""
     metric = KINDS[task.kind].metric(task.metric)
     return {
         "format": FORMAT,
@@ -162,34 +174,44 @@ def result_of(model: str, name: str, task: TaskData, every: Split, scored: Score
 
 
 def findings_of(result: dict[str, Any]) -> list[str]:
+    """Return the sentences that sum the result up."""
     metric, rows = result["metric"], result["rows"]["test"]
     score, low, high = (100 * value for value in (result["metrics"]["test"][metric], *result["interval"]))
     lines = [f"On {rows:,} rows, its {metric} is {score:.1f} (95% interval {low:.1f} to {high:.1f})."]
     if trained := result["rows_trained_on"]:
         who, on_all = "either" if "against" in result else "it", 100 * result["metrics"]["all"][metric]
         lines[0] += f" That leaves out {trained:,} rows that {who} was trained on; with them it scores {on_all:.1f}."
-    lines += decisions.on_against(result["against"]) if "against" in result else []
-    return lines + (decisions.on_answered(result["answered"]) if "answered" in result else [])
+    if "against" in result:
+        lines += decisions.on_against(result["against"])
+    if "answered" in result:
+        lines += decisions.on_answered(result["answered"])
+    return lines
 
 
 def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
-    """Returns what to tell the user."""
-    against, output, wishes = flags.pop("against", None), flags.pop("output", None), tables.pop_wishes(flags)
+    """Score a model on the labelled file `name`, write result.json and report.html, and return what to print."""
+    # 1. Refuse a bad output before any work is done
+    against, output = flags.pop("against", None), flags.pop("output", None)
+    predict_options = tables.pop_wishes(flags)
     inputs = [*map(Path, filter(None, [model, against])), *expand([name])]
     outputs = Outputs("evaluate", inputs, pop_switch(flags, "overwrite"), own_folder=not output_dir)
     if output_dir:
         outputs.check_folder(Path(output_dir), [RESULT, REPORT])
-    check_output(of_rows := dataclasses.replace(outputs, own_folder=False), output)
+    row_outputs = dataclasses.replace(outputs, own_folder=False)
+    check_output(row_outputs, output)
+
+    # 2. Load the models, and read the file
 
     placement, typed = Placement.pop_from(flags), labelled_files.typed_renames(flags)
-    entrants = [ours := Entrant.of(Saved(model), renames.parse(typed), placement)]
-    entrants += [rival_of(against, ours, typed, placement)] if against else []
-    system, labeller = ours.system, Labeller(ours.system, wishes)
-    task = read_task(ours.saved, system, name, flags)
-    in_file = {*task.found_classes, *renames.met_in(task.reports, labelled_files.all_renames(ours.saved, typed))}
-    labelled_files.check_renames(typed, ours.saved, [own.as_trained for own in entrants], in_file)
+    first = Contender.of(Saved(model), renames.parse(typed), placement)
+    contenders = [first, other_contender(against, first, typed, placement)] if against else [first]
+    system, labeller = first.system, Labeller(first.system, predict_options)
+    task = read_task(first.saved, system, name, flags)
+    in_file = {*task.found_classes, *renames.met_in(task.reports, labelled_files.all_renames(first.saved, typed))}
+    labelled_files.check_renames(typed, first.saved, [contender.as_trained for contender in contenders], in_file)
 
-    every, learnt = task.splits["test"], learnt_by(entrants)
+    # 3. Score the rows that no model was trained on
+    every, learnt = task.splits["test"], learnt_by(contenders)
     test = task.splits["test"] = every if learnt is None else unseen_rows(every, learnt)
     if not test:
         raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
@@ -199,11 +221,11 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
 
     result = result_of(model, name, task, every, scored)
     result["unseen_labels"] = unseen
-    result["without_record"] = [own.saved.name for own in entrants if own.learnt is None]
+    result["without_record"] = [contender.saved.name for contender in contenders if contender.learnt is None]
     result["rows_trained_on"] = None if learnt is None else len(every) - len(test)
     if against:
-        result["against"] = compare_with(entrants[1], task, result["metric"], scored)
-    if labeller.promise or wishes.min_probability is not None:
+        result["against"] = compare_with(contenders[1], task, result["metric"], scored)
+    if labeller.promise or predict_options.min_probability is not None:
         result["answered"] = decisions.answered(task, scored, labeller, familiarity)
     result["notes"] = notes_on(result, system, task) + list(filter(None, [labeller.drift.remark()]))
     if result["rows_trained_on"]:
@@ -211,11 +233,12 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
             task, scored_by(system, list(every.examples()), task.class_ids)
         )
 
+    # 4. Write the results
     findings, folder = findings_of(result), Path(output_dir or default_folder(model, name, result))
     outputs.write_text(folder / REPORT, evaluation_page(findings, result, task, scored, system))
     outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
     if output:
-        table, options = labelled_files.open_labelled(ours.saved, system, name, flags)
-        tables.write_predictions(Labeller(system, wishes), table, options, of_rows, output)
+        table, options = labelled_files.open_labelled(first.saved, system, name, flags)
+        tables.write_predictions(Labeller(system, predict_options), table, options, row_outputs, output)
     notes = [f"Note: {note}" for note in result["notes"]]
     return "\n".join([*findings, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])

@@ -1,4 +1,4 @@
-"""The rows that a saved model is applied to: files, or texts in memory. They are read a few at a time."""
+"""Read the rows that a saved model is applied to, from files or from memory, a chunk at a time."""
 
 import dataclasses
 import itertools
@@ -27,12 +27,13 @@ log = logging.getLogger(__name__)
 
 
 def reading_options(flags: dict[str, Any], kind: TaskKind | None) -> Data:
+    """Turn a command's flags into the options for reading its input."""
     flags = flags | {"learn_word_rules": None} | ({"kind": kind.name} if kind else {})  # a model has its own rules
     return requested_recipe([], flags, check_trainer=False).data
 
 
 def open_input(name: str, options: Data, with_labels: bool = False) -> Table:
-    """Several files are read as one table, if they have the same columns."""
+    """Open a file as a table. Several files are read as one, if they have the same columns."""
     first, *others = (one_example_a_row(table, options, with_labels) for table in open_tables([name], options))
     if different := [table for table in others if table.columns != first.columns]:
         raise InputError(f"{different[0].source} and {first.source} have different columns. Give them one at a time.")
@@ -46,7 +47,7 @@ def open_input(name: str, options: Data, with_labels: bool = False) -> Table:
 
 
 def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str, Any]) -> Columns:
-    """The columns that were asked for; else those of training, if this table has them; else the obvious ones."""
+    """Find the columns to predict from: those asked for, else those of training, else the obvious ones."""
     trained = trained if "text_columns" in trained else {}
     # Any labels in the file are only passed on, so doubt about them must not stop it.
     options = dataclasses.replace(options, choice_answers="text", rename=None)
@@ -55,7 +56,7 @@ def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str
 
 
 def columns_to_embed(table: Table, options: Data, trained: dict[str, Any]) -> Columns:
-    """Any text will do, whatever the model was trained for."""
+    """Find the columns to embed. Any text will do, whatever the model was trained for."""
     is_comparable = "text_columns" in trained and trained.get("kind") in ("classification", "multilabel", "regression")
     layout: dict[str, Any] = trained | {"label_columns": []} if is_comparable else {}
     columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), options.kind, "unused", layout)
@@ -63,22 +64,26 @@ def columns_to_embed(table: Table, options: Data, trained: dict[str, Any]) -> Co
 
 
 def announce(table: Table, columns: Columns) -> None:
+    """Log how a table is read."""
     log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
 
 
 @dataclass
 class Chunk:
+    """Some consecutive rows of a table, and the examples that were read from them."""
+
     records: list[Record | BadRow]
     examples: dict[int, Example]  # by their place among the records; a row that cannot be read has none
 
     def spread(self, values: np.ndarray, filler: float) -> np.ndarray:
-        """From one row an example to one row a record."""
-        whole = np.full((len(self.records), *values.shape[1:]), filler, values.dtype)
-        whole[list(self.examples)] = values
-        return whole
+        """Expand values from one for each example to one for each record. An unreadable record gets `filler`."""
+        by_record = np.full((len(self.records), *values.shape[1:]), filler, values.dtype)
+        by_record[list(self.examples)] = values
+        return by_record
 
 
 def with_progress(table: Table) -> Iterator[tuple[int, Record | BadRow]]:
+    """Iterate over a table's rows, with a progress bar if they are many."""
     if len(table.sample) < SAMPLE_ROWS:
         return table.rows()
     total = sum(1 for _ in table.rows())
@@ -86,7 +91,7 @@ def with_progress(table: Table) -> Iterator[tuple[int, Record | BadRow]]:
 
 
 def chunks(table: Table, columns: Columns, fate: str, report: Report | None = None) -> Iterator[Chunk]:
-    """`fate` says what becomes of a row that cannot be read."""
+    """Yield a table in chunks, and warn of its bad rows at the end. `fate` tells the user what becomes of those."""
     report, rows = report or Report(table.source, table.unit), with_progress(table)
     while lines := list(itertools.islice(rows, CHUNK)):
         chunk = Chunk([record for _, record in lines], {})

@@ -17,31 +17,36 @@ from selfpretrain.tasks.tables.labels import in_order
 from selfpretrain.tasks.tables.table import Table
 from selfpretrain_runtime.system import System
 
-AS_IN_TRAINING = ("label_delimiter", "choice_answers", "labels", "metric")
-MOST_NAMED = 20
+AS_IN_TRAINING = ("label_delimiter", "choice_answers", "labels", "metric")  # the options that carry over
+MOST_NAMED = 20  # classes in one message
 
 
 def layout_of_training(system: System) -> dict[str, Any]:
+    """Return what the model has stored of its training file's columns, if anything."""
     return system.trained if "text_columns" in system.trained else {}
 
 
 def all_renames(saved: Saved, typed: list[str] | None) -> renames.Renames:
-    """Those of its training, and then those that are asked for now."""
+    """Return the renames of a model's training, followed by those that the user has typed."""
     return renames.one_after_another(renames.parse(saved.data_options.rename), renames.parse(typed))
 
 
 def typed_renames(flags: dict[str, Any]) -> list[str] | None:
+    """Return the values of `--rename`."""
     return inputs.reading_options(flags, None).rename
 
 
 def check_renames(typed: list[str] | None, saved: Saved, systems: list[System], in_file: set[str]) -> None:
-    """`systems` are as they were trained, and `in_file` has the file's labels, old and new."""
+    """Refuse a rename of a class that neither the file nor any model has.
+
+    `systems` are as they were trained, and `in_file` has the file's labels, old and new.
+    """
     known = in_file.union(renames.parse(saved.data_options.rename), *map(class_names, systems))
     renames.require_known(renames.parse(typed), known)
 
 
 def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]) -> tuple[Table, Data]:
-    """Where no flag says otherwise, the labels are read as those of training were."""
+    """Open a labelled file. Where no flag says otherwise, its labels are read as those of training were."""
     options = inputs.reading_options(flags, KINDS[system.kind])
     options.rename = renames.written(all_renames(saved, options.rename)) or None
     if all(map(str.isdigit, system.decoder.classes)):  # it learnt numbers, so a file's names for them are not wanted
@@ -60,7 +65,7 @@ def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]
 
 
 def classes_in(system: System, label: Any) -> set[str]:
-    """For entities, their types."""
+    """Return the classes that one row's label mentions. For entities, those are their types."""
     kind = KINDS[system.kind]
     if label is None or not kind.mentions or not system.decoder.names_classes:
         return set()
@@ -68,12 +73,15 @@ def classes_in(system: System, label: Any) -> set[str]:
 
 
 def unseen_classes(system: System, labels: Iterable[Any], class_ids: dict[str, int]) -> dict[str, int]:
-    """Those that the model lacks, each with its number of rows."""
+    """Return the classes that the model lacks, each with its number of rows, the commonest first."""
     known = class_names(system) if KINDS[system.kind].head == TAGS else set(class_ids)
     counts = Counter(name for label in labels for name in classes_in(system, label) - known)
     return {name: counts[name] for name in sorted(in_order(counts), key=lambda name: -counts[name])}
 
 
 def listed(counts: dict[str, int]) -> str:
+    """Format classes with their counts for a message."""
     shown = [f"{name} ({count:,})" for name, count in counts.items()][:MOST_NAMED]
-    return ", ".join(shown) + f", and {len(counts) - MOST_NAMED:,} more" * (len(counts) > MOST_NAMED)
+    if len(counts) > MOST_NAMED:
+        shown.append(f"and {len(counts) - MOST_NAMED:,} more")
+    return ", ".join(shown)

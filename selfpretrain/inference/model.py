@@ -1,4 +1,4 @@
-"""What `selfpretrain.load` returns: a model that is read once, and then applied to texts in memory."""
+"""The object that `selfpretrain.load` returns."""
 
 import dataclasses
 import os
@@ -26,16 +26,18 @@ from selfpretrain_runtime.system import System
 
 
 class Model:
-    """Its methods take a text, any sequence of texts, of pairs or of dicts, a DataFrame, or the `Path` of a file.
+    """A model that is loaded once, and then applied many times.
 
-    Their keyword arguments are the flags of the commands, such as `text="body"`.
+    Its methods take a text, any sequence of texts, of pairs or of dicts, a DataFrame, or the `Path` of a file. Their
+    keyword arguments are the flags of the commands, such as `text="body"`.
+
     It holds all that it needs, and so does its pickle: the folder may change or go.
     """
 
     __module__ = "selfpretrain"  # so that a pickle names the public place, and this file may move
 
     def __init__(self, name: str, placement: Placement | None = None) -> None:
-        """Older pickles call this, with the name alone."""
+        """Load a folder or a Hub id. The oldest pickles call this with the name alone."""
         self._placement = placement or Placement()
         self._name = os.path.abspath(name) if os.path.isdir(name) else name
         self._lock = fork_safe_lock()  # a tokenizer cannot serve two threads at once
@@ -45,6 +47,7 @@ class Model:
             self._files = snapshot.model_files(saved)
 
     def _load(self, saved: Saved) -> None:
+        """Load the system. A checkpoint with no head only embeds, and `_system` then holds the reason."""
         self._embedder: Embedder | None = None
         self._system: System | str
         try:
@@ -53,7 +56,7 @@ class Model:
             self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved, self._placement)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle may open on a machine without this GPU, so only a wish for the CPU goes with it."""
+        """Return the model's files. Of its device, only "cpu" is kept, as a pickle may open without this GPU."""
         return {"name": self._name, "files": self._files, "use_cpu": self._placement.device == "cpu"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -68,29 +71,31 @@ class Model:
 
     @property
     def classes(self) -> list[Any]:
-        """Empty for a model that does not choose among named classes."""
+        """The classes, in the order of `predict_proba`. It is empty for a model that has no named classes."""
         if isinstance(self._system, str) or not self._system.decoder.names_classes:
             return []
         return typed_classes(self._system.decoder.classes, self._system.trained.get("label_type"))
 
     @property
     def cut(self) -> float:
-        """The probability above which a multi-label model gives a label."""
+        """The threshold of a multi-label model: it gives a label above this probability."""
         return self._with_head().trained.get("cut", EVEN_CUT)
 
     def _with_head(self) -> System:
+        """Return the system, or raise the reason why this checkpoint cannot predict."""
         if isinstance(self._system, str):
             raise InputError(self._system)
         return self._system
 
     def _loaded_embedder(self) -> Embedder:
-        """Most models never embed, so theirs is loaded on demand."""
+        """Return the embedder. Most models never embed, so it is loaded on demand."""
         if self._embedder is None:
             with snapshot.unpacked(self._files, self._name) as saved:
                 self._embedder = Embedder(saved, self._placement)
         return self._embedder
 
     def _open(self, texts: Any, flags: dict[str, Any], kind: TaskKind | None) -> tuple[Table, Data]:
+        """Return the input as a table, with the options for reading it."""
         # Merging a recipe would take longer than predicting a text.
         options = inputs.reading_options(flags, kind) if flags else Data(kind=kind and kind.name)  # type: ignore[arg-type]
         if isinstance(texts, os.PathLike):
@@ -101,11 +106,13 @@ class Model:
     def predict(
         self, texts: Any, all_probabilities: bool = False, min_probability: float | None = None, **flags: Any
     ) -> pd.DataFrame:
-        """The input's columns, with the predictions added."""
-        system, wishes = self._with_head(), tables.pop_wishes(flags)
+        """Return the input's columns with the predictions added."""
+        system, predict_options = self._with_head(), tables.pop_wishes(flags)
         table, options = self._open(texts, flags, KINDS[system.kind])
-        wishes = dataclasses.replace(wishes, all_probabilities=all_probabilities, min_probability=min_probability)
-        labeller = Labeller(renamed_as_asked(system, options.rename, None), wishes)
+        predict_options = dataclasses.replace(
+            predict_options, all_probabilities=all_probabilities, min_probability=min_probability
+        )
+        labeller = Labeller(renamed_as_asked(system, options.rename, None), predict_options)
         columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
         with self._lock:
             rows = list(tables.predicted_rows(table, columns, labeller))
@@ -116,7 +123,7 @@ class Model:
         return pd.DataFrame(rows, index, None if rows else [*table.columns, *added])
 
     def predict_proba(self, texts: Any, **flags: Any) -> np.ndarray:
-        """One column for each of `classes`, or for each choice. A row that cannot be read is NaN."""
+        """Return a probability for each of `classes`, or for each choice. A row that cannot be read is NaN."""
         system = self._with_head()
         if KINDS[system.kind].head in (TAGS, ANSWERS) or "probability" not in system.decoder.columns:
             raise InputError(f"A {system.kind} model has no probability for each class of a row. Use predict.")
@@ -124,18 +131,18 @@ class Model:
         if options.rename:
             raise InputError("rename: its columns stand for `classes`. Use predict with all_probabilities.")
         columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
-        parts, nothing = [], np.zeros((0, len(self.classes)))
+        parts, empty = [], np.zeros((0, len(self.classes)))
         with self._lock:
             for chunk in inputs.chunks(table, columns, "not predicted"):
                 examples = list(chunk.examples.values())
-                chances = system.decoder.chances(system.logits(examples), examples) if examples else nothing
-                parts.append(chunk.spread(np.asarray(chances, float), np.nan))
+                probabilities = system.decoder.chances(system.logits(examples), examples) if examples else empty
+                parts.append(chunk.spread(np.asarray(probabilities, float), np.nan))
             tables.report_cuts(table, system)
-        width = max(part.shape[1] for part in (nothing, *parts))  # rows differ in their number of choices
-        return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [nothing])
+        width = max(part.shape[1] for part in (empty, *parts))  # rows differ in their number of choices
+        return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [empty])
 
     def embed(self, texts: Any, **flags: Any) -> np.ndarray:
-        """One vector of length 1 a row. That of a row with no text is zero."""
+        """Return a vector of length 1 for each row. That of a row with no text is zero."""
         table, options = self._open(texts, flags, None)
         with self._lock:
             embedder = self._loaded_embedder()

@@ -1,4 +1,4 @@
-"""Where the parts of a saved model are. It is the folder that `fit` left, a run, or a repository on the Hub."""
+"""Find the parts of a saved model: the folder that `fit` left, a run, an export, or a repository on the Hub."""
 
 from functools import cached_property
 from pathlib import Path
@@ -17,16 +17,18 @@ from selfpretrain.models.loading import loading, model_file
 from selfpretrain.records import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
 from selfpretrain_runtime.serving import exported
 
-LABEL_READING = "label_reading"  # in what an export keeps of its training
+LABEL_READING = "label_reading"  # the key in an export's `System.trained` for how its training files were read
 
 
 class Saved:
+    """The files behind a model's name. It loads no weights."""
+
     def __init__(self, name: str) -> None:
         self.name, self.is_local = name, Path(name).is_dir()
         if Path(name).is_file():
             raise InputError(f"{name} is a file. The model comes first: a run's folder, a fit's folder or a Hub id.")
-        is_blend_alone = Path(name, ENSEMBLE_FILE).is_file()
-        stock = Path(name).resolve().with_name("model") if is_blend_alone else Path(name, "model")
+        is_ensemble_folder = Path(name, ENSEMBLE_FILE).is_file()
+        stock = Path(name).resolve().with_name("model") if is_ensemble_folder else Path(name, "model")
         self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
 
     @property
@@ -34,6 +36,7 @@ class Saved:
         return Path(self.name, exported.FILE).is_file()
 
     def stock_model(self) -> str:
+        """Return the name of the plain transformers checkpoint, or raise an InputError that says why there is none."""
         if self.is_export:
             raise InputError(f"{self.name} is an export, which only predicts. Name the folder that it was made from.")
         if self.is_local and self.blend and self.network == self.name:
@@ -45,9 +48,11 @@ class Saved:
         return self.network
 
     def file(self, name: str) -> Path | None:
+        """Return the path of one file, downloaded if need be, or None if there is no such file."""
         return model_file(self.name, name)
 
     def folder(self, name: str) -> Path:
+        """Return the path of a subfolder, downloaded if need be."""
         if self.is_local:
             return Path(self.name, name)
         with loading(self.name):
@@ -55,17 +60,18 @@ class Saved:
 
     @cached_property
     def blend(self) -> Path | None:
+        """The folder of a fit's ensemble, or None for a single network."""
         if Path(self.name, ENSEMBLE_FILE).is_file():
             return Path(self.name)
         if self.file(f"{ENSEMBLE_FOLDER}/{ENSEMBLE_FILE}"):
             return self.folder(ENSEMBLE_FOLDER)
-        if self.should_have_blend():
+        if self.should_have_ensemble():
             missing = Path(self.name, ENSEMBLE_FOLDER, ENSEMBLE_FILE)
             raise InputError(f"{missing} is missing. Let `fit` go on, or copy the whole folder.")
         return None
 
-    def should_have_blend(self) -> bool:
-        """`model/` would answer in its place, and may be far weaker."""
+    def should_have_ensemble(self) -> bool:
+        """Return whether this fit made an ensemble. If that is lost, a far weaker `model/` must not answer."""
         if self.is_local and Path(self.name, ENSEMBLE_FOLDER).is_dir() and not self.file("config.json"):
             return True
         if self.is_local and not self.file(SUMMARY):
@@ -74,11 +80,12 @@ class Saved:
 
     @property
     def summary(self) -> dict[str, Any] | None:
+        """A fit's summary.json, or None."""
         return read_stored(file) if (file := self.file(SUMMARY)) else None
 
     @cached_property
     def data_options(self) -> Data:
-        """How its training files were read."""
+        """The options that its training files were read with."""
         if self.is_export:
             return Data(**exported.read(Path(self.name, exported.FILE))["trained"][LABEL_READING])
         file = self.file("recipe.yaml") or Saved(self.network).file("recipe.yaml")
@@ -88,7 +95,7 @@ class Saved:
             return Data()
 
     def trained_on(self) -> np.ndarray | None:
-        """The hashes of the texts whose labels it learnt; None if that is not known."""
+        """Return the hashes of the texts whose labels it learnt, or None if they are not known."""
         if not self.is_local:
             return None
         runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]

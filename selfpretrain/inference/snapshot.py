@@ -24,18 +24,19 @@ TOKENIZER = """tokenizer.json tokenizer_config.json special_tokens_map.json adde
 SENTENCE_ENCODER = "modules.json sentence_*_config.json config_sentence_transformers.json [0-9]_*/config.json".split()
 SETTINGS = ["config.json", IDENTITY, *TOKENIZER, *SENTENCE_ENCODER]
 WEIGHTS = ["model*.safetensors*", "[0-9]_*/model.safetensors"]
-OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]
+OLDER_WEIGHTS = ["pytorch_model*.bin*", "[0-9]_*/pytorch_model.bin"]  # only if there are no safetensors
 CARD = "README.md"
-BLEND = [ENSEMBLE_FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
+ENSEMBLE = [ENSEMBLE_FILE, *(f"*/{pattern}" for pattern in MODEL_FILES)]
 EXPORT = [exported.FILE, f"{exported.MEMBERS}/*/*"]
 
 
 def read_files(folder: Path, patterns: list[str]) -> dict[Path, bytes]:
+    """Return the contents of the files that match any pattern, by their paths within the folder."""
     return {file.relative_to(folder): file.read_bytes() for pattern in patterns for file in folder.glob(pattern)}
 
 
 def network_folder(saved: Saved) -> Path | None:
-    """For a Hub model, it is in the Hub's cache, which so far has only what `predict` needs."""
+    """Return the folder of the transformers checkpoint. For a Hub model, its files are first downloaded."""
     if saved.is_local:
         return Path(saved.network)
     if not (config := saved.file("config.json")):
@@ -46,6 +47,7 @@ def network_folder(saved: Saved) -> Path | None:
 
 
 def network_files(saved: Saved) -> dict[Path, bytes]:
+    """Return the files of the transformers checkpoint."""
     if not (folder := network_folder(saved)):
         return {}
     has_safetensors = any(folder.glob(WEIGHTS[0]))
@@ -54,17 +56,17 @@ def network_files(saved: Saved) -> dict[Path, bytes]:
 
 
 def model_files(saved: Saved) -> dict[str, bytes]:
-    """By their paths. A blend is laid out as `fit` leaves it, with the network beside it."""
+    """Return all of a model's files by their paths. An ensemble is laid out as `fit` leaves it, beside `model/`."""
     files = read_files(Path(saved.name), EXPORT) if saved.is_export else network_files(saved)
     if saved.blend:
         files = {"model" / path: content for path, content in files.items()}
-        files |= {ENSEMBLE_FOLDER / path: content for path, content in read_files(saved.blend, BLEND).items()}
+        files |= {ENSEMBLE_FOLDER / path: content for path, content in read_files(saved.blend, ENSEMBLE).items()}
     return {path.as_posix(): content for path, content in files.items()}
 
 
 @contextlib.contextmanager
 def unpacked(files: dict[str, bytes], name: str) -> Iterator[Saved]:
-    """In a private folder, for as long as it takes to load them. An error calls that folder `name`."""
+    """Write the files to a private folder for as long as it takes to load them. An error calls that folder `name`."""
     with tempfile.TemporaryDirectory(prefix="selfpretrain-", ignore_cleanup_errors=True) as folder:
         for path, content in files.items():
             file = Path(folder, path)

@@ -1,4 +1,4 @@
-"""Open whatever `predict` is given: one network, the blend that a `fit` folder stands for, or an export."""
+"""Load whatever `predict` is given as a `System`: one network, the ensemble of a fit, or an export."""
 
 import logging
 from pathlib import Path
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_edits(folder: Path) -> None:
+    """Warn if an edited script trained this network, as its edits are not applied here."""
     code = (read_stored(folder / IDENTITY) or {}).get("code")
     if code and code not in RELEASED:
         log.warning(
@@ -33,14 +34,15 @@ def warn_of_edits(folder: Path) -> None:
 
 
 def load_system(saved: Saved, placement: Placement) -> System:
+    """Load a saved model, ready to predict."""
     if saved.is_export:
         placement.check_for_export()
         return open_export(Path(saved.name), placement.threads)
     placement.prepare_torch()
-    if home := saved.blend:
-        stored = read_stored(home / ENSEMBLE_FILE) or {}
+    if folder := saved.blend:
+        stored = read_stored(folder / ENSEMBLE_FILE) or {}
         return System.of_blend(
-            stored, KINDS[stored["kind"]].decoder, lambda name: load_member(home / name, placement.device)
+            stored, KINDS[stored["kind"]].decoder, lambda name: load_member(folder / name, placement.device)
         )
     network, kind, trained = open_network(saved.stock_model(), placement.device)
     warn_of_edits(Path(saved.network))
@@ -48,23 +50,28 @@ def load_system(saved: Saved, placement: Placement) -> System:
 
 
 def class_names(system: System) -> set[str]:
-    """For entities, their types."""
+    """Return the names of a system's classes. For entities, those are their types."""
     if KINDS[system.kind].head == TAGS:
         return {tag[2:] for tag in system.decoder.classes if tag != "O"}
     return set(system.decoder.classes if system.decoder.names_classes else [])
 
 
-def renamed_as_asked(system: System, written: list[str] | None, kept: list[str] | None) -> System:
-    """Where no file has labels. `kept` are the renames of its training, which may be asked for again."""
-    if names := renames.parse(written):
-        renames.require_known(names, class_names(system) | set(renames.parse(kept)))
+def renamed_as_asked(system: System, asked: list[str] | None, from_training: list[str] | None) -> System:
+    """Apply `--rename` where there is no labelled file to check it against.
+
+    `from_training` are the renames of its training, which may be asked for again.
+    """
+    if names := renames.parse(asked):
+        renames.require_known(names, class_names(system) | set(renames.parse(from_training)))
     return system.renamed(names)
 
 
 def scorer_of(system: System, class_ids: dict[str, int]) -> Scorer:
+    """Return the scorer of a system's logits. `class_ids` maps a file's labels to its classes."""
     return Scorer(KINDS[system.kind], system.decoder, class_ids)
 
 
 def scored_by(system: System, examples: list[Example], class_ids: dict[str, int]) -> Scored:
+    """Predict labelled examples, and score the predictions."""
     logits, predictions = system.apply(examples)
     return scorer_of(system, class_ids).scored(logits, examples, predictions)

@@ -1,4 +1,4 @@
-"""Predict or embed a table a few rows at a time. One row comes out for each that goes in."""
+"""`predict` and `embed` for a table, a chunk at a time. One row comes out for each that goes in."""
 
 import dataclasses
 import logging
@@ -27,11 +27,11 @@ from selfpretrain_runtime.system import System
 
 log = logging.getLogger(__name__)
 
-EXTRA_COLUMN = "extra_cells"
+EXTRA_COLUMN = "extra_cells"  # for the cells of a row that is longer than the header
 
 
 def free_names(table: Table, wanted: Iterable[str]) -> dict[str, str]:
-    """An input column is never overwritten."""
+    """Map each output to a column name that the table lacks, so that no input column is overwritten."""
     names = {}
     for output in wanted:
         names[output] = output
@@ -41,10 +41,12 @@ def free_names(table: Table, wanted: Iterable[str]) -> dict[str, str]:
 
 
 def added_names(table: Table, columns: Columns, labeller: Labeller) -> dict[str, str]:
-    return free_names(table, [*labeller.outputs, *["entities"] * columns.raw_text])
+    """Map each output of `predict` to the name of its column."""
+    return free_names(table, [*labeller.outputs, "entities"] if columns.raw_text else labeller.outputs)
 
 
 def cells_of(record: Record | BadRow) -> Record:
+    """Return the cells of an input row that go into the output, without the reader's own notes."""
     cells = {} if isinstance(record, BadRow) else dict(record)
     for key in (NOTE, ORIGINAL):
         cells.pop(key, None)
@@ -56,8 +58,8 @@ def cells_of(record: Record | BadRow) -> Record:
 def write_rows(
     rows: Iterable[Record], table: Table, added: Iterable[str], outputs: Outputs, output: str | None
 ) -> None:
-    """With the table's own columns first."""
-    extra = [EXTRA_COLUMN] * any(EXTRA in record for record in table.sample)
+    """Write rows to a file or to standard output, with the table's own columns before the `added` ones."""
+    extra = [EXTRA_COLUMN] if any(EXTRA in record for record in table.sample) else []
     as_json = table.form.startswith(("JSON", "CoNLL", "Parquet"))
     with row_writer(outputs, output, [*table.columns, *extra, *added], as_json) as write:
         for row in rows:
@@ -65,38 +67,42 @@ def write_rows(
 
 
 def report_cuts(table: Table, model: System | Embedder) -> None:
-    if cuts := model.remark_on_cuts():
-        log.warning("%s: %s", table.source, cuts)
+    """Warn if the model has truncated texts since the last such call."""
+    if warning := model.remark_on_cuts():
+        log.warning("%s: %s", table.source, warning)
 
 
 def pop_wishes(flags: dict[str, Any]) -> PredictOptions:
+    """Take the flags of `PredictOptions` out of a command's."""
     return PredictOptions(
-        **{own.name: flags.pop(own.name) for own in dataclasses.fields(PredictOptions) if own.name in flags}
+        **{option.name: flags.pop(option.name) for option in dataclasses.fields(PredictOptions) if option.name in flags}
     )
 
 
 def type_as_in(table: Table, labeller: Labeller) -> None:
-    """A prediction gets the type of the table's own labels, so that the two compare, or else that of training's."""
+    """Have predictions take the type of the table's own labels, if it has any, so that the two compare equal."""
     column = labeller.system.trained.get("label_column")
     if labeller.label_type and column in table.columns and (cells := table.values(column)):
         labeller.label_type = label_type_of(cells)
 
 
 def as_given(record: Any, columns: Columns, labeller: Labeller) -> Example:
-    """What the labeller needs of a row beyond its example."""
+    """Return what the labeller needs of a row beyond its example: the text as the user wrote it."""
     if columns.raw_text and not columns.spans:
         return {"spaced": items_of(record.get(columns.text[0]))}
-    if labeller.wishes.explain:
+    if labeller.options.explain:
         return {"given": [text_of(record.get(name), strip=False) for name in columns.text]}
     return {}
 
 
 def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterator[Record]:
-    """A row that cannot be read keeps its place, with an empty prediction."""
+    """Yield each row with its predictions. One that cannot be read keeps its place, with an empty prediction."""
     names = added_names(table, columns, labeller)
     type_as_in(table, labeller)
     for chunk in inputs.chunks(table, dataclasses.replace(columns, spans=columns.raw_text), "not predicted"):
-        examples = [own | as_given(chunk.records[place], columns, labeller) for place, own in chunk.examples.items()]
+        examples = [
+            example | as_given(chunk.records[place], columns, labeller) for place, example in chunk.examples.items()
+        ]
         predictions = dict(zip(chunk.examples, labeller(examples), strict=True))
         for place, record in enumerate(chunk.records):
             yield cells_of(record) | {name: predictions.get(place, {}).get(output) for output, name in names.items()}
@@ -106,12 +112,14 @@ def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterat
 
 
 def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Iterator[np.ndarray]:
+    """Yield the vectors of a table's rows, a chunk at a time."""
     for chunk in inputs.chunks(table, columns, "its vector is zero"):
         yield chunk.spread(embedder(list(map(KINDS[columns.kind].texts, chunk.examples.values()))), 0)
     report_cuts(table, embedder)
 
 
 def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: Outputs, output: str | None) -> None:
+    """Predict a table, and write it out with the added columns."""
     columns = inputs.input_columns(table, options, KINDS[labeller.system.kind], labeller.system.trained)
     inputs.announce(table, columns)
     added = added_names(table, columns, labeller).values()
@@ -119,20 +127,25 @@ def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: 
 
 
 def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
-    outputs, wishes = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")), pop_wishes(flags)
+    """Run `selfpretrain predict` on the file `name`. Without `output`, the rows go to standard output."""
+    outputs, predict_options = (
+        outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")),
+        pop_wishes(flags),
+    )
     system = load_system(saved := Saved(model), Placement.pop_from(flags))
     options = inputs.reading_options(flags, KINDS[system.kind])
     system = renamed_as_asked(system, options.rename, options.rename and saved.data_options.rename)
-    labeller = Labeller(system, wishes)
+    labeller = Labeller(system, predict_options)
     if promise := labeller.promise:
         expected = "For a precision of %g, an answer needs a probability of %.3f. Expect about %.0f%% to be given."
-        log.info(expected, wishes.precision, promise.limit, 100 * promise.share)
+        log.info(expected, predict_options.precision, promise.limit, 100 * promise.share)
     write_predictions(labeller, inputs.open_input(name, options), options, outputs, output)
-    if promise or wishes.min_probability:
+    if promise or predict_options.min_probability:
         log.info("Answers were held back in %s rows.", f"{labeller.withheld:,}")
 
 
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
+    """Run `selfpretrain embed` on the file `name`."""
     outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), (".npy",))
     embedder, options = Embedder(Saved(model), Placement.pop_from(flags)), inputs.reading_options(flags, None)
     table = inputs.open_input(name, options)

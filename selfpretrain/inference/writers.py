@@ -16,13 +16,13 @@ from selfpretrain.errors import InputError
 from selfpretrain.outputs import Outputs
 from selfpretrain.tasks.tables.table import Record
 
-SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}  # by the ending of an output
 
 Write = Callable[[Record], Any]
 
 
 def as_text(value: Any) -> str:
-    """Some Parquet writers store text as bytes."""
+    """Return a value as text, decoding bytes, as which some Parquet writers store text."""
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
@@ -31,6 +31,7 @@ def as_json_text(value: Any) -> str:
 
 
 def spreadsheet_cell(value: Any) -> Any:
+    """Return a value as a CSV cell that a spreadsheet will not run as a formula."""
     if value is None or value != value:  # NaN would be read back as the class `nan`
         return None
     if isinstance(value, int | float):
@@ -39,6 +40,7 @@ def spreadsheet_cell(value: Any) -> Any:
 
 
 def writer_to(file: IO[str], columns: list[str], separator: str | None) -> Write:
+    """Write any header, and return a function that writes one row. Without a separator, it writes JSON Lines."""
     if separator is None:
         return lambda row: print(as_json_text(row), file=file)
     # With all text quoted, a spreadsheet that guesses another separator cannot cut a formula out of a cell.
@@ -48,12 +50,16 @@ def writer_to(file: IO[str], columns: list[str], separator: str | None) -> Write
 
     def write(row: Record) -> None:
         unforeseen = {key: value for key, value in row.items() if key not in known}
-        writer.writerow(map(spreadsheet_cell, [*map(row.get, columns), *[unforeseen] * bool(unforeseen)]))
+        cells = list(map(row.get, columns))
+        if unforeseen:
+            cells.append(unforeseen)
+        writer.writerow(map(spreadsheet_cell, cells))
 
     return write
 
 
 def check_output(outputs: Outputs, output: str | None, endings: Iterable[str] = SEPARATORS) -> None:
+    """Refuse an output that may not be written, or whose ending is no known format."""
     if output is not None:
         outputs.check(Path(output))
         if Path(output).suffix.lower() not in endings:
@@ -63,7 +69,7 @@ def check_output(outputs: Outputs, output: str | None, endings: Iterable[str] = 
 def outputs_for(
     command: str, model: str, source: str, output: str | None, overwrite: bool, endings: Iterable[str] = SEPARATORS
 ) -> Outputs:
-    """For a command that applies `model` to `source`. It refuses a bad `output` before any work is done."""
+    """Return the `Outputs` of a command that applies `model` to `source`, after checking `output`."""
     outputs = Outputs(command, [Path(model), *expand([source])], overwrite)
     check_output(outputs, output, endings)
     return outputs
@@ -71,7 +77,7 @@ def outputs_for(
 
 @contextlib.contextmanager
 def row_writer(outputs: Outputs, output: str | None, columns: list[str], as_json: bool) -> Iterator[Write]:
-    """`as_json` picks the format of standard output."""
+    """Yield a function that writes one row. `as_json` picks the format of standard output."""
     if output is None:
         yield writer_to(sys.stdout, columns, None if as_json else ",")
         return
@@ -82,7 +88,7 @@ def row_writer(outputs: Outputs, output: str | None, columns: list[str], as_json
 
 @contextlib.contextmanager
 def array_writer(outputs: Outputs, output: str, width: int) -> Iterator[Callable[[np.ndarray], Any]]:
-    """NumPy pads its header, so the number of rows can be filled in at the end."""
+    """Yield a function that appends rows to a .npy file. NumPy pads its header, so their number is filled in last."""
     with outputs.file(Path(output)) as partial, partial.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False}
         np.lib.format.write_array_header_1_0(file, header | {"shape": (0, width)})

@@ -1,1 +1,1 @@
-"""For each kind of task: how its rows are shown to a network, and how logits become its predictions."""
+"""One `Decoder` for each kind of task: how its rows are tokenized, and how logits become its predictions."""

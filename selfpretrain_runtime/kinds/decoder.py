@@ -1,4 +1,4 @@
-"""The one form in which every model gives its logits, so that a blend can add them.
+"""The base class of decoders, and the table form in which every model gives its logits, so that they can be added.
 
 A table has a row for each whole text, for each word to tag, or for each choice. For a question it has a row for no
 answer and then one for each word of the passage, with columns for the start and the end.
@@ -23,67 +23,76 @@ class Outputs:
 
     logits: list[np.ndarray]  # one array a feature
     features: Iterable[dict[str, Any]]  # as `encode` made them
-    owners: np.ndarray  # the example of each feature
+    owners: np.ndarray  # for each feature, the index of its example
     examples: list[Example]
 
 
 @dataclass(frozen=True)
 class Decoder:
-    """Its fields are stored with the model."""
+    """Encodes one kind of task for a network, and decodes logits as predictions. Its fields are stored."""
 
     classes: list[str]
-    columns: ClassVar[tuple[str, ...]] = ("prediction", "probability")
+    columns: ClassVar[tuple[str, ...]] = ("prediction", "probability")  # that `predict` adds
     names_classes: ClassVar[bool] = True  # a column of the table stands for one of `classes`
-    rows_compete: ClassVar[bool] = False  # one of an example's rows is right, and not one of a row's columns
+    rows_compete: ClassVar[bool] = False  # the softmax is over an example's rows, and not over a row's columns
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Self:
+        """Build it from stored settings, ignoring those that are not its fields."""
         return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls) if field.name in stored})
 
     def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
-        """One row a feature: the network's inputs, `length`, and `example`, which is its example's place."""
+        """Tokenize a batch as features. Each has the network's inputs, `length`, and the index of its `example`."""
         raise NotImplementedError
 
     def table(self, outputs: Outputs) -> np.ndarray:
+        """Turn a network's logits for each feature into the table form."""
         raise NotImplementedError
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
+        """Turn a table of logits into one prediction for each example."""
         raise NotImplementedError
 
     def rows_of(self, example: Example) -> int:
+        """Return how many rows of a table belong to an example."""
         return 1
 
     def split(self, logits: np.ndarray, examples: list[Example]) -> list[np.ndarray]:
+        """Split a table into one array for each example."""
         return np.split(logits, np.cumsum(list(map(self.rows_of, examples)))[:-1])
 
     def shown(self, examples: list[Example]) -> list[Example]:
-        """What the models get to see of them."""
+        """Return the examples as the models are to read them. A tagger is not shown unknown punctuation."""
         return examples
 
     def restored(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
-        """From the table of what was shown to that of the examples themselves."""
+        """Turn the table for `shown(examples)` into that for the examples themselves."""
         return logits
 
     def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray | None:
-        """One row an example, and one column a class or a choice. None if this kind has no such thing."""
+        """Return probabilities of [examples, classes or choices], or None if this kind of task has none."""
         return None
 
     def sureness(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
-        """A row is as sure as its least sure decision."""
+        """Return each example's confidence: the probability of its least certain decision."""
         return np.array([np.min(row["probability"]) for row in predictions])
 
     def decisions(self, logits: np.ndarray) -> np.ndarray:
-        """One example's table, with one row a decision and one column an option."""
+        """Rearrange one example's table as [decisions, options]."""
         return logits.T if self.rows_compete else logits
 
-    def only_sure(self, row: Prediction, limit: float) -> Prediction:
-        """With the answers that are less probable left empty."""
-        return row if row["probability"] >= limit else row | {key: None for key in self.columns if key != "probability"}
+    def only_sure(self, row: Prediction, threshold: float) -> Prediction:
+        """Return the prediction with the answers below a probability threshold left empty."""
+        return (
+            row
+            if row["probability"] >= threshold
+            else row | {key: None for key in self.columns if key != "probability"}
+        )
 
     def renamed(self, name: str, names: dict[str, str]) -> str:
-        """One of its classes."""
+        """Return the name of one class after a renaming."""
         return names.get(name, name) if self.names_classes else name
 
     def merged(self, logits: np.ndarray) -> np.ndarray:
-        """From the columns of some classes to that of the one which they become."""
+        """Combine the logits of several classes into that of the one class which they become."""
         return logsumexp(logits, 1)

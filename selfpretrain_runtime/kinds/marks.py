@@ -1,6 +1,6 @@
-"""Punctuation that a tagger was never taught. It would take such a mark for one more word of an entity.
+"""Hide punctuation marks that a tagger never saw in training. It would take them for more words of an entity.
 
-So the tagger is not shown it. The mark is then outside, unless the words on both sides are of one entity.
+A hidden mark is tagged O, unless the words on both sides belong to one entity.
 """
 
 import zlib
@@ -17,19 +17,23 @@ from selfpretrain_runtime.normalization import normalized_words
 
 MARK = regex.compile(r"[\p{P}`´]+")
 FEWEST_TO_LEARN = 5  # times that a mark stands outside entities
-IMPOSSIBLE = 30  # below the logit of O
+IMPOSSIBLE = 30  # a tag whose logit is so far below the best is ruled out
 
-Marks = dict[str, Any]  # `outside` lists the marks that were learnt, and `inside` the others' places in entities
+Marks = dict[str, Any]  # `outside` lists the marks that were learnt, and `inside` the others' contexts in entities
 
 
 def neighbourhoods(words: list[str], place: int) -> set[int]:
-    """The mark with the word before it, as in `Inc.`, and with the word after it, as in `'s`."""
-    before, mark, after = words[place - 1] if place else "", words[place], "".join(words[place + 1 : place + 2])
-    pairs = [f"{before} {mark}"] * bool(before) + [f"{mark} {after}"] * bool(after)
+    """Return hashes of the mark with the word before it, as in `Inc.`, and with the one after it, as in `'s`."""
+    mark, pairs = words[place], []
+    if place and words[place - 1]:
+        pairs.append(f"{words[place - 1]} {mark}")
+    if place + 1 < len(words) and words[place + 1]:
+        pairs.append(f"{mark} {words[place + 1]}")
     return {zlib.crc32(pair.casefold().encode()) for pair in pairs}
 
 
 def learn_marks(examples: Iterable[Example]) -> Marks:
+    """Return the record of the punctuation in the training rows, which is stored with the model."""
     outside: Counter[str] = Counter()
     inside: dict[str, set[int]] = {}
     for example in examples:
@@ -42,12 +46,12 @@ def learn_marks(examples: Iterable[Example]) -> Marks:
             else:
                 inside.setdefault(word, set()).update(neighbourhoods(words, place))
     learnt = sorted(mark for mark, count in outside.items() if count >= FEWEST_TO_LEARN)
-    places = {own for mark, found in inside.items() if mark not in learnt for own in found}
-    return {"outside": learnt, "inside": sorted(places)}
+    contexts = {context for mark, found in inside.items() if mark not in learnt for context in found}
+    return {"outside": learnt, "inside": sorted(contexts)}
 
 
 def shown_words(words: list[str], marks: Marks | None) -> list[bool]:
-    """A model with no record of its marks is shown them all."""
+    """Return for each word whether the tagger is shown it. A model with no record of marks is shown all."""
     if not marks:
         return [True] * len(words)
     inside = set(marks["inside"])
@@ -63,15 +67,15 @@ def shown_words(words: list[str], marks: Marks | None) -> list[bool]:
 
 
 def with_marks_back(logits: np.ndarray, shown: list[bool], tags: list[str]) -> np.ndarray:
-    """A mark is inside an entity as surely as the next word continues one."""
-    whole = np.zeros((len(shown), len(tags)), logits.dtype)
-    whole[shown] = logits
+    """Insert rows of logits for the hidden marks. A mark is in an entity as surely as the next word continues one."""
+    restored = np.zeros((len(shown), len(tags)), logits.dtype)
+    restored[shown] = logits
     continues, outside = np.array([tag.startswith("I-") for tag in tags]), tags.index("O")
     first_word, last_word = np.flatnonzero(shown)[[0, -1]]
     for place in np.flatnonzero(np.logical_not(shown))[::-1]:
         is_between_words = first_word < place < last_word
-        following = whole[place + 1] if is_between_words else np.where(continues, -IMPOSSIBLE, 0)
+        following = restored[place + 1] if is_between_words else np.where(continues, -IMPOSSIBLE, 0)
         rest = logsumexp(following[~continues])
-        whole[place] = np.where(continues, following, rest - IMPOSSIBLE)
-        whole[place, outside] = rest
-    return whole
+        restored[place] = np.where(continues, following, rest - IMPOSSIBLE)
+        restored[place, outside] = rest
+    return restored

@@ -1,6 +1,6 @@
-"""In a script without spaces, each character is a word to tag. A published encoder knows longer pieces of such text.
+"""Tag scripts without spaces with a published encoder, whose tokens are longer than our one-character words.
 
-So it reads the running text, and a word that begins no token goes on with the word before it.
+The encoder reads the running text. A word that begins no token continues the word before it.
 """
 
 import itertools
@@ -13,16 +13,16 @@ from selfpretrain_runtime.words import LETTER, locate
 
 TWO_LETTERS = regex.compile(LETTER * 2, regex.V1)
 BLANK, SPACE_MARK = " \u200b\u3000", "▁"
-NEW_ENTITY = -6.0  # to the logit of a B- inside a token. Another member of a blend can still outweigh it.
+NEW_ENTITY = -6.0  # added to the logit of a B- inside a token. Another member can still outweigh it.
 
 
 def reads_running_text(tokenizer: Tokenizer) -> bool:
-    """Such a SentencePiece tokenizer marks no space where the text has none."""
+    """Return whether this is a SentencePiece tokenizer that marks no space where the text has none."""
     return getattr(tokenizer.backend_tokenizer.pre_tokenizer, "prepend_scheme", None) == "never"
 
 
 def run_together(words: list[str]) -> str:
-    """Two words of another script keep a space between them."""
+    """Join words without spaces, except between two words of a script that uses them."""
     text = ""
     for word in words:
         text += " " + word if TWO_LETTERS.fullmatch(text[-1:] + word[:1]) else word
@@ -30,7 +30,10 @@ def run_together(words: list[str]) -> str:
 
 
 def in_pieces(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
-    """Each piece is under the number of its first word. A blank word gets one to itself, or it would take the next."""
+    """Group words into the pieces to tokenize, each under the index of its first word.
+
+    A blank word gets a piece to itself, or it would merge with the next.
+    """
     pieces, first = dict[int, str](), 0
     for is_blank, group in itertools.groupby(words, lambda word: not word.strip(BLANK)):
         run = list(group)
@@ -41,7 +44,7 @@ def in_pieces(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
 
 
 def cut_at_tokens(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
-    """Their text, cut only before a token that holds the start of a word."""
+    """Split the words' running text before each token that holds the start of a word. Keys are as in `in_pieces`."""
     text = run_together(words)
     [encoding] = whole(tokenizer, [text])
     token_starts = np.unique([0, *(start for start, end in encoding.offsets if end > start)])
@@ -51,8 +54,8 @@ def cut_at_tokens(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
     return {int(word): text[start:end] for word, (start, end) in zip(first_words, bounds, strict=True)}
 
 
-def going_on(logits: np.ndarray, classes: list[str]) -> np.ndarray:
-    """The logits of a word that shares its token with one that has these."""
+def continuing_logits(logits: np.ndarray, classes: list[str]) -> np.ndarray:
+    """Return the logits of a word that shares its token with the word before it, given that word's logits."""
     found = logits.copy()
     for begins, name in enumerate(classes):
         if name.startswith("B-") and (inside := f"I-{name[2:]}") in classes:

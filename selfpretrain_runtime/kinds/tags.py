@@ -1,4 +1,4 @@
-"""Entities: a tag for each word, and character spans where the words were cut from a `raw` text."""
+"""Named entities: a tag for each word, and character spans where the words were split from a `raw` text."""
 
 import itertools
 from collections import defaultdict
@@ -24,21 +24,22 @@ from selfpretrain_runtime.encoding import (
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 from selfpretrain_runtime.kinds.marks import IMPOSSIBLE, Marks, shown_words, with_marks_back
-from selfpretrain_runtime.kinds.running_text import going_on, in_pieces, reads_running_text
+from selfpretrain_runtime.kinds.running_text import continuing_logits, in_pieces, reads_running_text
 from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves, valid_paths
 from selfpretrain_runtime.words import LINE_BREAK, locate, visible
 
 
 def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
-    """`words` holds, at each word's first token, the word's number, and IGNORE elsewhere.
+    """Tokenize sentences, as one feature for each window.
 
-    A word that several windows show is marked in one only: that in which it is furthest from an edge.
+    The column `words` has the word's index at each word's first token, and IGNORE elsewhere. A word that several
+    windows show is marked in one only: that in which it is furthest from an edge.
     """
     sentences = [list(map(composed, visible(words))) for words in batch["tokens"]]
     if not reads_running_text(tokenizer):
         return encode_words(tokenizer, sentences, limits)
     pieces = [in_pieces(tokenizer, words) for words in sentences]
-    rows = encode_words(tokenizer, [list(own.values()) for own in pieces], limits)
+    rows = encode_words(tokenizer, [list(sentence.values()) for sentence in pieces], limits)
     for example, words in zip(rows["example"], rows["words"], strict=True):
         first_words = list(pieces[example])
         words[:] = [IGNORE if piece == IGNORE else first_words[piece] for piece in words]
@@ -46,6 +47,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
 
 
 def encode_words(tokenizer: Tokenizer, sentences: list[list[str]], limits: Limits) -> Rows:
+    """Do the work of `encode`, on words that are ready for the tokenizer."""
     rows: Rows = defaultdict(list)
     for example, encoding in enumerate(whole(tokenizer, sentences, are_words=True)):
         span, word_ids = span_of(encoding, 0), encoding.word_ids
@@ -63,7 +65,7 @@ def encode_words(tokenizer: Tokenizer, sentences: list[list[str]], limits: Limit
 
 
 def entities_of(tags: list[str]) -> list[tuple[str, int, int]]:
-    """Each entity's type, first word and the word after its last. An I- that continues nothing begins one."""
+    """Return each entity's type, first word and the word after its last. An I- that continues nothing begins one."""
     entities: list[tuple[str, int, int]] = []
     for place, (before, tag) in enumerate(itertools.pairwise(["O", *tags])):
         if tag.startswith("I-") and tag[2:] == before[2:]:
@@ -74,7 +76,7 @@ def entities_of(tags: list[str]) -> list[tuple[str, int, int]]:
 
 
 def character_spans(text: str, words: list[str], tagged: dict[str, Any]) -> list[dict[str, Any]]:
-    """An entity is as probable as its least sure word."""
+    """Return a tagged sentence's entities with character offsets. Each has the probability of its least sure word."""
     bounds, spans = locate(words, text), []
     for name, first, after in entities_of(tagged["prediction"]):
         if not (places := [place for place in range(first, after) if words[place] != LINE_BREAK]):
@@ -90,8 +92,11 @@ def by_word(
     sentences: list[np.ndarray],
     go_on: Callable[[np.ndarray], np.ndarray],
 ) -> list[np.ndarray]:
-    """Give each word of `sentences` the values of its first token. In running text, `go_on` makes those of the rest."""
-    is_unset, running = [np.ones(len(own), bool) for own in sentences], set[int]()
+    """Fill `sentences` with the values of each word's first token, and return it.
+
+    In running text, a word may begin no token. `go_on` then makes its values from those of the word before.
+    """
+    is_unset, running = [np.ones(len(sentence), bool) for sentence in sentences], set[int]()
     for window, values in zip(windows, by_token, strict=True):
         words, example = np.array(window["words"]), window["example"]
         places = np.flatnonzero(words >= 0)
@@ -108,34 +113,36 @@ def by_word(
 def word_logits(
     windows: Iterable[dict[str, Any]], logits: list[np.ndarray], sizes: list[int], classes: list[str]
 ) -> list[np.ndarray]:
-    """One array a sentence. A word of which the tokenizer keeps nothing, such as a zero-width space, is outside."""
+    """Return the logits by word, one array a sentence. A word with no token, such as a zero-width space, gets O."""
     outside = np.array([10.0 * (name == "O") for name in classes], np.float32)
     sentences = [np.tile(outside, (size, 1)) for size in sizes]
-    return by_word(windows, logits, sentences, lambda before: going_on(before, classes))
+    return by_word(windows, logits, sentences, lambda before: continuing_logits(before, classes))
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """The tags of a network that was not trained on BIO."""
+    """How to read the tags of a network that was trained on another scheme than BIO."""
 
     tags: list[str]
     readings: list[list[int]]  # [tag before, tag]: its place among the BIO tags. The last row is for a first word.
 
     def in_bio(self, logits: np.ndarray, width: int) -> np.ndarray:
-        """A word follows the best tag of the one before."""
+        """Convert a sentence's logits to BIO. Each word's tags are read as following the best tag of the one before."""
         found = np.tile(logits.max(1, keepdims=True) - IMPOSSIBLE, width)
         before = -1
-        for word, own in enumerate(logits):
-            np.maximum.at(found[word], self.readings[before], own)
-            before = int(own.argmax())
+        for word, row in enumerate(logits):
+            np.maximum.at(found[word], self.readings[before], row)
+            before = int(row.argmax())
         return found
 
 
 @dataclass(frozen=True)
 class Tags(Decoder):
+    """The decoder for entities."""
+
     valid_tags: bool = False  # every I- must continue an entity of its own type
-    outside_offset: float = 0  # to the logit of O. It moves the decisions, and leaves the probabilities as they are.
-    temperature: float = 1  # for valid tags. In the weights, it would change which sequence is best.
+    outside_offset: float = 0  # added to the logit of O. It moves the decisions, and not the probabilities.
+    temperature: float = 1  # applied after the marginals. In the head's weights, it would change the best sequence.
     marks: Marks | None = None
     scheme: Scheme | None = None
 
@@ -146,7 +153,7 @@ class Tags(Decoder):
         sizes, tags = list(map(self.rows_of, outputs.examples)), self.scheme.tags if self.scheme else self.classes
         sentences = word_logits(outputs.features, outputs.logits, sizes, tags)
         if self.scheme:
-            sentences = [self.scheme.in_bio(own, len(self.classes)) for own in sentences]
+            sentences = [self.scheme.in_bio(sentence, len(self.classes)) for sentence in sentences]
         if self.valid_tags:
             sentences = log_marginals(sentences, valid_moves(self.classes))
         return np.concatenate(sentences) / self.temperature
@@ -172,24 +179,24 @@ class Tags(Decoder):
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
         offsets = np.array([self.outside_offset * (name == "O") for name in self.classes], np.float32)
         scores = self.split(logits + offsets, examples)
-        paths = valid_paths(scores, self.classes) if self.valid_tags else [own.argmax(1) for own in scores]
+        paths = valid_paths(scores, self.classes) if self.valid_tags else [sentence.argmax(1) for sentence in scores]
         rows = []
-        for example, chances, path in zip(examples, self.split(softmax(logits, 1), examples), paths, strict=True):
+        for example, probabilities, path in zip(examples, self.split(softmax(logits, 1), examples), paths, strict=True):
             row = {"prediction": [self.classes[index] for index in path]}
-            row["probability"] = chances[np.arange(len(path)), path].tolist()
+            row["probability"] = probabilities[np.arange(len(path)), path].tolist()
             spans = {"entities": character_spans(example["raw"], example["tokens"], row)} if example.get("raw") else {}
             rows.append(row | spans)
         return rows
 
-    def only_sure(self, row: Prediction, limit: float) -> Prediction:
+    def only_sure(self, row: Prediction, threshold: float) -> Prediction:
         tags = list(row["prediction"])
         for _, first, after in entities_of(row["prediction"]):
-            if min(row["probability"][first:after]) < limit:
+            if min(row["probability"][first:after]) < threshold:
                 tags[first:after] = [None] * (after - first)
         if "entities" in row:
-            row = row | {"entities": [own for own in row["entities"] if own["probability"] >= limit]}
+            row = row | {"entities": [entity for entity in row["entities"] if entity["probability"] >= threshold]}
         return row | {"prediction": tags}
 
     def renamed(self, name: str, names: dict[str, str]) -> str:
-        """It is the types of entity that get new names."""
+        """Rename the entity type of a tag, and keep its prefix."""
         return name if name == "O" else name[:2] + names.get(name[2:], name[2:])

@@ -22,13 +22,14 @@ from selfpretrain_runtime.encoding import (
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 
 HEAD_SHARE = 0.25  # of a text of which only the ends are kept, as in Sun et al. (2019)
-EVEN_CUT = 0.5  # the probability above which a model gives a label, if it has no cut of its own
+EVEN_CUT = 0.5  # the multi-label threshold of a model that has stored no `cut` of its own
 
 
 def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
-    """A row's first text is segment A; any others, joined, are segment B.
+    """Tokenize texts or pairs. A row's first text is segment A, and any others, joined, are segment B.
 
-    A long row is cut, longer side first. With `limits.windows`, its longer side is read in windows instead.
+    A long row is truncated, longer side first, and marked in the column `cut`. With `limits.windows`, its longer side
+    is read in windows instead.
     """
     pairs = [(composed(first), composed(" ".join(rest))) if rest else composed(first) for first, *rest in batch["text"]]
     rows: Rows = defaultdict(list)
@@ -54,12 +55,14 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
 
 
 def mean_by_example(logits: list[np.ndarray], examples: np.ndarray) -> np.ndarray:
-    """Average the logits of each text's windows. `examples` rises."""
+    """Average the logits of each text's windows. `examples` has each window's example, in ascending order."""
     _, starts, counts = np.unique(examples, return_index=True, return_counts=True)
     return (np.add.reduceat(np.stack(logits), starts) / counts[:, None]).astype(np.float32)
 
 
 class WholeText(Decoder):
+    """The base of the decoders that give one answer for a whole text or pair."""
+
     def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
         return encode(tokenizer, batch, limits)
 
@@ -68,26 +71,32 @@ class WholeText(Decoder):
 
 
 class Classes(WholeText):
+    """The decoder for classification."""
+
     def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
         return softmax(logits, 1)
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
-        chances = self.chances(logits, examples)
-        return [{"prediction": self.classes[row.argmax()], "probability": float(row.max())} for row in chances]
+        probabilities = self.chances(logits, examples)
+        return [{"prediction": self.classes[row.argmax()], "probability": float(row.max())} for row in probabilities]
 
 
 @dataclass(frozen=True)
 class Labels(WholeText):
-    cut: float = EVEN_CUT  # it moves the decisions, and leaves the probabilities as they are
+    """The decoder for multi-label classification."""
+
+    cut: float = EVEN_CUT  # the threshold: a label is given above this probability
 
     def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
         return expit(logits.astype(float))
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
         rows = []
-        for chances in self.chances(logits, examples):
-            given = np.flatnonzero(chances > self.cut)
-            rows.append({"prediction": [self.classes[at] for at in given], "probability": chances[given].tolist()})
+        for probabilities in self.chances(logits, examples):
+            given = np.flatnonzero(probabilities > self.cut)
+            rows.append(
+                {"prediction": [self.classes[index] for index in given], "probability": probabilities[given].tolist()}
+            )
         return rows
 
     def sureness(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
@@ -96,19 +105,21 @@ class Labels(WholeText):
     def decisions(self, logits: np.ndarray) -> np.ndarray:
         return np.stack([np.full_like(logits[0], logit(self.cut)), logits[0]], 1)
 
-    def only_sure(self, row: Prediction, limit: float) -> Prediction:
-        is_sure = [own >= limit for own in row["probability"]]
+    def only_sure(self, row: Prediction, threshold: float) -> Prediction:
+        is_sure = [probability >= threshold for probability in row["probability"]]
         if is_sure and not any(is_sure):  # an empty list would say that it has no label
             return row | {"prediction": None}
         return {key: list(compress(row[key], is_sure)) for key in self.columns}
 
     def merged(self, logits: np.ndarray) -> np.ndarray:
-        """Labels may come together, so it is the chance of any of them."""
-        surprise = np.logaddexp(0, logits).sum(1)  # of there being none
-        return surprise + np.log(-np.expm1(-surprise.clip(1e-30)))
+        """Return the logit that any of the labels applies, as labels may occur together."""
+        minus_log_none = np.logaddexp(0, logits).sum(1)
+        return minus_log_none + np.log(-np.expm1(-minus_log_none.clip(1e-30)))
 
 
 class Numbers(WholeText):
+    """The decoder for regression."""
+
     columns = ("prediction",)
     names_classes = False
 

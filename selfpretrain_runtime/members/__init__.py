@@ -1,1 +1,1 @@
-"""The stored models of a blend. Each has `logits(examples)`, which gives a table in the form of its `Decoder`."""
+"""The models that an ensemble is made of. Each has `logits(examples)`, and `types.py` lists them."""

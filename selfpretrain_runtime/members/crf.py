@@ -20,11 +20,14 @@ WORD_RUNS, SHAPE_RUNS = ((-2, -1), (-1, 0), (0, 1), (1, 2)), ((-1, 0), (0, 1), (
 
 
 def features_of(words: list[str]) -> Iterator[list[str]]:
-    """One list a word."""
+    """Yield the names of each word's features."""
     spellings = list(map(spelling, words))
-    lowers, shapes = ([*["start"] * REACH, *(own[at] for own in spellings), *["end"] * REACH] for at in (0, 1))
-    for place, own in enumerate(spellings, REACH):
-        features = [ALWAYS, *own]
+    lowers, shapes = (
+        [*["start"] * REACH, *(word_spelling[index] for word_spelling in spellings), *["end"] * REACH]
+        for index in (0, 1)
+    )
+    for place, word_spelling in enumerate(spellings, REACH):
+        features = [ALWAYS, *word_spelling]
         for offset in (*range(-REACH, 0), *range(1, REACH + 1)):
             features += [f"{offset} {lowers[place + offset]}", f"{offset} {shapes[place + offset]}"]
         features += [f"{offset} ends {lowers[place + offset][-3:]}" for offset in (-1, 1)]
@@ -35,20 +38,23 @@ def features_of(words: list[str]) -> Iterator[list[str]]:
 
 @dataclass
 class Crf:
+    """The weights of a trained CRF."""
+
     known: Known
     weights: np.ndarray  # one row a feature id, and one column a tag
     transitions: np.ndarray  # [tag before, tag]
     normalizes: bool = True  # an older model reads the words as they stand
 
     def scores(self, words: list[str]) -> np.ndarray:
+        """Return the emission scores of a sentence, as [words, tags]."""
         ids = list(map(self.known.of, features_of(normalized_words(words) if self.normalizes else words)))
         starts = np.cumsum([0, *map(len, ids)])[:-1]
         return np.add.reduceat(self.weights[np.concatenate(ids)], starts).astype(float)
 
     def logits(self, examples: list[Example]) -> np.ndarray:
-        """One row a word: the log-probability of each tag, given the whole sentence."""
-        moves = np.pad(self.transitions, ((0, 1), (0, 0)))  # any tag may come first
-        return np.concatenate(log_marginals([self.scores(example["tokens"]) for example in examples], moves))
+        """Return the log-probability of each word's tags, given its whole sentence."""
+        transitions = np.pad(self.transitions, ((0, 1), (0, 0)))  # any tag may come first
+        return np.concatenate(log_marginals([self.scores(example["tokens"]) for example in examples], transitions))
 
     def save(self, folder: Path) -> None:
         arrays = {"hashes": self.known.hashes, "weights": self.weights, "transitions": self.transitions}

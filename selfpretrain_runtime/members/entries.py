@@ -1,4 +1,4 @@
-"""A sparse matrix, as the few operations that the linear members need."""
+"""A small sparse matrix, so that the linear members need no SciPy to predict."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass
 class Entries:
-    """The cells that are not zero."""
+    """A matrix in coordinate (COO) form: the row, the column and the value of each cell that is not zero."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -22,22 +22,26 @@ class Entries:
 
     @classmethod
     def side_by_side(cls, blocks: list["Entries"]) -> "Entries":
+        """Concatenate matrices along their columns."""
         starts = np.cumsum([0, *(block.width for block in blocks)]).tolist()
         rows = np.concatenate([block.rows for block in blocks])
         columns = np.concatenate([block.columns + start for block, start in zip(blocks, starts, strict=False)])
         return cls(rows, columns, np.concatenate([block.values for block in blocks]), blocks[0].height, starts[-1])
 
     def holding(self, values: np.ndarray) -> "Entries":
+        """Return a matrix with other values in the same cells."""
         return replace(self, values=values)
 
     def where(self, is_kept: np.ndarray) -> "Entries":
+        """Return the matrix with only the cells that a mask keeps."""
         return Entries(self.rows[is_kept], self.columns[is_kept], self.values[is_kept], self.height, self.width)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """By row. `values` has one for each entry."""
+        """Sum `values`, which has one number for each cell, by row."""
         return np.bincount(self.rows, values, self.height)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
+        """Multiply by a dense matrix."""
         order = np.argsort(self.rows, kind="stable")
         columns, values = self.columns[order], self.values[order].astype(float)
         ends = np.bincount(self.rows, minlength=self.height).cumsum().tolist()

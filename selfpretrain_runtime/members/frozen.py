@@ -1,4 +1,4 @@
-"""A linear model of a published encoder's vectors. The encoder itself is as it was published."""
+"""A linear probe: a linear model on the sentence vectors of a published encoder, which is not finetuned."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,29 +19,35 @@ FILE = "frozen.safetensors"
 
 
 def features(vectors: np.ndarray, centre: np.ndarray, paired: bool) -> np.ndarray:
-    """Some encoders put all their vectors close together, so they are spread about their centre."""
+    """Return the linear model's features. For pairs, they compare the two sides.
+
+    Some encoders put all their vectors close together, so the vectors are centred and normalised again.
+    """
     spread = unit(vectors - centre)
     if not paired:
         return spread
     first, second = halves(spread)
-    cosines = np.stack([np.multiply(*halves(own)).sum(1) for own in (vectors, spread)], 1)
+    cosines = np.stack([np.multiply(*halves(version)).sum(1) for version in (vectors, spread)], 1)
     both = first * second * np.sqrt(first.shape[1])
     return np.hstack([first / 4, second / 4, abs(first - second) / 2, both / 4, cosines, in_bands(cosines[:, 1:])])
 
 
 @dataclass
 class Vectors:
+    """An encoder that gives one vector for each text."""
+
     tokenizer: Tokenizer
-    run: Run  # gives the last layer
+    run: Run  # gives the last hidden states
     limits: Limits
     pooling: Pooling
     prompt: str
-    cut: int = 0  # texts so far that were cut short
+    cut: int = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:
         return self.pooling(self.run(inputs), inputs["attention_mask"])
 
     def of(self, texts: list[str]) -> np.ndarray:
+        """Return the vectors of texts. A repeated text is encoded once."""
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}  # choices repeat their context
         rows = encode(self.tokenizer, {"text": [[self.prompt + text] for text in places]}, self.limits)
         self.cut += count_cut(rows)
@@ -50,6 +56,8 @@ class Vectors:
 
 @dataclass
 class Frozen:
+    """A trained linear probe, with its encoder."""
+
     vectors: Vectors
     paired: bool
     centre: np.ndarray
@@ -61,10 +69,11 @@ class Frozen:
         return features(vectors, self.centre, self.paired) @ self.weights + self.bias
 
     def save(self, folder: Path) -> None:
+        """Save the linear model and the pooling. The encoder's own files are saved by its learner."""
         arrays = {"centre": self.centre, "weights": np.ascontiguousarray(self.weights), "bias": self.bias}
         arrays |= {"paired": np.array([self.paired]), "length": np.array([self.vectors.limits.length])}
-        layers, about = self.vectors.pooling.stored()
-        save_file(arrays | layers, folder / FILE, about | {"prompt": self.vectors.prompt})
+        layers, metadata = self.vectors.pooling.stored()
+        save_file(arrays | layers, folder / FILE, metadata | {"prompt": self.vectors.prompt})
 
     @classmethod
     def load(cls, folder: Path, tokenizer: Tokenizer, run: Run) -> "Frozen":

@@ -4,14 +4,17 @@ import numpy as np
 
 
 def rotated(values: np.ndarray, bits: int) -> np.ndarray:
+    """Rotate 32-bit values to the left."""
     return (values << bits) | (values >> (32 - bits))
 
 
 def scrambled(blocks: np.ndarray) -> np.ndarray:
+    """Mix four-byte blocks, with the constants of MurmurHash3."""
     return rotated(blocks * 0xCC9E2D51, 15) * 0x1B873593
 
 
 def murmur(strings: list[str]) -> np.ndarray:
+    """Return the hash of each string, from 0 to 2**31 - 2."""
     encoded = list(map(str.encode, strings))
     sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
     data, starts = b"".join([*encoded, bytes(4)]), sizes.cumsum() - sizes

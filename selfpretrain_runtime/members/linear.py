@@ -15,20 +15,27 @@ FILE = "linear.safetensors"
 
 
 def text_rows(examples: list[Example]) -> list[list[str]]:
-    """Each choice makes a pair with its context."""
+    """Return the texts of each example. In multiple choice, each choice makes a pair with its context."""
     if examples and "choices" in examples[0]:
         return [[example["context"], choice] for example in examples for choice in example["choices"]]
     return [example["text"] for example in examples]
 
 
 def entries_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Entries:
+    """Return the n-gram features of rows, with one block of columns after another for each vocabulary."""
     texts = sides(rows, paired)
-    blocks = [block for own in vocabularies for block in features(own, count(texts, own.unit, own.folding), paired)]
+    blocks = [
+        block
+        for vocabulary in vocabularies
+        for block in features(vocabulary, count(texts, vocabulary.unit, vocabulary.folding), paired)
+    ]
     return Entries.side_by_side(blocks)
 
 
 @dataclass
 class Linear:
+    """A trained linear model, with its vocabularies. `paired` says whether its rows are pairs of texts."""
+
     vocabularies: list[Vocabulary]
     paired: bool
     weights: np.ndarray  # one row a feature, and one column a class
@@ -39,9 +46,9 @@ class Linear:
 
     def save(self, folder: Path) -> None:
         arrays = {"weights": np.ascontiguousarray(self.weights), "bias": self.bias, "paired": np.array([self.paired])}
-        for own in self.vocabularies:
-            arrays |= {f"{own.unit}.hashes": own.hashes, f"{own.unit}.rarity": own.rarity}
-        units = " ".join(own.unit for own in self.vocabularies)
+        for vocabulary in self.vocabularies:
+            arrays |= {f"{vocabulary.unit}.hashes": vocabulary.hashes, f"{vocabulary.unit}.rarity": vocabulary.rarity}
+        units = " ".join(vocabulary.unit for vocabulary in self.vocabularies)
         save_file(arrays, folder / FILE, {"units": units, "folding": self.vocabularies[0].folding})
 
     @classmethod

@@ -1,4 +1,7 @@
-"""How each word of a passage relates to the question. A small network cannot learn that from a few thousand rows."""
+"""Hand-made features of how each word of a passage relates to the question.
+
+A small reader could not learn such matching from a few thousand rows. Stored models depend on these rules.
+"""
 
 import functools
 import itertools
@@ -17,23 +20,28 @@ LONGEST_SENTENCE = 120  # words; Thai marks no ends
 STEM = 5  # letters
 WINDOWS = (3, 8)  # words to one side
 ASKING_OFFSETS = (-2, -1, 0, 1, 2, 3)  # from the question word, such as `which`
-MOST_WORDS, MOST_ASKING_WORDS, REMEMBERED_PASSAGES = 500_000, 10, 64
-WIDTH = 19 + 2 * len(WINDOWS) + len(ASKING_OFFSETS)
+MOST_WORDS = 500_000  # whose rarity is stored
+MOST_ASKING_WORDS = 10  # question words, such as `which`
+REMEMBERED_PASSAGES = 64  # in the cache, as a passage has many questions
+WIDTH = 19 + 2 * len(WINDOWS) + len(ASKING_OFFSETS)  # the number of columns that `Matcher.match` gives
 LIKELY_SENTENCE = slice(0, 2)  # the columns that mark the two sentences which match best
 
 
 def stem(word: str) -> str:
+    """Return a crude stem that needs no knowledge of the language."""
     return (word.removesuffix("s") if len(word) > 3 else word)[:STEM]
 
 
 def shifted(values: np.ndarray, by: int) -> np.ndarray:
-    """Each word gets the value of the word `by` places before it."""
+    """Return the values moved `by` places to the right, with zeros where none moves in."""
     padded = np.concatenate([np.zeros(abs(by), values.dtype), values, np.zeros(abs(by), values.dtype)])
     return padded[abs(by) - by :][: len(values)]
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A passage, split into words and sentences."""
+
     words: list[str]
     lowers: list[str]
     stems: list[str]
@@ -42,6 +50,7 @@ class Passage:
 
 @functools.lru_cache(REMEMBERED_PASSAGES)
 def passage_of(text: str) -> Passage:
+    """Split a text into words and sentences."""
     found = list(WORD.finditer(text))
     words, sentences, number, length = [word[0] for word in found], [], 0, 0
     for place, word in enumerate(words):
@@ -56,7 +65,11 @@ def passage_of(text: str) -> Passage:
 
 
 def asking_words(questions: list[set[str]], passage_shares: dict[str, float]) -> list[str]:
-    """In any language, nearly every question has one of a few words, and seldom two. The likeliest comes first."""
+    """Find the language's question words, such as `which`, the likeliest first.
+
+    In any language, nearly every question has one of a few words, and seldom two. `passage_shares` has the share of the
+    passages that each word occurs in, which counts against it.
+    """
     in_all, chosen = Counter(word for question in questions for word in question), list[str]()
     while questions and len(chosen) < MOST_ASKING_WORDS:
         in_rest = Counter(word for question in questions for word in question)
@@ -71,15 +84,20 @@ def asking_words(questions: list[set[str]], passage_shares: dict[str, float]) ->
 
 @dataclass
 class Matcher:
+    """Computes the matching features, from word statistics that it learnt on the training rows."""
+
     known: Known  # words
-    rarity: np.ndarray  # by id, from 0 to 1
+    rarity: np.ndarray  # by word id: the inverse document frequency, from 0 to 1
     asking: np.ndarray  # by id: above 0 for words such as `which`
 
     @classmethod
     def learn(cls, examples: list[Example]) -> "Matcher":
+        """Count the words of the training passages, and find the question words."""
         passages = sorted({example["context"] for example in examples})
         in_passages = Counter(word for text in passages for word in dict.fromkeys(passage_of(text).lowers))
-        asked = [{folded(word) for word in WORD.findall(own["question"]) if word[0].isalnum()} for own in examples]
+        asked = [
+            {folded(word) for word in WORD.findall(example["question"]) if word[0].isalnum()} for example in examples
+        ]
         shares = {word: count / len(passages) for word, count in in_passages.items()}
         askers = asking_words(list(filter(None, asked)), shares)
 
@@ -91,10 +109,11 @@ class Matcher:
         return cls(known, 1 - np.log1p(counts) / np.float32(np.log1p(len(passages))), asking)
 
     def asking_place(self, question: list[str]) -> int:
+        """Return the index of the question word among a question's words."""
         return int(self.asking[self.known.of(question)].argmax())
 
     def question_features(self, text: str) -> list[str]:
-        """What sort of answer it asks for."""
+        """Return the names of features that tell what sort of answer a question asks for."""
         words = list(map(folded, WORD.findall(text)))
         at = self.asking_place(words)
         asker, after = words[at], words[at + 1 : at + 4]
@@ -103,18 +122,18 @@ class Matcher:
         return features + [f"about={word}" for word in after]
 
     def sentence_scores(self, passage: Passage, weights: np.ndarray) -> np.ndarray:
-        """The weight of the question's distinct words that each sentence has."""
+        """Return for each sentence the summed weight of the question's distinct words that it has."""
         matched = np.flatnonzero(weights)
         once = {(passage.sentences[place], passage.stems[place]): place for place in matched}
         places = np.array(list(once.values()), int)
         return np.bincount(passage.sentences[places], weights[places], passage.sentences[-1] + 1)
 
     def match(self, example: Example) -> np.ndarray:
-        """`WIDTH` numbers for each word of the passage."""
+        """Return `WIDTH` features for each word of the passage."""
         passage, asked = passage_of(example["context"]), list(map(folded, WORD.findall(example["question"])))
         stems, at = list(map(stem, asked)), self.asking_place(asked)
-        places = {own: place for place, own in enumerate(stems)}
-        where = np.array([places.get(own, -1) for own in passage.stems])  # in the question
+        places = {word: place for place, word in enumerate(stems)}
+        where = np.array([places.get(word, -1) for word in passage.stems])  # in the question
         found, rarity = where >= 0, self.rarity[self.known.of(passage.lowers)]
         exact = np.fromiter(map(set(asked).__contains__, passage.lowers), bool)
         pairs = set(itertools.pairwise(stems))
@@ -123,20 +142,20 @@ class Matcher:
         # A word counts for more if it is rare, both everywhere and in this passage.
         repeats = np.bincount(where[found], minlength=len(stems))[where] * found
         weights = found * (0.1 + rarity) / np.sqrt(np.maximum(1, repeats))
-        whole = (0.1 + self.rarity[self.known.of(asked)]).sum()
+        question_weight = (0.1 + self.rarity[self.known.of(asked)]).sum()
         scores = self.sentence_scores(passage, weights)
         pair_counts = np.bincount(passage.sentences, opens_pair)
         ranks = np.argsort(np.argsort(-scores, kind="stable"))[passage.sentences]
         by_sentence = [
-            scores / whole,
+            scores / question_weight,
             scores / max(scores.max(), 1e-6),
-            shifted(scores, 1) / whole,
+            shifted(scores, 1) / question_weight,
             np.log1p(pair_counts),
         ]
 
-        columns = [ranks == 0, ranks == 1, ranks == 2, *(own[passage.sentences] for own in by_sentence)]
+        columns = [ranks == 0, ranks == 1, ranks == 2, *(values[passage.sentences] for values in by_sentence)]
         columns += [found, exact, rarity, weights, opens_pair, shifted(opens_pair, 1), found / np.maximum(1, repeats)]
-        running, positions = np.concatenate([[0], weights.cumsum()]) / whole, np.arange(len(where))
+        running, positions = np.concatenate([[0], weights.cumsum()]) / question_weight, np.arange(len(where))
         for size in WINDOWS:
             before = running[positions] - running[np.maximum(0, positions - size)]
             after = running[np.minimum(len(where), positions + 1 + size)] - running[positions + 1]

@@ -10,13 +10,13 @@ from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer, one_
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs
 
 Inputs = dict[str, np.ndarray]  # by name, with one row a feature
-Run = Callable[[Inputs], np.ndarray]  # torch's, for one
+Run = Callable[[Inputs], np.ndarray]  # a forward pass, which torch or ONNX Runtime computes
 
-TOKENS_A_PASS = 4096
+TOKENS_A_BATCH = 4096  # padding included
 
 
-def passes(lengths: list[int], most: int) -> Iterator[list[int]]:
-    """Places of like length go together, so that little is padding."""
+def batches_by_length(lengths: list[int], most: int) -> Iterator[list[int]]:
+    """Yield batches of indices with at most `most` tokens. Like lengths go together, so that little is padding."""
     waiting = sorted(range(len(lengths)), key=lambda place: -lengths[place])
     while waiting:
         size = max(1, most // lengths[waiting[0]])
@@ -25,16 +25,17 @@ def passes(lengths: list[int], most: int) -> Iterator[list[int]]:
 
 
 def padded(rows: list[np.ndarray], dtype: type, fill: float = 0) -> np.ndarray:
+    """Stack arrays of different lengths, padding them on the right."""
     batch: np.ndarray = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), fill, dtype)
-    for place, own in zip(batch, rows, strict=True):
-        place[: len(own)] = own
+    for target, row in zip(batch, rows, strict=True):
+        target[: len(row)] = row
     return batch
 
 
 def run_on(features: Rows, tokenizer: Tokenizer, run: Run) -> list[np.ndarray]:
-    """One array a feature, in their own order."""
+    """Run a network on the features in batches, and return one array for each feature, in their own order."""
     found: dict[int, np.ndarray] = {}
-    for places in passes(features["length"], TOKENS_A_PASS):
+    for places in batches_by_length(features["length"], TOKENS_A_BATCH):
         inputs = {}
         for name in tokenizer.model_input_names:
             fill = tokenizer.pad_token_id if name == "input_ids" else 0
@@ -44,19 +45,22 @@ def run_on(features: Rows, tokenizer: Tokenizer, run: Run) -> list[np.ndarray]:
 
 
 def count_cut(features: Rows) -> int:
-    """The examples that lost tokens to the length limit."""
+    """Return the number of examples that were truncated."""
     return len(set(itertools.compress(features["example"], features.get("cut", []))))
 
 
 @dataclass
 class Network:
+    """A transformer with a head for its task."""
+
     tokenizer: Tokenizer
     run: Run
     decoder: Decoder
     limits: Limits
-    cut: int = 0  # examples so far that were cut short
+    cut: int = 0  # examples so far that were truncated
 
     def outputs(self, examples: list[Example]) -> Outputs:
+        """Return the logits of each feature, before they are put in the table form."""
         batch = {name: [example.get(name) for example in examples] for name in examples[0]}
         rows = self.decoder.encode(self.tokenizer, batch, self.limits)
         self.cut += count_cut(rows)

@@ -1,4 +1,4 @@
-"""Texts as sparse rows of n-grams. An n-gram is known by its hash, so a model keeps arrays and no word list."""
+"""Turn texts into sparse n-gram features. An n-gram is known by its hash, so a model stores no word list."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -16,15 +16,16 @@ from selfpretrain_runtime.normalization import normalized, one_form
 
 # Stored models depend on these rules. To change one, add a new unit.
 Unit = Literal["words", "phrases", "characters", "stems", "numbers"]
-Folding = Literal["caseless", "cased", "lower"]  # the last is that of older models, which hid nothing
+Folding = Literal["caseless", "cased", "lower"]  # the last is that of older models, which masked nothing
 FOR_PAIRS: list[Unit] = ["stems", "numbers"]  # they only serve to compare the sides
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)  # in a script without spaces, each character is a word
-LONGEST = {"words": 2, "phrases": 3}
-CHARACTERS, STEM = range(2, 6), 4  # letters
+LONGEST = {"words": 2, "phrases": 3}  # words in an n-gram
+CHARACTERS, STEM = range(2, 6), 4  # letters in a character n-gram, and in a stem
 
 
 def folded(text: str) -> str:
+    """Return the text in lower case and in Unicode's compatibility form."""
     return unicodedata.normalize("NFKC", text).lower()
 
 
@@ -56,7 +57,7 @@ def character_ngrams(word: str) -> list[str]:
 
 
 def hashed(rows: Iterable[Iterable[str]]) -> tuple[np.ndarray, np.ndarray]:
-    """The hashes of all the rows' strings, and how many each row has."""
+    """Return the hashes of all the rows' strings in one array, and how many each row has."""
     strings, ends = list[str](), [0]
     for row in rows:
         strings += row
@@ -65,7 +66,7 @@ def hashed(rows: Iterable[Iterable[str]]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hashed_characters(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """As `hashed`. Cutting up each distinct word once is several times as fast as cutting up each text."""
+    """Return `hashed` of the texts' character n-grams. Splitting each distinct word once is several times faster."""
     words, used, firsts = dict[str, int](), list[int](), []
     for text in texts:
         firsts.append(len(used))
@@ -77,13 +78,13 @@ def hashed_characters(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def count(texts: list[str], unit: Unit, folding: Folding) -> Entries:
-    """How often each text has each n-gram. A column is a hash, and the entries go by column and then by row."""
+    """Count the n-grams of each text. A column is a hash, and the cells are sorted by column and then by row."""
     # The sides of a pair are compared by their real numbers, of which a model stores no long one.
     texts = [prepared(text, folding, hides_private=unit != "numbers") for text in texts]
     if unit == "characters":
         hashes, sizes = hashed_characters(texts)
     elif unit in FOR_PAIRS:
-        hashes, sizes = hashed(["", *own] for own in map(stems if unit == "stems" else numbers, texts))
+        hashes, sizes = hashed(["", *words] for words in map(stems if unit == "stems" else numbers, texts))
     else:
         hashes, sizes = hashed(word_ngrams(text, LONGEST[unit]) for text in texts)
     rows = np.repeat(np.arange(len(texts)), sizes)
@@ -93,9 +94,11 @@ def count(texts: list[str], unit: Unit, folding: Folding) -> Entries:
 
 @dataclass
 class Vocabulary:
+    """The n-grams of one unit that a model has weights for."""
+
     unit: Unit
     folding: Folding
-    hashes: np.ndarray  # rising
+    hashes: np.ndarray  # ascending
     rarity: np.ndarray  # the inverse document frequency of each
 
     @cached_property
@@ -103,19 +106,19 @@ class Vocabulary:
         return float(self.rarity.max(initial=1))
 
     def find(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of them it has, and where those stand in it."""
+        """Return a mask of the hashes that it has, and their indices in it."""
         places = np.searchsorted(self.hashes, hashes)
         is_known = places < len(self.hashes)
         is_known[is_known] = self.hashes[places[is_known]] == hashes[is_known]
         return is_known, places[is_known]
 
     def known(self, counts: Entries) -> Entries:
-        """The counts, in this vocabulary's columns."""
+        """Return the counts in this vocabulary's columns, without the unknown n-grams."""
         is_known, places = self.find(counts.columns)
         return replace(counts.where(is_known), columns=places, width=len(self.hashes))
 
     def rarity_of(self, hashes: np.ndarray) -> np.ndarray:
-        """An n-gram that training never saw is as rare as the rarest."""
+        """Return the inverse document frequencies. An n-gram that training never saw is as rare as the rarest."""
         rarity = np.full(len(hashes), self.greatest_rarity, np.float32)
         is_known, places = self.find(hashes)
         rarity[is_known] = self.rarity[places]
@@ -123,14 +126,14 @@ class Vocabulary:
 
 
 def tfidf(counts: Entries, rarity: np.ndarray) -> Entries:
-    """`rarity` is that of each entry."""
+    """Return sublinear TF-IDF, with rows of length 1. `rarity` is the inverse document frequency of each cell."""
     weighted = (1 + np.log(counts.values)) * rarity
     lengths = np.sqrt(counts.sums(weighted**2)).astype(np.float32)
     return counts.holding(weighted / lengths[counts.rows])
 
 
 def comparison(vocabulary: Vocabulary, counts: Entries) -> np.ndarray:
-    """A few numbers for each pair. They count words that training never saw too."""
+    """Return a few similarity features for each pair. They also count words that training never saw."""
     rarity = vocabulary.rarity_of(counts.columns)
     if vocabulary.unit not in FOR_PAIRS:
         return overlaps(tfidf(counts, rarity))
@@ -142,7 +145,10 @@ def comparison(vocabulary: Vocabulary, counts: Entries) -> np.ndarray:
 
 
 def features(vocabulary: Vocabulary, counts: Entries, paired: bool) -> list[Entries]:
-    """Phrases count as present or absent, and the other units by TF-IDF. A pair also gets what its sides share."""
+    """Return the blocks of feature columns for one vocabulary.
+
+    Phrases count as present or absent, and the other units by TF-IDF. A pair also gets what its sides share.
+    """
     if vocabulary.unit in FOR_PAIRS:
         return [Entries.of_dense(comparison(vocabulary, counts))]
     known = vocabulary.known(counts)
@@ -154,7 +160,7 @@ def features(vocabulary: Vocabulary, counts: Entries, paired: bool) -> list[Entr
 
 
 def sides(rows: list[list[str]], paired: bool) -> list[str]:
-    """One text a row, or for pairs two."""
+    """Flatten rows into texts: one for each row, or with `paired`, two."""
     if not paired:
         return [" ".join(row) for row in rows]
     return [side for row in rows for side in (row[0], " ".join(row[1:]))]

@@ -1,18 +1,22 @@
-"""How alike the two sides of a pair are. Each matrix has a row for a first side, and then one for its second."""
+"""Features of how alike the two sides of a pair are. In each matrix, first and second sides alternate by row."""
 
 import numpy as np
 
 from selfpretrain_runtime.members.entries import Entries
 
-BANDS = 5
+BANDS = 5  # evenly spaced knots, from 0 to 1
 
 
 def halves(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of the first sides, and those of the second sides."""
     return matrix[0::2], matrix[1::2]
 
 
 def on_other_side(entries: Entries) -> np.ndarray:
-    """For each entry, the value that its column has there. Entries go by column and then by row, so the two adjoin."""
+    """Return for each cell the value that its column has on the pair's other side.
+
+    Cells are sorted by column and then by row, so the two adjoin.
+    """
     pairs, other = entries.rows // 2, np.zeros_like(entries.values)
     firsts = np.flatnonzero((entries.columns[:-1] == entries.columns[1:]) & (pairs[:-1] == pairs[1:]))
     other[firsts], other[firsts + 1] = entries.values[firsts + 1], entries.values[firsts]
@@ -20,17 +24,20 @@ def on_other_side(entries: Entries) -> np.ndarray:
 
 
 def overlaps(weighted: Entries) -> np.ndarray:
-    """From rows of TF-IDF: the cosine, how much of each side the other covers, and the ratio of their sizes."""
-    own, other = weighted.values, on_other_side(weighted)
-    cosine = weighted.sums(own * other).reshape(-1, 2)[:, :1]
-    covered = weighted.sums(own**2 * (other > 0)).reshape(-1, 2)
-    sizes = weighted.sums(own > 0).reshape(-1, 2) + 1
+    """Return, from rows of TF-IDF: the cosine, how much of each side the other covers, and their ratio of sizes."""
+    values, other = weighted.values, on_other_side(weighted)
+    cosine = weighted.sums(values * other).reshape(-1, 2)[:, :1]
+    covered = weighted.sums(values**2 * (other > 0)).reshape(-1, 2)
+    sizes = weighted.sums(values > 0).reshape(-1, 2) + 1
     size_ratio = sizes.min(1, keepdims=True) / sizes.max(1, keepdims=True)
     return np.hstack([cosine, np.sqrt(cosine), covered, covered.min(1, keepdims=True), size_ratio]).astype(np.float32)
 
 
 def leftovers(rarities: Entries) -> np.ndarray:
-    """What one side has and the other lacks, as a sum and as its rarest word; and what they share. Rarities are 0-1."""
+    """Return what one side has and the other lacks, as a sum and as its rarest word, and what they share.
+
+    The rarities are from 0 to 1.
+    """
     is_shared = on_other_side(rarities) > 0
     alone, rarest = rarities.values * ~is_shared, np.zeros(rarities.height)
     np.maximum.at(rarest, rarities.rows, alone)
@@ -40,14 +47,14 @@ def leftovers(rarities: Entries) -> np.ndarray:
 
 
 def by_pair(sides: Entries) -> list[Entries]:
-    """With one row a pair: its first side, its second, what they share, and how they differ."""
-    own, other, is_first = sides.values, on_other_side(sides), sides.rows % 2 == 0
-    pairs = Entries(sides.rows // 2, sides.columns, own / 2, sides.height // 2, sides.width)
-    shared = pairs.holding(np.minimum(own, other)).where(is_first & (other > 0))
-    differing = pairs.holding(abs(own - other) / 2).where((is_first | (other == 0)) & (own != other))
+    """Return four matrices with one row a pair: its first side, its second, what they share, and how they differ."""
+    values, other, is_first = sides.values, on_other_side(sides), sides.rows % 2 == 0
+    pairs = Entries(sides.rows // 2, sides.columns, values / 2, sides.height // 2, sides.width)
+    shared = pairs.holding(np.minimum(values, other)).where(is_first & (other > 0))
+    differing = pairs.holding(abs(values - other) / 2).where((is_first | (other == 0)) & (values != other))
     return [pairs.where(is_first), pairs.where(~is_first), shared, differing]
 
 
 def in_bands(values: np.ndarray) -> np.ndarray:
-    """How near each value is to each of a few marks from 0 to 1, so that a linear model can follow a curve."""
-    return np.hstack([np.maximum(0, 1 - abs(values * (BANDS - 1) - mark)) for mark in range(BANDS)])
+    """Expand values from 0 to 1 in a piecewise linear basis, so that a linear model can follow a curve."""
+    return np.hstack([np.maximum(0, 1 - abs(values * (BANDS - 1) - knot)) for knot in range(BANDS)])

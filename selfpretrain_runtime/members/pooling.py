@@ -1,4 +1,4 @@
-"""From an encoder's last layer to one vector a text, as sentence-transformers makes it."""
+"""Pool an encoder's last hidden states into one vector for each text, as sentence-transformers does."""
 
 import json
 from collections.abc import Callable
@@ -15,11 +15,14 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale each vector to length 1."""
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
 
 @dataclass
 class Dense:
+    """A linear layer with an activation, applied after the pooling."""
+
     weight: np.ndarray
     bias: np.ndarray
     activation: str
@@ -30,12 +33,14 @@ class Dense:
 
 @dataclass
 class Pooling:
+    """A pooling mode, and the dense layers that follow it."""
+
     mode: str = "mean"  # or first, or max
     layers: list[Dense] = field(default_factory=list)
     width: int | None = None  # only so many of the first numbers are kept
 
     def __call__(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """Each vector has length 1."""
+        """Return one vector of length 1 for each row. `mask` is the attention mask."""
         is_token = mask[..., None] > 0
         if self.mode == "first":
             vectors = states[:, 0]
@@ -57,8 +62,9 @@ class Pooling:
 
     @classmethod
     def read(cls, file: Any) -> "Pooling":
-        about, layers = file.metadata(), []
-        for place, activation in enumerate(json.loads(about.get("dense", "[]"))):
+        """Read what `stored` gave from an open safetensors file."""
+        metadata, layers = file.metadata(), []
+        for place, activation in enumerate(json.loads(metadata.get("dense", "[]"))):
             weight, bias = (file.get_tensor(f"dense.{place}.{name}") for name in ("weight", "bias"))
             layers.append(Dense(weight, bias, activation))
-        return cls(about["pooling"], layers, json.loads(about.get("width", "null")))
+        return cls(metadata["pooling"], layers, json.loads(metadata.get("width", "null")))

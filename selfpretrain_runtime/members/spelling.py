@@ -1,4 +1,4 @@
-"""What a word's spelling tells, as named features. Stored models depend on these rules."""
+"""Named features of a word's spelling, for the CRF and the readers. Stored models depend on these rules."""
 
 import functools
 import itertools
@@ -12,7 +12,8 @@ import regex
 from selfpretrain_runtime.members.ngrams import folded
 from selfpretrain_runtime.words import REMEMBERED_WORDS, UNSPACED, shape
 
-LONGEST_AFFIX, MOST_TRIGRAMS = 4, 10
+LONGEST_AFFIX = 4  # letters
+MOST_TRIGRAMS = 10  # from inside one word
 TWO_UNSPACED = regex.compile(rf"(?:[{UNSPACED}]\p{{M}}*){{2}}")
 
 
@@ -22,7 +23,7 @@ def hashed(feature: str) -> int:
 
 @functools.lru_cache(REMEMBERED_WORDS)
 def spelling(word: str) -> tuple[str, ...]:
-    """The word in lower case and its shape come first."""
+    """Return the names of a word's features. The word in lower case and its shape come first."""
     lower = folded(word)
     features = [f"word={lower}", f"shape={shape(word)}", f"length={min(len(word), 8)}"]
     for size in range(1, min(LONGEST_AFFIX + 1, len(lower))):
@@ -32,13 +33,16 @@ def spelling(word: str) -> tuple[str, ...]:
 
 
 def character_pairs(words: list[str]) -> list[str]:
-    """Each word with the one before, and the last with the end. They stand in for words in scripts without spaces."""
+    """Return a feature for each border between words, the two ends included.
+
+    It is the bigram of two characters of a script without spaces, where it stands in for a word, and empty elsewhere.
+    """
     pairs = map("".join, itertools.pairwise(["", *words, ""]))
     return [f"pair={pair}" if TWO_UNSPACED.fullmatch(pair) else "" for pair in pairs]
 
 
 class Known:
-    """The features that training saw often enough, by hash. Their ids count from 1, and 0 stands for any other."""
+    """The ids of the features that training saw often enough. Ids count from 1, and 0 stands for any other."""
 
     def __init__(self, hashes: np.ndarray) -> None:
         self.hashes = hashes
@@ -46,6 +50,7 @@ class Known:
 
     @classmethod
     def among(cls, counts: Counter[str], fewest: int, most: int) -> "Known":
+        """Keep the `most` commonest features that occur at least `fewest` times."""
         common = {hashed(feature) for feature, count in counts.most_common(most) if count >= fewest}
         return cls(np.array(sorted(common), np.uint32))
 
@@ -53,4 +58,5 @@ class Known:
         return len(self.hashes) + 1
 
     def of(self, features: Iterable[str]) -> list[int]:
+        """Return the id of each feature."""
         return [self.ids.get(hashed(feature), 0) for feature in features]

@@ -1,4 +1,4 @@
-"""Open an export: system.json names the members, and each has a folder with its arrays and its ONNX network."""
+"""Load an export. Its system.json names the members, and each has a folder with its arrays and its ONNX network."""
 
 import ctypes
 import json
@@ -26,13 +26,16 @@ from selfpretrain_runtime.threads import cores
 
 FILE, MEMBERS, FORMAT = "system.json", "members", 1
 MEMBER, GRAPH, TOKENIZER = "member.json", "model.onnx", "tokenizer.json"  # in a member's folder
-MOST_THREADS = 8
-DECODERS = {own.__name__: own for own in (Classes, Labels, Numbers, Tags, Answers, Choices)}
-SESSIONS: weakref.WeakSet[Any] = weakref.WeakSet()
+MOST_THREADS = 8  # for one network, by default
+DECODERS = {decoder.__name__: decoder for decoder in (Classes, Labels, Numbers, Tags, Answers, Choices)}
+SESSIONS: weakref.WeakSet[Any] = weakref.WeakSet()  # all the open ones of ONNX Runtime
 
 
 def never_close_sessions() -> None:
-    """A forked process lacks its parent's threads, and closing a session would wait for them for ever."""
+    """Keep ONNX Runtime's sessions alive for ever in a forked child.
+
+    The child lacks its parent's threads, and closing a session would wait for them without end.
+    """
     for session in SESSIONS:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
@@ -43,12 +46,16 @@ if hasattr(os, "register_at_fork"):
 
 @dataclass
 class PlainTokenizer:
+    """The runtime's `Tokenizer`, made without transformers."""
+
     backend_tokenizer: Any
     model_input_names: list[str]
     pad_token_id: int
 
 
 class OnnxRun:
+    """A forward pass that ONNX Runtime computes on the CPU."""
+
     def __init__(self, file: Path, threads: int | None, is_int8: bool = False) -> None:
         import onnxruntime
 
@@ -61,24 +68,27 @@ class OnnxRun:
         SESSIONS.add(self.session)
 
     def together(self, inputs: Inputs) -> np.ndarray:
+        """Run a whole batch at once. Several outputs are stacked on a last axis."""
         first, *others = self.session.run(None, inputs)
         return np.stack([first, *others], -1) if others else first
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
-        """int8 rounds to the range of its whole batch. So each row goes alone, or others would sway its answer."""
+        """Run a batch. In int8 each row goes alone, as the rounding depends on the range of the whole batch."""
         if not self.is_int8:
             return self.together(inputs)
         rows = []
         for place, length in enumerate(inputs["attention_mask"].sum(1)):
-            rows.append(self.together({name: own[place : place + 1, :length] for name, own in inputs.items()})[0])
+            rows.append(self.together({name: values[place : place + 1, :length] for name, values in inputs.items()})[0])
         return padded(rows, np.float32)
 
 
 def read(file: Path) -> dict[str, Any]:
+    """Read a JSON object."""
     return dict(json.loads(file.read_bytes()))
 
 
 def decoder_from(stored: dict[str, Any]) -> Decoder:
+    """Rebuild the decoder that an export has stored."""
     scheme = {"scheme": Scheme(**stored["scheme"])} if stored.get("scheme") else {}
     return DECODERS[stored["type"]].of(stored | scheme)
 
@@ -110,6 +120,7 @@ def open_member(folder: Path, threads: int | None) -> Model:
 
 
 def open_export(folder: Path, threads: int | None = None) -> System:
+    """Load the system in an export's folder. Any failure becomes an InputError that says what to do."""
     if not (folder / FILE).is_file():
         raise InputError(f"{folder} has no {FILE}. Name a folder that `selfpretrain export` wrote.")
     try:

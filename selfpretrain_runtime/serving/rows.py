@@ -1,4 +1,4 @@
-"""From a row in memory to the example that a model reads. A row is a text, a list, or a dict of columns."""
+"""Turn a row in memory into the example that a model reads. A row is a text, a list, or a dict of columns."""
 
 import contextlib
 import json
@@ -13,22 +13,22 @@ from selfpretrain_runtime.kinds.tags import Tags
 from selfpretrain_runtime.system import System
 from selfpretrain_runtime.words import WORD, words_to_tag
 
-Trained = dict[str, Any]
+Trained = dict[str, Any]  # `System.trained`
 
 
 class UnreadableRow(ValueError):
-    """The message says why, and never quotes the row."""
+    """A row cannot be given to the model. The message says why, and never quotes the row."""
 
 
 def text_in(cell: Any) -> str:
-    """Half of a character, such as a cut emoji, becomes `?`, as it does in a file."""
+    """Return a cell as text. A lone surrogate, such as half an emoji, becomes `?`, as it does in a file."""
     if not isinstance(cell, str | Real | None):
         raise UnreadableRow("a text must be a string")
     return "" if cell is None or cell != cell else str(cell).encode("utf-8", "replace").decode()
 
 
 def as_list(cell: Any) -> list[Any] | None:
-    """A list, an array, or the JSON of a list."""
+    """Return the items of a list, an array or the JSON of a list, and None for any other cell."""
     if isinstance(cell, str) and cell.lstrip().startswith('["'):
         with contextlib.suppress(ValueError, RecursionError):
             return list(json.loads(cell))
@@ -37,7 +37,7 @@ def as_list(cell: Any) -> list[Any] | None:
 
 
 def column_in(row: Any, name: str) -> Any:
-    """In any letter case, or at the end of a path such as `data.text`. It raises a KeyError."""
+    """Return a dict's cell by its name in any letter case, or by a path such as `data.text`. It may raise KeyError."""
     cells = {str(key).lower(): cell for key, cell in row.items()} | row if isinstance(row, dict) else {}
     if name in cells or name.lower() in cells or "." not in name:
         return cells[name if name in cells else name.lower()]
@@ -46,7 +46,7 @@ def column_in(row: Any, name: str) -> Any:
 
 
 def cells_in(row: Any, trained: Trained, *usual: list[str]) -> list[Any]:
-    """A dict has the columns of training, or else those of one of the `usual` lists."""
+    """Return a row's cells. A dict must have the columns of training, or else those of one of the `usual` lists."""
     if not isinstance(row, dict):
         return [row] if isinstance(row, str) or (cells := as_list(row)) is None else cells
     layouts = [names for names in (trained.get("text_columns"), *usual) if names]
@@ -57,6 +57,7 @@ def cells_in(row: Any, trained: Trained, *usual: list[str]) -> list[Any]:
 
 
 def whole_text(row: Any, trained: Trained) -> Example:
+    """Read a text or a pair."""
     given = list(map(text_in, cells_in(row, trained, ["text1", "text2"], ["text"])))
     if (wanted := len(trained.get("text_columns", given))) != len(given):
         raise UnreadableRow(f"the model reads {wanted} text(s) a row, and this has {len(given)}")
@@ -66,6 +67,7 @@ def whole_text(row: Any, trained: Trained) -> Example:
 
 
 def sentence(row: Any, trained: Trained) -> Example:
+    """Read a sentence to tag, given as words or as raw text."""
     cell = cells_in(row, trained, ["tokens"], ["text"])[0] if isinstance(row, dict) else row
     example: Example
     if (words := as_list(cell)) is not None:
@@ -80,6 +82,7 @@ def sentence(row: Any, trained: Trained) -> Example:
 
 
 def question(row: Any, trained: Trained) -> Example:
+    """Read a question and its passage."""
     texts = list(map(text_in, cells_in(row, trained, ["question", "context"])))
     if len(texts) != 2 or not texts[0].strip() or not WORD.search(texts[1]):
         raise UnreadableRow("no question, or no context")
@@ -87,6 +90,7 @@ def question(row: Any, trained: Trained) -> Example:
 
 
 def choice(row: Any, trained: Trained) -> Example:
+    """Read a context and its choices."""
     context, *cells = cells_in(row, trained, ["context", "choices"]) or [None]
     if len(cells) == 1:
         cells = as_list(cells[0].get("text") if isinstance(cells[0], dict) else cells[0]) or []
@@ -96,11 +100,12 @@ def choice(row: Any, trained: Trained) -> Example:
     if len(choices) < 2 or not all(choices):
         raise UnreadableRow("fewer than two choices, or an empty one")
     opening = text_in(row.get("sent2")).strip() if isinstance(row, dict) and "sent1" in row else ""  # as SWAG has it
-    return {"context": text_in(context).strip(), "choices": [f"{opening} {own}".strip() for own in choices]}
+    return {"context": text_in(context).strip(), "choices": [f"{opening} {text}".strip() for text in choices]}
 
 
 READERS: dict[type, Callable[[Any, Trained], Example]] = {Tags: sentence, Answers: question, Choices: choice}
 
 
 def example_of(row: Any, system: System) -> Example:
+    """Read a row for this system's kind of task, or raise UnreadableRow."""
     return READERS.get(type(system.decoder), whole_text)(row, system.trained)

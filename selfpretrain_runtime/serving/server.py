@@ -30,6 +30,7 @@ CLOSING_SECONDS = 20  # that requests get after SIGTERM. Kubernetes kills at 30.
 Row = Annotated[str | list[str] | dict[str, Any], SkipValidation]  # a bad one gets its error in its place
 
 
+# The body of a request, and one item of its response. A docstring here would be shown on the page /docs.
 class Query(BaseModel, extra="forbid", json_schema_extra={"examples": [{"inputs": ["Where is my card?"]}]}):
     inputs: list[Row] = Field(description="Each row is a text, a list of texts or of words, or an object of columns.")
     precision: float | None = Field(None, description="Leave empty the answers that fall short of this precision.")
@@ -46,8 +47,10 @@ class Answer(BaseModel, extra="allow"):
 
 
 async def without_the_text(request: Request, error: Any) -> JSONResponse:
-    """FastAPI's own answer would send the whole body back."""
-    return JSONResponse({"detail": [{key: own[key] for key in ("loc", "msg", "type")} for own in error.errors()]}, 422)
+    """Answer 422 to a malformed request without quoting it, as FastAPI's own handler would."""
+    return JSONResponse(
+        {"detail": [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()]}, 422
+    )
 
 
 async def with_upload_timeout(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,15 +71,15 @@ async def with_upload_timeout(app: ASGIApp, scope: Scope, receive: Receive, send
 
 @contextlib.asynccontextmanager
 async def until_gone(request: Request) -> AsyncIterator[None]:
-    """Give up the work inside once its client has gone. After the body, that is the only message that can come."""
+    """Cancel the work inside once its client has disconnected. After the body, no other message can come."""
 
     async def watch() -> None:
         await request.receive()
-        patience.reschedule(0)
+        timeout.reschedule(0)
 
     watcher = asyncio.create_task(watch())
     try:
-        async with asyncio.timeout(None) as patience:
+        async with asyncio.timeout(None) as timeout:
             yield
     except TimeoutError:
         raise HTTPException(408, "The client has gone.") from None
@@ -85,6 +88,7 @@ async def until_gone(request: Request) -> AsyncIterator[None]:
 
 
 def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
+    """Build the FastAPI application, with `POST /predict`, `GET /health` and `/docs`."""
     app = FastAPIOffline(redoc_url=None, title=f"A {predictor.system.kind} model")
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=settings.max_bytes)
     app.add_middleware(lambda inner: partial(with_upload_timeout, inner))
@@ -107,22 +111,22 @@ def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
             raise HTTPException(413, limit)
         if len(batcher.waiting) >= settings.max_waiting:
             raise HTTPException(503, "Too many requests are waiting.", {"Retry-After": "1"})
-        wishes = PredictOptions(**query.model_dump(exclude={"inputs"}))
+        options = PredictOptions(**query.model_dump(exclude={"inputs"}))
         try:
-            Labeller(predictor.system, wishes)
+            Labeller(predictor.system, options)
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         work = [work_of(row, predictor.system, query.explain) for row in query.inputs]
         if sum(work) > settings.max_characters:
             raise HTTPException(413, limit)
         async with until_gone(request):
-            return JSONResponse(await batcher.predict(query.inputs, work, wishes))
+            return JSONResponse(await batcher.predict(query.inputs, work, options))
 
     return app
 
 
 def serve(predictor: Predictor, settings: Settings) -> None:
-    """Returns after SIGTERM or Ctrl-C, once the requests under way are answered."""
+    """Serve until SIGTERM or Ctrl-C, and return once the requests under way are answered."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)

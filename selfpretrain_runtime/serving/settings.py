@@ -1,4 +1,4 @@
-"""The server's flags. They are apart from it, so that --help needs no FastAPI."""
+"""The server's flags. They have a module of their own, so that --help needs no FastAPI."""
 
 import argparse
 from dataclasses import dataclass, field, fields
@@ -9,11 +9,14 @@ from selfpretrain_runtime.threads import check_threads
 
 
 def flag(default: Any, about: str, of_type: type = int) -> Any:
+    """Declare a setting with its help text."""
     return field(default=default, metadata={"help": about, "type": of_type})
 
 
 @dataclass
 class Settings:
+    """The server's address and limits. Each field is a flag of `serve`."""
+
     host: str = flag("127.0.0.1", "0.0.0.0 lets in other machines, with no password", str)
     port: int = flag(8000, "the port")
     max_bytes: int = flag(1_000_000, "a larger body gets a 413")
@@ -32,10 +35,10 @@ class Settings:
 
     @classmethod
     def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        for own in fields(cls):
-            about = own.metadata["help"] + (f" (default: {own.default})" if own.default else "")
-            parser.add_argument(f"--{own.name}", type=own.metadata["type"], default=own.default, help=about)
+        for setting in fields(cls):
+            about = setting.metadata["help"] + (f" (default: {setting.default})" if setting.default else "")
+            parser.add_argument(f"--{setting.name}", type=setting.metadata["type"], default=setting.default, help=about)
 
     @classmethod
     def of(cls, options: argparse.Namespace) -> "Settings":
-        return cls(**{own.name: getattr(options, own.name) for own in fields(cls)})
+        return cls(**{setting.name: getattr(options, setting.name) for setting in fields(cls)})

@@ -1,4 +1,4 @@
-"""What a request costs, in characters that the model has to read. It is known before the model runs."""
+"""Estimate what a request costs before the model runs, in characters that the model has to read."""
 
 import unicodedata
 from typing import Any
@@ -19,7 +19,7 @@ def length_of(text: str) -> int:
 
 
 def work_of(row: Any, system: System, explain: bool) -> int:
-    """Count only the columns that the model reads, and each text as often as it is read."""
+    """Return a row's cost. Only the columns that the model reads count, and each text as often as it is read."""
     try:
         example = example_of(row, system)
     except UnreadableRow:

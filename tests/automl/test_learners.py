@@ -1,3 +1,5 @@
+"""The linear learners, the ensemble weights, and the how-to for adding a learner."""
+
 import re
 import textwrap
 from pathlib import Path
@@ -52,17 +54,17 @@ def test_scripts_without_spaces_are_read_by_the_character_and_vowel_signs_stay_i
 
 def test_character_ngrams_are_those_of_scikit_learn():
     texts = ["banana bandana banana", "", "nana Band"]
-    theirs = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)).fit_transform(texts)
+    expected = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)).fit_transform(texts)
     ours = linear.learn_vocabulary("characters", Labelled("text", [[text] for text in texts], None, 1, False))[0]
     ours = linear.stacked([ours.known(count(texts, "characters", "caseless"))])[[0, 2]]
-    assert ((ours @ ours.T) != (theirs[[0, 2]] @ theirs[[0, 2]].T)).nnz == 0
+    assert ((ours @ ours.T) != (expected[[0, 2]] @ expected[[0, 2]].T)).nnz == 0
 
 
 @pytest.mark.parametrize("member", [TFIDF, NBSVM], ids=["tfidf", "nbsvm"])
 def test_a_linear_member_learns_text_without_spaces_and_is_stored_whole(member, tmp_path):
-    random = np.random.default_rng(0)
-    truth = random.integers(2, size=300)
-    noise = lambda: "".join(random.choice(list("的一是在了有和人这中大为上个国我以要他时"), 12))  # noqa: E731
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=300)
+    noise = lambda: "".join(rng.choice(list("的一是在了有和人这中大为上个国我以要他时"), 12))  # noqa: E731
     rows = [[noise() + ("不好", "很好")[label] + noise()] for label in truth]
     train = Labelled("classification", rows[:200], truth[:200], 3, False)
     accuracy = lambda logits: (logits.argmax(1) == truth[200:]).mean()  # noqa: E731
@@ -75,9 +77,9 @@ def test_a_linear_member_learns_text_without_spaces_and_is_stored_whole(member, 
 
 
 def test_pairs_are_compared_by_words_that_training_never_saw():
-    random = np.random.default_rng(0)
-    words = ["".join(letters) for letters in random.choice(list("abcdefghijklmnopqrstuvwxyz"), (200 * 12, 7))]
-    shared = random.integers(7, size=200)
+    rng = np.random.default_rng(0)
+    words = ["".join(letters) for letters in rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (200 * 12, 7))]
+    shared = rng.integers(7, size=200)
     rows = [[" ".join(words[12 * n : 12 * n + 6]), " ".join(words[12 * n + 6 - k :][:6])] for n, k in enumerate(shared)]
     train = Labelled("regression", rows[:150], shared[:150].astype(float), 1, False)
     _, tried = tuned(TFIDF, train, rows[150:], lambda z: np.corrcoef(z[:, 0], shared[150:])[0, 1], Deadline())
@@ -85,71 +87,72 @@ def test_pairs_are_compared_by_words_that_training_never_saw():
 
 
 def noisy_members(rows, noises, seed=0):
-    random = np.random.default_rng(seed)
-    truth = random.integers(3, size=rows)
-    logits = [np.eye(3)[truth] + noise * random.normal(size=(rows, 3)) for noise in noises]
-    return truth, {f"m{number}": own for number, own in enumerate(logits)}
+    """Return random classes, and the logits of members that know them up to each one's noise."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(3, size=rows)
+    logits = [np.eye(3)[truth] + noise * rng.normal(size=(rows, 3)) for noise in noises]
+    return truth, {f"m{number}": item for number, item in enumerate(logits)}
 
 
-def blend_of(truth, logits, kind="classification", width=3):
-    return fit_blend([{name: own} for name, own in logits.items()], Validation.of(kind, truth, width))
+def weightings_of(truth, logits, kind="classification", width=3):
+    return fit_blend([{name: item} for name, item in logits.items()], Validation.of(kind, truth, width))
 
 
-def test_a_blend_beats_its_members_ignores_their_scale_and_drops_a_misleading_one():
+def test_an_ensemble_beats_its_members_ignores_their_scale_and_drops_a_misleading_one():
     truth, logits = noisy_members(3000, [0.8, 0.8, 0.8])
     logits |= {"m1": 20 * logits["m1"], "m2": -logits["m2"]}
-    members = blend_of(truth, logits)
+    members = weightings_of(truth, logits)
     assert {member.name: member.weight for member in members} == pytest.approx({"m0": 0.5, "m1": 0.5}, abs=0.05)
     assert members[1].temperature / members[0].temperature == pytest.approx(20, rel=0.15)
-    chances = softmax(blended(members, logits), 1)
-    right = chances.argmax(1) == truth
+    probabilities = softmax(blended(members, logits), 1)
+    right = probabilities.argmax(1) == truth
     assert right.mean() > (logits["m0"].argmax(1) == truth).mean() + 0.05
-    assert chances.max(1).mean() == pytest.approx(right.mean(), abs=0.02)
+    assert probabilities.max(1).mean() == pytest.approx(right.mean(), abs=0.02)
 
 
 def test_twenty_rows_do_not_pull_the_weights_of_equal_members_apart():
-    weights = [[member.weight for member in blend_of(*noisy_members(20, [0.8, 0.8], seed))] for seed in range(20)]
-    assert sum(0.35 < own[0] < 0.65 for own in weights) >= 17
+    weights = [[member.weight for member in weightings_of(*noisy_members(20, [0.8, 0.8], seed))] for seed in range(20)]
+    assert sum(0.35 < item[0] < 0.65 for item in weights) >= 17
 
 
 def test_a_faultless_validation_does_not_give_certainty():
     truth, logits = noisy_members(20, [0.01])
-    assert 0.9 < softmax(blended(blend_of(truth, logits), logits), 1).max() < 0.99
+    assert 0.9 < softmax(blended(weightings_of(truth, logits), logits), 1).max() < 0.99
 
 
-def test_numbers_are_blended_on_any_scale_and_ticks_are_calibrated():
-    random = np.random.default_rng(0)
-    prices = 5e5 + 1e4 * random.normal(size=2000)
-    guesses = {name: (prices + 5e3 * random.normal(size=2000))[:, None] for name in "ab"}
+def test_numbers_are_combined_on_any_scale_and_multilabel_logits_are_calibrated():
+    rng = np.random.default_rng(0)
+    prices = 5e5 + 1e4 * rng.normal(size=2000)
+    guesses = {name: (prices + 5e3 * rng.normal(size=2000))[:, None] for name in "ab"}
     guesses["b"] = 5e5 + (guesses["b"] - 5e5) / 2
-    errors = blended(blend_of(prices, guesses, "regression", 1), guesses)[:, 0] - prices
+    errors = blended(weightings_of(prices, guesses, "regression", 1), guesses)[:, 0] - prices
     assert abs(errors.mean()) < 10 and errors.std() < 3600
 
-    ticks = (random.random((2000, 2)) < [0.05, 0.5]).astype(float)
-    margins = {"svm": ticks + random.normal(size=ticks.shape)}
-    chances = expit(blended(blend_of(ticks, margins, "multilabel", 2), margins))
-    assert chances.mean(0) == pytest.approx(ticks.mean(0), abs=0.01)
+    indicators = (rng.random((2000, 2)) < [0.05, 0.5]).astype(float)
+    margins = {"svm": indicators + rng.normal(size=indicators.shape)}
+    probabilities = expit(blended(weightings_of(indicators, margins, "multilabel", 2), margins))
+    assert probabilities.mean(0) == pytest.approx(indicators.mean(0), abs=0.01)
 
 
 def test_three_unlucky_rows_do_not_flatten_a_regression():
     guesses = {"ridge": np.array([[3.1], [3.0], [2.9]])}
-    members = blend_of(np.array([2.0, 3.0, 4.0]), guesses, "regression", 1)
+    members = weightings_of(np.array([2.0, 3.0, 4.0]), guesses, "regression", 1)
     assert blended(members, {"ridge": np.array([[1.0], [5.0]])})[:, 0] == pytest.approx([1, 5], abs=0.3)
 
 
 def test_variations_hold_only_words_of_their_two_rows():
-    random, (one, other) = np.random.default_rng(0), (row["text"] for row in topic_rows(2))
-    varied = {variation([one], [other], random)[0] for _ in range(50)}
+    rng, (one, other) = np.random.default_rng(0), (row["text"] for row in topic_rows(2))
+    varied = {variation([one], [other], rng)[0] for _ in range(50)}
     assert len(varied) > 30 and {word for text in varied for word in text.split()} == {*one.split(), *other.split()}
 
 
-def test_many_classes_are_learnt_from_their_nearest_rivals(monkeypatch):
+def test_many_classes_are_learnt_from_their_hardest_negatives(monkeypatch):
     monkeypatch.setattr(linear, "MANY_CLASSES", 10)
-    monkeypatch.setattr(linear, "FEWEST_RIVALS", 20)
+    monkeypatch.setattr(linear, "FEWEST_NEGATIVES", 20)
     truth = np.arange(300) % 30
-    rows = [[f"{row['text']} code{own}x"] for row, own in zip(topic_rows(300), truth, strict=True)]
+    rows = [[f"{row['text']} code{item}x"] for row, item in zip(topic_rows(300), truth, strict=True)]
     train = linear.Labelled("classification", rows, truth, 30, False)
     _, matrix = linear.learn_features(TFIDF, train)
-    assert len(linear.with_rivals(matrix, truth == 0)) < 160
+    assert len(linear.with_hard_negatives(matrix, truth == 0)) < 160
     weights, bias = linear.fit_weights(TFIDF, matrix, train, 1.0)
     assert ((matrix @ weights + bias).argmax(1) == truth).mean() > 0.98

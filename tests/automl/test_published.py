@@ -29,6 +29,8 @@ RARE = {word for words in TOPICS.values() for word in words[3:]}
 
 
 def with_words(rows, are_rare):
+    """Return the rows whose topic words are all rare, or all common."""
+
     def topic_words(row):
         return set(row.get("tokens") or row["text"].split()) & set(sum(TOPICS.values(), []))
 
@@ -36,7 +38,7 @@ def with_words(rows, are_rare):
 
 
 def files_of(maker):
-    """Validation and test rows have only words that training lacks."""
+    """Write the three splits, and return their flags. Validation and test rows have only words that training lacks."""
     train = write("train.jsonl", with_words(maker(500), False)[:100])
     validation, test = (with_words(maker(400, seed=seed), True)[:60] for seed in (1, 2))
     return [train, "--validation_file", write("v.jsonl", validation), "--test_file", write("test.jsonl", test)]
@@ -80,6 +82,7 @@ def test_without_finetuning_the_frozen_encoder_still_gives_its_gain(in_this_proc
 
 
 def short_fit(maker, *flags):
+    """Fit with the look-alike on a budget that leaves no time for our own networks."""
     names, given = split_words([*files_of(maker), "--published", "theirs", *map(str, flags)], {})
     return selfpretrain.fit(names, budget="4m", use_cpu=True, published_seeds=0, **{"output_dir": "out"} | given)
 

@@ -1,4 +1,4 @@
-"""`--published auto` with checkpoints that were finetuned on a like task."""
+"""`--published auto` with checkpoints that were finetuned on a similar task."""
 
 import random
 
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def listing(monkeypatch, hub, related):
+    """Publish a related checkpoint and a general one on the fake Hub, and let `auto` choose between those two."""
     look_alikes.encoder("general", seed=1)
     rows = [{"name": f"them/{name}", "weights": 1, "licence": "mit", "english": True} for name in (related, "general")]
     for row in rows:
@@ -33,7 +34,7 @@ def fit(train, test, **flags):
 
 
 def topic_counter(folder):
-    """Its three logits say how much of a text is about each topic."""
+    """Save a classifier whose three logits say how much of a text is about each topic."""
     model = look_alikes.encoder(folder, "AutoModelForSequenceClassification", labels=["x", "y", "z"])
     attention = model.bert.encoder.layer[0].attention
     for layer in (attention.self.value, attention.output.dense):
@@ -44,11 +45,11 @@ def topic_counter(folder):
 
 
 def pairs(count, seed):
-    """The made-up words keep the rows apart, and mislead the models of n-grams."""
-    dice, rows = random.Random(seed), []
+    """Return labelled pairs. Their made-up words keep the rows distinct, and mislead the models of n-grams."""
+    rng, rows = random.Random(seed), []
     for _ in range(count):
-        topic = dice.choice(list(TOPICS))
-        words = [" ".join(dice.choices(TOPICS[topic], k=3)), f"w{dice.randrange(10**6)}x"]
+        topic = rng.choice(list(TOPICS))
+        words = [" ".join(rng.choices(TOPICS[topic], k=3)), f"w{rng.randrange(10**6)}x"]
         rows.append({"text1": words[0], "text2": words[1], "label": "yes" if topic == "metal" else "no"})
     return rows
 
@@ -70,7 +71,10 @@ def test_a_classifier_keeps_its_head_under_the_users_names(monkeypatch, hub):
     assert summary["model_arm"] == "related" and any("their data" in note for note in summary["notes"])
     predicted = selfpretrain.predict("out/model", "test.jsonl")
     assert (predicted["prediction"] == predicted["label"]).mean() == summary["model"]["score"]
-    assert {own["licence"] for own in [summary["published"], *summary["published"]["others"]]} == {"mit", "cc0-1.0"}
+    assert {encoder["licence"] for encoder in [summary["published"], *summary["published"]["others"]]} == {
+        "mit",
+        "cc0-1.0",
+    }
 
 
 def test_a_reader_answers_with_its_own_head_and_is_finetuned_from_there(monkeypatch, hub):
@@ -84,6 +88,6 @@ def test_a_reader_answers_with_its_own_head_and_is_finetuned_from_there(monkeypa
 def test_a_checkpoint_is_not_offered_for_the_data_that_it_saw():
     def offered(file):
         recipe, task = settle_data([write(file, question_rows(60))], {})
-        return [own.finetuned_on for own in encoders.listed_for(recipe, task) if own.finetuned_on]
+        return [encoder.finetuned_on for encoder in encoders.listed_for(recipe, task) if encoder.finetuned_on]
 
     assert offered("manuals/train.jsonl") == ["SQuAD 1.1"] and offered("SQuAD_v1/train.jsonl") == []

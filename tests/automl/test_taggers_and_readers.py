@@ -1,3 +1,5 @@
+"""The CRF and the readers, with the features that they use."""
+
 import random
 
 import numpy as np
@@ -23,10 +25,11 @@ def scorer_of(kind, tags=()):
 
 
 def scores_of_reader(scorer, rows, train_rows, steps, folder):
-    course = reader.COURSES[scorer.kind.head](scorer, rows[:train_rows], None, Deadline())
-    network, taken = course.train(0, Deadline(), steps)
+    """Train a reader on the first rows, save and load it, and return its metrics on the rest."""
+    dataset = reader.DATASETS[scorer.kind.head](scorer, rows[:train_rows], None, Deadline())
+    network, taken = dataset.train(0, Deadline(), steps)
     assert taken == steps
-    reader.save(course.reader, network, folder)
+    reader.save(dataset.reader, network, folder)
     return scorer.scored(Reader.load(folder, None).logits(rows[train_rows:]), rows[train_rows:]).metrics
 
 
@@ -41,21 +44,21 @@ def test_a_stored_crf_gives_the_probabilities_of_crfsuite(tmp_path):
     words = "we saw a brand new nile near zinc".split()
     ours = np.exp(crf.Crf.load(tmp_path).logits([{"tokens": words}, {"tokens": ["pear"]}]))[: len(words)]
     with pycrfsuite.Tagger().open("theirs") as tagger:
-        tagger.set([list(map(str, trainer.known.of(own))) for own in crf.features_of(words)])
-        theirs = [[tagger.marginal(str(tag), place) for tag in seen] for place in range(len(words))]
-    np.testing.assert_allclose(ours[:, seen], theirs, atol=1e-4)
+        tagger.set([list(map(str, trainer.known.of(item))) for item in crf.features_of(words)])
+        expected = [[tagger.marginal(str(tag), place) for tag in seen] for place in range(len(words))]
+    np.testing.assert_allclose(ours[:, seen], expected, atol=1e-4)
 
 
-def made_up_word(dice, letters="abcdefghijklmnopqrstuvwxyz", size=6):
-    return "".join(dice.choices(letters, k=size))
+def made_up_word(rng, letters="abcdefghijklmnopqrstuvwxyz", size=6):
+    return "".join(rng.choices(letters, k=size))
 
 
 def test_a_reader_tags_unseen_words_by_their_shape(tmp_path):
-    dice, tags, rows = random.Random(0), ["O", "B-name", "I-name"], []
+    rng, tags, rows = random.Random(0), ["O", "B-name", "I-name"], []
     for _ in range(150):
-        is_name = [dice.random() < 0.3 and place % 2 == 0 for place in range(6)]
-        tokens = [made_up_word(dice).title() if own else made_up_word(dice) for own in is_name]
-        rows.append({"tokens": tokens, "label": [tags[own] for own in is_name]})
+        is_name = [rng.random() < 0.3 and place % 2 == 0 for place in range(6)]
+        tokens = [made_up_word(rng).title() if item else made_up_word(rng) for item in is_name]
+        rows.append({"tokens": tokens, "label": [tags[item] for item in is_name]})
     assert scores_of_reader(scorer_of("ner", tags), rows, 120, 70, tmp_path)["f1"] > 0.95
 
 
@@ -72,10 +75,10 @@ HAN, THAI = "".join(map(chr, range(0x4E00, 0x4F00))), "".join(map(chr, range(0x0
     ids=["English", "Chinese", "Thai"],
 )
 def test_a_reader_finds_answers_by_words_that_it_never_saw(letters, fact, question, tmp_path):
-    dice, rows = random.Random(0), []
+    rng, rows = random.Random(0), []
     for _ in range(340):
-        facts = [(made_up_word(dice, letters, 4), made_up_word(dice, letters, 3)) for _ in range(4)]
-        context, (owner, thing) = "".join(fact.format(*own) for own in facts), dice.choice(facts)
+        facts = [(made_up_word(rng, letters, 4), made_up_word(rng, letters, 3)) for _ in range(4)]
+        context, (owner, thing) = "".join(fact.format(*item) for item in facts), rng.choice(facts)
         label = {"text": [thing], "answer_start": [context.index(thing)]}
         rows.append({"question": question.format(owner), "context": context, "label": label})
     assert scores_of_reader(scorer_of("qa"), rows, 300, 120, tmp_path)["exact_match"] > 0.85
@@ -84,7 +87,7 @@ def test_a_reader_finds_answers_by_words_that_it_never_saw(letters, fact, questi
 def test_question_words_are_told_from_words_that_are_merely_common():
     questions = [f"{asker} did the {verb}" for asker in ("what", "what", "who") for verb in ("a", "b", "c", "d")]
     questions += ["what is it", "what is that", "who is it"] * 2
-    found = asking_words([set(own.split()) for own in questions], {"the": 1, "did": 0.3, "is": 0.8, "who": 0.2})
+    found = asking_words([set(item.split()) for item in questions], {"the": 1, "did": 0.3, "is": 0.8, "who": 0.2})
     assert found == ["what", "who"]
 
 

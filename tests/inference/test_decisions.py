@@ -18,11 +18,12 @@ from selfpretrain_runtime.kinds.texts import Labels
 
 
 def test_the_promised_precision_holds_and_is_not_timid():
-    random, reached, shares = np.random.default_rng(0), [], []
+    rng, reached, shares = np.random.default_rng(0), [], []
     for _ in range(100):
-        chances, later = random.beta(6, 0.6, (2, 1000))
+        probabilities, later = rng.beta(6, 0.6, (2, 1000))
         promise = precision.promise(
-            {"precision": precision.record(chances, random.random(1000) < chances, np.arange(1000), 1000)}, 0.95
+            {"precision": precision.record(probabilities, rng.random(1000) < probabilities, np.arange(1000), 1000)},
+            0.95,
         )
         reached.append(later[later >= promise.limit].mean() >= 0.95)
         shares.append(promise.share)
@@ -39,7 +40,7 @@ def test_too_few_rows_promise_nothing_and_say_how_many_would():
     assert precision.promise(record(370), 0.99).share == 1
 
 
-def test_the_unit_is_a_label_or_an_entity():
+def test_a_threshold_withholds_single_labels_and_whole_entities():
     labels = Labels(["a", "b"]).only_sure({"prediction": ["a", "b"], "probability": [0.6, 0.9]}, 0.8)
     assert labels == {"prediction": ["b"], "probability": [0.9]}
     tagged = {"prediction": ["B-a", "I-a", "O", "B-a"], "probability": [0.9, 0.6, 0.5, 0.9]}
@@ -81,8 +82,8 @@ def test_a_fit_holds_back_foreign_rows_explains_itself_and_is_compared(in_this_p
     assert main([*words, "out", "--precision", "0.9", "--output", "given.jsonl"]) == 0
     result, given = stored("scores/result.json"), [row for row in read_lines("given.jsonl") if row["prediction"]]
     assert [result["against"][key] for key in ("difference", "interval", "fixed", "broken")] == [0, [0, 0], 0, 0]
-    for name, own in result["answered"]["by_class"].items():
-        assert own["precision"] == np.mean([row["label"] == name for row in given if row["prediction"] == name])
+    for name, scores in result["answered"]["by_class"].items():
+        assert scores["precision"] == np.mean([row["label"] == name for row in given if row["prediction"] == name])
     assert any(f"<mark>{word}</mark>" in Path("scores/report.html").read_text() for word in sum(TOPICS.values(), []))
 
     config = stored("out/model/config.json")

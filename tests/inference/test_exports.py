@@ -45,7 +45,7 @@ else:
 
 
 class Noisy:
-    """A member whose texts are the numbers of its rows."""
+    """A member that knows `TRUTH`, up to some noise. Each of its texts is the number of a row."""
 
     def __init__(self, noise, seed, milliseconds=1):
         self.table = 2 * np.eye(2)[TRUTH] + noise * np.random.default_rng(seed).normal(size=(1000, 2))
@@ -63,7 +63,7 @@ def system_of(weights, **members):
 def test_only_a_member_that_changes_no_answers_goes_unless_there_is_a_time_limit(monkeypatch):
     def seconds(apply, _):
         members = apply.system.models.values() if hasattr(apply, "system") else [apply.__self__]
-        return sum(own.milliseconds for own in members) / 1000
+        return sum(item.milliseconds for item in members) / 1000
 
     monkeypatch.setattr(trimming, "seconds_for_one", seconds)
     members = {"slow": Noisy(1, 1, 10), "copy": Noisy(1, 1, 20), "quick": Noisy(1.5, 2), "other": Noisy(1.5, 3)}
@@ -89,7 +89,7 @@ def test_an_export_serves_by_itself_and_answers_what_is_under_way_when_stopped()
     write_int8(Path("d/model.onnx"), Path("small.onnx"))
     run, ids = OnnxRun(Path("small.onnx"), 1, is_int8=True), np.array([[2, 9, 22, 3, 0], [2, 30, 31, 32, 3]])
     inputs = {"input_ids": ids, "attention_mask": (ids > 0).astype(np.int64), "token_type_ids": 0 * ids}
-    assert (run(inputs)[0] == run({name: own[:1, :4] for name, own in inputs.items()})[0]).all()
+    assert (run(inputs)[0] == run({name: item[:1, :4] for name, item in inputs.items()})[0]).all()
     assert run(inputs) == pytest.approx(OnnxRun(Path("d/model.onnx"), 1)(inputs), abs=0.3)
 
     command = [sys.executable, "-X", "importtime", "-m", "selfpretrain_runtime", "serve", "--port", "0"]
@@ -102,8 +102,8 @@ def test_an_export_serves_by_itself_and_answers_what_is_under_way_when_stopped()
             with ThreadPoolExecutor(8) as threads:
                 replies = threads.map(lambda text: client.post("/predict", json={"inputs": [[[]], text]}).json(), texts)
                 errors, answers = zip(*replies, strict=True)
-                assert [own["probability"] for own in answers] == pytest.approx(wanted, abs=1e-4)
-                assert {own["error"] for own in errors} == {"a text must be a string"}
+                assert [item["probability"] for item in answers] == pytest.approx(wanted, abs=1e-4)
+                assert {item["error"] for item in errors} == {"a text must be a string"}
                 assert client.post("/predict", json={"inputs": ["plum"] * 1001}).status_code == 413
                 assert client.post("/predict", json={"inputs": ["plum " * 200_001]}).status_code == 413
                 assert "plum" not in client.post("/predict?plum", json={"inputs": "plum"}).text
@@ -155,10 +155,12 @@ def test_waiting_requests_are_predicted_together_and_a_full_queue_is_refused():
 
     *replies, refused = asyncio.run(ask())
     assert refused.status_code == 503 and sizes[:2] == [1, 4]
-    assert [own.json()[0]["prediction"] for own in replies] == [*map(str, TRUTH[:3]), None, str(TRUTH[3])]
+    assert [item.json()[0]["prediction"] for item in replies] == [*map(str, TRUTH[:3]), None, str(TRUTH[3])]
 
 
 class Counting:
+    """A member that records its batches, and answers only once it is released."""
+
     def __init__(self):
         self.batches, self.released = [], threading.Event()
 
@@ -169,7 +171,7 @@ class Counting:
 
 
 async def call(app, body, hangs_up=None, is_whole=True):
-    """Returns the status."""
+    """Send one request straight to the ASGI application, and return its status."""
     sent, messages = [], [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": not is_whole}]
 
     async def receive():
@@ -188,7 +190,7 @@ async def call(app, body, hangs_up=None, is_whole=True):
 
 def test_costly_requests_are_refused_before_the_model_runs_and_a_stalled_one_times_out(monkeypatch):
     monkeypatch.setattr("selfpretrain_runtime.serving.server.STALL_SECONDS", 0.05)
-    app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
+    app = app_for(Predictor(system_of([1], counting=(member := Counting()))), Settings())
     for text in ("x" * 990_000, "\ufdfa" * 20_000, "a" + "\u0301\u0316" * 20_000):
         assert asyncio.run(call(app, {"inputs": [text]})) == 413
     assert asyncio.run(call(app, {"inputs": ["some words " * 9000], "explain": True})) == 413
@@ -199,7 +201,7 @@ def test_costly_requests_are_refused_before_the_model_runs_and_a_stalled_one_tim
 
 @pytest.mark.parametrize(("leaves", "sizes"), [(False, [128, 1, 128, 44]), (True, [128, 1])])
 def test_a_large_request_takes_turns_and_is_dropped_when_its_client_goes(leaves, sizes):
-    app = app_for(Predictor(system_of([1], own=(member := Counting()))), Settings())
+    app = app_for(Predictor(system_of([1], counting=(member := Counting()))), Settings())
 
     async def ask():
         large = asyncio.create_task(call(app, {"inputs": list(map(str, range(300)))}, gone := asyncio.Event()))

@@ -34,6 +34,7 @@ def write_data():
 
 
 def code_of(commit, folder):
+    """Unpack a commit into a folder, or skip the test if the clone lacks it."""
     archive = subprocess.run(["git", "-C", TESTS.parent, "archive", commit], capture_output=True, check=False)
     if archive.returncode:
         pytest.skip(f"these tests need a clone whose history has {commit[:7]}")
@@ -43,6 +44,7 @@ def code_of(commit, folder):
 
 
 def build(what, folder):
+    """Run release_jobs.py against a release's code."""
     environment = os.environ | {"PYTHONPATH": str(code_of(RELEASES[what], folder / "code"))}
     (folder / "stored").mkdir()
     with contextlib.chdir(folder / "stored"):
@@ -51,7 +53,7 @@ def build(what, folder):
 
 
 def fill_with(what, tmp_path_factory):
-    """The copies of the recipes name the copies of the files."""
+    """Copy what a release has built into the test's folder, with its recipes naming the copied files."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / what
     with FileLock(f"{folder}.lock"):
@@ -64,17 +66,17 @@ def fill_with(what, tmp_path_factory):
 
 @pytest.fixture
 def release(isolated, tmp_path_factory):
-    """Fills the test's folder with the runs, the study and the fit of the first release."""
+    """Fill the test's folder with the runs, the study and the fit of the first release."""
     fill_with("runs", tmp_path_factory)
 
 
 @pytest.fixture
 def blends(isolated, in_this_process, tmp_path_factory):
-    """Fills it with the fits of the second release."""
+    """Fill it with the fits of the second release."""
     fill_with("blends", tmp_path_factory)
 
 
 @pytest.fixture
 def exports(isolated, in_this_process, tmp_path_factory):
-    """Fills it with the fits and the export of the third release."""
+    """Fill it with the fits and the export of the third release."""
     fill_with("exports", tmp_path_factory)

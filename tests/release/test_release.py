@@ -35,26 +35,27 @@ def result(folder):
 
 
 def logged(folder):
-    """Every figure of the log that does not depend on the clock."""
+    """Return every figure of a run's log that does not depend on the clock."""
     entries = enumerate(result(folder)["history"])
     figures = {f"{place} {name}": value for place, entry in entries for name, value in entry.items()}
     return {name: value for name, value in figures.items() if not name.endswith(("_second", "_runtime", "perplexity"))}
 
 
 def stamps(folder="runs"):
+    """Return when each result.json was written, which shows whether a run was repeated."""
     return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("result.json")}
 
 
 def assert_same_encoder(folder, name):
-    """A head is calibrated as it is saved."""
+    """Compare all weights but the head's, which is calibrated as it is saved."""
     assert largest_gap(folder, model_of(name), but="classifier") < ROUNDING
 
 
 def assert_same_predictions(now, then):
-    for ours, theirs in zip(read_lines(now), read_lines(then), strict=True):
-        assert list(ours) == list(theirs)
+    for new, old in zip(read_lines(now), read_lines(then), strict=True):
+        assert list(new) == list(old)
         for key in ("prediction", "probability"):
-            assert ours.get(key) == pytest.approx(theirs.get(key), abs=1e-5)
+            assert new.get(key) == pytest.approx(old.get(key), abs=1e-5)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -108,8 +109,8 @@ def test_a_blend_predicts_what_it_did_and_its_fit_comes_to_the_same_scores(blend
     (folder / "summary.json").unlink()
     assert main(blend_command(name, str(folder))) == 0
     now = stored(folder / "summary.json")
-    assert {arm: own["score"] for arm, own in now["arms"].items()} == {
-        arm: own["score"] for arm, own in then["arms"].items()
+    assert {arm: entry["score"] for arm, entry in now["arms"].items()} == {
+        arm: entry["score"] for arm, entry in then["arms"].items()
     }
     assert now["best"]["score"] > then["best"]["score"] - 0.05  # it is blended anew, and has a dozen test rows
     assert stamps("fits").items() <= before.items()
@@ -166,5 +167,5 @@ def test_the_third_releases_unfinished_fits_keep_their_members(exports, name):
     Path(f"fits/{name}/summary.json").unlink()
     assert main(["fit", *EXPORTS[name], "--output_dir", f"fits/{name}"]) == 0
     now = stored(f"fits/{name}/summary.json")
-    assert all(now["arms"][arm]["score"] == own["score"] for arm, own in then["arms"].items())
+    assert all(now["arms"][arm]["score"] == entry["score"] for arm, entry in then["arms"].items())
     assert before and all(file.stat().st_mtime_ns == stamp for file, stamp in before.items())

@@ -18,7 +18,7 @@ DATA = {"classes": "finetune", "ner": "ner", "qa": "qa", "swag": "swag"}
 
 
 def moved(name):
-    """With its training data gone."""
+    """Move a stored model to a new folder, and make its recipes name training files that are gone."""
     shutil.move(model_of(name).resolve(), "moved")
     for recipe in Path("moved").rglob("recipe.yaml"):
         recipe.write_text(recipe.read_text().replace(".jsonl", "-deleted.jsonl"))
@@ -26,6 +26,7 @@ def moved(name):
 
 
 def in_onnx(model, inputs):
+    """Export a model, and return the outputs of its single network under onnxruntime alone."""
     assert main(["export", str(model), "--output_dir", "onnx"]) == 0
     rows, session = (
         Tokenizer.from_file("onnx/tokenizer.json").encode_batch(inputs),
@@ -33,7 +34,11 @@ def in_onnx(model, inputs):
     )
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return session.run(
-        None, {own.name: [getattr(row, fields[own.name]) for row in rows] for own in session.get_inputs()}
+        None,
+        {
+            graph_input.name: [getattr(row, fields[graph_input.name]) for row in rows]
+            for graph_input in session.get_inputs()
+        },
     )
 
 

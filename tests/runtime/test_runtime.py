@@ -14,7 +14,7 @@ import selfpretrain
 from selfpretrain.cli.main import main
 from selfpretrain_runtime.members.hashing import murmur
 
-ALONE = """
+WITH_THE_RUNTIME_ALONE = """
 import importlib, json, pkgutil, sys
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def test_it_predicts_as_the_package_does_without_the_heavy_libraries(in_this_pro
 
     monkeypatch.setattr("selfpretrain.training.runs.worker.Worker.run", interrupt)
     assert main(["fit", write("a.jsonl", topic_rows(100)), *SMALL, "--output_dir", "out"]) == 1
-    [row], loaded = json.loads(subprocess.check_output([sys.executable, "-c", ALONE, "we saw a plum"]))
+    [row], loaded = json.loads(subprocess.check_output([sys.executable, "-c", WITH_THE_RUNTIME_ALONE, "we saw a plum"]))
     [wanted] = selfpretrain.predict("out", ["we saw a plum"]).to_dict("records")
     assert row == {"prediction": "fruit", "probability": pytest.approx(wanted["probability"])}
     assert not {"torch", "transformers", "pandas", "scipy", "sklearn", "selfpretrain"} & set(loaded)
@@ -46,4 +46,4 @@ def test_it_predicts_as_the_package_does_without_the_heavy_libraries(in_this_pro
 @given(st.lists(st.text(), min_size=1))
 def test_its_hashes_are_those_that_stored_models_were_made_with(strings):
     hasher = FeatureHasher(2**31 - 1, input_type="string")
-    assert murmur(strings).tolist() == hasher.transform([own] for own in strings).indices.tolist()
+    assert murmur(strings).tolist() == hasher.transform([string] for string in strings).indices.tolist()

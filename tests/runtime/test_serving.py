@@ -27,16 +27,16 @@ TEXTS = ["we saw some iron", "a plum near the old nile"]
 
 @pytest.fixture
 def fit():
-    """Laid out as `fit` leaves it, with a blend of a tagger and a reader."""
+    """A folder laid out as `fit` leaves it, with an ensemble of a tagging network and a reader."""
     run("ner", *data_flags("ner", 40), "--max_steps", 2, "--output_dir", "fit/model")
     shutil.copytree("fit/model", "fit/best/network")
     tags = selfpretrain.load("fit/model").classes
     rows = [row | {"label": row["tags"]} for row in tagged_rows(40)]
-    course = reader.tagging_course(
+    dataset = reader.tagging_dataset(
         Scorer(KINDS["ner"], Tags(tags)), rows, load_word_states("fit/model", "cpu"), Deadline()
     )
     (folder := Path("fit/best/reader")).mkdir()
-    reader.save(course.reader, Network(course.sizes), folder)
+    reader.save(dataset.reader, Network(dataset.sizes), folder)
     members = [
         {"name": name, "weight": 0.5, "temperature": 1, "offset": [0] * len(tags)} for name in ("network", "reader")
     ]
@@ -66,8 +66,8 @@ def test_a_model_and_its_pickle_need_no_folder_and_hold_no_rows(fit, hub):
     hub.reset()
 
     pickles = list(map(pickle.dumps, models))
-    assert not any(b"not for the pickle" in own for own in pickles)
-    assert [answers(pickle.loads(own)) for own in pickles] == list(map(answers, models)) == wanted
+    assert not any(b"not for the pickle" in pickled for pickled in pickles)
+    assert [answers(pickle.loads(pickled)) for pickled in pickles] == list(map(answers, models)) == wanted
 
 
 PREDICT = """
@@ -107,8 +107,8 @@ models = [selfpretrain.load("fit/model"), selfpretrain.load("fit")]
 
 def answer(_=None):
     texts = ["we saw some iron near the old nile"] * 200
-    chances = [np.ravel(model.predict(texts)["probability"].tolist()) for model in models]
-    return np.concatenate([*chances, models[1].embed(texts).ravel()])
+    probabilities = [np.ravel(model.predict(texts)["probability"].tolist()) for model in models]
+    return np.concatenate([*probabilities, models[1].embed(texts).ravel()])
 
 
 def ask_workers():
@@ -132,7 +132,7 @@ is_predicting.wait()
 found += ask_workers()
 thread.join()
 
-print([np.allclose(own, wanted, atol=1e-4) for own in found], torch.get_num_threads())
+print([np.allclose(result, wanted, atol=1e-4) for result in found], torch.get_num_threads())
 """
 
 

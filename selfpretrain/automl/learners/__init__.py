@@ -4,12 +4,17 @@ How to add a learner
 --------------------
 1. Write `selfpretrain/automl/learners/NAME.py`. This is a whole one, a linear SVM on character n-grams:
 
+    from pathlib import Path
+
+    from selfpretrain.automl.deadline import Deadline
+    from selfpretrain.automl.inputs import Inputs
     from selfpretrain.automl.learners import linear
+    from selfpretrain.automl.planning.planner import Step
     from selfpretrain.inference.fits.member import Member
     from selfpretrain_runtime.members.linear import Linear
 
-    def train(step, inputs, deadline):
-        def train_into(folder):
+    def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+        def train_into(folder: Path) -> Member:
             rows = linear.Labelled.of(inputs.scorer, inputs.sample(step.rows), inputs.validation.balanced)
             vocabulary, matrix = linear.learn_vocabulary("characters", rows)  # a sparse matrix of TF-IDF
             weights, bias = linear.fit_weights(linear.TFIDF, matrix, rows, strength=1.0)  # or any solver of yours

@@ -1,4 +1,4 @@
-"""The published encoder, further pretrained on the user's text and then finetuned: the paper's TAPT."""
+"""Task-adaptive pretraining (TAPT): the published encoder is further pretrained on the user's text, then finetuned."""
 
 import dataclasses
 import math
@@ -16,20 +16,22 @@ from selfpretrain.models.loading import load_config, longest_input
 from selfpretrain.models.suited_settings import suit_pretraining
 from selfpretrain.storage import write_atomically
 
-BATCH, LENGTH, MOST_PASSES = 32, 128, 20
+BATCH, LENGTH, MOST_EPOCHS = 32, 128, 20  # of the pretraining. The length is in tokens.
 FEWEST_STEPS = 200  # a new head takes the first third of them
-HEAD_COST = 1.4  # of a step, against one of finetuning
-SHARED = ("seed", *OF_THE_MACHINE)
+HEAD_COST = 1.4  # the time of a masked-LM step, as a multiple of a finetuning step's
+SHARED = ("seed", *OF_THE_MACHINE)  # the settings that it takes from the fit's own pretraining
 
 
 def most_steps(inputs: Inputs) -> int:
-    return math.ceil(MOST_PASSES * sum(map(len, inputs.task.corpus)) / BATCH)
+    """Return the steps that `MOST_EPOCHS` over the corpus take."""
+    return math.ceil(MOST_EPOCHS * sum(map(len, inputs.task.corpus)) / BATCH)
 
 
 def recipe_for(inputs: Inputs, start: str, steps: int) -> Recipe:
-    ours, length = inputs.recipe, min(LENGTH, longest_input(load_config(start)))
-    flags = {f"data.{key}": value for key, value in ours.section("data").items()}
-    flags |= {key: value for key, value in ours.section("pretrain").items() if key in SHARED}
+    """Return the recipe that further pretrains the checkpoint `start` with a masked LM."""
+    fit_recipe, length = inputs.recipe, min(LENGTH, longest_input(load_config(start)))
+    flags = {f"data.{key}": value for key, value in fit_recipe.section("data").items()}
+    flags |= {key: value for key, value in fit_recipe.section("pretrain").items() if key in SHARED}
     flags |= {"model_name_or_path": start, "objective": "mlm", "batch_size": BATCH, "logging_steps": LOGGED_SHARE}
     flags |= {"max_seq_length": length, "eval_strategy": "no", "save_steps": 0.25}
     recipe = load_recipe(None, flags | {"max_steps": steps}, "pretrain")
@@ -50,11 +52,13 @@ def planned_steps(step: Step, inputs: Inputs) -> int | None:
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    """Pretrain, unless that is finished already, and then finetune as the `published` learner does."""
     name = f"{step.family or step.name}-pretrain"
     if not inputs.scripts.result(name):
         if not (steps := planned_steps(step, inputs)):
             return []
-        if not (file := inputs.folder / f"{name}.yaml").is_file() or not (inputs.folder / name).is_dir():
+        file = inputs.folder / f"{name}.yaml"
+        if not file.is_file() or not (inputs.folder / name).is_dir():
             write_atomically(file, recipe_for(inputs, str(step.encoder), steps).to_yaml())
         changes = {"revised_ends": ends} if (ends := step.settings.get("pretraining_ends")) else {}
         try:

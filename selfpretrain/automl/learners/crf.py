@@ -19,30 +19,33 @@ from selfpretrain_runtime.normalization import normalized_words
 
 NEVER_SEEN = -20.0  # the bias of a tag that no training word has
 MOST_FEATURES = 2_000_000
-ITERATIONS, FEWEST_ITERATIONS, TIMED_ITERATIONS = 80, 20, 4
+ITERATIONS, FEWEST_ITERATIONS, TIMED_ITERATIONS = 80, 20, 4  # of L-BFGS
 STRENGTHS, L1_SHARE = (3.0, 10.0, 1.0), 0.2  # the inverse of the L2 penalty, in the order tried; L1 is a share of it
 
 
 class CrfTrainer(pycrfsuite.Trainer):
+    """CRFsuite's trainer, loaded with the features of the training sentences."""
+
     def __init__(self, scorer: Scorer, examples: list[Example]) -> None:
         super().__init__("lbfgs", verbose=False)
-        sentences = [normalized_words(own["tokens"]) for own in examples]
+        sentences = [normalized_words(example["tokens"]) for example in examples]
         tags = scorer.decoder.split(scorer.truth(examples), examples)
         self.iterations = ITERATIONS
-        counts = Counter(name for words in sentences for own in features_of(words) for name in own)
+        counts = Counter(name for words in sentences for features in features_of(words) for name in features)
         self.known, self.width = Known.among(counts, 1, MOST_FEATURES), scorer.width
-        for words, own in zip(sentences, tags, strict=True):
+        for words, tag_ids in zip(sentences, tags, strict=True):
             ids = map(self.known.of, features_of(words))
-            self.append([[str(known) for known in word if known] for word in ids], list(map(str, own)))
+            self.append([[str(known) for known in word if known] for word in ids], list(map(str, tag_ids)))
 
     def iterations_before(self, deadline: Deadline) -> int:
-        """CRFsuite cannot be stopped with its model kept, so a few iterations are timed first."""
+        """Return how many iterations fit in the time. CRFsuite cannot be stopped early, so a few are timed first."""
         self.iterations, timer = TIMED_ITERATIONS, Deadline()
         self.fit(STRENGTHS[0])
-        each = max(timer.spent / TIMED_ITERATIONS, 1e-6)
-        return int(np.clip(deadline.left / each, FEWEST_ITERATIONS, ITERATIONS))
+        seconds_each = max(timer.spent / TIMED_ITERATIONS, 1e-6)
+        return int(np.clip(deadline.left / seconds_each, FEWEST_ITERATIONS, ITERATIONS))
 
     def fit(self, strength: float) -> Crf:
+        """Train at one regularisation strength, and return the model without the features that got no weight."""
         penalties = {"c1": L1_SHARE / strength, "c2": 1 / strength}
         self.set_params(penalties | {"max_iterations": self.iterations, "feature.possible_transitions": True})
         with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +64,9 @@ class CrfTrainer(pycrfsuite.Trainer):
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
-    def fill(folder: Path) -> Member:
+    """Try the strengths in turn while there is time, and keep the best on validation."""
+
+    def train_into(folder: Path) -> Member:
         examples = inputs.sample(step.rows)
         trainer, tried = CrfTrainer(inputs.scorer, examples), dict[str, float]()
         if "iterations" in step.settings:
@@ -73,12 +78,12 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
             score = inputs.score(logits := model.logits(inputs.validation.examples))
             if all(score > other for other in tried.values()):
                 model.save(folder)
-                kept = logits
+                best_logits = logits
             tried[f"{strength:g}"] = score
             if timer.spent > deadline.left:
                 break
         facts = {"member": step.name, "rows": len(examples)}
         settings = {"iterations": trainer.iterations, "fits": len(tried)}
-        return Member(folder, "crf", tried=tried, facts=facts, settings=settings, logits=kept)
+        return Member(folder, "crf", tried=tried, facts=facts, settings=settings, logits=best_logits)
 
-    return [inputs.kept(step.name, fill)]
+    return [inputs.kept(step.name, train_into)]

@@ -1,4 +1,4 @@
-"""A published encoder that an earlier run has further pretrained, finetuned as the arm `tapt`."""
+"""Finetune a published encoder that an earlier run has further pretrained. It is the arm `tapt`."""
 
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs

@@ -1,4 +1,4 @@
-"""Open an encoder that a learner applies as it is, and save it with that learner's model."""
+"""Helpers for the learners that use a published encoder."""
 
 from pathlib import Path
 from typing import Any, cast
@@ -12,10 +12,11 @@ from selfpretrain_runtime.encoding import Tokenizer
 from selfpretrain_runtime.members.network import Run
 from selfpretrain_runtime.words import UNSPACED
 
-SAMPLE_ROWS = 256
+SAMPLE_ROWS = 256  # that are looked at to tell the script
 
 
 def save_encoder(tokenizer: Tokenizer, run: Run, folder: Path) -> None:
+    """Save a frozen encoder and its tokenizer in a member's folder, as a transformers checkpoint."""
     encoder = cast(TorchRun, run).model  # its own `save_pretrained` would import DeepSpeed, for seconds
     encoder.config.save_pretrained(folder)
     save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
@@ -23,6 +24,6 @@ def save_encoder(tokenizer: Tokenizer, run: Run, folder: Path) -> None:
 
 
 def has_unspaced_words(inputs: Inputs) -> bool:
-    """Whether most of the words to tag are single characters of a script without spaces."""
+    """Return whether most of the words to tag are single characters of a script without spaces."""
     words = [word for example in inputs.sample(SAMPLE_ROWS) for word in example.get("tokens", [])]
     return 2 * sum(bool(regex.fullmatch(rf"[{UNSPACED}]\p{{M}}*", word)) for word in words) > len(words)

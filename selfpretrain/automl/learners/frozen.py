@@ -1,4 +1,4 @@
-"""A linear model on the published encoder's vectors. It takes seconds, and shows early what that encoder knows."""
+"""A linear probe on the published encoder's vectors. It takes seconds, and shows early what that encoder knows."""
 
 import dataclasses
 import logging
@@ -38,17 +38,17 @@ from selfpretrain_runtime.members.pooling import Pooling
 
 log = logging.getLogger(__name__)
 
-METHOD = linear.Method(lambda train: [], first_strength=1.0)
-ROWS_A_LOOK = 256  # at the clock. Fewer would leave more padding in a batch.
-FEWEST_ROWS, MOST_ROWS = 100, 50_000
+METHOD = linear.Method(lambda train: [], first_strength=1.0)  # it has no n-grams
+ROWS_A_CHUNK = 256  # embedded between two looks at the clock. Fewer would leave more padding in a batch.
+FEWEST_ROWS, MOST_ROWS = 100, 50_000  # that are embedded
 EMBEDDING_SHARE = 0.92  # of its time. The rest is for the linear model.
 TUNING_SECONDS = 1  # at least, as the vectors have cost far more
-FEW_A_CLASS = 50  # labelled rows
+FEW_A_CLASS = 50  # labelled rows. With more, the classes' names are not tried as examples.
 NAME_WEIGHTS = (1, 4)  # as how many rows a class's name may count
 
 
 def named_classes(inputs: Inputs, train: linear.Labelled) -> list[Example]:
-    """With few labels, the name of a class is one more example of it. `card_arrival` reads as two words."""
+    """Return each class's name as one more example of it, if labels are few. `card_arrival` reads as two words."""
     if train.paired or train.kind == "regression" or len(train.rows) > FEW_A_CLASS * train.width:
         return []
     names = {name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip() for name in inputs.scorer.decoder.classes}
@@ -62,10 +62,12 @@ def named_classes(inputs: Inputs, train: linear.Labelled) -> list[Example]:
 
 
 def vectors_of(name: str, length: int, device: str | None) -> Vectors:
-    """Make the vectors as a sentence encoder declares. Any other encoder gives the mean of its last layer."""
+    """Load an encoder with the pooling and the prompt that it declares. Without any, it gives its mean hidden state."""
     tokenizer, run, config = load_encoder(name, device)
-    kept = pooling_and_prompt(name, config)
-    declared = declared_conventions(name) or Conventions(kept.get("pooling", "mean"), 0, prompt=kept.get("prompt", ""))
+    stored = pooling_and_prompt(name, config)
+    declared = declared_conventions(name) or Conventions(
+        stored.get("pooling", "mean"), 0, prompt=stored.get("prompt", "")
+    )
     try:
         pooling = pooling_for(name, declared)
     except UnknownPooling as error:
@@ -82,22 +84,21 @@ def vectors_of(name: str, length: int, device: str | None) -> Vectors:
 def embedded_in_time(
     vectors: Vectors, inputs: Inputs, paired: bool, most: int, deadline: Deadline
 ) -> tuple[list[Example], np.ndarray]:
-    """Return as many training rows as it can read in time, with the classes in their shares, and their vectors."""
+    """Embed as many training rows as the time allows, in stratified order. Return those rows and their vectors."""
     order = stratified_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:most]
     examples: list[Example] = []
     parts, timer, size = [], Deadline(), FEWEST_ROWS
     while size > 0 and (chunk := [inputs.examples[place] for place in order[len(examples) :][:size]]):
         parts.append(vectors.of(sides(text_rows(chunk), paired)))
         examples += chunk
-        size = int(min(ROWS_A_LOOK, len(examples) * deadline.left / max(timer.spent, 1e-6)))
+        size = int(min(ROWS_A_CHUNK, len(examples) * deadline.left / max(timer.spent, 1e-6)))
     return examples, np.concatenate(parts)
 
 
-def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
-    vectors, validation = (
-        vectors_of(str(step.encoder), step.length, inputs.device),
-        text_rows(inputs.validation.examples),
-    )
+def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
+    """Embed the rows, tune the linear model, try the classes' names as examples, and save the best."""
+    vectors = vectors_of(str(step.encoder), step.length, inputs.device)
+    validation = text_rows(inputs.validation.examples)
     paired = any(len(row) > 1 for row in text_rows(inputs.examples))
 
     def embedded(rows: list[list[str]]) -> np.ndarray:
@@ -109,7 +110,7 @@ def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member
     train, centre = linear.Labelled.of(inputs.scorer, examples, inputs.validation.balanced), found.mean(0)
     matrix, held_out = features(found, centre, paired), features(held_out, centre, paired)
     tuning = Deadline(max(deadline.left, TUNING_SECONDS))
-    weights, bias, tried = linear.climb(
+    weights, bias, tried = linear.search_strengths(
         METHOD, matrix, held_out, train, inputs.score, tuning, step.settings.get("fits")
     )
     settings = {"rows": len(examples), "fits": len(tried)}
@@ -119,17 +120,18 @@ def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member
     for weight in NAME_WEIGHTS if names else ():
         named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, False)] * weight])
         truth = np.concatenate([train.truth, inputs.scorer.truth(names * weight)])
-        theirs = linear.fit_weights(METHOD, named, dataclasses.replace(train, truth=truth), strength)
-        score = inputs.score(held_out @ theirs[0] + theirs[1])
+        new_weights, new_bias = linear.fit_weights(METHOD, named, dataclasses.replace(train, truth=truth), strength)
+        score = inputs.score(held_out @ new_weights + new_bias)
         if score > max(tried.values()):
-            weights, bias = theirs
+            weights, bias = new_weights, new_bias
         tried[f"{strength:g} with class names x{weight}"] = score
 
     Frozen(vectors, train.paired, centre, weights, bias).save(folder)
     encoder_files.save_encoder(vectors.tokenizer, vectors.run, folder)
     origins = outside_weights(step.encoder) or [Path(str(step.encoder)).name]
-    return Member(folder, "frozen", 0, origins, tried, settings=settings, logits=held_out @ weights + bias)
+    logits = held_out @ weights + bias
+    return Member(folder, "frozen", outside_weights=origins, tried=tried, settings=settings, logits=logits)
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
-    return [inputs.kept(step.name, lambda folder: fill(step, inputs, deadline, folder))]
+    return [inputs.kept(step.name, lambda folder: train_into(step, inputs, deadline, folder))]

@@ -26,31 +26,34 @@ from selfpretrain_runtime.members.ngrams import FOR_PAIRS, Folding, Unit, Vocabu
 from selfpretrain_runtime.normalization import normalized
 from selfpretrain_runtime.system import in_chunks
 
-STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the inverse of the penalty
-NEVER_SEEN = -10.0  # the score of a class that has no training row
+STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the SVM's C: the inverse of the penalty
+NEVER_SEEN = -10.0  # the logit of a class that has no training row
 MANY_ROWS = 15_000  # from here on, an n-gram that one text alone has is not worth its weights
 MANY_CLASSES = 200  # past this, training every class on every row would take most of a budget
-FEWEST_RIVALS, RIVALS_A_ROW = 500, 10
-COUNTED_AT_ONCE = 1000  # texts. It is even, so that no pair is parted.
-MOST_WEIGHTS = 15e6  # of one unit
+FEWEST_NEGATIVES, NEGATIVES_A_POSITIVE = 500, 10  # the rows outside a class that it is then trained on
+COUNTED_AT_ONCE = 1000  # texts. It is even, so that no pair is split.
+MOST_WEIGHTS = 15e6  # for one vocabulary, over all classes
 MOST_CHARACTERS = 15e6  # past this, their n-grams take gigabytes, and there is text enough for whole words
 
-Score = Callable[[np.ndarray], float]  # of logits on validation
+Score = Callable[[np.ndarray], float]  # from logits on the validation rows to their score
 
 
 @dataclass
 class Labelled:
+    """The training rows, as a linear model takes them."""
+
     kind: TaskOrTasks
     rows: list[list[str]]
-    truth: np.ndarray
-    width: int
-    balanced: bool
+    truth: np.ndarray  # for each row: a class id, a number, or a 0 or 1 for each label
+    width: int  # the number of logits
+    balanced: bool  # whether the classes are weighted
     cased: bool = False
 
     @classmethod
     def of(cls, scorer: Scorer, examples: list[Example], balanced: bool, cased: bool = False) -> "Labelled":
+        """Convert examples. Multiple choice becomes a yes or no for each choice."""
         rows, truth = text_rows(examples), scorer.truth(examples)
-        if scorer.decoder.rows_compete:  # it learns of each choice whether it is right
+        if scorer.decoder.rows_compete:
             return cls("multilabel", rows, truth, 1, balanced, cased)
         return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced, cased)
 
@@ -61,90 +64,101 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Method:
+    """What sets one linear learner apart from another."""
+
     units: Callable[[Labelled], list[Unit]]
-    first_strength: float
+    first_strength: float  # where the search among `STRENGTHS` starts
     scales: Callable[[Any, np.ndarray], np.ndarray] | None = None  # of the features, given which rows have a class
 
 
 def tfidf_units(train: Labelled) -> list[Unit]:
+    """Return the units of n-gram that TF-IDF uses on these rows."""
     characters = sum(len(text) for row in train.rows for text in row)
     units: list[Unit] = ["words", "characters"] if characters <= MOST_CHARACTERS else ["words"]
-    return units + FOR_PAIRS * train.paired
+    return units + FOR_PAIRS if train.paired else units
 
 
 TFIDF = Method(tfidf_units, 0.3)
 
 
 def stacked(parts: Iterable[Entries]) -> Any:
-    matrices = [sparse.csr_matrix((own.values, (own.rows, own.columns)), (own.height, own.width)) for own in parts]
+    """Stack the runtime's sparse matrices into one CSR matrix of SciPy."""
+    matrices = [
+        sparse.csr_matrix((part.values, (part.rows, part.columns)), (part.height, part.width)) for part in parts
+    ]
     return sparse.vstack(matrices, "csr")
 
 
 def matrix_of(vocabularies: list[Vocabulary], rows: list[list[str]], paired: bool) -> Any:
+    """Return the features of rows that the vocabularies were not learnt from."""
     return stacked(entries_of(vocabularies, chunk, paired) for chunk in in_chunks(rows, COUNTED_AT_ONCE))
 
 
 def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:
-    """Also returns the features of the training rows."""
+    """Learn the vocabulary of one unit. Return it with the features of the training rows."""
     paired, folding = train.paired, cast(Folding, "cased" if train.cased else "caseless")
     texts = sides(train.rows, paired)
     counts = [count(chunk, unit, folding) for chunk in in_chunks(texts, COUNTED_AT_ONCE)]
-    hashes, in_texts = np.unique(np.concatenate([own.columns for own in counts]), return_counts=True)
+    hashes, document_counts = np.unique(np.concatenate([part.columns for part in counts]), return_counts=True)
     most = int(MOST_WEIGHTS / train.width / (4 if paired else 1))
-    commonest = np.sort(np.argsort(-in_texts, kind="stable")[:most])
-    kept = commonest[in_texts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
+    commonest = np.sort(np.argsort(-document_counts, kind="stable")[:most])
+    kept = commonest[document_counts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
     if unit == "numbers":  # which are counted as they stand
         kept = kept[np.isin(hashes[kept], count(list(map(normalized, texts)), unit, folding).columns)]
-    rarity = 1 + np.log((1 + len(texts)) / (1 + in_texts[kept]))
-    vocabulary = Vocabulary(unit, folding, hashes[kept], rarity.astype(np.float32))
-    return vocabulary, stacked(Entries.side_by_side(features(vocabulary, own, paired)) for own in counts)
+    idf = 1 + np.log((1 + len(texts)) / (1 + document_counts[kept]))
+    vocabulary = Vocabulary(unit, folding, hashes[kept], idf.astype(np.float32))
+    return vocabulary, stacked(Entries.side_by_side(features(vocabulary, part, paired)) for part in counts)
 
 
 def learn_features(method: Method, train: Labelled) -> tuple[list[Vocabulary], Any]:
+    """Learn all of a method's vocabularies. Return them with the features of the training rows."""
     vocabularies, blocks = zip(*(learn_vocabulary(unit, train) for unit in method.units(train)), strict=True)
     return list(vocabularies), sparse.hstack(blocks, "csr", np.float64)
 
 
-def with_rivals(matrix: Any, wanted: np.ndarray) -> np.ndarray:
-    """A class's rows, the others that are most like them, and a spread of the rest. Few beyond these would count."""
-    likeness = matrix @ np.asarray(matrix[wanted].sum(0)).ravel()
-    others = np.argsort(-likeness)
-    others, count = others[~wanted[others]], max(FEWEST_RIVALS, RIVALS_A_ROW * wanted.sum())
+def with_hard_negatives(matrix: Any, is_positive: np.ndarray) -> np.ndarray:
+    """Return the indices of a class's rows, of the other rows most like them, and of a spread of the rest.
+
+    Few rows beyond these would be support vectors.
+    """
+    similarity = matrix @ np.asarray(matrix[is_positive].sum(0)).ravel()
+    others = np.argsort(-similarity)
+    others, count = others[~is_positive[others]], max(FEWEST_NEGATIVES, NEGATIVES_A_POSITIVE * is_positive.sum())
     spread = others[count :: max(1, 2 * len(others) // count)]
-    return np.concatenate([np.flatnonzero(wanted), others[:count], spread])
+    return np.concatenate([np.flatnonzero(is_positive), others[:count], spread])
 
 
 def fit_weights(method: Method, matrix: Any, train: Labelled, strength: float) -> tuple[np.ndarray, np.ndarray]:
-    """The weights, one column a class, and the biases."""
+    """Fit ridge regression, or a one-against-all SVM. Return the weights, as [features, classes], and the biases."""
     weights, bias = np.zeros((matrix.shape[1], train.width), np.float32), np.zeros(train.width, np.float32)
     if train.kind == "regression":
         ridge = Ridge(alpha=1 / strength).fit(matrix, train.truth)
         weights[:, 0], bias[0] = ridge.coef_, ridge.intercept_
         return weights, bias
     is_multilabel = train.kind == "multilabel"
-    ticks = train.truth.astype(bool) if is_multilabel else train.truth[:, None] == np.arange(train.width)
+    indicators = train.truth.astype(bool) if is_multilabel else train.truth[:, None] == np.arange(train.width)
     by_class = class_weights(train.kind, train.truth, train.width) if train.balanced else np.ones(train.width)
-    for column, wanted in enumerate(ticks.T):
-        if wanted.all() or not wanted.any():
-            bias[column] = -NEVER_SEEN if wanted[0] else NEVER_SEEN
+    for column, is_positive in enumerate(indicators.T):
+        if is_positive.all() or not is_positive.any():
+            bias[column] = -NEVER_SEEN if is_positive[0] else NEVER_SEEN
             continue
-        by_row = np.where(wanted, by_class[column], 1) if is_multilabel else by_class[train.truth]
+        by_row = np.where(is_positive, by_class[column], 1) if is_multilabel else by_class[train.truth]
         scales, scaled = np.ones(matrix.shape[1]), matrix
         if method.scales:
-            scales = method.scales(matrix, wanted)
+            scales = method.scales(matrix, is_positive)
             scaled = sparse.csr_matrix(
                 (matrix.data * scales[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
             )
-        elif train.width > MANY_CLASSES and (~wanted).sum() > 2 * FEWEST_RIVALS:
-            rows = with_rivals(matrix, wanted)
-            scaled, wanted, by_row = matrix[rows], wanted[rows], by_row[rows]
+        elif train.width > MANY_CLASSES and (~is_positive).sum() > 2 * FEWEST_NEGATIVES:
+            rows = with_hard_negatives(matrix, is_positive)
+            scaled, is_positive, by_row = matrix[rows], is_positive[rows], by_row[rows]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            svm = LinearSVC(C=strength, tol=0.1, dual=True, random_state=0).fit(scaled, wanted, by_row)
+            svm = LinearSVC(C=strength, tol=0.1, dual=True, random_state=0).fit(scaled, is_positive, by_row)
         weights[:, column], bias[column] = svm.coef_[0] * scales, svm.intercept_[0]
     return weights, bias
 
 
-def climb(
+def search_strengths(
     method: Method,
     matrix: Any,
     held_out: Any,
@@ -153,36 +167,45 @@ def climb(
     deadline: Deadline,
     most: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-    """The best weights and biases, and each strength's score. It goes on until the best one's neighbours are tried."""
+    """Hill-climb over `STRENGTHS`. Return the best weights and biases, and each strength's validation score.
+
+    It stops when the best one's neighbours are tried, when the time is up, or after `most` fits. `held_out` has the
+    features of the validation rows.
+    """
     tried: dict[int, float] = {}
     best = STRENGTHS.index(method.first_strength)
-    while untried := [at for at in (best, best + 1, best - 1) if 0 <= at < len(STRENGTHS) and at not in tried]:
+    while untried := [
+        index for index in (best, best + 1, best - 1) if 0 <= index < len(STRENGTHS) and index not in tried
+    ]:
         timer = Deadline()
         weights, bias = fit_weights(method, matrix, train, STRENGTHS[untried[0]])
         tried[untried[0]] = score(held_out @ weights + bias)
         if untried[0] == best or tried[untried[0]] > tried[best]:
-            best, kept = untried[0], (weights, bias)
+            best, best_model = untried[0], (weights, bias)
         if deadline.left < timer.spent or len(tried) == most:
             break
-    return *kept, {f"{STRENGTHS[at]:g}": value for at, value in sorted(tried.items())}
+    return *best_model, {f"{STRENGTHS[index]:g}": value for index, value in sorted(tried.items())}
 
 
 def tuned(
     method: Method, train: Labelled, validation: list[list[str]], score: Score, deadline: Deadline
 ) -> tuple[Linear, dict[str, float]]:
+    """Train a linear model outside a fit. Return it with each strength's validation score."""
     vocabularies, matrix = learn_features(method, train)
     held_out = matrix_of(vocabularies, validation, train.paired)
-    weights, bias, tried = climb(method, matrix, held_out, train, score, deadline)
+    weights, bias, tried = search_strengths(method, matrix, held_out, train, score, deadline)
     return Linear(vocabularies, train.paired, weights, bias), tried
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline, method: Method = TFIDF) -> list[Member]:
-    def fill(folder: Path) -> Member:
+    """Train and save one linear member. Another learner may pass its own `method`."""
+
+    def train_into(folder: Path) -> Member:
         examples = inputs.sample(step.rows)
         labelled = Labelled.of(inputs.scorer, examples, inputs.validation.balanced, inputs.keeps_case)
         vocabularies, matrix = learn_features(method, labelled)
         held_out = matrix_of(vocabularies, text_rows(inputs.validation.examples), labelled.paired)
-        weights, bias, tried = climb(
+        weights, bias, tried = search_strengths(
             method, matrix, held_out, labelled, inputs.score, deadline, step.settings.get("fits")
         )
         Linear(vocabularies, labelled.paired, weights, bias).save(folder)
@@ -190,4 +213,4 @@ def train(step: Step, inputs: Inputs, deadline: Deadline, method: Method = TFIDF
         settings, logits = {"fits": len(tried)}, (held_out @ weights + bias).astype(np.float32)
         return Member(folder, "linear", tried=tried, facts=facts, settings=settings, logits=logits)
 
-    return [inputs.kept(step.name, fill)]
+    return [inputs.kept(step.name, train_into)]

@@ -1,4 +1,4 @@
-"""NB-SVM (Wang and Manning, 2012) on word 1-3-grams. It is stored as any linear member is."""
+"""NB-SVM (Wang and Manning, 2012) on word 1-3-grams. It is saved as any linear member is."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ from selfpretrain.automl.planning.planner import Step
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.tasks.kind import TaskKind
 
-SMOOTHING = 0.25  # of the counts
+SMOOTHING = 0.25  # added to each count
 
 
-def log_count_ratios(matrix: Any, wanted: np.ndarray) -> np.ndarray:
-    """How much commoner each feature is inside the class than outside it."""
-    inside, outside = (SMOOTHING + matrix.T @ rows.astype(float) for rows in (wanted, ~wanted))
+def log_count_ratios(matrix: Any, is_positive: np.ndarray) -> np.ndarray:
+    """Return the log of how much commoner each feature is inside the class than outside it."""
+    inside, outside = (SMOOTHING + matrix.T @ rows.astype(float) for rows in (is_positive, ~is_positive))
     return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
 
 

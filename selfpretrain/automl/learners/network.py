@@ -13,7 +13,7 @@ NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins
 
 
 def rates_to_try(inputs: Inputs, deadline: Deadline) -> list[float]:
-    """Return the rates for a pretrained encoder, the likeliest first."""
+    """Return the learning rates for a pretrained encoder, the likeliest first."""
     settings = inputs.recipe.finetune
     if settings.learning_rates or inputs.scripts.are_rates_asked or not deadline.is_set:
         return settings.learning_rates or [settings.asked.learning_rate]
@@ -22,12 +22,13 @@ def rates_to_try(inputs: Inputs, deadline: Deadline) -> list[float]:
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    """Finetune once with another seed, or else at several learning rates, keeping the runs near the best."""
     scripts, settings = inputs.scripts, step.settings
     changes: Changes = {"model_name_or_path": inputs.folder / step.start} if step.start else {"init": "random"}
     changes |= {key: settings[key] for key in ("revised_ends", "learning_rate", "seed") if settings.get(key)}
     if "seed" in settings:
-        another = scripts.finetune(step.name, changes, deadline if scripts.is_timed("finetune") else Deadline())
-        return [another] if another else []
+        member = scripts.finetune(step.name, changes, deadline if scripts.is_timed("finetune") else Deadline())
+        return [member] if member else []
 
     [factor] = [1] if step.start else sizing.rates_from_random([1], inputs.recipe.finetune)
     rates = [factor * rate for rate in settings.get("learning_rates") or rates_to_try(inputs, deadline)]

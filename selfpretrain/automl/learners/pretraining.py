@@ -12,11 +12,11 @@ from selfpretrain.errors import CollapseError
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.storage import write_atomically
 
-RESTARTS = 2
+RESTARTS = 2  # after a collapse
 
 
 def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) -> Member:
-    """A run that collapses is stopped early, and started again at a lower rate in the time that is left."""
+    """Run the pretraining script. A run that collapses is started again at a lower learning rate, in the time left."""
     settings, deadline = recipe.pretrain, deadline if scripts.is_timed("pretrain") else Deadline()
     for restarts in range(RESTARTS + 1):
         changes: Changes = {"stop_on_collapse": restarts < RESTARTS}
@@ -26,10 +26,12 @@ def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) ->
         except CollapseError:
             if restarts == RESTARTS:
                 raise
-            rate = settings.asked.learning_rate
-            settings.trainer["learning_rate"] = lower = lower_rate(rate)
+            learning_rate = settings.asked.learning_rate
+            settings.trainer["learning_rate"] = lower = lower_rate(learning_rate)
             write_atomically(scripts.recipe_file, recipe.to_yaml())
-            scripts.note(f"Pretraining collapsed at learning rate {rate:g}, and was started again at {lower:g}.")
+            scripts.note(
+                f"Pretraining collapsed at learning rate {learning_rate:g}, and was started again at {lower:g}."
+            )
             shutil.rmtree(scripts.folder / name)
     settings.revised_ends = scripts.result(name).get("revised_ends")  # so that the script repeats it from the recipe
     return Member(scripts.folder / name, None)

@@ -1,4 +1,4 @@
-"""A small BiLSTM for entities or questions. It may also be given the states of an encoder."""
+"""A reader: a small BiLSTM for entities or questions. It may also be given the hidden states of an encoder."""
 
 import dataclasses
 import json
@@ -34,25 +34,30 @@ from selfpretrain_runtime.normalization import normalized_example, normalized_wo
 log = logging.getLogger(__name__)
 
 MOST_FEATURES = 60_000
-FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8  # occurrences of a feature. Rare words only mislead an answer
-VALIDATING_COST = 2  # of a row, against preparing it
+# How often a feature must occur: in a sentence to tag, in a passage, or in a question. Rare words mislead an answer.
+FEWEST_TO_TAG, FEWEST_TO_ANSWER, FEWEST_ASKED = 2, 30, 8
+VALIDATING_COST = 2  # the time to predict a row, as a multiple of the time to prepare it
 PREPARING_SHARE = 0.65  # of a reader's time, at most
 TRAINING_SHARE = 0.95  # of what that and the validation rows leave
 
 
-def tagging_course(scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline) -> ReaderDataset:
+def tagging_dataset(
+    scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline
+) -> ReaderDataset:
+    """Learn a tagger's feature table, and prepare its training rows."""
     sentences = [normalized_words(example["tokens"]) for example in examples]
     counts = Counter(name for words in sentences for word in words for name in spelling(word))
     counts.update(pair for words in sentences for pair in character_pairs(words) if pair)
     known, tags = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES), scorer.decoder.classes
     sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
-    wanted = scorer.decoder.split(scorer.truth(examples), examples)
-    return ReaderDataset(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, wanted, deadline)
+    targets = scorer.decoder.split(scorer.truth(examples), examples)
+    return ReaderDataset(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, targets, deadline)
 
 
-def answering_course(
+def answering_dataset(
     scorer: Scorer, examples: list[Example], states: States | None, deadline: Deadline
 ) -> ReaderDataset:
+    """Learn the feature tables for questions, and prepare the training rows."""
     shown = list(map(normalized_example, examples))
     matcher, passages = Matcher.learn(shown), sorted({example["context"] for example in shown})
     words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
@@ -66,10 +71,11 @@ def answering_course(
     return ReaderDataset(reader, sizes, examples, list(map(answer_rows, examples)), deadline)
 
 
-COURSES = {TAGS: tagging_course, ANSWERS: answering_course}
+DATASETS = {TAGS: tagging_dataset, ANSWERS: answering_dataset}
 
 
 def save(reader: Reader, network: Network, folder: Path) -> None:
+    """Save a reader's network, its feature tables, and any encoder."""
     arrays = {f"network.{name}": values.numpy() for name, values in network.state_dict().items()}
     save_file(arrays | reader.arrays(), folder / FILE, {"sizes": json.dumps(dataclasses.asdict(network.sizes))})
     if states := reader.states:
@@ -88,28 +94,29 @@ def states_for(step: Step, inputs: Inputs) -> States | None:
     return states
 
 
-def fill(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
+def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
+    """Prepare as many rows as the time allows, train on them, and save the reader."""
     order = np.random.default_rng(0).permutation(len(inputs.examples))  # as the time may not reach for all of them
     examples, preparing = [inputs.examples[place] for place in order], Deadline(PREPARING_SHARE * deadline.left)
-    prepare = COURSES[inputs.scorer.kind.head]
+    prepare = DATASETS[inputs.scorer.kind.head]
     rows = step.settings.get("rows") or (None if step.start or step.encoder else len(inputs.sample(step.rows)))
-    course = prepare(inputs.scorer, examples[:rows], states_for(step, inputs), preparing)
-    validating = VALIDATING_COST * course.seconds_a_row * len(inputs.validation.examples)
+    dataset = prepare(inputs.scorer, examples[:rows], states_for(step, inputs), preparing)
+    validating = VALIDATING_COST * dataset.seconds_a_row * len(inputs.validation.examples)
     seed = step.settings.get("seed", inputs.recipe.finetune.asked.seed)
     steps = step.settings.get("steps") or step.settings.get("asked")
-    network, steps = course.train(seed, Deadline(TRAINING_SHARE * (deadline.left - validating)), steps)
-    save(course.reader, network, folder)
-    facts = {"steps": steps, "planned_steps": course.wanted_steps, "steps_an_epoch": course.steps_an_epoch}
+    network, steps = dataset.train(seed, Deadline(TRAINING_SHARE * (deadline.left - validating)), steps)
+    save(dataset.reader, network, folder)
+    facts = {"steps": steps, "planned_steps": dataset.wanted_steps, "steps_an_epoch": dataset.steps_an_epoch}
     origins = (outside_weights(step.encoder) or [Path(step.encoder).name]) if step.encoder else []
-    settings = {"steps": steps, "rows": len(course.samples)}
+    settings = {"steps": steps, "rows": len(dataset.samples)}
     return Member(folder, "reader", outside_weights=origins, facts=facts, settings=settings)
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     try:
-        member = inputs.kept(step.name, partial(fill, step, inputs, deadline))
+        member = inputs.kept(step.name, partial(train_into, step, inputs, deadline))
     except InputError as error:  # an edited script's own architecture
-        log.warning("There is no such reader. %s", error)
+        log.warning("%s is left out. %s", step.name, error)
         return []
     member.family = step.name
     member.settings = member.settings or {"steps": member.facts.get("steps")}  # an older fit did not record them

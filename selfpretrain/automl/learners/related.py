@@ -1,4 +1,4 @@
-"""A checkpoint that was finetuned on a like task, with its head kept: a reader, or a cross-encoder for inference."""
+"""A checkpoint that was finetuned on a similar task, with its head kept: question answering, or an NLI model."""
 
 import dataclasses
 import logging
@@ -22,14 +22,19 @@ from selfpretrain_runtime.system import in_chunks
 
 log = logging.getLogger(__name__)
 
-ROWS_A_LOOK, FIRST_VERDICT, MOST_ROWS, FOLDS = 32, 96, 320, 5
+ROWS_A_CHUNK = 32  # predicted between two looks at the clock
+FIRST_VERDICT, MOST_ROWS = 96, 320  # training rows: before it may be given up, and in all
+FOLDS = 5  # of the cross-validation on those rows
 TRIAL_SHARE = 0.45  # of its time. The validation rows take the rest.
 # One step that changes nothing has the script calibrate, score and save it as any other run.
 UNTRAINED = {"max_steps": 1, "learning_rate": 0, "batch_size": 1, "save_strategy": "no", "eval_strategy": "no"}
 
 
 def head_mapping(logits: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
-    """Return a row for each of the user's classes: the weights of the checkpoint's logits, and then a bias."""
+    """Fit a linear map from the checkpoint's logits to the user's classes.
+
+    Returns a row for each of the user's classes: the weights of those logits, and then a bias.
+    """
     mapping, seen = np.zeros((classes, logits.shape[1] + 1)), np.unique(truth)
     mapping[:, -1] = np.where(np.isin(range(classes), seen), 0, -np.log(len(truth)))
     if len(seen) > 1:
@@ -40,20 +45,21 @@ def head_mapping(logits: np.ndarray, truth: np.ndarray, classes: int) -> np.ndar
 
 
 def out_of_fold_score(logits: np.ndarray, examples: list[Example], inputs: Inputs) -> float:
+    """Return the cross-validated score of such a mapping."""
     truth, mapped = inputs.scorer.truth(examples), np.zeros((len(examples), inputs.scorer.width))
-    for learnt, held_out in KFold(min(FOLDS, len(examples))).split(logits):
-        mapping = head_mapping(logits[learnt], truth[learnt], inputs.scorer.width)
+    for training, held_out in KFold(min(FOLDS, len(examples))).split(logits):
+        mapping = head_mapping(logits[training], truth[training], inputs.scorer.width)
         mapped[held_out] = logits[held_out] @ mapping[:, :-1].T + mapping[:, -1]
     return inputs.scorer.score(mapped, examples)
 
 
 def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] | None:
-    """Learn from some training rows what its classes mean here. None if the cheap models do as well."""
+    """Learn the head's mapping from some training rows. Return it flat, or None if the cheap models do as well."""
     network = dataclasses.replace(open_network(str(step.encoder), inputs.device)[0], limits=Limits(step.length))
     order = stratified_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:MOST_ROWS]
     examples: list[Example] = []
     parts = []
-    for chunk in in_chunks((inputs.examples[place] for place in order), ROWS_A_LOOK):
+    for chunk in in_chunks((inputs.examples[place] for place in order), ROWS_A_CHUNK):
         parts.append(network.logits(chunk))
         examples += chunk
         is_last = deadline.left < 0 or len(examples) == len(order)
@@ -71,9 +77,11 @@ def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] 
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    """Have the script save the checkpoint as a run, with its head mapped to the user's classes."""
     step = dataclasses.replace(step, length=min(step.length, longest_input(load_config(str(step.encoder)))))
     flags = published.flags_for(inputs) | {"max_seq_length": step.length}
-    flags |= {} if inputs.scorer.kind.whole_texts else {"doc_stride": step.length // 4}
+    if not inputs.scorer.kind.whole_texts:
+        flags["doc_stride"] = step.length // 4
     flags = {key: value for key, value in flags.items() if key != "num_train_epochs"} | UNTRAINED
     mapping = step.settings.get("head_mapping")
     if inputs.scorer.kind.whole_texts and not mapping and not inputs.scripts.result(step.name):

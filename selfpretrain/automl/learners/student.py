@@ -1,4 +1,7 @@
-"""The better arm goes on to learn from texts that the blend labels: unlabelled rows, or else variations of rows."""
+"""Distillation: the better network trains on, from texts that the ensemble labels.
+
+Those are the unlabelled rows if there are enough, which is self-training, and otherwise variations of the rows.
+"""
 
 import dataclasses
 import itertools
@@ -30,11 +33,12 @@ from selfpretrain_runtime.system import blended, in_chunks
 
 WORD_AND_SPACE = regex.compile(rf"(?:{WORD.pattern})\s*", regex.V1)
 DROPPED_SHARE = 0.25  # of a variation's words
-MOST_VARIATIONS, MOST_ROWS = 20, 1_000_000
-ROWS_A_PASS = 512
-SHARPENING = 2  # in self-training, so that the student moves its borders away from the unlabelled rows
-BATCH, PUBLISHED_BATCH, RATE_SHARE = 128, 32, 0.6  # the rate is a share of its arm's
-# The blend's targets have had label smoothing and class weights already.
+MOST_VARIATIONS, MOST_ROWS = 20, 1_000_000  # texts to learn: for each real row, and in all
+ROWS_A_CHUNK = 512  # labelled between two looks at the clock
+SHARPENING = 2  # multiplies the logits in self-training, which moves decision boundaries away from the unlabelled rows
+BATCH, PUBLISHED_BATCH = 128, 32
+RATE_SHARE = 0.6  # of the learning rate of the network that it starts from
+# The ensemble's targets have had label smoothing and class weights already.
 SETTINGS = {"num_train_epochs": 3, "max_steps": -1, "eval_strategy": "no", "save_strategy": "no"}
 SETTINGS |= {"label_smoothing_factor": 0, "class_weights": None}
 LABELLING_SHARE, PUBLISHED_LABELLING_SHARE = 0.35, 0.25  # of its time
@@ -44,21 +48,21 @@ MOST_LINEAR_ROWS, MOST_LINEAR_CELLS = 45_000, 1_800_000  # its time grows with r
 Texts = list[str]  # of one row
 
 
-def variation(row: Texts, other: Texts, random: np.random.Generator) -> Texts:
-    """The row with some words left out, or its start with the end of another."""
-    spliced, texts = random.random() < 0.5, []
-    for text, theirs in zip(row, other, strict=True):
-        words, ending = WORD_AND_SPACE.findall(f"{text} "), WORD_AND_SPACE.findall(theirs)
+def variation(row: Texts, other: Texts, rng: np.random.Generator) -> Texts:
+    """Return the row with some words left out, or its start spliced to the end of another row."""
+    spliced, texts = rng.random() < 0.5, []
+    for text, other_text in zip(row, other, strict=True):
+        words, ending = WORD_AND_SPACE.findall(f"{text} "), WORD_AND_SPACE.findall(other_text)
         if spliced and words and ending:
-            words = words[: 1 + random.integers(len(words))] + ending[random.integers(len(ending)) :]
+            words = words[: 1 + rng.integers(len(words))] + ending[rng.integers(len(ending)) :]
         else:
-            words = list(itertools.compress(words, random.random(len(words)) > DROPPED_SHARE))
+            words = list(itertools.compress(words, rng.random(len(words)) > DROPPED_SHARE))
         texts.append("".join(words).strip() or text)
     return texts
 
 
 def unlabelled_splits(inputs: Inputs) -> list[Split]:
-    """The rest of the pretraining text, where it has the task's number of texts a row."""
+    """Return the rest of the pretraining text, where its rows have as many texts as the task's."""
     rest = [
         split.where(~np.isin(split.rows, inputs.train.rows)) if split.stored is inputs.train.stored else split
         for split in inputs.task.corpus
@@ -68,25 +72,27 @@ def unlabelled_splits(inputs: Inputs) -> list[Split]:
 
 
 def is_self_training(inputs: Inputs) -> bool:
+    """Return whether the unlabelled rows are at least as many as the labelled ones."""
     return sum(map(len, unlabelled_splits(inputs))) >= len(inputs.train)
 
 
 def most_rows(inputs: Inputs) -> int:
+    """Return how many texts are worth labelling."""
     real = len(inputs.train) + sum(map(len, unlabelled_splits(inputs)))
     return min(MOST_ROWS, real if is_self_training(inputs) else real * MOST_VARIATIONS)
 
 
 def texts_to_learn(inputs: Inputs) -> Iterator[Texts]:
-    """Without end, and always the same."""
-    random = np.random.default_rng(inputs.recipe.finetune.asked.seed)
-    own = [example["text"] for example in inputs.examples]
-    others = [example["text"] for split in unlabelled_splits(inputs) for example in split.examples()]
-    for rows in (own, others):
-        yield from (rows[place] for place in random.permutation(len(rows)))
-    real = own + others
+    """Yield the labelled rows, the unlabelled ones, and then variations without end, always in the same order."""
+    rng = np.random.default_rng(inputs.recipe.finetune.asked.seed)
+    labelled = [example["text"] for example in inputs.examples]
+    unlabelled = [example["text"] for split in unlabelled_splits(inputs) for example in split.examples()]
+    for rows in (labelled, unlabelled):
+        yield from (rows[place] for place in rng.permutation(len(rows)))
+    real = labelled + unlabelled
     while True:
-        row, other = random.integers(len(real), size=2)
-        yield variation(real[row], real[other], random)
+        row, other = rng.integers(len(real), size=2)
+        yield variation(real[row], real[other], rng)
 
 
 def labelled_by(
@@ -94,9 +100,9 @@ def labelled_by(
 ) -> tuple[list[Texts], np.ndarray]:
     """Return as many rows as the teachers' ensemble can label in time, and its logits for them."""
     weightings = inputs.validation.weightings(teachers)
-    models = {own.name: load_member(inputs.folder / own.name, inputs.device) for own in weightings}
+    models = {member.name: load_member(inputs.folder / member.name, inputs.device) for member in weightings}
     rows, parts = [], []
-    for chunk in in_chunks(itertools.islice(texts_to_learn(inputs), most), ROWS_A_PASS):
+    for chunk in in_chunks(itertools.islice(texts_to_learn(inputs), most), ROWS_A_CHUNK):
         examples = [{"text": row} for row in chunk]
         with torch.autocast(
             "cpu", torch.bfloat16, devices.defaults_of("cpu").bf16 and inputs.scorer.decoder.names_classes
@@ -109,27 +115,35 @@ def labelled_by(
 
 
 def settings_for(step: Step, inputs: Inputs) -> dict[str, Any]:
-    """On new text, noise lets a student pass its teacher. On variations it should copy it, with every layer."""
+    """Return the student's changes to the finetuning recipe.
+
+    On new text, noise lets a student pass its teacher. On variations it should copy the teacher, with every layer.
+    """
     settings = inputs.recipe.finetune
-    is_laid_out = settings.asked.gradient_accumulation_steps or settings.asked.per_device_train_batch_size
-    own = {
+    has_batch_layout = settings.asked.gradient_accumulation_steps or settings.asked.per_device_train_batch_size
+    changes = {
         "model_name_or_path": inputs.folder / str(step.start),
-        "batch_size": max(settings.batch_size, 0 if is_laid_out else BATCH),
+        "batch_size": max(settings.batch_size, 0 if has_batch_layout else BATCH),
         "learning_rate": f"{RATE_SHARE * step.settings['arm']['learning_rate']:.2g}",
         "revised_ends": step.settings.get("revised_ends"),
     }
     if step.encoder:
-        return SETTINGS | own | {"batch_size": PUBLISHED_BATCH}
+        return SETTINGS | changes | {"batch_size": PUBLISHED_BATCH}
     if is_self_training(inputs):
-        return SETTINGS | own | {"embedding_noise": 2 * (settings.embedding_noise or 0)}
-    return SETTINGS | own | {"embedding_noise": 0, "layer_decay": 1}
+        return SETTINGS | changes | {"embedding_noise": 2 * (settings.embedding_noise or 0)}
+    return SETTINGS | changes | {"embedding_noise": 0, "layer_decay": 1}
 
 
 def linear_student(inputs: Inputs, rows: list[Texts], logits: np.ndarray, folder: Path) -> Member:
-    """On the rows of which the blend is surest. It errs unlike the networks, and is far ahead of its TF-IDF teacher."""
+    """Train TF-IDF on the rows of which the ensemble is most confident.
+
+    It errs unlike the networks, and is far ahead of the TF-IDF that had the labelled rows alone.
+    """
     width = logits.shape[1]
-    surest = np.argsort(-softmax(logits, 1).max(1), kind="stable")[: min(MOST_LINEAR_ROWS, MOST_LINEAR_CELLS // width)]
-    texts, labels = [rows[at] for at in surest], logits[surest].argmax(1)
+    most_confident = np.argsort(-softmax(logits, 1).max(1), kind="stable")[
+        : min(MOST_LINEAR_ROWS, MOST_LINEAR_CELLS // width)
+    ]
+    texts, labels = [rows[index] for index in most_confident], logits[most_confident].argmax(1)
     train = linear.Labelled("classification", texts, labels, width, balanced=False, cased=inputs.keeps_case)
     vocabularies, matrix = linear.learn_features(linear.TFIDF, train)
     Linear(vocabularies, train.paired, *linear.fit_weights(linear.TFIDF, matrix, train, LINEAR_STRENGTH)).save(folder)
@@ -142,14 +156,15 @@ def write_targets(step: Step, inputs: Inputs, teachers: list[Member], file: Path
     most = step.settings.get("rows") or step.settings.get("asked") or most_rows(inputs)
     rows, logits = labelled_by(teachers, inputs, most, labelling)
     sharpens = is_self_training(inputs) and inputs.scorer.kind.has_one_class
-    chances = inputs.scorer.decoder.chances(logits * (SHARPENING if sharpens else 1), [])
-    write_soft_targets(file, rows, logits if chances is None else chances)
+    probabilities = inputs.scorer.decoder.chances(logits * (SHARPENING if sharpens else 1), [])
+    write_soft_targets(file, rows, logits if probabilities is None else probabilities)
     if sharpens and not step.encoder:
         inputs.kept(LINEAR_STUDENT, partial(linear_student, inputs, rows, logits))
     return len(rows)
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
+    """Label texts with the teachers, and finetune the start network on those soft targets."""
     stored = (read_member(inputs.folder / name) for name in step.teachers)
     teachers = [member for member in stored if member and member.logits is not None]
     if step.start not in [member.name for member in teachers]:  # only an edited script can run its own class
@@ -166,6 +181,8 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         student = scripts.finetune(step.name, settings_for(step, inputs) | {"soft_targets": file}, deadline)
     if student:
         student.settings["rows"] = rows
-        student.outside_weights = sorted(set(student.outside_weights).union(*(own.outside_weights for own in teachers)))
-    linear_one = None if step.encoder else read_member(inputs.folder / LINEAR_STUDENT)
-    return list(filter(None, (student, linear_one)))
+        student.outside_weights = sorted(
+            set(student.outside_weights).union(*(teacher.outside_weights for teacher in teachers))
+        )
+    linear_member = None if step.encoder else read_member(inputs.folder / LINEAR_STUDENT)
+    return list(filter(None, (student, linear_member)))

@@ -1,4 +1,4 @@
-"""The report's pictures, as data URLs. Users' labels stay in the page's tables, where they are escaped."""
+"""The figures of a fit's report, as data URLs. Users' labels stay out of them, and in escaped tables."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ COLOURS |= {"tapt": "#be185d", "offshelf": "#4d7c0f", "own": "#1e3a8a", "related
 
 
 def scores_figure(summary: dict[str, Any]) -> str:
+    """Plot the test score of each arm and system, with its 95% interval."""
     arms = score_rows(summary)
     figure = Figure(figsize=(9, 0.7 + 0.35 * len(arms)), layout="constrained")
     axes = figure.subplots()
@@ -26,13 +27,16 @@ def scores_figure(summary: dict[str, Any]) -> str:
 
 
 def curve(axes: Any, history: list[dict[str, float]], key: str, label: str, colour: str, style: str = "-") -> None:
+    """Plot one key of a Trainer's log history against the step, if it was logged."""
     if points := [(entry["step"], entry[key]) for entry in history if key in entry]:
         axes.plot(*zip(*points, strict=True), style, color=colour, label=label, markersize=4)
 
 
 def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any], metric: str) -> str:
+    """Plot the losses of the pretraining, and each arm's finetuning loss and validation score."""
     losses = [key for key in PRETRAINING_LOSSES if any(key in entry for entry in pretraining)]
-    losses = losses or ["loss"] * bool(pretraining)
+    if pretraining and not losses:
+        losses = ["loss"]
     finetuning = {"loss": "training loss"}
     if any(sum(f"eval_{metric}" in entry for entry in history) > 1 for history in histories.values()):
         finetuning[f"eval_{metric}"] = f"validation {metric}"

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from selfpretrain.automl import reuse
-from selfpretrain.automl.ensemble import Blend, Ensemble
+from selfpretrain.automl.ensemble import Combination, Ensemble
 from selfpretrain.automl.executor import Executor
 from selfpretrain.automl.planning.encoders import origin_of
 from selfpretrain.automl.planning.planner import Options
@@ -130,7 +130,7 @@ class TestEvaluator:
         details = {"run": network.name, "distilled": network.name.endswith("student")}
         return Entry(self.score_network(network), details | {"outside_weights": network.outside_weights})
 
-    def score_ensemble(self, blend: Blend) -> tuple[Entry, np.ndarray]:
+    def score_ensemble(self, blend: Combination) -> tuple[Entry, np.ndarray]:
         """Score an ensemble, and each of its members alone. Return its entry and its logits."""
         logits = {weighting.name: self.logits_of(weighting.name) for weighting in blend.weightings}
         members = [

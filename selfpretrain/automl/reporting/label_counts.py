@@ -14,19 +14,20 @@ MOST_NAMED = 20  # classes in one note
 
 
 def guess(task: TaskData, train: Split, validation: Split) -> dict[str, Any] | None:
-    """The test score of a model that never reads the text."""
+    """Return the test score of a baseline that never reads the text, or None if the task has none."""
     kind = KINDS[task.kind]
     if not kind.guess:
         return None
     scorer = Scorer(kind, kind.decoder(task.classes), task.class_ids, task.metric)
-    learnt, held_out, test = (list(split.examples()) for split in (train, validation, task.splits["test"]))
-    scorer = scorer.tuned(kind.guess(scorer, learnt, held_out), held_out)
-    scored = scorer.scored(kind.guess(scorer, learnt, test), test)
+    training, held_out, test = (list(split.examples()) for split in (train, validation, task.splits["test"]))
+    scorer = scorer.tuned(kind.guess(scorer, training, held_out), held_out)
+    scored = scorer.scored(kind.guess(scorer, training, test), test)
     metrics = {name: value for name, value in metrics_of(task, scored).items() if name != "loss"}
     return {"score": metrics[scorer.metric], "test": metrics}
 
 
 def rare_classes(task: TaskData, train: Split) -> dict[str, list[str]]:
+    """Return the classes that have too few training examples to learn, and too few test examples to test."""
     mentions = KINDS[task.kind].mentions
     if not mentions:
         return {"to_learn": [], "to_test": []}
@@ -44,6 +45,7 @@ def rare_classes(task: TaskData, train: Split) -> dict[str, list[str]]:
 
 
 def notes_on_rare(rare: dict[str, list[str]]) -> list[str]:
+    """Return the report's notes on what `rare_classes` found."""
     openings = {
         "to_learn": f"Too rare to learn, with under {FEWEST_TO_LEARN} training examples",
         "to_test": f"Too rare to test, with under {FEWEST_TO_TEST} test examples",

@@ -16,10 +16,11 @@ TEMPLATE = Path(__file__).with_name("templates") / "fit.html.jinja"
 
 
 def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: dict[str, Scored]) -> str:
+    """Return the page of a finished fit. `scored` has the test predictions of each arm and system."""
     runs = {name: arm["run"] for name, arm in summary["arms"].items() if "learning_rate" in arm}
     histories = {name: read_json(folder / run / RESULT)["history"] for name, run in runs.items()}
     pretraining = read_json(folder / "pretrain" / RESULT)["history"] if "self" in runs else []
-    facts = {
+    variables = {
         "title": f"A model for {summary['data']}",
         "whose": "the best system",
         "scores": score_rows(summary),
@@ -32,4 +33,4 @@ def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: d
         "encoders": encoders_in(summary.get("published", {})),
         "reading": [(Path(report.source).name, report) for report in task.reports],
     }
-    return render(TEMPLATE, task, scored, summary | facts)
+    return render(TEMPLATE, task, scored, summary | variables)

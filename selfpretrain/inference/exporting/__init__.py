@@ -1,1 +1,1 @@
-"""The steps of `selfpretrain export`."""
+"""`selfpretrain export`. Start at `export.py`."""

@@ -1,4 +1,4 @@
-"""What an export needs beside its members: the runtime's code, its requirements, a Dockerfile and a card."""
+"""Write what an export needs beside its members: the runtime's code, its requirements, a Dockerfile and a card."""
 
 import json
 import shutil
@@ -20,11 +20,12 @@ PINNED = ("numpy", "onnxruntime", "regex", "safetensors", "tokenizers")  # the a
 
 
 def write_bundle(saved: Saved, system: System, figures: list[str], single: str | None, folder: Path) -> None:
+    """Copy the runtime into the folder, and render the templates. The card quotes `figures` and `single`."""
     code = Path(selfpretrain_runtime.__file__).parent
     shutil.copytree(code, folder / code.name, ignore=shutil.ignore_patterns("__pycache__"))
     summary = saved.summary if saved.blend else None
     best = summary["best"] if summary else {}
-    facts = {
+    variables = {
         "kind": system.kind,
         "figures": figures,
         "single": single,
@@ -38,5 +39,5 @@ def write_bundle(saved: Saved, system: System, figures: list[str], single: str |
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     for name in TEMPLATES:
-        text = environment.get_template(f"{name.lstrip('.')}.jinja").render(facts)
+        text = environment.get_template(f"{name.lstrip('.')}.jinja").render(variables)
         (folder / name).write_text(text, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""`selfpretrain export`: the whole system in a folder that needs no torch, and its stock network for other tools."""
+"""`selfpretrain export`: write the whole system so that it needs no torch, and its stock network for other tools."""
 
 import importlib.util
 import logging
@@ -21,20 +21,21 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-NEEDED = ("onnx", "onnxscript", "onnxruntime")
-KEPT_KEYS = (*AS_IN_TRAINING, "rename", "text_column_names", "label_column_name")  # of how its files were read
-OF_THE_NETWORK = ("model.onnx", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "config.json")
-OF_THE_SYSTEM = (exported.FILE, "requirements.txt", "Dockerfile", ".dockerignore", "README.md")
+NEEDED_PACKAGES = ("onnx", "onnxscript", "onnxruntime")
+KEPT_KEYS = (*AS_IN_TRAINING, "rename", "text_column_names", "label_column_name")  # how its files were read
+NETWORK_OUTPUTS = ("model.onnx", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "config.json")
+SYSTEM_OUTPUTS = (exported.FILE, "requirements.txt", "Dockerfile", ".dockerignore", "README.md")
 
 
 def files_in(folder: Path, *patterns: str) -> list[str]:
+    """Return the relative paths of the files that match any pattern."""
     return [str(file.relative_to(folder)) for pattern in patterns for file in folder.glob(pattern) if file.is_file()]
 
 
-def write_whole(
+def write_trimmed_system(
     saved: Saved, graphs: "Graphs", folder: Path, exact: bool, limit_ms: float | None, placement: Placement
 ) -> list[str]:
-    """Returns its figures."""
+    """Export the system, trim it unless `exact`, and return the lines on its size, speed and score."""
     from selfpretrain.inference.exporting.members import write_description, write_system
     from selfpretrain.inference.exporting.trimming import FEWEST_ROWS, Trimmer
 
@@ -58,8 +59,11 @@ def write_whole(
     return figures
 
 
-def hand_over(scratch: Path, folder: Path, earlier: list[str], outputs: Outputs) -> None:
-    """An export that is stopped meanwhile has no system.json, so it cannot pass for a whole one."""
+def copy_into_place(scratch: Path, folder: Path, earlier: list[str], outputs: Outputs) -> None:
+    """Replace the `earlier` files with those in `scratch`.
+
+    system.json comes last, so an export that is stopped meanwhile cannot pass for a whole one.
+    """
     names = sorted(files_in(scratch, "**/*"), key=lambda name: name == exported.FILE)
     outputs.check(*(folder / name for name in names + earlier))
     for name in earlier:
@@ -81,9 +85,9 @@ def export_model(
     limit_ms: float | None,
     placement: Placement,
 ) -> str:
-    """Returns what to tell the user."""
-    if not all(map(importlib.util.find_spec, NEEDED)):
-        raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED)}")
+    """Export the model `name`, and return what to print. It is built in a scratch folder, and copied once checked."""
+    if not all(map(importlib.util.find_spec, NEEDED_PACKAGES)):
+        raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED_PACKAGES)}")
     from selfpretrain.inference.exporting.bundle import write_bundle
     from selfpretrain.inference.exporting.graphs import Graphs
     from selfpretrain.inference.exporting.single import kind_of_stock, write_single
@@ -91,17 +95,18 @@ def export_model(
     folder, outputs, saved = Path(output_dir), Outputs("export", [Path(name)], overwrite), Saved(name)
     earlier = []  # of a system that was exported there before
     if (folder / exported.FILE).is_file():
-        earlier = files_in(folder, *OF_THE_SYSTEM, *OF_THE_NETWORK, f"{exported.MEMBERS}/*/*")
+        earlier = files_in(folder, *SYSTEM_OUTPUTS, *NETWORK_OUTPUTS, f"{exported.MEMBERS}/*/*")
     has_network = network_only or not saved.blend or bool(Saved(saved.network).file("config.json"))
     has_system = not network_only and bool(saved.blend or kind_of_stock(saved))
-    outputs.check_folder(folder, [*OF_THE_NETWORK * has_network, *OF_THE_SYSTEM * has_system, *earlier])
+    planned = (NETWORK_OUTPUTS if has_network else ()) + (SYSTEM_OUTPUTS if has_system else ())
+    outputs.check_folder(folder, [*planned, *earlier])
     if limit_ms is not None and not has_system:
         raise InputError(f"--max_latency_ms chooses among the members of a fit, and {name} has none.")
 
     with writing(folder), tempfile.TemporaryDirectory() as temporary:
         scratch, graphs, lines = Path(temporary), Graphs(), [f"Wrote {folder}."]
         log.info("Writing the networks as ONNX.")
-        figures = write_whole(saved, graphs, scratch, exact, limit_ms, placement) if has_system else []
+        figures = write_trimmed_system(saved, graphs, scratch, exact, limit_ms, placement) if has_system else []
         single = write_single(saved, graphs, scratch) if has_network else None
         if has_system:
             write_bundle(saved, exported.open_export(scratch), figures, single, scratch)
@@ -109,5 +114,5 @@ def export_model(
             lines.append("  python -m selfpretrain_runtime serve")
         else:
             warn_of_edits(Path(saved.network))
-        hand_over(scratch, folder, earlier, outputs)
+        copy_into_place(scratch, folder, earlier, outputs)
     return "\n".join([*lines, *filter(None, [single])])

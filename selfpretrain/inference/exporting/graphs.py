@@ -1,4 +1,4 @@
-"""From a checkpoint to an ONNX graph."""
+"""Convert a checkpoint to an ONNX graph, and check that the two agree."""
 
 import logging
 import tempfile
@@ -20,8 +20,9 @@ from selfpretrain.models.loading import load_config, load_weights
 from selfpretrain.tasks.kind import ANSWERS
 from selfpretrain_runtime.members.pooling import Pooling
 
+# Two batches of different shapes: one to trace with, and one to check the graph on.
 TRACED, CHECKED = ["one two three four five", "six"], ["a", "some words, and a few more than before", "b c"]
-TOLERANCE = 2e-3  # of the largest output
+TOLERANCE = 2e-3  # as a share of the largest output
 MOST_WEIGHTS = 500e6  # an ONNX file holds 2 GB
 
 
@@ -37,6 +38,7 @@ class Constant(torch.nn.Module):
 
 
 def spare_zero_weights(model: torch.nn.Module) -> None:
+    """Replace the linear layers whose weights are all zero, to keep them out of the graph."""
     for name, part in list(model.named_modules()):
         if isinstance(part, torch.nn.Linear) and part.bias is not None and not part.weight.any():
             model.set_submodule(name, Constant(part.bias))
@@ -59,7 +61,7 @@ def pooled(states: Tensor, mask: Tensor, pooling: Pooling) -> Tensor:
 
 
 class Exported(torch.nn.Module):
-    """Without a head it gives the last layer, or with a `pooling` the vectors of `embed`."""
+    """The module that is traced. Without a head it gives the last hidden states, or with a `pooling`, vectors."""
 
     def __init__(self, name: str, head: str | None, inputs: list[str], pooling: Pooling | None = None) -> None:
         super().__init__()
@@ -80,6 +82,7 @@ class Exported(torch.nn.Module):
 
 
 def traced(module: Exported, tokenizer: Any) -> Any:
+    """Trace a module into an ONNX program that takes any batch size and length."""
     batch = tokenizer(TRACED, padding=True, return_tensors="pt")
     tensors = tuple(batch[name] for name in module.inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -99,25 +102,29 @@ def traced(module: Exported, tokenizer: Any) -> Any:
     return program
 
 
-def require_alike(wanted: np.ndarray, found: np.ndarray, what: str) -> None:
-    gap = np.abs(wanted - found).max()
-    if not gap <= TOLERANCE * np.abs(wanted).max():
-        raise RunError(f"The export of {what} differs from the original by {gap:.2g}, so nothing was kept.")
+def require_alike(original: np.ndarray, exported: np.ndarray, what: str) -> None:
+    """Raise a RunError unless an export's outputs are within `TOLERANCE` of the original's."""
+    difference = np.abs(original - exported).max()
+    if not difference <= TOLERANCE * np.abs(original).max():
+        raise RunError(f"The export of {what} differs from the original by {difference:.2g}, so nothing was kept.")
 
 
 class Graphs:
-    """Tracing takes seconds, so the networks of one fit share a trace wherever their weights have the same shapes."""
+    """Writes ONNX graphs. Tracing takes seconds, so networks whose weights have the same shapes share one trace."""
 
     def __init__(self) -> None:
         self.traces: dict[str, Any] = {}
 
     def write(self, module: Exported, tokenizer: Any, path: Path) -> None:
+        """Write a module's graph to `path`, and check it against the module."""
         weights = module.state_dict()
-        shapes = [(name, own.shape) for name, own in weights.items()]
+        shapes = [(name, weight.shape) for name, weight in weights.items()]
         if (key := repr([type(module.model), module.inputs, module.outputs, shapes])) not in self.traces:
             self.traces[key] = traced(module, tokenizer)
         program = self.traces[key]
-        program.apply_weights({name: own for name, own in weights.items() if name in program.model.graph.initializers})
+        program.apply_weights(
+            {name: weight for name, weight in weights.items() if name in program.model.graph.initializers}
+        )
 
         options = onnxruntime.SessionOptions()  # this level folds constants, and uses only standard operators
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -135,7 +142,7 @@ class Graphs:
 
 
 def write_int8(source: Path, path: Path) -> None:
-    """The weights take seven bits, as eight overflow on some CPUs, which would then answer differently."""
+    """Quantise a graph to int8. Weights take seven bits, as eight overflow on some CPUs and change the answers."""
     graph = onnx.load(source)
     del graph.graph.value_info[:]  # the quantizer works the shapes out again
     logging.disable(logging.WARNING)  # it logs every node, and advises a step that has been done

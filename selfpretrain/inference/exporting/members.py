@@ -16,15 +16,18 @@ from selfpretrain_runtime.serving import exported
 from selfpretrain_runtime.serving.rows import example_of
 from selfpretrain_runtime.system import Model, System
 
+# Texts that an export is checked on, beside the first few validation rows.
 SHORT, LONG = "Is it Ms. Müller's 2nd card? 東京 😀", "one word, and then another word. " * 120
 ROWS_CHECKED = 32
 
 
 def stored_decoder(decoder: Decoder) -> dict[str, Any]:
+    """Return a decoder as an export stores it."""
     return {"type": type(decoder).__name__} | dataclasses.asdict(decoder)
 
 
 def write_member(model: Model, source: str, graphs: Graphs, folder: Path) -> None:
+    """Export the member that was loaded from `source`: copy its arrays, and write any transformer as ONNX."""
     folder.mkdir(parents=True)
     stored: dict[str, Any] = {"type": type_name_of(model)}
     member_type = MEMBER_TYPES[stored["type"]]
@@ -43,7 +46,7 @@ def write_member(model: Model, source: str, graphs: Graphs, folder: Path) -> Non
 
 
 def write_description(system: System, folder: Path) -> None:
-    """The folders of members that it no longer has go."""
+    """Write system.json, and delete the folders of members that the system does not have."""
     stored = {"format": exported.FORMAT, "kind": system.kind, "decoder": stored_decoder(system.decoder)}
     stored |= {"members": list(system.models), "weightings": list(map(dataclasses.asdict, system.weightings))}
     write_json(folder / exported.FILE, stored | {"trained": system.trained})
@@ -53,20 +56,21 @@ def write_description(system: System, folder: Path) -> None:
 
 
 def made_up_rows(system: System) -> list[Any]:
-    """A short one and a long one, in the form that its kind of task takes."""
+    """Return a short row and a long one, in the form that the system's kind of task takes."""
     sides = len(system.trained.get("text_columns", [""]))
     forms = {
         "ner": lambda text: text,
         "qa": lambda text: {"question": "Whose is it?", "context": text},
         "choice": lambda text: {"context": text, "choices": ["It is hers.", "It is not."]},
     }
-    return [forms.get(system.kind, lambda text: text if sides == 1 else [text] * sides)(own) for own in (SHORT, LONG)]
+    as_row = forms.get(system.kind, lambda text: text if sides == 1 else [text] * sides)
+    return [as_row(SHORT), as_row(LONG)]
 
 
 def write_system(
     saved: Saved, system: System, validation: list[Example], graphs: Graphs, folder: Path, threads: int | None
 ) -> System:
-    """Returns it as the runtime opens it."""
+    """Export a system, check its logits against the original's, and return it as the runtime loads it."""
     for name, model in system.models.items():
         source = str(saved.blend / name) if saved.blend else saved.network
         write_member(model, source, graphs, folder / exported.MEMBERS / name)

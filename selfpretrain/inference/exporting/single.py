@@ -1,4 +1,4 @@
-"""The stock network by itself, at the top of an export, as onnxruntime, Optimum and transformers.js read it."""
+"""Export the stock network by itself, at the top of the folder, as onnxruntime, Optimum and transformers.js read it."""
 
 import shutil
 from pathlib import Path
@@ -18,7 +18,7 @@ from selfpretrain_runtime.encoding import Limits
 
 
 def kind_of_stock(saved: Saved) -> TaskKind | None:
-    """None for an encoder that was only pretrained."""
+    """Return the kind of task of the stock network, or None for an encoder that was only pretrained."""
     config = load_config(saved.stock_model())
     try:
         return kind_of(saved.network, config)
@@ -30,14 +30,16 @@ def kind_of_stock(saved: Saved) -> TaskKind | None:
 
 
 def write_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None, folder: Path) -> None:
-    """It pads and cuts by itself. What it cuts off is in an encoding's `overflowing`."""
-    own = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-    own.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
+    """Write a tokenizer that pads and truncates by itself. What it cuts off is in an encoding's `overflowing`."""
+    standalone = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    standalone.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
     if kind and kind.head == ANSWERS:
-        own.enable_truncation(limits.length, stride=min(limits.overlap, limits.length // 4), strategy="only_second")
+        standalone.enable_truncation(
+            limits.length, stride=min(limits.overlap, limits.length // 4), strategy="only_second"
+        )
     else:
-        own.enable_truncation(limits.length)
-    own.save(str(folder / "tokenizer.json"))
+        standalone.enable_truncation(limits.length)
+    standalone.save(str(folder / "tokenizer.json"))
     # A model's own class of tokenizer would rebuild it, and lose a prompt or the case.
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": limits.length}
     settings |= {"model_input_names": tokenizer.model_input_names, **tokenizer.special_tokens_map}
@@ -45,36 +47,40 @@ def write_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None, folde
 
 
 def remarks(saved: Saved, kind: TaskKind | None, limits: Limits, trained: dict[str, Any]) -> list[str]:
+    """Return the sentences on how the network alone differs from `predict`."""
     lines = []
     if saved.blend and (summary := saved.summary):
         alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
         lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
-    if cut := trained.get("cut"):
-        lines.append(f"Give a label whose sigmoid is above {cut:.3f}. That is `selfpretrain.cut` in config.json.")
+    if threshold := trained.get("cut"):
+        lines.append(f"Give a label whose sigmoid is above {threshold:.3f}. That is `selfpretrain.cut` in config.json.")
     if kind is None:
         lines.append("The checkpoint has no head for labels, so its output is the vectors that `embed` gives.")
     if limits.windows or (kind and kind.head in (TAGS, ANSWERS)):
         lines.append(f"Its tokenizer cuts a text at {limits.length} tokens, where selfpretrain reads on in windows.")
-    return lines + ["It leaves it to you to decode a valid sequence of tags."] * bool(trained.get("valid_tags"))
+    if trained.get("valid_tags"):
+        lines.append("It leaves it to you to decode a valid sequence of tags.")
+    return lines
 
 
 def write_single(saved: Saved, graphs: Graphs, folder: Path) -> str:
-    """Returns what to tell the user."""
+    """Write the network's graph, tokenizer and config, and return what to tell the user about them."""
     kind, config = kind_of_stock(saved), load_config(saved.network)
     tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
     if kind:
         limits, pooling = limits_of(tokenizer, config), None
     else:
-        prepare_texts(tokenizer, conventions := conventions_of(saved, tokenizer, config))
-        limits, pooling = (
-            Limits(conventions.length, windows=conventions.windows),
-            pooling_for(saved.network, conventions),
-        )
+        conventions = conventions_of(saved, tokenizer, config)
+        prepare_texts(tokenizer, conventions)
+        limits = Limits(conventions.length, windows=conventions.windows)
+        pooling = pooling_for(saved.network, conventions)
     module = Exported(saved.network, kind.head if kind else None, tokenizer.model_input_names, pooling)
     graphs.write(module, tokenizer, folder / "model.onnx")
     (folder / "onnx").mkdir()
     shutil.copyfile(folder / "model.onnx", folder / "onnx" / "model.onnx")  # where transformers.js looks
     write_tokenizer(tokenizer, limits, kind, folder)
     config.to_json_file(folder / "config.json", use_diff=True)
-    ends = f"model.onnx is the stock network alone, from {', '.join(module.inputs)} to {', '.join(module.outputs)}."
-    return " ".join([ends, *remarks(saved, kind, limits, getattr(config, "selfpretrain", {}))])
+    signature = (
+        f"model.onnx is the stock network alone, from {', '.join(module.inputs)} to {', '.join(module.outputs)}."
+    )
+    return " ".join([signature, *remarks(saved, kind, limits, getattr(config, "selfpretrain", {}))])

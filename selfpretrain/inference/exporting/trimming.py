@@ -1,4 +1,7 @@
-"""Make an export smaller and faster, as far as its answers on validation hold, or as far as a time limit asks."""
+"""Make an export smaller and faster by dropping members and quantising them to int8.
+
+It goes as far as the answers on validation hold, or as far as a latency limit asks.
+"""
 
 import dataclasses
 import logging
@@ -25,14 +28,14 @@ from selfpretrain_runtime.system import Model, System, blended, logits_on
 log = logging.getLogger(__name__)
 
 FEWEST_ROWS = 400  # of validation. Fewer cannot show that the answers hold.
-MOST_LOSS, MOST_CHANGED = 0.001, 0.005  # of the score, and of the rows
-SAME_NUMBER = 0.1  # standard deviations of the predictions
+MOST_LOSS, MOST_CHANGED = 0.001, 0.005  # the score that may be lost, and the share of answers that may change
+SAME_NUMBER = 0.1  # a predicted number counts as unchanged within so many standard deviations
 FEWEST_BYTES = 30e6  # of a network, for int8 to be faster
-TIMED_ROWS, TIMED_SECONDS = 40, 1.5
+TIMED_ROWS, TIMED_SECONDS = 40, 1.5  # at most, for one measurement of latency
 
 
 def seconds_for_one(apply: Callable[[list[Example]], object], examples: list[Example]) -> float:
-    """The median."""
+    """Return the median latency of `apply` on a single example."""
     seconds = list[float]()
     for example in examples[:TIMED_ROWS]:
         started = time.perf_counter()
@@ -45,7 +48,7 @@ def seconds_for_one(apply: Callable[[list[Example]], object], examples: list[Exa
 
 @dataclasses.dataclass
 class Version:
-    """Of one member."""
+    """One member, as it was exported or in int8."""
 
     model: Model
     folder: Path
@@ -55,6 +58,8 @@ class Version:
 
 @dataclasses.dataclass
 class Trial:
+    """A candidate system, with its score and its answers on validation."""
+
     system: System
     versions: dict[str, Version]
     score: float
@@ -62,10 +67,12 @@ class Trial:
 
     @property
     def seconds(self) -> float:
-        return sum(own.seconds for own in self.versions.values())
+        return sum(version.seconds for version in self.versions.values())
 
 
 class Trimmer:
+    """Searches for a smaller system. `whole` is the untrimmed one, which every trial is compared with."""
+
     def __init__(self, system: System, held_out: HeldOut, folder: Path, scratch: Path, threads: int | None) -> None:
         self.threads = threads
         self.held_out, self.examples, self.folder, self.scratch = held_out, held_out.examples, folder, scratch
@@ -75,19 +82,21 @@ class Trimmer:
         self.in_int8: dict[str, Version] = {}
 
     def version(self, model: Model, folder: Path) -> Version:
+        """Measure a member's validation logits and its latency."""
         return Version(model, folder, logits_on(model, self.examples), seconds_for_one(model.logits, self.examples))
 
     def trial(self, system: System, versions: dict[str, Version], **changes: Any) -> Trial:
+        """Score the system with these versions of its members, and these changes to its fields."""
         system = dataclasses.replace(system, **changes)
-        versions = {own.name: versions[own.name] for own in system.weightings}
-        system.models = {name: own.model for name, own in versions.items()}
-        logits = blended(system.weightings, {name: own.logits for name, own in versions.items()})
+        versions = {member.name: versions[member.name] for member in system.weightings}
+        system.models = {name: version.model for name, version in versions.items()}
+        logits = blended(system.weightings, {name: version.logits for name, version in versions.items()})
         scored = dataclasses.replace(self.scorer, decoder=system.decoder).scored(logits, self.examples)
         answers = [row["prediction"] for row in scored.predictions]
         return Trial(system, versions, scored.metrics[self.scorer.metric], answers)
 
     def holds(self, trial: Trial) -> bool:
-        """A level score is not enough: where many answers change, it is level by luck."""
+        """Return whether a trial keeps both the score and nearly all the answers. The score may be level by luck."""
         if trial.system.kind == "regression":
             changed = np.abs(np.subtract(trial.answers, self.whole.answers)) > SAME_NUMBER * np.std(self.whole.answers)
         else:
@@ -95,7 +104,7 @@ class Trimmer:
         return trial.score >= self.whole.score - MOST_LOSS and changed.mean() <= MOST_CHANGED
 
     def smaller(self, name: str) -> Version:
-        """Its int8 version, if that is any faster."""
+        """Return a member's int8 version, or the member itself if it is too small to gain from that."""
         plain = self.whole.versions[name]
         if name not in self.in_int8:
             self.in_int8[name] = plain
@@ -108,20 +117,23 @@ class Trimmer:
         return self.in_int8[name]
 
     def without(self, trial: Trial, name: str) -> Trial:
-        rest = [own for own in trial.system.weightings if own.name != name]
-        total = sum(own.weight for own in rest)
-        weightings = [dataclasses.replace(own, weight=own.weight / total) for own in rest]
+        """Return the trial with one member dropped, and the others' weights scaled up."""
+        rest = [member for member in trial.system.weightings if member.name != name]
+        total = sum(member.weight for member in rest)
+        weightings = [dataclasses.replace(member, weight=member.weight / total) for member in rest]
         return self.trial(trial.system, trial.versions, weightings=weightings)
 
     def harmlessly(self) -> Trial:
-        """Members that cost most for their weight are the first to go, or else to shrink."""
+        """Trim as far as the answers hold. Members that cost most for their weight are the first to go or shrink."""
         kept = self.whole
         if len(self.examples) < FEWEST_ROWS:
             return kept
-        for own in sorted(kept.system.weightings, key=lambda own: own.weight / self.whole.versions[own.name].seconds):
-            if len(kept.versions) > 1 and self.holds(trial := self.without(kept, own.name)):
+        for member in sorted(
+            kept.system.weightings, key=lambda member: member.weight / self.whole.versions[member.name].seconds
+        ):
+            if len(kept.versions) > 1 and self.holds(trial := self.without(kept, member.name)):
                 kept = trial
-            elif self.holds(trial := self.trial(kept.system, kept.versions | {own.name: self.smaller(own.name)})):
+            elif self.holds(trial := self.trial(kept.system, kept.versions | {member.name: self.smaller(member.name)})):
                 kept = trial
         is_same = kept.versions.keys() == self.whole.versions.keys() and not any(
             map(self.is_int8, kept.versions.values())
@@ -131,18 +143,23 @@ class Trimmer:
     def is_int8(self, version: Version) -> bool:
         return version.folder.parent != self.folder / MEMBERS
 
-    def blended_anew(self, versions: dict[str, Version]) -> Trial:
-        logits = {name: own.logits for name, own in versions.items()}
+    def refitted(self, versions: dict[str, Version]) -> Trial:
+        """Return the trial of these members with their ensemble weights fitted anew."""
+        logits = {name: version.logits for name, version in versions.items()}
         labels = self.scorer.labels_to_fit(self.examples, self.held_out.balanced)
-        weightings = fit_blend([{name: own} for name, own in logits.items()], labels)
+        weightings = fit_blend([{name: values} for name, values in logits.items()], labels)
         tuned = self.scorer.tuned_for_blend(blended(weightings, logits), self.examples)
         return self.trial(self.whole.system, versions, weightings=weightings, decoder=tuned.decoder)
 
     def seconds_of(self, trial: Trial) -> float:
+        """Measure a trial's latency from end to end."""
         return seconds_for_one(Labeller(trial.system, PredictOptions()), self.examples)
 
     def within(self, seconds: float) -> Trial:
-        """Members join one at a time, from each one as the first, for as long as there is time. The best is taken."""
+        """Return the best system that predicts one row within `seconds`.
+
+        It is a greedy search: from each member as the first, others join one at a time while the latency allows.
+        """
         kept = self.harmlessly()
         if (whole_seconds := self.seconds_of(kept)) <= seconds:
             return kept
@@ -151,7 +168,7 @@ class Trimmer:
 
         def trial_of(names: frozenset[str]) -> Trial:
             if names not in tried:
-                tried[names] = self.blended_anew({name: own for name, own in versions.items() if name in names})
+                tried[names] = self.refitted({name: versions[name] for name in versions if name in names})
             return tried[names]
 
         def fits(names: frozenset[str]) -> bool:
@@ -162,26 +179,30 @@ class Trimmer:
             while larger := [chosen | {name} for name in versions if name not in chosen and fits(chosen | {name})]:
                 chosen = max(larger, key=lambda names: trial_of(names).score)
         ranked = sorted(tried.values(), key=lambda trial: (-trial.score, trial.seconds))
-        if best := next((own for own in ranked if own.seconds <= seconds and self.seconds_of(own) <= seconds), None):
-            return self.with_new_records(best)
+        for trial in ranked:
+            if trial.seconds <= seconds and self.seconds_of(trial) <= seconds:
+                return self.with_new_records(trial)
         fastest = 1000 * self.seconds_of(min(ranked, key=lambda trial: trial.seconds))
         raise InputError(f"--max_latency_ms: even the fastest member takes {fastest:.2g} ms a text on this machine.")
 
     def with_new_records(self, trial: Trial) -> Trial:
-        system, logits = trial.system, {name: own.logits for name, own in trial.versions.items()}
+        """Return the trial with the records for `--precision` and `familiarity` made for its own members."""
+        system, logits = trial.system, {name: version.logits for name, version in trial.versions.items()}
         scorer = dataclasses.replace(self.scorer, decoder=system.decoder)
-        families, together = [{name: own} for name, own in logits.items()], blended(system.weightings, logits)
-        records = calibration_records.records(scorer, self.held_out, families, together, system.familiar)
+        families, combined = [{name: values} for name, values in logits.items()], blended(system.weightings, logits)
+        records = calibration_records.records(scorer, self.held_out, families, combined, system.familiar)
         trained = system.trained | dataclasses.asdict(system.decoder) | records
         return dataclasses.replace(trial, system=dataclasses.replace(system, trained=trained))
 
     def describe(self, trial: Trial) -> str:
-        size = sum(file.stat().st_size for own in trial.versions.values() for file in own.folder.iterdir())
-        names = [name + " (int8)" * self.is_int8(own) for name, own in trial.versions.items()]
+        """Return one line with a trial's size, latency, score and members."""
+        size = sum(file.stat().st_size for version in trial.versions.values() for file in version.folder.iterdir())
+        names = [f"{name} (int8)" if self.is_int8(version) else name for name, version in trial.versions.items()]
         figures = f"{size / 1e6:.1f} MB, {1000 * self.seconds_of(trial):.1f} ms a text"
         return f"{figures}, validation {self.scorer.metric} {100 * trial.score:.2f}: {', '.join(names)}"
 
     def put_in_place(self, trial: Trial) -> None:
-        for name, own in trial.versions.items():
-            if self.is_int8(own):
-                shutil.copytree(own.folder, self.folder / MEMBERS / name, dirs_exist_ok=True)
+        """Copy a trial's int8 members over their originals in the export."""
+        for name, version in trial.versions.items():
+            if self.is_int8(version):
+                shutil.copytree(version.folder, self.folder / MEMBERS / name, dirs_exist_ok=True)

@@ -1,4 +1,4 @@
-"""The door through which a stored fit is read. An older one comes out as today's."""
+"""Read a fit's plan and members. Folders that earlier releases wrote come out in today's form."""
 
 import re
 import shutil
@@ -12,9 +12,9 @@ from selfpretrain.inference.fits.layout import PLAN, RECIPE, SUMMARY
 from selfpretrain.inference.fits.member import FILE, LOGITS, RECORDED, Member
 from selfpretrain.records import IDENTITY, RESULT, read_stored
 
-USUAL_BUDGET = 600  # seconds
+USUAL_BUDGET = 600  # seconds. The default of the oldest fits, which did not store their budget.
 # A member without a record goes by the first word of its name, and is otherwise a network.
-TYPES = {"tfidf": "linear", "nbsvm": "linear", "crf": "crf", "reader": "reader", "plain_reader": "reader"}
+TYPES_BY_NAME = {"tfidf": "linear", "nbsvm": "linear", "crf": "crf", "reader": "reader", "plain_reader": "reader"}
 # A fit from before the planner wrote its own choices into these keys of its recipe.
 SETTLED_BY_OLD_FITS = """fit.reader_steps fit.extra_seeds fit.student_rows fit.published_seeds fit.published_length
     fit.published_student_rows fit.frozen_steps fit.tapt_steps fit.published_finetunes fit.own_networks
@@ -28,18 +28,22 @@ def read_plan(folder: Path) -> dict[str, Any] | None:
     # The oldest lists its decisions, which the recipe.yaml beside it holds too once a run has begun.
     if "is_sized" not in stored:
         has_begun = any(folder.glob("*/run.json")) and (folder / RECIPE).is_file()
-        budget = USUAL_BUDGET if "pretrain.max_steps" in stored["settings"] else None  # it did not store its own
+        budget = USUAL_BUDGET if "pretrain.max_steps" in stored["settings"] else None
         stored = {"budget": budget, "flags": {}, "notes": [], "blends": False, "is_sized": has_begun} | stored
     return stored | {"flags": {key: value for key, value in stored["flags"].items() if key not in RETIRED_KEYS}}
 
 
 def type_of_member(folder: Path) -> str:
+    """Return the key of the runtime's `MEMBER_TYPES` for a member's folder."""
     stored = read_stored(folder / FILE)
-    return stored["type"] if stored else TYPES.get(folder.name.partition("-")[0], "network")
+    return stored["type"] if stored else TYPES_BY_NAME.get(folder.name.partition("-")[0], "network")
 
 
 def member_record(folder: Path) -> dict[str, Any] | None:
-    """None unless the member is finished. Older linear members and CRFs lie elsewhere, and are soon trained again."""
+    """Return the contents of a member's member.json, or None unless the member is finished.
+
+    For an older member it is pieced together. Older linear members and CRFs lie elsewhere, and are soon trained again.
+    """
     if (folder / FILE).is_file() or not (folder / "validation_logits.npy").is_file():
         return read_stored(folder / FILE)
     arm = (read_stored(folder / RESULT) or {}).get("arm", {})
@@ -60,8 +64,12 @@ def read_member(folder: Path) -> Member | None:
 
 def finished_folders(fit: Path) -> list[str]:
     """Return the names of the finished members and runs of a fit from before the planner."""
-    folders = [own for own in sorted(fit.glob("[!.]*/")) if own.name != "model" and not own.name.startswith("against")]
-    return [own.name for own in folders if (own / RESULT).is_file() or member_record(own)]
+    folders = [
+        folder
+        for folder in sorted(fit.glob("[!.]*/"))
+        if folder.name != "model" and not folder.name.startswith("against")
+    ]
+    return [folder.name for folder in folders if (folder / RESULT).is_file() or member_record(folder)]
 
 
 def progress_before_planner(fit: Path, plan: dict[str, Any]) -> dict[str, Any]:
@@ -81,12 +89,15 @@ def keys_to_plan_anew(flags: dict[str, Any]) -> list[str]:
 
 
 def steps_that_made(folders: list[str]) -> frozenset[str]:
-    """A folder is named after its step, and a finetuned one after its learning rate as well."""
+    """Return the names of the steps that made these folders. A finetuned one's name ends in its learning rate."""
     return frozenset([*folders, *(re.sub(r"-\d[\d.e-]*$", "", name) for name in folders)])
 
 
 def remove_unfinished_finetuning(fit: Path) -> None:
-    """Such a fit began it with other settings than the planner gives, so its script would refuse to go on."""
+    """Delete the unfinished finetuning runs of a fit from before the planner.
+
+    They began with other settings than the planner gives, so their script would refuse to resume them.
+    """
     for file in fit.glob(f"*/{IDENTITY}"):
         if not file.with_name(RESULT).is_file() and not file.parent.name.endswith("pretrain"):
             shutil.rmtree(file.parent)

@@ -1,1 +1,1 @@
-"""What a `fit` found: its summary, its verdict and its report."""
+"""The diagnostics and the HTML page of `evaluate`. The report of `fit` builds on them."""

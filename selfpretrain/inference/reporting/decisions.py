@@ -1,4 +1,4 @@
-"""What `evaluate` adds for a decision: how the answered rows fare, and what changed against another model."""
+"""The parts of `evaluate` that serve a decision: how the answered rows fare, and what changed against another model."""
 
 from collections import Counter
 from typing import Any
@@ -16,27 +16,30 @@ from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.familiarity import FOREIGN
 from selfpretrain_runtime.labelling import Labeller
 
-MOST_NAMED, FEWEST_TO_NAME = 5, 5
+MOST_NAMED = 5  # classes in one sentence
+FEWEST_TO_NAME = 5  # answers of a class, for its precision to be quoted
 
 
 def by_class(task: TaskData, scored: Scored) -> dict[str, dict[str, float]] | None:
+    """Return each class's precision, recall and F1, or None for a task without classes."""
     mentions = KINDS[task.kind].mentions
     return class_scores(mentions, labelled_pairs(task, scored)) if mentions else None
 
 
 def answered(task: TaskData, scored: Scored, labeller: Labeller, familiarity: np.ndarray | None) -> dict[str, Any]:
-    """The answers that `predict` gives with the same flags."""
-    wishes, scorer = labeller.wishes, Scorer(KINDS[task.kind], labeller.system.decoder, task.class_ids)
-    is_sure, limit = sureness(task, scored) >= (wishes.min_probability or 0), 0.0
+    """Return the coverage and the precision of the answers that `predict` gives with the same flags."""
+    options, scorer = labeller.options, Scorer(KINDS[task.kind], labeller.system.decoder, task.class_ids)
+    is_sure, threshold = sureness(task, scored) >= (options.min_probability or 0), 0.0
     if labeller.promise:
-        limit = labeller.promise.limit
-        is_sure &= True if familiarity is None else familiarity >= FOREIGN
+        threshold = labeller.promise.limit
+        if familiarity is not None:
+            is_sure &= familiarity >= FOREIGN
     possible, given, right = Counter[str](), Counter[str](), Counter[str]()
     for example, row, sure in zip(task.splits["test"].examples(), scored.predictions, is_sure, strict=True):
         for claim in claims_of(scorer, example, row):
             possible[claim.name] += 1
-            given[claim.name] += bool(sure and claim.probability >= limit)
-            right[claim.name] += bool(sure and claim.probability >= limit and claim.is_right)
+            given[claim.name] += bool(sure and claim.probability >= threshold)
+            right[claim.name] += bool(sure and claim.probability >= threshold and claim.is_right)
 
     def figures(count: int, of: int, correct: int) -> dict[str, Any]:
         return {"count": count, "coverage": count / max(1, of), "precision": correct / count if count else None}
@@ -45,24 +48,27 @@ def answered(task: TaskData, scored: Scored, labeller: Labeller, familiarity: np
         name: figures(given[name], possible[name], right[name]) | {"share": given[name] / max(1, given.total())}
         for name in sorted(filter(None, possible), key=lambda name: right[name] / given[name] if given[name] else 2)
     }
-    whole = figures(given.total(), possible.total(), right.total())
-    return {"limit": max(limit, wishes.min_probability or 0), **whole, "by_class": classes}
+    overall = figures(given.total(), possible.total(), right.total())
+    return {"limit": max(threshold, options.min_probability or 0), **overall, "by_class": classes}
 
 
 def on_answered(found: dict[str, Any]) -> list[str]:
+    """Put what `answered` found into sentences."""
     if not found["count"]:
         return ["No answer is sure enough."]
     lines = [f"It gives {found['coverage']:.1%} of its answers, and {found['precision']:.1%} of those are right."]
     worst = [
-        f"{name} ({own['precision']:.0%} of {own['count']:,})"
-        for name, own in found["by_class"].items()
-        if own["count"] >= FEWEST_TO_NAME and own["precision"] < found["precision"]
+        f"{name} ({figures['precision']:.0%} of {figures['count']:,})"
+        for name, figures in found["by_class"].items()
+        if figures["count"] >= FEWEST_TO_NAME and figures["precision"] < found["precision"]
     ]
-    return lines + [f"The least precise classes are {', '.join(worst[:MOST_NAMED])}."] * bool(worst)
+    if worst:
+        lines.append(f"The least precise classes are {', '.join(worst[:MOST_NAMED])}.")
+    return lines
 
 
 def against(task: TaskData, metric: str, scored: Scored, other_task: TaskData, other: Scored) -> dict[str, Any]:
-    """The tasks have the same rows, each with its model's classes."""
+    """Compare two models by a paired bootstrap. The tasks have the same rows, each with its model's classes."""
     resampled = resample(task, metric, {"new": scored, "old": other})
     found: dict[str, Any] = {
         "score": other.metrics[metric],
@@ -70,26 +76,34 @@ def against(task: TaskData, metric: str, scored: Scored, other_task: TaskData, o
     }
     found |= {"interval": interval(resampled["new"] - resampled["old"]), "fixed": None, "broken": None}
     if task.kind != "regression":  # a number is neither right nor wrong
-        now, before = (rows_right(own, labelled_pairs(own, its)) for own, its in ((task, scored), (other_task, other)))
+        now = rows_right(task, labelled_pairs(task, scored))
+        before = rows_right(other_task, labelled_pairs(other_task, other))
         found |= {"fixed": int((now & ~before).sum()), "broken": int((before & ~now).sum())}
-    ours, theirs = by_class(task, scored) or {}, by_class(other_task, other) or {}
+    new_scores, old_scores = by_class(task, scored) or {}, by_class(other_task, other) or {}
     worse = {
-        name: {"support": own["support"], "f1": own["f1"], "f1_before": theirs[name]["f1"]}
-        for name, own in ours.items()
-        if own["f1"] < theirs.get(name, own)["f1"]
+        name: {"support": scores["support"], "f1": scores["f1"], "f1_before": old_scores[name]["f1"]}
+        for name, scores in new_scores.items()
+        if scores["f1"] < old_scores.get(name, scores)["f1"]
     }
-    lost = {name: (own["f1_before"] - own["f1"]) * own["support"] for name, own in worse.items()}
+    lost = {name: (scores["f1_before"] - scores["f1"]) * scores["support"] for name, scores in worse.items()}
     return found | {"worse_classes": {name: worse[name] for name in sorted(worse, key=lambda name: -lost[name])}}
 
 
 def on_against(found: dict[str, Any]) -> list[str]:
+    """Put what `against` found into sentences."""
     difference, low, high = (100 * value for value in (found["difference"], *found["interval"]))
-    finding = "better than" if low > 0 else "worse than" if high < 0 else "not clearly different from"
+    finding = "not clearly different from"
+    if low > 0:
+        finding = "better than"
+    elif high < 0:
+        finding = "worse than"
     lines = [f"It is {finding} {found['model']}: {difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f})."]
     if found["fixed"] is not None:
         lines.append(f"It fixes {found['fixed']:,} rows, and breaks {found['broken']:,}.")
     worse = [
-        f"{name} ({100 * own['f1_before']:.0f} to {100 * own['f1']:.0f})"
-        for name, own in found["worse_classes"].items()
+        f"{name} ({100 * scores['f1_before']:.0f} to {100 * scores['f1']:.0f})"
+        for name, scores in found["worse_classes"].items()
     ]
-    return lines + [f"F1 fell most for {', '.join(worse[:MOST_NAMED])}."] * bool(worse)
+    if worse:
+        lines.append(f"F1 fell most for {', '.join(worse[:MOST_NAMED])}.")
+    return lines

@@ -1,4 +1,4 @@
-"""What a score alone does not tell: the score of guessing, how far probabilities can be trusted, and rare classes."""
+"""What a score alone does not tell: its sampling error, and how far the probabilities can be trusted."""
 
 import warnings
 from typing import Any
@@ -14,12 +14,12 @@ from selfpretrain.tasks.metrics.comparison import bootstrap
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.tasks.qa import compare_answer
 
-BANDS = 10
-THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+BANDS = 10  # the bins of the calibration table
+THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # the rows of the coverage table
 
 
 def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
-    """For regression, with the errors in the labels' own unit."""
+    """Return the test metrics. For regression, add the RMSE and the MAE in the labels' own unit."""
     if task.kind != "regression":
         return scored.metrics
     errors = (scored.arrays["logits"][:, 0].astype(float) - scored.arrays["labels"])[scored.arrays["labelled"]]
@@ -27,12 +27,16 @@ def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
 
 
 def sureness(task: TaskData, scored: Scored) -> np.ndarray:
+    """Return the model's confidence in each test row."""
     decoder = KINDS[task.kind].decoder.of({"classes": task.classes, "cut": scored.arrays.get("cut")})
     return decoder.sureness(scored.arrays.get("logits", np.zeros(0)), scored.predictions)
 
 
 def calibration(task: TaskData, scored: Scored) -> dict[str, Any] | None:
-    """By band of stated probability, how often it came true. `error` is the mean gap between the two."""
+    """Return the reliability table: in each bin of stated probability, how often it came true.
+
+    `error` is the expected calibration error (ECE). It is None for tasks without a probability for each class.
+    """
     if task.kind != "classification" and task.kind != "multilabel":
         return None
     logits, truth = (scored.arrays[name][scored.arrays["labelled"]] for name in ("logits", "labels"))
@@ -52,30 +56,31 @@ def calibration(task: TaskData, scored: Scored) -> dict[str, Any] | None:
 
 
 def rows_right(task: TaskData, pairs: Pairs) -> np.ndarray:
+    """Return for each pair of a label and a prediction whether the two match exactly."""
     if mentions := KINDS[task.kind].mentions:
         return np.array([mentions(label) == mentions(predicted) for label, predicted in pairs])
     return np.array([compare_answer(predicted, label["text"])[0] for label, predicted in pairs], bool)
 
 
 def coverage(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, float]] | None:
-    """For each `--min_probability`, the share of rows that still get a prediction, and how many of those are right."""
+    """Return for each `--min_probability` the share of rows that still get a prediction, and their accuracy."""
     if "probability" not in KINDS[task.kind].decoder.columns:
         return None
-    sure, right = sureness(task, scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
-    kept = {least: sure >= least for least in THRESHOLDS if (sure >= least).any()}
+    confidence, right = sureness(task, scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
+    kept = {threshold: confidence >= threshold for threshold in THRESHOLDS if (confidence >= threshold).any()}
     return [
         {
-            "min_probability": least,
-            "count": int(own.sum()),
-            "share": own.mean().item(),
-            "right": right[own].mean().item(),
+            "min_probability": threshold,
+            "count": int(is_kept.sum()),
+            "share": is_kept.mean().item(),
+            "right": right[is_kept].mean().item(),
         }
-        for least, own in kept.items()
+        for threshold, is_kept in kept.items()
     ]
 
 
 def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
-    """With the files' labels spelt as the model's classes are."""
+    """Return the label and the prediction of each labelled test row, with labels spelt as the model's classes are."""
 
     def spelt(label: Any) -> Any:
         if task.kind == "multilabel" and isinstance(label, list):
@@ -87,9 +92,11 @@ def labelled_pairs(task: TaskData, scored: Scored) -> Pairs:
 
 
 def resample(task: TaskData, metric: str, scored: dict[str, Scored]) -> dict[str, np.ndarray]:
+    """Return each model's scores on the same bootstrap resamples of the test rows. Duplicates are drawn together."""
     marks = task.splits["test"].marks
     statistics = {
-        name: KINDS[task.kind].statistic(metric, own.arrays, labelled_pairs(task, own)) for name, own in scored.items()
+        name: KINDS[task.kind].statistic(metric, result.arrays, labelled_pairs(task, result))
+        for name, result in scored.items()
     }
     with warnings.catch_warnings(action="ignore"):  # a small resample may hold one class only
         return bootstrap(statistics, find_groups(marks[marks["labelled"]]))

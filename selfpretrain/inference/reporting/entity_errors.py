@@ -11,13 +11,14 @@ from selfpretrain.tasks.ner_metrics import entity_set
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.words import locate
 
-MOST_EXAMPLES, CONTEXT = 6, 50  # of each sort; characters to either side
+MOST_EXAMPLES = 6  # of each sort of error
+CONTEXT = 50  # characters that are shown to either side
 
 Entity = tuple[Any, ...]  # its type, start and end
 
 
 def in_characters(example: Example, label: list[Any]) -> tuple[str, list[Entity]]:
-    """The text, and its entities."""
+    """Return an example's text, and the entities of `label` with character offsets."""
     if example.get("raw"):
         return example["raw"], sorted(entity_set(label))
     text = " ".join(example["tokens"])
@@ -26,27 +27,31 @@ def in_characters(example: Example, label: list[Any]) -> tuple[str, list[Entity]
 
 
 def errors_in(wanted: list[Entity], found: list[Entity]) -> Iterator[tuple[str, Entity | None, Entity | None]]:
-    spare = [entity for entity in found if entity not in wanted]
+    """Yield each error as its sort, the labelled entity and the predicted one."""
+    unmatched = [entity for entity in found if entity not in wanted]
     for entity in (entity for entity in wanted if entity not in found):
-        if other := next((own for own in spare if own[1] < entity[2] and entity[1] < own[2]), None):
-            spare.remove(other)
+        if other := next(
+            (candidate for candidate in unmatched if candidate[1] < entity[2] and entity[1] < candidate[2]), None
+        ):
+            unmatched.remove(other)
             yield "Wrong type" if other[1:] == entity[1:] else "Wrong bounds", entity, other
         else:
             yield "Missed", entity, None
-    yield from (("Not an entity", None, entity) for entity in spare)
+    yield from (("Not an entity", None, entity) for entity in unmatched)
 
 
 def shown(text: str, label: Entity | None, predicted: Entity | None) -> dict[str, str]:
+    """Return one error as the report shows it, with the text around it."""
     both = [entity for entity in (label, predicted) if entity]
     start, end = min(entity[1] for entity in both), max(entity[2] for entity in both)
-    before = "…" * (start > CONTEXT) + text[max(0, start - CONTEXT) : start]
-    after = text[end : end + CONTEXT] + "…" * (end + CONTEXT < len(text))
-    names = [f"{own[0]}: {text[own[1] : own[2]]}" if own else "" for own in (label, predicted)]
+    before = ("…" if start > CONTEXT else "") + text[max(0, start - CONTEXT) : start]
+    after = text[end : end + CONTEXT] + ("…" if end + CONTEXT < len(text) else "")
+    names = [f"{entity[0]}: {text[entity[1] : entity[2]]}" if entity else "" for entity in (label, predicted)]
     return {"before": before, "inside": text[start:end], "after": after, "label": names[0], "predicted": names[1]}
 
 
 def entity_errors(task: TaskData, scored: Scored) -> dict[str, tuple[int, list[dict[str, str]]]]:
-    """By sort, the commonest first: how many there are, and examples from all over the test rows."""
+    """Return for each sort of error, the commonest first, its count and examples from all over the test rows."""
     errors = defaultdict(list)
     for example, row in zip(task.splits["test"].examples(), scored.predictions, strict=True):
         label, predicted = KINDS[task.kind].compared(example, row)
@@ -55,4 +60,6 @@ def entity_errors(task: TaskData, scored: Scored) -> dict[str, tuple[int, list[d
             for sort, *entities in errors_in(wanted, found):
                 errors[sort].append(shown(text, *entities))
     by_count = sorted(errors.items(), key=lambda item: -len(item[1]))
-    return {sort: (len(own), own[:: max(1, len(own) // MOST_EXAMPLES)][:MOST_EXAMPLES]) for sort, own in by_count}
+    return {
+        sort: (len(cases), cases[:: max(1, len(cases) // MOST_EXAMPLES)][:MOST_EXAMPLES]) for sort, cases in by_count
+    }

@@ -9,6 +9,7 @@ BLUE = "#0b6bcb"
 
 
 def data_url(figure: Figure) -> str:
+    """Return a figure as an SVG data URL, so that the page needs no other file."""
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     buffer = io.BytesIO()
@@ -17,6 +18,7 @@ def data_url(figure: Figure) -> str:
 
 
 def scatter_figure(truth: list[float], predicted: list[float]) -> str:
+    """Plot a regression's predictions against its labels."""
     figure = Figure(figsize=(4.5, 4.2), layout="constrained")
     axes = figure.subplots()
     axes.plot(truth[:2000], predicted[:2000], ".", alpha=0.3, color=BLUE)

@@ -1,4 +1,4 @@
-"""The reports of `fit` and `evaluate`. Each is one page with no scripts and no outside files."""
+"""Render the report of `evaluate`, and the parts that `fit`'s shares. A page has no scripts and no outside files."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +24,7 @@ MOST_CONFUSIONS = 10  # pairs of classes that are listed as confused
 
 
 def class_scores(mentions: Callable[[Any], set[tuple[Any, ...]]], pairs: Pairs) -> dict[str, dict[str, float]]:
+    """Return each class's support, precision, recall and F1. `mentions` gives the classes or entities in a label."""
     true, given, right = Counter[str](), Counter[str](), Counter[str]()
     for label, predicted in pairs:
         wanted, found = mentions(label), mentions(predicted)
@@ -41,6 +42,7 @@ def class_scores(mentions: Callable[[Any], set[tuple[Any, ...]]], pairs: Pairs) 
 
 
 def confusion(pairs: Pairs) -> dict[str, Any]:
+    """Return the confusion matrix, unless there are too many classes, and the commonest mistakes."""
     counts = Counter((str(label), str(predicted)) for label, predicted in pairs)
     names = in_order({name for pair in counts for name in pair})
     mistakes = [(*pair, count) for pair, count in counts.most_common() if pair[0] != pair[1]]
@@ -48,8 +50,8 @@ def confusion(pairs: Pairs) -> dict[str, Any]:
     return {"names": names, "matrix": matrix, "mistakes": mistakes[:MOST_CONFUSIONS]}
 
 
-def render(template: Path, task: TaskData, scored: dict[str, Scored], facts: dict[str, Any]) -> str:
-    """Adds what both reports show of the errors of `scored["best"]`."""
+def render(template: Path, task: TaskData, scored: dict[str, Scored], variables: dict[str, Any]) -> str:
+    """Render a page from its `variables`, adding what both reports show of the errors of `scored["best"]`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
         autoescape=True,
@@ -59,22 +61,23 @@ def render(template: Path, task: TaskData, scored: dict[str, Scored], facts: dic
     )
     environment.filters["points"] = lambda value, sign="": f"{100 * value:{sign}.1f}"
     environment.filters["count"] = "{:,}".format
-    pairs = {name: labelled_pairs(task, own) for name, own in scored.items()}
-    kept, kind = pairs["best"], KINDS[task.kind]
+    pairs = {name: labelled_pairs(task, result) for name, result in scored.items()}
+    best_pairs, kind = pairs["best"], KINDS[task.kind]
     is_regression = kind.name == "regression"
     return environment.get_template(template.name).render(
-        **facts,
+        **variables,
         about=kind,
-        scatter_figure=figures.scatter_figure(*map(list, zip(*kept, strict=True))) if is_regression else None,
-        by_class=kind.mentions and {name: class_scores(kind.mentions, own) for name, own in pairs.items()},
-        confusion=kind.confused and confusion(kind.confused(kept)),
+        scatter_figure=figures.scatter_figure(*map(list, zip(*best_pairs, strict=True))) if is_regression else None,
+        by_class=kind.mentions and {name: class_scores(kind.mentions, result) for name, result in pairs.items()},
+        confusion=kind.confused and confusion(kind.confused(best_pairs)),
         errors=entity_errors(task, scored["best"]) if kind.head == "TokenClassification" else None,
     )
 
 
 def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData, scored: Scored, system: System) -> str:
+    """Return the report.html of `evaluate`."""
     has_own_errors = KINDS[task.kind].head == "TokenClassification"
-    facts = {
+    variables = {
         "title": f"{Path(result['model']).resolve().name} on {Path(result['file']).name}",
         "findings": findings,
         "whose": "the model",
@@ -82,4 +85,4 @@ def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData,
         "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored), system),
     }
     shown = {key: value for key, value in result.items() if key != "by_class"}  # `render` has its own
-    return render(TEMPLATES / "evaluation.html.jinja", task, {"best": scored}, shown | facts)
+    return render(TEMPLATES / "evaluation.html.jinja", task, {"best": scored}, shown | variables)

@@ -1,4 +1,4 @@
-"""The rows that a model got most wrong, to read."""
+"""The rows that a model got most wrong, with the words that misled it."""
 
 import itertools
 from typing import Any
@@ -14,11 +14,13 @@ from selfpretrain.tasks.text_metrics import threshold_margins
 from selfpretrain_runtime.explanation import explanations
 from selfpretrain_runtime.system import System
 
-MOST_ROWS, MOST_MARKED, MOST_LETTERS = 30, 3, 600
+MOST_ROWS = 30  # that are shown
+MOST_MARKED = 3  # words that are highlighted in a row
+MOST_LETTERS = 600  # that are shown of a text
 
 
 def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
-    """How far off a number is, or else how sure the model was of its mistake. It is 0 where there is none."""
+    """Return for each row how far off its number is, or how confident the model was in its mistake, or 0."""
     if task.kind == "regression":
         return np.array([abs(label - predicted) for label, predicted in pairs])
     if task.kind == "multilabel":
@@ -28,6 +30,7 @@ def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
 
 
 def in_words(example: Example, label: Any) -> str:
+    """Return a label or a prediction as text."""
     if "choices" in example:
         return example["choices"][label]
     label = label["text"] if isinstance(label, dict) else label
@@ -37,16 +40,18 @@ def in_words(example: Example, label: Any) -> str:
 
 
 def shortened(text: str, most: int) -> str:
+    """Return a text with its middle left out, if it is too long."""
     return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
 
 
 def pieces_of(text: str, marked: list[dict[str, Any]]) -> list[str]:
-    """Every second piece is a marked word."""
+    """Split a text so that every second piece is a marked word."""
     ends = [0, *sorted(end for word in marked for end in (word["start"], word["end"])), len(text)]
     return [shortened(text[start:end], MOST_LETTERS // (1 + len(marked))) for start, end in itertools.pairwise(ends)]
 
 
 def marked_texts(system: System, example: Example) -> list[list[str]]:
+    """Return each of a row's texts in pieces, with the words marked that weighed most for the prediction."""
     if "text" not in example:
         return [pieces_of(example[key], []) for key in ("question", "context") if key in example]
     [words] = explanations(system, [example], system.logits([example]))
@@ -56,12 +61,12 @@ def marked_texts(system: System, example: Example) -> list[list[str]]:
 
 
 def worst_errors(task: TaskData, scored: Scored, pairs: Pairs, system: System) -> list[dict[str, Any]]:
-    """For a test split in which every row has a label."""
+    """Return the worst rows as the report shows them. Every row of the test split must have a label."""
     examples, how_bad = list(task.splits["test"].examples()), badness(task, scored, pairs)
     rows = []
     for place in np.argsort(-how_bad, kind="stable")[: min(MOST_ROWS, np.count_nonzero(how_bad))]:
         example, probability = examples[place], scored.predictions[place].get("probability")
-        label, predicted = (in_words(example, own) for own in pairs[place])
-        facts = {"id": example["id"], "texts": marked_texts(system, example), "label": label, "predicted": predicted}
-        rows.append(facts | {"probability": probability if isinstance(probability, float) else None})
+        label, predicted = (in_words(example, value) for value in pairs[place])
+        row = {"id": example["id"], "texts": marked_texts(system, example), "label": label, "predicted": predicted}
+        rows.append(row | {"probability": probability if isinstance(probability, float) else None})
     return rows
