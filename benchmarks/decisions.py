@@ -15,7 +15,7 @@ import selfpretrain
 from selfpretrain.errors import InputError
 from selfpretrain.inference.evaluation import evaluate_file, read_task
 from selfpretrain.inference.fits import calibration_records
-from selfpretrain.inference.fits.ensemble_weights import fit_blend
+from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scorer_of
@@ -23,7 +23,7 @@ from selfpretrain.storage import read_json
 from selfpretrain.tasks.claims import claims_of
 from selfpretrain_runtime.explanation import Word, without, words_of
 from selfpretrain_runtime.precision import promise
-from selfpretrain_runtime.system import blended
+from selfpretrain_runtime.system import ensemble_logits
 
 SPLITS, MOST_VALIDATION = 40, 1000
 EXPLAINED, REMOVED, SHORT = 150, 3, 20  # rows, and words
@@ -45,17 +45,18 @@ def over_splits(fit: str, file: str, wanted: float) -> np.ndarray:
         order = np.random.default_rng(seed).permutation(len(examples))
         (validation, logits), (test, later) = map(part, np.split(order, [min(MOST_VALIDATION, len(order) // 2)]))
         families = [{name: own} for name, own in logits.items()]
-        weightings = fit_blend(families, scorer.labels_to_fit(validation, False))
+        weightings = fit_ensemble(families, scorer.labels_to_fit(validation, False))
         held_out = calibration_records.HeldOut(
             validation, task.class_ids, scorer.metric, False, list(range(len(validation)))
         )
         try:
             limit = promise(
-                calibration_records.records(scorer, held_out, families, blended(weightings, logits), None), wanted
-            ).limit
+                calibration_records.records(scorer, held_out, families, ensemble_logits(weightings, logits), None),
+                wanted,
+            ).threshold
         except InputError:
             continue
-        rows = scorer.decoder.predictions(blended(weightings, later), test)
+        rows = scorer.decoder.predictions(ensemble_logits(weightings, later), test)
         claims = [claim for pair in zip(test, rows, strict=True) for claim in claims_of(scorer, *pair)]
         given = [claim.is_right for claim in claims if claim.probability >= limit]
         found.append((len(given) / len(claims), np.mean(given)))
@@ -105,7 +106,7 @@ def explain(fit: str, file: str) -> None:
         top = [Word(own.get("side", 0), own["start"], own["end"]) for own in given[:REMOVED]]
         any_three = [words[at] for at in dice.choice(len(words), REMOVED, replace=False)]
         variants = [without(texts, sorted(own)) for own in ([], top, any_three)]
-        chances = system.decoder.chances(system.logits(variants), variants)
+        chances = system.decoder.probabilities(system.logits(variants), variants)
         falls.append((chances[0] - chances[1:])[:, chances[0].argmax()])
     by_top, by_any = np.mean(falls, 0)
     print(f"The probability falls by {by_top:.3f} without the top three, and by {by_any:.3f} without any three")

@@ -61,7 +61,7 @@ def places_before_composing(text: str) -> list[int]:
     return [*places, len(text)]
 
 
-def whole(tokenizer: Tokenizer, texts: list[Any], are_words: bool = False) -> list[Any]:
+def encode_untruncated(tokenizer: Tokenizer, texts: list[Any], are_words: bool = False) -> list[Any]:
     """Tokenize texts or pairs with no truncation and no padding, and return their `tokenizers.Encoding`s."""
     backend = tokenizer.backend_tokenizer
     backend.no_truncation()

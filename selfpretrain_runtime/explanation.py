@@ -88,6 +88,6 @@ def most_readings(texts: list[str]) -> int:
 
 def explanations(system: System, examples: list[Example], logits: np.ndarray) -> list[list[dict[str, Any]]]:
     """Return an explanation for each example. Offsets refer to the texts as they were `given`, before stripping."""
-    with system.not_counting_cuts():
+    with system.not_counting_truncation():
         texts = [example.get("given") or example["text"] for example in examples]
         return [explanation(system, row_texts, row_logits) for row_texts, row_logits in zip(texts, logits, strict=True)]

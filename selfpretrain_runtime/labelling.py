@@ -109,7 +109,7 @@ class Labeller:
         system, options = self.system, self.options
         logits, rows = system.apply(examples)
         if options.min_probability:
-            sure = system.decoder.sureness(logits, rows) >= options.min_probability
+            sure = system.decoder.confidence(logits, rows) >= options.min_probability
         added: dict[str, Any] = self.per_class_columns(logits, examples) if self.class_columns or options.top_k else {}
         if system.familiar:
             familiarity = self.drift.add(system.familiar.of(examples, logits))
@@ -119,13 +119,16 @@ class Labeller:
         if options.explain:
             added["explanation"] = explanations(system, examples, logits)
         if self.promise:
-            kept = [system.decoder.only_sure(row, self.promise.limit) for row in rows]
+            kept = [system.decoder.only_confident(row, self.promise.threshold) for row in rows]
             rows = [kept_row | {THINNED: kept_row != row} for kept_row, row in zip(kept, rows, strict=True)]
         return [row | {name: added[name][place] for name in added} for place, row in enumerate(rows)], sure
 
     def per_class_columns(self, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
         """Return the columns for `all_probabilities` and `top_k`."""
-        probabilities, classes = np.asarray(self.system.decoder.chances(logits, examples)), self.system.decoder.classes
+        probabilities, classes = (
+            np.asarray(self.system.decoder.probabilities(logits, examples)),
+            self.system.decoder.classes,
+        )
         added: dict[str, Any] = dict(zip(self.class_columns, probabilities.T.tolist(), strict=False))
         if self.options.top_k:
             likeliest = np.argsort(-probabilities, 1, kind="stable")[:, : self.options.top_k]

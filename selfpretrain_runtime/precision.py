@@ -18,7 +18,7 @@ SIGNIFICANCE = 0.025  # the probability, at any one threshold, that the true pre
 class Promise:
     """A threshold from which answers reach the precision that was asked for."""
 
-    limit: float  # the least probability of an answer that is given
+    threshold: float  # the least probability of an answer that is given
     share: float  # of the answers on validation that reach it
 
 

@@ -43,7 +43,7 @@ class Weighting:
         return logits / self.temperature + np.array(self.offset)
 
 
-def blended(weightings: list[Weighting], logits: dict[str, np.ndarray]) -> np.ndarray:
+def ensemble_logits(weightings: list[Weighting], logits: dict[str, np.ndarray]) -> np.ndarray:
     """Return the weighted sum of the members' calibrated logits. `logits` is by member name."""
     return np.sum([member.weight * member.calibrated(logits[member.name]) for member in weightings], 0)
 
@@ -79,7 +79,7 @@ class System:
         return cls(kind, decoder, trained, [Weighting(**stored) for stored in weightings], models)
 
     @classmethod
-    def of_blend(cls, stored: dict[str, Any], decoder: type[Decoder], load: Callable[[str], Model]) -> "System":
+    def of_ensemble(cls, stored: dict[str, Any], decoder: type[Decoder], load: Callable[[str], Model]) -> "System":
         """Build the system that a blend.json describes. `load` takes a member's name."""
         settings = {"valid_tags": True} | stored | stored["trained"]
         models = {member["name"]: load(member["name"]) for member in stored["members"]}
@@ -111,7 +111,7 @@ class System:
 
     def combined(self, by_member: dict[str, np.ndarray], examples: list[Example]) -> np.ndarray:
         """Return the system's logits, given those of its members."""
-        logits = blended(self.weightings, by_member) if self.weightings else by_member[ALONE].astype(float)
+        logits = ensemble_logits(self.weightings, by_member) if self.weightings else by_member[ALONE].astype(float)
         if self.merges:
             logits = np.stack([self.decoder.merged(logits[:, places]) for places in self.merges], 1)
         return self.decoder.restored(logits, examples)
@@ -135,21 +135,21 @@ class System:
         return [part for part in parts if isinstance(part, Network | Vectors)]
 
     @contextlib.contextmanager
-    def not_counting_cuts(self) -> Iterator[None]:
+    def not_counting_truncation(self) -> Iterator[None]:
         """Leave the texts that are read inside this block out of the count of truncated texts."""
-        before = [part.cut for part in self.truncating_parts]
+        before = [part.truncated for part in self.truncating_parts]
         yield
         for part, count in zip(self.truncating_parts, before, strict=True):
-            part.cut = count
+            part.truncated = count
 
-    def remark_on_cuts(self) -> str | None:
+    def truncation_warning(self) -> str | None:
         """Return a warning about the texts that were truncated since the last call, or None."""
-        most = max(self.truncating_parts, key=lambda part: part.cut, default=None)
-        if not most or not most.cut:
+        most = max(self.truncating_parts, key=lambda part: part.truncated, default=None)
+        if not most or not most.truncated:
             return None
-        remark = f"{most.cut:,} texts were cut to fit {most.limits.length} tokens."
+        remark = f"{most.truncated:,} texts were truncated to fit {most.limits.length} tokens."
         for part in self.truncating_parts:
-            part.cut = 0
+            part.truncated = 0
         if len(self.truncating_parts) < len(self.models):
             remark += " The other members read them whole."
         return remark

@@ -22,7 +22,7 @@ from selfpretrain.inference.fits.loading import load_member
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.inference.fits.migration import read_member, read_plan
 from selfpretrain.tasks.tables.labels import Example
-from selfpretrain_runtime.system import blended, logits_on
+from selfpretrain_runtime.system import ensemble_logits, logits_on
 
 TEST_LOGITS = "replay_test_logits.npy"
 
@@ -68,8 +68,8 @@ class Record:
             self.validation.weightings([members[name] for name in sorted(members)]),
             self.validation.scorer,
         )
-        on_validation = blended(weightings, {own.name: members[own.name].logits for own in weightings})
-        on_test = blended(weightings, {own.name: self.test_logits(members[own.name]) for own in weightings})
+        on_validation = ensemble_logits(weightings, {own.name: members[own.name].logits for own in weightings})
+        on_test = ensemble_logits(weightings, {own.name: self.test_logits(members[own.name]) for own in weightings})
         tuned = scorer.tuned_for_blend(on_validation, self.validation.examples)
         return 100 * tuned.score(scorer.decoder.restored(on_test, self.test), self.test)
 

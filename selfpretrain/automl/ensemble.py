@@ -22,7 +22,7 @@ from selfpretrain.storage import write_json
 from selfpretrain.tasks.kind import TEXTS
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.familiarity import Familiar
-from selfpretrain_runtime.system import Model, Weighting, blended
+from selfpretrain_runtime.system import Model, Weighting, ensemble_logits
 
 FAMILIARITY_ROWS = 10_000  # training rows whose words are counted for `familiarity`
 
@@ -60,7 +60,9 @@ class Ensemble:
 
     def logits_of(self, weightings: list[Weighting]) -> np.ndarray:
         """Return the validation logits of the members under these weights."""
-        return blended(weightings, {member.name: np.asarray(self.members[member.name].logits) for member in weightings})
+        return ensemble_logits(
+            weightings, {member.name: np.asarray(self.members[member.name].logits) for member in weightings}
+        )
 
     def combine(self, members: list[Member]) -> Combination:
         """Fit ensemble weights for some members, and score the result on validation."""

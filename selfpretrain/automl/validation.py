@@ -8,7 +8,7 @@ import numpy as np
 from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import Split, TaskData
 from selfpretrain.inference.fits.calibration_records import Families, HeldOut
-from selfpretrain.inference.fits.ensemble_weights import fit_blend
+from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.metrics.calibration import Validation
@@ -71,4 +71,4 @@ class ValidationSet:
 
     def weightings(self, members: list[Member]) -> list[Weighting]:
         """Fit the members' temperatures and ensemble weights."""
-        return fit_blend(families_of(members), self.labels)
+        return fit_ensemble(families_of(members), self.labels)

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerFast
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.storage import digest
-from selfpretrain_runtime.encoding import whole
+from selfpretrain_runtime.encoding import encode_untruncated
 from selfpretrain_runtime.normalization import replace_private
 from selfpretrain_runtime.words import UNSPACED
 
@@ -174,7 +174,7 @@ def space_before_words(tokenizer: Any) -> None:
 def unknown_share(tokenizer: Any, texts: list[str]) -> float:
     """Return the share of the texts' characters that the tokenizer turns into its unknown token."""
     lost = 0
-    for encoding in whole(tokenizer, texts):
+    for encoding in encode_untruncated(tokenizer, texts):
         tokens = zip(encoding.ids, encoding.offsets, strict=True)
         lost += sum(end - start for token, (start, end) in tokens if token == tokenizer.unk_token_id)
     return min(1.0, lost / max(1, sum(len(word) for text in texts for word in text.split())))

@@ -16,7 +16,7 @@ from selfpretrain.records import IDENTITY, read_stored
 from selfpretrain.tasks import text
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.kinds.texts import mean_by_example
-from selfpretrain_runtime.members.network import Inputs, count_cut, run_on
+from selfpretrain_runtime.members.network import Inputs, count_truncated, run_on
 
 USUAL_LENGTH = 512  # tokens, for a model that states no limit
 
@@ -62,17 +62,17 @@ class Embedder:
         self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
         prepare_texts(self.tokenizer, self.conventions)
         self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
-        self.cut = 0  # texts so far that were truncated
+        self.truncated = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:
         return self.pooling(self.states(inputs), inputs["attention_mask"])
 
-    def remark_on_cuts(self) -> str | None:
+    def truncation_warning(self) -> str | None:
         """Return a warning about the texts that were truncated since the last call, or None."""
-        count, self.cut = self.cut, 0
+        count, self.truncated = self.truncated, 0
         if not count:
             return None
-        return f"{count:,} texts were cut to the {self.conventions.length} tokens that the model takes."
+        return f"{count:,} texts were truncated to the {self.conventions.length} tokens that the model takes."
 
     def __call__(self, rows: list[list[str]]) -> np.ndarray:
         """Return one vector for each row. That of a long row is the mean of its windows', weighted by length."""
@@ -80,7 +80,7 @@ class Embedder:
             return np.zeros((0, self.width), np.float32)
         limits = Limits(self.conventions.length, windows=self.conventions.windows)
         encoded = text.encode(self.tokenizer, {"text": rows}, limits)
-        self.cut += count_cut(encoded)
+        self.truncated += count_truncated(encoded)
         vectors = run_on(encoded, self.tokenizer, self.forward)
         weighted = [vector * length for vector, length in zip(vectors, encoded["length"], strict=True)]
         means = mean_by_example(weighted, np.array(encoded["example"]))

@@ -89,7 +89,7 @@ def notes_on(result: dict[str, Any], system: System, task: TaskData) -> list[str
     for key, what in (("unlabelled_rows", "have no label"), ("skipped_rows", "could not be read")):
         if result[key]:
             notes.append(f"{result[key]:,} more rows {what}, and are not scored.")
-    if warning := system.remark_on_cuts():
+    if warning := system.truncation_warning():
         notes.append(warning)
     return notes
 
@@ -192,7 +192,7 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
     """Score a model on the labelled file `name`, write result.json and report.html, and return what to print."""
     # 1. Refuse a bad output before any work is done
     against, output = flags.pop("against", None), flags.pop("output", None)
-    predict_options = tables.pop_wishes(flags)
+    predict_options = tables.pop_predict_options(flags)
     inputs = [*map(Path, filter(None, [model, against])), *expand([name])]
     outputs = Outputs("evaluate", inputs, pop_switch(flags, "overwrite"), own_folder=not output_dir)
     if output_dir:

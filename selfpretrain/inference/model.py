@@ -107,7 +107,7 @@ class Model:
         self, texts: Any, all_probabilities: bool = False, min_probability: float | None = None, **flags: Any
     ) -> pd.DataFrame:
         """Return the input's columns with the predictions added."""
-        system, predict_options = self._with_head(), tables.pop_wishes(flags)
+        system, predict_options = self._with_head(), tables.pop_predict_options(flags)
         table, options = self._open(texts, flags, KINDS[system.kind])
         predict_options = dataclasses.replace(
             predict_options, all_probabilities=all_probabilities, min_probability=min_probability
@@ -135,9 +135,9 @@ class Model:
         with self._lock:
             for chunk in inputs.chunks(table, columns, "not predicted"):
                 examples = list(chunk.examples.values())
-                probabilities = system.decoder.chances(system.logits(examples), examples) if examples else empty
+                probabilities = system.decoder.probabilities(system.logits(examples), examples) if examples else empty
                 parts.append(chunk.spread(np.asarray(probabilities, float), np.nan))
-            tables.report_cuts(table, system)
+            tables.warn_of_truncation(table, system)
         width = max(part.shape[1] for part in (empty, *parts))  # rows differ in their number of choices
         return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [empty])
 

@@ -39,7 +39,7 @@ class Saved:
         """Return the name of the plain transformers checkpoint, or raise an InputError that says why there is none."""
         if self.is_export:
             raise InputError(f"{self.name} is an export, which only predicts. Name the folder that it was made from.")
-        if self.is_local and self.blend and self.network == self.name:
+        if self.is_local and self.ensemble_folder and self.network == self.name:
             if self.summary and "model" not in self.summary:
                 raise InputError(f"{self.name} has no model/, as its `fit` finetuned nothing. Give that more --budget.")
             raise InputError(f"{self.name} has no model/ yet. Let `fit` finish, or copy the whole folder.")
@@ -59,7 +59,7 @@ class Saved:
             return Path(snapshot_download(self.name, allow_patterns=f"{name}/*"), name)
 
     @cached_property
-    def blend(self) -> Path | None:
+    def ensemble_folder(self) -> Path | None:
         """The folder of a fit's ensemble, or None for a single network."""
         if Path(self.name, ENSEMBLE_FILE).is_file():
             return Path(self.name)
@@ -99,5 +99,5 @@ class Saved:
         if not self.is_local:
             return None
         runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]
-        records = (seen_by(folder) for folder in ([self.blend] if self.blend else []) + runs)
+        records = (seen_by(folder) for folder in ([self.ensemble_folder] if self.ensemble_folder else []) + runs)
         return next((hashes for hashes in records if hashes is not None), None)

@@ -58,9 +58,11 @@ def network_files(saved: Saved) -> dict[Path, bytes]:
 def model_files(saved: Saved) -> dict[str, bytes]:
     """Return all of a model's files by their paths. An ensemble is laid out as `fit` leaves it, beside `model/`."""
     files = read_files(Path(saved.name), EXPORT) if saved.is_export else network_files(saved)
-    if saved.blend:
+    if saved.ensemble_folder:
         files = {"model" / path: content for path, content in files.items()}
-        files |= {ENSEMBLE_FOLDER / path: content for path, content in read_files(saved.blend, ENSEMBLE).items()}
+        files |= {
+            ENSEMBLE_FOLDER / path: content for path, content in read_files(saved.ensemble_folder, ENSEMBLE).items()
+        }
     return {path.as_posix(): content for path, content in files.items()}
 
 

@@ -39,9 +39,9 @@ def load_system(saved: Saved, placement: Placement) -> System:
         placement.check_for_export()
         return open_export(Path(saved.name), placement.threads)
     placement.prepare_torch()
-    if folder := saved.blend:
+    if folder := saved.ensemble_folder:
         stored = read_stored(folder / ENSEMBLE_FILE) or {}
-        return System.of_blend(
+        return System.of_ensemble(
             stored, KINDS[stored["kind"]].decoder, lambda name: load_member(folder / name, placement.device)
         )
     network, kind, trained = open_network(saved.stock_model(), placement.device)

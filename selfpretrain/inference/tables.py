@@ -66,13 +66,13 @@ def write_rows(
             write(row)
 
 
-def report_cuts(table: Table, model: System | Embedder) -> None:
+def warn_of_truncation(table: Table, model: System | Embedder) -> None:
     """Warn if the model has truncated texts since the last such call."""
-    if warning := model.remark_on_cuts():
+    if warning := model.truncation_warning():
         log.warning("%s: %s", table.source, warning)
 
 
-def pop_wishes(flags: dict[str, Any]) -> PredictOptions:
+def pop_predict_options(flags: dict[str, Any]) -> PredictOptions:
     """Take the flags of `PredictOptions` out of a command's."""
     return PredictOptions(
         **{option.name: flags.pop(option.name) for option in dataclasses.fields(PredictOptions) if option.name in flags}
@@ -106,7 +106,7 @@ def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterat
         predictions = dict(zip(chunk.examples, labeller(examples), strict=True))
         for place, record in enumerate(chunk.records):
             yield cells_of(record) | {name: predictions.get(place, {}).get(output) for output, name in names.items()}
-    report_cuts(table, labeller.system)
+    warn_of_truncation(table, labeller.system)
     if drift := labeller.drift.remark():
         log.warning("warning: %s: %s", table.source, drift)
 
@@ -115,7 +115,7 @@ def embedded_chunks(table: Table, columns: Columns, embedder: Embedder) -> Itera
     """Yield the vectors of a table's rows, a chunk at a time."""
     for chunk in inputs.chunks(table, columns, "its vector is zero"):
         yield chunk.spread(embedder(list(map(KINDS[columns.kind].texts, chunk.examples.values()))), 0)
-    report_cuts(table, embedder)
+    warn_of_truncation(table, embedder)
 
 
 def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: Outputs, output: str | None) -> None:
@@ -130,7 +130,7 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
     """Run `selfpretrain predict` on the file `name`. Without `output`, the rows go to standard output."""
     outputs, predict_options = (
         outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")),
-        pop_wishes(flags),
+        pop_predict_options(flags),
     )
     system = load_system(saved := Saved(model), Placement.pop_from(flags))
     options = inputs.reading_options(flags, KINDS[system.kind])
@@ -138,7 +138,7 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
     labeller = Labeller(system, predict_options)
     if promise := labeller.promise:
         expected = "For a precision of %g, an answer needs a probability of %.3f. Expect about %.0f%% to be given."
-        log.info(expected, predict_options.precision, promise.limit, 100 * promise.share)
+        log.info(expected, predict_options.precision, promise.threshold, 100 * promise.share)
     write_predictions(labeller, inputs.open_input(name, options), options, outputs, output)
     if promise or predict_options.min_probability:
         log.info("Answers were held back in %s rows.", f"{labeller.withheld:,}")

@@ -16,9 +16,9 @@ from selfpretrain_runtime.encoding import (
     add_feature,
     around,
     composed,
+    encode_untruncated,
     places_before_composing,
     span_of,
-    whole,
     windows,
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
@@ -35,7 +35,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
     """
     rows: Rows = defaultdict(list)
     pairs = [tuple(map(composed, pair)) for pair in zip(batch["question"], batch["context"], strict=True)]
-    for example, encoding in enumerate(whole(tokenizer, pairs)):
+    for example, encoding in enumerate(encode_untruncated(tokenizer, pairs)):
         question, context, offsets = span_of(encoding, 0), span_of(encoding, 1), encoding.offsets
         if pairs[example][1] != (given := batch["context"][example]):
             before = places_before_composing(given)

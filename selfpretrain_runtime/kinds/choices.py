@@ -34,9 +34,9 @@ class Choices(Decoder):
     def rows_of(self, example: Example) -> int:
         return len(example["choices"])
 
-    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
         return softmax(stack_choices(self.split(logits[:, 0], examples)), 1)
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
-        probabilities = self.chances(logits, examples)
+        probabilities = self.probabilities(logits, examples)
         return [{"prediction": int(row.argmax()), "probability": float(row.max())} for row in probabilities]

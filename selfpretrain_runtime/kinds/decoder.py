@@ -69,11 +69,11 @@ class Decoder:
         """Turn the table for `shown(examples)` into that for the examples themselves."""
         return logits
 
-    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray | None:
+    def probabilities(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray | None:
         """Return probabilities of [examples, classes or choices], or None if this kind of task has none."""
         return None
 
-    def sureness(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
+    def confidence(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
         """Return each example's confidence: the probability of its least certain decision."""
         return np.array([np.min(row["probability"]) for row in predictions])
 
@@ -81,7 +81,7 @@ class Decoder:
         """Rearrange one example's table as [decisions, options]."""
         return logits.T if self.rows_compete else logits
 
-    def only_sure(self, row: Prediction, threshold: float) -> Prediction:
+    def only_confident(self, row: Prediction, threshold: float) -> Prediction:
         """Return the prediction with the answers below a probability threshold left empty."""
         return (
             row

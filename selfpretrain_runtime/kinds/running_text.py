@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 import regex
 
-from selfpretrain_runtime.encoding import Tokenizer, whole
+from selfpretrain_runtime.encoding import Tokenizer, encode_untruncated
 from selfpretrain_runtime.words import LETTER, locate
 
 TWO_LETTERS = regex.compile(LETTER * 2, regex.V1)
@@ -46,7 +46,7 @@ def in_pieces(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
 def cut_at_tokens(tokenizer: Tokenizer, words: list[str]) -> dict[int, str]:
     """Split the words' running text before each token that holds the start of a word. Keys are as in `in_pieces`."""
     text = run_together(words)
-    [encoding] = whole(tokenizer, [text])
+    [encoding] = encode_untruncated(tokenizer, [text])
     token_starts = np.unique([0, *(start for start, end in encoding.offsets if end > start)])
     tokens = np.searchsorted(token_starts, [start for start, _ in locate(words, text)], "right") - 1
     first_tokens, first_words = np.unique(tokens, return_index=True)

@@ -18,8 +18,8 @@ from selfpretrain_runtime.encoding import (
     add_feature,
     around,
     composed,
+    encode_untruncated,
     span_of,
-    whole,
     windows,
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
@@ -49,7 +49,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
 def encode_words(tokenizer: Tokenizer, sentences: list[list[str]], limits: Limits) -> Rows:
     """Do the work of `encode`, on words that are ready for the tokenizer."""
     rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, sentences, are_words=True)):
+    for example, encoding in enumerate(encode_untruncated(tokenizer, sentences, are_words=True)):
         span, word_ids = span_of(encoding, 0), encoding.word_ids
         views = windows(len(span), limits.length - (len(encoding) - len(span)), limits.overlap)
         middles = [(right.start + left.stop) // 2 for left, right in zip(views, views[1:], strict=False)]
@@ -188,7 +188,7 @@ class Tags(Decoder):
             rows.append(row | spans)
         return rows
 
-    def only_sure(self, row: Prediction, threshold: float) -> Prediction:
+    def only_confident(self, row: Prediction, threshold: float) -> Prediction:
         tags = list(row["prediction"])
         for _, first, after in entities_of(row["prediction"]):
             if min(row["probability"][first:after]) < threshold:

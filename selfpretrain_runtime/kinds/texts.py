@@ -15,8 +15,8 @@ from selfpretrain_runtime.encoding import (
     add_feature,
     around,
     composed,
+    encode_untruncated,
     span_of,
-    whole,
     windows,
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
@@ -33,7 +33,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
     """
     pairs = [(composed(first), composed(" ".join(rest))) if rest else composed(first) for first, *rest in batch["text"]]
     rows: Rows = defaultdict(list)
-    for example, encoding in enumerate(whole(tokenizer, pairs)):
+    for example, encoding in enumerate(encode_untruncated(tokenizer, pairs)):
         if (excess := len(encoding) - limits.length) <= 0:
             add_feature(rows, tokenizer, encoding, [], example=example, cut=False)
             continue
@@ -73,11 +73,11 @@ class WholeText(Decoder):
 class Classes(WholeText):
     """The decoder for classification."""
 
-    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
         return softmax(logits, 1)
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
-        probabilities = self.chances(logits, examples)
+        probabilities = self.probabilities(logits, examples)
         return [{"prediction": self.classes[row.argmax()], "probability": float(row.max())} for row in probabilities]
 
 
@@ -87,25 +87,25 @@ class Labels(WholeText):
 
     cut: float = EVEN_CUT  # the threshold: a label is given above this probability
 
-    def chances(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
         return expit(logits.astype(float))
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
         rows = []
-        for probabilities in self.chances(logits, examples):
+        for probabilities in self.probabilities(logits, examples):
             given = np.flatnonzero(probabilities > self.cut)
             rows.append(
                 {"prediction": [self.classes[index] for index in given], "probability": probabilities[given].tolist()}
             )
         return rows
 
-    def sureness(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
+    def confidence(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
         return expit(np.where(logits > logit(self.cut), logits, -logits)).min(1)
 
     def decisions(self, logits: np.ndarray) -> np.ndarray:
         return np.stack([np.full_like(logits[0], logit(self.cut)), logits[0]], 1)
 
-    def only_sure(self, row: Prediction, threshold: float) -> Prediction:
+    def only_confident(self, row: Prediction, threshold: float) -> Prediction:
         is_sure = [probability >= threshold for probability in row["probability"]]
         if is_sure and not any(is_sure):  # an empty list would say that it has no label
             return row | {"prediction": None}

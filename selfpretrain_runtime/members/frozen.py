@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from selfpretrain_runtime.encoding import Example, Limits, Tokenizer
 from selfpretrain_runtime.kinds.texts import encode
 from selfpretrain_runtime.members.linear import text_rows
-from selfpretrain_runtime.members.network import Inputs, Run, count_cut, run_on
+from selfpretrain_runtime.members.network import Inputs, Run, count_truncated, run_on
 from selfpretrain_runtime.members.ngrams import sides
 from selfpretrain_runtime.members.pair_similarity import halves, in_bands
 from selfpretrain_runtime.members.pooling import Pooling, unit
@@ -41,7 +41,7 @@ class Vectors:
     limits: Limits
     pooling: Pooling
     prompt: str
-    cut: int = 0  # texts so far that were truncated
+    truncated: int = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:
         return self.pooling(self.run(inputs), inputs["attention_mask"])
@@ -50,7 +50,7 @@ class Vectors:
         """Return the vectors of texts. A repeated text is encoded once."""
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}  # choices repeat their context
         rows = encode(self.tokenizer, {"text": [[self.prompt + text] for text in places]}, self.limits)
-        self.cut += count_cut(rows)
+        self.truncated += count_truncated(rows)
         return np.stack(run_on(rows, self.tokenizer, self.forward))[[places[text] for text in texts]]
 
 

@@ -44,7 +44,7 @@ def run_on(features: Rows, tokenizer: Tokenizer, run: Run) -> list[np.ndarray]:
     return [found[place] for place in range(len(found))]
 
 
-def count_cut(features: Rows) -> int:
+def count_truncated(features: Rows) -> int:
     """Return the number of examples that were truncated."""
     return len(set(itertools.compress(features["example"], features.get("cut", []))))
 
@@ -57,13 +57,13 @@ class Network:
     run: Run
     decoder: Decoder
     limits: Limits
-    cut: int = 0  # examples so far that were truncated
+    truncated: int = 0  # examples so far that were truncated
 
     def outputs(self, examples: list[Example]) -> Outputs:
         """Return the logits of each feature, before they are put in the table form."""
         batch = {name: [example.get(name) for example in examples] for name in examples[0]}
         rows = self.decoder.encode(self.tokenizer, batch, self.limits)
-        self.cut += count_cut(rows)
+        self.truncated += count_truncated(rows)
         return Outputs(run_on(rows, self.tokenizer, self.run), one_by_one(rows), np.array(rows["example"]), examples)
 
     def logits(self, examples: list[Example]) -> np.ndarray:

@@ -18,10 +18,10 @@ from selfpretrain.automl.learners.linear import TFIDF, Labelled, tuned
 from selfpretrain.automl.learners.nbsvm import NBSVM
 from selfpretrain.automl.learners.student import variation
 from selfpretrain.automl.planning import portfolio
-from selfpretrain.inference.fits.ensemble_weights import Validation, fit_blend
+from selfpretrain.inference.fits.ensemble_weights import Validation, fit_ensemble
 from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.ngrams import count, prepared, word_ngrams
-from selfpretrain_runtime.system import blended
+from selfpretrain_runtime.system import ensemble_logits
 
 
 def test_the_learner_in_the_packages_docstring_is_trained_by_fit(in_this_process, monkeypatch):
@@ -95,7 +95,7 @@ def noisy_members(rows, noises, seed=0):
 
 
 def weightings_of(truth, logits, kind="classification", width=3):
-    return fit_blend([{name: item} for name, item in logits.items()], Validation.of(kind, truth, width))
+    return fit_ensemble([{name: item} for name, item in logits.items()], Validation.of(kind, truth, width))
 
 
 def test_an_ensemble_beats_its_members_ignores_their_scale_and_drops_a_misleading_one():
@@ -104,7 +104,7 @@ def test_an_ensemble_beats_its_members_ignores_their_scale_and_drops_a_misleadin
     members = weightings_of(truth, logits)
     assert {member.name: member.weight for member in members} == pytest.approx({"m0": 0.5, "m1": 0.5}, abs=0.05)
     assert members[1].temperature / members[0].temperature == pytest.approx(20, rel=0.15)
-    probabilities = softmax(blended(members, logits), 1)
+    probabilities = softmax(ensemble_logits(members, logits), 1)
     right = probabilities.argmax(1) == truth
     assert right.mean() > (logits["m0"].argmax(1) == truth).mean() + 0.05
     assert probabilities.max(1).mean() == pytest.approx(right.mean(), abs=0.02)
@@ -117,7 +117,7 @@ def test_twenty_rows_do_not_pull_the_weights_of_equal_members_apart():
 
 def test_a_faultless_validation_does_not_give_certainty():
     truth, logits = noisy_members(20, [0.01])
-    assert 0.9 < softmax(blended(weightings_of(truth, logits), logits), 1).max() < 0.99
+    assert 0.9 < softmax(ensemble_logits(weightings_of(truth, logits), logits), 1).max() < 0.99
 
 
 def test_numbers_are_combined_on_any_scale_and_multilabel_logits_are_calibrated():
@@ -125,19 +125,19 @@ def test_numbers_are_combined_on_any_scale_and_multilabel_logits_are_calibrated(
     prices = 5e5 + 1e4 * rng.normal(size=2000)
     guesses = {name: (prices + 5e3 * rng.normal(size=2000))[:, None] for name in "ab"}
     guesses["b"] = 5e5 + (guesses["b"] - 5e5) / 2
-    errors = blended(weightings_of(prices, guesses, "regression", 1), guesses)[:, 0] - prices
+    errors = ensemble_logits(weightings_of(prices, guesses, "regression", 1), guesses)[:, 0] - prices
     assert abs(errors.mean()) < 10 and errors.std() < 3600
 
     indicators = (rng.random((2000, 2)) < [0.05, 0.5]).astype(float)
     margins = {"svm": indicators + rng.normal(size=indicators.shape)}
-    probabilities = expit(blended(weightings_of(indicators, margins, "multilabel", 2), margins))
+    probabilities = expit(ensemble_logits(weightings_of(indicators, margins, "multilabel", 2), margins))
     assert probabilities.mean(0) == pytest.approx(indicators.mean(0), abs=0.01)
 
 
 def test_three_unlucky_rows_do_not_flatten_a_regression():
     guesses = {"ridge": np.array([[3.1], [3.0], [2.9]])}
     members = weightings_of(np.array([2.0, 3.0, 4.0]), guesses, "regression", 1)
-    assert blended(members, {"ridge": np.array([[1.0], [5.0]])})[:, 0] == pytest.approx([1, 5], abs=0.3)
+    assert ensemble_logits(members, {"ridge": np.array([[1.0], [5.0]])})[:, 0] == pytest.approx([1, 5], abs=0.3)
 
 
 def test_variations_hold_only_words_of_their_two_rows():

@@ -25,7 +25,7 @@ def test_the_promised_precision_holds_and_is_not_timid():
             {"precision": precision.record(probabilities, rng.random(1000) < probabilities, np.arange(1000), 1000)},
             0.95,
         )
-        reached.append(later[later >= promise.limit].mean() >= 0.95)
+        reached.append(later[later >= promise.threshold].mean() >= 0.95)
         shares.append(promise.share)
     assert np.mean(reached) >= 0.95 and np.mean(shares) > 0.65
     assert all(precision.is_shown(300, wrong, 0.9) == (binom.cdf(wrong, 300, 0.1) <= 0.025) for wrong in range(40))
@@ -41,10 +41,10 @@ def test_too_few_rows_promise_nothing_and_say_how_many_would():
 
 
 def test_a_threshold_withholds_single_labels_and_whole_entities():
-    labels = Labels(["a", "b"]).only_sure({"prediction": ["a", "b"], "probability": [0.6, 0.9]}, 0.8)
+    labels = Labels(["a", "b"]).only_confident({"prediction": ["a", "b"], "probability": [0.6, 0.9]}, 0.8)
     assert labels == {"prediction": ["b"], "probability": [0.9]}
     tagged = {"prediction": ["B-a", "I-a", "O", "B-a"], "probability": [0.9, 0.6, 0.5, 0.9]}
-    assert Tags(["O", "B-a", "I-a"]).only_sure(tagged, 0.8)["prediction"] == [None, None, "O", "B-a"]
+    assert Tags(["O", "B-a", "I-a"]).only_confident(tagged, 0.8)["prediction"] == [None, None, "O", "B-a"]
 
 
 def test_familiarity_keeps_nothing_of_a_rare_word_or_a_number():

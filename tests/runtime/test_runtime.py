@@ -26,7 +26,7 @@ from selfpretrain_runtime.system import System
 for module in pkgutil.walk_packages(selfpretrain_runtime.__path__, "selfpretrain_runtime."):
     importlib.import_module(module.name)
 stored = json.loads(Path("out/best/blend.json").read_text())
-system = System.of_blend(stored, Classes, lambda name: Linear.load(Path("out/best", name)))
+system = System.of_ensemble(stored, Classes, lambda name: Linear.load(Path("out/best", name)))
 print(json.dumps([system.apply([{"text": [sys.argv[1]]}])[1], list(sys.modules)]))
 """
 

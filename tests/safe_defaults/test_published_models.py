@@ -112,7 +112,7 @@ def test_a_sentence_encoder_is_pooled_truncated_and_prompted_as_it_declares(pool
     assert selfpretrain.load("st").embed(texts) == pytest.approx(
         torch.nn.functional.normalize(wanted).numpy(), abs=1e-5
     )
-    assert "1 texts were cut" in caplog.text
+    assert "1 texts were truncated" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_a_further_pretrained_published_encoder_joins_a_fit_under_its_own_name(h
     def every_member(families, labels):
         return [Weighting(name, 1 / len(families), 1, [0] * 3) for family in families for name in family]
 
-    monkeypatch.setattr("selfpretrain.automl.validation.fit_blend", every_member)
+    monkeypatch.setattr("selfpretrain.automl.validation.fit_ensemble", every_member)
     encoder("bert")
     origin, data = publish(hub, "bert", "org/bert"), write("a.jsonl", topic_rows(200))
     pretraining = ["--train_file", write("more.jsonl", topic_rows(30, seed=7)), *STILL, "--output_dir", "adapted"]

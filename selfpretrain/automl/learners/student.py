@@ -29,7 +29,7 @@ from selfpretrain.inference.fits.migration import read_member
 from selfpretrain.models import devices
 from selfpretrain_runtime.members.linear import Linear
 from selfpretrain_runtime.members.ngrams import WORD
-from selfpretrain_runtime.system import blended, in_chunks
+from selfpretrain_runtime.system import ensemble_logits, in_chunks
 
 WORD_AND_SPACE = regex.compile(rf"(?:{WORD.pattern})\s*", regex.V1)
 DROPPED_SHARE = 0.25  # of a variation's words
@@ -107,7 +107,7 @@ def labelled_by(
         with torch.autocast(
             "cpu", torch.bfloat16, devices.defaults_of("cpu").bf16 and inputs.scorer.decoder.names_classes
         ):
-            parts.append(blended(weightings, {name: model.logits(examples) for name, model in models.items()}))
+            parts.append(ensemble_logits(weightings, {name: model.logits(examples) for name, model in models.items()}))
         rows += chunk
         if deadline.left < 0:
             break
@@ -156,7 +156,7 @@ def write_targets(step: Step, inputs: Inputs, teachers: list[Member], file: Path
     most = step.settings.get("rows") or step.settings.get("asked") or most_rows(inputs)
     rows, logits = labelled_by(teachers, inputs, most, labelling)
     sharpens = is_self_training(inputs) and inputs.scorer.kind.has_one_class
-    probabilities = inputs.scorer.decoder.chances(logits * (SHARPENING if sharpens else 1), [])
+    probabilities = inputs.scorer.decoder.probabilities(logits * (SHARPENING if sharpens else 1), [])
     write_soft_targets(file, rows, logits if probabilities is None else probabilities)
     if sharpens and not step.encoder:
         inputs.kept(LINEAR_STUDENT, partial(linear_student, inputs, rows, logits))

@@ -36,8 +36,8 @@ from selfpretrain.training.hub import card
 from selfpretrain_runtime.kinds.answers import Answers
 from selfpretrain_runtime.kinds.decoder import Decoder, Prediction
 from selfpretrain_runtime.members.frozen import Frozen
-from selfpretrain_runtime.members.network import Network, count_cut
-from selfpretrain_runtime.system import blended, in_chunks, logits_on
+from selfpretrain_runtime.members.network import Network, count_truncated
+from selfpretrain_runtime.system import ensemble_logits, in_chunks, logits_on
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class TestEvaluator:
             tables.append(model.decoder.table(outputs))
             if isinstance(model.decoder, Answers):
                 self.answers.setdefault(name, []).extend(model.decoder.by_tokens(outputs))
-        self.truncated_shares[name] = model.cut / len(self.shown)
+        self.truncated_shares[name] = model.truncated / len(self.shown)
         return np.concatenate(tables)
 
     def restored(self, logits: np.ndarray) -> np.ndarray:
@@ -143,7 +143,7 @@ class TestEvaluator:
             }
             for weighting in blend.weightings
         ]
-        combined = self.restored(blended(blend.weightings, logits))
+        combined = self.restored(ensemble_logits(blend.weightings, logits))
         outside = sorted({origin for name in logits for origin in self.ensemble.members[name].outside_weights})
         details = {"members": members, "validation": blend.score, "outside_weights": outside}
         return Entry(blend.tuned.scored(combined, self.examples), details), combined
@@ -168,7 +168,7 @@ class TestEvaluator:
             for split, rows in (("train", self.inputs.sample(ROWS_FOR_TRUNCATED_SHARE)), ("test", self.shown)):
                 batch = {key: [row.get(key) for row in rows] for key in rows[0]}
                 encoded = self.scorer.decoder.encode(vectors.tokenizer, batch, vectors.limits)
-                shares[split] = count_cut(encoded) / len(rows)
+                shares[split] = count_truncated(encoded) / len(rows)
         return shares
 
 

@@ -13,13 +13,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 from selfpretrain.automl.learners import crf, linear, nbsvm
-from selfpretrain.inference.fits.ensemble_weights import fit_blend
+from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.progress import progress
 from selfpretrain.tasks.kind import TAGS
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.members.ngrams import folded, word_ngrams
-from selfpretrain_runtime.system import blended
+from selfpretrain_runtime.system import ensemble_logits
 
 FOLDS = 5
 FEWEST_HELD_OUT = 200  # texts, as the ensemble is calibrated on them
@@ -86,8 +86,8 @@ def cross_validate(scorer: Scorer, examples: list[Example], folds: np.ndarray, c
 
     held_out = list(compress(examples, folds != NEVER))
     families = [{name: logits[name]} for name in logits]
-    weightings = fit_blend(families, scorer.labels_to_fit(held_out, balanced=False))
-    return scorer.decoder.split(blended(weightings, logits), held_out)
+    weightings = fit_ensemble(families, scorer.labels_to_fit(held_out, balanced=False))
+    return scorer.decoder.split(ensemble_logits(weightings, logits), held_out)
 
 
 def out_of_sample_logits(

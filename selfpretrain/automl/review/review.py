@@ -245,7 +245,7 @@ def review_file(model: str, name: str, output: str | None, flags: dict[str, Any]
         rows += scored_rows(system, chunk, number * CHUNK, columns, table.source)
     if rows:
         group_duplicates(rows, columns.kind, bool(options.group_near_copies))
-    tables.report_cuts(table, system)
+    tables.warn_of_truncation(table, system)
 
     # 2. Choose the rows to list
     labelled = [row for row in rows if row.example["label"] is not None]

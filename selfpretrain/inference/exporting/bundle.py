@@ -23,7 +23,7 @@ def write_bundle(saved: Saved, system: System, figures: list[str], single: str |
     """Copy the runtime into the folder, and render the templates. The card quotes `figures` and `single`."""
     code = Path(selfpretrain_runtime.__file__).parent
     shutil.copytree(code, folder / code.name, ignore=shutil.ignore_patterns("__pycache__"))
-    summary = saved.summary if saved.blend else None
+    summary = saved.summary if saved.ensemble_folder else None
     best = summary["best"] if summary else {}
     variables = {
         "kind": system.kind,

@@ -39,7 +39,7 @@ def write_trimmed_system(
     from selfpretrain.inference.exporting.members import write_description, write_system
     from selfpretrain.inference.exporting.trimming import FEWEST_ROWS, Trimmer
 
-    held_out = HeldOut.beside(saved.blend) if saved.is_local and saved.blend else None
+    held_out = HeldOut.beside(saved.ensemble_folder) if saved.is_local and saved.ensemble_folder else None
     if limit_ms is not None and not held_out:
         raise InputError(f"--max_latency_ms: {saved.name} keeps no validation rows. Name the folder of a new `fit`.")
     system = load_system(saved, placement)
@@ -96,8 +96,8 @@ def export_model(
     earlier = []  # of a system that was exported there before
     if (folder / exported.FILE).is_file():
         earlier = files_in(folder, *SYSTEM_OUTPUTS, *NETWORK_OUTPUTS, f"{exported.MEMBERS}/*/*")
-    has_network = network_only or not saved.blend or bool(Saved(saved.network).file("config.json"))
-    has_system = not network_only and bool(saved.blend or kind_of_stock(saved))
+    has_network = network_only or not saved.ensemble_folder or bool(Saved(saved.network).file("config.json"))
+    has_system = not network_only and bool(saved.ensemble_folder or kind_of_stock(saved))
     planned = (NETWORK_OUTPUTS if has_network else ()) + (SYSTEM_OUTPUTS if has_system else ())
     outputs.check_folder(folder, [*planned, *earlier])
     if limit_ms is not None and not has_system:

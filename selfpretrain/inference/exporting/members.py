@@ -72,7 +72,7 @@ def write_system(
 ) -> System:
     """Export a system, check its logits against the original's, and return it as the runtime loads it."""
     for name, model in system.models.items():
-        source = str(saved.blend / name) if saved.blend else saved.network
+        source = str(saved.ensemble_folder / name) if saved.ensemble_folder else saved.network
         write_member(model, source, graphs, folder / exported.MEMBERS / name)
     write_description(system, folder)
 

@@ -49,7 +49,7 @@ def write_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None, folde
 def remarks(saved: Saved, kind: TaskKind | None, limits: Limits, trained: dict[str, Any]) -> list[str]:
     """Return the sentences on how the network alone differs from `predict`."""
     lines = []
-    if saved.blend and (summary := saved.summary):
+    if saved.ensemble_folder and (summary := saved.summary):
         alone, whole = (f"{100 * summary[name]['score']:.1f}" for name in ("model", "best"))
         lines.append(f"Test {summary['metric']}: {alone} for model/, and {whole} for the blend.")
     if threshold := trained.get("cut"):

@@ -17,13 +17,13 @@ from selfpretrain.errors import InputError
 from selfpretrain.inference.exporting.graphs import write_int8
 from selfpretrain.inference.fits import calibration_records
 from selfpretrain.inference.fits.calibration_records import HeldOut
-from selfpretrain.inference.fits.ensemble_weights import fit_blend
+from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.inference.system import scorer_of
 from selfpretrain.storage import read_json, write_json
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.labelling import Labeller, PredictOptions
 from selfpretrain_runtime.serving.exported import GRAPH, MEMBER, MEMBERS, open_member
-from selfpretrain_runtime.system import Model, System, blended, logits_on
+from selfpretrain_runtime.system import Model, System, ensemble_logits, logits_on
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Trimmer:
         system = dataclasses.replace(system, **changes)
         versions = {member.name: versions[member.name] for member in system.weightings}
         system.models = {name: version.model for name, version in versions.items()}
-        logits = blended(system.weightings, {name: version.logits for name, version in versions.items()})
+        logits = ensemble_logits(system.weightings, {name: version.logits for name, version in versions.items()})
         scored = dataclasses.replace(self.scorer, decoder=system.decoder).scored(logits, self.examples)
         answers = [row["prediction"] for row in scored.predictions]
         return Trial(system, versions, scored.metrics[self.scorer.metric], answers)
@@ -147,8 +147,8 @@ class Trimmer:
         """Return the trial of these members with their ensemble weights fitted anew."""
         logits = {name: version.logits for name, version in versions.items()}
         labels = self.scorer.labels_to_fit(self.examples, self.held_out.balanced)
-        weightings = fit_blend([{name: values} for name, values in logits.items()], labels)
-        tuned = self.scorer.tuned_for_blend(blended(weightings, logits), self.examples)
+        weightings = fit_ensemble([{name: values} for name, values in logits.items()], labels)
+        tuned = self.scorer.tuned_for_blend(ensemble_logits(weightings, logits), self.examples)
         return self.trial(self.whole.system, versions, weightings=weightings, decoder=tuned.decoder)
 
     def seconds_of(self, trial: Trial) -> float:
@@ -189,7 +189,10 @@ class Trimmer:
         """Return the trial with the records for `--precision` and `familiarity` made for its own members."""
         system, logits = trial.system, {name: version.logits for name, version in trial.versions.items()}
         scorer = dataclasses.replace(self.scorer, decoder=system.decoder)
-        families, combined = [{name: values} for name, values in logits.items()], blended(system.weightings, logits)
+        families, combined = (
+            [{name: values} for name, values in logits.items()],
+            ensemble_logits(system.weightings, logits),
+        )
         records = calibration_records.records(scorer, self.held_out, families, combined, system.familiar)
         trained = system.trained | dataclasses.asdict(system.decoder) | records
         return dataclasses.replace(trial, system=dataclasses.replace(system, trained=trained))

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from selfpretrain.inference.fits.ensemble_weights import fit_blend
+from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.records import FORMAT, read_stored
 from selfpretrain.tasks.claims import precision_record
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime import familiarity, precision
 from selfpretrain_runtime.familiarity import Familiar
-from selfpretrain_runtime.system import blended
+from selfpretrain_runtime.system import ensemble_logits
 
 FILE = "export_check.json"  # beside the ensemble's folder. It holds text, and is never exported or uploaded.
 MOST_KEPT = 2000  # validation rows in that file
 FOLDS = 4  # for cross-fitting the ensemble weights
 
-Families = list[dict[str, np.ndarray]]  # the members' logits on validation, as `fit_blend` takes them
+Families = list[dict[str, np.ndarray]]  # the members' logits on validation, as `fit_ensemble` takes them
 
 
 @dataclasses.dataclass
@@ -63,7 +63,7 @@ def cross_fitted(scorer: Scorer, held_out: HeldOut, families: Families, ensemble
         labels = scorer.labels_to_fit(list(compress(examples, folds != fold)), held_out.balanced)
         outside = [{name: values[~rows] for name, values in family.items()} for family in families]
         inside = {name: values[rows] for family in families for name, values in family.items()}
-        logits[rows] = blended(fit_blend(outside, labels), inside)
+        logits[rows] = ensemble_logits(fit_ensemble(outside, labels), inside)
     return logits
 
 

@@ -48,7 +48,7 @@ def fit_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
     return weights if weights.any() else prior
 
 
-def fit_blend(families: list[dict[str, np.ndarray]], labels: Validation) -> list[Weighting]:
+def fit_ensemble(families: list[dict[str, np.ndarray]], labels: Validation) -> list[Weighting]:
     """Return the weighting of each member that is worth keeping.
 
     A family holds the validation logits of models that differ by luck alone, by name. They share one weight equally.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.task import TaskData
-from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample, rows_right, sureness
+from selfpretrain.inference.reporting.diagnostics import confidence, labelled_pairs, resample, rows_right
 from selfpretrain.inference.reporting.report import class_scores
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.claims import claims_of
@@ -29,9 +29,9 @@ def by_class(task: TaskData, scored: Scored) -> dict[str, dict[str, float]] | No
 def answered(task: TaskData, scored: Scored, labeller: Labeller, familiarity: np.ndarray | None) -> dict[str, Any]:
     """Return the coverage and the precision of the answers that `predict` gives with the same flags."""
     options, scorer = labeller.options, Scorer(KINDS[task.kind], labeller.system.decoder, task.class_ids)
-    is_sure, threshold = sureness(task, scored) >= (options.min_probability or 0), 0.0
+    is_sure, threshold = confidence(task, scored) >= (options.min_probability or 0), 0.0
     if labeller.promise:
-        threshold = labeller.promise.limit
+        threshold = labeller.promise.threshold
         if familiarity is not None:
             is_sure &= familiarity >= FOREIGN
     possible, given, right = Counter[str](), Counter[str](), Counter[str]()

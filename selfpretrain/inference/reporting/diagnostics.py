@@ -26,10 +26,10 @@ def metrics_of(task: TaskData, scored: Scored) -> dict[str, float]:
     return scored.metrics | {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(np.abs(errors).mean())}
 
 
-def sureness(task: TaskData, scored: Scored) -> np.ndarray:
+def confidence(task: TaskData, scored: Scored) -> np.ndarray:
     """Return the model's confidence in each test row."""
     decoder = KINDS[task.kind].decoder.of({"classes": task.classes, "cut": scored.arrays.get("cut")})
-    return decoder.sureness(scored.arrays.get("logits", np.zeros(0)), scored.predictions)
+    return decoder.confidence(scored.arrays.get("logits", np.zeros(0)), scored.predictions)
 
 
 def calibration(task: TaskData, scored: Scored) -> dict[str, Any] | None:
@@ -66,8 +66,8 @@ def coverage(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, flo
     """Return for each `--min_probability` the share of rows that still get a prediction, and their accuracy."""
     if "probability" not in KINDS[task.kind].decoder.columns:
         return None
-    confidence, right = sureness(task, scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
-    kept = {threshold: confidence >= threshold for threshold in THRESHOLDS if (confidence >= threshold).any()}
+    confidences, right = confidence(task, scored)[task.splits["test"].marks["labelled"]], rows_right(task, pairs)
+    kept = {threshold: confidences >= threshold for threshold in THRESHOLDS if (confidences >= threshold).any()}
     return [
         {
             "min_probability": threshold,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.data.task import TaskData
-from selfpretrain.inference.reporting.diagnostics import rows_right, sureness
+from selfpretrain.inference.reporting.diagnostics import confidence, rows_right
 from selfpretrain.tasks.kind import Pairs
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.tasks.tables.labels import Example
@@ -26,7 +26,7 @@ def badness(task: TaskData, scored: Scored, pairs: Pairs) -> np.ndarray:
     if task.kind == "multilabel":
         logits = threshold_margins(scored.arrays)
         return (np.abs(logits) * ((logits > 0) != scored.arrays["labels"])).max(1)
-    return sureness(task, scored) * ~rows_right(task, pairs)
+    return confidence(task, scored) * ~rows_right(task, pairs)
 
 
 def in_words(example: Example, label: Any) -> str:

@@ -106,7 +106,7 @@ def test_a_fit_is_shared_safely_under_its_own_name(hub, in_this_process, umask, 
     def every_member(families, labels):
         return [Weighting(name, 1 / len(families), 1, [0] * 7) for family in families for name in family]
 
-    monkeypatch.setattr("selfpretrain.automl.validation.fit_blend", every_member)
+    monkeypatch.setattr("selfpretrain.automl.validation.fit_ensemble", every_member)
     monkeypatch.setattr("selfpretrain.automl.ensemble.Ensemble.is_clearly_worse", lambda *_: False)
     settings = split_words(SMALL)[1] | {"learning_rates": 3e-3, "num_train_epochs": 1, "batch_size": 16}
     settings |= {"extra_seeds": 0, "student_rows": 0, "reader_steps": 4}
