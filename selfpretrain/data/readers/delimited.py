@@ -1,8 +1,8 @@
 """Read CSV, TSV and other delimited text.
 
 The standard library's `csv` parses the cells. This module detects the separator, and whether quote marks enclose cells
-("csv" quoting) or are plain characters ("raw"). `csv.Sniffer`, which pandas also uses, cannot do that for text data: it
-picks letters or spaces as separators, splits prose at its commas, and does not detect raw quoting.
+("csv" quoting) or are plain characters ("raw"). No library call does that safely: `csv.Sniffer` finds no separator in
+some ordinary files, and pandas misreads TSVs with raw quote marks, such as GLUE's, often without an error.
 """
 
 import csv

@@ -1,4 +1,7 @@
-"""Turn the rows of cells of a delimited file or a spreadsheet into a table: find the header, and skip any titles."""
+"""Turn the rows of cells of a delimited file or a spreadsheet into a table: find the header, and skip any titles.
+
+`csv.Sniffer.has_header` is not used, as it is often wrong for columns of free text, and never says that it is unsure.
+"""
 
 import itertools
 import re
