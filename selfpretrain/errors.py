@@ -1,4 +1,4 @@
-"""How commands fail: status 2 for the user's input, 1 for anything else."""
+"""The package's errors, and how a command turns them into an exit status: 2 for bad input, 1 for anything else."""
 
 import atexit
 import contextlib
@@ -20,16 +20,19 @@ NOT_WRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEX
 
 
 class RunError(RuntimeError):
-    """A failure that is understood well enough to need no traceback."""
+    """A failure that is not the input's fault, and is understood well enough to need no traceback."""
 
 
 class CollapseError(RunError):
-    """Training diverged or learns nothing, which a lower learning rate usually cures."""
+    """Training diverged or learnt nothing. A lower learning rate usually cures it."""
 
 
 @contextlib.contextmanager
 def writing(place: object, advice: str = "") -> Iterator[None]:
-    """A failed write does not name its file, so `place` does."""
+    """Turn a full disk or a refused write into an error that names `place`, and ends with `advice`.
+
+    The libraries' own errors often do not say which file they were writing.
+    """
     try:
         yield
     except (InputError, RunError):
@@ -45,11 +48,13 @@ def writing(place: object, advice: str = "") -> Iterator[None]:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return ` Did you mean X?` for the known word that is closest to a misspelt one, or an empty string."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
 
 
 def log_to_stderr() -> None:
+    """Send the package's log to stderr. In distributed training, ranks other than 0 log only errors."""
     log = logging.getLogger("selfpretrain")
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
@@ -58,9 +63,10 @@ def log_to_stderr() -> None:
 
 
 def exit_status(main: Callable[[], object]) -> int:
+    """Run a command's `main` and return its exit status. An expected error is printed as one line."""
     log_to_stderr()
     keep_bars_out_of_logs()
-    atexit.register(gc.freeze)  # or Python would spend a second on its way out, looking for garbage in torch
+    atexit.register(gc.freeze)  # saves the second that Python would spend at exit on collecting torch's objects
     try:
         with writing("the output"):
             main()
@@ -70,7 +76,7 @@ def exit_status(main: Callable[[], object]) -> int:
     except KeyboardInterrupt:
         print("error: interrupted", file=sys.stderr)
         return 1
-    except BrokenPipeError:  # piped into `head`
+    except BrokenPipeError:  # the output was piped into a program that stopped reading, such as `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return 0

@@ -1,4 +1,4 @@
-"""How progress is shown: as a bar on a terminal, and as a line now and then in a log."""
+"""Show progress: as a bar on a terminal, and as an occasional line in a log."""
 
 import io
 import math
@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from typing import Any
 
 SECONDS_BETWEEN_LINES = 10
-LINE = "{desc}: {n:,} of {total:,}{unit} [{elapsed} gone, {remaining} left{postfix}]"
-# Each library, and the variable that it reads when it is imported.
-LIBRARIES = {
+LOG_LINE_FORMAT = "{desc}: {n:,} of {total:,}{unit} [{elapsed} gone, {remaining} left{postfix}]"
+# The libraries that draw bars, each with the variable that switches them off. It is read only on import.
+BAR_VARIABLES = {
     "huggingface_hub.utils": "HF_HUB_DISABLE_PROGRESS_BARS",
     "datasets.utils": "HF_DATASETS_DISABLE_PROGRESS_BARS",
 }
 
 
-class Lines(io.TextIOBase):
-    """tqdm draws each state over the last one. This gives each a line of its own."""
+class LineWriter(io.TextIOBase):
+    """A stream for tqdm that prints each update on a line of its own, where tqdm would draw over the last one."""
 
     def write(self, text: str) -> int:
         if text.strip():
@@ -26,7 +26,7 @@ class Lines(io.TextIOBase):
 
 
 def progress(name: str, total: int, unit: str, items: Iterable[Any] | None = None) -> Any:
-    """A tqdm, to loop over or to update. In a log, work that ends before its first line is due leaves no trace."""
+    """Return a tqdm, to loop over or to update. In a log, work that ends before a line is due prints nothing."""
     from tqdm import tqdm
 
     if sys.stderr.isatty():
@@ -36,13 +36,13 @@ def progress(name: str, total: int, unit: str, items: Iterable[Any] | None = Non
         name,
         total,
         unit=f" {unit}",
-        file=Lines(),
-        bar_format=LINE,
+        file=LineWriter(),
+        bar_format=LOG_LINE_FORMAT,
         delay=SECONDS_BETWEEN_LINES,
         mininterval=SECONDS_BETWEEN_LINES,
         maxinterval=math.inf,
         miniters=1,  # look at the clock after every item
-        position=0,  # or a second one at the same time would move the cursor
+        position=0,  # otherwise a second bar at the same time would write cursor movements into the log
     )
 
 
@@ -50,7 +50,7 @@ def keep_bars_out_of_logs() -> None:
     """Switch off the libraries' own bars, unless there is a terminal. transformers follows the Hub's variable."""
     if sys.stderr.isatty():
         return
-    for library, variable in LIBRARIES.items():
+    for library, variable in BAR_VARIABLES.items():
         os.environ.setdefault(variable, "1")
         if library in sys.modules:
             sys.modules[library].disable_progress_bars()

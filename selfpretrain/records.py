@@ -9,9 +9,10 @@ from safetensors import SafetensorError, safe_open
 from selfpretrain.errors import InputError
 from selfpretrain.storage import read_json
 
-FORMAT = 1
+FORMAT = 1  # the version of the records, which each stores under the key `format`
 
-IDENTITY, RESULT = "run.json", "result.json"
+IDENTITY = "run.json"  # says which run a folder holds; written when the run starts
+RESULT = "result.json"  # the scores and warnings; written when the run has finished
 
 NETWORK_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
@@ -30,26 +31,35 @@ WarningCode = Literal[
 
 
 def read_stored(path: Path) -> dict[str, Any] | None:
+    """Return a JSON record, or None if there is no such file. Refuse one that is damaged or from a later release."""
     if not path.is_file():
         return None
     try:
         stored = read_json(path)
-        newer = stored["format"] > FORMAT
+        is_too_new = stored["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or was not written by selfpretrain.") from None
-    if newer:
+    if is_too_new:
         raise InputError(f"{path} has format {stored['format']}; upgrade selfpretrain to read it.")
     return dict(stored)
 
 
 def has_warning(result: dict[str, Any], code: WarningCode) -> bool:
-    """The first release stored no codes. Of its warnings, only this one is ever asked about."""
-    early = ["constant_output" for message in result["warnings"] if "row the same answer" in message]
-    return code in result.get("warning_codes", early)
+    """Return whether a run's result.json has the warning with this code.
+
+    Results of the first release have no codes. In those, `constant_output` is recognised by its message, and it is the
+    only code that callers ask about.
+    """
+    if "warning_codes" in result:
+        return code in result["warning_codes"]
+    return code == "constant_output" and any("row the same answer" in message for message in result["warnings"])
 
 
 def check_whole(folder: Path, needed: Sequence[str]) -> None:
-    """A library would blame another file for one that is missing or cut short, or go on without it."""
+    """Raise an InputError if one of the needed JSON or safetensors files is missing or damaged.
+
+    A library would blame another file for it, or go on without it.
+    """
     for path in (folder / name for name in needed):
         if not path.is_file():
             raise InputError(f"{path} is missing. Copy the whole folder.")

@@ -1,4 +1,4 @@
-"""Digests, the cache, and writes that a kill cannot leave half done."""
+"""Digests, atomic writes, and the cache of prepared data."""
 
 import contextlib
 import errno
@@ -20,20 +20,21 @@ from selfpretrain.errors import InputError, writing
 # Part of every cache key. Raise it when the same input would be prepared differently.
 CACHE_VERSION = 7
 
-# Only earlier releases wrote "frames". The cache may lie among the user's own files, so only entries of these kinds
-# and of this form count as ours.
+# The cache may lie among the user's own files, so only entries in these folders, with names of this form, count as
+# ours. Only earlier releases wrote "frames".
 CACHE_KINDS = ("corpora", "datasets", "examples", "features", "frames", "sides", "vectors", "vocabularies", "wordnet")
 CACHE_ENTRY = re.compile(r"[0-9a-f]{32}(\.partial|\.lock)?")
-OWNER, OTHERS = 0o700, 0o077  # permission bits
+OWNER_BITS, OTHER_BITS = 0o700, 0o077  # the permissions of a file's owner, and of everybody else
 
 
 def id_and_commit(name: str) -> tuple[str, str | None]:
-    """A Hub model may be named as `ID@COMMIT`."""
+    """Split a Hub model's `ID@COMMIT` into the two. For any other name or a local path, the commit is None."""
     pinned = re.fullmatch(r"(.+)@([0-9a-f]{40})", name)
     return (pinned[1], pinned[2]) if pinned and not Path(name).exists() else (name, None)
 
 
 def digest(value: Any) -> str:
+    """Return the SHA-256 of any value that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -43,6 +44,7 @@ def file_digest(path: Path) -> str:
 
 
 def make_folder(folder: Path) -> Path:
+    """Create an output folder if need be, and return it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -51,6 +53,7 @@ def make_folder(folder: Path) -> Path:
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Write a text file so that a kill or a full disk leaves either the old content or the new."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with writing(path):
         try:
@@ -73,25 +76,28 @@ def read_json(path: Path) -> Any:
 
 
 def follow_umask(files: Iterable[Path]) -> None:
-    """safetensors lets only the owner read what it writes. Give its files the permissions of any new file."""
+    """Give files the permissions of any new file. safetensors lets only the owner read what it writes."""
     for file in files:
-        ordinary = file.with_name(f".{uuid.uuid4().hex}.partial")
-        ordinary.touch()
+        new_file = file.with_name(f".{uuid.uuid4().hex}.partial")
+        new_file.touch()
         with contextlib.suppress(OSError):  # some file systems have no permissions
-            shutil.copymode(ordinary, file)
-        ordinary.unlink()
+            shutil.copymode(new_file, file)
+        new_file.unlink()
 
 
 def exists_by_now(path: Path) -> bool:
-    """NFS remembers that a name was not found, until the folder above it is opened again."""
+    """Return whether a path exists, even if another node has only just made it.
+
+    NFS remembers that a name was not found, until the folder above it is opened again.
+    """
     for parent in reversed(path.absolute().parents):
         with contextlib.suppress(OSError):
             os.scandir(parent).close()
     return path.exists()
 
 
-def publish(partial: Path, folder: Path) -> None:
-    """If another node was first, its folder holds the same."""
+def rename_into_place(partial: Path, folder: Path) -> None:
+    """Give a finished cache entry its name. If another node was first, keep its entry, which holds the same."""
     try:
         partial.rename(folder)
     except OSError as error:
@@ -105,23 +111,23 @@ def cache_root() -> Path:
 
 
 def cache_entries(kind: str) -> list[Path]:
-    """With their locks, and whatever a killed job left half built."""
+    """Return the cache's entries of one kind, with their locks and whatever a killed job left half built."""
     found = (cache_root() / kind).glob("*")
     return sorted(path for path in found if CACHE_ENTRY.fullmatch(path.name) and not path.is_symlink())
 
 
 def is_private(path: Path) -> bool:
-    return not path.stat().st_mode & OTHERS
+    return not path.stat().st_mode & OTHER_BITS
 
 
 def make_private(*paths: Path) -> None:
     for path in paths:
         with contextlib.suppress(OSError):  # it may be read-only, or another account's
-            path.chmod(path.stat().st_mode & OWNER)
+            path.chmod(path.stat().st_mode & OWNER_BITS)
 
 
-def close_cache() -> None:
-    """Shut other accounts out of a cache that is open to them. The user's own files there stay as they are."""
+def make_cache_private() -> None:
+    """Shut other accounts out of the cache, which holds the user's text. The user's own files there are left alone."""
     root = cache_root()
     if not root.is_dir() or is_private(root):
         return
@@ -138,25 +144,26 @@ def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
     """Return the folder that `build` fills for `key`. Of several processes, one builds and the others wait."""
     folder = cache_root() / kind / digest([CACHE_VERSION, key])[:32]
     with writing(folder, " The variable SELFPRETRAIN_CACHE moves the cache."):
-        close_cache()
+        make_cache_private()
         if not folder.is_dir():
             build_once(folder, build)
     return folder
 
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> None:
-    cache_root().mkdir(OWNER, parents=True, exist_ok=True)
-    folder.parent.mkdir(OWNER, exist_ok=True)
+    """Build a cache entry under a lock, unless another process has built it meanwhile."""
+    cache_root().mkdir(OWNER_BITS, parents=True, exist_ok=True)
+    folder.parent.mkdir(OWNER_BITS, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not exists_by_now(folder):
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(OWNER)
-            gc.freeze()  # or the collector would walk all of torch's objects, again and again
+            partial.mkdir(OWNER_BITS)
+            gc.freeze()  # otherwise the garbage collector would walk all of torch's objects, again and again
             try:
                 build(partial)
                 make_private(*partial.rglob("*"))
-                publish(partial, folder)
+                rename_into_place(partial, folder)
             finally:
                 gc.unfreeze()
                 shutil.rmtree(partial, ignore_errors=True)

@@ -1,4 +1,7 @@
-"""Show and clear the cache. `written/` stays: it holds no text, and says which output files are ours to replace."""
+"""`selfpretrain cache`: show and clear the cache.
+
+Clearing leaves `written/`, which holds no text, and says which output files a command may replace.
+"""
 
 import contextlib
 import shutil
@@ -8,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from selfpretrain.cli.parser import Parser
 from selfpretrain.errors import writing
-from selfpretrain.storage import CACHE_KINDS, cache_entries, cache_root, close_cache
+from selfpretrain.storage import CACHE_KINDS, cache_entries, cache_root, make_cache_private
 
 
 def megabytes(folders: list[Path]) -> float:
@@ -17,7 +20,10 @@ def megabytes(folders: list[Path]) -> float:
 
 
 def remove_entry(entry: Path) -> None:
-    """It is renamed first, so that a kill cannot leave half an entry that looks whole."""
+    """Delete a cache entry, or raise Timeout if a job is building it.
+
+    It is renamed first, so that a kill cannot leave half an entry that looks complete.
+    """
     partial, lock = entry.with_suffix(".partial"), entry.with_suffix(".lock")
     with FileLock(lock, timeout=0):
         if partial.is_dir():
@@ -28,6 +34,7 @@ def remove_entry(entry: Path) -> None:
 
 
 def clear(kind: str) -> None:
+    """Delete the cache's entries of one kind."""
     for entry in sorted({path.with_suffix("") for path in cache_entries(kind)}):
         try:
             remove_entry(entry)
@@ -38,6 +45,7 @@ def clear(kind: str) -> None:
 
 
 def show() -> None:
+    """Print the number and size of the cache's entries, in all and by kind."""
     by_kind = {kind: [entry for entry in cache_entries(kind) if entry.is_dir()] for kind in CACHE_KINDS}
     everything = [entry for entries in by_kind.values() for entry in entries]
     print(f"{cache_root()} holds {len(everything):,} entries, {megabytes(everything):,.1f} MB.")
@@ -47,11 +55,12 @@ def show() -> None:
 
 
 def cache(argv: list[str]) -> None:
-    parser = Parser("cache", "Show the cache, which holds copies of your text. SELFPRETRAIN_CACHE moves it.")
+    about = "Show the cache, which holds copies of your text. The variable SELFPRETRAIN_CACHE moves it."
+    parser = Parser("cache", "[--clear]", about)
     parser.add_argument("--clear", action="store_true", help="delete what is cached; do so when no job is running")
     options = parser.parse_args(argv)
     with writing(cache_root()):
-        close_cache()
+        make_cache_private()
         if options.clear:
             for kind in CACHE_KINDS:
                 clear(kind)

@@ -1,4 +1,4 @@
-"""The selfpretrain command. Each subcommand imports what it needs, so that --help is instant."""
+"""The `selfpretrain` command. Each subcommand imports what it needs only when it runs, so that --help is instant."""
 
 import contextlib
 import importlib
@@ -10,36 +10,47 @@ from selfpretrain.cli.parser import HelpWasShown, Parser
 from selfpretrain.config.scripts import SCRIPTS, load_script, remark_on_edits
 from selfpretrain.errors import InputError, exit_status, suggestion
 
-# command: (module in selfpretrain.cli, summary)
-COMMANDS = {
-    "demo": ("fitting", "compare self-pretraining with the baselines on WordNet"),
-    "fit": ("fitting", "from a labelled file to a model, and a verdict on pretraining"),
-    "check": ("data", "read a file as a run would, and report on it"),
-    "predict": ("using", "label a new file with a model"),
-    "evaluate": ("using", "score a model on new labelled rows"),
-    "review": ("using", "list the labels to check, and the rows to label next"),
-    "correct": ("using", "put the decisions of a reviewed file back"),
-    "embed": ("using", "write one vector for each row"),
-    "export": ("using", "write the whole system, to run without torch"),
-    "serve": ("using", "answer requests over HTTP"),
-    "study": ("studies", "run all the jobs of one of the papers' tables or figures"),
-    "report": ("studies", "write a study's tables and figures"),
-    "show": ("recipes", "print a merged recipe"),
-    "prepare": ("recipes", "build the data, vocabulary and corpus ahead of a run"),
-    "push": ("sharing", "upload a run, or all that fit made, to the Hub"),
-    "models": ("sharing", "list or download the models that the paper released"),
-    "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
-    "cache": ("caching", "show or clear the cached copies of your text"),
+# The headings of --help. Each command is the function of that name in a module of selfpretrain.cli.
+GROUPS = {
+    "From a file to a model": {
+        "check": ("data", "show how a file will be read, and train nothing"),
+        "fit": ("fitting", "train the best model within a time budget, and say whether pretraining helped"),
+        "demo": ("fitting", "run fit on WordNet, which takes four minutes"),
+    },
+    "Using a model": {
+        "predict": ("using", "label a new file"),
+        "evaluate": ("using", "score a model on new labelled rows"),
+        "embed": ("using", "write one vector for each row"),
+        "review": ("using", "list the labels to check, and the rows to label next"),
+        "correct": ("using", "copy the labels from a reviewed file back into your data"),
+        "export": ("using", "write a model that runs without torch"),
+        "serve": ("using", "answer requests over HTTP"),
+        "push": ("sharing", "upload a model to the Hugging Face Hub"),
+    },
+    "The papers: studies": {
+        "study": ("studies", "run all the jobs of one of the papers' tables or figures"),
+        "report": ("studies", "write a study's tables and figures"),
+        "models": ("sharing", "list or download the models that the first paper released"),
+    },
+    "The papers: training scripts": {name: ("", script.summary) for name, script in SCRIPTS.items()},  # run_NAME.py
+    "Recipes and the cache": {
+        "show": ("recipes", "print a recipe with its defaults and flags merged in"),
+        "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),
+        "prepare": ("recipes", "download and tokenize a recipe's data ahead of a run"),
+        "cache": ("caching", "show or clear the cached copies of your text"),
+    },
 }
-# argparse writes the help of these.
-PARSED = "predict evaluate review correct embed export serve push models copy cache".split()
+COMMANDS = {name: module for commands in GROUPS.values() for name, (module, _) in commands.items()}
 
 
 def usage() -> str:
-    summaries = {name: summary for name, (_, summary) in COMMANDS.items()}
-    summaries |= {name: script.summary for name, script in SCRIPTS.items()}
-    listed = "\n".join(f"  {name:18}{summary}" for name, summary in summaries.items())
-    return f"usage: selfpretrain COMMAND [--help] ...\n\n{listed}"
+    """Return the text of `selfpretrain --help`."""
+    lines = ["usage: selfpretrain COMMAND ..."]
+    for heading, commands in GROUPS.items():
+        lines += ["", heading, *(f"  {name:18}{summary}" for name, (_, summary) in commands.items())]
+    return "\n".join(
+        [*lines, "", "`selfpretrain COMMAND --help` lists a command's flags, and --version prints the version."]
+    )
 
 
 def run_script(name: str, argv: list[str]) -> None:
@@ -56,6 +67,7 @@ def run_script(name: str, argv: list[str]) -> None:
 
 
 def dispatch(argv: list[str]) -> None:
+    """Run the command that the first word names."""
     # The deepspeed launcher puts --local_rank first.
     command, *rest = [word for word in argv if not word.startswith("--local_rank=")] or ["--help"]
     if command in ("-h", "--help"):
@@ -65,18 +77,16 @@ def dispatch(argv: list[str]) -> None:
     elif command in SCRIPTS:
         run_script(command, rest)
     elif command in COMMANDS:
-        run = getattr(importlib.import_module(f"selfpretrain.cli.{COMMANDS[command][0]}"), command)
-        if {"-h", "--help"} & set(rest) and command not in PARSED:
-            print("usage:", run.__doc__.replace("\n    ", "\n").strip())
-        else:
-            run(rest)
+        module = importlib.import_module(f"selfpretrain.cli.{COMMANDS[command]}")
+        getattr(module, command)(rest)
     else:
-        raise InputError(f"{command} is not a command.{suggestion(command, [*COMMANDS, *SCRIPTS])}\n{usage()}")
+        raise InputError(f"{command} is not a command.{suggestion(command, COMMANDS)}\n{usage()}")
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run a command line, by default this process's own, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # rows are data, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")  # rows that are printed must not depend on the locale
     with contextlib.suppress(HelpWasShown):
         return exit_status(lambda: dispatch(sys.argv[1:] if argv is None else argv))
     return 0

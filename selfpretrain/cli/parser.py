@@ -1,4 +1,8 @@
-"""argparse, for the commands whose flags are their own and not a recipe's."""
+"""The argument parser that writes every command's --help.
+
+Most commands take any recipe key as a flag, beside flags of their own. argparse cannot parse those keys, so
+`Parser.list_flags` shows the useful ones in the help, and `split_words` reads them.
+"""
 
 import argparse
 from typing import Any, NoReturn
@@ -7,12 +11,15 @@ from selfpretrain.errors import InputError
 
 
 class HelpWasShown(Exception):
-    """In place of argparse's exit, as `main` returns its status."""
+    """Raised where argparse would exit after printing the help, so that `main` can return its status."""
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, about: str | None = None, **options: Any) -> None:
-        super().__init__(f"selfpretrain {command}", description=about, allow_abbrev=False, **options)
+    """An ArgumentParser that raises InputError for a bad command line. `arguments` is the rest of the usage line."""
+
+    def __init__(self, command: str, arguments: str = "", about: str | None = None, **options: Any) -> None:
+        usage = f"%(prog)s {arguments}"
+        super().__init__(f"selfpretrain {command}", usage, description=about, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
@@ -20,14 +27,36 @@ class Parser(argparse.ArgumentParser):
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         raise HelpWasShown
 
-    def with_keys(self, argv: list[str], own: dict[str, Any]) -> tuple[argparse.Namespace, dict[str, Any]]:
-        """Return the arguments, and the flags that are recipe keys. `own` has the types of the flags that are not.
+    def list_flags(self, title: str, explanations: dict[str, str]) -> None:
+        """Add a group of flags to the help only. Each key is a flag as it is typed, such as `--text COL ...`."""
+        group = self.add_argument_group(title)
+        for typed, explanation in explanations.items():
+            flag, _, value = typed.partition(" ")
+            takes: dict[str, Any] = {"metavar": value} if value else {"action": "store_true"}
+            group.add_argument(flag, help=explanation, default=argparse.SUPPRESS, **takes)
 
-        argparse would give a list or a switch the name that follows it, so `split_words` deals out the words.
+    def show_help_if_asked(self, argv: list[str]) -> None:
+        """Print the help and end the command, if `argv` has -h or --help."""
+        if {"-h", "--help"} & set(argv):
+            self.print_help()
+            self.exit()
+
+    def parse_with_keys(self, argv: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """Return the arguments that were declared with `add_argument`, and the other flags, which are recipe keys.
+
+        argparse would give a list or a switch the file name that follows it, so `split_words` assigns the words first.
         """
+        self.show_help_if_asked(argv)
         from selfpretrain.config.flags import split_words
 
-        names, flags = split_words([word for word in argv if word != "-h"], own | {"help": bool}, check_trainer=False)
-        mine = {key: flags.pop(key) for key in (*own, "help") if key in flags}
-        words = [f"--{key}" if value is True else f"--{key}={value}" for key, value in mine.items() if value]
-        return self.parse_args(["-h"] * ("-h" in argv) + names + words), flags
+        declared = {
+            flag.removeprefix("--"): bool if action.nargs in (0, "?") else str
+            for action in self._actions
+            for flag in action.option_strings
+            if action.default is not argparse.SUPPRESS
+        }
+        words, flags = split_words(argv, declared, check_trainer=False)
+        for key in declared:
+            if value := flags.pop(key, None):
+                words.append(f"--{key}" if value is True else f"--{key}={value}")
+        return self.parse_args(words), flags

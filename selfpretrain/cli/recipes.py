@@ -1,4 +1,4 @@
-"""Commands about recipes."""
+"""The commands about recipes: `show`, `copy` and `prepare`."""
 
 import shutil
 from pathlib import Path
@@ -9,18 +9,22 @@ from selfpretrain.errors import InputError
 
 # With its default launcher for several nodes, `accelerate launch --use_deepspeed` appends the environment to this file.
 ENVIRONMENT_FILE = ".deepspeed_env"
-IGNORED = f"""# Runs hold your text, and a launcher may write your environment, secrets included, to the last of these.
+GITIGNORE = f"""\
+# Runs hold your text, and a launcher may write your environment, secrets included, to the last of these.
 /runs/
 __pycache__/
 {ENVIRONMENT_FILE}
 """
+RECIPE_ARGUMENTS = "[RECIPE] [--key value ...]"
+RECIPE_KEYS = (
+    "--model, --task and --arm choose the recipe's parts. Any recipe key is a flag too. One that names no stage, "
+    "such as --learning_rate, goes to pretraining. See docs/recipes.md."
+)
 
 
 def show(argv: list[str]) -> None:
-    """selfpretrain show [RECIPE] [--key value ...]
-
-    Print the merged recipe as YAML. A flag that names no stage, such as --learning_rate, goes to pretraining.
-    """
+    about = "Print a recipe as YAML, with its parts, the defaults and your flags merged in."
+    Parser("show", RECIPE_ARGUMENTS, about, epilog=RECIPE_KEYS).show_help_if_asked(argv)
     from selfpretrain.training.example_flags import recipe_from_command
 
     recipe = recipe_from_command(argv, "pretrain_mlm")
@@ -29,19 +33,21 @@ def show(argv: list[str]) -> None:
 
 
 def guard_secrets(folder: Path) -> None:
-    """Keep the launcher's file from other accounts, and out of git."""
+    """Keep the file in which DeepSpeed's launcher stores the environment private, and out of git."""
     if not (folder / ENVIRONMENT_FILE).exists():
         (folder / ENVIRONMENT_FILE).touch(0o600)
-    ignored = folder / ".gitignore"
-    if not ignored.exists():
-        ignored.write_text(IGNORED, encoding="utf-8")
-    elif ENVIRONMENT_FILE.encode() not in ignored.read_bytes():
-        print(f"{ignored} is yours, and was left as it is. Add /runs/ and {ENVIRONMENT_FILE} to it.")
+    gitignore = folder / ".gitignore"
+    if not gitignore.exists():
+        gitignore.write_text(GITIGNORE, encoding="utf-8")
+    elif ENVIRONMENT_FILE.encode() not in gitignore.read_bytes():
+        print(f"{gitignore} is yours, and was left as it is. Add /runs/ and {ENVIRONMENT_FILE} to it.")
 
 
 def copy(argv: list[str]) -> None:
-    parser = Parser("copy", "Copy the scripts and recipes. Commands run there prefer its recipes/ to the shipped ones.")
-    parser.add_argument("folder", metavar="DIR", type=Path)
+    about = "Copy the training scripts and recipes into a folder, to edit them."
+    epilog = "A command that runs in that folder uses its recipes/, and with `--scripts .` its scripts."
+    parser = Parser("copy", "DIR", about, epilog=epilog)
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the folder to copy into")
     folder = parser.parse_args(argv).folder
     files = [*SHIPPED.glob("run_*.py"), *(path for path in RECIPES.rglob("*") if path.is_file())]
     targets = {file: folder / file.relative_to(SHIPPED) for file in files}
@@ -60,11 +66,11 @@ def copy(argv: list[str]) -> None:
 
 
 def prepare(argv: list[str]) -> None:
-    """selfpretrain prepare [RECIPE] [--key value ...]
-
-    Download and build all that the recipe's runs read: data, vocabulary, corpus and starting checkpoint. Nodes that
-    share $HF_HOME can then train with HF_HUB_OFFLINE=1, and no process waits while another tokenises.
-    """
+    about = (
+        "Download and build all that the recipe's runs read: data, vocabulary, corpus and starting checkpoint. Nodes "
+        "that share $HF_HOME can then train with HF_HUB_OFFLINE=1, and no process waits while another tokenizes."
+    )
+    Parser("prepare", RECIPE_ARGUMENTS, about, epilog=RECIPE_KEYS).show_help_if_asked(argv)
     from selfpretrain.cli.prepare import prepare_recipe
     from selfpretrain.training.example_flags import recipe_from_command
 

@@ -1,4 +1,4 @@
-"""Commands that talk to the Hub."""
+"""The commands that use the Hugging Face Hub: `push` and `models`."""
 
 from pathlib import Path
 
@@ -13,30 +13,34 @@ RELEASED_DATA = """agnews amazonpolarity conll2012 dbpedia14 discovery hellaswag
 
 
 def push(argv: list[str]) -> None:
-    parser = Parser("push", "Upload a fit's best system, a run's model, or an unfinished run's newest checkpoint.")
+    about = "Upload the model that fit made, a run's model, or an unfinished run's newest checkpoint to the Hub."
+    parser = Parser("push", "RUN [--flag value ...]", about, epilog="See docs/hub.md.")
     parser.add_argument("run", metavar="RUN", help="a run's folder, or the folder that fit left")
-    parser.add_argument("--hub_model_id", help="the repository; by default, the name of RUN")
-    parser.add_argument("--hub_private_repo", nargs="?", const="true", metavar="false", help="make it public")
-    parser.add_argument("--hub_revision", help="a branch")
-    parser.add_argument("--hub_token")
+    parser.add_argument("--hub_model_id", metavar="ID", help="the repository; by default, the name of RUN")
     parser.add_argument(
-        "--publish_ngrams", action="store_true", help="let a public upload include the members that hold your text"
+        "--hub_private_repo", nargs="?", const="true", metavar="false", help="false makes a new repository public"
     )
-    types = {"hub_model_id": str, "hub_private_repo": bool, "hub_revision": str, "hub_token": str}
-    options, others = parser.with_keys(argv, types | {"publish_ngrams": bool})
-    if others:
-        parser.error(f"unknown flag --{next(iter(others))}")
+    parser.add_argument("--hub_revision", metavar="BRANCH", help="the branch to upload to")
+    parser.add_argument("--hub_token", metavar="TOKEN", help="by default, the token of `hf auth login` or $HF_TOKEN")
+    parser.add_argument(
+        "--publish_ngrams",
+        action="store_true",
+        help="let a public upload include the models that hold hashed n-grams of your text",
+    )
+    options, unknown = parser.parse_with_keys(argv)
+    if unknown:
+        parser.error(f"unknown flag --{next(iter(unknown))}")
     from selfpretrain.automl.upload import push_fit
     from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER
     from selfpretrain.inference.saved import Saved
     from selfpretrain.records import IDENTITY, read_stored
     from selfpretrain.training.hub.repository import push_run
 
-    flags = {key: value for key in types if (value := getattr(options, key))}
+    flags = {key: value for key, value in vars(options).items() if key.startswith("hub_") and value}
     folder = Path(options.run, "model") if Path(options.run, "model", IDENTITY).is_file() else Path(options.run)
     if not (run := read_stored(folder / IDENTITY)):
         if (folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE).is_file():
-            Saved(options.run).stock_model()  # it says why this fit has none
+            Saved(options.run).stock_model()  # raises an error that says why this fit has no model/
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
     settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked
@@ -49,13 +53,18 @@ def push(argv: list[str]) -> None:
 
 
 def models(argv: list[str]) -> None:
-    parser = Parser("models", "List the 28 models that Krishna et al. (2023) released. `--arm released` uses them.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="a data set or a whole id, to download")
-    parser.add_argument("--model", choices=RELEASED_MODELS)
+    about = "List or download the 28 models that Krishna et al. (2023) released. `--arm released` finetunes them."
+    parser = Parser("models", "[NAME ...] [--model MODEL]", about)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="a data set or a full Hub id, whose models to download"
+    )
+    parser.add_argument("--model", choices=RELEASED_MODELS, help="only the models of this architecture")
     options = parser.parse_intermixed_args(argv)
-    names, chosen = options.names, [options.model] if options.model else RELEASED_MODELS
+    names = options.names
+    architectures = [options.model] if options.model else RELEASED_MODELS
     prefixes = [
-        load_recipe(None, {"model": model}, "finetune", check_trainer=False).encoder.released_prefix for model in chosen
+        load_recipe(None, {"model": model}, "finetune", check_trainer=False).encoder.released_prefix
+        for model in architectures
     ]
     released = {f"{prefix}{data}": data for prefix in prefixes for data in RELEASED_DATA}
     if not names:

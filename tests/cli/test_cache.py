@@ -1,4 +1,4 @@
-"""The cache is the user's alone, and a command shows and clears it."""
+"""Only the user can read the cache, and `selfpretrain cache` shows and clears it."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ from selfpretrain.config.layers import SHIPPED
 
 
 def fill(kind="frames", key="key"):
+    """Build a cache entry of 1.5 MB, and return its folder."""
     return storage.cached(kind, key, lambda folder: (folder / "rows").write_text("x" * 1_500_000))
 
 
@@ -27,7 +28,7 @@ def test_a_new_cache_is_private_even_while_it_is_built():
     assert set(modes(*Path("cache").glob("examples/*/*"))) == {0o600}
 
 
-def test_an_open_cache_is_closed_and_the_users_files_in_it_are_left_alone():
+def test_a_readable_cache_is_made_private_and_the_users_files_in_it_are_left_alone():
     old, unused = fill(), fill("examples")
     for path in (Path("cache"), *Path("cache").rglob("*")):
         path.chmod(0o755)

@@ -1,3 +1,5 @@
+"""`selfpretrain check` reports how a file is read."""
+
 import json
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""`selfpretrain demo`, on a made-up WordNet folder."""
+
 import json
 from pathlib import Path
 
@@ -25,5 +27,5 @@ def test_the_demo_learns_the_classes_of_a_wordnet_folder(monkeypatch, capsys):
 def test_the_demo_names_what_it_lacks(monkeypatch, capsys):
     monkeypatch.setenv("WNSEARCHDIR", "empty")
     assert main(["demo"]) == main(["demo", "mine.csv"]) == 2
-    said = capsys.readouterr().err
-    assert "empty has no data.noun" in said and "use `selfpretrain fit`" in said
+    stderr = capsys.readouterr().err
+    assert "empty has no data.noun" in stderr and "use `selfpretrain fit`" in stderr

@@ -1,4 +1,4 @@
-"""A terminal gets bars. A log gets a line now and then."""
+"""Progress is a bar on a terminal, and an occasional line in a log."""
 
 import os
 import re
@@ -25,9 +25,9 @@ def test_slow_work_leaves_whole_lines_in_a_log(capsys, monkeypatch):
     monkeypatch.setattr("selfpretrain.progress.SECONDS_BETWEEN_LINES", 1e-9)
     train()
     assert main(["review", "model", "finetune.jsonl", "--output", "out.csv"]) == 0
-    said = capsys.readouterr().err
-    assert "\nTraining: 2 of 3 steps [" in said and "\nCross-validating: 4 of 5 folds [" in said
-    assert not re.search(r"\r|%\||\x1b", said)
+    stderr = capsys.readouterr().err
+    assert "\nTraining: 2 of 3 steps [" in stderr and "\nCross-validating: 4 of 5 folds [" in stderr
+    assert not re.search(r"\r|%\||\x1b", stderr)
 
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
@@ -36,7 +36,7 @@ def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     assert "\rTraining: 100%|" in capsys.readouterr().err
 
 
-LIBRARIES = """
+USE_LIBRARY_BARS = """
 from huggingface_hub.utils import tqdm as imported_before
 from selfpretrain.errors import exit_status
 
@@ -52,5 +52,5 @@ exit_status(command)
 
 def test_the_bars_of_libraries_stay_out_of_a_log():
     environment = {name: value for name, value in os.environ.items() if "PROGRESS_BARS" not in name}
-    done = subprocess.run([sys.executable, "-c", LIBRARIES], env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", USE_LIBRARY_BARS], env=environment, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("6\n6\n", "")

@@ -27,6 +27,7 @@ def stored(path):
 
 
 def write_tickets():
+    """Write the tutorial's files, with some labels wrong and some missing. Return the true rows."""
     truth = pd.DataFrame(topic_rows(260)).rename_axis("id")
     truth.loc[0, "text"] = "=" + truth["text"][0]
     tickets, names = truth.copy(), list(TOPICS)
@@ -38,6 +39,7 @@ def write_tickets():
 
 
 def correct_by_hand(truth):
+    """Check what `review` listed, and fill in the true labels as a person would."""
     review = pd.read_csv("review.csv").set_index("id")
     assert set(review.index[: len(WRONG)]) == set(WRONG) and review["text"][0] == "'" + truth["text"][0]
     doubtful, asked = review[review["reason"] == "doubtful_label"], review[review["label"].isna()]
@@ -48,6 +50,7 @@ def correct_by_hand(truth):
 
 
 def follow_tutorial(truth):
+    """Run the tutorial's blocks, and return the variables that its Python defines."""
     names = {}
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", TUTORIAL.read_text(), re.S):
         if language == "python":
@@ -62,9 +65,9 @@ def follow_tutorial(truth):
     return names
 
 
-def test_the_tutorial_goes_round_the_loop_and_the_result_travels(in_this_process, hub, capsys):
+def test_the_tutorial_runs_and_its_model_predicts_alike_when_exported_moved_or_pushed(in_this_process, hub, capsys):
     truth = write_tickets()
-    names, said = follow_tutorial(truth), capsys.readouterr()
+    names, output = follow_tutorial(truth), capsys.readouterr()
     assert pd.read_csv("corrected.csv")["label"].tolist() == truth["label"].tolist()
 
     summary, scores = stored("second/summary.json"), stored("scores/result.json")
@@ -73,7 +76,7 @@ def test_the_tutorial_goes_round_the_loop_and_the_result_travels(in_this_process
         Path("second/pretrain/model.safetensors").read_bytes() == Path("first/pretrain/model.safetensors").read_bytes()
     )
     assert scores["metrics"]["test"]["accuracy"] == summary["best"]["score"] > 0.95
-    assert f"{100 * summary['model']['score']:.1f} for model/" in said.out
+    assert f"{100 * summary['model']['score']:.1f} for model/" in output.out
 
     texts = [*truth["text"][:9], "iron " * 300, "😀"]
     network = selfpretrain.load("second/model")
