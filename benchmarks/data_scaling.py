@@ -15,7 +15,7 @@ JOBS = {"check": ["check"], "prepare": ["prepare", "--model", "tiny", "--train_f
 
 
 def write_file(path: Path, megabytes: int) -> None:
-    """Made-up words with the long-tailed frequencies of real ones, about 40 to a row."""
+    """Write a CSV file of made-up words with the long-tailed frequencies of real ones, 40 to a row."""
     random = np.random.default_rng(0)
     words = np.array(["".join(random.choice(list("etaoinshrdlu"), random.integers(2, 9))) for _ in range(50_000)])
     shares = 1 / np.arange(1, len(words) + 1)
@@ -28,6 +28,7 @@ def write_file(path: Path, megabytes: int) -> None:
 
 
 def measure(arguments: list[str], folder: str) -> tuple[float, float]:
+    """Run a selfpretrain command, and return its seconds and its peak memory in MB."""
     environment = os.environ | {"SELFPRETRAIN_CACHE": f"{folder}/cache"}
     started = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "selfpretrain", *arguments], env=environment, stdout=sys.stderr)

@@ -1,4 +1,4 @@
-"""Whether `--precision`, `familiarity`, `--explain` and `--against` keep their word, on rows that a fit never saw."""
+"""Measure whether `--precision`, `familiarity`, `--explain` and `--against` do as promised, on rows unseen by a fit."""
 
 import argparse
 import itertools
@@ -26,25 +26,29 @@ from selfpretrain_runtime.precision import promise
 from selfpretrain_runtime.system import ensemble_logits
 
 SPLITS, MOST_VALIDATION = 40, 1000
-EXPLAINED, REMOVED, SHORT = 150, 3, 20  # rows, and words
+EXPLAINED_ROWS, REMOVED_WORDS, SHORT_TEXT_WORDS = 150, 3, 20
 
 
 def over_splits(fit: str, file: str, wanted: float) -> np.ndarray:
-    """Each split blends the members anew on some of the rows. Returns the share and the precision on the others."""
+    """Test the promise of `--precision` on many random splits of a file.
+
+    Each split fits the ensemble and its threshold on some of the rows. For each split that makes a promise, return
+    the share of the other rows that is answered and their precision.
+    """
     system = load_system(saved := Saved(fit), Placement())
     task = read_task(saved, system, file, {})
     examples, scorer = system.decoder.shown(list(task.splits["test"].examples())), scorer_of(system, task.class_ids)
-    by_example = {name: system.decoder.split(own, examples) for name, own in system.member_logits(examples).items()}
+    by_example = {name: system.decoder.split(table, examples) for name, table in system.member_logits(examples).items()}
 
     def part(places: np.ndarray) -> tuple[list[dict], dict[str, np.ndarray]]:
-        logits = {name: np.concatenate([own[at] for at in places]) for name, own in by_example.items()}
+        logits = {name: np.concatenate([table[at] for at in places]) for name, table in by_example.items()}
         return [examples[at] for at in places], logits
 
     found = []
     for seed in range(SPLITS):
         order = np.random.default_rng(seed).permutation(len(examples))
         (validation, logits), (test, later) = map(part, np.split(order, [min(MOST_VALIDATION, len(order) // 2)]))
-        families = [{name: own} for name, own in logits.items()]
+        families = [{name: table} for name, table in logits.items()]
         weightings = fit_ensemble(families, scorer.labels_to_fit(validation, False))
         held_out = calibration_records.HeldOut(
             validation, task.class_ids, scorer.metric, False, list(range(len(validation)))
@@ -64,7 +68,7 @@ def over_splits(fit: str, file: str, wanted: float) -> np.ndarray:
 
 
 def precision(*words: str) -> None:
-    """PICTURE, and then for each data set: TITLE FIT FILE PRECISION"""
+    """PICTURE, and then TITLE FIT FILE PRECISION for each data set: plot the precision that is reached."""
     picture, sets = words[0], [words[start : start + 4] for start in range(1, len(words), 4)]
     figure = Figure(figsize=(3 * len(sets), 2.8), layout="constrained")
     for (title, fit, file, wanted), axes in zip(sets, figure.subplots(1, len(sets), squeeze=False)[0], strict=True):
@@ -79,7 +83,10 @@ def precision(*words: str) -> None:
 
 
 def familiarity(fit: str, file: str, label: str, foreign: str) -> None:
-    """FIT FILE LABEL_COLUMN FOREIGN_FILE. The fit lacks some of the file's classes."""
+    """FIT FILE LABEL_COLUMN FOREIGN_FILE: how well unknown classes and foreign text are detected.
+
+    The fit must lack some of FILE's classes.
+    """
     model = selfpretrain.load(fit)
     rows, others = model.predict(Path(file)), model.predict(Path(foreign))
     known, new = (rows[rows[label].isin(model.classes) == is_known] for is_known in (True, False))
@@ -90,24 +97,22 @@ def familiarity(fit: str, file: str, label: str, foreign: str) -> None:
 
 
 def explain(fit: str, file: str) -> None:
-    """FIT FILE"""
-    system, model, dice = (
-        load_system(saved := Saved(fit), Placement()),
-        selfpretrain.load(fit),
-        np.random.default_rng(0),
-    )
-    examples = read_task(saved, system, file, {}).splits["test"].subset(EXPLAINED, 0).examples()
+    """FIT FILE: compare removing the three words that weigh most with removing any three."""
+    system = load_system(saved := Saved(fit), Placement())
+    model, rng = selfpretrain.load(fit), np.random.default_rng(0)
+    examples = read_task(saved, system, file, {}).splits["test"].subset(EXPLAINED_ROWS, 0).examples()
     falls, costs = [], []
-    for texts in (example["text"] for example in examples if len(words_of(example["text"])) > REMOVED):
+    for texts in (example["text"] for example in examples if len(words_of(example["text"])) > REMOVED_WORDS):
         started, words = time.perf_counter(), words_of(texts)
         model.predict([texts])
         between, [given] = time.perf_counter(), model.predict([texts], explain=True)["explanation"]
-        costs += [(time.perf_counter() - between) / (between - started)] * (len(words) <= SHORT)
-        top = [Word(own.get("side", 0), own["start"], own["end"]) for own in given[:REMOVED]]
-        any_three = [words[at] for at in dice.choice(len(words), REMOVED, replace=False)]
+        if len(words) <= SHORT_TEXT_WORDS:
+            costs.append((time.perf_counter() - between) / (between - started))
+        top = [Word(own.get("side", 0), own["start"], own["end"]) for own in given[:REMOVED_WORDS]]
+        any_three = [words[at] for at in rng.choice(len(words), REMOVED_WORDS, replace=False)]
         variants = [without(texts, sorted(own)) for own in ([], top, any_three)]
-        chances = system.decoder.probabilities(system.logits(variants), variants)
-        falls.append((chances[0] - chances[1:])[:, chances[0].argmax()])
+        probabilities = system.decoder.probabilities(system.logits(variants), variants)
+        falls.append((probabilities[0] - probabilities[1:])[:, probabilities[0].argmax()])
     by_top, by_any = np.mean(falls, 0)
     print(f"The probability falls by {by_top:.3f} without the top three, and by {by_any:.3f} without any three")
     print(f"That is {by_top / by_any:.1f} times as much")
@@ -115,14 +120,14 @@ def explain(fit: str, file: str) -> None:
 
 
 def seeds(file: str, *models: str) -> None:
-    """FILE MODEL ... of one recipe with different seeds"""
+    """FILE MODEL ...: count how often `--against` tells apart models that differ only by their seed."""
     found = []
     for one, other in itertools.combinations(models, 2):
         with tempfile.TemporaryDirectory() as folder:
             evaluate_file(one, file, folder, {"against": other})
             found.append(read_json(Path(folder, "result.json"))["against"])
-    different = sum(not own["interval"][0] <= 0 <= own["interval"][1] for own in found)
-    largest = max(abs(own["difference"]) for own in found)
+    different = sum(not comparison["interval"][0] <= 0 <= comparison["interval"][1] for comparison in found)
+    largest = max(abs(comparison["difference"]) for comparison in found)
     print(f"{different} of {len(found)} pairs are called different. The largest gap is {100 * largest:.1f} points.")
 
 

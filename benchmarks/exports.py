@@ -27,6 +27,7 @@ numpy.save(sys.argv[2], logits_on(selfpretrain_runtime.load(".").system, json.lo
 
 
 def environment_for(requirements: Path) -> Path:
+    """Return a virtual environment that holds only these requirements, building it if need be."""
     home = FOLDER / f"environment-{digest(requirements.read_text())[:8]}"
     if not (home / "installed").is_file():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
@@ -36,6 +37,7 @@ def environment_for(requirements: Path) -> Path:
 
 
 def check(fit: Path) -> str:
+    """Export a fit, and return a line that compares the export's test score with the fit's."""
     export, summary = FOLDER / fit.name, read_json(fit / "summary.json")
     print(export_model(str(fit), str(export), overwrite=True, network_only=False, exact=False, limit_ms=None))
     home, (_, task) = environment_for(export / "requirements.txt"), settle_data([str(fit / "recipe.yaml")], {})

@@ -26,20 +26,22 @@ JOBS = {
 
 
 def write_data(path: Path) -> None:
-    dice = random.Random(0)
+    rng = random.Random(0)
     with path.open("w") as file:
-        for label in dice.choices(range(4), k=500):
-            words = [f"w{dice.randint(0, 60) + 10 * label}" for _ in range(dice.randint(4, 20))]
+        for label in rng.choices(range(4), k=500):
+            words = [f"w{rng.randint(0, 60) + 10 * label}" for _ in range(rng.randint(4, 20))]
             print(json.dumps({"text": " ".join(words), "label": label}), file=file)
 
 
 def fingerprint(folder: Path) -> str:
+    """Return a digest of a run's final weights."""
     files = [folder / "model.safetensors", *folder.glob("generator/model.safetensors")]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 def trial(script: str, root: Path, kills: int) -> tuple[str, bool]:
-    dice, whole, broken = random.Random(script), root / f"{script}-whole", root / f"{script}-broken"
+    """Run a script with kills and without. Return a table row, and whether the two ended with the same weights."""
+    rng, whole, broken = random.Random(script), root / f"{script}-whole", root / f"{script}-broken"
     flags = [*f"{SHARED} {JOBS[script]}".split(), "--train_file", str(root / "data.jsonl"), "--output_dir"]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "SELFPRETRAIN_CACHE": str(root / "cache")}
 
@@ -54,7 +56,7 @@ def trial(script: str, root: Path, kills: int) -> tuple[str, bool]:
             # Kills during the seconds of start-up would prove little.
             while process.poll() is None and checkpoints(broken)[-1:] in ([], before):
                 time.sleep(0.002)
-            time.sleep(dice.uniform(0, 0.5))
+            time.sleep(rng.uniform(0, 0.5))
             process.kill()
         killed += process.returncode == -signal.SIGKILL
         torn += not all(map(is_whole, checkpoints(broken)))

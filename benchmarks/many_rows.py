@@ -1,4 +1,4 @@
-"""The memory that `predict` and `embed` take for a million rows."""
+"""Measure the peak memory of `predict` and `embed` on 100,000 and on a million rows."""
 
 import argparse
 import csv

@@ -1,4 +1,4 @@
-"""Train one rival of `fit` for about so many seconds. It runs in that rival's own environment, without this package.
+"""Train one competitor of `fit` for about SECONDS. It runs in that tool's own environment, without this package.
 
 python benchmarks/rival.py NAME FOLDER SECONDS ENCODER
 
@@ -23,8 +23,8 @@ FASTTEXT = {"thread": 12, "lr": 0.5, "dim": 50, "bucket": 1_000_000, "verbose": 
 MOST_FASTTEXT_UPDATES = 8e7
 SETFIT_BATCH, SETFIT_RATE, SETFIT_STRENGTHS = 16, 5e-5, (1, 10, 100)
 MOST_SETFIT_ROWS = 10_000  # it lists every pair of them in memory
-SETFIT_STEP_COST = 5  # against embedding its texts, which are then sorted by length
-AUTOGLUON_STEP_COST = 4
+SETFIT_STEP_COST = 5  # a training step's time over that of embedding its texts, which SetFit sorts by length
+AUTOGLUON_STEP_COST = 4  # likewise
 TIMED_ROWS, MOST_TUNING_ROWS = 128, 1000
 
 Predict = Callable[[list[str]], list[int]]
@@ -32,6 +32,8 @@ Predict = Callable[[list[str]], list[int]]
 
 @dataclass
 class Split:
+    """The texts and class ids of one split."""
+
     texts: list[str]
     labels: list[int]
 
@@ -46,18 +48,22 @@ class Split:
 
 
 def spent() -> float:
+    """Return the seconds since the process started."""
     return time.monotonic() - STARTED
 
 
 def fasttext(train: Split, validation: Split, seconds: float, encoder: str) -> Predict:
-    """The best of a grid, cheapest first. Character n-grams add some ten features a word."""
+    """Train fastText with a grid of settings, cheapest first, and keep the best on validation.
+
+    The estimate of a run's updates counts about ten character n-grams for each word.
+    """
     from fasttext import train_supervised
 
     def spaced(texts: list[str]) -> list[str]:
         return [" ".join(re.findall(r"\w+|\S", text.lower())) for text in texts]
 
     def predictor(model: Any) -> Predict:
-        return lambda texts: [int(own.removeprefix("__label__")) for [own] in model.predict(spaced(texts))[0]]
+        return lambda texts: [int(label.removeprefix("__label__")) for [label] in model.predict(spaced(texts))[0]]
 
     lines = [f"__label__{label} {text}\n" for label, text in zip(train.labels, spaced(train.texts), strict=True)]
     Path("train.txt").write_text("".join(lines))
@@ -72,7 +78,10 @@ def fasttext(train: Split, validation: Split, seconds: float, encoder: str) -> P
 
 
 def model2vec(train: Split, validation: Split, seconds: float, encoder: str) -> Predict:
-    """It stops early by itself. Distilling the encoder is not counted, as its makers publish such models."""
+    """Train model2vec's classifier, which stops early by itself.
+
+    Distilling the encoder is not timed, because its makers publish distilled models.
+    """
     from model2vec.distill import distill
     from model2vec.train import StaticModelForClassification
 
@@ -86,7 +95,7 @@ def model2vec(train: Split, validation: Split, seconds: float, encoder: str) -> 
 
 
 def setfit(train: Split, validation: Split, seconds: float, encoder: str) -> Predict:
-    """Its head gets the rows that half of the time can embed, and its contrastive steps the time that is left."""
+    """Train SetFit. Its head gets the rows that half of the time can embed, and its contrastive steps the rest."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
     from sklearn.linear_model import LogisticRegression
@@ -95,10 +104,10 @@ def setfit(train: Split, validation: Split, seconds: float, encoder: str) -> Pre
     model.encode(validation.texts[:8])  # the first call is slow
     before, validation = spent(), validation.first(MOST_TUNING_ROWS)
     model.encode(train.texts[:TIMED_ROWS])
-    a_row, left = (spent() - before) / TIMED_ROWS, seconds - spent()
-    train = train.first(min(MOST_SETFIT_ROWS, max(TIMED_ROWS, int(left / 2 / a_row))))
-    left -= (len(train) + len(validation)) * a_row
-    steps = max(1, int(left / (2 * SETFIT_BATCH * SETFIT_STEP_COST * a_row)))
+    row_seconds, left = (spent() - before) / TIMED_ROWS, seconds - spent()
+    train = train.first(min(MOST_SETFIT_ROWS, max(TIMED_ROWS, int(left / 2 / row_seconds))))
+    left -= (len(train) + len(validation)) * row_seconds
+    steps = max(1, int(left / (2 * SETFIT_BATCH * SETFIT_STEP_COST * row_seconds)))
     arguments = TrainingArguments(
         batch_size=SETFIT_BATCH, body_learning_rate=SETFIT_RATE, max_steps=steps, save_strategy="no", report_to="none"
     )
@@ -113,7 +122,7 @@ def setfit(train: Split, validation: Split, seconds: float, encoder: str) -> Pre
 
 
 def pace_of(encoder: str, texts: list[str]) -> tuple[float, int]:
-    """The seconds to apply it to a row, in AutoGluon's batches. Also returns its number of layers."""
+    """Return an encoder's seconds to predict one row, in AutoGluon's batches, and its number of layers."""
     import torch
     from transformers import AutoModel, AutoTokenizer
 
@@ -126,19 +135,26 @@ def pace_of(encoder: str, texts: list[str]) -> tuple[float, int]:
 
 
 def autogluon(train: Split, validation: Split, seconds: float, encoder: str) -> Predict:
-    """It gets our rates, and as many rows and epochs as fit. Its own 20 epochs would be cut off in their warm-up."""
+    """Train AutoGluon with our learning rates, and as many rows and epochs as fit the time.
+
+    Its default of 20 epochs would be stopped while still warming up.
+    """
     import pandas as pd
     from autogluon.multimodal import MultiModalPredictor
 
-    a_row, layers = pace_of(encoder, train.texts[:64])
+    row_seconds, layers = pace_of(encoder, train.texts[:64])
     validation = validation.first(200)  # it only chooses among checkpoints, and there is one
-    rows = max(TIMED_ROWS, int((seconds - spent()) / a_row / AUTOGLUON_STEP_COST) - len(validation))
+    rows = max(TIMED_ROWS, int((seconds - spent()) / row_seconds / AUTOGLUON_STEP_COST) - len(validation))
     epochs = min(20, max(1, round(rows / len(train))))
     learnt, held_out = (
-        pd.DataFrame({"text": own.texts, "label": own.labels}) for own in (train.first(rows), validation)
+        pd.DataFrame({"text": split.texts, "label": split.labels}) for split in (train.first(rows), validation)
     )
-    held_out = held_out[held_out["label"].isin(learnt["label"])]  # it refuses any other
-    model = {"checkpoint_name": encoder, "pooling_mode": "mean", "text_trivial_aug_maxscale": 0.0}  # that downloads
+    held_out = held_out[held_out["label"].isin(learnt["label"])]  # it refuses a class that training lacks
+    model = {
+        "checkpoint_name": encoder,
+        "pooling_mode": "mean",
+        "text_trivial_aug_maxscale": 0.0,
+    }  # augmenting downloads
     optim = {"lr": 1.2e-3 / layers, "lr_choice": "two_stages", "lr_mult": 10, "max_epochs": epochs, "top_k": 1}
     optim |= {"val_check_interval": 1.0, "check_val_every_n_epoch": epochs, "top_k_average_method": "best"}
     settings = {"model.names": ["hf_text"], "env.batch_size": 16, "env.num_workers": 0, "env.num_workers_inference": 0}
@@ -149,12 +165,12 @@ def autogluon(train: Split, validation: Split, seconds: float, encoder: str) -> 
     return lambda texts: list(map(int, predictor.predict(pd.DataFrame({"text": texts}))))
 
 
-RIVALS = {own.__name__: own for own in (fasttext, model2vec, setfit, autogluon)}
+RIVALS = {tool.__name__: tool for tool in (fasttext, model2vec, setfit, autogluon)}
 
 
 def main() -> None:
     name, folder, seconds, encoder = sys.argv[1:]
-    splits = {role: Split(**own) for role, own in json.loads(Path(folder, "rows.json").read_text()).items()}
+    splits = {split: Split(**rows) for split, rows in json.loads(Path(folder, "rows.json").read_text()).items()}
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         predict = RIVALS[name](splits["train"], splits["validation"], float(seconds), encoder)
         predictions = predict(splits["test"].texts)

@@ -1,7 +1,7 @@
 """Time, memory and quality of the TF-IDF chain.
 
 The sentences are those of the files given, or else WordNet's glosses. To reach the count, more are drawn from a
-word-pair model of them.
+bigram model of them.
 """
 
 import argparse
@@ -23,6 +23,7 @@ PROBES = 300
 
 
 def real_sentences(files: list[str]) -> list[str]:
+    """Return the distinct sentences of the files, shuffled."""
     tasks = (load_task(Data(train_file=[name], validation_size=0), "unused", quiet=True) for name in files)
     rows = (row for task in tasks for split in task.corpus for row in split.texts())
     found = sorted({sentence for row in rows for text in row for sentence in sentences(text)})
@@ -31,25 +32,27 @@ def real_sentences(files: list[str]) -> list[str]:
 
 
 def drawn_sentences(real: list[str], count: int) -> list[str]:
-    following, dice, drawn = defaultdict(list), random.Random(0), []
+    """Sample new sentences from a bigram model of the real ones."""
+    following, rng, drawn = defaultdict(list), random.Random(0), []
     for sentence in real:
         words = ["", *sentence.split(), ""]
         for word, after in zip(words, words[1:], strict=False):
             following[word].append(after)
     for _ in range(count):
-        words = [dice.choice(following[""])]
+        words = [rng.choice(following[""])]
         while words[-1]:
-            words.append(dice.choice(following[words[-1]]))
+            words.append(rng.choice(following[words[-1]]))
         drawn.append(" ".join(words))
     return drawn
 
 
-def likeness(vectors: Any, order: np.ndarray) -> float:
+def mean_cosine(vectors: Any, order: np.ndarray) -> float:
+    """Return the mean cosine between neighbouring sentences of a chain."""
     return float(vectors[order[1:]].multiply(vectors[order[:-1]]).sum()) / (len(order) - 1)
 
 
 def share_of_best(vectors: Any, owners: np.ndarray, order: np.ndarray) -> float:
-    """At random steps: the cosine with the sentence that was taken, over that with the best one then unused."""
+    """At random steps of a chain, compare the cosine of the chosen sentence with that of the best unused one."""
     taken = best = 0.0
     for step in np.random.default_rng(0).integers(len(order) - 2, size=PROBES):
         rest = order[step + 1 :]
@@ -76,7 +79,7 @@ def main() -> None:
     print(f"  each step reaches {share_of_best(vectors, owners, order):.1%} of the best cosine ({PROBES} steps probed)")
 
     sample = tfidf(real[: given.sample])
-    exact, rough = (likeness(sample, chain(sample, owners[: sample.shape[0]], exact)) for exact in (True, False))
+    exact, rough = (mean_cosine(sample, chain(sample, owners[: sample.shape[0]], exact)) for exact in (True, False))
     print(f"{sample.shape[0]:,} real sentences: mean cosine {rough:.4f}, {rough / exact:.1%} of the exact {exact:.4f}")
 
 

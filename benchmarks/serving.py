@@ -1,4 +1,4 @@
-"""One text through a fit and its export, as ratios in one run. With --clients, the export's server under load."""
+"""Time one text through a fit, its export and `pipeline()`. With --clients, also load-test the export's server."""
 
 import argparse
 import asyncio
@@ -22,7 +22,7 @@ import selfpretrain_runtime
 ROUNDS, TEXTS = 5, 40
 START = "import selfpretrain_runtime as r; r.load('.').predict(['Where is my card?'])"
 BAD = {b"{not json": 422, b'{"inputs": 7}': 422, json.dumps({"inputs": ["a"] * 5000}).encode(): 413}
-BAD_SHARE, OVERSIZED = 0.02, 50_000_000
+BAD_SHARE, OVERSIZED_BYTES = 0.02, 50_000_000
 
 
 def seconds_of(work: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -40,14 +40,14 @@ def one_text(fit: Path, export: Path, texts: list[str]) -> None:
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for name in [*contenders] * ROUNDS:
         seconds[name].append(median(seconds_of(contenders[name], [text]) for text in texts[:TEXTS]))
-    for name, own in seconds.items():
-        print(f"{name}: {1000 * median(own):.2f} ms, a ratio of {median(own) / median(seconds['The export']):.1f}")
+    for name, times in seconds.items():
+        print(f"{name}: {1000 * median(times):.2f} ms, a ratio of {median(times) / median(seconds['The export']):.1f}")
     starts = [seconds_of(subprocess.run, [sys.executable, "-c", START], cwd=export, check=True) for _ in range(ROUNDS)]
     print(f"From starting Python to the export's first answer: {median(starts):.2f} s")
 
 
 async def post(connection: Any, body: bytes, length: int) -> tuple[int, bytes]:
-    """By hand, as an HTTP library would take more of the cores than the server does."""
+    """Send one request, and return its status and body. An HTTP library would use more CPU than the server does."""
     reader, writer = connection
     head = f"POST /predict HTTP/1.1\r\nHost: here\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
     writer.write(head.encode() + body)
@@ -56,16 +56,16 @@ async def post(connection: Any, body: bytes, length: int) -> tuple[int, bytes]:
 
 
 async def client(port: int, wanted: dict[str, dict[str, Any]], until: float, seed: int) -> int:
-    """Returns the number of good requests, each of which got its own answer."""
-    dice, texts, count = random.Random(seed), list(wanted), 0
+    """Send requests, a few of them bad, until the time is up. Check each answer, and return the number of good ones."""
+    rng, texts, count = random.Random(seed), list(wanted), 0
     connection = await asyncio.open_connection("127.0.0.1", port)
     while time.monotonic() < until:
-        if dice.random() < BAD_SHARE:
-            body, status = dice.choice([*BAD.items(), (b"", 413)])
+        if rng.random() < BAD_SHARE:
+            body, status = rng.choice([*BAD.items(), (b"", 413)])
             apart = await asyncio.open_connection("127.0.0.1", port)
-            assert (await post(apart, body, len(body) or OVERSIZED))[0] == status
+            assert (await post(apart, body, len(body) or OVERSIZED_BYTES))[0] == status
             apart[1].close()
-        body = json.dumps({"inputs": [text := dice.choice(texts)]}).encode()
+        body = json.dumps({"inputs": [text := rng.choice(texts)]}).encode()
         [row] = json.loads((await post(connection, body, len(body)))[1])
         assert row["prediction"] == wanted[text]["prediction"]
         assert abs(row["probability"] - wanted[text]["probability"]) < 1e-4
@@ -74,6 +74,7 @@ async def client(port: int, wanted: dict[str, dict[str, Any]], until: float, see
 
 
 async def under_load(server: psutil.Process, port: int, wanted: dict[str, Any], clients: int, seconds: float) -> float:
+    """Run concurrent clients while watching the server's memory, and return the answers per second."""
     until, megabytes = time.monotonic() + seconds, []
     counts = asyncio.gather(*(client(port, wanted, until, seed) for seed in range(clients)))
     for _ in range(6):
@@ -90,7 +91,9 @@ def many_clients(export: Path, texts: list[str], clients: int) -> None:
     with psutil.Popen(command, cwd=export, stderr=subprocess.PIPE, text=True) as server:
         try:
             port = int(server.stderr.readline().rpartition(":")[2].partition("/")[0])
-            alone, together = (asyncio.run(under_load(server, port, wanted, *own)) for own in ((1, 10), (clients, 60)))
+            alone, together = (
+                asyncio.run(under_load(server, port, wanted, *load)) for load in ((1, 10), (clients, 60))
+            )
         finally:
             server.terminate()
     print(f"That is {together / alone:.1f} times one client's.")

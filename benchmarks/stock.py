@@ -23,7 +23,7 @@ def encode_texts(rows: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
 
 
 def encode_words(rows: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
-    """A word's tag sits on its first token."""
+    """Tokenize rows of words. A word's tag goes on its first token."""
     encoded, labels = tokenizer(rows["texts"], is_split_into_words=True), []
     for row, tags in enumerate(rows["labels"]):
         words = encoded.word_ids(row)
@@ -46,7 +46,7 @@ def main(scratch: str) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     model = kind.from_pretrained(encoder, num_labels=int(np.hstack(rows["train"]["labels"]).max()) + 1)
     encode = encode_words if is_tagging else encode_texts
-    train, validation = (Dataset.from_dict(encode(rows[role], tokenizer)) for role in ("train", "validation"))
+    train, validation = (Dataset.from_dict(encode(rows[split], tokenizer)) for split in ("train", "validation"))
     trainer = transformers.Trainer(model, arguments, collator(tokenizer), train)
     metrics = trainer.train().metrics
 
@@ -56,7 +56,7 @@ def main(scratch: str) -> None:
         logits, labels, _ = trainer.predict(validation)
         predictions = logits.argmax(-1).tolist()
         if is_tagging:
-            predictions = [own[tags != IGNORE].tolist() for own, tags in zip(logits.argmax(-1), labels, strict=True)]
+            predictions = [row[tags != IGNORE].tolist() for row, tags in zip(logits.argmax(-1), labels, strict=True)]
     found = {"seconds": metrics["train_runtime"], "epochs": metrics["epoch"], "predictions": predictions}
     print("\n" + json.dumps(found))
 

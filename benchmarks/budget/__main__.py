@@ -2,7 +2,7 @@
 
 taskset -c 0 python benchmarks/budget --data DATA --release CHECKOUT --minutes 3
 
-Finished runs are kept in --output_dir, so the same command goes on where it stopped.
+Finished runs are kept in --output_dir, so the same command resumes where it stopped.
 """
 
 import argparse
@@ -22,18 +22,10 @@ TOOLS = ("fit", "release", "stock")
 
 
 def run_fit(code: Path, rows: Path, output: Path, minutes: float, encoder: str | None) -> dict[str, Any]:
-    """Run the `fit` of a checkout as a user would, with an empty cache."""
+    """Run the `fit` of the checkout `code` as a user would, with an empty cache. Return its score and seconds."""
     if not (output / "summary.json").is_file():
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "selfpretrain",
-            "fit",
-            rows / "train.jsonl",
-            "--test_file",
-            rows / "test.jsonl",
-        ]
+        command = [sys.executable, "-P", "-m", "selfpretrain", "fit"]
+        command += [rows / "train.jsonl", "--test_file", rows / "test.jsonl"]
         command += ["--budget", f"{minutes:g}m", "--output_dir", output, *(["--published", encoder] if encoder else [])]
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"SELFPRETRAIN_CACHE": cache, "PYTHONPATH": str(code.resolve())}
@@ -45,6 +37,7 @@ def run_fit(code: Path, rows: Path, output: Path, minutes: float, encoder: str |
 
 
 def run_stock(rows: Path, output: Path, minutes: float) -> dict[str, Any]:
+    """Run stock.py, unless its score is stored already, and return that score."""
     if not output.is_file():
         printed = subprocess.check_output([sys.executable, HERE / "stock.py", rows, str(60 * minutes)], text=True)
         output.write_text(printed.splitlines()[-1])

@@ -29,7 +29,7 @@ TEST_LOGITS = "replay_test_logits.npy"
 
 @dataclass
 class Record:
-    """One fit."""
+    """The members and the held-out rows of one finished fit."""
 
     data: str
     validation: ValidationSet
@@ -45,12 +45,13 @@ class Record:
         record = cls(folder.parent.name, validation, list(task.splits["test"].examples()), {}, {})
         for done in read_done(read_plan(folder)):
             name = re.sub(r"-\d+$", " seeds", done.step.name)
-            if members := [own for own in map(read_member, map(folder.joinpath, done.folders)) if own.type]:
+            if members := [member for member in map(read_member, map(folder.joinpath, done.folders)) if member.type]:
                 record.members.setdefault(name, []).extend(members)
                 record.seconds[name] = record.seconds.get(name, 0) + done.seconds
         return record
 
     def test_logits(self, member: Member) -> np.ndarray:
+        """Return a member's logits on the test rows, which are computed once and then stored."""
         if (
             scored := member.folder / "test_logits.npz"
         ).is_file() and self.validation.scorer.kind.name == "classification":
@@ -60,16 +61,17 @@ class Record:
         return np.load(file)
 
     def score(self, without: set[str]) -> float:
-        """Return the test score, in points, of the ensemble of the other candidates."""
-        members = {own.name: own for name in self.members.keys() - without for own in self.members[name]}
+        """Return the test score, in points, of the ensemble of all candidates but those in `without`."""
+        members = {member.name: member for name in self.members.keys() - without for member in self.members[name]}
         if not members:
             return np.nan
         weightings, scorer = (
             self.validation.weightings([members[name] for name in sorted(members)]),
             self.validation.scorer,
         )
-        on_validation = ensemble_logits(weightings, {own.name: members[own.name].logits for own in weightings})
-        on_test = ensemble_logits(weightings, {own.name: self.test_logits(members[own.name]) for own in weightings})
+        kept = [weighting.name for weighting in weightings]
+        on_validation = ensemble_logits(weightings, {name: members[name].logits for name in kept})
+        on_test = ensemble_logits(weightings, {name: self.test_logits(members[name]) for name in kept})
         tuned = scorer.tuned_for_blend(on_validation, self.validation.examples)
         return 100 * tuned.score(scorer.decoder.restored(on_test, self.test), self.test)
 

@@ -36,6 +36,7 @@ MOST_LABELS = {"Banking77": 770}
 
 
 def plain_row(kind: str, example: dict[str, Any]) -> dict[str, Any]:
+    """Turn an example into a row with the usual column names of its kind of task."""
     if kind == "ner":
         return {"tokens": example["tokens"], "tags": example["label"]}
     if kind == "qa":
@@ -52,11 +53,11 @@ def prepare(data: Path, name: str, folder: Path) -> str:
         flags = {key: str(data / value) if key.endswith("_file") else value for key, value in SETS[name].items()}
         task = load_task(requested_recipe([], flags).data, "required", quiet=True)
         test = task.splits["test"].subset(MOST_TEST_ROWS, 0)
-        train = [example for role in ("train", "validation") for example in task.splits[role].examples()]
+        train = [example for split in ("train", "validation") for example in task.splits[split].examples()]
         train = list(np.random.default_rng(0).permutation(train))[: MOST_LABELS.get(name)]
         folder.mkdir(parents=True, exist_ok=True)
-        for role, examples in (("train", train), ("test", test.examples())):
+        for split, examples in (("train", train), ("test", test.examples())):
             lines = [json.dumps(plain_row(task.kind, example)) + "\n" for example in examples]
-            (folder / f"{role}.jsonl").write_text("".join(lines))
+            (folder / f"{split}.jsonl").write_text("".join(lines))
         (folder / "kind.txt").write_text(task.kind)
     return (folder / "kind.txt").read_text()

@@ -1,4 +1,4 @@
-"""Finetune all-MiniLM-L6-v2 with the stock Trainer, on batches of like length, until the time is up.
+"""Finetune all-MiniLM-L6-v2 with the stock Trainer, on batches of similar length, until the time is up.
 
 python benchmarks/budget/stock.py FOLDER SECONDS
 
@@ -22,7 +22,7 @@ from seqeval.metrics import f1_score  # noqa: E402
 from sklearn.metrics import roc_auc_score  # noqa: E402
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-RATE, BATCH, MOST_EPOCHS, WARMUP, LENGTH, IGNORE = 2e-4, 16, 10, 0.1, 128, -100
+LEARNING_RATE, BATCH, MAX_EPOCHS, WARMUP, LENGTH, IGNORE = 2e-4, 16, 10, 0.1, 128, -100
 HEADS = {
     "ner": (hf.AutoModelForTokenClassification, hf.DataCollatorForTokenClassification),
     "choice": (hf.AutoModelForMultipleChoice, hf.DataCollatorForMultipleChoice),
@@ -36,6 +36,7 @@ def classes_of(kind: str, rows: list[Any]) -> list[Any]:
 
 
 def encode(kind: str, row: Any, tokenizer: Any, classes: list[Any]) -> dict[str, Any]:
+    """Tokenize one row and add its labels. A word's tag goes on its first token."""
     if kind == "ner":
         encoded = tokenizer(row["tokens"], is_split_into_words=True)
         words = encoded.word_ids()
@@ -51,6 +52,7 @@ def encode(kind: str, row: Any, tokenizer: Any, classes: list[Any]) -> dict[str,
 
 
 def score(kind: str, logits: Any, labels: Any, classes: list[Any]) -> float:
+    """Return the metric that `fit` reports for this kind of task."""
     if kind == "regression":
         return np.corrcoef(logits.ravel(), labels)[0, 1]
     if kind == "multilabel":
@@ -82,16 +84,16 @@ class Schedule(hf.TrainerCallback):
 
 def main(folder: Path, seconds: float, scratch: str) -> None:
     kind = (folder / "kind.txt").read_text()
-    train, test = (list(map(json.loads, (folder / f"{role}.jsonl").open())) for role in ("train", "test"))
+    train, test = (list(map(json.loads, (folder / f"{split}.jsonl").open())) for split in ("train", "test"))
     classes, tokenizer = classes_of(kind, train + test), hf.AutoTokenizer.from_pretrained(ENCODER)
     head, collator = HEADS.get(kind, (hf.AutoModelForSequenceClassification, hf.DataCollatorWithPadding))
     hf.set_seed(0)
     model, schedule = head.from_pretrained(ENCODER, num_labels=len(classes)), Schedule(seconds)
-    optimizer = torch.optim.AdamW(model.parameters(), RATE, fused=True)
+    optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, fused=True)
     arguments = hf.TrainingArguments(
         scratch,
         per_device_train_batch_size=BATCH,
-        num_train_epochs=MOST_EPOCHS,
+        num_train_epochs=MAX_EPOCHS,
         train_sampling_strategy="group_by_length",
         save_strategy="no",
         report_to="none",

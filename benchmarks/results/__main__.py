@@ -1,4 +1,4 @@
-"""Regenerate the tables and pictures of docs/results.md. The same command again carries on where it stopped."""
+"""Regenerate the tables and pictures of docs/results.md. If it is stopped, the same command resumes."""
 
 import argparse
 import sys
@@ -28,9 +28,11 @@ PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default="data", help="the folder of data sets; see docs/results.md")
-    parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS), help="with none, only redraw")
+    parser.add_argument(
+        "--only", nargs="*", choices=PARTS, default=list(PARTS), help="the parts to run; with none, only redraw"
+    )
     options = parser.parse_args()
-    files = [options.data / value for own in FILES.values() for key, value in own.items() if key.endswith("_file")]
+    files = [options.data / value for flags in FILES.values() for key, value in flags.items() if key.endswith("_file")]
     if options.only and (missing := [path for path in files if not path.is_file()]):
         raise InputError(f"{missing[0]}: no such file. docs/results.md lists what the data folder must hold.")
     for name in options.only or [None]:

@@ -1,4 +1,4 @@
-"""`fit` itself, as a user runs it: alone on the machine, with an empty cache."""
+"""Run `fit` as a user does: alone on the machine, with an empty cache."""
 
 import os
 import subprocess
@@ -12,26 +12,29 @@ from trials import FOLDER, Row
 
 from selfpretrain.models.devices import defaults_of
 from selfpretrain.storage import read_json
-from selfpretrain.studies.jobs import words_of
+from selfpretrain.studies.jobs import script_arguments
 
 
 def fit_once(
     folder: Path, name: str, labels: int | None, budget: str, size: str | None = None, published: bool = False
 ) -> Row:
-    """A `size` outranks the one that `fit` would choose, and gets tiny's batch for short rows."""
-    output = FOLDER / "-".join(
-        ["fit", name, str(labels or "all"), budget, *filter(None, [size, "published" * published])]
-    )
-    words = [*words_of(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
+    """Run one fit, and return its row of a table.
+
+    A `size` replaces the model that `fit` would choose, and gets the batch size that `tiny` has for short rows.
+    """
+    suffixes = filter(None, [size, "published" if published else None])
+    output = FOLDER / "-".join(["fit", name, str(labels or "all"), budget, *suffixes])
+    words = [*script_arguments(data_flags(folder, name)), *(["--max_train_samples", str(labels)] if labels else [])]
     words += ["--model", size, "--pretrain.batch_size", "128"] if size else []
-    words += ["--published", "auto"] * published
+    words += ["--published", "auto"] if published else []
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-m", "selfpretrain", "fit", *words, "--budget", budget, "--output_dir", str(output)]
         subprocess.run(command, env=os.environ | {"SELFPRETRAIN_CACHE": cache}, check=True)
-    return described(output, name, budget)
+    return row_of_fit(output, name, budget)
 
 
-def described(output: Path, name: str, budget: str) -> Row:
+def row_of_fit(output: Path, name: str, budget: str) -> Row:
+    """Return the row of a table for a finished fit."""
     summary = read_json(output / "summary.json")
     scores = {name: summary[name]["score"] for name in ("best", "model", "own") if name in summary}
     scores |= {name: arm["score"] for name, arm in summary["arms"].items()}
@@ -50,6 +53,7 @@ def described(output: Path, name: str, budget: str) -> Row:
 
 
 def without_and_with(folder: Path, name: str, labels: int | None) -> Row:
+    """Return one row with the scores of a ten-minute fit, without `--published` and with it."""
     alone = fit_once(folder, name, labels, "10m")
     helped = fit_once(folder, name, labels, "10m", published=True)
     return alone | {"published": helped["best"], "published_seconds": helped["seconds"], "encoder": helped["encoder"]}
@@ -60,7 +64,7 @@ def fit(folder: Path) -> list[Row]:
 
 
 def budgets(folder: Path) -> list[Row]:
-    """What more time buys, with few labels, with many, and with a small file."""
+    """Measure what more time buys: with few labels, with many, and with a small file."""
     runs = [("WordNet", 2000, "10m"), ("WordNet", 2000, "1h"), ("AG News", None, "1h")]
     rows = [fit_once(folder, name, labels, budget) for name, labels, budget in runs]
     return rows + [fit_once(folder, "Banking77", 770, "45m", size) for size in (None, "mini")]

@@ -1,4 +1,4 @@
-"""The time and the validation score of `--hurry`, beside those of the stock Trainer, with one published encoder."""
+"""Compare the time and validation score of `--hurry` with those of the stock Trainer, on one published encoder."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ from trials import FOLDER, Row
 from selfpretrain.models.devices import defaults_of
 from selfpretrain.records import RESULT
 from selfpretrain.storage import read_json
-from selfpretrain.studies.jobs import words_of
+from selfpretrain.studies.jobs import script_arguments
 from selfpretrain_runtime.kinds.tags import entities_of
 
 SCRIPT = Path(__file__).parents[1] / "stock.py"
@@ -27,7 +27,7 @@ SEEDS = (1, 2, 3)
 
 
 def score_of(place: Path, predictions: list) -> float:
-    """Accuracy, or the F1 of entities."""
+    """Return the validation accuracy in percent, or for entities the F1."""
     labels, classes = read_json(place / FILE)["validation"]["labels"], read_json(place / "classes.json")
     if not isinstance(labels[0], list):
         return 100 * float(np.equal(predictions, labels).mean())
@@ -39,7 +39,7 @@ def score_of(place: Path, predictions: list) -> float:
 
 
 def stock(folder: Path, name: str) -> Row:
-    """Batches in a random order, which are Trainer's default, are only timed for a few steps."""
+    """Train with the stock Trainer on batches sorted by length. Unsorted ones, its default, are only timed."""
     place, epochs = plain_rows(folder, name), STOCK_EPOCHS[name]
     command = [sys.executable, SCRIPT, place, ENCODER, *STOCK, "--bf16", defaults_of("cpu").bf16]
     timed = answer_of([*command, "--max_steps", TIMED_STEPS], place / "stock-random.json")
@@ -53,13 +53,13 @@ def stock(folder: Path, name: str) -> Row:
 
 
 def ours(folder: Path, name: str, epochs: float, seed: int) -> tuple[float, float]:
-    """The validation score, and the seconds of training."""
+    """Train with `--hurry`, and return the validation score and the seconds of training."""
     output = FOLDER / "finetuning" / f"{name}-{epochs:g}-{seed}"
     flags = data_flags(folder, name) | {"model_name_or_path": ENCODER, "hurry": True, "use_cpu": True, "seed": seed}
     flags |= {"num_train_epochs": epochs, "do_train": True, "save_strategy": "no", "output_dir": str(output)}
     if not (output / RESULT).is_file():
         script = "ner" if "conll" in flags["train_file"] else "finetune"
-        subprocess.run([sys.executable, "-m", "selfpretrain", script, *words_of(flags)], check=True)
+        subprocess.run([sys.executable, "-m", "selfpretrain", script, *script_arguments(flags)], check=True)
     result = read_json(output / RESULT)
     return 100 * result["metrics"]["validation"][result["metric"]], result["history"][-1]["train_runtime"]
 
@@ -67,8 +67,12 @@ def ours(folder: Path, name: str, epochs: float, seed: int) -> tuple[float, floa
 def side_by_side(folder: Path, name: str) -> Row:
     epochs = OUR_EPOCHS[name]
     scores, seconds = zip(*(ours(folder, name, epochs, seed) for seed in SEEDS), strict=True)
-    own = {"epochs": epochs, "scores": " ".join(f"{score:.2f}" for score in scores), "seconds": round(fmean(seconds))}
-    return {"data": name} | stock(folder, name) | own
+    hurried = {
+        "epochs": epochs,
+        "scores": " ".join(f"{score:.2f}" for score in scores),
+        "seconds": round(fmean(seconds)),
+    }
+    return {"data": name} | stock(folder, name) | hurried
 
 
 def finetuning(folder: Path) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The paper's own two recipes at a CPU's size."""
+"""Run the paper's own ELECTRA and RoBERTa recipes, scaled down to a CPU."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from trials import SEEDS, Cell, Row, fill, finetuning, pretraining, rate_choices
 from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.jobs import Job
 
-# recipe: the checkpoints to finetune
+# For each recipe, the steps of the checkpoints to finetune.
 CHECKPOINTS = {"electra": (5000, 10_000, 20_000, 30_000), "roberta": (2500, 5000, 10_000, 15_000)}
 RATES, RATES_FROM_RANDOM = [5e-4, 1e-3, 2e-3], [2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3]
 
@@ -18,12 +18,16 @@ def data_settings(folder: Path, name: str) -> Settings:
 
 
 def checkpoint_cell(about: Row, settings: Settings, job: Job, step: int) -> Cell:
+    """Return a cell that finetunes the checkpoint of a pretraining job at one step."""
     start = {"finetune.model_name_or_path": str(job.link / f"checkpoint-{step}")}
     return Cell(about | {"arm": "self", "steps": step}, settings | start, rate_choices(RATES))
 
 
 def random_cell(about: Row, settings: Settings) -> Cell:
-    """Its rate is picked on all the seeds. The high rates are erratic, and one lucky seed would weaken the baseline."""
+    """Return the cell with no pretraining. Its learning rate is chosen on all the seeds.
+
+    High learning rates are erratic, so a choice by one lucky seed would weaken the baseline.
+    """
     cell = Cell(about | {"arm": "random", "steps": 0}, settings | {"arm": "random"}, rate_choices(RATES_FROM_RANDOM))
     tries = [[finetuning(cell, choice, seed) for seed in SEEDS] for choice in cell.choices]
     run([job for jobs in tries for job in jobs])

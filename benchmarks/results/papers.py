@@ -1,4 +1,4 @@
-"""Both papers' own studies, in miniature: the five arms, and whether each claim holds at that scale."""
+"""Run both papers' studies in miniature: the five arms, and whether each claim holds at that scale."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +15,7 @@ from selfpretrain.tasks.metrics.comparison import interval
 
 MINIATURE, SECOND_PAPER = RECIPES / "studies" / "miniature.yaml", Path(__file__).with_name("second_paper.yaml")
 SETS = {"news": "AG News", "banking": "Banking77", "similarity": "STS-B", "restaurants": "MIT restaurant"}
-OF_CLASSES = ("news", "banking")
+CLASSIFICATION_SETS = ("news", "banking")
 ORDERED, FINETUNED = "news", ("news", "banking", "similarity")  # for the order of sentences
 MARGIN = 1  # points. A claim that two things are level holds if they differ by less.
 Figures = dict[str, float]  # one row of a paper's table, by column
@@ -34,6 +34,7 @@ def five_arms(data: Path) -> list[Row]:
 
 
 def claim(words: str, paper: float, ours: Draws, above: float = -np.inf, below: float = np.inf) -> Row:
+    """Return a claim's row. It holds if the whole 95% interval of `ours` lies between `above` and `below`."""
     low, high = interval(ours[1:])
     outcome = "holds" if above < low and high < below else "fails" if high < above or below < low else "cannot be told"
     figures = {"paper": paper, "ours": ours[0], "low": low, "high": high}
@@ -41,11 +42,12 @@ def claim(words: str, paper: float, ours: Draws, above: float = -np.inf, below: 
 
 
 def in_paper(outline: Outline, difference: Callable[[Figures], float], *needed: str, table: int = 0) -> float:
-    """The mean over the paper's rows that have the `needed` columns."""
+    """Return the mean of `difference` over those rows of the paper's table that have the `needed` columns."""
     return fmean(difference(row) for row in outline.layouts[table].paper.values() if set(needed) <= set(row))
 
 
 def claims_on_arms(data: Path) -> list[Row]:
+    """Test the claims of Table 2, on how the five arms compare."""
     outline = study("table2", MINIATURE, data)
 
     def mean(arm: str) -> Draws:
@@ -63,12 +65,13 @@ def claims_on_arms(data: Path) -> list[Row]:
 
 
 def claims_on_errors(data: Path) -> list[Row]:
-    outline = study("table4", MINIATURE, data, "--sets", *OF_CLASSES)
+    """Test the claims of Table 4, on error inconsistency and ensembles."""
+    outline = study("table4", MINIATURE, data, "--sets", *CLASSIFICATION_SETS)
     pairs = [("self", "self"), ("offshelf", "offshelf"), ("self", "offshelf")]
 
     def ours(difference: Callable[[Figures], float], form: str) -> Draws:
         rows = []
-        for name in OF_CLASSES:
+        for name in CLASSIFICATION_SETS:
             runs = {arm: runs_of(outline, task=name, arm=arm) for arm in ("self", "offshelf")}
             rows.append({f"{one} + {other}": pair_draws(runs[one], runs[other], form) for one, other in pairs})
         return np.mean(list(map(difference, rows)), 0)
@@ -88,10 +91,14 @@ def claims_on_errors(data: Path) -> list[Row]:
 
 
 def claim_on_halves(data: Path) -> Row:
-    outline, signs = study("table3", MINIATURE, data, "--sets", *OF_CLASSES), {"AA": 1, "BB": 1, "AB": -1, "BA": -1}
+    """Test the claim of Table 3, on finetuning with the rows that were pretrained on."""
+    outline, signs = (
+        study("table3", MINIATURE, data, "--sets", *CLASSIFICATION_SETS),
+        {"AA": 1, "BB": 1, "AB": -1, "BA": -1},
+    )
     gains = [
         sign * score_draws(runs_of(outline, task=name, pretrained_on=halves[0], finetuned_on=halves[1]))
-        for name in OF_CLASSES
+        for name in CLASSIFICATION_SETS
         for halves, sign in signs.items()
     ]
     printed = outline.layouts[0].paper  # a row's name ends with the half that was pretrained on
@@ -101,6 +108,7 @@ def claim_on_halves(data: Path) -> Row:
 
 
 def claims_on_order(data: Path) -> list[Row]:
+    """Test the claims of Table 7, on the order of sentences."""
     outline = study("table7", MINIATURE, data, "--sets", ORDERED)
 
     def mean(order: str) -> Draws:
@@ -121,6 +129,7 @@ def claims(data: Path) -> list[Row]:
 
 
 def multitask(data: Path) -> list[Row]:
+    """Measure what further pretraining adds in the second paper's multitask setting."""
     outline, scores = study("multitask", SECOND_PAPER, data), {}
     for corpus in ("none", "all"):
         runs = runs_of(outline, pretrained_on=corpus)

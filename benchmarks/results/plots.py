@@ -1,44 +1,45 @@
-"""The pictures of the README and docs/results.md, drawn from the stored tables."""
+"""Draw the pictures of the README and docs/results.md from the stored tables."""
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from tables import FIVE_ARMS, PAGE, RACERS, RECIPES, Row, grouped, load, score
+from tables import FIVE_ARMS, PAGE, RECIPES, TOOLS, Row, grouped, load, score
 
 from selfpretrain.automl.reporting.figures import COLOURS
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
 ARM_COLOURS = COLOURS | {"wikisub": "#7fb3e8", "offshelf": COLOURS["against"]}
-RACER_STYLES = {"published": ("o-", COLOURS["best"]), "fit": ("o-", COLOURS["self"])}
-RACER_STYLES |= {"setfit": ("s--", COLOURS["random"]), "autogluon": ("^--", COLOURS["against"])}
-RACER_STYLES |= {"model2vec": ("D", COLOURS["tapt"]), "fasttext": ("x", COLOURS["tfidf"])}
+TOOL_STYLES = {"published": ("o-", COLOURS["best"]), "fit": ("o-", COLOURS["self"])}
+TOOL_STYLES |= {"setfit": ("s--", COLOURS["random"]), "autogluon": ("^--", COLOURS["against"])}
+TOOL_STYLES |= {"model2vec": ("D", COLOURS["tapt"]), "fasttext": ("x", COLOURS["tfidf"])}
 MINUTES = (1, 2, 5, 10, 20, 60)
 SIZES = {"tiny": ("o-", COLOURS["self"]), "mini": ("s-", COLOURS["tfidf"]), "small": ("^-", COLOURS["best"])}
 
 
-def labelled(row: Row) -> str:
+def title_of(row: Row) -> str:
+    """Return a panel's title: the data set and its number of labels."""
     return f"{row['data']}, {int(row['labels']):,} labels"
 
 
 def rivals_plot(rows: list[Row]) -> Figure:
-    sets = list(dict.fromkeys(map(labelled, rows)))
+    sets = list(dict.fromkeys(map(title_of, rows)))
     figure = Figure(figsize=(10, 3.5), layout="constrained")
     for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
-        points = [row for row in rows if labelled(row) == name]
-        for arm, (style, colour) in RACER_STYLES.items():
-            own = [row for row in points if row["arm"] == arm]
-            seconds, scores = [float(row["seconds"]) for row in own], [score(row)[0] for row in own]
-            axes.plot(seconds, scores, style, color=colour, markersize=5, label=RACERS[arm].strip("`"))
+        points = [row for row in rows if title_of(row) == name]
+        for arm, (style, colour) in TOOL_STYLES.items():
+            series = [row for row in points if row["arm"] == arm]
+            seconds, scores = [float(row["seconds"]) for row in series], [score(row)[0] for row in series]
+            axes.plot(seconds, scores, style, color=colour, markersize=5, label=TOOLS[arm].strip("`"))
         scores = [score(row)[0] for row in points]
-        lowest = min(own for own in scores if own > 0.7 * max(scores))  # a run that failed would flatten the rest
+        lowest = min(value for value in scores if value > 0.7 * max(scores))  # a run that failed would flatten the rest
         axes.set(xscale="log", xlim=(10, 900), ylim=(lowest - 1, max(scores) + 1))
         axes.set_title(name.replace(", held out", ""), size=10)
         axes.set_xticks([15, 60, 180, 600], ["15 s", "1 min", "3 min", "10 min"], size=9)
         axes.minorticks_off()
     figure.axes[0].set_ylabel("Test accuracy, %")
     figure.supxlabel("Time taken on one CPU core", size=10)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(RACERS), frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(TOOLS), frameon=False)
     return figure
 
 
@@ -47,11 +48,11 @@ def five_arms_plot(rows: list[Row]) -> Figure:
     figure = Figure(figsize=(9, 3.1), layout="constrained")
     axes = figure.subplots()
     for place, (arm, title) in enumerate(FIVE_ARMS.items()):
-        places, scores = np.arange(len(sets)) + 0.18 * (place - 2), np.array([score(own[arm]) for own in sets])
+        places, scores = np.arange(len(sets)) + 0.18 * (place - 2), np.array([score(by_arm[arm]) for by_arm in sets])
         label = f"{title}\n{sets[0][arm]['size']}"
         bars = axes.bar(places, scores[:, 0], 0.165, yerr=scores[:, 1], color=ARM_COLOURS[arm], label=label)
         axes.bar_label(bars, fmt="%.1f", size=7.5, padding=1)
-    axes.set_xticks(range(len(sets)), [own["self"]["data"] for own in sets])
+    axes.set_xticks(range(len(sets)), [by_arm["self"]["data"] for by_arm in sets])
     axes.set(ylim=(0, 100), ylabel="Test score, %")
     figure.legend(loc="outside upper center", ncols=len(FIVE_ARMS), frameon=False, fontsize=9)
     return figure
@@ -62,12 +63,13 @@ def compute_plot(rows: list[Row]) -> Figure:
     figure = Figure(figsize=(8, 3.3), layout="constrained")
     for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
         for arm, (label, colour) in SETTINGS.items():
-            own = [row for row in rows if (row["data"], row["arm"]) == (name, arm)]
-            minutes, scores = [float(row["pretraining_seconds"]) / 60 for row in own], np.array(list(map(score, own)))
+            series = [row for row in rows if (row["data"], row["arm"]) == (name, arm)]
+            minutes = [float(row["pretraining_seconds"]) / 60 for row in series]
+            scores = np.array(list(map(score, series)))
             axes.errorbar(minutes, scores[:, 0], scores[:, 1], fmt="o-", capsize=3, color=colour, label=label)
         [random] = [row for row in rows if (row["data"], row["arm"]) == (name, "random")]
         axes.axhline(score(random)[0], color=COLOURS["random"], linestyle="--", label="No pretraining")
-        axes.set(xscale="log", title=labelled(random), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
+        axes.set(xscale="log", title=title_of(random), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
         axes.set_xticks([0.5, 1, 2, 4, 10, 20], ["0.5", "1", "2", "4", "10", "20"])
         axes.minorticks_off()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
@@ -80,10 +82,10 @@ def sizes_plot(rows: list[Row]) -> Figure:
     for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
         points = [row for row in rows if row["data"] == name]
         for size, (style, colour) in SIZES.items():
-            own = [row for row in points if row["arm"] == size]
-            minutes = [float(row["pretraining_seconds"]) / 60 for row in own]
-            axes.plot(minutes, [score(row)[0] for row in own], style, color=colour, label=size)
-        axes.set(xscale="log", title=labelled(points[0]), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
+            series = [row for row in points if row["arm"] == size]
+            minutes = [float(row["pretraining_seconds"]) / 60 for row in series]
+            axes.plot(minutes, [score(row)[0] for row in series], style, color=colour, label=size)
+        axes.set(xscale="log", title=title_of(points[0]), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
         axes.set_xticks(MINUTES, list(map(str, MINUTES)))
         axes.minorticks_off()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
@@ -101,7 +103,7 @@ def paper_recipes_plot(rows: list[Row]) -> Figure:
         axes.axhline(mean, color=COLOURS["random"], linestyle="--", label="Random weights")
         axes.axhspan(mean - spread, mean + spread, color=COLOURS["random"], alpha=0.2, linewidth=0)
         axes.set(
-            title=f"{RECIPES[random['recipe']]}: {labelled(random)}", xlabel="Steps of pretraining", xlim=(0, None)
+            title=f"{RECIPES[random['recipe']]}: {title_of(random)}", xlabel="Steps of pretraining", xlim=(0, None)
         )
         axes.set_xticks(steps, [f"{step:,}" for step in steps])
     figure.axes[0].set_ylabel("Test accuracy, %")
@@ -111,14 +113,14 @@ def paper_recipes_plot(rows: list[Row]) -> Figure:
 
 def transfer_plot(rows: list[Row]) -> Figure:
     *corpora, random = grouped(rows, "arm", "data")
-    gains = np.array([[score(own[name])[0] - score(random[name])[0] for name in random] for own in corpora])
+    gains = np.array([[score(by_data[name])[0] - score(random[name])[0] for name in random] for by_data in corpora])
     figure = Figure(figsize=(6.8, 3.5), layout="constrained")
     axes, limit = figure.subplots(), abs(gains).max()
     picture = axes.imshow(gains, "RdBu", vmin=-limit, vmax=limit, aspect="auto")
     for (y, x), gain in np.ndenumerate(gains):
         text = "{:.1f} ± {:.1f}\n({:+.1f})".format(*score(list(corpora[y].values())[x]), gain)
         axes.text(x, y, text, ha="center", va="center", color="white" if abs(gain) > 0.55 * limit else "black")
-    axes.set_xticks(range(len(random)), [labelled(row).replace(", ", "\n") for row in random.values()])
+    axes.set_xticks(range(len(random)), [title_of(row).replace(", ", "\n") for row in random.values()])
     axes.set_yticks(range(len(corpora)), list(random))
     axes.set(xlabel="Finetuned on", ylabel="Pretrained on", title="Test accuracy, %")
     figure.colorbar(picture, label="Points over random weights")

@@ -1,4 +1,4 @@
-"""The first paper's comparisons, with `tiny`: arms, outside text, and one set's text for another's task."""
+"""Repeat the first paper's comparisons with `tiny`: its arms, outside text, and one set's text for another's task."""
 
 from functools import partial
 from pathlib import Path
@@ -15,40 +15,45 @@ from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.members.linear import text_rows
 from selfpretrain_runtime.system import logits_on
 
-ROLES = ("train", "validation", "test")
+SPLITS = ("train", "validation", "test")
 WIKISUB_SETS = ("Banking77",)  # the only one whose text is no larger than WikiText-2's held-out parts
-WIKISUB_LENGTH = 32  # articles are cut into rows near the tasks' in length, so that a step costs about the same
+WIKISUB_LENGTH = 32  # tokens: about the length of the tasks' rows, so that a step costs about the same
 
 
-def about(own: Problem, arm: str) -> Row:
-    return {"data": own.name, "labels": own.labels, "arm": arm}
+def about(dataset: Problem, arm: str) -> Row:
+    """Return the columns that say what a table's row is."""
+    return {"data": dataset.name, "labels": dataset.labels, "arm": arm}
 
 
-def pretrained(own: Problem, arm: str, corpus: Settings) -> Cell:
-    return Cell(about(own, arm), own.settings, rate_choices(own.rates), pretraining(corpus))
+def pretrained(dataset: Problem, arm: str, corpus: Settings) -> Cell:
+    """Return a cell that pretrains with the settings `corpus`, and then finetunes on the data set."""
+    return Cell(about(dataset, arm), dataset.settings, rate_choices(dataset.rates), pretraining(corpus))
 
 
-def from_random(own: Problem) -> Cell:
-    return Cell(about(own, "random"), own.settings | {"arm": "random"}, rate_choices(rates_from_random(own)))
+def from_random(dataset: Problem) -> Cell:
+    return Cell(
+        about(dataset, "random"), dataset.settings | {"arm": "random"}, rate_choices(rates_from_random(dataset))
+    )
 
 
-def wikisub(own: Problem, folder: Path) -> Cell:
+def wikisub(dataset: Problem, folder: Path) -> Cell:
+    """Return the cell that pretrains on as much Wikipedia text as the data set has."""
     outside = {"arm": "wikisub", "data.outside_file": [str(folder / f"wikitext2/{n}.txt") for n in ("valid", "test")]}
     rows = {"pretrain.max_seq_length": WIKISUB_LENGTH, "pretrain.batch_size": 2048 // WIKISUB_LENGTH}
-    return pretrained(own, "wikisub", own.settings | outside | rows)
+    return pretrained(dataset, "wikisub", dataset.settings | outside | rows)
 
 
-def tfidf(own: Problem) -> Row:
-    """The better of `fit`'s two linear members."""
-    kind, recipe = KINDS[own.task.kind], recipe_of(own.settings)
-    scorer = Scorer(kind, kind.decoder(own.task.classes), own.task.class_ids, own.task.metric)
-    train, validation, test = (list(own.task.finetuning_rows(role, recipe).examples()) for role in ROLES)
+def tfidf(dataset: Problem) -> Row:
+    """Return the row of the better of `fit`'s two linear members, chosen on validation."""
+    kind, recipe = KINDS[dataset.task.kind], recipe_of(dataset.settings)
+    scorer = Scorer(kind, kind.decoder(dataset.task.classes), dataset.task.class_ids, dataset.task.metric)
+    train, validation, test = (list(dataset.task.finetuning_rows(split, recipe).examples()) for split in SPLITS)
     labelled, score = linear.Labelled.of(scorer, train, False), partial(scorer.score, examples=validation)
     methods = nbsvm.methods_for(kind).values()
     found = [linear.tuned(method, labelled, text_rows(validation), score, Deadline()) for method in methods]
     model, tried = max(found, key=lambda pair: max(pair[1].values()))
     strength = max(tried, key=tried.get)
-    return about(own, "tfidf") | {
+    return about(dataset, "tfidf") | {
         "metric": scorer.metric,
         "chosen": f"C={strength}",
         "validation": round(100 * tried[strength], 2),
@@ -57,9 +62,11 @@ def tfidf(own: Problem) -> Row:
 
 
 def compare_arms(problems: list[Problem], folder: Path) -> list[Row]:
-    cells = [cell for own in problems for cell in (from_random(own), pretrained(own, "self", own.settings))]
-    cells += [wikisub(own, folder) for own in problems if own.name in WIKISUB_SETS]
-    return fill(cells) + [tfidf(own) for own in problems if not KINDS[own.task.kind].columns]
+    cells = [
+        cell for dataset in problems for cell in (from_random(dataset), pretrained(dataset, "self", dataset.settings))
+    ]
+    cells += [wikisub(dataset, folder) for dataset in problems if dataset.name in WIKISUB_SETS]
+    return fill(cells) + [tfidf(dataset) for dataset in problems if not KINDS[dataset.task.kind].columns]
 
 
 def few_label_problems(folder: Path) -> list[Problem]:
@@ -71,7 +78,7 @@ def all_labels(folder: Path) -> list[Row]:
 
 
 def transfer(folder: Path) -> list[Row]:
-    """A row's `arm` is the set that was pretrained on, which also gives the vocabulary."""
+    """Pretrain on each set and finetune on each. A row's `arm` is the set that gave the corpus and the vocabulary."""
     problems = few_label_problems(folder)
-    cells = [pretrained(own, corpus.name, corpus.settings) for corpus in problems for own in problems]
+    cells = [pretrained(dataset, corpus.name, corpus.settings) for corpus in problems for dataset in problems]
     return fill(cells + list(map(from_random, problems)))

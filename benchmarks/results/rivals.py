@@ -1,4 +1,4 @@
-"""`fit` at several budgets, beside the tools that one might use instead. Each has an environment of its own."""
+"""Compare `fit` at several budgets with the tools that one might use instead. Each has an environment of its own."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from budgets import fit_once
 from plain_rows import FILE, answer_of, plain_rows
-from sets import RACED
+from sets import COMPARED
 from trials import FOLDER, Row
 
 from selfpretrain.automl.deadline import parse_budget
@@ -26,6 +26,7 @@ PACKAGES = {
 
 
 def python_of(rival: str) -> Path:
+    """Return the Python of a tool's virtual environment, building it if need be."""
     home = FOLDER / "environments" / rival
     if not (home / "installed").is_file():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
@@ -43,20 +44,21 @@ def rival_once(place: Path, rival: str, budget: str, encoder: str) -> Row:
 
 
 def as_point(fit: Row) -> Row:
+    """Turn the row of a fit into a point of the plot."""
     arm, encoder = "published" if "encoder" in fit else "fit", fit.get("encoder", "").partition("@")[0]
     return {"arm": arm, "budget": fit["budget"], "seconds": fit["seconds"], "test": fit["best"], "encoder": encoder}
 
 
 def race(folder: Path, name: str, labels: int | None) -> list[Row]:
-    """At each budget, the rivals get the encoder that `auto` chose."""
-    fits = [fit_once(folder, name, labels, budget, published=own) for own in (False, True) for budget in BUDGETS]
+    """Run `fit` and every other tool on one data set. At each budget, the tools get the encoder that `auto` chose."""
+    fits = [fit_once(folder, name, labels, budget, published=flag) for flag in (False, True) for budget in BUDGETS]
     points, place = list(map(as_point, fits)), plain_rows(folder, name, labels)
-    encoders = {own["budget"]: own["encoder"] for own in points if own["encoder"]}
+    encoders = {point["budget"]: point["encoder"] for point in points if point["encoder"]}
     for rival, budgets in RIVALS_BUDGETS.items():
         points += [rival_once(place, rival, budget, encoders[budget]) for budget in budgets]
     points.sort(key=lambda point: BUDGETS.index(point["budget"]))
-    return [{"data": name, "labels": fits[0]["labels"]} | own for own in points]
+    return [{"data": name, "labels": fits[0]["labels"]} | point for point in points]
 
 
 def rivals(folder: Path) -> list[Row]:
-    return [row for name, labels in RACED for row in race(folder, name, labels)]
+    return [row for name, labels in COMPARED for row in race(folder, name, labels)]

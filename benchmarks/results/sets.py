@@ -1,4 +1,4 @@
-"""The data sets, and the settings that `fit`'s own rules give each when steps, not seconds, are fixed."""
+"""The data sets, and the settings that `fit` would give each if its steps were fixed instead of its seconds."""
 
 import functools
 import math
@@ -56,22 +56,23 @@ FILES |= {
     "AG News, held out": {"train_file": "agnews/train.jsonl", "test_size": 1500},
 }
 # What `fit` and its peers are given: a data set, and the most labels to use.
-RACED = [("Banking77", 770), ("AG News, held out", 1000), ("Banking77", None), ("SST-2", None)]
-FITTED = [*RACED, ("WNUT-17", None), ("SQuAD", None)]
+COMPARED = [("Banking77", 770), ("AG News, held out", 1000), ("Banking77", None), ("SST-2", None)]
+FITTED = [*COMPARED, ("WNUT-17", None), ("SQuAD", None)]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
-MOST_FINETUNING_TOKENS = 4e6  # of one run, by `sizing.text_lengths`
-THREE_RATES_UP_TO = 1.5e6
+MOST_FINETUNING_TOKENS = 4e6  # in one run
+THREE_RATES_UP_TO = 1.5e6  # tokens of one run; a longer one tries two learning rates
 
 
 def data_flags(folder: Path, name: str) -> Settings:
+    """Return the data flags of a set, with its files under `folder`."""
     flags = {key: str(folder / value) if key.endswith("_file") else value for key, value in FILES[name].items()}
     return flags if "train_file" in flags else {"train_file": str(glosses_file()), **flags}
 
 
 @dataclass
 class Problem:
-    """A data set with all of its labels, or some."""
+    """A data set with all of its labels or some, and the settings and learning rates to train on it with."""
 
     name: str
     task: TaskData
@@ -82,6 +83,7 @@ class Problem:
 
 @functools.cache
 def problem(folder: Path, name: str, most_labels: int | None = None) -> Problem:
+    """Load a data set, and choose its settings by the rules of `fit`."""
     settings = {f"data.{key}": value for key, value in data_flags(folder, name).items()}
     recipe, task = settle_data([], settings)
     lengths, labels = sizing.text_lengths(task), most_labels or len(task.splits["train"])
@@ -100,5 +102,6 @@ def problem(folder: Path, name: str, most_labels: int | None = None) -> Problem:
     return Problem(name, task, settings | {"finetune.num_train_epochs": epochs}, labels, rates)
 
 
-def rates_from_random(own: Problem) -> list[float]:
-    return sizing.rates_from_random(own.rates, recipe_of(own.settings).finetune)
+def rates_from_random(dataset: Problem) -> list[float]:
+    """Return the learning rates to try without pretraining."""
+    return sizing.rates_from_random(dataset.rates, recipe_of(dataset.settings).finetune)

@@ -1,4 +1,4 @@
-"""Score against pretraining time for each size of model, on a large corpus and on a small one."""
+"""Measure the score against pretraining time for each size of model, on a large corpus and on a small one."""
 
 from pathlib import Path
 
@@ -17,10 +17,11 @@ VALIDATION_ROWS = 5000
 
 
 def point(folder: Path, name: str, size: str, steps: int) -> Cell:
-    own = problem(folder, name, FEW_LABELS[name])
-    settings = own.settings | {"model": size, "pretrain.max_steps": steps}
+    """Return the cell of one model size and one length of pretraining."""
+    dataset = problem(folder, name, FEW_LABELS[name])
+    settings = dataset.settings | {"model": size, "pretrain.max_steps": steps}
     del settings["finetune.layer_decay_steps"]  # the larger sizes get few steps, for which layer decay is eased
-    cell = pretrained(own, size, settings)
+    cell = pretrained(dataset, size, settings)
     cell.settings = settings | {"finetune.max_eval_samples": VALIDATION_ROWS, "finetune.eval_strategy": "no"}
     cell.settings["finetune.num_train_epochs"] = EPOCHS[name]
     cell.choices = rate_choices([recipe_of(settings).finetune.asked.learning_rate])
@@ -34,7 +35,7 @@ def training_seconds(cell: Cell) -> int:
 
 
 def sizes(folder: Path) -> list[Row]:
-    """The times are of the steps alone, as the preparation is much the same for every size."""
+    """Score each size. Only the training steps are timed, since preparation takes about as long for every size."""
     cells = []
     for name, by_size in STEPS.items():
         for size, lengths in by_size.items():

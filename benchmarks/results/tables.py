@@ -11,8 +11,8 @@ TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "do
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
 FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "Off the shelf", "tapt": "TAPT"}
-RACERS = {"published": "`fit --published auto`", "fit": "`fit`", "setfit": "SetFit", "autogluon": "AutoGluon"}
-RACERS |= {"model2vec": "model2vec", "fasttext": "fastText"}
+TOOLS = {"published": "`fit --published auto`", "fit": "`fit`", "setfit": "SetFit", "autogluon": "AutoGluon"}
+TOOLS |= {"model2vec": "model2vec", "fasttext": "fastText"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
 METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1", "pearson": "Pearson"}
 
@@ -31,6 +31,7 @@ def load(part: str) -> list[Row]:
 
 
 def grouped(rows: list[Row], keys: str, inner: str = "arm") -> list[dict[str, Row]]:
+    """Group rows by the columns that `keys` names, and index each group by the column `inner`."""
     groups: dict[tuple[str, ...], dict[str, Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[key] for key in keys.split()), {})[row[inner]] = row
@@ -38,52 +39,56 @@ def grouped(rows: list[Row], keys: str, inner: str = "arm") -> list[dict[str, Ro
 
 
 def score(row: Row) -> tuple[float, float | None]:
-    """The seeds' mean and standard deviation."""
+    """Return the mean and standard deviation of a row's test scores, one for each seed."""
     scores = list(map(float, row["test"].split()))
     return fmean(scores), stdev(scores) if len(scores) > 1 else None
 
 
 def shown(row: Row | None) -> str:
+    """Format a row's score as `mean ± standard deviation`."""
     mean, spread = score(row) if row else (None, None)
     return "" if mean is None else f"{mean:.1f}" if spread is None else f"{mean:.1f} ± {spread:.1f}"
 
 
 def clock(seconds: str) -> str:
+    """Format seconds as in `3m05s`."""
     return "{}m{:02}s".format(*divmod(round(float(seconds)), 60))
 
 
 def fit_table(rows: list[Row]) -> list[list[str]]:
     cheap = {"tfidf": "TF-IDF", "crf": "CRF", "plain_reader": "Reader"}
-    own = {"random": "Random", "self": "Self", "best": "`fit`", "published": "With `--published auto`"}
-    lines = [["Data", "Labels", "Metric", "Cheap arm", *own.values(), "Its encoder", "The slower fit took"]]
+    titles = {"random": "Random", "self": "Self", "best": "`fit`", "published": "With `--published auto`"}
+    lines = [["Data", "Labels", "Metric", "Cheap arm", *titles.values(), "Its encoder", "The slower fit took"]]
     for row in rows:
         lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]]])
         lines[-1] += [f"{title} {float(row[name]):.1f}" for name, title in cheap.items() if row.get(name)]
-        lines[-1] += [f"{float(row[name]):.1f}" for name in own]
+        lines[-1] += [f"{float(row[name]):.1f}" for name in titles]
         lines[-1].append(row["encoder"].partition("@")[0].partition("/")[2])
         lines[-1].append(clock(max(row["seconds"], row["published_seconds"], key=float)))
     return lines
 
 
 def budgets_table(rows: list[Row]) -> list[list[str]]:
-    own = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
-    lines = [["Data", "Labels", "Size", "Took", "Pretraining steps", *own.values()]]
+    titles = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
+    lines = [["Data", "Labels", "Size", "Took", "Pretraining steps", *titles.values()]]
     for row in rows:
         lines.append([row["data"], f"{int(row['labels']):,}", f"`{row['size']}`", clock(row["seconds"])])
-        lines[-1] += [f"{int(row['pretraining_steps']):,}", *(f"{float(row[name]):.1f}" for name in own)]
+        lines[-1] += [f"{int(row['pretraining_steps']):,}", *(f"{float(row[name]):.1f}" for name in titles)]
     return lines
 
 
 def arms_table(rows: list[Row]) -> list[list[str]]:
     lines = [["Data", "Labels", "Metric", *ARMS.values()]]
     for arms in grouped(rows, "data"):
-        own = arms["self"]
-        lines.append([own["data"], f"{int(own['labels']):,}", METRICS[own["metric"]]])
+        row = arms["self"]
+        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]]])
         lines[-1] += [shown(arms.get(arm)) for arm in ARMS]
     return lines
 
 
 def timed_table(heading: str, keys: str) -> Callable[[list[Row]], list[list[str]]]:
+    """Return a layout that has a score and a pretraining time for each data set."""
+
     def table(rows: list[Row]) -> list[list[str]]:
         sets = list(dict.fromkeys(row["data"] for row in rows))
         lines = [[heading, *(title for name in sets for title in (name, "Pretraining"))]]
@@ -100,7 +105,7 @@ def timed_table(heading: str, keys: str) -> Callable[[list[Row]], list[list[str]
 def gist_table(rows: list[Row]) -> list[list[str]]:
     by_arm = grouped(rows, "arm", "data")
     lines = [["Gist", *by_arm[0]]]
-    return lines + [[next(iter(own.values()))["arm"], *map(shown, own.values())] for own in by_arm]
+    return lines + [[next(iter(by_data.values()))["arm"], *map(shown, by_data.values())] for by_data in by_arm]
 
 
 def five_arms_table(rows: list[Row]) -> list[list[str]]:
@@ -144,11 +149,11 @@ def paper_recipes_table(rows: list[Row]) -> list[list[str]]:
 
 
 def rivals_table(rows: list[Row]) -> list[list[str]]:
-    lines = [["Data", "Labels", "Budget", *RACERS.values()]]
+    lines = [["Data", "Labels", "Budget", *TOOLS.values()]]
     for arms in grouped(rows, "data labels budget"):
-        own = arms.get("published") or next(iter(arms.values()))
-        lines.append([own["data"], f"{int(own['labels']):,}", own["budget"]])
-        lines[-1] += [f"{shown(arms[arm])} in {arms[arm]['seconds']} s" if arm in arms else "" for arm in RACERS]
+        row = arms.get("published") or next(iter(arms.values()))
+        lines.append([row["data"], f"{int(row['labels']):,}", row["budget"]])
+        lines[-1] += [f"{shown(arms[arm])} in {arms[arm]['seconds']} s" if arm in arms else "" for arm in TOOLS]
     return lines
 
 
@@ -177,7 +182,9 @@ def label_next_table(rows: list[Row]) -> list[list[str]]:
 def neighbours_table(rows: list[Row]) -> list[list[str]]:
     titles = {"tfidf": "TF-IDF", "pretrained": "`pretrain/`", "finetuned": "`model/`", "encoder": "all-MiniLM-L6-v2"}
     lines = [["Data", *titles.values()]]
-    return lines + [[own["tfidf"]["data"], *(shown(own[arm]) for arm in titles)] for own in grouped(rows, "data")]
+    return lines + [
+        [by_arm["tfidf"]["data"], *(shown(by_arm[arm]) for arm in titles)] for by_arm in grouped(rows, "data")
+    ]
 
 
 LAYOUTS = {
@@ -200,7 +207,7 @@ LAYOUTS = {
 
 
 def update_page() -> None:
-    """A part's table stands between two comments that name it."""
+    """Rewrite the tables of docs/results.md. Each stands between two HTML comments that name its part."""
     page = PAGE.read_text()
     for part, layout in LAYOUTS.items():
         if rows := load(part):

@@ -22,6 +22,8 @@ Row = dict[str, Any]
 
 @dataclass
 class Cell:
+    """One row of a results table: what to finetune, the settings to choose among, and any pretraining job."""
+
     about: Row
     settings: Settings
     choices: list[Settings]  # the first seed picks one of them on validation
@@ -29,6 +31,7 @@ class Cell:
 
 
 def rate_choices(rates: list[float], more: Settings | None = None) -> list[Settings]:
+    """Return one choice of settings for each learning rate."""
     return [{"finetune.learning_rate": rate} | (more or {}) for rate in rates]
 
 
@@ -50,22 +53,24 @@ def result_of(job: Job) -> dict[str, Any]:
 
 
 def run(jobs: list[Job], environment: dict[str, str] | None = None) -> None:
-    """One job a GPU, or else one a core. A learning rate that diverges is no failure: it is just not picked."""
+    """Run the jobs, one on each GPU or else one on each core. A run that diverges is no failure: it is not chosen."""
     jobs = list({job.name: job for job in jobs}.values())  # finished ones too, as others wait for them
     if not all(job.finished for job in jobs):
         gpus = visible_gpus()
         workers = worker_environments(gpus, len(gpus) or min(8, os.cpu_count() or 1))
-        failures = run_jobs(jobs, [own | (environment or {}) for own in workers], FOLDER / "logs")
+        failures = run_jobs(jobs, [worker | (environment or {}) for worker in workers], FOLDER / "logs")
         if real := [name for name, error in failures.items() if not isinstance(error, CollapseError)]:
             raise RunError(f"{real[0]} failed: {failures[real[0]]}")
 
 
 def validation_score(job: Job) -> float:
+    """Return a job's validation score, or minus infinity if it did not finish."""
     result = result_of(job) if job.finished else None
     return result["metrics"]["validation"][result["metric"]] if result else float("-inf")
 
 
 def best_choices(cells: list[Cell]) -> list[Settings]:
+    """Try each cell's choices with the first seed, and return those that do best on validation."""
     tries = [[finetuning(cell, choice, SEEDS[0]) for choice in cell.choices] for cell in cells]
     run([cell.start for cell in cells if cell.start] + [job for jobs in tries for job in jobs])
     chosen = []
@@ -78,7 +83,7 @@ def best_choices(cells: list[Cell]) -> list[Settings]:
 
 
 def fill(cells: list[Cell], metrics: list[str] | None = None, seeds: tuple[int, ...] = SEEDS) -> list[Row]:
-    """A row for each cell and metric, with every seed's test score in percent."""
+    """Run the cells, and return a row for each cell and metric, with every seed's test score in percent."""
     chosen = best_choices(cells)
     by_cell = [[finetuning(cell, choice, seed) for seed in seeds] for cell, choice in zip(cells, chosen, strict=True)]
     run([cell.start for cell in cells if cell.start] + [job for jobs in by_cell for job in jobs])

@@ -1,4 +1,4 @@
-"""A rough cost of a job, from its recipe alone: no data is read or downloaded."""
+"""Estimate a job's cost from its recipe alone. No data is read or downloaded, so the estimate is rough."""
 
 from dataclasses import dataclass
 
@@ -8,65 +8,79 @@ from selfpretrain.data.readers.files import expand
 from selfpretrain.errors import InputError
 from selfpretrain.tasks import KINDS
 
-BYTES_A_TOKEN = 4.3  # English, in BERT's vocabulary
-USUAL_ROW, USUAL_VOCABULARY = 40, {"roberta": 50_265, None: 30_522}
+BYTES_PER_TOKEN = 4.3  # of English, in BERT's vocabulary
+# What is assumed where the recipe does not say.
+DEFAULT_ROWS, DEFAULT_TOKENS_PER_ROW = 100_000, 40
+ROBERTA_VOCAB_SIZE, BERT_VOCAB_SIZE = 50_265, 30_522
 # A guess at useful FLOP/s, from the paper's 3 GPU-days for ELECTRA-small and 6 for RoBERTa-base on V100s or A6000s.
-# It assumes that every pretraining row was full, and that finetuning keeps the same pace.
-NARROW_PACE, WIDE_PACE, WIDE_FROM = 4.6e12, 3.05e13, 512
+# It assumes that every pretraining row was full, and that finetuning runs at the same speed.
+NARROW_FLOPS_PER_SECOND, WIDE_FLOPS_PER_SECOND = 4.6e12, 3.05e13
+MIN_WIDE_HIDDEN_SIZE = 512
 
 
 @dataclass
 class Cost:
+    """The estimated cost of one job."""
+
     flops: float
     gpu_hours: float
 
 
-def size_of(data: Data) -> tuple[float, float]:
-    """Training rows, and the tokens in one of them."""
-    fixed = KINDS[data.kind or "text"].tokens_a_row
-    usual = fixed or USUAL_ROW
+def data_size(data: Data) -> tuple[float, float]:
+    """Estimate a data set's number of training rows, and the tokens in one row."""
+    tokens_of_kind = KINDS[data.kind or "text"].tokens_a_row
+    tokens = tokens_of_kind or DEFAULT_TOKENS_PER_ROW
     try:
         if data.train_file:
-            return max(1, sum(path.stat().st_size for path in expand(data.train_file)) / BYTES_A_TOKEN / usual), usual
+            file_bytes = sum(path.stat().st_size for path in expand(data.train_file))
+            return max(1, file_bytes / BYTES_PER_TOKEN / tokens), tokens
     except InputError:
         pass  # not downloaded yet
-    rows = (data.expected_rows or {}).get("train", 100_000)
-    if data.expected_mib and not fixed:
-        return rows, data.expected_mib * 2**20 / BYTES_A_TOKEN / rows
-    return rows, usual
+    rows = (data.expected_rows or {}).get("train", DEFAULT_ROWS)
+    if data.expected_mib and not tokens_of_kind:
+        return rows, data.expected_mib * 2**20 / BYTES_PER_TOKEN / rows
+    return rows, tokens
 
 
-def flops_a_token(layers: int, width: int, inner: int, length: float) -> float:
-    """Forward and backward: 6 for each weight, and attention's two products."""
-    return layers * (6 * (4 * width**2 + 2 * width * inner) + 12 * width * length)
+def epoch_size(recipe: Recipe, stage: str) -> tuple[float, float]:
+    """Estimate the rows and the tokens in one epoch of a stage, over all of its tasks."""
+    corpora = recipe.data.corpora if stage == "pretrain" else None
+    max_rows = recipe.finetune.max_train_samples if stage == "finetune" else None
+    total_rows = total_tokens = 0.0
+    for task in recipe.data.tasks or [recipe.data]:
+        if not corpora or task.name in corpora:
+            rows, tokens_per_row = data_size(task)
+            rows = min(rows / 2 if task.half else rows, max_rows or rows)
+            total_rows += rows
+            total_tokens += rows * tokens_per_row
+    return total_rows, total_tokens
+
+
+def flops_per_token(layers: int, width: int, intermediate: int, length: float) -> float:
+    """Return an encoder's FLOPs for one token, forward and backward: 6 a weight, and attention's two products."""
+    return layers * (6 * (4 * width**2 + 2 * width * intermediate) + 12 * width * length)
 
 
 def estimate(recipe: Recipe, stage: str) -> Cost:
-    """Finetuning is counted to its last epoch, though early stopping usually ends it sooner."""
-    settings, encoder, data = recipe.stage(stage), recipe.encoder, recipe.data
-    corpora = data.corpora if stage == "pretrain" else None
-    tasks = [task for task in data.tasks or [data] if not corpora or task.name in corpora]
-    most = recipe.finetune.max_train_samples if stage == "finetune" else None
-    sizes = [
-        (min(rows / (2 if task.half else 1), most or rows), tokens)
-        for task in tasks
-        for rows, tokens in [size_of(task)]
-    ]
-    epoch = sum(rows * tokens for rows, tokens in sizes)
-    length = min(settings.max_seq_length, epoch / sum(rows for rows, _ in sizes))
-    if isinstance(settings, Pretrain) and (settings.layout == "packed" or data.outside_size):
+    """Estimate the cost of a stage. Finetuning is counted to its last epoch, though it usually stops early."""
+    settings, encoder = recipe.stage(stage), recipe.encoder
+    epoch_rows, epoch_tokens = epoch_size(recipe, stage)
+    length = min(settings.max_seq_length, epoch_tokens / epoch_rows)
+    if isinstance(settings, Pretrain) and (settings.layout == "packed" or recipe.data.outside_size):
         length = settings.max_seq_length
     steps = settings.asked.max_steps
-    tokens = steps * settings.batch_size * length if steps > 0 else settings.asked.num_train_epochs * epoch
+    tokens = steps * settings.batch_size * length if steps > 0 else settings.asked.num_train_epochs * epoch_tokens
 
     layers, width = encoder.num_hidden_layers or 12, encoder.hidden_size or 768
-    flops = flops_a_token(layers, width, encoder.intermediate_size or 4 * width, length)
+    flops = flops_per_token(layers, width, encoder.intermediate_size or 4 * width, length)
     if isinstance(settings, Pretrain):
-        vocabulary = encoder.vocab_size or USUAL_VOCABULARY.get(encoder.model_type, USUAL_VOCABULARY[None])
-        vocabulary = min(vocabulary, settings.sampled_vocabulary or vocabulary)
-        flops += 6 * settings.mask_rate * vocabulary * (encoder.embedding_size or width)
+        vocab_size = encoder.vocab_size or (ROBERTA_VOCAB_SIZE if encoder.model_type == "roberta" else BERT_VOCAB_SIZE)
+        vocab_size = min(vocab_size, settings.sampled_vocabulary or vocab_size)
+        flops += 6 * settings.mask_rate * vocab_size * (encoder.embedding_size or width)  # the masked tokens' logits
         if settings.objective == "electra":
-            published = settings.init == "published" and encoder.published_generator  # Google's is of full width
-            narrow = width if published else settings.generator_hidden_size or width // 4
-            flops += flops_a_token(settings.generator_layers or layers, narrow, 4 * narrow, length)
-    return Cost(tokens * flops, tokens * flops / (WIDE_PACE if width >= WIDE_FROM else NARROW_PACE) / 3600)
+            generator_width = settings.generator_hidden_size or width // 4
+            if settings.init == "published" and encoder.published_generator:
+                generator_width = width  # Google's generator is as wide as its discriminator
+            flops += flops_per_token(settings.generator_layers or layers, generator_width, 4 * generator_width, length)
+    speed = WIDE_FLOPS_PER_SECOND if width >= MIN_WIDE_HIDDEN_SIZE else NARROW_FLOPS_PER_SECOND
+    return Cost(tokens * flops, tokens * flops / speed / 3600)

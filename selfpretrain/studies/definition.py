@@ -1,5 +1,10 @@
-"""Read a study: its file, then any further files, then the flags. Later ones win."""
+"""Read a study's definition from its file, any further files, and the flags. Later ones win.
 
+A study has grids. A grid has axes, such as `task` and `arm`, and each label on an axis stands for some settings.
+Every combination of labels is one cell of the study.
+"""
+
+import itertools
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,13 +18,14 @@ from selfpretrain.errors import InputError, suggestion
 from selfpretrain.studies.layout import Layout, read_layouts
 
 Settings = dict[str, Any]  # by dotted key, as text
-Axis = dict[str, Settings]  # by label
+Axis = dict[str, Settings]  # the settings that each label stands for
 
-NAMES = ("recipe", "model", "task", "arm", "corpus")  # `corpus` is the task whose text is pretrained on
-LISTS = ("sets", "glue_sets", "checkpoints")
-OWN_KEYS = ("title", "include", "seeds", "grids", "checkpoint_grid", "tables", "sets", "glue_sets")
-SCOPES = ("tasks", "arms")
-PER_JOB = {
+NAME_KEYS = ("recipe", "model", "task", "arm", "corpus")  # keys that take one name; `corpus` is the task to pretrain on
+LIST_KEYS = ("sets", "glue_sets", "checkpoints")  # the named lists that an axis may run over
+STUDY_KEYS = ("title", "include", "seeds", "grids", "checkpoint_grid", "tables", "sets", "glue_sets")
+SCOPES = ("tasks", "arms")  # settings under these go to one task or arm only
+# The keys that a study must not set, each with the reason.
+FORBIDDEN_KEYS = {
     "output_dir": "each job gets a folder of its own",
     "link": "each job gets a link of its own",
     "hub_model_id": "each job is pushed under its folder's name",
@@ -29,17 +35,20 @@ PER_JOB = {
 
 @dataclass
 class Study:
+    """A study's definition, with all of its files and flags merged."""
+
     name: str
     title: str = ""
-    seeds: list[int] = field(default_factory=lambda: [1])  # one number is a count
+    seeds: list[int] = field(default_factory=lambda: [1])  # a single number says how many seeds to run
     grids: list[dict[str, Axis]] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
-    settings: Settings = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)  # for every job
     scoped: dict[tuple[str, str], Settings] = field(default_factory=dict)  # by ("tasks" or "arms", its name)
     changes: list[str] = field(default_factory=list)  # what the later layers set, for the report
 
 
 def overlay(*layers: Settings) -> Settings:
+    """Merge layers of settings. A later key replaces the same key, and any that it is an alternative to."""
     merged: Settings = {}
     for layer in layers:
         displaced = {other for key, value in layer.items() if value is not None for other in DISPLACES.get(key, ())}
@@ -48,125 +57,142 @@ def overlay(*layers: Settings) -> Settings:
 
 
 def settings_for(key: str, setting: Setting) -> Settings:
-    """A study runs both stages, so a key that names neither, and that both have, goes to both."""
-    if key in NAMES:
+    """Check one setting, and return it under its dotted key or keys.
+
+    A study runs both stages, so a key that both have goes to both, unless it names one.
+    """
+    if key in NAME_KEYS:
         if not isinstance(setting.value, str):
             raise InputError(f"{setting.origin}: {key} takes one name here.")
         return {key: setting.value}
-    if reason := PER_JOB.get(key.rpartition(".")[2]):
+    if reason := FORBIDDEN_KEYS.get(key.rpartition(".")[2]):
         raise InputError(f"{setting.origin}: a study cannot set {key}; {reason}.")
     if key.startswith("corpus."):
         checked(key.replace("corpus", "data", 1), setting, True)
         return {key: setting.value}
     if "." not in key and key not in trainer_keys() and not any(key in own_keys(name) for name in SECTIONS):
-        known = [*OWN_KEYS, *trainer_keys(), *(own for name in SECTIONS for own in own_keys(name))]
+        known = [*STUDY_KEYS, *trainer_keys(), *itertools.chain(*map(own_keys, SECTIONS))]
         raise InputError(f"{setting.origin}: unknown key {key}.{suggestion(key, known)}")
-    homes = [name for name in SECTIONS if key in own_keys(name)] or STAGES
-    keys = [key] if "." in key else [f"{home}.{key}" for home in homes]
+    sections = [name for name in SECTIONS if key in own_keys(name)] or STAGES
+    keys = [key] if "." in key else [f"{section}.{key}" for section in sections]
     for dotted in keys:
         checked(dotted, setting, True)
     return dict.fromkeys(keys, setting.value)
 
 
 def flatten(key: str, node: Any, origin: str, path: Path) -> dict[str, Setting]:
-    """Sections, and the entries under `tasks` and `arms`, open into dotted keys."""
+    """Turn a YAML entry into dotted keys. Sections, `extra`, and the entries under `tasks` and `arms` are opened."""
     words = key.split(".")
-    opens = words[-1] in SECTIONS and len(words) in (1, 3) or words[0] in SCOPES and len(words) < 3
-    opens |= words[-1] == "extra"
-    if not opens:
+    is_section = words[-1] in SECTIONS and len(words) in (1, 3)  # such as `finetune` or `tasks.qqp.finetune`
+    is_scope = words[0] in SCOPES and len(words) < 3  # such as `tasks` or `tasks.qqp`
+    if not (is_section or is_scope or words[-1] == "extra"):
         return {key: Setting(as_text(node, path), origin)}
-    inner = [flatten(f"{key}.{name}", value, place, path) for name, place, value in entries(node, path)]
-    return {name: setting for part in inner for name, setting in part.items()}
+    flat: dict[str, Setting] = {}
+    for name, inner_origin, value in entries(node, path):
+        flat |= flatten(f"{key}.{name}", value, inner_origin, path)
+    return flat
 
 
 def file_layers(path: Path, seen: tuple[Path, ...] = ()) -> list[dict[str, Setting]]:
+    """Read a study's file as layers of settings, beginning with those of the file that it includes."""
     layer: dict[str, Setting] = {}
-    for key, origin, node in entries(root, path) if (root := compose(path)) else []:
+    root = compose(path)
+    for key, origin, node in entries(root, path) if root else []:
         layer |= flatten(key, node, origin, path)
     if not (included := layer.pop("include", None)):
         return [layer]
     base = find_file(str(included.value), "studies", path)
-    if base.resolve() in (seen := (*seen, path.resolve())):
+    seen = (*seen, path.resolve())
+    if base.resolve() in seen:
         raise InputError(f"{included.origin}: {base} includes itself.")
     return [*file_layers(base, seen), layer]
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
 def read_axis(name: str, values: Any, origin: str, lists: dict[str, list[str]]) -> Axis:
-    """A list of one key's values, the name of such a list, or a map from labels to settings."""
+    """Read an axis: a list of one key's values, the name of such a list, or a map from labels to settings."""
     if isinstance(values, dict):
-        if not all(isinstance(own, dict) for own in values.values()):
+        if not all(isinstance(settings, dict) for settings in values.values()):
             raise InputError(f"{origin}: each label of the axis {name} needs a map of settings.")
         return {
-            label: overlay(*(settings_for(key, Setting(value, origin)) for key, value in own.items()))
-            for label, own in values.items()
+            label: overlay(*(settings_for(key, Setting(value, origin)) for key, value in settings.items()))
+            for label, settings in values.items()
         }
     if values == "checkpoints":
         return {model: {"finetune.model_name_or_path": model} for model in lists["checkpoints"]}
-    if values in LISTS and values not in lists:
+    if values in LIST_KEYS and values not in lists:
         raise InputError(f"{origin}: the axis {name} runs over {values}, which the study does not list.")
-    values = lists[values] if values in LISTS else listed(values)
+    values = lists[values] if values in LIST_KEYS else as_list(values)
     return {str(value).removesuffix(".yaml"): settings_for(name, Setting(value, origin)) for value in values}
 
 
 def read_grids(given: Setting, lists: dict[str, list[str]], chosen: dict[str, Setting]) -> list[dict[str, Axis]]:
-    """`chosen` narrows axes to the labels that it lists. New labels are added to those axes that are lists."""
-    written = listed(given.value)
+    """Read a study's grids, and narrow each axis in `chosen` to the labels that it lists.
+
+    A chosen label that no grid has is added to the axes that are lists. An axis that is a map cannot take it, since it
+    would have no settings.
+    """
+    written = as_list(given.value)
     if not written or not all(isinstance(grid, dict) and grid for grid in written):
-        raise InputError(f"{given.origin}: a grid maps each axis to its values.")
+        raise InputError(f"{given.origin}: each grid must map its axes to their values.")
     grids = [{name: read_axis(name, values, given.origin, lists) for name, values in grid.items()} for grid in written]
     for name, setting in chosen.items():
-        wanted, known = listed(setting.value), {label for grid in grids for label in grid.get(name, ())}
+        wanted, known = as_list(setting.value), {label for grid in grids for label in grid.get(name, ())}
         new = [value for value in wanted if value not in known]
         for grid, source in zip(grids, written, strict=True):
             if name in grid:
                 added = {} if isinstance(source[name], dict) else read_axis(name, new, setting.origin, lists)
-                grid[name] = {label: own for label, own in grid[name].items() if label in wanted} | added
+                grid[name] = {label: settings for label, settings in grid[name].items() if label in wanted} | added
         if new and all(isinstance(source.get(name, {}), dict) for source in written):
             raise InputError(f"{setting.origin}: {name} is one of {', '.join(sorted(known))}, not {new[0]}.")
     return grids
 
 
 def as_flag(key: str, value: Any) -> str:
-    return f"--{key}" if key in ("grids", "tables") else shlex.join([f"--{key}", *map(str, listed(value))])
+    """Return a setting as the flag that would give it, for the report's list of changes."""
+    return f"--{key}" if key in ("grids", "tables") else shlex.join([f"--{key}", *map(str, as_list(value))])
 
 
 def load_study(names: list[str], flags: dict[str, Any]) -> Study:
+    """Load and check a study from its name or file, any further files, and the flags."""
     paths = [find_file(name, "studies") for name in names]
     layers = [layer for path in paths for layer in file_layers(path)]
     layers.append({key: Setting(value, f"--{key}") for key, value in flags.items()})
-    own = {key: setting for layer in layers for key, setting in layer.items() if key in OWN_KEYS}
-    lists = {key: typed(key, own[key], list[str]) for key in LISTS if key in own}
-    if "grids" not in own:
+    given = {key: setting for layer in layers for key, setting in layer.items() if key in STUDY_KEYS}
+    lists = {key: typed(key, given[key], list[str]) for key in LIST_KEYS if key in given}
+    if "grids" not in given:
         raise InputError(f"{paths[0]}: a study needs grids, or `include` with the name of another study.")
     for layer in layers:
         if models := layer.pop("model_name_or_path", None):
-            if "checkpoint_grid" not in own:
+            if "checkpoint_grid" not in given:
                 raise InputError(
                     f"{models.origin}: this study compares arms. Name the off-the-shelf model with --published."
                 )
-            own["grids"], lists["checkpoints"] = own["checkpoint_grid"], typed("model_name_or_path", models, list[str])
-    axes = {name for grid in listed(own["grids"].value) if isinstance(grid, dict) for name in grid}
+            given["grids"] = given["checkpoint_grid"]
+            lists["checkpoints"] = typed("model_name_or_path", models, list[str])
+    axes = {name for grid in as_list(given["grids"].value) if isinstance(grid, dict) for name in grid}
 
+    # Every other key narrows an axis, or is a setting for one task or arm, or is a setting for all jobs.
     study, chosen = Study(paths[0].stem), {}
     for layer in layers:
         for key, setting in layer.items():
             scope, name, inner = [*key.split(".", 2), "", ""][:3]
-            if (axis := key.removeprefix("encoder.").removeprefix("data.")) in axes:
+            axis = key.removeprefix("encoder.").removeprefix("data.")
+            if axis in axes:
                 chosen[axis] = setting
             elif scope in SCOPES and inner:
                 study.scoped[scope, name] = overlay(study.scoped.get((scope, name), {}), settings_for(inner, setting))
-            elif key not in OWN_KEYS:
+            elif key not in STUDY_KEYS:
                 study.settings = overlay(study.settings, settings_for(key, setting))
     later = {key: setting.value for layer in layers[1:] for key, setting in layer.items() if key != "title"}
     study.changes = [as_flag(key, value) for key, value in later.items()]
-    study.title = typed("title", own["title"], str) if "title" in own else study.name
-    study.seeds = typed("seeds", own["seeds"], list[int]) if "seeds" in own else study.seeds
-    if min(study.seeds, default=-1) < (len(study.seeds) == 1):
-        raise InputError(f"{own['seeds'].origin}: seeds is how many to run, or a list of several.")
-    study.grids = read_grids(own["grids"], lists, chosen)
-    study.layouts = read_layouts(own.get("tables"), [list(grid) for grid in study.grids])
+    study.title = typed("title", given["title"], str) if "title" in given else study.name
+    study.seeds = typed("seeds", given["seeds"], list[int]) if "seeds" in given else study.seeds
+    if not study.seeds or min(study.seeds) < 0 or study.seeds == [0]:
+        raise InputError(f"{given['seeds'].origin}: seeds is how many seeds to run, or a list of several seeds.")
+    study.grids = read_grids(given["grids"], lists, chosen)
+    study.layouts = read_layouts(given.get("tables"), [list(grid) for grid in study.grids])
     return study

@@ -1,4 +1,7 @@
-"""From a study's grids to its cells, and the jobs that fill them."""
+"""Expand a study's grids into its cells, and the jobs that fill them.
+
+A `point` is the settings that one cell's labels stand for.
+"""
 
 import copy
 import itertools
@@ -14,44 +17,56 @@ from selfpretrain.studies.jobs import Job, Jobs, recipe_of
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.runs.jobs import check_objective, objective_choice, possible_objectives
 
+# The keys that make sense for one data set only.
 ONE_SET_ONLY = ("data.train_file", "data.validation_file", "data.test_file", "data.dataset_name")
+# The data keys that still matter when pretraining uses none of the task's text.
 KEPT_WITHOUT_TASK = ("data.outside_file", "data.outside_size", "data.split_seed")
 
 
 @dataclass
 class Trial:
-    rate: float | None  # None where it is left to suit the checkpoint
+    """One finetuning run of a cell. The field names are stored in study.json."""
+
+    rate: float | None  # the learning rate; None if the script chooses one to suit the checkpoint
     seed: int
-    link: str
+    link: str  # the path of the link to the run's folder
 
 
 @dataclass
 class Cell:
+    """One combination of a grid's labels, with a trial for each learning rate and seed. It is stored in study.json."""
+
     labels: dict[str, str]  # by axis
-    choose_by: str | None  # the validation figure that picks the learning rate, if not the task's metric
-    metrics: dict[str, str | None]  # of a multitask run, by task
+    choose_by: str | None  # the validation metric that picks the learning rate, if not the task's metric
+    metrics: dict[str, str | None]  # for a multitask run, each task's metric if one was asked for
     has_extra_test: bool
     trials: list[Trial] = field(default_factory=list)
 
 
 def task_settings(study: Study, name: str | None) -> Settings:
-    """A set is a task part, or else is wholly described under `tasks`."""
+    """Return the settings of one data set: its file in recipes/tasks, what the study says under `tasks`, or both."""
     if name is None:  # a multitask recipe, which takes these as flags of its own
-        scoped = {name: own for (scope, name), own in study.scoped.items() if scope == "tasks"}
-        return {f"tasks.{name}.{key[5:]}": value for name, own in scoped.items() for key, value in own.items()}
-    own = study.scoped.get(("tasks", name), {})
-    return ({"data.name": name} if own and not is_task(name) else {"task": name}) | own
+        flags: Settings = {}
+        for (scope, task), settings in study.scoped.items():
+            if scope == "tasks":
+                flags |= {f"tasks.{task}.{key.removeprefix('data.')}": value for key, value in settings.items()}
+        return flags
+    settings = study.scoped.get(("tasks", name), {})
+    is_users_own = settings and not is_task(name)
+    return ({"data.name": name} if is_users_own else {"task": name}) | settings
 
 
 def settings_of(study: Study, point: Settings, task: str | None) -> Settings:
-    """What an axis sets outranks the flags, as it is the experiment. Only the model can be swapped under it."""
-    point = {
-        key: value for key, value in point.items() if key != "task" and (key != "model" or key not in study.settings)
-    }
+    """Return all the settings of a cell's jobs on one task.
+
+    What an axis sets outranks the flags, because it is the experiment. The one exception is `--model`.
+    """
+    ignored = {"task", "model"} if "model" in study.settings else {"task"}
+    point = {key: value for key, value in point.items() if key not in ignored}
     general = {key: value for key, value in study.settings.items() if key != "task"}
     arm = study.scoped.get(("arms", (general | point).get("arm", "self")), {})
     settings = overlay(general, task_settings(study, task), arm, point)
-    if task is None and "recipe" in settings:
+    if task is None and "recipe" in settings:  # a multitask recipe would refuse settings for a task that it lacks
         listed = {entry.name for entry in recipe_of({"recipe": settings["recipe"]}).data.tasks or []}
         settings = {k: v for k, v in settings.items() if not k.startswith("tasks.") or k.split(".")[1] in listed}
     if "data.outside_file" in settings and not recipe_of(settings).data.outside_size:
@@ -60,36 +75,47 @@ def settings_of(study: Study, point: Settings, task: str | None) -> Settings:
 
 
 def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None) -> Job:
+    """Add and return the pretraining job that a cell's finetuning starts from."""
     task = point.get("corpus", study.settings.get("corpus", task))
     settings = settings_of(study, point, task)
-    settings |= {f"data.{key[7:]}": value for key, value in settings.items() if key.startswith("corpus.")}
-    if (recipe := recipe_of(settings)).data.outside_size == "all":  # one run serves every task
+    settings |= {
+        key.replace("corpus", "data", 1): value for key, value in settings.items() if key.startswith("corpus.")
+    }
+    recipe = recipe_of(settings)
+    if recipe.data.outside_size == "all":  # it uses none of the task's text, so one run serves every task
         task = None
-        settings = {k: v for k, v in settings.items() if k in KEPT_WITHOUT_TASK or k != "task" and k[:5] != "data."}
+        dropped = {key for key in settings if key == "task" or key.startswith("data.")} - set(KEPT_WITHOUT_TASK)
+        settings = {key: value for key, value in settings.items() if key not in dropped}
         recipe = recipe_of(settings)
     choice = objective_choice(recipe)
-    check_objective(script := f"pretrain_{possible_objectives(recipe)[0]}", recipe)
+    script = f"pretrain_{possible_objectives(recipe)[0]}"
+    check_objective(script, recipe)
     job = jobs.add(script, settings, recipe, None, [task or recipe.data.name or "", recipe.parts.get("arm", "self")])
     job.objective_choice = choice
     return job
 
 
 def finetuning_script(recipe: Recipe, name: str) -> str:
+    """Return the name of the script that finetunes on a recipe's data. Refuse data that cannot be scored."""
     for data in recipe.data.tasks or [recipe.data]:
         if not (data.dataset_name or data.test_file or data.test_size):
             raise InputError(f"{name} has no test split. Pass --tasks.{data.name or name}.test_file, or test_size.")
     if recipe.data.tasks:
         return "multitask"
-    if not (script := KINDS[recipe.data.kind or load_task(recipe.data, "required", quiet=True).kind].script):
+    kind = recipe.data.kind or load_task(recipe.data, "required", quiet=True).kind
+    if not (script := KINDS[kind].script):
         raise InputError(f"{name} has no labels to finetune on.")
     return script
 
 
 def released_settings(study: Study, point: Settings) -> Settings:
-    """A released model stands in for pretraining on a whole set, in the paper's standard way, and for no other."""
-    own = [key for key in point if key.startswith(("corpus.", "encoder.", "pretrain.")) and key != "pretrain.objective"]
-    if own:
-        raise InputError(f"arm: {study.name} varies {own[0]}, and no model was released for that.")
+    """Return the settings that pick the authors' released model for a cell's corpus.
+
+    Those models were pretrained on a whole data set in the standard way, so a study that varies pretraining is refused.
+    """
+    for key in point:
+        if key.startswith(("corpus.", "encoder.", "pretrain.")) and key != "pretrain.objective":
+            raise InputError(f"arm: {study.name} varies {key}, and no model was released for that.")
     if not (corpus := point.get("corpus", study.settings.get("corpus"))):
         return {}
     if not (name := recipe_of(task_settings(study, corpus)).data.released_name):
@@ -98,6 +124,7 @@ def released_settings(study: Study, point: Settings) -> Settings:
 
 
 def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) -> Cell:
+    """Add the jobs of one cell, and return the cell."""
     task = point.get("task", study.settings.get("task"))
     settings = settings_of(study, point, task)
     recipe = recipe_of(settings)
@@ -105,38 +132,40 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
         settings |= released_settings(study, point)
         recipe = recipe_of(settings)
     stage, data, name = recipe.finetune, recipe.data, task or recipe.data.name or "data"
-    script, before = finetuning_script(recipe, name), None
+    script, pretraining = finetuning_script(recipe, name), None
     if stage.init == "pretrained" and not stage.model_name_or_path:
-        before = pretraining_job(jobs, study, point, task)
-        settings["finetune.model_name_or_path"] = str(before.link)
-    rates = stage.learning_rates or [stage.asked.learning_rate]
-    if len(rates) > 1 and data.validation_size == 0 and not data.validation_file:
+        pretraining = pretraining_job(jobs, study, point, task)
+        settings["finetune.model_name_or_path"] = str(pretraining.link)
+    learning_rates = stage.learning_rates or [stage.asked.learning_rate]
+    if len(learning_rates) > 1 and data.validation_size == 0 and not data.validation_file:
         raise InputError(f"learning_rates: {name} has no validation split to pick one on. Pass --validation_size.")
-    first = stage.asked.seed
-    seeds = study.seeds if len(study.seeds) > 1 else range(first, first + study.seeds[0])
+    first_seed = stage.asked.seed
+    seeds = study.seeds if len(study.seeds) > 1 else range(first_seed, first_seed + study.seeds[0])
     cell = Cell(
         labels,
-        stage.asked.metric_for_best_model.removeprefix("eval_") or None,
-        {str(entry.name): entry.metric for entry in data.tasks or []},
-        bool(data.extra_test_file or data.extra_test_split and data.dataset_name),
+        choose_by=stage.asked.metric_for_best_model.removeprefix("eval_") or None,
+        metrics={str(entry.name): entry.metric for entry in data.tasks or []},
+        has_extra_test=bool(data.extra_test_file or (data.extra_test_split and data.dataset_name)),
     )
     settings.pop("finetune.learning_rates", None)
-    has_own_rate = stage.learning_rates or "finetune.learning_rate" in (recipe.chosen or ())
-    leaves_rate_open = recipe.follows_checkpoint and not has_own_rate
-    for rate, seed in itertools.product(dict.fromkeys(rates), dict.fromkeys(seeds)):
-        trial = copy.deepcopy(recipe)
-        trial.finetune.trainer |= {"learning_rate": rate, "seed": seed}
-        own = settings | {"finetune.learning_rate": rate, "finetune.seed": seed}
-        if leaves_rate_open:
-            del own["finetune.learning_rate"]
-        job = jobs.add(script, own, trial, before, [name, recipe.parts.get("arm", "self")])
-        cell.trials.append(Trial(None if leaves_rate_open else rate, seed, str(job.link)))
+    has_learning_rate = stage.learning_rates or "finetune.learning_rate" in (recipe.chosen or ())
+    script_chooses = recipe.follows_checkpoint and not has_learning_rate
+    for learning_rate, seed in itertools.product(dict.fromkeys(learning_rates), dict.fromkeys(seeds)):
+        trial_recipe = copy.deepcopy(recipe)
+        trial_recipe.finetune.trainer |= {"learning_rate": learning_rate, "seed": seed}
+        trial_settings = settings | {"finetune.learning_rate": learning_rate, "finetune.seed": seed}
+        if script_chooses:
+            del trial_settings["finetune.learning_rate"]
+        job = jobs.add(script, trial_settings, trial_recipe, pretraining, [name, recipe.parts.get("arm", "self")])
+        cell.trials.append(Trial(None if script_chooses else learning_rate, seed, str(job.link)))
     return cell
 
 
 def check_sets(study: Study, points: list[Settings]) -> None:
+    """Refuse a file that would go to every data set, and a misspelt name under `tasks` or `arms`."""
     sets = {point[key] for point in points for key in ("task", "corpus") if key in point}
-    if len(sets) > 1 and (shared := [key[5:] for key in ONE_SET_ONLY if key in study.settings]):
+    shared = [key.removeprefix("data.") for key in ONE_SET_ONLY if key in study.settings]
+    if len(sets) > 1 and shared:
         raise InputError(f"{shared[0]} would go to every set. Name one, as in --tasks.{min(sets)}.{shared[0]}.")
     for scope, name in study.scoped:
         if scope == "arms":
@@ -146,6 +175,7 @@ def check_sets(study: Study, points: list[Settings]) -> None:
 
 
 def is_task(name: str) -> bool:
+    """Return whether a name is one of recipes/tasks."""
     try:
         return bool(find_file(name, "tasks"))
     except InputError:
@@ -153,18 +183,19 @@ def is_task(name: str) -> bool:
 
 
 def expand_study(study: Study, scripts: str | None = None) -> tuple[list[Cell], list[Job]]:
-    """Every recipe is loaded and checked here, before any job starts. Data is read only where its kind is not given."""
-    places = [
-        dict(zip(grid, labels, strict=True)) for grid in study.grids for labels in itertools.product(*grid.values())
-    ]
-    points = [
-        overlay(*settings)
-        for grid in study.grids
-        for settings in itertools.product(*(axis.values() for axis in grid.values()))
-    ]
+    """Return a study's cells and jobs.
+
+    Every recipe is loaded and checked here, before any job starts. Data is read only where its kind is not given.
+    """
+    cell_labels, points = [], []
+    for grid in study.grids:
+        for combination in itertools.product(*grid.values()):
+            labels = dict(zip(grid, combination, strict=True))
+            cell_labels.append(labels)
+            points.append(overlay(*(grid[axis][label] for axis, label in labels.items())))
     if not points:
         raise InputError(f"{study.name}: the flags leave no cell to run.")
     check_sets(study, points)
     jobs = Jobs(scripts)
-    cells = [add_cell(jobs, study, labels, point) for labels, point in zip(places, points, strict=True)]
+    cells = [add_cell(jobs, study, labels, point) for labels, point in zip(cell_labels, points, strict=True)]
     return cells, list(jobs.by_key.values())

@@ -1,9 +1,10 @@
-"""A study's tables as Markdown, CSV and LaTeX. Names from the user stay text in each."""
+"""Write a study's tables as Markdown, CSV and LaTeX. A user's names are escaped, so that they stay text in each."""
 
 import csv
-import io
 import re
 from collections.abc import Callable
+
+import pandas as pd
 
 from selfpretrain.inference.writers import spreadsheet_cell
 from selfpretrain.studies.entries import NOT_PLANNED, Entry
@@ -13,8 +14,9 @@ LEGEND = (
     "Percent: the mean ± standard deviation over finetuning seeds, at the learning rate that did best on validation. "
     "A figure in parentheses is the paper's. † marks an entry with unfinished jobs."
 )
-LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+CSV_COLUMNS = ("ours", "deviation", "runs", "paper", "metric", "learning_rate", "status")  # after the labels
+LATEX_ESCAPES = {
+    **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -28,27 +30,34 @@ LATEX = {
 }
 
 
-def markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
+    """Escape text for Markdown, and put it on one line."""
     return re.sub(r"[\\`*\[\]<>|&$~!]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
 
 
-def latex(text: str) -> str:
-    return "".join(LATEX.get(letter, letter) for letter in " ".join(text.split()))
+def escape_latex(text: str) -> str:
+    """Escape text for LaTeX, and put it on one line."""
+    return "".join(LATEX_ESCAPES.get(letter, letter) for letter in " ".join(text.split()))
 
 
 def entry_text(entry: Entry) -> str:
-    spread = "" if entry.spread is None else f" ± {entry.spread:.2f}"
-    ours = f"{entry.mean:.2f}{spread}{'†' * entry.partial}" if entry.values else entry.missing
-    return ours + ("" if entry.paper is None else f" ({entry.paper:.2f})")
+    """Format an entry as `mean ± standard deviation (the paper's number)`."""
+    text = f"{entry.mean:.2f}" if entry.values else entry.missing
+    if entry.std is not None:
+        text += f" ± {entry.std:.2f}"
+    if entry.values and entry.partial:
+        text += "†"
+    return text if entry.paper is None else f"{text} ({entry.paper:.2f})"
 
 
-def grid(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    body = [[*row, *map(entry_text, own.values())] for row, own in table.rows.items()]
+def text_grid(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
+    """Return a table's header and rows as escaped text."""
+    body = [[*row, *map(entry_text, entries.values())] for row, entries in table.rows.items()]
     return [list(map(escape, line)) for line in [[*table.layout.rows, *table.columns], *body]]
 
 
 def grouped(values: dict[str, str]) -> str:
-    """Each value once, with the names that have it."""
+    """List each value once with the names that have it, as in `accuracy for qqp, mnli; f1 for squad`."""
     by_value: dict[str, list[str]] = {}
     for name, value in values.items():
         by_value.setdefault(value, []).append(name)
@@ -56,6 +65,7 @@ def grouped(values: dict[str, str]) -> str:
 
 
 def remarks(table: Table) -> str:
+    """Return the sentences that are printed under a table."""
     sentences = [table.layout.note]
     if table.metrics:
         sentences.append(f"Metrics: {grouped(table.metrics)}.")
@@ -71,31 +81,33 @@ def remarks(table: Table) -> str:
 
 
 def markdown_table(table: Table) -> str:
-    header, *body = grid(table, markdown)
+    header, *body = text_grid(table, escape_markdown)
     rule = ["---"] * len(table.layout.rows) + ["--:"] * len(table.columns)
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *body])
 
 
 def latex_table(table: Table, preface: str) -> str:
-    header, *body = (" & ".join(line) + r" \\" for line in grid(table, latex))
-    shape = "l" * len(table.layout.rows) + "r" * len(table.columns)
-    caption = latex(f"{table.layout.title or table.layout.name}. {preface} {LEGEND} {remarks(table)}")
-    lines = [r"% Needs \usepackage{booktabs}", r"\begin{table*}", r"\centering\small", rf"\begin{{tabular}}{{{shape}}}"]
-    lines += [r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join([*lines, rf"\caption{{{caption}}}", r"\end{table*}", ""])
+    """Return a booktabs table. `preface` follows the title in its caption."""
+    header, *body = (" & ".join(line) + r" \\" for line in text_grid(table, escape_latex))
+    alignment = "l" * len(table.layout.rows) + "r" * len(table.columns)
+    caption = escape_latex(f"{table.layout.title or table.layout.name}. {preface} {LEGEND} {remarks(table)}")
+    lines = [r"% Needs \usepackage{booktabs}", r"\begin{table*}", r"\centering\small"]
+    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", rf"\caption{{{caption}}}", r"\end{table*}", ""])
 
 
 def csv_table(table: Table) -> str:
-    """One line an entry."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    facts = ["ours", "deviation", "runs", "paper", "metric", "learning_rate", "status"]
-    writer.writerow(map(spreadsheet_cell, [*table.layout.rows, table.layout.columns, *facts]))
-    for row, own in table.rows.items():
-        for column, entry in own.items():
-            figures = [entry.mean if entry.values else None, entry.spread, len(entry.values), entry.paper]
-            status = ("partial" if entry.partial else "complete") if entry.values else entry.missing
-            rounded = [None if figure is None else round(figure, 4) for figure in figures]
+    """Return a CSV file with one line for each entry. A name that a spreadsheet would run gets an apostrophe."""
+    lines = []
+    for row, entries in table.rows.items():
+        for column, entry in entries.items():
+            status = entry.missing
+            if entry.values:
+                status = "partial" if entry.partial else "complete"
+            numbers = [entry.mean, entry.std, len(entry.values), entry.paper]
+            rounded = [None if number is None else round(number, 4) for number in numbers]
             if status != NOT_PLANNED:
-                writer.writerow(map(spreadsheet_cell, [*row, column, *rounded, entry.metric, entry.rate, status]))
-    return buffer.getvalue()
+                lines.append(map(spreadsheet_cell, [*row, column, *rounded, entry.metric, entry.learning_rate, status]))
+    header = list(map(spreadsheet_cell, [*table.layout.rows, table.layout.columns, *CSV_COLUMNS]))
+    frame = pd.DataFrame(lines, columns=header, dtype=object)
+    return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

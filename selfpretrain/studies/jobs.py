@@ -1,4 +1,4 @@
-"""One job of a study: an ordinary script command, named after all that decides its result."""
+"""The jobs of a study. Each is an ordinary script command, named by a digest of all that decides its result."""
 
 import dataclasses
 import functools
@@ -20,26 +20,29 @@ from selfpretrain.models.checkpoint_origin import is_outdated
 from selfpretrain.records import RESULT
 from selfpretrain.storage import digest, file_digest
 from selfpretrain.studies.cost import Cost, estimate
-from selfpretrain.studies.definition import Settings, listed
+from selfpretrain.studies.definition import Settings, as_list
 from selfpretrain.training.runs.jobs import model_identity
 
 LINKS = Path("runs", "jobs")  # shared by all studies, like the runs that they point to
-DESCRIPTIVE = ("download", "expected_rows", "expected_mib")
+DESCRIPTIVE_KEYS = ("download", "expected_rows", "expected_mib")  # data keys that cannot change a result
 
 
 @dataclass
 class Job:
+    """One run of a training script."""
+
     name: str
     script: str
-    words: list[str]
-    after: str | None  # the pretraining job that it starts from
+    arguments: list[str]
+    depends_on: str | None  # the name of the pretraining job that it starts from
     cost: Cost
     missing: list[str]  # a message for each data file that is not there yet
-    scripts: str | None = None  # the folder of the user's own
-    objective_choice: str = ""
+    scripts: str | None = None  # the folder of the user's edited scripts
+    objective_choice: str = ""  # a message that says which pretraining objective is used, and why
 
     @property
     def link(self) -> Path:
+        """The symbolic link that the run leaves to its folder, whose name is not known beforehand."""
         return LINKS / self.name
 
     @property
@@ -48,41 +51,47 @@ class Job:
 
     @property
     def argv(self) -> list[str]:
-        return [*self.words, "--link", str(self.link)]
+        return [*self.arguments, "--link", str(self.link)]
 
     @property
     def command(self) -> str:
-        return shlex.join(
-            ["selfpretrain", self.script, *self.argv, *(["--scripts", self.scripts] if self.scripts else [])]
-        )
+        """The job as a shell command."""
+        scripts_flag = ["--scripts", self.scripts] if self.scripts else []
+        return shlex.join(["selfpretrain", self.script, *self.argv, *scripts_flag])
 
 
 def stage_settings(settings: Settings, stage: str) -> Settings:
+    """Return the settings that a job of one stage needs."""
     others = tuple(f"{name}." for name in (*STAGES, "corpus") if name != stage)
     return {key: value for key, value in settings.items() if key != "corpus" and not key.startswith(others)}
 
 
-def is_deciding(key: str, stage: str) -> bool:
+def affects_result(key: str, stage: str) -> bool:
+    """Return whether a dotted key can change the result of a stage."""
     section, _, name = key.partition(".")
     return section == stage and not is_incidental(name)
 
 
 def recipe_of(settings: Settings) -> Recipe:
+    """Return the recipe that a job with these settings would load."""
     flags = {key: value for key, value in settings.items() if key.partition(".")[0] not in ("recipe", "corpus")}
     return load_recipe(settings.get("recipe"), flags, "finetune")
 
 
-def words_of(settings: Settings) -> list[str]:
+def script_arguments(settings: Settings) -> list[str]:
+    """Turn one stage's settings into the arguments of a script."""
     words = [settings["recipe"]] if "recipe" in settings else []
     for key, value in settings.items():
         flag = "--" + (key if key.startswith("tasks.") else key.split(".", 1)[-1])
-        values = [json.dumps(item) if item is None or isinstance(item, dict) else str(item) for item in listed(value)]
+        values = [json.dumps(item) if item is None or isinstance(item, dict) else str(item) for item in as_list(value)]
         if key != "recipe":
-            words += [f"{flag}={values[0]}"] if len(values) == 1 and values[0].startswith("--") else [flag, *values]
+            looks_like_flag = len(values) == 1 and values[0].startswith("--")
+            words += [f"{flag}={values[0]}"] if looks_like_flag else [flag, *values]
     return words
 
 
 def missing_files(data: Data) -> list[str]:
+    """Return a message for each local data file that is missing, and the recipe's advice on where to get them."""
     names = [name for key in FILE_KEYS for name in getattr(data, key) or [] if not name.startswith(HUB_PREFIX)]
     if data.test_label_file and data.test_file:
         names.append(str(Path(data.test_file[0]).parent / data.test_label_file))
@@ -98,43 +107,55 @@ def missing_files(data: Data) -> list[str]:
 
 
 class Jobs:
-    """The jobs of a study, each once. Local files and models count by content, so changed data means new jobs."""
+    """A study's jobs, without duplicates. Local files and models count by content, so changed data means new jobs."""
 
     def __init__(self, scripts: str | None = None) -> None:
         self.scripts = scripts
-        self.edit = functools.cache(lambda script: edited_digest(script_file(script, scripts)))
+        self.edit_digest = functools.cache(lambda script: edited_digest(script_file(script, scripts)))
         self.by_key: dict[str, Job] = {}
         self.file_digest, self.model_identity = functools.cache(file_digest), functools.cache(model_identity)
 
     def contents(self, name: str) -> list[str]:
+        """Return the digest of each file that a name matches."""
         try:
             return [self.file_digest(path) for path in expand([name])]
         except InputError:  # on the Hub, or missing, which its job will report
             return [name]
 
     def data_key(self, values: dict[str, Any]) -> dict[str, Any]:
-        key = {name: value for name, value in without_unset(values).items() if name not in DESCRIPTIVE}
+        """Return what identifies a recipe's data: its settings, with each file's digest in place of its name."""
+        key = {name: value for name, value in without_unset(values).items() if name not in DESCRIPTIVE_KEYS}
         if "test_label_file" in key and "test_file" in key:
             key["test_label_file"] = self.contents(str(Path(key["test_file"][0]).parent / key["test_label_file"]))
         key |= {name: list(map(self.contents, key[name])) for name in FILE_KEYS if name in key}
         return key | {"tasks": list(map(self.data_key, key.get("tasks", [])))}
 
     def add(self, script: str, settings: Settings, recipe: Recipe, after: Job | None, about: list[str]) -> Job:
+        """Return the job that runs a script with these settings, and add it unless an equal one is there already.
+
+        `after` is the pretraining job that it starts from, and `about` holds words for its name.
+        """
         stage = stage_of(script)
         encoder = recipe.section("encoder")
-        starts = [recipe.stage(stage).model_name_or_path, encoder.pop("published", None)]
-        if recipe.stage(stage).init != "published":
-            starts[1] = None
-        start = after.name if after else list(map(self.model_identity, starts))
+        published = encoder.pop("published", None)  # it counts only for a job that starts from it
+        checkpoints = [
+            recipe.stage(stage).model_name_or_path,
+            published if recipe.stage(stage).init == "published" else None,
+        ]
+        start = after.name if after else list(map(self.model_identity, checkpoints))
         data = self.data_key(dataclasses.asdict(recipe.data))
-        code = " ".join(filter(None, [script, self.edit(script)]))
-        deciding: list[Any] = [code, encoder, data, result_settings(recipe, stage), start]
-        if recipe.follows_checkpoint:  # a value that was chosen is another job than the same value by default
-            deciding.append(sorted(key for key in recipe.chosen or () if is_deciding(key, stage)))
-        key = digest(deciding)[:10]
+        code = " ".join(filter(None, [script, self.edit_digest(script)]))
+        identity: list[Any] = [code, encoder, data, result_settings(recipe, stage), start]
+        if (
+            recipe.follows_checkpoint
+        ):  # a default then adapts to the checkpoint, and the same value set by hand does not
+            identity.append(sorted(key for key in recipe.chosen or () if affects_result(key, stage)))
+        key = digest(identity)[:10]
         if key not in self.by_key:
-            name = "-".join([stage, *(re.sub(r"[^\w.]+", "-", Path(word).stem)[:30] for word in about if word), key])
-            words = words_of(stage_settings(settings, stage))
+            slugs = [re.sub(r"[^\w.]+", "-", Path(word).stem)[:30] for word in about if word]
+            name = "-".join([stage, *slugs, key])
+            arguments = script_arguments(stage_settings(settings, stage))
             cost, missing = estimate(recipe, stage), missing_files(recipe.data)
-            self.by_key[key] = Job(name, script, words, after.name if after else None, cost, missing, self.scripts)
+            depends_on = after.name if after else None
+            self.by_key[key] = Job(name, script, arguments, depends_on, cost, missing, self.scripts)
         return self.by_key[key]

@@ -1,4 +1,4 @@
-"""How a study asks for a table."""
+"""Read the `tables` of a study's definition."""
 
 import re
 import typing
@@ -9,59 +9,65 @@ from selfpretrain.config.layers import Setting
 from selfpretrain.config.values import convert
 from selfpretrain.errors import InputError, suggestion
 
-RANDOM, SELF = "random", "self"  # the labels that a benefit is worked out from
+RANDOM, SELF = "random", "self"  # the labels of the arms that a benefit is computed from
 
 
 @dataclass
 class Layout:
+    """How a study wants one table arranged. The fields are the keys of that table in the YAML file."""
+
     name: str
-    rows: list[str]
-    columns: str
+    rows: list[str]  # the axes whose labels name a row
+    columns: str  # the axis whose labels name a column
     title: str = ""
     note: str = ""
     form: Literal["scores", "benefits", "ensembles", "inconsistency"] = "scores"
     split: Literal["test", "extra_test"] = "test"
-    benefit: str | None = None  # the reference's label
-    mean: Literal["rows", "columns"] | None = None
+    benefit: str | None = None  # the label of the arm whose benefit is 100%
+    mean: Literal["rows", "columns"] | None = None  # add the mean over these
     figure: Literal["means", "heatmap", "lines"] | None = None
     figure_name: str | None = None
-    only: dict[str, str] = field(default_factory=dict)
-    paper: dict[str, dict[str, float]] = field(default_factory=dict)  # by row and column
+    only: dict[str, str] = field(default_factory=dict)  # by axis, the one label to show
+    paper: dict[str, dict[str, float]] = field(default_factory=dict)  # the paper's numbers, by row and column
 
 
 def read_layout(name: str, given: dict[str, typing.Any], origin: str) -> Layout:
-    kinds, given = typing.get_type_hints(Layout), dict(given)
+    """Read and check one table's keys. `origin` says where they were written, for error messages."""
+    types, given = typing.get_type_hints(Layout), dict(given)
     columns, paper, only = (given.pop(key, None) for key in ("paper_columns", "paper", "only"))
     for key, value in given.items():
-        if key not in kinds:
-            raise InputError(f"{origin}: unknown key {key}.{suggestion(key, kinds)}")
+        if key not in types:
+            raise InputError(f"{origin}: unknown key {key}.{suggestion(key, types)}")
         try:
-            given[key] = convert(value, kinds[key])
+            given[key] = convert(value, types[key])
         except ValueError as expected:
             raise InputError(f"{origin}: {key} must be {expected}.") from None
     try:
         layout = Layout(name, **given, only=dict(only or {}))
-        for row, figures in (paper or {}).items():
-            pairs = figures.items() if isinstance(figures, dict) else zip(columns or [], figures, strict=True)
-            layout.paper[row] = {column: float(figure) for column, figure in pairs if figure}
+        for row, numbers in (paper or {}).items():
+            pairs = numbers.items() if isinstance(numbers, dict) else zip(columns or [], numbers, strict=True)
+            layout.paper[row] = {column: float(number) for column, number in pairs if number}
     except (TypeError, ValueError, AttributeError):
         raise InputError(
-            f"{origin}: it needs rows and columns; `paper` lists numbers, one for each paper_columns."
+            f"{origin}: a table needs `rows` and `columns`. "
+            "Each row of `paper` lists one number for each of `paper_columns`."
         ) from None
     if not re.fullmatch(r"[\w-]+", name + (layout.figure_name or "")):
         raise InputError(f"{origin}: its name and figure_name become file names: use letters, digits, _ and -.")
-    for asked, needed, has in (
-        (layout.form == "benefits", "form: benefits needs benefit", layout.benefit),
-        (layout.figure == "means", "figure: means needs mean: rows", layout.mean == "rows"),
-        (layout.figure == "lines", "figure: lines needs two axes in rows", len(layout.rows) == 2),
-    ):
-        if asked and not has:
-            raise InputError(f"{origin}: {needed}.")
+    if layout.form == "benefits" and not layout.benefit:
+        raise InputError(f"{origin}: `form: benefits` needs `benefit`, which names the reference arm.")
+    if layout.figure == "means" and layout.mean != "rows":
+        raise InputError(f"{origin}: `figure: means` needs `mean: rows`.")
+    if layout.figure == "lines" and len(layout.rows) != 2:
+        raise InputError(f"{origin}: `figure: lines` needs two axes in `rows`.")
     return layout
 
 
 def read_layouts(tables: Setting | None, grids: list[list[str]]) -> list[Layout]:
-    """`grids` holds each grid's axes. Without tables, the first grid's last axis makes the columns."""
+    """Read a study's tables. `grids` holds the names of each grid's axes.
+
+    A study with no tables gets one of test scores, whose columns are the first grid's last axis.
+    """
     if tables is None:
         return [Layout("scores", grids[0][:-1], grids[0][-1], "Test scores")]
     if not isinstance(tables.value, dict) or not all(isinstance(given, dict) for given in tables.value.values()):

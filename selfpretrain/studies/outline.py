@@ -1,4 +1,4 @@
-"""What a study leaves for its report, which then needs no recipe or data: its cells, their jobs, and its tables."""
+"""Store a study's cells and table layouts, so that its report needs no recipe and no data."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -10,13 +10,15 @@ from selfpretrain.storage import write_json
 from selfpretrain.studies.expansion import Cell, Trial
 from selfpretrain.studies.layout import Layout
 
-STARTED, PLANNED = "study.json", "plan.json"
+STARTED, PLANNED = "study.json", "plan.json"  # the outlines that `study` and `study --plan` save
 
 
 @dataclass
 class Outline:
+    """All that a report needs to know about a study."""
+
     title: str
-    changes: list[str]
+    changes: list[str]  # the flags that changed the study from its definition
     layouts: list[Layout]
     cells: list[Cell]
 
@@ -24,7 +26,7 @@ class Outline:
         write_json(path, {"format": FORMAT, **dataclasses.asdict(self)})
 
     def progress(self) -> tuple[int, int]:
-        """Finetuning jobs: those that are finished, and all."""
+        """Return how many finetuning jobs have finished, and how many there are."""
         links = {trial.link for cell in self.cells for trial in cell.trials}
         return sum(Path(link, RESULT).is_file() for link in links), len(links)
 
@@ -32,13 +34,16 @@ class Outline:
 def read_outline(path: Path) -> Outline:
     stored = read_stored(path)
     if not stored or "cells" not in stored:
-        raise InputError(f"{path} is not a study's. Choose another --output_dir.")
+        raise InputError(f"{path} was not written by a study. Choose another --output_dir.")
     cells = [Cell(**cell | {"trials": [Trial(**trial) for trial in cell["trials"]]}) for cell in stored["cells"]]
     return Outline(stored["title"], stored["changes"], [Layout(**layout) for layout in stored["layouts"]], cells)
 
 
 def latest_outline(folder: Path) -> Outline | None:
-    """The last one run or planned. A plan of which nothing has run yet does not hide a run's results."""
+    """Return the outline that was last run or planned in a folder, if any.
+
+    One with finished jobs comes first, so that a plan of which nothing has run does not hide a run's results.
+    """
     paths = [path for path in (folder / STARTED, folder / PLANNED) if path.is_file()]
     outlines = list(map(read_outline, sorted(paths, key=lambda path: -path.stat().st_mtime_ns)))
     return max(outlines, key=lambda outline: outline.progress()[0] > 0, default=None)

@@ -1,4 +1,4 @@
-"""Run a study's jobs on this machine: one at a time on each GPU, and on past a job that fails."""
+"""Run a study's jobs on this machine: one at a time on each GPU, carrying on if a job fails."""
 
 import contextlib
 import logging
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def visible_gpus() -> list[str]:
+    """Return the GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
     import torch
 
     count = torch.cuda.device_count()
@@ -24,14 +25,15 @@ def visible_gpus() -> list[str]:
 
 
 def worker_environments(gpus: list[str], workers: int | None) -> list[dict[str, str]]:
-    """One worker a GPU unless told otherwise. They share the CPU's cores evenly."""
+    """Return each worker's environment variables. By default each GPU has a worker, and they share the cores evenly."""
     count = workers or len(gpus) or 1
     cores = int(os.environ.get("OMP_NUM_THREADS") or 0) or os.cpu_count() or 1
     threads = {"OMP_NUM_THREADS": str(max(1, cores // count))} if count > 1 else {}
-    return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[place % len(gpus)]} if gpus else {}) for place in range(count)]
+    return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {}) for index in range(count)]
 
 
 def attempt(worker: Worker, job: Job, logs: Path) -> tuple[float, Exception | None]:
+    """Run a job. Return the seconds that it took, and its error if it failed."""
     started = time.monotonic()
     try:
         worker.run(job.script, *job.argv, log=logs / f"{job.name}.log")
@@ -41,7 +43,7 @@ def attempt(worker: Worker, job: Job, logs: Path) -> tuple[float, Exception | No
 
 
 def run_jobs(jobs: list[Job], environments: list[dict[str, str]], logs: Path) -> dict[str, Exception]:
-    """Returns the failures, by job. A job whose pretraining failed is not tried."""
+    """Run the unfinished jobs, and return the errors by job name. A job whose pretraining failed is not tried."""
     waiting = [job for job in jobs if not job.finished]
     done = {job.name for job in jobs} - {job.name for job in waiting}
     failures: dict[str, Exception] = {}
@@ -52,7 +54,8 @@ def run_jobs(jobs: list[Job], environments: list[dict[str, str]], logs: Path) ->
     with stopped_by_sigterm(), ThreadPoolExecutor(len(environments)) as threads, contextlib.ExitStack() as workers:
         idle = [workers.enter_context(Worker(environment, jobs[0].scripts)) for environment in environments]
         while True:
-            for job in [job for job in waiting if job.after in done or not job.after][: len(idle)]:
+            ready = [job for job in waiting if not job.depends_on or job.depends_on in done]
+            for job in ready[: len(idle)]:
                 waiting.remove(job)
                 log.info("started %s", job.name)
                 worker = idle.pop()
@@ -60,7 +63,8 @@ def run_jobs(jobs: list[Job], environments: list[dict[str, str]], logs: Path) ->
             if not running:
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                (job, worker), (seconds, error) = running.pop(future), future.result()
+                job, worker = running.pop(future)
+                seconds, error = future.result()
                 idle.append(worker)
                 if error:
                     failures[job.name] = error

@@ -1,4 +1,4 @@
-"""Arrange a study's cells as its tables ask."""
+"""Arrange a study's cells into the tables that its layouts ask for."""
 
 import itertools
 from dataclasses import dataclass
@@ -17,70 +17,77 @@ from selfpretrain.studies.entries import (
 from selfpretrain.studies.expansion import Cell
 from selfpretrain.studies.layout import RANDOM, SELF, Layout
 
-BENEFIT, MEAN = "benefit %", "mean"
-Row = tuple[str, ...]
-Found = dict[Row, dict[str, list[tuple[Cell, str | None]]]]  # a multitask cell comes once for each of its tasks
+BENEFIT, MEAN = "benefit %", "mean"  # the labels of the columns and rows that a table may add
+RowLabels = tuple[str, ...]  # one label for each axis in the layout's `rows`
+Rows = dict[RowLabels, dict[str, Entry]]  # by row, and then by column
+Source = tuple[Cell, str | None]  # a cell, and for a multitask cell one of its tasks
+Sources = dict[RowLabels, dict[str, list[Source]]]  # by row, and then by column
 
 
 @dataclass
 class Table:
+    """A table's entries, and the facts that are printed under it."""
+
     layout: Layout
-    rows: dict[Row, dict[str, Entry]]
+    rows: Rows
     metrics: dict[str, str]  # by task
-    skipped: dict[str, int]  # test rows that the scores leave out, by task
-    sizes: dict[str, str]  # of each arm's model, if they differ
+    skipped: dict[str, int]  # the number of test rows that the scores leave out, by task
+    sizes: dict[str, str]  # the size of each arm's model, if they differ
 
     @property
     def columns(self) -> list[str]:
         return list(next(iter(self.rows.values())))
 
 
-def find_cells(layout: Layout, cells: list[Cell]) -> Found:
-    found: Found = {}
+def place_cells(layout: Layout, cells: list[Cell]) -> Sources:
+    """Find the row and column of each cell that belongs in a table. A multitask cell has a place for each task."""
+    sources: Sources = {}
     for cell in cells:
+        if layout.split == "extra_test" and not cell.has_extra_test:
+            continue
         for task in [*cell.metrics] or [""]:
             labels = cell.labels | ({"task": task} if task else {})
-            fits = layout.only.items() <= labels.items() and (layout.split == "test" or cell.has_extra_test)
-            if fits and {*layout.rows, layout.columns} <= set(labels):
+            if layout.only.items() <= labels.items() and {*layout.rows, layout.columns} <= set(labels):
                 row = tuple(labels[axis] for axis in layout.rows)
-                found.setdefault(row, {}).setdefault(labels[layout.columns], []).append((cell, task))
-    return found
+                sources.setdefault(row, {}).setdefault(labels[layout.columns], []).append((cell, task))
+    return sources
 
 
-def score_rows(layout: Layout, found: Found, metrics: dict[str, str]) -> dict[Row, dict[str, Entry]]:
-    """Cells that fall on one place, as GLUE's eight do, are averaged."""
+def columns_of(sources: Sources) -> list[str]:
+    """Return the columns that any row has, in the order in which they first occur."""
+    return list(dict.fromkeys(column for by_column in sources.values() for column in by_column))
 
-    def scored(cell: Cell, task: str | None) -> Entry:
+
+def score_rows(layout: Layout, sources: Sources) -> tuple[Rows, dict[str, str]]:
+    """Return a table's scores, and each task's metric. Cells that share a place, as GLUE's eight do, are averaged."""
+    metrics = {}
+
+    def score(cell: Cell, task: str | None) -> Entry:
         entry = score_entry(cell, layout.split, task)
         if entry.metric and (name := task or cell.labels.get("task")):
             metrics[name] = entry.metric
         return entry
 
-    columns = dict.fromkeys(column for row in found.values() for column in row)
-    return {
-        row: {column: mean_entry([scored(*place) for place in own.get(column, [])]) for column in columns}
-        for row, own in found.items()
-    }
+    rows: Rows = {row: {} for row in sources}
+    for row, column in itertools.product(sources, columns_of(sources)):
+        rows[row][column] = mean_entry([score(*source) for source in sources[row].get(column, [])])
+    return rows, metrics
 
 
-def pair_rows(layout: Layout, found: Found) -> dict[Row, dict[str, Entry]]:
-    columns = list(dict.fromkeys(column for row in found.values() for column in row))
+def pair_rows(layout: Layout, sources: Sources) -> Rows:
+    """Return a table with a column for each pair of columns, beginning with each column paired with itself."""
+    columns = columns_of(sources)
     pairs = [*zip(columns, columns, strict=True), *itertools.combinations(columns, 2)]
-    return {
-        row: {
-            f"{one} + {other}": mean_entry(
-                [
-                    pair_entry(a, b, layout.form)
-                    for (a, _), (b, _) in zip(own.get(one, []), own.get(other, []), strict=False)
-                ]
-            )
-            for one, other in pairs
-        }
-        for row, own in found.items()
-    }
+    rows: Rows = {row: {} for row in sources}
+    for row, (first, second) in itertools.product(sources, pairs):
+        matched = zip(sources[row].get(first, []), sources[row].get(second, []), strict=False)
+        entries = [pair_entry(cell, other_cell, layout.form) for (cell, _), (other_cell, _) in matched]
+        rows[row][f"{first} + {second}"] = mean_entry(entries)
+    return rows
 
 
 def with_benefit_column(row: dict[str, Entry], reference: str) -> dict[str, Entry]:
+    """Insert the benefit of `self` after the reference's column, if the row has the three arms that it needs."""
     if not {SELF, RANDOM, reference} <= set(row):
         return row
     entries = list(row.items())
@@ -88,58 +95,73 @@ def with_benefit_column(row: dict[str, Entry], reference: str) -> dict[str, Entr
     return dict(entries)
 
 
-def as_benefits(rows: dict[Row, dict[str, Entry]], reference: str) -> dict[Row, dict[str, Entry]]:
-    def base(label: str, column: str) -> Entry:
-        return rows.get((label,), {}).get(column, Entry(missing=NOT_PLANNED))
+def as_benefits(rows: Rows, reference: str) -> Rows:
+    """Turn every score into a benefit over the rows `random` and `reference`, and drop those two rows."""
+
+    def benefit(entry: Entry, column: str) -> Entry:
+        baselines = (rows.get((label,), {}).get(column, Entry(missing=NOT_PLANNED)) for label in (RANDOM, reference))
+        return benefit_entry(entry, *baselines)
 
     return {
-        row: {name: benefit_entry(entry, base(RANDOM, name), base(reference, name)) for name, entry in own.items()}
-        for row, own in rows.items()
+        row: {column: benefit(entry, column) for column, entry in entries.items()}
+        for row, entries in rows.items()
         if row not in ((RANDOM,), (reference,))
     }
 
 
 def mean_row(rows: list[dict[str, Entry]]) -> dict[str, Entry]:
+    """Average each column, and the paper's numbers too if every row has one."""
     means = {}
     for column in rows[0]:
         means[column] = mean_entry([row[column] for row in rows])
-        papers = [paper for row in rows if (paper := row[column].paper) is not None]
-        means[column].paper = fmean(papers) if len(papers) == len(rows) else None
+        in_paper = [number for row in rows if (number := row[column].paper) is not None]
+        means[column].paper = fmean(in_paper) if len(in_paper) == len(rows) else None
     return means
 
 
 def unequal_sizes(cells: list[Cell]) -> dict[str, str]:
-    """Empty if the arms are alike, as they also are where a table varies the size for each of them."""
-    found: dict[str, set[str]] = {}
+    """Return the size of each arm's model, if the arms differ in size. Otherwise return nothing.
+
+    A table that varies the size within an arm shows the sizes itself, and gets nothing either.
+    """
+    sizes_by_arm: dict[str, set[str]] = {}
     for cell in cells:
-        if (arm := cell.labels.get("arm") or cell.labels.get("corpus")) and (size := model_size(cell)):
-            found.setdefault(arm, set()).add(size)
-    if any(len(own) > 1 for own in found.values()):
+        arm = cell.labels.get("arm") or cell.labels.get("corpus")
+        if arm and (size := model_size(cell)):
+            sizes_by_arm.setdefault(arm, set()).add(size)
+    if any(len(sizes) > 1 for sizes in sizes_by_arm.values()):
         return {}
-    sizes = {arm: own.pop() for arm, own in found.items()}
-    return sizes if len(set(sizes.values())) > 1 else {}
+    size_by_arm = {arm: size for arm, [size] in sizes_by_arm.items()}
+    return size_by_arm if len(set(size_by_arm.values())) > 1 else {}
 
 
 def build_table(layout: Layout, cells: list[Cell]) -> Table | None:
-    """None when the study, as it was narrowed, has no cell for it."""
-    found, metrics = find_cells(layout, cells), dict[str, str]()
-    rows = score_rows(layout, found, metrics) if layout.form in ("scores", "benefits") else pair_rows(layout, found)
+    """Build one table, or return None if the flags have narrowed the study so far that it has no cell for it."""
+    sources = place_cells(layout, cells)
+    if layout.form in ("scores", "benefits"):
+        rows, metrics = score_rows(layout, sources)
+    else:
+        rows, metrics = pair_rows(layout, sources), {}
     if layout.benefit and layout.form == "benefits":
         rows = as_benefits(rows, layout.benefit)
     elif layout.benefit:
-        rows = {row: with_benefit_column(own, layout.benefit) for row, own in rows.items()}
-    for row, own in rows.items():
+        rows = {row: with_benefit_column(entries, layout.benefit) for row, entries in rows.items()}
+    if not rows:
+        return None
+
+    for row, entries in rows.items():
         if layout.mean == "columns":
-            own[MEAN] = mean_entry(list(own.values()))
-        for column, entry in own.items():
+            entries[MEAN] = mean_entry(list(entries.values()))
+        for column, entry in entries.items():
             entry.paper = layout.paper.get(" ".join(row), {}).get(column)
-    if rows and layout.mean == "rows":
-        rows[(MEAN, *[""] * len(layout.rows))[: len(layout.rows)]] = mean_row(list(rows.values()))
-    places = [place for row in found.values() for own in row.values() for place in own]
+    if layout.mean == "rows":
+        labels = tuple(MEAN if index == 0 else "" for index in range(len(layout.rows)))
+        rows[labels] = mean_row(list(rows.values()))
+
+    shown = [source for by_column in sources.values() for source in itertools.chain(*by_column.values())]
     skipped = {
         task or cell.labels.get("task", "the data"): count
-        for cell, task in places
+        for cell, task in shown
         if (count := skipped_rows(cell, layout.split, task))
     }
-    sizes = unequal_sizes([cell for cell, _ in places])
-    return Table(layout, rows, metrics, skipped, sizes) if rows else None
+    return Table(layout, rows, metrics, skipped, unequal_sizes([cell for cell, _ in shown]))

@@ -1,3 +1,5 @@
+"""Run a small study for real."""
+
 import csv
 import json
 import signal
@@ -12,6 +14,7 @@ from selfpretrain.cli.main import main
 
 
 def finished():
+    """Return when each finished run wrote its result, by the run's name."""
     return {path.parent.name: path.stat().st_mtime_ns for path in Path("runs").glob("[pf]*/*/result.json")}
 
 
@@ -37,9 +40,9 @@ def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(caps
     before = finished()
     assert 3 <= len(before) < 9
 
-    status, said = main(command), capsys.readouterr().err
-    assert status == 2 and "5 job(s) failed" in said
-    assert "lost.jsonl: no such file" in said and "4 jobs were not tried" in said
+    status, stderr = main(command), capsys.readouterr().err
+    assert status == 2 and "5 job(s) failed" in stderr
+    assert "lost.jsonl: no such file" in stderr and "4 jobs were not tried" in stderr
     assert len(finished()) == 9 and before.items() < finished().items()
     assert len(list(Path("runs/pretrain").iterdir())) == 1
 

@@ -1,4 +1,4 @@
-"""Studies at full size, planned and reported. The results are written by hand, so nothing trains."""
+"""Plan and report studies at full size. The results are written by hand, so nothing trains."""
 
 import csv
 import json
@@ -23,7 +23,7 @@ from selfpretrain.studies.report import write_report
 from selfpretrain.studies.runner import worker_environments
 from selfpretrain.training.example_flags import recipe_from_command
 
-# Pretraining runs, and finetuning cells x learning rates x seeds.
+# For each study: its pretraining runs, and its finetuning cells x learning rates x seeds.
 SIZES = {
     "table2": (30, 50 * 2 * 3),
     "glue": (10, 96 * 3),
@@ -39,15 +39,18 @@ SIZES = {
 
 
 def expand(command):
+    """Return the outline and the jobs of a study's command line."""
     return outline_of(*split_words(shlex.split(command), axes=True))
 
 
 def finish(trial, test, validation=0.5, loss=1.0, **more):
+    """Write a trial's result.json, as if its job had run."""
     metrics = {"validation": {"m": validation, "loss": loss}, "test": {"m": test}}
     write(f"{trial.link}/result.json", json.dumps({"format": 1, "metric": "m", "metrics": metrics, **more}))
 
 
 def entries(outline, table):
+    """Write the report, and return the lines of one table's CSV by their row and column."""
     write_report(outline, Path(), Outputs("study"))
     with open(f"{table}.csv", newline="") as file:
         return {tuple(row.values())[:2]: row for row in csv.DictReader(file)}
@@ -63,9 +66,8 @@ def test_a_study_plans_at_full_size_with_no_data_and_reports_not_run(name):
     stages = Counter(job.name.partition("-")[0] for job in jobs)
     assert (stages["pretrain"], stages["finetune"]) == SIZES[name]
     assert all(job.cost.flops > 1e12 for job in jobs)
-    assert (
-        "not run" in (text := write_report(outline, Path(), Outputs("study"))) and " ± " not in text.partition("##")[2]
-    )
+    report = write_report(outline, Path(), Outputs("study"))
+    assert "not run" in report and " ± " not in report.partition("##")[2]
 
 
 @pytest.mark.parametrize(
@@ -111,9 +113,9 @@ def test_the_report_passes_on_the_warnings_of_the_runs_that_it_shows():
 
 
 def test_the_miniature_gives_each_arm_its_own_settings_and_the_table_says_that_their_sizes_differ():
-    own = "--sets tickets --tasks.tickets.train_file t.jsonl --tasks.tickets.test_size 0.2"
+    data_flags = "--sets tickets --tasks.tickets.train_file t.jsonl --tasks.tickets.test_size 0.2"
     write("t.jsonl", topic_rows(50))
-    outline, jobs = expand(f"table2 miniature {own} --published encoder --outside_file t.jsonl")
+    outline, jobs = expand(f"table2 miniature {data_flags} --published encoder --outside_file t.jsonl")
     assert Counter(job.script for job in jobs) == {"pretrain_mlm": 3, "finetune": 15}
     for cell in outline.cells:
         is_published = cell.labels["arm"] in ("offshelf", "tapt")
@@ -126,23 +128,21 @@ def test_the_miniature_gives_each_arm_its_own_settings_and_the_table_says_that_t
     assert sizes in write_report(outline, Path(), Outputs("study"))
 
 
-def test_the_rate_is_picked_on_validation_and_gaps_are_marked():
+def test_the_learning_rate_is_picked_on_validation_and_gaps_are_marked():
     outline, _ = expand("table2 --sets qqp sentiment140 --arm self random --seeds 1 2")
     for cell in outline.cells[:3]:
         for trial in cell.trials[: 3 if cell.labels == {"task": "qqp", "arm": "self"} else 4]:
             low = trial.rate == 1e-5  # better on validation, by the metric and not by the loss; worse on test
             finish(trial, (0.6 if low else 0.8) + trial.seed / 50, validation=0.5 + low / 10, loss=1.0 + low)
     found = entries(outline, "table2")
-    facts = {
+    values = {
         key: [row[name] for name in ("ours", "deviation", "learning_rate", "status")] for key, row in found.items()
     }
-    assert facts["qqp", "random"] == ["63.0", "1.4142", "1e-05", "complete"]
-    assert facts["qqp", "self"] == ["83.0", "1.4142", "0.0001", "partial"]
-    assert facts["sentiment140", "random"][:3] == ["83.0", "1.4142", "0.0001"]
-    assert (
-        facts["sentiment140", "self"][3] == facts["mean", "self"][3] == "not run"
-        and facts["mean", "random"][0] == "73.0"
-    )
+    assert values["qqp", "random"] == ["63.0", "1.4142", "1e-05", "complete"]
+    assert values["qqp", "self"] == ["83.0", "1.4142", "0.0001", "partial"]
+    assert values["sentiment140", "random"][:3] == ["83.0", "1.4142", "0.0001"]
+    assert values["sentiment140", "self"][3] == values["mean", "self"][3] == "not run"
+    assert values["mean", "random"][0] == "73.0"
     assert "| qqp | 63.00 ± 1.41 (82.93) | 83.00 ± 1.41† (90.66) |" in Path("report.md").read_text()
 
 
@@ -171,9 +171,8 @@ def test_a_users_file_swaps_data_and_names_stay_text():
     outline, jobs = expand("mine.yaml --published user/base")
     assert all("--max_steps 7" in job.command for job in jobs) and "--batch_size 4" in jobs[-1].command
     assert (f"'{name}", f"'{name}") in entries(outline, "figure2")
-    assert (
-        r"=a\|\$b\_\<i\>" in Path("report.md").read_text() and r"=a\textbar{}\$b\_" in Path("figure2.tex").read_text()
-    )
+    assert r"=a\|\$b\_\<i\>" in Path("report.md").read_text()
+    assert r"=a\textbar{}\$b\_" in Path("figure2.tex").read_text()
     write("t.csv", "2")
     assert not {job.name for job in jobs} & {job.name for job in expand("mine.yaml --published user/base")[1]}
 
@@ -200,7 +199,7 @@ def test_a_bad_study_is_refused_before_any_job(command, message):
 
 
 def test_the_slurm_arrays_run_every_planned_command_once(capsys, monkeypatch):
-    monkeypatch.setattr(planning, "LONGEST_ARRAY", 4)
+    monkeypatch.setattr(planning, "MAX_ARRAY_SIZE", 4)
     assert main(["study", "table4", "--sets", "qqp", "--plan", "--run_name", "it's $(x)"]) == 0
     lines = capsys.readouterr().out.splitlines()
     planned = [shlex.split(line, comments=True)[1:] for line in lines if not line.startswith("#")]
@@ -225,5 +224,5 @@ def test_the_plan_lists_missing_files_once_and_says_what_its_hours_assume(capsys
 
 
 def test_each_gpu_gets_a_worker():
-    assert [own["CUDA_VISIBLE_DEVICES"] for own in worker_environments(["2", "5"], None)] == ["2", "5"]
-    assert [own["CUDA_VISIBLE_DEVICES"] for own in worker_environments(["2", "5"], 3)] == ["2", "5", "2"]
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in worker_environments(["2", "5"], None)] == ["2", "5"]
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in worker_environments(["2", "5"], 3)] == ["2", "5", "2"]
