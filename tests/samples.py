@@ -1,4 +1,7 @@
-"""Made-up tasks that a very small model can learn, and ways to run the scripts on them."""
+"""Made-up tasks that a very small model can learn, and ways to run the scripts on them.
+
+release_jobs.py imports this under earlier releases too, so today's modules are imported only inside functions.
+"""
 
 import contextlib
 import json
@@ -12,11 +15,6 @@ import quick_runs  # noqa: F401
 from safetensors.torch import load_file
 
 import selfpretrain
-from selfpretrain.config.flags import split_words
-from selfpretrain.config.schema import Data
-from selfpretrain.config.scripts import load_script
-from selfpretrain.data.sources import Reading, find_sources, read_source
-from selfpretrain.training.trainer import RunTrainer
 
 TOPICS = {
     "fruit": "apple pear plum cherry mango melon".split(),
@@ -59,6 +57,8 @@ def write(name, content):
 
 def run(script, *flags):
     """`script` is a shipped one's name, or the file of a copy."""
+    from selfpretrain.config.scripts import load_script
+
     words = list(map(str, flags))
     main = runpy.run_path(script)["main"] if script.endswith(".py") else load_script(script)
     recipe = 0 if words[0].startswith("--") else 1
@@ -84,6 +84,9 @@ def read_lines(path):
 
 def examples(name, content=None, labels="optional", **options):
     """The examples of a file, as `check --rows` would print them, and the remarks about it."""
+    from selfpretrain.config.schema import Data
+    from selfpretrain.data.sources import Reading, find_sources, read_source
+
     data = Data(train_file=[name if content is None else write(name, content)], **options)
     reading = Reading(data.kind)
     found = [
@@ -150,6 +153,8 @@ def data_flags(script, count):
 @contextlib.contextmanager
 def at_step(step, action):
     """Call `action(trainer)` as that step begins."""
+    from selfpretrain.training.trainer import RunTrainer
+
     original = RunTrainer.get_batch_samples
 
     def interfering(trainer, *arguments):
@@ -175,6 +180,8 @@ PRETRAINING_FLAGS = tuple("--model --pretrain. --generator --hidden --embedding 
 
 def quick_fit(*words, output="out"):
     """With `in_this_process`, it takes a few seconds. Returns the summary."""
+    from selfpretrain.config.flags import split_words
+
     words = list(map(str, words))
     small = split_words(SMALL)[1]
     if "--pretrained" in words and "--own_encoder" not in words:
