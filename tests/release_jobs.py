@@ -110,6 +110,7 @@ def build_blends(main):
 def build_exports(main):
     """The third release adds published encoders and exports. Its rows hold what today's models would normalise."""
     import look_alikes
+
     from selfpretrain.recipe.scripts import load_script
 
     def in_this_process(_, script, *argv, limit=None):

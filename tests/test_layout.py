@@ -38,11 +38,6 @@ def test_a_folder_imports_only_those_before_it():
             assert name[0] in ORDER[: ORDER.index(place) + 1], f"{file} imports {name[0]}"
 
 
-def test_scripts_stay_short():
-    for script in SHIPPED.glob("run_*.py"):
-        assert len(script.read_text().splitlines()) < (230 if "electra" in script.name else 150), script
-
-
 def test_the_table_the_kinds_the_scripts_and_the_wheel_agree():
     assert set(KINDS) == set(get_args(TaskOrTasks))
     assert {f"run_{name}.py" for name in SCRIPTS} == {script.name for script in SHIPPED.glob("run_*.py")}

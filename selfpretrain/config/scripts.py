@@ -27,18 +27,16 @@ TaskOrTasks = Literal[Kind, "multitask"]
 class Script:
     summary: str
     objective: Objective | None = None  # of a pretraining script
-    module: str | None = None  # of a finetuning script: the module in kinds/ that has its kinds of task
 
 
-# A file's kind is told by trying these modules from top to bottom.
 SCRIPTS = {
     "pretrain_electra": Script("pretrain with ELECTRA's replaced-token detection", objective="electra"),
     "pretrain_mlm": Script("pretrain a masked language model", objective="mlm"),
-    "finetune": Script("finetune for classification, multi-label classification or regression", module="text"),
-    "ner": Script("finetune a tagger of named entities", module="ner"),
-    "swag": Script("finetune for multiple choice", module="choice"),
-    "qa": Script("finetune for extractive question answering", module="qa"),
-    "multitask": Script("finetune on several tasks at once", module="text"),
+    "finetune": Script("finetune for classification, multi-label classification or regression"),
+    "ner": Script("finetune a tagger of named entities"),
+    "swag": Script("finetune for multiple choice"),
+    "qa": Script("finetune for extractive question answering"),
+    "multitask": Script("finetune on several tasks at once"),
 }
 
 

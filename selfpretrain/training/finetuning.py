@@ -176,12 +176,14 @@ class FinetuningTrainer(RunTrainer):
         return float(loss_sum / max(1, count))
 
     def features_of(self, dataset: Any) -> Features | None:
-        """Return the dataset with the split that it was made from, or None if it does not cover a whole split."""
+        """Return the dataset with the split that it was made from, or None if it is not a whole split in its order."""
         split = self.run.finetuning_splits(self.run.data).get(str(dataset.split))
         if split is None or "example" not in dataset.column_names:
             return None
         features = Features(split, dataset)
-        return features if len(np.unique(features.example_numbers)) == len(split) else None
+        is_whole = len(np.unique(features.example_numbers)) == len(split)
+        is_in_order = (np.diff(features.example_numbers) >= 0).all()
+        return features if is_whole and is_in_order else None
 
     def scorer_of(self, task: TaskData) -> Scorer:
         kind = KINDS[task.kind]
@@ -242,7 +244,8 @@ class FinetuningTrainer(RunTrainer):
 
     def calibrate(self, validation: Any) -> tuple[list[np.ndarray], Scored | None]:
         """Fit the temperature on the validation split, and return what `score` gives for that split afterwards."""
-        task, record = self.run.data, self.model.config.selfpretrain
+        task, record, layer = self.run.data, self.model.config.selfpretrain, output_layer(self.model)
+        assert layer
         features, logits = self.features_of(validation), self.predict_logits(validation)
         if not features:
             return logits, None
@@ -250,7 +253,7 @@ class FinetuningTrainer(RunTrainer):
         if decodes_valid_tags(self.model.config):
             record["temperature"] = temperature  # dividing the logits would change which sequence of tags is best
         else:
-            self.temperatures = np.full(output_layer(self.model).out_features, temperature, np.float32)
+            self.temperatures = np.full(layer.out_features, temperature, np.float32)
         if task.kind == "multilabel":
             record["cut"] = task.cut
         logits = [row / self.temperatures for row in logits]
@@ -288,7 +291,9 @@ class FinetuningTrainer(RunTrainer):
             calibrates = name == "validation" and self.run.trains and self.can_calibrate
             logits, result = self.calibrate(dataset) if calibrates else self.score(dataset)
             if result is None:
-                raise InputError(f"The script's tokenized {name} split lacks some examples, so it cannot be scored.")
+                raise InputError(
+                    f"The script's tokenized {name} split has lost or reordered rows, so it cannot be scored."
+                )
             scored[name] = result
             if task.scorable:
                 metrics[name] = self.metrics_of(self.as_prediction(dataset, logits, result))

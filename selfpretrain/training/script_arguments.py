@@ -122,6 +122,8 @@ def parse_recipe(parser: HfArgumentParser, run: Run) -> tuple[Any, ...]:
     values |= {"do_train": run.trains, "do_eval": run.does("eval"), "do_predict": run.does("predict")}
     if run.stage == "finetune":
         values |= best_checkpoint_values(run)
+    else:
+        values["ddp_find_unused_parameters"] = False  # pretraining uses every weight, and the search takes time
     with refusal_explained():
         arguments = parser.parse_dict(values)
     unset_hf_deepspeed_config()  # a launcher's settings switch ZeRO-3 on, and the model must be built whole

@@ -72,7 +72,7 @@ def test_a_worker_whose_parent_is_killed_lets_go_of_its_lock():
 def test_sigterm_stops_fit_as_ctrl_c_does(in_this_process, monkeypatch, capsys):
     monkeypatch.setattr("selfpretrain.automl.scripts.Scripts.run", lambda *_, **__: os.kill(os.getpid(), 15))
     assert main(["fit", write("a.jsonl", topic_rows(60)), *SMALL, "--output_dir", "out"]) == 1
-    assert "The same command resumes" in capsys.readouterr().err
+    assert "Run the same command to resume" in capsys.readouterr().err
 
 
 def test_two_writers_of_one_file_leave_one_whole_result():

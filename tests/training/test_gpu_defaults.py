@@ -122,7 +122,7 @@ def edited_mlm(old, new):
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_collator_is_told_the_step(workers):
-    script = edited_mlm("self.rate * ", "(self.rate if self.step < 2 else 0.9) * ")
+    script = edited_mlm("self.mlm_probability * ", "(self.mlm_probability if self.step < 2 else 0.9) * ")
     flags = [*data_flags("pretrain_mlm", 300), "--max_steps", 4, "--logging_steps", 1, "--mask_rate", 0.15]
     masked, step = [], RunTrainer.training_step
 
@@ -136,8 +136,8 @@ def test_the_collator_is_told_the_step(workers):
 
 
 def test_a_change_that_a_worker_cannot_see_stops_the_run():
-    with at_step(2, lambda trainer: setattr(trainer.data_collator, "rate", 0.9)):
-        with pytest.raises(InputError, match="rate was changed.*self.step"):
+    with at_step(2, lambda trainer: setattr(trainer.data_collator, "mlm_probability", 0.9)):
+        with pytest.raises(InputError, match="mlm_probability was changed.*self.step"):
             train("pretrain_mlm", "out", "--dataloader_num_workers", "1")
 
 
