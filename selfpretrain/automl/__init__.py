@@ -15,7 +15,6 @@ Training
     executor.py       The loop: execute a step, add its members to the ensemble, and plan again
     learners/         One module for each kind of model
     inputs.py         What a learner is given
-    member.py         What a learner gives back
     scripts.py        Running the run_*.py scripts, which train the transformers
     validation.py     The validation rows, on which every choice is made
     ensemble.py       The ensemble, which is saved in best/
@@ -28,5 +27,6 @@ After training
     review/           `selfpretrain review` and `selfpretrain correct`
     upload.py         `selfpretrain push`, for a fit's folder
 
-pretrain.py uses the same parts to pretrain on unlabelled text within a budget.
+pretrain.py uses the same parts to pretrain on unlabelled text within a budget. The code that opens a stored fit is in
+inference/fits/, and so are `Member`, which a learner returns, and the fitting of ensemble weights.
 """

@@ -65,7 +65,7 @@ class Inputs:
         """Return the validation score of logits for the validation rows."""
         return self.validation.score(logits)
 
-    def kept(self, name: str, train: Callable[[Path], Member]) -> Member:
+    def load_or_train(self, name: str, train: Callable[[Path], Member]) -> Member:
         """Return the finished member of this name, or else call `train` to fill its folder.
 
         This is for members that no script trains. The folder appears only once it is complete.

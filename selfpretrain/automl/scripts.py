@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.planning.sizing import lower_rate
+from selfpretrain.automl.planning.sizing import lower_learning_rate
 from selfpretrain.errors import CollapseError
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import outside_weights
@@ -70,7 +70,7 @@ class Scripts:
         return not any(f"{stage}.{key}" in self.flags for key in ("max_steps", "num_train_epochs", "revised_ends"))
 
     @property
-    def are_rates_asked(self) -> bool:
+    def user_set_learning_rates(self) -> bool:
         """Whether the user has set the learning rates for finetuning."""
         return "finetune.learning_rate" in self.flags or "finetune.learning_rates" in self.flags
 
@@ -101,7 +101,7 @@ class Scripts:
         member.settings = {"revised_ends": result.get("revised_ends")}
         return member
 
-    def finished_rates(self, name: str) -> list[float]:
+    def finished_learning_rates(self, name: str) -> list[float]:
         """Return the learning rates of a step's finished runs, whose folders are called NAME-RATE."""
         results = sorted(self.folder.glob(f"{name}-[0-9]*/{RESULT}"))
         return [float(file.parent.name.removeprefix(f"{name}-")) for file in results]
@@ -113,10 +113,10 @@ class Scripts:
         """
         runs: dict[float, Member] = {}
         same_steps: Changes = {}
-        fallback, finished = lower_rate(min(learning_rates)), self.finished_rates(name)
+        fallback, finished = lower_learning_rate(min(learning_rates)), self.finished_learning_rates(name)
         resumed_first = [lr for lr in learning_rates if lr in finished]
         for lr in dict.fromkeys([*resumed_first, *finished, *learning_rates, fallback]):
-            is_optional = lr not in finished and not (lr in learning_rates and self.are_rates_asked)
+            is_optional = lr not in finished and not (lr in learning_rates and self.user_set_learning_rates)
             if is_optional:
                 is_needless = lr == fallback and not all(has_failed(self.result(run.name)) for run in runs.values())
                 if is_needless or any(run.seconds > deadline.left for run in runs.values()):

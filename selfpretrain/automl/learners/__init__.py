@@ -21,7 +21,7 @@ How to add a learner
             Linear([vocabulary], rows.paired, weights, bias).save(folder)  # [features, classes] and [classes]
             return Member(folder, "linear")
 
-        return [inputs.kept(step.name, train_into)]
+        return [inputs.load_or_train(step.name, train_into)]
 
 2. In recipes/fit.yaml, add a line under `candidates`, and give it a share of the time, such as `NAME: 6`, in the
    portfolio of each kind of task that it suits. `cost` is its time for one row, as a multiple of TF-IDF's.
@@ -37,7 +37,7 @@ step: `step.name` is the name of the folder to fill, and `step.rows` how many ro
 inputs: `inputs.examples` are the labelled training rows, and `inputs.sample(n)` is a stratified sample of them. For
     whole texts, a row is a dict of `text` (a list of one or two strings) and `label`. `inputs.scorer.truth(rows)` gives
     the labels as an array. To tune a setting, pass logits for `inputs.validation.examples` to `inputs.score`.
-    `inputs.kept(name, function)` has the function fill the folder atomically, and skips that if the fit is resumed.
+    `inputs.load_or_train(name, function)` has the function fill the folder atomically, unless it is finished already.
 deadline: `deadline.left` is the number of seconds that are left. Nothing interrupts a learner, so it must stop itself.
 
 What `train` returns

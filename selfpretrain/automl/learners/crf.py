@@ -86,4 +86,4 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         settings = {"iterations": trainer.iterations, "fits": len(tried)}
         return Member(folder, "crf", tried=tried, facts=facts, settings=settings, logits=best_logits)
 
-    return [inputs.kept(step.name, train_into)]
+    return [inputs.load_or_train(step.name, train_into)]

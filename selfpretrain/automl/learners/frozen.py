@@ -134,4 +134,4 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
-    return [inputs.kept(step.name, lambda folder: train_into(step, inputs, deadline, folder))]
+    return [inputs.load_or_train(step.name, lambda folder: train_into(step, inputs, deadline, folder))]

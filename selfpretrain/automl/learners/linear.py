@@ -213,4 +213,4 @@ def train(step: Step, inputs: Inputs, deadline: Deadline, method: Method = TFIDF
         settings, logits = {"fits": len(tried)}, (held_out @ weights + bias).astype(np.float32)
         return Member(folder, "linear", tried=tried, facts=facts, settings=settings, logits=logits)
 
-    return [inputs.kept(step.name, train_into)]
+    return [inputs.load_or_train(step.name, train_into)]

@@ -15,10 +15,10 @@ NEAR_THE_BEST = 0.015  # a run at another learning rate that is this close joins
 def rates_to_try(inputs: Inputs, deadline: Deadline) -> list[float]:
     """Return the learning rates for a pretrained encoder, the likeliest first."""
     settings = inputs.recipe.finetune
-    if settings.learning_rates or inputs.scripts.are_rates_asked or not deadline.is_set:
+    if settings.learning_rates or inputs.scripts.user_set_learning_rates or not deadline.is_set:
         return settings.learning_rates or [settings.asked.learning_rate]
     steps = settings.asked.num_train_epochs * math.ceil(len(inputs.train) / settings.batch_size)
-    return sizing.learning_rates(settings.asked.learning_rate, sizing.RATE_FACTORS, steps)
+    return sizing.learning_rates(settings.asked.learning_rate, sizing.LEARNING_RATE_FACTORS, steps)
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:

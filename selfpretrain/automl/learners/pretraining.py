@@ -5,7 +5,7 @@ import shutil
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.planning.planner import Step
-from selfpretrain.automl.planning.sizing import lower_rate
+from selfpretrain.automl.planning.sizing import lower_learning_rate
 from selfpretrain.automl.scripts import Changes, Scripts
 from selfpretrain.config.merge import Recipe
 from selfpretrain.errors import CollapseError
@@ -27,7 +27,7 @@ def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) ->
             if restarts == RESTARTS:
                 raise
             learning_rate = settings.asked.learning_rate
-            settings.trainer["learning_rate"] = lower = lower_rate(learning_rate)
+            settings.trainer["learning_rate"] = lower = lower_learning_rate(learning_rate)
             write_atomically(scripts.recipe_file, recipe.to_yaml())
             scripts.note(
                 f"Pretraining collapsed at learning rate {learning_rate:g}, and was started again at {lower:g}."

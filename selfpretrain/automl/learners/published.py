@@ -143,7 +143,9 @@ def finetune(step: Step, inputs: Inputs, start: str, deadline: Deadline) -> list
         member = scripts.finetune(step.name, changes | {"learning_rate": learning_rate}, deadline)
         return [member] if member else []
     try:
-        best, *_ = scripts.tune(step.name, changes, scripts.finished_rates(step.name) or [learning_rate], deadline)
+        best, *_ = scripts.tune(
+            step.name, changes, scripts.finished_learning_rates(step.name) or [learning_rate], deadline
+        )
     except CollapseError as error:
         scripts.note(str(error))
         return []

@@ -114,7 +114,7 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
     try:
-        member = inputs.kept(step.name, partial(train_into, step, inputs, deadline))
+        member = inputs.load_or_train(step.name, partial(train_into, step, inputs, deadline))
     except InputError as error:  # an edited script's own architecture
         log.warning("%s is left out. %s", step.name, error)
         return []

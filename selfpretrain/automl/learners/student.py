@@ -159,7 +159,7 @@ def write_targets(step: Step, inputs: Inputs, teachers: list[Member], file: Path
     probabilities = inputs.scorer.decoder.probabilities(logits * (SHARPENING if sharpens else 1), [])
     write_soft_targets(file, rows, logits if probabilities is None else probabilities)
     if sharpens and not step.encoder:
-        inputs.kept(LINEAR_STUDENT, partial(linear_student, inputs, rows, logits))
+        inputs.load_or_train(LINEAR_STUDENT, partial(linear_student, inputs, rows, logits))
     return len(rows)
 
 

@@ -26,7 +26,7 @@ MOST_PASSES, FEWEST_PASSES_FOR_GIST = 50, 3  # epochs of pretraining
 LOGGED_SHARE = 0.04  # of a run between two logged losses, which gives its curve 25 points
 SECONDS_BETWEEN_SAVES = 300  # of a pretraining checkpoint
 SAFE_LEARNING_RATE = 2e-3  # at which our own encoders seldom collapse
-RATE_FACTORS = (1, 0.4, 2)  # the learning rates to try while there is time, as multiples of the model's own
+LEARNING_RATE_FACTORS = (1, 0.4, 2)  # to try while there is time, as multiples of the model's own
 MANY_CLASSES = 10  # a task with more gets label smoothing, and more steps
 MOST_TOKENS_FOR_DROPOUT = 100_000  # of labelled text; with more, the epochs are few and dropout harms random weights
 FEWEST_STEPS, FEWEST_STEPS_FOR_MANY_CLASSES = 250, 600  # of finetuning
@@ -130,7 +130,7 @@ def choose_finetuning(task: TaskData, rows: int, batch_size: int) -> dict[str, A
     return {"finetune.num_train_epochs": round(epochs), "finetune.logging_steps": LOGGED_SHARE}
 
 
-def lower_rate(learning_rate: float) -> float:
+def lower_learning_rate(learning_rate: float) -> float:
     """Return the learning rate to try after a collapse: a quarter, or one that is usually safe if that is lower."""
     return float(f"{min(learning_rate / 4, SAFE_LEARNING_RATE):.2g}")
 

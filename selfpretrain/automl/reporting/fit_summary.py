@@ -130,23 +130,18 @@ class TestEvaluator:
         details = {"run": network.name, "distilled": network.name.endswith("student")}
         return Entry(self.score_network(network), details | {"outside_weights": network.outside_weights})
 
-    def score_ensemble(self, blend: Combination) -> tuple[Entry, np.ndarray]:
+    def score_ensemble(self, combination: Combination) -> tuple[Entry, np.ndarray]:
         """Score an ensemble, and each of its members alone. Return its entry and its logits."""
-        logits = {weighting.name: self.logits_of(weighting.name) for weighting in blend.weightings}
-        members = [
-            {
-                "name": weighting.name,
-                "weight": weighting.weight,
-                "temperature": weighting.temperature,
-                "validation": self.ensemble.scores[weighting.name],
-                "score": blend.tuned.score(self.restored(weighting.calibrated(logits[weighting.name])), self.examples),
-            }
-            for weighting in blend.weightings
-        ]
-        combined = self.restored(ensemble_logits(blend.weightings, logits))
+        logits = {weighting.name: self.logits_of(weighting.name) for weighting in combination.weightings}
+        members = []
+        for weighting in combination.weightings:
+            alone = combination.tuned.score(self.restored(weighting.calibrated(logits[weighting.name])), self.examples)
+            entry = {"name": weighting.name, "weight": weighting.weight, "temperature": weighting.temperature}
+            members.append(entry | {"validation": self.ensemble.scores[weighting.name], "score": alone})
+        combined = self.restored(ensemble_logits(combination.weightings, logits))
         outside = sorted({origin for name in logits for origin in self.ensemble.members[name].outside_weights})
-        details = {"members": members, "validation": blend.score, "outside_weights": outside}
-        return Entry(blend.tuned.scored(combined, self.examples), details), combined
+        details = {"members": members, "validation": combination.score, "outside_weights": outside}
+        return Entry(combination.tuned.scored(combined, self.examples), details), combined
 
     def score_best(self) -> Entry:
         """Score the ensemble in `best/`, and again with any test rows that were left out as duplicates."""
