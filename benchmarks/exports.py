@@ -12,6 +12,7 @@ import numpy as np
 
 from selfpretrain.automl.fit_data import settle_data
 from selfpretrain.inference.exporting.export import export_model
+from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.system import scorer_of
 from selfpretrain.storage import digest, read_json
 from selfpretrain_runtime.serving.exported import open_export
@@ -39,7 +40,8 @@ def environment_for(requirements: Path) -> Path:
 def check(fit: Path) -> str:
     """Export a fit, and return a line that compares the export's test score with the fit's."""
     export, summary = FOLDER / fit.name, read_json(fit / "summary.json")
-    print(export_model(str(fit), str(export), overwrite=True, network_only=False, exact=False, limit_ms=None))
+    trimming = {"network_only": False, "exact": False, "limit_ms": None}
+    print(export_model(str(fit), str(export), overwrite=True, placement=Placement("cpu"), **trimming))
     home, (_, task) = environment_for(export / "requirements.txt"), settle_data([str(fit / "recipe.yaml")], {})
     examples = list(task.splits["test"].examples())
     with tempfile.TemporaryDirectory() as scratch:
