@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 DATA ?= data
 
-.PHONY: setup demo test lint bench results gpu cluster
+.PHONY: setup demo quick test lint bench results gpu cluster
 
 setup: .venv/installed
 
@@ -15,6 +15,9 @@ setup: .venv/installed
 
 demo: setup
 	$(BIN)/selfpretrain demo
+
+quick: setup
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 test: setup
 	$(BIN)/pytest -n 2 --dist worksteal

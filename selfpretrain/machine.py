@@ -6,12 +6,15 @@ import gc
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 
 LOCKS: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()  # the locks that a fork waits for
 FORKING = threading.Lock()  # held during a fork, so that no lock is added to LOCKS meanwhile
 HELD_FOR_FORK: "list[threading.RLock]" = []
+# A thread that has just finished predicting may be about to exit, and the math libraries take locks as it does.
+SECONDS_TO_SETTLE = 0.1
 
 
 @contextlib.contextmanager
@@ -38,7 +41,9 @@ def hold_locks() -> None:
     """
     FORKING.acquire()
     for lock in list(LOCKS):
-        lock.acquire()
+        if not lock.acquire(blocking=False):
+            lock.acquire()
+            time.sleep(SECONDS_TO_SETTLE)
         HELD_FOR_FORK.append(lock)
 
 

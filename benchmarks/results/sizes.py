@@ -24,7 +24,7 @@ def point(folder: Path, name: str, size: str, steps: int) -> Cell:
     cell = pretrained(dataset, size, settings)
     cell.settings = settings | {"finetune.max_eval_samples": VALIDATION_ROWS, "finetune.eval_strategy": "no"}
     cell.settings["finetune.num_train_epochs"] = EPOCHS[name]
-    cell.choices = rate_choices([recipe_of(settings).finetune.asked.learning_rate])
+    cell.choices = rate_choices([recipe_of(settings).finetune.trainer_settings.learning_rate])
     return cell
 
 

@@ -12,7 +12,7 @@ from selfpretrain.studies.definition import Settings
 from selfpretrain.studies.expansion import finetuning_script
 from selfpretrain.studies.jobs import Job, Jobs, recipe_of
 from selfpretrain.studies.runner import run_jobs, visible_gpus, worker_environments
-from selfpretrain.training.runs.jobs import possible_objectives
+from selfpretrain.training.runs.objectives import possible_objectives
 
 FOLDER = Path("runs", "results")
 SEEDS = (42, 43, 44)

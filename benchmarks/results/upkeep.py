@@ -15,7 +15,7 @@ from trials import FOLDER, Row
 import selfpretrain
 from selfpretrain.automl.fit_data import settle_data
 from selfpretrain.automl.review.review import review_file
-from selfpretrain.data.task import Split
+from selfpretrain.data.splits import Split
 
 HOME = FOLDER / "upkeep"
 SEEDS, RETRAINING = (1, 2, 3), "90s"

@@ -12,7 +12,7 @@ import numpy as np
 
 from selfpretrain.automl.validation import ValidationSet, families_of
 from selfpretrain.data import seen_texts
-from selfpretrain.data.task import Split
+from selfpretrain.data.splits import Split
 from selfpretrain.inference.fits import calibration_records
 from selfpretrain.inference.fits.layout import ENSEMBLE_FILE
 from selfpretrain.inference.fits.member import MODEL_FILES, Member

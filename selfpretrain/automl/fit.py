@@ -40,7 +40,7 @@ from selfpretrain.outputs import Outputs
 from selfpretrain.records import read_stored
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.runs.folder import locked
-from selfpretrain.training.runs.jobs import model_identity
+from selfpretrain.training.runs.identity import model_identity
 from selfpretrain.training.runs.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def prepare(names: list[str], state: State, task: TaskData, scripts_dir: str | N
         portfolio=read_portfolio(task.kind, scripts_dir),
         setup=state.setup,
         requested=requested,
-        seed=state.recipe.finetune.asked.seed,
+        seed=state.recipe.finetune.trainer_settings.seed,
         own_weights=sizing.own_weights(state.recipe),
         finished=finished,
         interrupted=state.current.name if state.current else None,

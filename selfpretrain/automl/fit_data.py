@@ -12,12 +12,9 @@ from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import InputError
 from selfpretrain.models.checkpoint_origin import outside_weights
 from selfpretrain.tasks import KINDS
-from selfpretrain.training.runs.jobs import (
-    objective_choice,
-    possible_objectives,
-    pretraining_start,
-    settings_from_labels,
-)
+from selfpretrain.training.runs.objectives import objective_choice, possible_objectives
+from selfpretrain.training.runs.script_data import settings_from_labels
+from selfpretrain.training.runs.starting_point import pretraining_start
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +26,7 @@ def check_recipe(recipe: Recipe) -> None:
     """Refuse settings that make sense for a script, but not for `fit`."""
     if recipe.data.tasks or recipe.data.kind == "text":
         raise InputError("fit takes one labelled task. Use `selfpretrain multitask` or a pretraining script instead.")
-    if any(stage.asked.push_to_hub for stage in (recipe.pretrain, recipe.finetune)):
+    if any(stage.trainer_settings.push_to_hub for stage in (recipe.pretrain, recipe.finetune)):
         raise InputError("push_to_hub: fit makes several models. Afterwards, upload the best with `selfpretrain push`.")
     if recipe.finetune.model_name_or_path or recipe.finetune.init != "pretrained":
         raise InputError(

@@ -34,7 +34,8 @@ from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables import renames
 from selfpretrain.training.runs.arguments import check_trackers, device_of
 from selfpretrain.training.runs.hardware import unseen_gpu
-from selfpretrain.training.runs.jobs import data_name, identity_of, pretraining_start
+from selfpretrain.training.runs.identity import data_name, identity_of
+from selfpretrain.training.runs.starting_point import pretraining_start
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def check_machine(recipe: Recipe) -> None:
         device_of(stage)
         check_trackers(stage)
     use_threads(recipe.finetune.threads)
-    if recipe.finetune.asked_device != "cpu" and (unseen := unseen_gpu()):
+    if recipe.finetune.requested_device != "cpu" and (unseen := unseen_gpu()):
         log.warning("warning: %s", unseen)  # the worker's own warnings are not shown
 
 

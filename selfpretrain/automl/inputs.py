@@ -11,7 +11,8 @@ from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.scripts import Scripts
 from selfpretrain.automl.validation import ValidationSet
 from selfpretrain.config.merge import Recipe
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.inference.fits.migration import read_member
 from selfpretrain.outputs import atomic_directory
@@ -44,7 +45,7 @@ class Inputs:
     @property
     def device(self) -> str | None:
         """The device that the user has asked for, or None to choose one."""
-        return self.recipe.finetune.asked_device
+        return self.recipe.finetune.requested_device
 
     @property
     def keeps_case(self) -> bool:

@@ -19,7 +19,9 @@ from selfpretrain.inference.fits.layout import RECIPE
 from selfpretrain.records import RESULT
 from selfpretrain.storage import digest
 from selfpretrain.training.runs.folder import locked
-from selfpretrain.training.runs.jobs import identity_of, possible_objectives, pretraining_start
+from selfpretrain.training.runs.identity import identity_of
+from selfpretrain.training.runs.objectives import possible_objectives
+from selfpretrain.training.runs.starting_point import pretraining_start
 from selfpretrain.training.runs.worker import Worker
 
 CLOSING_SHARE = 0.05  # of the budget, kept back to score and save the encoder

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from selfpretrain.config.merge import Recipe
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.inference.fits.calibration_records import Families, HeldOut
 from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.inference.fits.member import Member

@@ -8,7 +8,7 @@ from selfpretrain.models.loading import download_model
 from selfpretrain.storage import cache_root
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.initialization import config_for, load_corpora, tokenizer_for
-from selfpretrain.training.runs import jobs
+from selfpretrain.training.runs.objectives import possible_objectives
 from selfpretrain.training.runs.run import plan_run
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ def prepare_recipe(recipe: Recipe) -> None:
     """Download the recipe's data and models, and build its vocabulary and its corpus."""
     settings, encoder = recipe.pretrain, recipe.encoder
     if settings.init != "none" or settings.model_name_or_path:
-        run = plan_run(f"pretrain_{jobs.possible_objectives(recipe)[0]}", recipe)
+        run = plan_run(f"pretrain_{possible_objectives(recipe)[0]}", recipe)
         tokenizer = tokenizer_for(run)
         config_for(run, tokenizer)
         load_corpora(run, tokenizer)

@@ -43,7 +43,7 @@ def push(argv: list[str]) -> None:
             Saved(options.run).stock_model()  # raises an error that says why this fit has no model/
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
-    settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).asked
+    settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).trainer_settings
     if folder != Path(options.run):
         settings.hub_model_id = settings.hub_model_id or Path(options.run).resolve().name
     if Path(options.run, ENSEMBLE_FOLDER, ENSEMBLE_FILE).is_file():

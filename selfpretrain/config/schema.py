@@ -175,14 +175,14 @@ class Stage:
     trainer: dict[str, Any] = field(default_factory=dict)  # the stage's TrainingArguments fields
 
     @property
-    def asked(self) -> TrainerSettings:
+    def trainer_settings(self) -> TrainerSettings:
         """The entries of `trainer`, as attributes with types and defaults."""
         given = {key.name: self.trainer.get(key.name) for key in fields(TrainerSettings)}
         return TrainerSettings(**{key: value for key, value in given.items() if value is not None})
 
     @property
-    def asked_device(self) -> Device | None:
-        return self.device or ("cpu" if self.asked.use_cpu else None)
+    def requested_device(self) -> Device | None:
+        return self.device or ("cpu" if self.trainer_settings.use_cpu else None)
 
 
 @dataclass(kw_only=True)

@@ -12,7 +12,7 @@ from typing import Any
 import datasets
 import numpy as np
 
-from selfpretrain.data.task import Split
+from selfpretrain.data.splits import Split
 from selfpretrain.data.vocabulary import tokenizer_digest
 from selfpretrain.storage import cached
 from selfpretrain_runtime.encoding import Rows

@@ -19,7 +19,7 @@ BLENDS_FILE = "seen.safetensors"  # in an ensemble's folder
 def training_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
     """Return the rows that a run of this stage trains on."""
     if stage == "pretrain":
-        return task.corpus if recipe.pretrain.asked.do_train is not False else []
+        return task.corpus if recipe.pretrain.trainer_settings.do_train is not False else []
     parts = task.tasks.values() or [task]
     return [part.finetuning_rows("train", recipe) for part in parts if "train" in part.splits]
 

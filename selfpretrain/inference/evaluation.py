@@ -13,8 +13,9 @@ from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.copies import mark_copies
 from selfpretrain.data.readers.files import expand
 from selfpretrain.data.sources import file_source
+from selfpretrain.data.splits import Split
 from selfpretrain.data.store import store
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.inference import labelled_files, tables
 from selfpretrain.inference.placement import Placement

@@ -68,8 +68,10 @@ def estimate(recipe: Recipe, stage: str) -> Cost:
     length = min(settings.max_seq_length, epoch_tokens / epoch_rows)
     if isinstance(settings, Pretrain) and (settings.layout == "packed" or recipe.data.outside_size):
         length = settings.max_seq_length
-    steps = settings.asked.max_steps
-    tokens = steps * settings.batch_size * length if steps > 0 else settings.asked.num_train_epochs * epoch_tokens
+    steps = settings.trainer_settings.max_steps
+    tokens = (
+        steps * settings.batch_size * length if steps > 0 else settings.trainer_settings.num_train_epochs * epoch_tokens
+    )
 
     layers, width = encoder.num_hidden_layers or 12, encoder.hidden_size or 768
     flops = flops_per_token(layers, width, encoder.intermediate_size or 4 * width, length)

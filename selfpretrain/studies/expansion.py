@@ -15,7 +15,7 @@ from selfpretrain.errors import InputError, suggestion
 from selfpretrain.studies.definition import Settings, Study, overlay
 from selfpretrain.studies.jobs import Job, Jobs, recipe_of
 from selfpretrain.tasks import KINDS
-from selfpretrain.training.runs.jobs import check_objective, objective_choice, possible_objectives
+from selfpretrain.training.runs.objectives import check_objective, objective_choice, possible_objectives
 
 # The keys that make sense for one data set only.
 ONE_SET_ONLY = ("data.train_file", "data.validation_file", "data.test_file", "data.dataset_name")
@@ -136,14 +136,14 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
     if stage.init == "pretrained" and not stage.model_name_or_path:
         pretraining = pretraining_job(jobs, study, point, task)
         settings["finetune.model_name_or_path"] = str(pretraining.link)
-    learning_rates = stage.learning_rates or [stage.asked.learning_rate]
+    learning_rates = stage.learning_rates or [stage.trainer_settings.learning_rate]
     if len(learning_rates) > 1 and data.validation_size == 0 and not data.validation_file:
         raise InputError(f"learning_rates: {name} has no validation split to pick one on. Pass --validation_size.")
-    first_seed = stage.asked.seed
+    first_seed = stage.trainer_settings.seed
     seeds = study.seeds if len(study.seeds) > 1 else range(first_seed, first_seed + study.seeds[0])
     cell = Cell(
         labels,
-        choose_by=stage.asked.metric_for_best_model.removeprefix("eval_") or None,
+        choose_by=stage.trainer_settings.metric_for_best_model.removeprefix("eval_") or None,
         metrics={str(entry.name): entry.metric for entry in data.tasks or []},
         has_extra_test=bool(data.extra_test_file or (data.extra_test_split and data.dataset_name)),
     )

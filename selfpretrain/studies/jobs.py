@@ -21,7 +21,7 @@ from selfpretrain.records import RESULT
 from selfpretrain.storage import digest, file_digest
 from selfpretrain.studies.cost import Cost, estimate
 from selfpretrain.studies.definition import Settings, as_list
-from selfpretrain.training.runs.jobs import model_identity
+from selfpretrain.training.runs.identity import model_identity
 
 LINKS = Path("runs", "jobs")  # shared by all studies, like the runs that they point to
 DESCRIPTIVE_KEYS = ("download", "expected_rows", "expected_mib")  # data keys that cannot change a result

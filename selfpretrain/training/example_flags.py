@@ -132,7 +132,10 @@ def as_recipe_flags(script: str, flags: Flags) -> Flags:
 def settle_batch_size(recipe: Recipe, stage: str) -> None:
     """Make `batch_size` what Trainer would make it, if both of its factors are given and it is not."""
     settings = recipe.stage(stage)
-    rows, passes = settings.asked.per_device_train_batch_size, settings.asked.gradient_accumulation_steps
+    rows, passes = (
+        settings.trainer_settings.per_device_train_batch_size,
+        settings.trainer_settings.gradient_accumulation_steps,
+    )
     if rows and passes:
         recipe.fill(stage, {"batch_size": rows * passes * int(os.environ.get("WORLD_SIZE") or 1)})
     elif f"{stage}.per_device_train_batch_size" in recipe.origins and f"{stage}.batch_size" not in recipe.origins:

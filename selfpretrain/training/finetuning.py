@@ -152,7 +152,7 @@ class FinetuningTrainer(RunTrainer):
     def eval_batches(self, dataset: Any, columns: tuple[str, ...]) -> Iterator[tuple[np.ndarray, Batch]]:
         """Yield this process's batches of like length, with their row numbers. One that does not count has none."""
         by_length, inputs = np.argsort(token_counts(dataset), kind="stable"), select_columns(dataset, columns)
-        size = self.run.settings.asked.per_device_eval_batch_size or min(self.most_rows, MOST_EVAL_ROWS)
+        size = self.run.settings.trainer_settings.per_device_eval_batch_size or min(self.most_rows, MOST_EVAL_ROWS)
         batches = [by_length[start : start + size] for start in range(0, len(by_length), size)]
         for rows, is_counted in self.batches_of_this_process(batches):
             batch = collate_rows(inputs, self.data_collator, MicroBatch(rows, slice(None), ()))

@@ -85,7 +85,7 @@ class RunTrainer(Trainer):
         if args.dataloader_num_workers:
             self.add_callback(CollatorGuard(self.data_collator))
         self.remove_callback(ProgressCallback)
-        shows_bar = not run.settings.asked.disable_tqdm
+        shows_bar = not run.settings.trainer_settings.disable_tqdm
         if shows_bar:
             self.add_callback(Progress)
         if shows_bar or not logging.getLogger(__name__).isEnabledFor(logging.INFO):
@@ -195,7 +195,7 @@ class RunTrainer(Trainer):
     def create_optimizer(self, model: Any = None) -> Any:
         if self.optimizer is None:
             settings = self.run.settings
-            if settings.asked.optim == "muon":
+            if settings.trainer_settings.optim == "muon":
                 self.optimizer = muon_for(self.model, self.args, set(self.get_decay_parameter_names(self.model)))
             else:
                 self.optimizer = super().create_optimizer(model)

@@ -129,7 +129,7 @@ def test_copied_defaults_count_and_change_no_hash_until_they_are_edited(tmp_path
     assert main(["copy", "."]) == 0 and load(write("r.yaml", "model: tiny")).to_yaml() == shipped.to_yaml()
     defaults = tmp_path / "recipes/defaults.yaml"
     defaults.write_text(defaults.read_text().replace("seed: 42", "seed: 7"))
-    assert load("--model tiny").pretrain.asked.seed == 7
+    assert load("--model tiny").pretrain.trainer_settings.seed == 7
 
 
 def test_finetuning_takes_the_model_part_that_its_pretraining_takes():

@@ -18,7 +18,7 @@ from selfpretrain.config.scripts import load_script
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError
 from selfpretrain.training.example_flags import recipe_from_command
-from selfpretrain.training.runs.jobs import load_data
+from selfpretrain.training.runs.script_data import load_data
 
 PAIR = ["sentence1", "sentence2"]
 # The columns that a corpus row starts from; then the rows of train, validation and test when 10 are cut for validation.

@@ -47,4 +47,4 @@ def test_a_tracker_gets_the_recipe_and_a_missing_one_stops_a_fit_at_its_start():
 
 @pytest.mark.parametrize("model", ["electra-small", "roberta-base"])
 def test_the_name_on_the_hub_follows_the_model(model):
-    assert load_recipe("qqp", {"model": model}, "pretrain").pretrain.asked.hub_model_id == f"{model}-qqp"
+    assert load_recipe("qqp", {"model": model}, "pretrain").pretrain.trainer_settings.hub_model_id == f"{model}-qqp"

@@ -16,9 +16,9 @@ def rates_to_try(inputs: Inputs, deadline: Deadline) -> list[float]:
     """Return the learning rates for a pretrained encoder, the likeliest first."""
     settings = inputs.recipe.finetune
     if settings.learning_rates or inputs.scripts.user_set_learning_rates or not deadline.is_set:
-        return settings.learning_rates or [settings.asked.learning_rate]
-    steps = settings.asked.num_train_epochs * math.ceil(len(inputs.train) / settings.batch_size)
-    return sizing.learning_rates(settings.asked.learning_rate, sizing.LEARNING_RATE_FACTORS, steps)
+        return settings.learning_rates or [settings.trainer_settings.learning_rate]
+    steps = settings.trainer_settings.num_train_epochs * math.ceil(len(inputs.train) / settings.batch_size)
+    return sizing.learning_rates(settings.trainer_settings.learning_rate, sizing.LEARNING_RATE_FACTORS, steps)
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:

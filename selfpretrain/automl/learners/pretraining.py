@@ -26,7 +26,7 @@ def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) ->
         except CollapseError:
             if restarts == RESTARTS:
                 raise
-            learning_rate = settings.asked.learning_rate
+            learning_rate = settings.trainer_settings.learning_rate
             settings.trainer["learning_rate"] = lower = lower_learning_rate(learning_rate)
             write_atomically(scripts.recipe_file, recipe.to_yaml())
             scripts.note(

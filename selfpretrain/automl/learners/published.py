@@ -32,7 +32,7 @@ from selfpretrain.models.suited_settings import (
 )
 from selfpretrain.storage import digest, id_and_commit, write_atomically
 from selfpretrain.tasks import KINDS
-from selfpretrain.training.runs.jobs import model_identity
+from selfpretrain.training.runs.identity import model_identity
 
 RATE_FACTORS = (0.5, 1.5)  # of the learning rate that suits the checkpoint
 # What every arm must share for a fair comparison, and what the user's own flags may set as well.
@@ -108,7 +108,7 @@ def recipe_for(name: str, inputs: Inputs, flags: dict[str, Any]) -> Recipe:
     recipe = load_recipe(None, flags | {"model_name_or_path": name}, "finetune")
     suit_finetuning(recipe, name, inputs.task)
     factors = (1,) if "model" in recipe.parts else RATE_FACTORS  # one of our own small models keeps its part's rate
-    rates = [float(f"{recipe.finetune.asked.learning_rate * factor:.2g}") for factor in factors]
+    rates = [float(f"{recipe.finetune.trainer_settings.learning_rate * factor:.2g}") for factor in factors]
     recipe.finetune.learning_rates = recipe.finetune.learning_rates or rates
     return recipe
 
@@ -136,7 +136,9 @@ def finetune(step: Step, inputs: Inputs, start: str, deadline: Deadline) -> list
     recipe = recipe_for(start, inputs, flags_for(inputs) | settings["flags"])
     factor = RELATED_RATE if step.start else short_run_lr_factor(inputs.task, settings["hurries"])
     factor = 1 if "model" in recipe.parts else factor  # one of our own small models keeps its part's rate
-    learning_rate = settings.get("learning_rate") or float(f"{factor * recipe.finetune.asked.learning_rate:.2g}")
+    learning_rate = settings.get("learning_rate") or float(
+        f"{factor * recipe.finetune.trainer_settings.learning_rate:.2g}"
+    )
     scripts = scripts_with(recipe, inputs, step.family or step.name)
     if "seed" in settings:
         deadline = deadline if scripts.is_timed("finetune") else Deadline()

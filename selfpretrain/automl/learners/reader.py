@@ -102,7 +102,7 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
     rows = step.settings.get("rows") or (None if step.start or step.encoder else len(inputs.sample(step.rows)))
     dataset = prepare(inputs.scorer, examples[:rows], states_for(step, inputs), preparing)
     validating = VALIDATING_COST * dataset.seconds_a_row * len(inputs.validation.examples)
-    seed = step.settings.get("seed", inputs.recipe.finetune.asked.seed)
+    seed = step.settings.get("seed", inputs.recipe.finetune.trainer_settings.seed)
     steps = step.settings.get("steps") or step.settings.get("asked")
     network, steps = dataset.train(seed, Deadline(TRAINING_SHARE * (deadline.left - validating)), steps)
     save(dataset.reader, network, folder)

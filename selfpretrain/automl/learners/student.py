@@ -22,7 +22,7 @@ from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import linear
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.soft_targets import write_soft_targets
-from selfpretrain.data.task import Split
+from selfpretrain.data.splits import Split
 from selfpretrain.inference.fits.loading import load_member
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.inference.fits.migration import read_member
@@ -84,7 +84,7 @@ def most_rows(inputs: Inputs) -> int:
 
 def texts_to_learn(inputs: Inputs) -> Iterator[Texts]:
     """Yield the labelled rows, the unlabelled ones, and then variations without end, always in the same order."""
-    rng = np.random.default_rng(inputs.recipe.finetune.asked.seed)
+    rng = np.random.default_rng(inputs.recipe.finetune.trainer_settings.seed)
     labelled = [example["text"] for example in inputs.examples]
     unlabelled = [example["text"] for split in unlabelled_splits(inputs) for example in split.examples()]
     for rows in (labelled, unlabelled):
@@ -120,7 +120,9 @@ def settings_for(step: Step, inputs: Inputs) -> dict[str, Any]:
     On new text, noise lets a student pass its teacher. On variations it should copy the teacher, with every layer.
     """
     settings = inputs.recipe.finetune
-    has_batch_layout = settings.asked.gradient_accumulation_steps or settings.asked.per_device_train_batch_size
+    has_batch_layout = (
+        settings.trainer_settings.gradient_accumulation_steps or settings.trainer_settings.per_device_train_batch_size
+    )
     changes = {
         "model_name_or_path": inputs.folder / str(step.start),
         "batch_size": max(settings.batch_size, 0 if has_batch_layout else BATCH),

@@ -13,7 +13,8 @@ from selfpretrain.automl.planning.facts import Facts
 from selfpretrain.config.merge import Recipe
 from selfpretrain.config.request import is_recipe, requested_recipe
 from selfpretrain.config.schema import Finetune
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.tasks import KINDS
 
 MODEL_WEIGHTS = {"tiny": 0.26e6, "mini": 3.1e6, "small": 9.4e6}  # of each model part, outside its embeddings

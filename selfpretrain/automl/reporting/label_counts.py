@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.inference.reporting.diagnostics import metrics_of
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.scorer import Scorer

@@ -30,7 +30,7 @@ from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.metrics.comparison import benefit, interval
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.training.runs.hardware import describe_hardware
-from selfpretrain.training.runs.jobs import data_name
+from selfpretrain.training.runs.identity import data_name
 from selfpretrain.training.runs.results import versions
 
 MOST_FILES_LISTED = 50  # in the provenance, for one name on the command line

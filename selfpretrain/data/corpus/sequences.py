@@ -18,7 +18,8 @@ from selfpretrain.config.schema import Encoder
 from selfpretrain.data.corpus.packing import Line, Segments, one_example_each, pack_lines, pack_segments, sentences
 from selfpretrain.data.corpus.sentence_order import reordered
 from selfpretrain.data.corpus.word_cache import WordCache, cache_pays, encode_whole, splits_at_spaces
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.data.vocabulary import plain_backend, tokenizer_digest, train_vocabulary
 from selfpretrain.errors import InputError
 from selfpretrain.storage import cache_root, cached, read_json, write_json

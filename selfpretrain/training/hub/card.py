@@ -16,7 +16,7 @@ from selfpretrain.storage import id_and_commit
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.hub import usage
 from selfpretrain.training.hub.paths import LOCAL_PREFIX, Scrubber
-from selfpretrain.training.runs.jobs import text_name
+from selfpretrain.training.runs.identity import text_name
 
 FILE = "README.md"
 PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}  # the pipeline tag for each pretraining objective

@@ -24,7 +24,7 @@ from selfpretrain.training.hub.paths import RECIPE, Scrubber, as_json
 from selfpretrain.training.hub.remote import MANIFEST, Content, FileFilter, Remote
 from selfpretrain.training.hub.retries import with_retries
 from selfpretrain.training.runs import folder as folders
-from selfpretrain.training.runs.jobs import COMMITS
+from selfpretrain.training.runs.identity import COMMITS
 
 log = logging.getLogger(__name__)
 

@@ -49,7 +49,7 @@ def split_batch(stage: Stage, processes: int, most_rows: int) -> tuple[int, int]
         raise InputError(
             f"batch_size ({stage.batch_size}) must be a multiple of the number of processes ({processes})."
         )
-    rows, steps = stage.asked.per_device_train_batch_size, stage.asked.gradient_accumulation_steps
+    rows, steps = stage.trainer_settings.per_device_train_batch_size, stage.trainer_settings.gradient_accumulation_steps
     if steps is None:
         rows = largest_divisor(share, rows or most_rows)
         return rows, share // rows
@@ -62,20 +62,24 @@ def split_batch(stage: Stage, processes: int, most_rows: int) -> tuple[int, int]
 
 
 def device_of(stage: Stage) -> str:
-    return devices.pick_device(stage.asked_device)
+    return devices.pick_device(stage.requested_device)
 
 
 def precision_of(stage: Stage) -> str:
     """Return `fp16`, `bf16` or `fp32`. Unless the recipe says, it is bf16 on a device that has instructions for it."""
-    if stage.asked.fp16:
+    if stage.trainer_settings.fp16:
         return "fp16"
-    uses_bf16 = devices.defaults_of(device_of(stage)).bf16 if stage.asked.bf16 is None else stage.asked.bf16
+    uses_bf16 = (
+        devices.defaults_of(device_of(stage)).bf16
+        if stage.trainer_settings.bf16 is None
+        else stage.trainer_settings.bf16
+    )
     return "bf16" if uses_bf16 else "fp32"
 
 
 def hardware_defaults(stage: Stage) -> dict[str, Any]:
     """Return the device's defaults, under Trainer's names."""
-    defaults, workers = devices.defaults_of(device_of(stage)), stage.asked.dataloader_num_workers
+    defaults, workers = devices.defaults_of(device_of(stage)), stage.trainer_settings.dataloader_num_workers
     workers = defaults.loader_workers if workers is None else workers
     return {
         "dataloader_pin_memory": defaults.pin_memory,
@@ -87,7 +91,7 @@ def hardware_defaults(stage: Stage) -> dict[str, Any]:
 
 def check_trackers(stage: Stage) -> None:
     """Refuse a `report_to` whose library is missing, before any work is done."""
-    report_to = stage.asked.report_to or []
+    report_to = stage.trainer_settings.report_to or []
     names = [name for name in ([report_to] if isinstance(report_to, str) else report_to) if name not in ("all", "none")]
     if not names:
         return
@@ -133,7 +137,7 @@ def argument_values(stage: Stage, folder: Path) -> dict[str, Any]:
 
 def best_checkpoint_values(run: Run) -> dict[str, Any]:
     """Return the fields that make a finetuning run save at each evaluation, and end on its best checkpoint."""
-    settings, kind = run.settings.asked, KINDS[run.data.kind]
+    settings, kind = run.settings.trainer_settings, KINDS[run.data.kind]
     for task in run.data.tasks.values():
         KINDS[task.kind].metric(task.metric)  # refuses a metric that the task does not have
     metric = settings.metric_for_best_model.removeprefix("eval_") or kind.metric(run.data.metric)
@@ -168,7 +172,7 @@ def final_arguments(args: TrainingArguments, run: Run, most_rows: int, can_evalu
     """Return a copy of a script's arguments with DeepSpeed switched on, and with at most `most_rows` in a pass."""
     stage = run.settings
     values = {field.name: getattr(args, field.name) for field in dataclasses.fields(TrainingArguments) if field.init}
-    if not (stage.asked.per_device_train_batch_size or stage.asked.gradient_accumulation_steps):
+    if not (stage.trainer_settings.per_device_train_batch_size or stage.trainer_settings.gradient_accumulation_steps):
         rows_per_process = args.per_device_train_batch_size * args.gradient_accumulation_steps
         rows = largest_divisor(rows_per_process, min(most_rows, args.per_device_train_batch_size))
         values |= {"per_device_train_batch_size": rows, "gradient_accumulation_steps": rows_per_process // rows}

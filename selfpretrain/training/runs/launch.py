@@ -33,7 +33,7 @@ def switched_on(variable: str) -> bool:
 
 def requested_config(stage: Stage) -> Any:
     """Return the recipe's DeepSpeed config or its name, or else that of `accelerate launch --use_deepspeed`."""
-    if given := stage.asked.deepspeed:
+    if given := stage.trainer_settings.deepspeed:
         return given
     if not switched_on("ACCELERATE_USE_DEEPSPEED"):
         return None
@@ -97,7 +97,10 @@ def check_engine(stage: Stage) -> None:
     for key, instead in UNSUPPORTED.items():
         if stage.trainer.get(key) or (key == "fsdp" and switched_on("ACCELERATE_USE_FSDP")):
             raise InputError(f"{key} is not supported: {instead}.")
-    if deepspeed_config(stage, "fp16" if stage.asked.fp16 else "fp32") and stage.asked.optim == "muon":
+    if (
+        deepspeed_config(stage, "fp16" if stage.trainer_settings.fp16 else "fp32")
+        and stage.trainer_settings.optim == "muon"
+    ):
         raise InputError(
             "optim: Muon needs whole matrices, and DeepSpeed flattens them. Pass --optim adamw_torch, or use DDP."
         )
@@ -106,7 +109,7 @@ def check_engine(stage: Stage) -> None:
 
 def check_no_path_is_uploaded(stage: Stage) -> None:
     """Refuse to upload checkpoints if the DeepSpeed config has a local path. DeepSpeed stores it inside them."""
-    uploads_checkpoints = stage.asked.push_to_hub and stage.asked.hub_strategy != "end"
+    uploads_checkpoints = stage.trainer_settings.push_to_hub and stage.trainer_settings.hub_strategy != "end"
     if uploads_checkpoints and (keys := [key for key, _ in texts_in(deepspeed_config(stage, "fp32"))]):
         raise InputError(
             f"deepspeed: checkpoints would take the path in {keys[0]} to the Hub. Pass --hub_strategy end."

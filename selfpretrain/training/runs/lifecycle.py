@@ -76,8 +76,8 @@ def claim_folder(run: Run, held: contextlib.ExitStack) -> None:
         write_json(run.folder / IDENTITY, record)
         write_atomically(run.folder / "recipe.yaml", run.recipe.to_yaml())
         write_json(run.folder / "data_report.json", [dataclasses.asdict(report) for report in run.data.reports])
-    if run.settings.asked.push_to_hub:
-        repository = Repository(run.settings.asked, run.folder)
+    if run.settings.trainer_settings.push_to_hub:
+        repository = Repository(run.settings.trainer_settings, run.folder)
         repository.claim()
         if not finished:
             repository.restore()
@@ -97,7 +97,7 @@ def push_model(run: Run) -> None:
 
 def check_resume_flag(run: Run) -> None:
     """Refuse a `--resume_from_checkpoint` that names anything but where the run would resume anyway."""
-    named = run.settings.asked.resume_from_checkpoint
+    named = run.settings.trainer_settings.resume_from_checkpoint
     if named and named.lower() != "true" and Path(named).resolve() != Path(run.last_checkpoint or run.folder).resolve():
         raise InputError(
             f"resume_from_checkpoint: a run resumes by itself, from the newest whole checkpoint in {run.folder}. "
@@ -151,7 +151,7 @@ def start_or_resume(run: Run, script_file: Path) -> None:
         run.warn_unread(key)
     if not run.recipe.follows_checkpoint:
         run.warn_unread("hurry", " with a --model, or with a run's own recipe")
-    if run.settings.asked_device != "cpu" and (warning := unseen_gpu()):
+    if run.settings.requested_device != "cpu" and (warning := unseen_gpu()):
         run.warn(warning, "unseen_gpu")
     use_threads(run.settings.threads)
     if run.stage == "pretrain" and run.settings.preprocessing_num_workers:

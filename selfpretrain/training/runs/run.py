@@ -11,12 +11,16 @@ from transformers.training_args import TrainingArguments
 from selfpretrain.config.merge import Recipe
 from selfpretrain.config.schema import Stage
 from selfpretrain.config.scripts import stage_of
-from selfpretrain.data.task import Split, TaskData
+from selfpretrain.data.splits import Split
+from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.models.suited_settings import suit_finetuning, suit_pretraining
 from selfpretrain.records import RESULT, WarningCode, read_stored
 from selfpretrain.training.hub.repository import Uploads
-from selfpretrain.training.runs import jobs
+from selfpretrain.training.runs.identity import EASED_DECAY, eased_decay_entry, identity_of, run_folder, with_commits
+from selfpretrain.training.runs.objectives import check_objective
+from selfpretrain.training.runs.script_data import load_data, settings_from_labels
+from selfpretrain.training.runs.starting_point import pretraining_start, starting_point
 
 log = logging.getLogger(__name__)
 
@@ -65,11 +69,11 @@ class Run:
         settings = self.recipe.finetune
         if not self.start:
             return settings.random_layer_decay or settings.layer_decay or 1
-        return self.identity.get(jobs.EASED_DECAY) or settings.layer_decay or 1
+        return self.identity.get(EASED_DECAY) or settings.layer_decay or 1
 
     def does(self, action: Action) -> bool:
         """Return whether a --do_* flag asks for this. With none of them, a run does all that its data allows."""
-        given = self.settings.asked
+        given = self.settings.trainer_settings
         flags = {"train": given.do_train, "eval": given.do_eval, "predict": given.do_predict}
         if any(flags.values()):
             return bool(flags[action])
@@ -78,7 +82,7 @@ class Run:
     @property
     def trains(self) -> bool:
         if self.stage == "pretrain":
-            return self.settings.asked.do_train is not False
+            return self.settings.trainer_settings.do_train is not False
         return self.does("train")
 
     def finetuning_splits(self, task: TaskData) -> dict[str, Split]:
@@ -112,10 +116,13 @@ class Run:
 
 def settle_evaluation_only(recipe: Recipe) -> None:
     """Make `--do_eval` alone only score a checkpoint. A stored recipe already says whether its run trains."""
-    flags, is_stored = recipe.pretrain.asked, recipe.chosen is None and "pretrain.do_eval" not in recipe.origins
-    if flags.do_eval and flags.do_train is None and jobs.pretraining_start(recipe) and not is_stored:
+    flags, is_stored = (
+        recipe.pretrain.trainer_settings,
+        recipe.chosen is None and "pretrain.do_eval" not in recipe.origins,
+    )
+    if flags.do_eval and flags.do_train is None and pretraining_start(recipe) and not is_stored:
         recipe.pretrain.trainer["do_train"] = False
-    if recipe.pretrain.asked.do_train is False and not jobs.pretraining_start(recipe):
+    if recipe.pretrain.trainer_settings.do_train is False and not pretraining_start(recipe):
         raise InputError("do_train: without training, there is only a checkpoint to score. Pass --model_name_or_path.")
 
 
@@ -123,24 +130,24 @@ def plan_run(script: str, recipe: Recipe) -> Run:
     """Read the data, fit the settings to it, and work out the starting checkpoint and the folder. Write nothing."""
     stage = stage_of(script)
     if stage == "pretrain":
-        jobs.check_objective(script, recipe)
+        check_objective(script, recipe)
         settle_evaluation_only(recipe)
-    data = jobs.load_data(script, recipe)
-    flags = recipe.stage(stage).asked
+    data = load_data(script, recipe)
+    flags = recipe.stage(stage).trainer_settings
     trains = flags.do_train or not (flags.do_eval or flags.do_predict)  # a model that is only scored stays as it is
     if trains:
         recipe.suit(data.kind)
-        for dotted, value in jobs.settings_from_labels(recipe, data).items():
+        for dotted, value in settings_from_labels(recipe, data).items():
             section, _, key = dotted.partition(".")
             recipe.put(section, key, value)
-    start = jobs.starting_point(recipe, stage, data)
+    start = starting_point(recipe, stage, data)
     if start and stage == "pretrain":
         suit_pretraining(recipe, start)
     if start and trains:  # also when pretraining, as that run's recipe.yaml can be finetuned from
         suit_finetuning(recipe, start, data)
-    identity = jobs.identity_of(recipe, stage, data, start)
+    identity = identity_of(recipe, stage, data, start)
     if stage == "finetune":
-        identity |= jobs.easing(recipe, identity, start)
-    identity = jobs.with_commits(recipe, stage, identity)
-    folder = jobs.run_folder(recipe, stage, identity, start)
+        identity |= eased_decay_entry(recipe, identity, start)
+    identity = with_commits(recipe, stage, identity)
+    folder = run_folder(recipe, stage, identity, start)
     return Run(script, recipe, data, start, identity, folder)
