@@ -1,6 +1,7 @@
 """Finetune on single texts or pairs: classification, multi-label classification or regression.
 
 accelerate launch run_finetune.py recipes/self/qqp.yaml
+python run_finetune.py --arm random --train_file train.csv
 python run_finetune.py --model_name_or_path FacebookAI/roberta-base --train_file train.csv --test_file test.csv
 python run_finetune.py --model_name_or_path google-bert/bert-base-cased --task_name mrpc --do_train --do_eval
 """
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
@@ -27,7 +29,7 @@ from transformers.hf_argparser import HfArg
 
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.models.linear_head import LinearHead
 from selfpretrain.models.output_scale import OutputScale
 from selfpretrain.tasks import text
@@ -45,7 +47,11 @@ from selfpretrain_runtime.encoding import Limits, Rows
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
+
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
 
     linear_head: bool | None = HfArg(help="Train one linear layer on the first token, and save it as a stock head.")
     class_weights: bool | None = HfArg(help="Weight the loss so that every class counts equally.")
@@ -94,6 +100,7 @@ class TextTrainer(FinetuningTrainer):
 def compute_metrics(prediction: SplitPrediction) -> dict[str, float]:
     """Return the task's metrics, such as accuracy, after the logits of each text's windows are averaged.
 
+    Their `loss` is computed from the logits too, so it has none of the terms that you add to `compute_loss`.
     For a metric of your own, `prediction.predictions` and `prediction.label_ids` are as in transformers.
     """
     return prediction.task_metrics
@@ -119,7 +126,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         config.problem_type = PROBLEM_TYPES[task.kind]
         set_seed(training_args.seed)
         model = load_model(run, AutoModelForSequenceClassification, config)
-        tune_encoder(model, model_args.fast_layers, first_token_only=True)
+        use_fast_layers(model, model_args.fast_layers, first_token_only=True)
 
         # 3. Data: a DatasetDict with the columns `text` (a list of one or more texts) and `label`
         raw_datasets = load_datasets(run)

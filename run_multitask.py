@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
@@ -25,7 +26,7 @@ from transformers.hf_argparser import HfArg
 from selfpretrain.data.features import INPUTS
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import exit_status
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.tasks import text
 from selfpretrain.tasks.text_metrics import targets
 from selfpretrain.training.evaluation import SplitPrediction
@@ -41,7 +42,11 @@ from selfpretrain_runtime.encoding import Limits, Rows
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
+
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
 
 
 @dataclass(kw_only=True)
@@ -96,7 +101,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         set_joint_labels(config, tasks)
         set_seed(training_args.seed)
         model = load_model(run, AutoModelForSequenceClassification, config)
-        tune_encoder(model, model_args.fast_layers, first_token_only=True)
+        use_fast_layers(model, model_args.fast_layers, first_token_only=True)
 
         # 3. Data: for each task, a DatasetDict with the columns `text` (a list of one or more texts) and `label`
         def preprocess(task: TaskData, examples: Rows) -> Rows:

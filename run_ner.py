@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
@@ -23,7 +24,7 @@ from transformers.hf_argparser import HfArg
 
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.models.tag_loss import ValidTagLoss
 from selfpretrain.tasks import ner
 from selfpretrain.training.evaluation import SplitPrediction
@@ -39,9 +40,15 @@ from selfpretrain_runtime.encoding import IGNORE, Limits, Rows
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
 
-    valid_tags: bool | None = HfArg(help="Train and decode over valid BIO sequences only, as a CRF does.")
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
+
+    valid_tags: bool | None = HfArg(
+        help="Train and decode over valid BIO sequences only. Unset, the checkpoint decides."
+    )
 
 
 @dataclass(kw_only=True)
@@ -70,7 +77,7 @@ class TaggingTrainer(FinetuningTrainer):
         """Return this pass's share of the mean loss over the global batch."""
         outputs = model(**{name: inputs[name] for name in INPUTS if name in inputs})
         logits, labels, smoothing = outputs.logits.float(), inputs["labels"], self.args.label_smoothing_factor
-        if ner.decodes_valid_tags(self.model.config):  # set by --valid_tags, or by the checkpoint
+        if ner.decodes_valid_tags(self.model.config):  # the Trainer has put `valid_tags` into the config
             total = self.valid_tag_loss(logits, labels, smoothing)
         else:
             total = F.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum", label_smoothing=smoothing)
@@ -101,7 +108,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         set_labels(run, config)
         set_seed(training_args.seed)
         model = load_model(run, AutoModelForTokenClassification, config)
-        tune_encoder(model, model_args.fast_layers)
+        use_fast_layers(model, model_args.fast_layers)
 
         # 3. Data: a DatasetDict with the columns `tokens` (the words) and `label` (their BIO tags)
         raw_datasets = load_datasets(run)
@@ -110,6 +117,8 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         def preprocess(examples: Rows) -> Rows:
             """Put each word's tag on its first token. The loss ignores the other tokens."""
             features = ner.encode(tokenizer, examples, Limits(data_args.max_seq_length, data_args.doc_stride))
+            # `example` is each window's place in `examples`. `words` gives each word's first token the word's index,
+            # and every other token IGNORE.
             features["labels"] = []
             for example, word_ids in zip(features["example"], features["words"], strict=True):
                 tags = examples["label"][example]  # None in a test file without labels

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
@@ -30,7 +31,8 @@ from transformers.hf_argparser import HfArg
 from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.errors import exit_status
 from selfpretrain.models import small_corpus
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.discriminator import as_electra_config, new_discriminator, shared_embeddings
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.models.loading import load_weights
 from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_against_negatives, tokens_of
@@ -46,7 +48,11 @@ from selfpretrain_runtime.encoding import IGNORE
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
+
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
 
     discriminator_weight: float = HfArg(help="The weight of the discriminator's loss. The generator's is 1.")
     generator_name_or_path: str | None = HfArg(help="The generator to continue, if the checkpoint does not hold one.")
@@ -102,24 +108,17 @@ class ElectraOutput(NamedTuple):
     labels: Tensor  # [rows, length]: whether it was replaced
 
 
-SHARED_EMBEDDINGS = (
-    "word_embeddings.weight position_embeddings.weight token_type_embeddings.weight LayerNorm.weight LayerNorm.bias"
-).split()
-
-
 class ElectraPair(ElectraPreTrainedModel):
     """Both networks. The discriminator's weights keep their stock names, so any checkpoint loads as an encoder."""
 
-    _tied_weights_keys = {
-        f"generator.electra.embeddings.{key}": f"electra.embeddings.{key}" for key in SHARED_EMBEDDINGS
-    }
-    _tied_weights_keys["generator.generator_lm_head.weight"] = "electra.embeddings.word_embeddings.weight"
-
-    def __init__(self, discriminator: ElectraForPreTraining, generator: ElectraForMaskedLM, fast_loss: bool) -> None:
+    def __init__(self, discriminator: Any, generator: ElectraForMaskedLM, fast_loss: bool) -> None:
         super().__init__(discriminator.config)
+        self._tied_weights_keys = {f"generator.{name}": tied for name, tied in shared_embeddings(discriminator).items()}
         self.config.tie_word_embeddings = True  # without it nothing is tied, silently
         self.config.generator_attention_heads = generator.config.num_attention_heads  # its weights do not show them
-        self.electra, self.discriminator_predictions = discriminator.electra, discriminator.discriminator_predictions
+        self.base_model_prefix = discriminator.base_model_prefix
+        self.add_module(self.base_model_prefix, discriminator.base_model)  # for an ELECTRA, this is `self.electra`
+        self.discriminator_predictions = discriminator.discriminator_predictions
         self.generator, self.fast_loss = generator, fast_loss
         self.post_init()
 
@@ -149,14 +148,14 @@ class ElectraPair(ElectraPreTrainedModel):
         replaced = torch.zeros_like(input_ids, dtype=torch.bool).scatter(1, positions, masked & (samples != labels))
 
         # 3. The discriminator judges every token but the padding.
-        logits = self.discriminator_predictions(self.electra(corrupted, **masks).last_hidden_state).float()
+        logits = self.discriminator_predictions(self.base_model(corrupted, **masks).last_hidden_state).float()
         is_token = masks["attention_mask"].float()
         discriminator_loss = F.binary_cross_entropy_with_logits(logits, replaced.float(), is_token, reduction="sum")
         return ElectraOutput(generator_loss, correct, discriminator_loss, logits, replaced)
 
     def export(self, folder: Path, weights: dict[str, Tensor]) -> None:
         """Write two stock models: the discriminator in `folder`, and the generator in `folder/generator`."""
-        discriminator = ElectraForPreTraining(copy.deepcopy(self.config))
+        discriminator = new_discriminator(copy.deepcopy(self.config))
         generator = ElectraForMaskedLM(copy.deepcopy(self.generator.config))
         for model, prefix, place in ((discriminator, "", folder), (generator, "generator.", folder / "generator")):
             keys = {name: self._tied_weights_keys.get(prefix + name, prefix + name) for name in model.state_dict()}
@@ -199,15 +198,16 @@ def compute_metrics(prediction: SplitPrediction) -> dict[str, float]:
 
 def new_pair(model_args: ModelArguments, config: Any) -> ElectraPair:
     """Return both networks with random weights. Their sizes and their initialisation follow Google's code."""
-    generator_config = copy.deepcopy(config)
+    generator_config = as_electra_config(config)
     generator_config.hidden_size = model_args.generator_hidden_size or max(1, config.hidden_size // 4)
     generator_config.intermediate_size = 4 * generator_config.hidden_size
     generator_config.num_attention_heads = max(1, generator_config.hidden_size // 64)
     generator_config.num_hidden_layers = model_args.generator_layers or config.num_hidden_layers
     generator = ElectraForMaskedLM(generator_config)
-    pair = ElectraPair(ElectraForPreTraining(config), generator, model_args.fast_loss)
-    deviation = config.initializer_range
-    for name, weight in pair.named_parameters():
+    pair = ElectraPair(new_discriminator(config), generator, model_args.fast_loss)
+    deviation = generator_config.initializer_range
+    # An encoder of another architecture keeps the initialisation that it comes with.
+    for name, weight in (pair if config.model_type == "electra" else generator).named_parameters():
         if name.endswith(("embeddings_project.weight", "dense_prediction.weight")):
             nn.init.xavier_uniform_(weight)
         elif weight.ndim == 2:
@@ -233,16 +233,16 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         set_seed(training_args.seed)
         if checkpoint := model_args.model_name_or_path:
             generator = load_generator(run, checkpoint, config, model_args.generator_name_or_path)
-            discriminator = load_weights(ElectraForPreTraining, checkpoint, config, whole=True)
+            discriminator = load_weights(ElectraForPreTraining, checkpoint, config, require_head=True)
             model = ElectraPair(discriminator, generator, model_args.fast_loss)
         else:
             model = new_pair(model_args, config)
             small_corpus.initialise([model, model.generator], run.recipe, corpus, tokenizer, run.data.is_paired)
         for network in (model, model.generator):
-            tune_encoder(network, model_args.fast_layers)
-        negatives = None
+            use_fast_layers(network, model_args.fast_layers)
+        sampler = None  # draws the negatives of each batch, for a sampled softmax
         if model_args.sampled_vocabulary:
-            negatives = small_corpus.negatives(model.generator, corpus, model_args.sampled_vocabulary)
+            sampler = small_corpus.negatives(model.generator, corpus, model_args.sampled_vocabulary)
 
         # 4. Trainer
         trainer = ElectraTrainer(
@@ -255,7 +255,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
             compute_metrics=compute_metrics,
             run=run,
             model_args=model_args,
-            negatives=negatives,
+            sampler=sampler,
         )
 
         # 5. Train. `finish` then scores the final weights on the validation split, and saves them.

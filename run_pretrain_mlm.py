@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
@@ -21,7 +22,7 @@ from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
 from selfpretrain.models import small_corpus
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.models.loading import load_weights
 from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_sampled, wanted_ids
@@ -38,7 +39,11 @@ from selfpretrain_runtime.encoding import IGNORE
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
+
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
 
     fast_loss: bool = HfArg(help="Compute the vocabulary's logits only at the masked positions.")
     sampled_vocabulary: int | None = HfArg(help="Use a sampled softmax with this many negative tokens.")
@@ -71,7 +76,7 @@ class MaskingCollator:
         Take all randomness from it, or a resumed run will differ from an unbroken one.
         """
         input_ids = rows["input_ids"]
-        priority, action, draw, _ = noise.swapaxes(0, 1)
+        priority, action, draw, _ = noise.swapaxes(0, 1)  # the fourth picks the tokens of the overlap loss
 
         # Choose the tokens with the lowest priority. Their number is rounded up or down at random, as in fairseq.
         wanted = np.floor(self.mlm_probability * rows["attention_mask"].sum(1) + draw[:, -1])
@@ -129,15 +134,22 @@ class MaskedLMTrainer(PretrainingTrainer):
         return (loss, MaskedLMPredictions(probabilities, labels)) if return_outputs else loss
 
     def sampled_softmax_losses(self, model: Any, encoder_inputs: Batch, batch: Batch) -> tuple[Any, dict[str, Tensor]]:
-        """Return what `score_masked` does, but against the batch's negatives, and the sums of the auxiliary losses."""
+        """Return what `score_masked` does, but by sampled softmax, and the sums of the auxiliary losses.
+
+        After the collator, the Trainer has added these to the batch:
+        - `negatives`: the token ids that the softmax runs over, and in `columns` each label's index among them.
+          Without `sampled_vocabulary`, they are the whole vocabulary.
+        - `batch_labels`, for the gist loss: the masked words of every row in the global batch.
+        - `asked` and `overlaps`, for the overlap loss: some positions, and whether their word is in the other segment.
+        """
         # The last layer runs only at the first token, the masked ones, and those that the overlap loss asks about.
         positions, empty = batch["positions"], batch["positions"][:, :0]
         groups = [torch.zeros_like(positions[:, :1]), positions, batch.get("asked", empty)]
-        # With negatives, the output layer is deferred: these are hidden states, and not yet logits.
+        # `small_corpus.negatives` has made the output layer return its input, so these are still hidden states.
         states = logits_at(model, encoder_inputs, torch.cat(groups, 1), self.model_args.fast_loss)
         first_states, masked_states, overlap_states = states.split([group.shape[1] for group in groups], 1)
 
-        # One lookup fetches the output vectors of the softmax's tokens, and of the masked words of the global batch.
+        # Given token ids, that layer returns their rows of its weight and bias, in the dtype of `states`.
         softmax_ids, gist_ids = wanted_ids(batch["negatives"]), batch.get("batch_labels", empty).clamp(min=0).flatten()
         size, auxiliary_sums = len(softmax_ids), {}
         with self.accelerator.autocast():
@@ -173,18 +185,18 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         # 3. Model
         set_seed(training_args.seed)
         if checkpoint := model_args.model_name_or_path:
-            model = load_weights(AutoModelForMaskedLM, checkpoint, config, whole=not training_args.do_train)
+            model = load_weights(AutoModelForMaskedLM, checkpoint, config, require_head=not training_args.do_train)
         else:
             model = AutoModelForMaskedLM.from_config(config)
             small_corpus.initialise([model], run.recipe, corpus, tokenizer, run.data.is_paired)
-        tune_encoder(model, model_args.fast_layers)
+        use_fast_layers(model, model_args.fast_layers)
 
         # The small models' additions, which docs/method.md explains. The paper's recipes use none of them.
         use_gist = bool(model_args.gist_weight)
         use_overlap = bool(model_args.overlap_weight and run.data.is_paired and corpus.has_segments)
-        negatives = None
+        sampler = None  # draws the negatives of each batch
         if model_args.sampled_vocabulary or use_gist or use_overlap:
-            negatives = small_corpus.negatives(model, corpus, model_args.sampled_vocabulary)
+            sampler = small_corpus.negatives(model, corpus, model_args.sampled_vocabulary)
 
         # 4. Trainer
         trainer = MaskedLMTrainer(
@@ -197,7 +209,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
             compute_metrics=compute_metrics,
             run=run,
             model_args=model_args,
-            negatives=negatives,
+            sampler=sampler,
             use_gist=use_gist,
             use_overlap=use_overlap,
         )

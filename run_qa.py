@@ -8,11 +8,11 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
 import torch
-from datasets import DatasetDict
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import (
@@ -25,8 +25,9 @@ from transformers import (
 from transformers.hf_argparser import HfArg
 
 from selfpretrain.data.features import INPUTS
+from selfpretrain.data.task import TaskData
 from selfpretrain.errors import exit_status
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.tasks import qa
 from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
@@ -42,7 +43,11 @@ from selfpretrain_runtime.kinds.answers import SpanDecoder
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
+
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
 
 
 @dataclass(kw_only=True)
@@ -84,15 +89,15 @@ class SpanTrainer(FinetuningTrainer):
         return span_logits(self.infer(**batch), batch)
 
 
-def span_decoder(data_args: DataArguments, config: Any, raw_datasets: DatasetDict) -> SpanDecoder:
+def span_decoder(data_args: DataArguments, config: Any, task: TaskData) -> SpanDecoder:
     """Return the settings for choosing an answer.
 
     Unless a flag says, the model may give no answer if it was trained to, or if some of the questions have none.
     """
     may_abstain = data_args.version_2_with_negative
     if may_abstain is None:
-        first_split = next(iter(raw_datasets.values()))
-        has_unanswerable = any(answers and not answers["text"] for answers in first_split["label"][:])
+        first_split = next(iter(task.splits.values()))  # the training split, if there is one
+        has_unanswerable = any(answers and not answers["text"] for answers in first_split.labels)
         trained_to_abstain = getattr(config, "span_decoder", {}).get("null_score_diff_threshold") is not None
         may_abstain = has_unanswerable or trained_to_abstain
     threshold = data_args.null_score_diff_threshold if may_abstain else None
@@ -132,10 +137,10 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
 
         # 3. Model. Evaluation and `selfpretrain predict` read from its config how answers are chosen.
         config.num_labels = 2
-        config.span_decoder = dataclasses.asdict(span_decoder(data_args, config, raw_datasets))
+        config.span_decoder = dataclasses.asdict(span_decoder(data_args, config, run.data))
         set_seed(training_args.seed)
         model = load_model(run, AutoModelForQuestionAnswering, config)
-        tune_encoder(model, model_args.fast_layers)
+        use_fast_layers(model, model_args.fast_layers)
 
         # 4. Trainer
         trainer = SpanTrainer(

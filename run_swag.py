@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+# This stops torch's idle threads from spinning. It works only if it comes before torch is imported.
 import selfpretrain.thread_settings  # noqa: F401
 
 # isort: split
@@ -17,7 +18,7 @@ from transformers import AutoModelForMultipleChoice, HfArgumentParser, TrainingA
 
 from selfpretrain.data.features import INPUTS
 from selfpretrain.errors import exit_status
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.tasks import choice
 from selfpretrain.training.evaluation import SplitPrediction
 from selfpretrain.training.finetuning import FinetuningTrainer
@@ -32,7 +33,11 @@ from selfpretrain_runtime.encoding import Limits, Rows
 
 @dataclass(kw_only=True)
 class ModelArguments(CommonModelArguments):
-    """Flags of the model and its loss. A field with no default is a recipe key; one with a default is your own flag."""
+    """Flags of the model and its loss.
+
+    These fields have no default, and get their values from the recipe. To add a flag, write a field that has a
+    default, such as `my_weight: float = 0.0`.
+    """
 
 
 @dataclass(kw_only=True)
@@ -108,7 +113,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         config = config_for(run, tokenizer)
         set_seed(training_args.seed)
         model = load_model(run, AutoModelForMultipleChoice, config)
-        tune_encoder(model, model_args.fast_layers, first_token_only=True)
+        use_fast_layers(model, model_args.fast_layers, first_token_only=True)
 
         # 3. Data: a DatasetDict with the columns `context`, `choices` and `label` (the right choice, from 0)
         raw_datasets = load_datasets(run)

@@ -17,15 +17,15 @@ RESULT = "result.json"  # the scores and warnings; written when the run has fini
 NETWORK_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 WarningCode = Literal[
-    "constant_output",
-    "near_chance",
-    "collapse",
-    "plateau",
-    "cut_texts",
-    "new_head",
-    "not_scored",
-    "unseen_gpu",
-    "unread_key",
+    "constant_output",  # a finetuned model gives every held-out row the same answer
+    "near_chance",  # it scores little better than guessing
+    "collapse",  # a pretraining loss is no better than that of a constant output
+    "plateau",  # pretraining ended with a loss that a model which ignores context would match
+    "cut_texts",  # some texts were truncated
+    "new_head",  # a checkpoint's trained head, or one that pretraining needs, was replaced by a new one
+    "not_scored",  # the test rows were predicted, but have no labels that fit the model
+    "unseen_gpu",  # the machine has a GPU that torch cannot use
+    "unread_key",  # the user set a recipe key that the script does not read
     "other",
 ]
 
@@ -58,7 +58,7 @@ def has_warning(result: dict[str, Any], code: WarningCode) -> bool:
 def check_whole(folder: Path, needed: Sequence[str]) -> None:
     """Raise an InputError if one of the needed JSON or safetensors files is missing or damaged.
 
-    A library would blame another file for it, or go on without it.
+    transformers would give an unclear error, or would silently build a tokenizer with no vocabulary.
     """
     for path in (folder / name for name in needed):
         if not path.is_file():

@@ -32,8 +32,9 @@ class Limits:
 
     length: int  # tokens in a feature
     overlap: int = 0  # tokens that neighbouring windows share
-    windows: bool | None = None  # read a long whole text in windows, instead of truncating it
-    ends: bool | None = None  # instead of either, keep its head and its tail
+    # These two are for texts that get one label, and None means False. Entities and answers always use windows.
+    windows: bool | None = None  # read a long text in windows, instead of truncating it
+    ends: bool | None = None  # instead of either, keep its start and its end
 
 
 def windows(total: int, room: int, overlap: int) -> list[range]:
@@ -45,7 +46,9 @@ def windows(total: int, room: int, overlap: int) -> list[range]:
 def span_of(encoding: Any, sequence: int) -> range:
     """Return the positions of one text's tokens in an encoding. `sequence` is 0, or 1 for a pair's second text."""
     places = [place for place, owner in enumerate(encoding.sequence_ids) if owner == sequence]
-    return range(places[0], places[-1] + 1) if places else range(len(encoding) - 1, len(encoding) - 1)
+    if not places:  # an empty text gets an empty range. Its place does not matter, as long as it is in the encoding.
+        return range(len(encoding) - 1, len(encoding) - 1)
+    return range(places[0], places[-1] + 1)
 
 
 def composed(text: str) -> str:

@@ -23,7 +23,7 @@ MOST_WORDS, FEWEST_TEXTS = 8000, 5  # the commonest words are counted, if they o
 LONGEST = 2000  # characters of a row that are read
 MOST_RANKS = 1000  # validation scores that are stored
 WEIGHTS = (0.1, 2 / 3, 1 / 3)  # of the three signals, where the classes are many
-FOREIGN = 0.01  # with less familiarity, `--precision` gives no answer
+MIN_FAMILIARITY = 0.01  # with less familiarity, `--precision` gives no answer
 STRANGE, STRANGE_SHARE = 0.05, 0.25  # a file has drifted if that share of its rows is below that familiarity
 FEWEST_ROWS = 20  # of a file, to tell that it has drifted
 

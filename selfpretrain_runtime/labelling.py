@@ -9,7 +9,7 @@ from selfpretrain_runtime import precision
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.errors import InputError
 from selfpretrain_runtime.explanation import explanations
-from selfpretrain_runtime.familiarity import FOREIGN, Drift
+from selfpretrain_runtime.familiarity import MIN_FAMILIARITY, Drift
 from selfpretrain_runtime.kinds.decoder import Prediction
 from selfpretrain_runtime.kinds.texts import Classes, Labels, WholeText
 from selfpretrain_runtime.system import System
@@ -115,7 +115,7 @@ class Labeller:
             familiarity = self.drift.add(system.familiar.of(examples, logits))
             added["familiarity"] = familiarity.tolist()
             if self.promise:
-                sure &= familiarity >= FOREIGN
+                sure &= familiarity >= MIN_FAMILIARITY
         if options.explain:
             added["explanation"] = explanations(system, examples, logits)
         if self.promise:

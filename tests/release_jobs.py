@@ -33,6 +33,7 @@ RUNS = {
     "mlm": ("pretrain_mlm", ["--train_file", "amount-train.jsonl", "--sampled_vocabulary", "20"]),
     "mlm-paper": ("pretrain_mlm", ["--train_file", "finetune.jsonl", *PAPER, *ROBERTA]),
     "classes": ("finetune", from_random("finetune", "--label_smoothing_factor", "0.1")),
+    "patient": ("finetune", from_random("finetune", *"--patience 9 --eval_strategy steps --eval_steps 2".split())),
     "weighted": ("finetune", from_random("finetune", "--class_weights", "--linear_head")),
     "amounts": ("finetune", ["--train_file", "amount-train.jsonl", "--arm", "random", "--label_scale", "2"]),
     "ner": ("ner", from_random("ner", "--label_smoothing_factor", "0.1")),

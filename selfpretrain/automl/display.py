@@ -27,7 +27,7 @@ def plan_text(steps: list[Step], setup: Setup, budget: Deadline) -> str:
     """Return the table that `fit --plan` prints."""
     lines = [f"{'Step':20}{'Seconds':>8}  Published encoder"]
     for step in steps:
-        seconds = f"{step.seconds:.0f}" if budget.is_set else "any"
+        seconds = str(max(1, round(step.seconds))) if budget.is_set else "any"
         encoder = id_and_commit(step.encoder)[0] if step.encoder else ""
         lines.append(f"{step.name:20}{seconds:>8}  {encoder}".rstrip())
     lines += ["", f"The models are compared and weighted on {setup.validation_rows:,} validation rows."]
@@ -49,7 +49,7 @@ class Display:
         if self.budget.is_set:
             details.append(f"{minutes_and_seconds(self.budget.left)} left")
         if self.best is not None:
-            details.append(f"best so far {100 * self.best:.1f} on validation")
+            details.append(f"best blend so far {100 * self.best:.1f} on validation")
         line = f"{self.step} ({'; '.join(details)})" if details else self.step
         if self.bar is None:
             log.info(line)

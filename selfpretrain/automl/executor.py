@@ -68,10 +68,10 @@ class Executor:
         self.state.current = step
         self.state.save()
         self.display.announce(f"Training {step.name}")
-        deadline = Deadline(step.limit)
+        deadline = Deadline(step.limit)  # `step.seconds` is the time that it should take, and `limit` the most
         members = learner_named(step.learner).train(step, self.inputs, deadline)
         for member in members:
-            member.family = step.family or member.family
+            member.family = step.family or member.family  # the seeds of one model share an ensemble weight
         self.add_members(step.name, members)
 
         if members:
@@ -79,7 +79,7 @@ class Executor:
             done = Done(
                 step=replace(step, settings={**step.settings, **best.settings}),
                 folders=tuple(member.name for member in members),
-                score=best.validation if best.tried else None,
+                score=best.validation if best.tried else None,  # a pretraining has no validation scores
                 seconds=max(deadline.spent, best.seconds),  # it may have been trained before the fit was resumed
                 run_seconds=best.seconds,
             )

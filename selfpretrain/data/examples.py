@@ -5,6 +5,10 @@ A row is bad in one of three ways, and `read_examples` catches a `BadRow` for ea
 - Its reader could not parse it, as with broken JSON, and yielded a `BadRow` in place of the record.
 - It has more cells than the table has columns: see `check_extra_cells`.
 - Its text or label is unusable. The `example` function of its kind of task, in `selfpretrain/tasks/`, decides that.
+
+Bad rows are skipped and reported. The command stops if no row is usable, or if more than `--max_bad_share` (5%) are
+bad. Five bad rows are tolerated in a small file, and rows with no text do not count. That rule is
+`Report.require_mostly_good` in `tasks/tables/table.py`.
 """
 
 from collections.abc import Iterator

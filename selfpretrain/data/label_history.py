@@ -14,7 +14,7 @@ from selfpretrain_runtime.members.ngrams import folded, word_ngrams
 SAMPLED_TEXTS, SAMPLED_CHARACTERS = 100, 500  # texts that are kept of each class in a file, and the length of each
 MOST_FILES = 40  # with more files than this, looking for renamed classes would take too long
 FEWEST_EXPECTED = 3  # rows that a class should have had in the newer files, for its absence to mean anything
-LEAST_SHARE = 0.35  # of a vanished class's rows that must look like one other class
+LEAST_EVIDENCE = 0.35  # for a rename, as the sum of two shares that `find_renames` explains
 MOST_LABEL_CHARACTERS = 60  # of a label that is shown in a report
 
 
@@ -55,22 +55,31 @@ def find_renames(older: ClassSample, newer: ClassSample) -> renames.Renames:
     expected = {name: count * newer.counts.total() / older.counts.total() for name, count in older.counts.items()}
     missing = [name for name in expected if name not in newer.counts]
     stopped = [name for name in missing if expected[name] >= FEWEST_EXPECTED]
-    is_same_task = len(stopped) < len(expected) - len(missing) + 2 or len(expected) == len(newer.counts)
-    if not stopped or not is_same_task or min(len(expected), len(newer.counts)) < 2:  # files may be sorted by class
+    # Files that are sorted by class share few classes, and then a missing class is no sign of a rename. So at most
+    # one more class may have stopped than went on, unless there are as many classes as before and all were renamed.
+    continued = len(expected) - len(missing)
+    is_same_task = len(stopped) <= continued + 1 or len(expected) == len(newer.counts)
+    if not stopped or not is_same_task or min(len(expected), len(newer.counts)) < 2:
         return {}
     old_as_new, new_as_old, found = predicted_classes(newer, older), predicted_classes(older, newer), {}
     for old in stopped:
         [(nearest, count)] = old_as_new[old].most_common(1)
-        # Every class has a nearest one. If that is not a new class, it must also have rows that look like the old one.
-        rows_like_old = new_as_old[nearest][old] / new_as_old[nearest].total() * newer.counts[nearest]
+        # Two signs are added up. Forwards: the share of the old rows that look like the nearest class. That counts
+        # only if the class is new, since every class has a nearest one. Backwards: the nearest class's rows that look
+        # like the old one, as a share of the rows that the old class should have had.
         share_like_new = count / old_as_new[old].total() if nearest not in expected else 0
-        if share_like_new + rows_like_old / expected[old] >= LEAST_SHARE and (share_like_new or rows_like_old >= 2):
+        rows_like_old = new_as_old[nearest][old] / new_as_old[nearest].total() * newer.counts[nearest]
+        evidence = share_like_new + rows_like_old / expected[old]
+        if evidence >= LEAST_EVIDENCE and (share_like_new or rows_like_old >= 2):
             found[old] = nearest
     return found
 
 
 class LabelHistory:
-    """A compact record of the label of every training row, to which rows are added as they are read."""
+    """A compact record of the label of every training row, to which rows are added as they are read.
+
+    A row is "checked" if its column `checked` says that a person has confirmed its label, as after `correct`.
+    """
 
     def __init__(self) -> None:
         self.rows = array("q")  # five numbers a row: text hash, label id, file, line, and whether it is checked

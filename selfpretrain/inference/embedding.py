@@ -9,7 +9,7 @@ from tokenizers import normalizers
 
 from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
-from selfpretrain.models.applying import TorchRun
+from selfpretrain.models.applying import TorchForward
 from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
 from selfpretrain.models.sentence_encoders import Conventions, declared_conventions, normalise_first, pooling_for
 from selfpretrain.records import IDENTITY, read_stored
@@ -61,7 +61,7 @@ class Embedder:
         self.pooling = pooling_for(saved.network, self.conventions)
         self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
         prepare_texts(self.tokenizer, self.conventions)
-        self.states = TorchRun(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
+        self.states = TorchForward(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
         self.truncated = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:

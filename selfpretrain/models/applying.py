@@ -9,7 +9,7 @@ import transformers
 
 from selfpretrain.errors import InputError
 from selfpretrain.models.devices import pick_device
-from selfpretrain.models.fast_encoder import tune_encoder
+from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.models.loading import (
     decoder_of,
     kind_of_classifier,
@@ -69,7 +69,7 @@ def output_of(model: Any, inputs: dict[str, torch.Tensor], head: str | None) -> 
     return [output.logits] if "logits" in output else [output.start_logits, output.end_logits]
 
 
-class TorchRun:
+class TorchForward:
     """A model as a function from NumPy inputs to NumPy outputs.
 
     It moves to its device at the first call, so a process may fork until then.
@@ -78,7 +78,7 @@ class TorchRun:
     def __init__(self, model: Any, head: str | None, device: str | None) -> None:
         for weight in model.parameters():  # they are memory-mapped from a file, which may be overwritten
             weight.data = weight.data.clone()
-        tune_encoder(model, first_token_only=head in (TEXTS, CHOICES))
+        use_fast_layers(model, first_token_only=head in (TEXTS, CHOICES))
         self.model, self.head, self.device = model.eval(), head, device
         self.process: int | None = None  # the id of the process that moved it to its device
 
@@ -104,8 +104,8 @@ def open_network(name: str, device: str | None) -> tuple[Network, TaskKind, dict
     config = load_config(name)
     kind = kind_of(name, config)
     tokenizer = load_tokenizer(name, **kind.tokenizer_options)
-    model = load_weights(getattr(transformers, f"AutoModelFor{kind.head}"), name, config, whole=True)
+    model = load_weights(getattr(transformers, f"AutoModelFor{kind.head}"), name, config, require_head=True)
     network = Network(
-        tokenizer, TorchRun(model, kind.head, device), decoder_of(config, kind), limits_of(tokenizer, config)
+        tokenizer, TorchForward(model, kind.head, device), decoder_of(config, kind), limits_of(tokenizer, config)
     )
     return network, kind, getattr(config, "selfpretrain", {})

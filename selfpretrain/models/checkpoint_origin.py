@@ -1,4 +1,8 @@
-"""Trace where a checkpoint came from: our run that made it, its steps, and the published models behind it."""
+"""Trace where a checkpoint came from: our run that made it, its steps, and the published models behind it.
+
+A run that began from a checkpoint records it as `start`. Its result.json has the path or the Hub id. The identity in
+its run.json has only the Hub id or a digest of the files, and has no `start` at all for random weights.
+"""
 
 from pathlib import Path
 
@@ -67,7 +71,8 @@ def steps_from_scratch(start: str) -> int | None:
 def eased_layer_decay(settings: Finetune, start: str | None) -> float | None:
     """Return a milder layer-wise learning rate decay for a briefly pretrained checkpoint, or None to keep the full one.
 
-    The full decay would all but freeze lower layers that have learnt little yet.
+    `layer_decay_steps` is the number of pretraining steps from which the full decay applies. Below that, it
+    would all but freeze lower layers that have learnt little yet.
     """
     if not (start and settings.layer_decay and settings.layer_decay_steps):
         return None

@@ -1,27 +1,49 @@
-"""Build a config from `--config_name`, and apply `--config_overrides`."""
+"""Build a config for random weights from `--config_name`, and apply `--config_overrides`."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
 import transformers
 from transformers import AutoConfig
 
+from selfpretrain.config.schema import Encoder
 from selfpretrain.errors import InputError
-from selfpretrain.models.loading import load_config
+from selfpretrain.models.loading import ARCHITECTURE, load_config, loading
 
 # What a saved config says about its weights and its task. None of it holds for a model with random weights.
 ABOUT_WEIGHTS = "architectures dtype id2label label2id problem_type selfpretrain sentence_encoder text_prefix".split()
 
 
-def config_from_name(name: str, tokenizer: Any) -> Any:
-    """Return the architecture of a Hub model, a folder or a model type such as `bert`, sized for the tokenizer."""
-    if name in transformers.CONFIG_MAPPING and not Path(name).exists():
+def is_model_type(name: str) -> bool:
+    """Return whether `--config_name` is a model type such as `modernbert`, and not a Hub model or a path."""
+    return name in transformers.CONFIG_MAPPING and not Path(name).exists()
+
+
+def rebuilt(config: Any, changes: dict[str, Any]) -> Any:
+    """Return a new config with these values changed, so that what it derives from them is worked out again."""
+    values = {key: value for key, value in config.to_dict().items() if key not in ABOUT_WEIGHTS}
+    values |= {config.attribute_map.get(key, key): value for key, value in changes.items()}
+    if getattr(config, "num_hidden_layers", None) != changes.get("num_hidden_layers", config.num_hidden_layers):
+        values.pop("layer_types", None)  # it has one entry for each layer
+    return type(config).from_dict(values)
+
+
+def config_from_name(encoder: Encoder, tokenizer: Any) -> Any:
+    """Return the architecture that `config_name` names, for this tokenizer. A model type gets the recipe's sizes."""
+    name, sizes = str(encoder.config_name), {}
+    if is_model_type(name):
         config = AutoConfig.for_model(name)
+        sizes = {key: value for key in ARCHITECTURE if (value := getattr(encoder, key)) is not None}
+    elif Path(name).is_file():
+        with loading(Path(name).name):
+            config = AutoConfig.from_pretrained(name)
     else:
         config = load_config(name)
-    values = {key: value for key, value in config.to_dict().items() if key not in ABOUT_WEIGHTS}
-    values["vocab_size"] = len(tokenizer)
-    special_ids = {
+    if type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        raise InputError(f"config_name: transformers has no masked language model of the type {config.model_type}.")
+    vocabulary = {
+        "vocab_size": len(tokenizer),
         "pad_token_id": tokenizer.pad_token_id,
         "bos_token_id": tokenizer.cls_token_id,
         "eos_token_id": tokenizer.sep_token_id,
@@ -29,16 +51,17 @@ def config_from_name(name: str, tokenizer: Any) -> Any:
         "sep_token_id": tokenizer.sep_token_id,
         "mask_token_id": tokenizer.mask_token_id,
     }
-    values |= {key: token_id for key, token_id in special_ids.items() if key in values}
-    return type(config).from_dict(values)
+    return rebuilt(config, {key: value for key, value in (sizes | vocabulary).items() if hasattr(config, key)})
 
 
 def apply_overrides(config: Any, overrides: str | None) -> Any:
-    """Change the config as a string like `hidden_size=256,num_hidden_layers=4` says."""
+    """Return the config as changed by a string like `hidden_size=256,num_hidden_layers=4`."""
     if not overrides:
         return config
     try:
-        config.update_from_string(overrides)
+        changed = copy.deepcopy(config)
+        changed.update_from_string(overrides)
+        keys = [override.partition("=")[0] for override in overrides.split(",")]
+        return rebuilt(config, {key: getattr(changed, key) for key in keys})
     except (ValueError, TypeError) as error:
         raise InputError(f"config_overrides: write KEY=VALUE,... with keys of the model's config ({error}).") from None
-    return config

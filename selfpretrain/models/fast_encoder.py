@@ -1,4 +1,4 @@
-"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. `tune_encoder` switches it on.
+"""A faster forward pass over the stock layers of BERT, RoBERTa and ELECTRA. `use_fast_layers` switches it on.
 
 It fuses the query, key and value projections, draws cheaper dropout masks on a CPU, and computes the last layer only at
 the positions that the head reads. The weights keep their names, so a saved model is a stock one.
@@ -137,7 +137,7 @@ def pick_after_encoding(_: nn.Module, args: Any, kwargs: dict[str, Any], output:
     return output
 
 
-def tune_encoder(model: PreTrainedModel, fast: bool = True, first_token_only: bool = False) -> None:
+def use_fast_layers(model: PreTrainedModel, fast: bool = True, first_token_only: bool = False) -> None:
     """Make `model(..., positions=p)` run its head at `p` alone, through the fast layers where they apply.
 
     With `first_token_only`, the model's own call computes only what its stock head reads.

@@ -190,10 +190,10 @@ def longest_input(config: Any) -> int:
     return int(getattr(config, "max_position_embeddings", 10**9)) - unused
 
 
-def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **options: Any) -> Any:
+def load_weights(kind: Any, name: str, config: Any, require_head: bool = False, **options: Any) -> Any:
     """Load a checkpoint as the model class `kind`, in fp32, and refuse it if any of the encoder's weights are missing.
 
-    With `whole`, the head has to be in the checkpoint too. Otherwise `model.unexpectedly_new` lists the freshly
+    With `require_head`, the head has to be in the checkpoint too. Otherwise `model.unexpectedly_new` lists the freshly
     initialised weights that deserve a warning.
     """
     options |= {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
@@ -202,7 +202,7 @@ def load_weights(kind: Any, name: str, config: Any, whole: bool = False, **optio
     encoder = [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
     if encoder:
         raise InputError(f"{name} lacks {len(encoder)} of the encoder's weights, such as {encoder[0]}.")
-    if whole and missing:
+    if require_head and missing:
         raise InputError(f"{name} has no trained head for this job ({missing[0]} is missing).")
     # A new head for a new task is expected. A missing pretraining head, or one of another size, is not.
     is_expected = not info["mismatched_keys"] and not type(model).__name__.endswith(("MaskedLM", "PreTraining"))

@@ -142,8 +142,11 @@ class Progress(ProgressCallback):
             super().on_log(args, state, control, logs, **rest)
 
 
-class EarlyStopping(EarlyStoppingCallback):
-    """transformers' early stopping, but with no checkpoint at the step where it stops."""
+class Patience(EarlyStoppingCallback):
+    """transformers' early stopping, but with no checkpoint at the step where it stops.
+
+    Stored checkpoints keep its state under this class name, so the name must not change.
+    """
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **rest: Any) -> None:
         super().on_evaluate(args, state, control, metrics, **rest)

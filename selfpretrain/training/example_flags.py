@@ -17,8 +17,10 @@ from selfpretrain.config.layers import Setting
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import STAGES
 from selfpretrain.config.scripts import stage_of
+from selfpretrain.config.values import BOOLEANS
 from selfpretrain.errors import InputError
-from selfpretrain.models.loading import loading
+from selfpretrain.models.configs import is_model_type
+from selfpretrain.models.loading import ARCHITECTURE, loading
 from selfpretrain.storage import read_json
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ RENAMED = {
 # Switches that need nothing done. The cache is keyed by content, a head that does not fit is always replaced, and an
 # existing output_dir is resumed if it holds the same run. A folder with another run is refused, and never overwritten.
 ALWAYS_MET = """overwrite_cache overwrite_output_dir overwrite_output ignore_mismatched_sizes low_cpu_mem_usage
-    no_pad_to_max_length use_auth_token""".split()
+    no_pad_to_max_length""".split()
 # For each of these switches: the one value that is supported, and why the other is not.
 FIXED = {
     "use_fast_tokenizer": (True, "windows, entities and answers need the offsets of a fast tokenizer"),
@@ -46,6 +48,7 @@ FIXED = {
 REFUSED = {
     "cache_dir": "set HF_HOME for downloads, and SELFPRETRAIN_CACHE for tokenized data",
     "token": "run `hf auth login` or set HF_TOKEN, which keeps the token out of the shell's history",
+    "use_auth_token": "run `hf auth login` or set HF_TOKEN, which keeps the token out of the shell's history",
     "max_predict_samples": "the test split is always predicted whole. Pass a smaller --test_file",
     "dtype": "weights are kept in float32. Pass --bf16 for mixed precision",
     "torch_dtype": "weights are kept in float32. Pass --bf16 for mixed precision",
@@ -69,7 +72,7 @@ SWAG = {"dataset_name": "allenai/swag", "dataset_config_name": "regular"}
 # What --task_name stands for, by script.
 TASK_NAMES: dict[str, dict[str, Flags]] = {
     "finetune": {name: {"dataset_name": "nyu-mll/glue", "dataset_config_name": name, **GLUE[name]} for name in GLUE},
-    "ner": {"ner": {}, "pos": {"label_column_name": "pos_tags"}, "chunk": {"label_column_name": "chunk_tags"}},
+    "ner": {"ner": {}, "chunk": {"label_column_name": "chunk_tags"}},
     "swag": {"swag": {}},
 }
 DATA_SOURCES = ("task", "dataset_name", "train_file", "validation_file", "test_file")
@@ -82,8 +85,8 @@ def pop_typed(flags: Flags, name: str, annotation: Any) -> Any:
 def drop_or_refuse(flags: Flags) -> None:
     """Take out the flags that ask for what happens anyway, and refuse those that cannot be honoured."""
     for name in list(flags):
-        if name in ALWAYS_MET:
-            del flags[name]
+        if name in ALWAYS_MET or (name == "use_auth_token" and str(flags[name]).lower() in BOOLEANS):
+            del flags[name]  # a stored login is always used
         elif name in REFUSED:
             raise InputError(f"--{name} is not supported: {REFUSED[name]}.")
         elif name in FIXED:
@@ -94,6 +97,8 @@ def drop_or_refuse(flags: Flags) -> None:
 
 def task_flags(script: str, name: str) -> Flags:
     known = TASK_NAMES.get(script, {})
+    if (script, name) == ("ner", "pos"):
+        raise InputError("--task_name pos is not supported: run_ner.py scores spans, and a part of speech is not one.")
     if name not in known:
         advice = f"Choose from {', '.join(sorted(known))}." if known else "Name a recipe, --task or --dataset_name."
         raise InputError(f"--task_name: run_{script}.py does not know {name}. {advice}")
@@ -118,10 +123,15 @@ def as_recipe_flags(script: str, flags: Flags) -> Flags:
                 "--config_name and --config_overrides describe a model with random weights, and a checkpoint keeps "
                 "its own config. Leave out --model_name_or_path, or pass --dropout to change the dropout."
             )
+    sizes = [name for name in ARCHITECTURE if name in flags]
+    if sizes and flags.get("config_name") and not is_model_type(flags["config_name"]):
+        raise InputError(f"--{sizes[0]}: --config_name sets the sizes. Pass --config_overrides {sizes[0]}=VALUE.")
     if "line_by_line" in flags:
         flags["layout"] = "examples" if pop_typed(flags, "line_by_line", bool) else "packed"
     if "validation_split_percentage" in flags:
         flags["validation_size"] = pop_typed(flags, "validation_split_percentage", float) / 100
+        if "dataset_name" in flags:
+            log.warning("warning: --validation_split_percentage replaces any validation split that the data set has.")
     if "task_name" in flags:
         flags = task_flags(script, pop_typed(flags, "task_name", str).lower()) | flags
     if "model_revision" in flags and (revision := pop_typed(flags, "model_revision", str)) != "main":
@@ -138,8 +148,14 @@ def settle_batch_size(recipe: Recipe, stage: str) -> None:
     )
     if rows and passes:
         recipe.fill(stage, {"batch_size": rows * passes * int(os.environ.get("WORLD_SIZE") or 1)})
-    elif f"{stage}.per_device_train_batch_size" in recipe.origins and f"{stage}.batch_size" not in recipe.origins:
-        log.info("per_device_train_batch_size only limits a pass. For the rows in one update, pass --batch_size.")
+        return
+    for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
+        if f"{stage}.{key}" in recipe.origins and f"{stage}.batch_size" not in recipe.origins:
+            log.info(
+                "An update has %s rows, and %s only divides them. Pass --batch_size for another number.",
+                settings.batch_size,
+                key,
+            )
 
 
 def recipe_from_command(argv: list[str], script: str, extra_types: dict[str, Any] | None = None) -> Recipe:

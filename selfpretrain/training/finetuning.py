@@ -25,7 +25,7 @@ from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
 from selfpretrain.tasks.ner import decodes_valid_tags
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.training.batches import MicroBatch
-from selfpretrain.training.callbacks import EarlyStopping
+from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance_warnings import warn_of_chance
 from selfpretrain.training.evaluation import LogitsAndLabels, SplitPrediction
 from selfpretrain.training.learning_rates import decay_by_layer
@@ -71,7 +71,7 @@ class FinetuningTrainer(RunTrainer):
         lengths = self.lengths_of(dataset) if dataset else np.array([run.settings.max_seq_length])
         if trainer_arguments["args"].load_best_model_at_end and run.recipe.finetune.patience:
             callbacks = trainer_arguments.get("callbacks") or []
-            trainer_arguments["callbacks"] = [EarlyStopping(run.recipe.finetune.patience), *callbacks]
+            trainer_arguments["callbacks"] = [Patience(run.recipe.finetune.patience), *callbacks]
         record_input_format(run, model.config)
         super().__init__(model=model, run=run, lengths=lengths, **trainer_arguments)
 
@@ -98,10 +98,10 @@ class FinetuningTrainer(RunTrainer):
             self.before_saving.append(SpeltEmbeddings(model, self.processing_class).fold)
 
     def reserve_scoring_time(self) -> None:
-        """Tell the clock how many tokens are scored after the last step. Test rows count as average training rows."""
+        """Tell the clock how many tokens are scored after the last step. A test row counts as one training row."""
         splits = self.run.finetuning_splits(self.run.data)
         test_rows = sum(len(split) for name, split in splits.items() if name.endswith("test"))
-        tokens = test_rows * self.lengths.sum() / len(splits["train"])
+        tokens = test_rows * self.lengths.mean()
         if self.eval_dataset:
             evaluations = 1 if self.args.eval_strategy == "no" else 2  # one to calibrate, and the last of training
             tokens += evaluations * token_counts(self.eval_dataset).sum()

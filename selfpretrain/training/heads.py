@@ -100,7 +100,7 @@ def reset_unmatched_head(run: Run, checkpoint: str, model_class: Any, model: Any
 def map_head(checkpoint: str, model_class: Any, model: Any, mapping: list[float]) -> None:
     """Turn a trained head into one for the task's classes, by the linear map that `head_mapping` gives."""
     layer = output_layer(model)
-    trained_layer = output_layer(load_weights(model_class, checkpoint, load_config(checkpoint), whole=True))
+    trained_layer = output_layer(load_weights(model_class, checkpoint, load_config(checkpoint), require_head=True))
     if not layer or not trained_layer or len(mapping) != layer.out_features * (trained_layer.out_features + 1):
         raise InputError(f"head_mapping: for each class, give a weight for each class of {checkpoint} and then a bias.")
     map_rows(layer, trained_layer, torch.tensor(mapping).reshape(layer.out_features, -1))
@@ -114,7 +114,7 @@ def load_model(run: Run, model_class: Any, config: Any) -> Any:
     """
     settings = run.recipe.finetune
     if run.start:
-        model = load_weights(model_class, run.start, config, whole=not run.trains)
+        model = load_weights(model_class, run.start, config, require_head=not run.trains)
         if run.trains and settings.head_mapping:
             map_head(run.start, model_class, model, settings.head_mapping)
         elif run.trains:

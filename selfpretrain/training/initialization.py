@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ from selfpretrain.models.suited_settings import is_for_whole_texts
 from selfpretrain.training.runs.run import Run
 
 log = logging.getLogger(__name__)
+
+MUCH_LARGER = 4  # times the layers and the width that a model part's settings were chosen for
 
 
 def trains_on_whole_texts(run: Run) -> bool:
@@ -106,8 +109,17 @@ def find_config(run: Run, tokenizer: Any) -> Any:
     encoder = run.recipe.encoder
     if run.start:
         return load_config(run.start)
-    config = config_from_name(encoder.config_name, tokenizer) if encoder.config_name else new_config(encoder, tokenizer)
-    return apply_overrides(config, encoder.config_overrides)
+    config = config_from_name(encoder, tokenizer) if encoder.config_name else new_config(encoder, tokenizer)
+    config = apply_overrides(config, encoder.config_overrides)
+    if not hasattr(config, "type_vocab_size"):  # it has no segment embeddings. The saved tokenizer must say so too.
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = ["input_ids", "attention_mask"]
+    recipe_size = (encoder.num_hidden_layers or math.inf) * (encoder.hidden_size or math.inf)
+    if config.num_hidden_layers * config.hidden_size > MUCH_LARGER * recipe_size:
+        run.warn(
+            f"The learning rate and the steps are those of the model part {run.recipe.parts.get('model')}, which is "
+            "for a much smaller encoder. Name a part of this size with --model, such as small or roberta-base."
+        )
+    return config
 
 
 def config_for(run: Run, tokenizer: Any) -> Any:
@@ -191,4 +203,4 @@ def load_generator(run: Run, checkpoint: str, config: Any, name: str | None) -> 
         raise InputError(
             f"generator_name_or_path: {name} cannot share the embeddings of {checkpoint}; their sizes differ."
         )
-    return load_weights(ElectraForMaskedLM, name or checkpoint, generator_config, whole=True, **subfolder)
+    return load_weights(ElectraForMaskedLM, name or checkpoint, generator_config, require_head=True, **subfolder)

@@ -23,7 +23,7 @@ class MaskedBatchBuilder:
 
     collator: Any
     is_ordinary: np.ndarray  # by token id: False for special tokens
-    negatives: Candidates | None = None
+    sampler: Candidates | None = None
     use_gist: bool = False
     use_overlap: bool = False
 
@@ -33,9 +33,9 @@ class MaskedBatchBuilder:
         rows = corpus.rows(micro_batch.rows, noise.shape[-1])
         self.collator.step = micro_batch.step  # a loader's worker has its own copy, which nothing else could reach
         batch = self.collator(as_two_segments(rows) if self.use_overlap else rows, noise)
-        if self.negatives:
+        if self.sampler:
             uniform = np.random.default_rng([*micro_batch.seed, NEGATIVES_STREAM]).random()
-            batch["negatives"] = self.negatives.draw(batch["labels"].numpy(), uniform)
+            batch["negatives"] = self.sampler.draw(batch["labels"].numpy(), uniform)
         if self.use_overlap:
             ids = batch["input_ids"].numpy()
             batch |= overlap_targets(ids, batch["token_type_ids"].numpy(), self.is_ordinary[ids], noise[:, 3])

@@ -51,13 +51,13 @@ class RunningSums:
 class PretrainingTrainer(RunTrainer):
     """A subclass writes `compute_loss`. For `predict`, its outputs have `logits` and `labels`, one row a sequence.
 
-    `negatives`, `use_gist` and `use_overlap` add to each batch what the small models' losses need.
+    `sampler`, `use_gist` and `use_overlap` add to each batch what the small models' losses need.
     """
 
     def __init__(
         self,
         *,
-        negatives: Candidates | None = None,
+        sampler: Candidates | None = None,
         use_gist: bool = False,
         use_overlap: bool = False,
         **trainer_arguments: Any,
@@ -68,7 +68,9 @@ class PretrainingTrainer(RunTrainer):
         if self.eval_dataset:
             self.clock.reserve_scoring(Corpus.from_dataset(self.eval_dataset, tokenizer).lengths.sum(), self.lengths)
         is_ordinary = ordinary_tokens(tokenizer)
-        self.build_batch = MaskedBatchBuilder(self.data_collator, is_ordinary, negatives, use_gist, use_overlap)
+        if not sampler:  # the auxiliary losses are computed along with the sampled softmax
+            use_gist = use_overlap = False
+        self.build_batch = MaskedBatchBuilder(self.data_collator, is_ordinary, sampler, use_gist, use_overlap)
 
         self.since_log = RunningSums()
         self.recording = RunningSums()  # where `record` adds. Outside a step or an evaluation, it is thrown away.

@@ -16,7 +16,7 @@ from transformers.hf_argparser import HfArg
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from selfpretrain.config.keys import own_keys, type_of_flag, typed
-from selfpretrain.config.layers import Setting
+from selfpretrain.config.layers import RECIPES, Setting
 from selfpretrain.config.merge import Recipe
 from selfpretrain.config.schema import PARTS
 from selfpretrain.config.scripts import stage_of
@@ -130,15 +130,25 @@ def parse_recipe(parser: HfArgumentParser, run: Run) -> tuple[Any, ...]:
     return tuple(arguments)
 
 
+def parts_help() -> str:
+    """Return a paragraph for each of --model, --task and --arm, with the names that it takes."""
+    paragraphs = []
+    for part in PARTS:
+        names = ", ".join(sorted(file.stem for file in (RECIPES / f"{part}s").glob("*.yaml")))
+        paragraphs.append(textwrap.fill(names, 100, initial_indent=f"  --{part:8}", subsequent_indent=" " * 12))
+    return "\n".join(paragraphs)
+
+
 def script_help(parser: HfArgumentParser, script: str) -> str:
     """Return the parser's help, followed by the recipe keys that the script's dataclasses do not declare."""
     declared = {field.name for field, _ in script_fields(parser)}
-    groups = {"parts": list(PARTS)} | {name: list(own_keys(name)) for name in ("data", stage_of(script), "encoder")}
+    groups = {name: list(own_keys(name)) for name in ("data", stage_of(script), "encoder")}
     lines = ["Every other key of the recipe is a flag too:"]
     for group, keys in groups.items():
         flags = " ".join(f"--{key}" for key in keys if key not in declared)
         lines.append(textwrap.fill(flags, 100, initial_indent=f"  {group:10}", subsequent_indent=" " * 12))
     lines.append("\nDefaults come from the recipe, and `selfpretrain show RECIPE` prints them. See docs/recipes.md.")
     parser.usage, parser.epilog = f"run_{script}.py [RECIPE] [--key value ...]", "\n".join(lines)
+    parser.description = f"{parser.description}\nThe parts of a recipe are flags:\n{parts_help()}"
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     return str(parser.format_help())

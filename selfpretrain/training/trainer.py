@@ -73,7 +73,10 @@ class RunTrainer(Trainer):
             run.warn(message, "new_head")
 
         self.global_batch_size = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
-        self.most_rows = rows_per_pass(model.config, lengths, args.device, self.vocabulary_share())
+        padded_lengths = lengths
+        if run.settings.pad_to_max_length:
+            padded_lengths = np.array([run.settings.max_seq_length * self.sequences_per_row(run)])
+        self.most_rows = rows_per_pass(model.config, padded_lengths, args.device, self.vocabulary_share())
         args = final_arguments(args, run, self.most_rows, can_evaluate=bool(trainer_arguments.get("eval_dataset")))
         super().__init__(model=model, args=args, **trainer_arguments)
         run.args = self.args
@@ -112,6 +115,13 @@ class RunTrainer(Trainer):
     def vocabulary_share(self) -> float:
         """Return the share of the tokens that get logits over the whole vocabulary, for the estimate of memory."""
         return 0
+
+    @staticmethod
+    def sequences_per_row(run: Run) -> int:
+        """Return the most sequences that one row gives the encoder, which for multiple choice is its choices."""
+        if run.stage == "pretrain" or run.data.kind != "choice":
+            return 1
+        return max(len(example["choices"]) for split in run.data.splits.values() for example in split.examples())
 
     # Training
 

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from selfpretrain_runtime.encoding import Example, Limits, Tokenizer
 from selfpretrain_runtime.kinds.texts import encode
 from selfpretrain_runtime.members.linear import text_rows
-from selfpretrain_runtime.members.network import Inputs, Run, count_truncated, run_on
+from selfpretrain_runtime.members.network import Forward, Inputs, count_truncated, run_on
 from selfpretrain_runtime.members.ngrams import sides
 from selfpretrain_runtime.members.pair_similarity import halves, in_bands
 from selfpretrain_runtime.members.pooling import Pooling, unit
@@ -37,7 +37,7 @@ class Vectors:
     """An encoder that gives one vector for each text."""
 
     tokenizer: Tokenizer
-    run: Run  # gives the last hidden states
+    run: Forward  # gives the last hidden states
     limits: Limits
     pooling: Pooling
     prompt: str
@@ -76,7 +76,7 @@ class Frozen:
         save_file(arrays | layers, folder / FILE, metadata | {"prompt": self.vectors.prompt})
 
     @classmethod
-    def load(cls, folder: Path, tokenizer: Tokenizer, run: Run) -> "Frozen":
+    def load(cls, folder: Path, tokenizer: Tokenizer, run: Forward) -> "Frozen":
         with safe_open(folder / FILE, "numpy") as file:
             read = file.get_tensor
             limits = Limits(int(read("length")[0]))

@@ -10,7 +10,7 @@ from selfpretrain_runtime.encoding import Example, Limits, Rows, Tokenizer, one_
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs
 
 Inputs = dict[str, np.ndarray]  # by name, with one row a feature
-Run = Callable[[Inputs], np.ndarray]  # a forward pass, which torch or ONNX Runtime computes
+Forward = Callable[[Inputs], np.ndarray]  # a forward pass, which torch or ONNX Runtime computes
 
 TOKENS_A_BATCH = 4096  # padding included
 
@@ -32,7 +32,7 @@ def padded(rows: list[np.ndarray], dtype: type, fill: float = 0) -> np.ndarray:
     return batch
 
 
-def run_on(features: Rows, tokenizer: Tokenizer, run: Run) -> list[np.ndarray]:
+def run_on(features: Rows, tokenizer: Tokenizer, run: Forward) -> list[np.ndarray]:
     """Run a network on the features in batches, and return one array for each feature, in their own order."""
     found: dict[int, np.ndarray] = {}
     for places in batches_by_length(features["length"], TOKENS_A_BATCH):
@@ -54,7 +54,7 @@ class Network:
     """A transformer with a head for its task."""
 
     tokenizer: Tokenizer
-    run: Run
+    run: Forward
     decoder: Decoder
     limits: Limits
     truncated: int = 0  # examples so far that were truncated

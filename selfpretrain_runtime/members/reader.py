@@ -17,7 +17,7 @@ from selfpretrain_runtime.kinds.tag_paths import log_marginals, valid_moves
 from selfpretrain_runtime.kinds.tags import by_word, encode
 from selfpretrain_runtime.members.bilstm import BiLstm
 from selfpretrain_runtime.members.matching import Matcher, passage_of
-from selfpretrain_runtime.members.network import Inputs, Run, batches_by_length, padded, run_on
+from selfpretrain_runtime.members.network import Forward, Inputs, batches_by_length, padded, run_on
 from selfpretrain_runtime.members.ngrams import folded
 from selfpretrain_runtime.members.spelling import LONGEST_AFFIX, MOST_TRIGRAMS, Known, character_pairs, spelling
 from selfpretrain_runtime.normalization import normalized_example
@@ -71,7 +71,7 @@ class States:
     """A frozen encoder that gives one vector for each word."""
 
     tokenizer: Tokenizer
-    run: Run  # gives the last hidden states
+    run: Forward  # gives the last hidden states
     limits: Limits
     width: int
 
@@ -89,7 +89,9 @@ class Reader:
     `run` takes what `batch_of` gives, and returns logits of [rows, words, outputs].
     """
 
-    def __init__(self, known: Known, tags: list[str], matcher: Matcher | None, states: States | None, run: Run) -> None:
+    def __init__(
+        self, known: Known, tags: list[str], matcher: Matcher | None, states: States | None, run: Forward
+    ) -> None:
         self.known, self.tags, self.matcher, self.states, self.run = known, tags, matcher, states, run
         self.normalizes = True  # an older model reads the words as they stand
         self.ids_of = functools.lru_cache(REMEMBERED_WORDS)(self.find_ids)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from selfpretrain_runtime.encoding import Tokenizer
 from selfpretrain_runtime.errors import InputError
 from selfpretrain_runtime.members import crf, frozen, linear, reader
-from selfpretrain_runtime.members.network import Network, Run
+from selfpretrain_runtime.members.network import Forward, Network
 from selfpretrain_runtime.system import Model
 
 
@@ -23,7 +23,7 @@ class Backend(Protocol):
     def network(self) -> Network:
         """Load it with its head for the task."""
 
-    def encoder(self) -> tuple[Tokenizer, Run]:
+    def encoder(self) -> tuple[Tokenizer, Forward]:
         """Load it without a head. The function gives the last hidden states."""
 
     def word_states(self) -> reader.States:

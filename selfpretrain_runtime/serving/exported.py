@@ -129,7 +129,9 @@ def open_export(folder: Path, threads: int | None = None) -> System:
             raise ValueError("a later release wrote it")
         models = {name: open_member(folder / MEMBERS / name, threads) for name in stored["members"]}
     except ImportError as error:
-        raise InputError(f"An export needs {error.name}. Run: pip install -r {folder / 'requirements.txt'}") from None
+        raise InputError(
+            f"An export needs {error.name}. Run: pip install -r {folder / 'requirements.txt'}"
+        ) from None
     except Exception as error:  # each library has errors of its own
         raise InputError(f"{folder}: cannot load it ({error}). Copy the whole folder, or export again.") from None
     return System.of(stored["kind"], decoder_from(stored["decoder"]), stored["trained"], stored["weightings"], models)

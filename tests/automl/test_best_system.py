@@ -139,7 +139,7 @@ def test_one_label_is_refused_before_any_training(label, said, capsys):
 def test_the_best_so_far_never_falls_and_each_member_records_its_type(capsys):
     flags = ["--budget", "10m", "--learning_rates", "1e-3", "3e-3", "--num_train_epochs", "1", "--student_rows", "0"]
     assert main(["fit", write("a.jsonl", noisy_rows(300, 0)), *SMALL, *flags, "--output_dir", "out"]) == 0
-    so_far = list(map(float, re.findall(r"best so far ([\d.]+)", capsys.readouterr().err)))
+    so_far = list(map(float, re.findall(r"best blend so far ([\d.]+)", capsys.readouterr().err)))
     assert len(so_far) > 6 and so_far == sorted(so_far)
     assert so_far[-1] >= round(100 * stored("out/best/blend.json")["validation"], 1) > 60
     records = [stored(f"out/{name}/member.json") for name in ("nbsvm", "seed-43")]

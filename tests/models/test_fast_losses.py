@@ -18,7 +18,7 @@ from transformers import (
 import run_pretrain_electra
 import run_pretrain_mlm
 from selfpretrain.models.dropout import add_dropout
-from selfpretrain.models.fast_encoder import attend, tune_encoder
+from selfpretrain.models.fast_encoder import attend, use_fast_layers
 from selfpretrain.models.masks import NOISE_PLANES
 from selfpretrain.models.vocabulary_loss import sample_tokens, vocabulary_loss
 from selfpretrain_runtime.encoding import IGNORE
@@ -57,7 +57,7 @@ def masked(objective, lengths=(20, 13, 4), rate=0.3):
     }
     noise = random.random((len(ids), NOISE_PLANES, ids.shape[1]), dtype=np.float32)
     script = run_pretrain_electra if objective == "electra" else run_pretrain_mlm
-    batch = script.Masker(FakeTokenizer(), rate)(rows, noise)
+    batch = script.MaskingCollator(FakeTokenizer(), rate)(rows, noise)
     dense_labels = torch.full(ids.shape, IGNORE).scatter(1, batch["positions"], batch["labels"])
     return torch.from_numpy(ids), batch, dense_labels
 
@@ -79,7 +79,7 @@ def test_masked_lm_loss_and_gradients(model_type, fast_layers):
     torch.manual_seed(0)
     stock = AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, **SIZES)).train()
     fast = copy.deepcopy(stock)
-    tune_encoder(fast, fast_layers)
+    use_fast_layers(fast, fast_layers)
     _, batch, labels = masked("mlm")
 
     expected = stock(**plain_inputs(batch), labels=labels).loss
@@ -98,9 +98,9 @@ def test_electra_loss_and_gradients(fast_layers):
     config = ElectraConfig(embedding_size=16, **SIZES)
     narrow = ElectraConfig(embedding_size=16, **SIZES | {"hidden_size": 8})
     discriminator, generator = ElectraForPreTraining(config), ElectraForMaskedLM(narrow)
-    pair = run_pretrain_electra.ElectraPair(copy.deepcopy(discriminator), copy.deepcopy(generator)).train()
-    tune_encoder(pair, fast_layers)
-    tune_encoder(pair.generator, fast_layers)
+    pair = run_pretrain_electra.ElectraPair(copy.deepcopy(discriminator), copy.deepcopy(generator), True).train()
+    use_fast_layers(pair, fast_layers)
+    use_fast_layers(pair.generator, fast_layers)
     generator.electra.embeddings = discriminator.electra.embeddings
     generator.generator_lm_head.weight = discriminator.electra.embeddings.word_embeddings.weight
     original, batch, labels = masked("electra")
@@ -129,7 +129,7 @@ def test_electra_loss_and_gradients(fast_layers):
 def test_first_token_only_leaves_a_classifier_as_it_is(model_type):
     stock = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(model_type, **SIZES)).train()
     fast = copy.deepcopy(stock)
-    tune_encoder(fast, first_token_only=True)
+    use_fast_layers(fast, first_token_only=True)
     inputs = plain_inputs(masked("mlm")[1]) | {"labels": torch.tensor([0, 1, 1])}
     (stock(**inputs).loss + fast(**inputs).loss).backward()
     assert_same_gradients(dict(fast.named_parameters()), dict(stock.named_parameters()))
@@ -142,7 +142,7 @@ def test_only_an_unchanged_head_limits_the_last_layer_to_the_first_token(model_t
     config = AutoConfig.for_model(model_type, **SIZES)
     stock = AutoModelForSequenceClassification.from_config(config, attn_implementation="eager").eval()
     fast, inputs, widths = copy.deepcopy(stock), plain_inputs(masked("mlm")[1]), []
-    tune_encoder(fast, first_token_only=True)
+    use_fast_layers(fast, first_token_only=True)
     fast.base_model.encoder.register_forward_hook(lambda _, __, output: widths.append(output[0].shape[1]))
     fast(**inputs)
     torch.testing.assert_close(fast.base_model(**inputs)[0], stock.base_model(**inputs)[0], atol=1e-4, rtol=0)

@@ -85,6 +85,8 @@ def test_the_examples_names_set_the_recipes_keys():
         ("--streaming", "exact resuming needs all the rows"),
         ("--use_fast_tokenizer false", "offsets of a fast tokenizer"),
         ("--token hf_secret", r"^--token is not supported: run `hf auth login`(?!.*hf_secret)"),
+        ("--use_auth_token hf_secret", r"^--use_auth_token is not supported(?!.*hf_secret)"),
+        ("--config_name a/b --hidden_size 8", "Pass --config_overrides hidden_size="),
         ("--task_name squad", "Choose from cola, mnli"),
         ("--model_name_or_path a/b --config_name c/d", "a checkpoint keeps its own config"),
     ],
@@ -117,7 +119,7 @@ def test_preprocessing_workers_change_no_weight(monkeypatch):
 def test_config_name_gives_an_architecture_and_no_weights():
     look_alikes.encoder("bert", auto="AutoModelForMaskedLM")
     flags = [*data_flags("pretrain_mlm", 60), "--config_name", "bert", "--config_overrides", "num_hidden_layers=3"]
-    result = run("pretrain_mlm", *flags, "--max_seq_length", 32, "--output_dir", "out")
+    result = load_script("pretrain_mlm")([*flags, *"--max_seq_length 32 --max_steps 2 --output_dir out".split()])
     config = stored("out/config.json")
     assert (config["model_type"], config["num_hidden_layers"], result["start"]) == ("bert", 3, None)
     assert config["hidden_size"] == stored("bert/config.json")["hidden_size"]

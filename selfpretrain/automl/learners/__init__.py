@@ -15,8 +15,9 @@ How to add a learner
 
     def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         def train_into(folder: Path) -> Member:
+            # `rows` has the examples with their labels. `balanced` says whether the classes are weighted equally.
             rows = linear.Labelled.of(inputs.scorer, inputs.sample(step.rows), inputs.validation.balanced)
-            vocabulary, matrix = linear.learn_vocabulary("characters", rows)  # a sparse matrix of TF-IDF
+            vocabulary, matrix = linear.learn_vocabulary("characters", rows)  # or "words"; sparse TF-IDF
             weights, bias = linear.fit_weights(linear.TFIDF, matrix, rows, strength=1.0)  # or any solver of yours
             Linear([vocabulary], rows.paired, weights, bias).save(folder)  # [features, classes] and [classes]
             return Member(folder, "linear")
@@ -24,7 +25,9 @@ How to add a learner
         return [inputs.load_or_train(step.name, train_into)]
 
 2. In recipes/fit.yaml, add a line under `candidates`, and give it a share of the time, such as `NAME: 6`, in the
-   portfolio of each kind of task that it suits. `cost` is its time for one row, as a multiple of TF-IDF's.
+   portfolio of each kind of task that it suits. `multilabel: *texts` shares the list of `classification`, so write
+   it out if your learner suits only one of them. `cost` is its time for one row, as a multiple of TF-IDF's. The
+   planner counts work in epochs: here it wants the time for one pass over the rows, and gives at most that for five.
 
     NAME: {learner: NAME, cost: 0.5, wanted_epochs: 1, most_epochs: 5}
 

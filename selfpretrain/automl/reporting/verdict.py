@@ -268,5 +268,5 @@ def summary_text(summary: dict[str, Any]) -> str:
     folder = Path(summary["folder"])
     lines += ["", f"Model:  {folder} (the best system, for `selfpretrain predict`)"]
     if origin := model_origin(summary):
-        lines.append(f"        {folder / 'model'} (the best single model, which transformers can load: {origin})")
+        lines.append(f"        {folder / 'model'} (the best of the networks, which transformers can load: {origin})")
     return "\n".join([*lines, f"Report: {folder / 'report.html'}"])

@@ -33,7 +33,7 @@ from selfpretrain.tasks.tables.columns import CHECKED, Columns
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.tables.layouts import find_columns
 from selfpretrain.tasks.tables.table import Record, Report, Table
-from selfpretrain_runtime.familiarity import FOREIGN
+from selfpretrain_runtime.familiarity import MIN_FAMILIARITY
 from selfpretrain_runtime.system import CHUNK, System
 
 log = logging.getLogger(__name__)
@@ -163,7 +163,7 @@ def least_familiar(rows: list[Row], system: System) -> list[Row]:
     """Return the rows that are plainly unlike the training text, the least familiar first."""
     if not system.familiar:
         return []
-    foreign = compress(rows, system.familiar.shares(np.array([row.familiarity for row in rows])) < FOREIGN)
+    foreign = compress(rows, system.familiar.shares(np.array([row.familiarity for row in rows])) < MIN_FAMILIARITY)
     return sorted(foreign, key=lambda row: row.familiarity)[:MOST_UNFAMILIAR]
 
 

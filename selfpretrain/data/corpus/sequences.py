@@ -85,6 +85,8 @@ class Corpus:
     @staticmethod
     def from_dataset(dataset: Any, tokenizer: Any) -> "Corpus":
         """Return the corpus behind the result of `as_dataset`. If a script has changed the rows, write a new one."""
+        if dataset.format["type"] == "custom":
+            raise InputError("Pretraining does not apply a dataset's transform. Use `map`, or edit the collator.")
         if (unchanged := cache_root() / "corpora" / dataset._fingerprint).is_dir():
             return Corpus(unchanged)
 

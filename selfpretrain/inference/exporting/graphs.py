@@ -66,7 +66,7 @@ class Exported(torch.nn.Module):
     def __init__(self, name: str, head: str | None, inputs: list[str], pooling: Pooling | None = None) -> None:
         super().__init__()
         loader = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
-        self.model = load_weights(loader, name, load_config(name, attn_implementation="eager"), whole=bool(head))
+        self.model = load_weights(loader, name, load_config(name, attn_implementation="eager"), require_head=bool(head))
         if self.model.num_parameters() > MOST_WEIGHTS:
             raise InputError(f"{name} is too large to export: the limit is {MOST_WEIGHTS / 1e6:g} million weights.")
         spare_zero_weights(self.model)

@@ -10,30 +10,32 @@ from typing import Any
 from selfpretrain.inference.fits.migration import type_of_member
 from selfpretrain.records import NETWORK_FILES, check_whole
 from selfpretrain_runtime.encoding import Limits, Tokenizer
-from selfpretrain_runtime.members.network import Network, Run
+from selfpretrain_runtime.members.network import Forward, Network
 from selfpretrain_runtime.members.reader import States
 from selfpretrain_runtime.members.types import member_type_named
 from selfpretrain_runtime.system import Model
 
-WINDOW, OVERLAP = 128, 32  # tokens. A reader's encoder reads long texts in such windows.
+WINDOW, OVERLAP = 128, 32  # tokens. The encoder under a BiLSTM reader reads long texts in such windows.
 
 
 def load_encoder(
     name: str, device: str | None, unspaced: bool = False, **tokenizer_options: Any
-) -> tuple[Tokenizer, Run, Any]:
+) -> tuple[Tokenizer, Forward, Any]:
     """Return a checkpoint's tokenizer, a function that gives its last hidden states, and its config.
 
-    With `unspaced`, the tokenizer is set up for a script that has no spaces between words.
+    The function takes the tokenizer's arrays by name. `unspaced` is for languages such as Japanese, which have no
+    spaces between words. It changes the tokenizer itself, so a saved copy needs no such option.
     """
     import transformers
 
-    from selfpretrain.models.applying import TorchRun
+    from selfpretrain.models.applying import TorchForward
     from selfpretrain.models.loading import load_config, load_tokenizer, load_weights
     from selfpretrain.models.sentence_encoders import for_unspaced_words
 
     config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
     tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
-    return tokenizer, TorchRun(load_weights(transformers.AutoModel, name, config), None, device), config
+    encoder = load_weights(transformers.AutoModel, name, config)
+    return tokenizer, TorchForward(encoder, head=None, device=device), config
 
 
 def load_word_states(name: str, device: str | None, unspaced: bool = False) -> States:
@@ -57,12 +59,16 @@ class TorchBackend:
         return str(self.folder)
 
     def network(self) -> Network:
+        """Load the checkpoint with its task head."""
         from selfpretrain.models.applying import open_network
 
-        return open_network(self.checkpoint(), self.device)[0]
+        network, _kind, _input_format = open_network(self.checkpoint(), self.device)
+        return network
 
-    def encoder(self) -> tuple[Tokenizer, Run]:
-        return load_encoder(self.checkpoint(), self.device)[:2]
+    def encoder(self) -> tuple[Tokenizer, Forward]:
+        """Load the checkpoint without a head."""
+        tokenizer, forward, _config = load_encoder(self.checkpoint(), self.device)
+        return tokenizer, forward
 
     def word_states(self) -> States:
         return load_word_states(self.checkpoint(), self.device)

@@ -13,7 +13,7 @@ from selfpretrain.tasks.claims import claims_of
 from selfpretrain.tasks.metrics.comparison import interval
 from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.tasks.scorer import Scorer
-from selfpretrain_runtime.familiarity import FOREIGN
+from selfpretrain_runtime.familiarity import MIN_FAMILIARITY
 from selfpretrain_runtime.labelling import Labeller
 
 MOST_NAMED = 5  # classes in one sentence
@@ -22,18 +22,22 @@ FEWEST_TO_NAME = 5  # answers of a class, for its precision to be quoted
 
 def by_class(task: TaskData, scored: Scored) -> dict[str, dict[str, float]] | None:
     """Return each class's precision, recall and F1, or None for a task without classes."""
-    mentions = KINDS[task.kind].mentions
+    mentions = KINDS[task.kind].mentions  # lists the classes or the entities that a label asserts
     return class_scores(mentions, labelled_pairs(task, scored)) if mentions else None
 
 
 def answered(task: TaskData, scored: Scored, labeller: Labeller, familiarity: np.ndarray | None) -> dict[str, Any]:
-    """Return the coverage and the precision of the answers that `predict` gives with the same flags."""
+    """Return the coverage and the precision of the answers that `predict` gives with the same flags.
+
+    `familiarity` is how like the training texts each row is. A model that is not a fit has none.
+    A "claim" is one answer that is given or held back: a row's class, or each of its labels or entities.
+    """
     options, scorer = labeller.options, Scorer(KINDS[task.kind], labeller.system.decoder, task.class_ids)
     is_sure, threshold = confidence(task, scored) >= (options.min_probability or 0), 0.0
-    if labeller.promise:
+    if labeller.promise:  # for --precision. It was measured on familiar texts, so it is not made for others.
         threshold = labeller.promise.threshold
         if familiarity is not None:
-            is_sure &= familiarity >= FOREIGN
+            is_sure &= familiarity >= MIN_FAMILIARITY
     possible, given, right = Counter[str](), Counter[str](), Counter[str]()
     for example, row, sure in zip(task.splits["test"].examples(), scored.predictions, is_sure, strict=True):
         for claim in claims_of(scorer, example, row):

@@ -14,15 +14,20 @@ Finetuning
     spelt_embeddings.py     fastText-style embeddings of each word piece's shape, prefixes and suffixes
 """
 
+import logging
 from typing import Any
 
 import torch
+from torch import nn
 
 from selfpretrain.config.merge import Recipe
 from selfpretrain.data.corpus.cooccurrence import counted_vectors
 from selfpretrain.data.corpus.sequences import Corpus
+from selfpretrain.models.fast_encoder import BERT_LIKE
 from selfpretrain.models.small_corpus.sampled_vocabulary import Candidates, defer_output
 from selfpretrain.models.small_corpus.wiring import wire_heads
+
+log = logging.getLogger(__name__)
 
 
 def initialise(networks: list[Any], recipe: Recipe, corpus: Corpus, tokenizer: Any, paired: bool) -> None:
@@ -42,13 +47,33 @@ def count_embeddings(masked_lm: Any, scale: float | None, corpus: Corpus, tokeni
         table = masked_lm.get_input_embeddings().weight
         vectors, log_frequencies = counted_vectors(corpus, tokenizer, table.shape[1])
         table += scale * torch.from_numpy(vectors)
-        masked_lm.get_output_embeddings().bias.copy_(torch.from_numpy(log_frequencies))
+        if has_plain_output_layer(masked_lm):
+            masked_lm.get_output_embeddings().bias.copy_(torch.from_numpy(log_frequencies))
 
 
-def negatives(masked_lm: Any, corpus: Corpus, size: int | None) -> Candidates:
+@torch.no_grad()
+def has_plain_output_layer(masked_lm: Any) -> bool:
+    """Return whether the model's logits are exactly the output of one linear layer with a bias."""
+    layer = masked_lm.get_output_embeddings()
+    if masked_lm.config.model_type in BERT_LIKE:
+        return True
+    if not isinstance(layer, nn.Linear) or layer.bias is None:
+        return False
+    outputs, was_training = [], masked_lm.training
+    with layer.register_forward_hook(lambda _, __, output: outputs.append(output)):
+        logits = masked_lm.eval()(input_ids=torch.arange(16, device=layer.bias.device)[None]).logits
+    masked_lm.train(was_training)
+    return any(output is logits for output in outputs)
+
+
+def negatives(masked_lm: Any, corpus: Corpus, size: int | None) -> Candidates | None:
     """Switch a masked LM to sampled softmax, and return the sampler of its `size` negatives.
 
-    With a size of 0 or None, the whole vocabulary is used.
+    With a size of 0 or None, the whole vocabulary is used. A model whose head does not allow it gets no sampler.
     """
+    if not has_plain_output_layer(masked_lm):
+        model_type = masked_lm.config.model_type
+        log.warning("sampled_vocabulary, gist_weight and overlap_weight are off: they do not fit a %s.", model_type)
+        return None
     defer_output(masked_lm)
     return Candidates(corpus.token_counts, size)

@@ -4,11 +4,16 @@ A short run would spend most of its steps on finding positional heads, which att
 heads, which attend to the same word elsewhere. Here they are built by hand, and are then trained as usual.
 """
 
+import logging
 import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from selfpretrain.models.fast_encoder import BERT_LIKE
+
+log = logging.getLogger(__name__)
 
 OFFSETS = (-1, 1, -2, 2)  # the neighbour that each positional head attends to
 MAX_FREQUENCIES, FREQUENCY_RATIO = 8, 0.55  # of the sinusoids. Each has this share of the frequency of the one before.
@@ -29,6 +34,9 @@ def wire_heads(model: Any, paired: bool) -> None:
     With `paired`, half of the heads attend to the same word in the other segment instead. The embeddings' last columns
     are given over to a sinusoidal position encoding, and the column before them to the segment.
     """
+    if model.config.model_type not in BERT_LIKE:
+        log.warning("wired_heads is off: it needs BERT's layers, which a %s does not have.", model.config.model_type)
+        return
     base, heads = model.base_model, model.config.num_attention_heads
     words, positions, segments = (
         getattr(base.embeddings, f"{name}_embeddings").weight for name in ("word", "position", "token_type")

@@ -241,10 +241,9 @@ class Report:
             bad, allowed = self.skipped, 0
         if bad > allowed or not self.rows:
             reasons = [line for line in self.remarks() if ": skipped, " in line][:5]
-            raise InputError(
-                f"{self.source}: {self.skipped:,} of {total:,} rows are unusable, more than --max_bad_share "
-                f"({max_bad_share:g}) allows.\n  " + "\n  ".join(reasons)
-            )
+            limit = f", more than --max_bad_share ({max_bad_share:g}) allows" if self.rows else ""
+            problem = f"{self.source}: {self.skipped:,} of {total:,} rows are unusable{limit}."
+            raise InputError("\n  ".join([problem, *reasons]))
 
     def remarks(self, most: int | None = MAX_LISTED_LINES) -> list[str]:
         """Return a message for each remark, such as "a.csv, lines 3, 7-9: no label", with at most `most` ranges."""

@@ -20,7 +20,7 @@ def objective_choice(recipe: Recipe) -> str:
     if not others:
         reason = "pretrain.objective says so" if recipe.pretrain.objective else "the model is not an ELECTRA"
         return f"Pretraining by {chosen.upper()}, as {reason}."
-    reason = "pretrain.gist_weight is set" if recipe.pretrain.gist_weight else "pretrain.gist_weight is off"
+    reason = "the recipe's gist loss needs it" if recipe.pretrain.gist_weight else "the recipe has no gist loss"
     return (
         f"Pretraining by {chosen.upper()}, as {reason}. For the other objective, pass --pretrain.objective {others[0]}."
     )
