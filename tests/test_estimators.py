@@ -26,7 +26,7 @@ QUICK = SIZES | {"learning_rates": 3e-3, "num_train_epochs": 1, "extra_seeds": 0
 ROWS = pd.DataFrame(topic_rows(160))
 NUMBERS = ROWS["label"].map({name: 10 * place - 10 for place, name in enumerate(TOPICS)})
 
-pytestmark = pytest.mark.usefixtures("in_this_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_this_process")]
 
 
 def pickled_as_released(estimator):

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+import pytest
 from samples import topic_rows, write
 
 from selfpretrain.config.layers import SHIPPED
@@ -68,6 +69,7 @@ selfpretrain.predict("out", ["we saw iron"]).to_json("predicted.json", orient="r
 """
 
 
+@pytest.mark.slow
 def test_a_new_kind_of_task_takes_a_module_a_script_and_an_entry_for_each():
     for name in ("selfpretrain", "selfpretrain_runtime", "recipes"):
         shutil.copytree(SHIPPED / name, name)

@@ -18,7 +18,7 @@ from selfpretrain.tasks.qa import squad_scores
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "num_train_epochs": 3}
 SETTINGS |= {"budget": "10m", "extra_seeds": 0, "unseen_only": False}
 
-pytestmark = pytest.mark.usefixtures("in_this_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_this_process")]
 
 
 def fit_and_predict(rows, train_rows, **settings):

@@ -36,7 +36,7 @@ SETTINGS = split_words(SMALL)[1] | {"learning_rates": 3e-3, "batch_size": 16, "n
 SETTINGS |= {"budget": "10m", "extra_seeds": 0, "student_rows": 600, "hidden_size": 128, "embedding_size": 128}
 
 
-pytestmark = pytest.mark.usefixtures("in_this_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_this_process")]
 
 
 def interrupt(*_, **__):

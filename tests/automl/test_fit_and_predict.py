@@ -15,6 +15,8 @@ from selfpretrain.cli.main import main
 from selfpretrain.config.flags import split_words
 from selfpretrain.config.scripts import load_script
 
+pytestmark = pytest.mark.slow
+
 NASTY = {"fruit": "<script>alert(1)</script>", "metal": '=HYPERLINK("x")', "river": '"><img src=x>'}
 SETTINGS = split_words(SMALL)[1] | {"learning_rates": [1e-5, 3e-3], "batch_size": 16, "num_train_epochs": 5}
 SETTINGS |= {"hidden_size": 128, "embedding_size": 128, "layer_decay": 1, "extra_seeds": 0, "student_rows": 0}

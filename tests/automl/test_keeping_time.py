@@ -18,6 +18,8 @@ from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.devices import Speed
 from selfpretrain.training.runs.worker import TIME_LIMIT
 
+pytestmark = pytest.mark.slow
+
 BUDGET, STEP_SECONDS, TOKENS_A_STEP = 300, 1, 400
 SETTINGS = {key: value for key, value in split_words(SMALL)[1].items() if key != "pretrain.max_steps"}
 

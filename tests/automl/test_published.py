@@ -25,6 +25,8 @@ from selfpretrain.models.sentence_encoders import for_unspaced_words
 from selfpretrain_runtime.encoding import IGNORE, Limits, one_by_one
 from selfpretrain_runtime.kinds import tags
 
+pytestmark = pytest.mark.slow
+
 RARE = {word for words in TOPICS.values() for word in words[3:]}
 
 

@@ -13,7 +13,7 @@ from selfpretrain.automl.fit_data import settle_data
 from selfpretrain.automl.learners.related import head_mapping
 from selfpretrain.automl.planning import encoders
 
-pytestmark = pytest.mark.usefixtures("in_this_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_this_process")]
 
 
 def listing(monkeypatch, hub, related):

@@ -18,6 +18,8 @@ from selfpretrain_runtime.members.ngrams import count
 from selfpretrain_runtime.members.pair_similarity import leftovers
 from selfpretrain_runtime.members.reader import Reader
 
+pytestmark = pytest.mark.slow
+
 
 def scorer_of(kind, tags=()):
     decoder = KINDS[kind].decoder.of({"classes": list(tags), "valid_tags": True})

@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
 from samples import SMALL, TOPICS, topic_rows, write
 
 from selfpretrain.cli.main import main
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_learns_the_classes_of_a_wordnet_folder(monkeypatch, capsys):

@@ -16,6 +16,8 @@ import selfpretrain
 import selfpretrain_runtime
 from selfpretrain.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 QUICK = "--learning_rates 3e-3 --batch_size 16 --num_train_epochs 4 --extra_seeds 0 --student_rows 0".split()
 FINETUNING = [*SMALL[SMALL.index("--finetune.optim") : SMALL.index("--pretrain.bf16")], "--finetune.bf16", "false"]

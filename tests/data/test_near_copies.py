@@ -77,6 +77,7 @@ def test_a_test_file_that_was_cut_from_the_same_copies_is_scored_on_its_new_rows
     assert len(task.splits["test"]) == 40 + sum(row["ticket"] not in learnt for row in copies[500:])
 
 
+@pytest.mark.slow
 def test_score_precision_and_review_are_honest_on_a_file_of_copies(in_this_process):
     rows = tickets(700, 3)
     wrong = set(range(1, 40, 2))

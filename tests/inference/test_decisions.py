@@ -16,6 +16,8 @@ from selfpretrain_runtime.familiarity import Familiar
 from selfpretrain_runtime.kinds.tags import Tags
 from selfpretrain_runtime.kinds.texts import Labels
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_promised_precision_holds_and_is_not_timid():
     rng, reached, shares = np.random.default_rng(0), [], []

@@ -30,6 +30,8 @@ from selfpretrain_runtime.serving.server import app_for
 from selfpretrain_runtime.serving.settings import Settings
 from selfpretrain_runtime.system import System, Weighting
 
+pytestmark = pytest.mark.slow
+
 TRUTH = np.random.default_rng(0).integers(2, size=1000)
 
 

@@ -25,6 +25,8 @@ from samples import largest_gap, read_lines, stored
 from selfpretrain.cli.main import main
 from selfpretrain.inference.fits.loading import load_member
 
+pytestmark = pytest.mark.slow
+
 # Adam scales rounding errors up in the few weights that have next to no gradient. Six steps move a weight by 0.01.
 ROUNDING = 2e-4
 AS_RELEASED = "--stratify null --group_near_copies null --learn_word_rules null".split()

@@ -14,6 +14,8 @@ from tokenizers import Tokenizer
 import selfpretrain
 from selfpretrain.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 DATA = {"classes": "finetune", "ner": "ner", "qa": "qa", "swag": "swag"}
 
 

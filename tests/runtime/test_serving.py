@@ -22,6 +22,8 @@ from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.kinds.tags import Tags
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["we saw some iron", "a plum near the old nile"]
 
 

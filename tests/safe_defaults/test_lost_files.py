@@ -15,6 +15,8 @@ from samples import LEARN, SMALL, TOPICS, quick_fit, run, topic_rows, write
 import selfpretrain
 from selfpretrain.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = {
     "predict": (["predict", "m", "in.jsonl", "--output", "app/out.jsonl"], ["out.jsonl"]),
     "review": (["review", "m", "in.jsonl", "--output", "app/out.jsonl"], ["out.jsonl"]),

@@ -21,6 +21,8 @@ from selfpretrain.outputs import Outputs
 from selfpretrain_runtime.normalization import normalized, normalized_words
 from selfpretrain_runtime.words import words_in
 
+pytestmark = pytest.mark.slow
+
 PLANTED = "card 4539148803436467 or 5500 6712 8834 9921 of quenby.zwirko@wexmail.example"
 SAME_SHAPE = "card 7716205598120734 or 3782 8224 6310 0058 of harlan.obrist@dunpost.network"
 PARTS = ["4539148803436467", "6712", "quenby", "zwirko", "wexmail"]

@@ -27,6 +27,8 @@ from selfpretrain.models.suited_settings import suitable_learning_rate
 from selfpretrain_runtime.members.frozen import Frozen
 from selfpretrain_runtime.serving.exported import OnnxRun
 
+pytestmark = pytest.mark.slow
+
 MEAN = {"pooling_mode_mean_tokens": True}
 FAMILIES = {
     "distilbert": {"hidden_dim": 32},

@@ -22,6 +22,8 @@ from selfpretrain.cli.main import main
 from selfpretrain.config.scripts import load_script
 from selfpretrain_runtime.system import Weighting
 
+pytestmark = pytest.mark.slow
+
 STILL = "--max_steps 1 --learning_rate 0 --validation_size 0 --max_seq_length 32 --disable_tqdm --bf16 false".split()
 
 

@@ -19,7 +19,7 @@ from transformers import pipeline
 import selfpretrain
 from selfpretrain.cli.main import main
 
-pytestmark = pytest.mark.usefixtures("in_this_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_this_process")]
 
 
 def in_onnx(folder, texts):

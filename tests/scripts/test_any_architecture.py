@@ -15,8 +15,6 @@ pytestmark = pytest.mark.slow
 def test_an_architecture_is_pretrained_and_then_finetuned(script, model_type, caplog):
     transformers.AutoConfig.for_model(model_type).save_pretrained("config")
     sizes = "hidden_size=32,intermediate_size=64,num_hidden_layers=2,num_attention_heads=4"
-    if model_type == "deberta-v2":
-        sizes += ",pooler_hidden_size=32"
     flags = ["--train_file", write("t.jsonl", topic_rows(300)), "--logging_steps", 20]
     recipe = write("r.yaml", f"encoder: {{config_name: config, config_overrides: '{sizes}'}}")
     pretrained = run(script, recipe, *flags, "--max_steps", 60, "--output_dir", "pretrained")

@@ -17,6 +17,8 @@ from selfpretrain.config.layers import SHIPPED
 from selfpretrain.config.script_code import RELEASED, script_digest
 from selfpretrain.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 DIFFS = dict(re.findall(r"```diff\n--- (\S+)\n(.*?)```", (SHIPPED / "docs/changing.md").read_text(), re.S))
 DATA = ["--train_file", "t.jsonl"]
 

@@ -12,6 +12,8 @@ from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import InputError
 from selfpretrain.training.example_flags import recipe_from_command
 
+pytestmark = pytest.mark.slow
+
 GLUE = "--do_train --do_eval --max_seq_length 32 --per_device_train_batch_size 32 --learning_rate 2e-5"
 MLM = "--per_device_train_batch_size 8 --per_device_eval_batch_size 8 --do_train --do_eval"
 # The script, the data set that it fetches, its flags, and a metric that it must report.

@@ -13,6 +13,8 @@ from transformers import pipeline
 from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 DATA = ("--train_file", "train.jsonl", "--test_file", "test.jsonl")
 WITHOUT_US = """
 import sys

@@ -14,6 +14,8 @@ from transformers import AutoModel
 from selfpretrain.config.layers import RECIPES
 from selfpretrain.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 LAUNCHED = str(Path(__file__).parents[1] / "launched.py")
 
 

@@ -11,6 +11,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.multitask import MixedOrder
 
+pytestmark = pytest.mark.slow
+
 DATA = ("--train_file", "train.jsonl", "--test_file", "test.jsonl")
 QUICK = "--learning_rate 3e-3 --batch_size 16 --dropout 0 --output_dir out".split()
 

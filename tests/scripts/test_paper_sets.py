@@ -20,6 +20,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.runs.script_data import load_data
 
+pytestmark = pytest.mark.slow
+
 PAIR = ["sentence1", "sentence2"]
 # The columns that a corpus row starts from; then the rows of train, validation and test when 10 are cut for validation.
 EXPECTED = {

@@ -10,6 +10,8 @@ from transformers import AutoModel, AutoModelForMaskedLM, ElectraForPreTraining,
 
 from selfpretrain.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 DATA = ("--train_file", "t.jsonl")
 
 

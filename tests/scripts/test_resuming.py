@@ -18,6 +18,8 @@ from selfpretrain.errors import InputError, RunError
 from selfpretrain.training import masking
 from selfpretrain.training.runs.folder import checkpoints, locked
 
+pytestmark = pytest.mark.slow
+
 
 def flags_for(script):
     """40 training rows in batches of 8, so an epoch is 5 steps."""

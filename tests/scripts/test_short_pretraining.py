@@ -8,6 +8,8 @@ import pytest
 import yaml
 from samples import LEARN, MAKERS, data_flags, largest_gap, run, topic_rows, write
 
+pytestmark = pytest.mark.slow
+
 TWO_STEPS = ["--max_steps", 2, "--warmup_steps", 0]
 DATA = ["--train_file", "t.jsonl", *TWO_STEPS]
 

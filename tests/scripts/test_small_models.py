@@ -15,6 +15,8 @@ from selfpretrain.config.flags import split_words
 from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import CollapseError
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_rare_word_gets_no_piece_of_its_own():
     write("t.jsonl", [*topic_rows(100), {"text": "quixotic zebu zebu zebu zebu", "label": "fruit"}])

@@ -26,6 +26,8 @@ from selfpretrain.inference.writers import row_writer
 from selfpretrain.outputs import Outputs
 from selfpretrain.storage import write_atomically
 
+pytestmark = pytest.mark.slow
+
 QUICK = split_words(SMALL)[1] | {"learning_rates": 3e-3, "num_train_epochs": 1, "extra_seeds": 0, "student_rows": 0}
 PARENT = """
 from selfpretrain.training.runs.worker import Worker

@@ -61,6 +61,7 @@ def test_every_study_is_listed_here():
 
 
 @pytest.mark.parametrize("name", SIZES)
+@pytest.mark.slow
 def test_a_study_plans_at_full_size_with_no_data_and_reports_not_run(name):
     outline, jobs = expand(name)
     stages = Counter(job.name.partition("-")[0] for job in jobs)

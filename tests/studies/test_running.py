@@ -8,9 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 from samples import SMALL, topic_rows, write
 
 from selfpretrain.cli.main import main
+
+pytestmark = pytest.mark.slow
 
 
 def finished():

@@ -11,6 +11,8 @@ from selfpretrain.training import clock
 from selfpretrain.training.runs.worker import TIME_LIMIT
 from selfpretrain.training.trainer import RunTrainer
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ["--train_file", "a.jsonl", *LEARN, "--max_steps", 400, "--logging_steps", 1, "--eval_strategy", "no"]
 
 

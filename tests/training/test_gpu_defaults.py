@@ -20,6 +20,8 @@ from selfpretrain.errors import InputError
 from selfpretrain.models import devices
 from selfpretrain.training.trainer import RunTrainer
 
+pytestmark = pytest.mark.slow
+
 LITTLE_MEMORY = 8_000_000  # so that a batch takes several passes
 NARROW = """--hidden_size 32 --embedding_size 32 --intermediate_size 64 --num_hidden_layers 2 --num_attention_heads 2
     --generator_hidden_size 32 --vocab_size 300 --max_steps 3 --logging_steps 1 --disable_tqdm --dropout 0

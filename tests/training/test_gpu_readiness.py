@@ -19,6 +19,8 @@ from selfpretrain.training.runs.arguments import hardware_defaults
 from selfpretrain.training.runs.hardware import check_kernels, unseen_gpu
 from selfpretrain.training.trainer import RunTrainer
 
+pytestmark = pytest.mark.slow
+
 PRETRAINING = SCRIPTS[:2]
 
 

@@ -12,6 +12,8 @@ from transformers.trainer_utils import PredictionOutput
 from selfpretrain.training.finetuning import FinetuningTrainer
 from selfpretrain.training.pretraining import PretrainingTrainer
 
+pytestmark = pytest.mark.slow
+
 
 class Events(TrainerCallback):
     def __init__(self):

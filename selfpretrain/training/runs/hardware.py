@@ -59,7 +59,7 @@ def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabu
     """
     memory = devices.defaults_of(device.type).memory
     length = int(lengths.max() if memory else np.quantile(lengths, 0.9))
-    per_layer = 18 * config.hidden_size + 3 * config.num_attention_heads * length
+    per_layer = 18 * config.hidden_size + 3 * getattr(config, "num_attention_heads", 0) * length
     token_bytes = 4 * (config.num_hidden_layers * per_layer + 3 * vocabulary_share * config.vocab_size)
     if memory:
         tokens = 0.5 * memory / token_bytes

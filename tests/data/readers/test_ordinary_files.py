@@ -174,6 +174,7 @@ def before_a_particle(rng):
 
 
 @pytest.mark.parametrize("write_row", [address, before_a_particle])
+@pytest.mark.slow
 def test_entities_end_where_the_training_spans_do_in_either_form_of_unicode(in_this_process, write_row):
     summary = quick_fit(write("t.jsonl", entity_rows(200, 0, write_row)), "--reader_steps", 2)
     assert summary["best"]["score"] > 0.95
@@ -188,6 +189,7 @@ def test_entities_end_where_the_training_spans_do_in_either_form_of_unicode(in_t
         assert cut_out == [unicodedata.normalize(form, name) for name in names]
 
 
+@pytest.mark.slow
 def test_turkish_capitals_get_the_same_answers(in_this_process):
     rng, words = random.Random(0), {"iyi": ["iyi", "sıcak", "ilginç"], "kötü": ["kırık", "pis", "ıslak"]}
     rows = [

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from samples import LEARN, MAKERS, data_flags, read_lines, run, sentence, topic_rows, write
 
+pytestmark = pytest.mark.slow
+
 
 def blocks_of(card):
     return re.findall(r"```python\n(.*?)```", card, re.S)

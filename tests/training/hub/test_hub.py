@@ -22,6 +22,8 @@ from selfpretrain.cli.main import main
 from selfpretrain.errors import InputError, RunError
 from selfpretrain.training.callbacks import CheckpointCallback
 
+pytestmark = pytest.mark.slow
+
 SECRET = "the canary sings only at midnight"
 DATA = ["--train_file", "t.jsonl", "--batch_size", 8, "--max_steps", 15, "--save_steps", 4]
 PUSH = ["--push_to_hub", "--hub_model_id", "user/model", "--hub_token", "hf_given_as_a_flag", "--output_dir", "out"]

@@ -24,6 +24,8 @@ from selfpretrain.config.flags import split_words
 from selfpretrain.errors import InputError, RunError
 from selfpretrain_runtime.system import Weighting
 
+pytestmark = pytest.mark.slow
+
 DATA = ["--train_file", "t.jsonl", "--batch_size", 8, "--max_steps", 6, "--output_dir", "out"]
 PUSH = ["--push_to_hub", "--hub_model_id", "user/model"]
 PUBLIC = ["--hub_private_repo", "false"]
