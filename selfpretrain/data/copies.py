@@ -1,6 +1,6 @@
 """Mark the rows that are near copies of each other, so that none is scored by a model that has learnt its copy.
 
-`near_copies.py` compares the texts. This module writes the result into the rows' marks, and caches it.
+`near_copies.py` compares the texts. This module writes the result into the rows' `store.MARKS`, and caches it.
 """
 
 import itertools
@@ -43,7 +43,7 @@ def case_matters(marks: np.ndarray) -> bool:
     That is so for chemical formulas, such as c1ccccc1 and C1CCCCC1.
     """
     rows = marks[marks["labelled"]]
-    rows = rows[np.unique(rows["cased"], return_index=True)[1]]
+    rows = rows[np.unique(rows["cased"], return_index=True)[1]]  # one row for each spelling
     rows = rows[np.argsort(rows["repeat"], kind="stable")]
     are_twins = rows["repeat"][:-1] == rows["repeat"][1:]
     differing = np.sum(are_twins & (rows["target"][:-1] != rows["target"][1:]))
@@ -62,12 +62,13 @@ def is_template(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """Return for each row whether its group is too large a part of the file, or of its class, to hold out.
 
     Such a group is a template that new rows will follow too, so it is split like other rows and the model is scored on
-    it.
+    it. `strata` has a hash of each row's class, or 0 where it has none.
     """
     sizes = np.bincount(groups)[groups]
     _, classes, class_sizes = np.unique(strata, return_inverse=True, return_counts=True)
-    _, cells, cell_sizes = np.unique(groups * len(class_sizes) + classes, return_inverse=True, return_counts=True)
-    is_most_of_class = (strata != 0) & (cell_sizes[cells] > np.maximum(ALWAYS_A_GROUP, class_sizes[classes] / 2))
+    _, pairs, pair_sizes = np.unique(groups * len(class_sizes) + classes, return_inverse=True, return_counts=True)
+    rows_in_both = pair_sizes[pairs]  # in this row's group and of its class
+    is_most_of_class = (strata != 0) & (rows_in_both > np.maximum(ALWAYS_A_GROUP, class_sizes[classes] / 2))
     return (sizes > max(ALWAYS_A_GROUP, LARGEST_SHARE * len(groups))) | np.isin(groups, groups[is_most_of_class])
 
 
@@ -75,7 +76,7 @@ def copy_marks(marks: np.ndarray, texts: Iterable[str], cased: bool) -> np.ndarr
     """Return for each row the hash of the first of its near copies, which may be itself."""
     hashes = marks["repeat"].copy()
     near, same_words = find_near_copies(texts, cased)
-    for groups in (same_words, near):
+    for groups in (same_words, near):  # the wider group wins, unless it is a template
         _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
         hashes = np.where(is_template(groups, marks["stratum"]), hashes, marks["repeat"][firsts[groups]])
     return hashes

@@ -73,7 +73,7 @@ def read_examples(
             report.skip(line, problem)
             continue
         assert not isinstance(record, BadRow)
-        note = record.get(NOTE, {}).get(columns.label[0]) if columns.label else None
+        note = record.get(NOTE, {}).get(columns.label[0]) if columns.label else None  # the reader's, on the label
         if example["label"] is None and columns.label:
             report.remark(line, f"no label, as {note}" if note else "no label")
         elif note:

@@ -21,7 +21,7 @@ INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 TARGETS = ("labels", "start_positions", "end_positions")
 
 # Turns a batch of examples into features. Beside the model's inputs, it returns the columns `example` (the feature's
-# example, as its place in the batch) and `length` (in tokens).
+# example, as its place in the batch), `length` (in tokens) and perhaps `cut` (whether it was truncated).
 Preprocess = Callable[[Rows], Rows]
 
 

@@ -90,13 +90,14 @@ class SplitStatistics:
 
     def describe_repeats(self, with_near_copies: bool) -> Iterator[str]:
         """Yield the lines about duplicates and near copies, grouped as for a split."""
-        repeats, marks, near = len(self.texts) - len(np.unique(self.texts)), np.frombuffer(self.marks, MARKS), 0
+        repeats, near = len(self.texts) - len(np.unique(self.texts)), 0
+        marks = np.frombuffer(self.marks, MARKS)
         if with_near_copies and len(marks):
             if is_cased := case_matters(marks):
                 repeats -= len(np.unique(marks["cased"])) - len(np.unique(marks["repeat"]))
                 tell_cases_apart(marks)
                 yield "  case matters: rows that differ only by case have other labels, so case is kept"
-            marks["copy"], marks["group"] = copy_marks(marks, self.compared, is_cased), 0
+            marks["copy"], marks["group"] = copy_marks(marks, self.compared, is_cased), 0  # `--group` makes no copies
             near = len(np.unique(marks["repeat"])) - len(np.unique(find_groups(marks)))
         nearly = f", or nearly ({near:,} are near copies)" if near else ""
         yield f"  repeats: {repeats + near:,} rows have the text of an earlier one{nearly}"
@@ -121,10 +122,7 @@ class SplitStatistics:
 
 
 def compare_with_published(statistics: dict[str, SplitStatistics], options: Data) -> Iterator[str]:
-    """Yield lines that compare the data with its published row counts and corpus size.
-
-    The sizes are those that Krishna et al. (2023) give.
-    """
+    """Yield lines that compare the data with its published row counts, and the corpus size in Krishna et al."""
     for split, expected in (options.expected_rows or {}).items():
         rows = len(statistics[split].texts) + statistics[split].skipped if split in statistics else 0
         verdict = "as published" if rows == expected else f"DIFFERS from the published {expected:,}"

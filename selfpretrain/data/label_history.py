@@ -83,8 +83,8 @@ class LabelHistory:
 
     def __init__(self) -> None:
         self.rows = array("q")  # five numbers a row: text hash, label id, file, line, and whether it is checked
-        self.labels: dict[str, int] = {}  # the id of each label
-        self.files: dict[int, ClassSample] = defaultdict(ClassSample)
+        self.labels: dict[str, int] = {}  # the id of each label; a row with none gets -1
+        self.files: dict[int, ClassSample] = defaultdict(ClassSample)  # by the file's place in the source
 
     def add(self, file: int, example: Example, texts: list[str], line: int, is_checked: bool) -> None:
         label, text = example["label"], "\x1f".join(texts)
@@ -118,11 +118,11 @@ class LabelHistory:
         """Warn at each file from which on a class seems to have another name. The oldest file must come first."""
         if len(self.files) > MOST_FILES:
             return
-        numbers, samples, found = list(self.files), list(self.files.values()), dict[str, str]()
+        file_numbers, samples, found = list(self.files), list(self.files.values()), dict[str, str]()
         for start in range(1, len(samples)):
             older, newer = ClassSample.pooled(samples[:start]), ClassSample.pooled(samples[start:])
             if new := {old: name for old, name in find_renames(older, newer).items() if old not in found}:
                 found = renames.one_after_another(found, new)
                 stops = " and ".join(f"{old} stops, and its rows look like {name}" for old, name in new.items())
                 warning = f"{stops}. If that is one class, pass {renames.as_flag(found)}"
-                reports[numbers[start]].warnings.append(warning)
+                reports[file_numbers[start]].warnings.append(warning)

@@ -16,7 +16,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-# Scripts that are written without spaces, in which each character counts as a word.
+# Scripts that are written without spaces, in which each character counts as a word: Thai, Lao, Tibetan, Burmese,
+# Khmer, Japanese and Chinese.
 UNSPACED = "\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
 DIGITS = re.compile(r"\d+")
@@ -65,8 +66,8 @@ def candidates(by_bigram: sparse.csc_array, weights: np.ndarray) -> tuple[np.nda
     """
     columns = np.repeat(np.arange(by_bigram.shape[1], dtype=np.int32), np.diff(by_bigram.indptr))
     entries = np.flatnonzero(columns[:-1] == columns[1:])
-    ends = by_bigram.indices[entries], by_bigram.indices[entries + 1]
-    votes = sparse.csr_array((weights[columns[entries]], ends), (by_bigram.shape[0],) * 2)
+    voter_and_next = by_bigram.indices[entries], by_bigram.indices[entries + 1]
+    votes = sparse.csr_array((weights[columns[entries]], voter_and_next), (by_bigram.shape[0],) * 2)
     voters = np.repeat(np.arange(votes.shape[0], dtype=np.int32), np.diff(votes.indptr))
     best_first = np.lexsort((-votes.data, voters))
     chosen = best_first[np.arange(votes.nnz) - votes.indptr[voters] < CANDIDATES]
@@ -93,6 +94,7 @@ def find_near_copies(texts: Iterable[str], cased: bool = False) -> tuple[np.ndar
         has_enough = np.diff(shared.indptr) >= FEWEST_SHARED
         is_copy[part] = has_enough & (shared @ weights >= LEAST_SHARE * totals[shorter[part]])
 
+    # Link each text to the first with the same words, and each near copy to its longer text.
     ends = np.r_[np.arange(count), shorter[is_copy]], np.r_[firsts, longer[is_copy]]
     links = sparse.coo_array((np.ones(len(ends[0])), ends), (count, count))
     return connected_components(links, directed=False)[1], firsts

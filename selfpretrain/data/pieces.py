@@ -25,8 +25,8 @@ def find_wholes(texts: list[str]) -> np.ndarray:
     wholes, wholes_with_word = np.arange(len(texts)), defaultdict[str, list[int]](list)
     longest_first = sorted((index for index, row in enumerate(words) if row), key=lambda index: -len(words[index]))
     for index in longest_first:
-        candidates = min((wholes_with_word[word] for word in words[index]), key=len)[:MOST_COMPARED]
-        wholes[index] = next((other for other in candidates if spaced[index] in spaced[other]), index)
+        with_rarest_word = min((wholes_with_word[word] for word in words[index]), key=len)[:MOST_COMPARED]
+        wholes[index] = next((other for other in with_rarest_word if spaced[index] in spaced[other]), index)
         if wholes[index] == index:
             for word in dict.fromkeys(words[index]):
                 wholes_with_word[word].append(index)
@@ -36,7 +36,8 @@ def find_wholes(texts: list[str]) -> np.ndarray:
 def wholes_of(stored: Stored) -> np.ndarray:
     """Return `find_wholes` of a source, cached. Large files, pairs and rows with groups are not searched."""
     rows = np.arange(len(stored.marks))
-    if len(rows) > MOST_ROWS or (stored.marks["first"] != stored.marks["last"]).any() or stored.marks["group"].any():
+    has_pairs = (stored.marks["first"] != stored.marks["last"]).any()
+    if len(rows) > MOST_ROWS or has_pairs or stored.marks["group"].any():
         return rows
 
     def save(folder: Path) -> None:

@@ -20,7 +20,7 @@ def training_splits(recipe: Recipe, stage: str, task: TaskData) -> list[Split]:
     """Return the rows that a run of this stage trains on."""
     if stage == "pretrain":
         return task.corpus if recipe.pretrain.trainer_settings.do_train is not False else []
-    parts = task.tasks.values() or [task]
+    parts = task.tasks.values() or [task]  # only a multitask run has `tasks`
     return [part.finetuning_rows("train", recipe) for part in parts if "train" in part.splits]
 
 
@@ -46,7 +46,6 @@ def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: s
 
 
 def save_for_blend(folder: Path, train: Split) -> None:
-    """Save the hashes of an ensemble's training texts."""
     (folder / BLENDS_FILE).write_bytes(safetensors.save({"hashes": learnt_hashes([train])}))
 
 

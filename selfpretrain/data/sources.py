@@ -30,7 +30,7 @@ from selfpretrain.tasks.tables.table import Report, Table
 
 TEST_SPLITS = ("test", "extra_test")
 SPLIT_NAMES = ("train", "validation", *TEST_SPLITS, "unlabeled")
-LOST_FRAME = (
+LOST_FRAME = (  # the advice if a stored recipe names a missing file in the cache's folder `frames`
     "That was the cache's copy of a DataFrame. Give the DataFrame to `fit` again, or save it and pass --train_file. "
     "Models that were made from it still predict."
 )
@@ -54,7 +54,7 @@ class Reading:
     reports: list[Report] = field(default_factory=list)  # one for each table
     classes: Counter[str] = field(default_factory=Counter)  # how often each class occurs
     class_order: list[str] | None = None  # the classes in the file's own order, if it has one
-    layout: dict[str, Any] = field(default_factory=dict)  # the columns of the task's first table
+    layout: dict[str, Any] = field(default_factory=dict)  # how the task's first table was read: see `layout_of`
     overruled: list[int] = field(default_factory=list)  # rows whose text recurs with another label that is checked
     used_columns: dict[str, list[str] | None] = field(default_factory=dict)  # by file; None where its format decides
 
@@ -102,9 +102,10 @@ def unlabeled_columns(table: Table, options: Data) -> Columns:
     if options.group_column_name and not matching(table, options.group_column_name):
         options.group_column_name = None
     try:
-        columns = find_columns(table, options, None, "unused", {})
+        columns = find_columns(table, options, kind=None, labels="unused", trained={})
     except InputError:
-        columns = find_columns(table, dataclasses.replace(options, text_column_names=None), None, "unused", {})
+        options = dataclasses.replace(options, text_column_names=None)
+        columns = find_columns(table, options, kind=None, labels="unused", trained={})
     return dataclasses.replace(columns, label=[])
 
 
@@ -126,7 +127,7 @@ def choose_columns(source: Source, table: Table, options: Data, labels: str, rea
     reading.kind = "text" if source.split == "unlabeled" else columns.kind
     if len(columns.label) == 1:
         reading.class_order = reading.class_order or table.classes.get(columns.label[0])
-    elif columns.label:
+    elif columns.label:  # several label columns, whose names are the classes
         reading.class_order = reading.class_order or columns.label
     if reading.class_order and columns.renames:
         reading.class_order = list(dict.fromkeys(columns.renames.get(name, name) for name in reading.class_order))
@@ -159,7 +160,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
             table, dataclasses.replace(options, kind=reading.kind), classes=reading.layout.get("asked_about")
         )
         table = without_documents(table, options.skip_documents)
-        is_kind_guessed &= not table.questions
+        is_kind_guessed &= not table.questions  # a format that marks its labels also gives their kind
         columns = choose_columns(source, table, options, labels, reading)
         report = Report(table.source, table.unit, choices=[table.form, columns.describe()])
         reading.reports.append(report)

@@ -32,7 +32,6 @@ class Split:
 
     @classmethod
     def whole(cls, stored: Stored) -> "Split":
-        """Return a split with every row of a source."""
         return cls(stored, np.arange(len(stored.marks)))
 
     def __len__(self) -> int:
@@ -153,7 +152,8 @@ class Split:
         """Return a stratified sample of at most `most` rows, in which every class has a row if there is room."""
         if most is None or most >= len(self):
             return self
-        order = stratified_order(self.marks["stratum"], np.random.default_rng([seed, 2]), rare_first=True)
+        rng = np.random.default_rng([seed, 2])  # the 2 keeps this draw apart from others with the same seed
+        order = stratified_order(self.marks["stratum"], rng, rare_first=True)
         return Split(self.stored, np.sort(self.rows[order[:most]]))
 
 
@@ -165,6 +165,7 @@ def hashes_of(splits: list[Split]) -> np.ndarray:
 
 def learnt_hashes(splits: list[Split]) -> np.ndarray:
     """Return the hashes by which a model recognises its training rows, even where their numbers have changed."""
+    # The `copy` mark is set only if `group_near_copies` is on. Wordings ignore case, so cased rows get none.
     wordings = [split.wordings() for split in splits if split.marks["copy"].any() and not split.stored.is_cased]
     return np.unique(np.concatenate([hashes_of(splits), *wordings]))
 
@@ -177,8 +178,9 @@ def find_groups(marks: np.ndarray) -> np.ndarray:
     groups = np.unique(marks["repeat"], return_inverse=True)[1]
     for name in ("copy", "group"):
         if (is_set := marks[name] != 0).any():
-            others = len(marks) + np.unique(marks[name][is_set], return_inverse=True)[1]
-            links = coo_array((np.ones(len(others)), (groups[is_set], others)), shape=(2 * len(marks),) * 2)
+            # A graph links each group so far to its rows' values of this mark, which are numbered after the groups.
+            values = len(marks) + np.unique(marks[name][is_set], return_inverse=True)[1]
+            links = coo_array((np.ones(len(values)), (groups[is_set], values)), shape=(2 * len(marks),) * 2)
             groups = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
     return groups
 
@@ -193,7 +195,7 @@ def stratified_order(strata: np.ndarray, rng: np.random.Generator, rare_first: b
     grouped = shuffled[np.argsort(strata[shuffled], kind="stable")]
     _, starts, counts = np.unique(strata[grouped], return_index=True, return_counts=True)
     rank, size = np.arange(len(strata)) - np.repeat(starts, counts), np.repeat(counts, counts)
-    progress = (rank + rng.random(len(strata))) / size
+    progress = (rank + rng.random(len(strata))) / size  # each row's place within its class, from 0 to 1
     if rare_first:
         progress[rank == 0] -= 1
     else:

@@ -2,6 +2,7 @@
 
 Rows that must stay together form a group, which goes whole into one split: duplicates, near copies, questions on one
 passage, and rows with the same `--group` value. Held-out text is also removed from the unlabelled text.
+A seed such as `[split_seed, 3]` gives one draw a random stream of its own.
 """
 
 import logging
@@ -52,7 +53,7 @@ def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Spli
         seed = [options.split_seed, list(sizes).index(name)]
         held = as_before[name] if sides else hold_out(train.marks, rows, wanted[name], seed, stratify)[1]
         rows, splits[name] = np.setdiff1d(rows, held), Split(train, held)
-    if options.half:
+    if options.half:  # for Table 3 of the paper, which pretrains on one half and finetunes on the same or the other
         half_a, half_b = hold_out(train.marks, rows, len(rows) // 2, [options.split_seed, 3], stratify)
         rows = half_b if options.half == "b" else half_a
     splits["train"] = Split(train, rows)
@@ -129,7 +130,8 @@ def hold_out_as_before(
 def leave_out_duplicates(splits: dict[str, Split], sides: Sides) -> None:
     """Remove the duplicates of training rows from supplied splits, as those would only measure a model's memory.
 
-    Validation also loses its duplicates of test rows. If it has no rows left, it is removed from `splits`.
+    The test split also loses the training rows of the earlier fit in `sides`, and validation its duplicates of test
+    rows. If validation has no rows left, it is removed from `splits`.
     """
     trained = hashes_of([splits["train"].where(splits["train"].marks["labelled"])])
     if test := splits.get("test"):

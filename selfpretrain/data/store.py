@@ -63,12 +63,14 @@ def marks_of(kind: Kind, example: Example) -> tuple[int, ...]:
     first = loose_hash(texts[0])
     last = first if len(texts) == 1 else loose_hash(texts[-1])
     repeat = first if shares_passages or len(texts) == 1 else loose_hash(joined)
+    # The \0 keeps "cased" apart from "repeat" for a text in lower case.
     cased = repeat if shares_passages else short_hash(" ".join(["\0", *joined.split()]))
     group = short_hash(example["group"]) if example["group"] else 0
     id_and_label = short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}")
     target = short_hash(str(label)) if KINDS[kind].whole_texts else 0
     stratum = target if kind == "classification" and label is not None else 0
-    return repeat, first, last, cased, 0, group, short_hash(joined), id_and_label, target, stratum, label is not None
+    copy, text = 0, short_hash(joined)
+    return repeat, first, last, cased, copy, group, text, id_and_label, target, stratum, label is not None
 
 
 @dataclass
@@ -95,8 +97,8 @@ class Stored:
         batches = list(pa.ipc.open_stream(pa.memory_map(str(self.folder / "examples.arrow"))))
         for wanted in np.split(rows, range(FETCHED_AT_ONCE, len(rows), FETCHED_AT_ONCE)):
             ascending, order = np.unique(wanted, return_inverse=True)
-            runs = np.split(ascending, np.flatnonzero(np.diff(ascending // BATCH)) + 1)
-            taken = pa.Table.from_batches([batches[run[0] // BATCH].take(run % BATCH) for run in runs])
+            by_batch = np.split(ascending, np.flatnonzero(np.diff(ascending // BATCH)) + 1)
+            taken = pa.Table.from_batches([batches[part[0] // BATCH].take(part % BATCH) for part in by_batch])
             for batch in taken.take(order).to_batches(BATCH):
                 yield from batch.to_pylist()
 
@@ -117,7 +119,7 @@ def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterato
     def build(folder: Path) -> None:
         examples = read(reading)
         batch = list(itertools.islice(examples, BATCH))
-        assert reading.kind
+        assert reading.kind  # reading the first rows has settled it
         schema = pa.schema({"id": pa.string(), **KINDS[reading.kind].schema})
         with pa.ipc.new_stream(folder / "examples.arrow", schema) as writer, (folder / "marks").open("wb") as marks:
             while batch:

@@ -35,7 +35,7 @@ class TaskData:
 
     kind: TaskOrTasks
     splits: dict[str, Split]  # train, validation, test and extra_test, if they have rows; "TASK/train" in multitask
-    corpus: list[Split]  # all the text that vocabulary training and pretraining may see
+    corpus: list[Split]  # all the text that vocabulary training and pretraining may see; the train split is first
     found_classes: list[str]  # the labels that occur in the first source, as they are written there
     reports: list[Report]  # how each file was read
     classes: list[str] = field(default_factory=list)  # the model's class names, in the order of their ids
@@ -51,7 +51,7 @@ class TaskData:
     def is_paired(self) -> bool:
         """Whether finetuning will show the model two segments at once."""
         splits = list(self.splits.values()) or self.corpus
-        has_two = any(len(next(split.subset(1, 0).texts())) > 1 for split in splits if len(split))
+        has_two = any(len(next(split.subset(1, seed=0).texts())) > 1 for split in splits if len(split))
         return not self.ignores_task and (has_two or KINDS[self.kind].shares_passages)
 
     @property
@@ -86,7 +86,7 @@ class TaskData:
     def finetuning_rows(self, name: str, recipe: Recipe) -> Split:
         """Return the rows of a split that finetuning uses: all of a test split, and the labelled rows of the others.
 
-        `max_train_samples` limits validation too, unless that has a limit of its own.
+        `max_train_samples` limits validation too, unless `max_eval_samples` or `fit.validation_rows` does.
         """
         split, settings = self.splits[name], recipe.finetune
         if name in TEST_SPLITS:
@@ -131,7 +131,7 @@ def store_sources(options: Data, labels: str, layout: dict[str, Any]) -> dict[st
     kind = options.kind
     for name, source in find_sources(options).items():
         if name == "unlabeled":
-            stored[name] = store(source, options, None, "unused", layout)
+            stored[name] = store(source, options, kind=None, labels="unused", layout=layout)
         else:
             need = "optional" if name in TEST_SPLITS and labels == "required" else labels
             stored[name] = store(source, options, kind, need, layout)
@@ -179,7 +179,7 @@ def load_task(
     task = TaskData(kind, splits, corpus, in_order(first.reading.classes), reports, metric=options.metric)
     task.used_columns = {file: used for part in stored.values() for file, used in part.reading.used_columns.items()}
     class_lists = KINDS[kind].class_lists(task.found_classes, options.labels or first.reading.class_order)
-    if not any(map(task.adopt_classes, class_lists)):
+    if not any(map(task.adopt_classes, class_lists)):  # adopts the first list that fits
         unknown = [name for name in task.found_classes if name not in (options.labels or [])]
         raise InputError(f"labels: {reports[0].source} also has {', '.join(unknown[:10])}.")
     return task
@@ -192,7 +192,7 @@ def load_tasks(options: Data, labels: str) -> TaskData:
         raise InputError(f"corpora: {unknown.pop()} is not one of the tasks ({', '.join(tasks)}).")
     splits = {f"{prefix}/{name}": split for prefix, task in tasks.items() for name, split in task.splits.items()}
     reports = [report for task in tasks.values() for report in task.reports]
-    together = TaskData("multitask", splits, [], [], reports, tasks=tasks)
+    together = TaskData("multitask", splits, corpus=[], found_classes=[], reports=reports, tasks=tasks)
     in_corpus = [task for name, task in tasks.items() if name in (options.corpora or tasks) and task.corpus]
     rows_each = min(len(task.corpus[0]) for task in in_corpus) if options.equal_corpora and in_corpus else None
     for task in in_corpus:

@@ -25,7 +25,7 @@ LONGEST_WORD = 100  # characters. WordPiece would give up on a longer one, such 
 CASE_FOLDS = {"İ": "i", "ı": "i", "ß": "ss", "ς": "σ"}
 SAMPLED_ROWS, SAMPLED_CHARACTERS = 300, 3000  # rows in which unknown tokens are counted, and the length of each
 MOST_UNSPACED = 2_000_000  # characters of scripts without spaces that the trainer gets, which bounds its memory
-RUNS = regex.compile(rf"[{UNSPACED}]{{6,}}")
+RUNS = regex.compile(rf"[{UNSPACED}]{{6,}}")  # six or more characters in a row of a script without spaces
 RUNS_BUT_HAN = regex.compile(rf"[[{UNSPACED}]--\p{{Han}}]{{6,}}", regex.V1)  # WordPiece splits Han into characters
 
 
@@ -55,7 +55,7 @@ def case_folds(texts: Texts) -> list[Any]:
 def wordpiece_tokenizer(
     pieces: dict[str, int] | None, lowercase: bool, folds: list[Any], isolated: list[str]
 ) -> Tokenizer:
-    """Build a WordPiece tokenizer. What matches a pattern in `isolated` is a word of its own."""
+    """Build a WordPiece tokenizer, untrained if `pieces` is None. A match of an `isolated` pattern is a word."""
     tokenizer = Tokenizer(models.WordPiece(pieces, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD))
     # BERT's own accent stripping also removes the vowel signs of Indic scripts.
     tokenizer.normalizer = normalizers.Sequence(
@@ -82,8 +82,9 @@ def train_wordpiece(texts: Texts, size: int, lowercase: bool, min_frequency: int
     for text in texts():
         if not text.isascii():
             letters.update(normalise(text))
-    alphabet = sorted(letter for letter in letters if split(letter))
+    alphabet = sorted(letter for letter in letters if split(letter))  # white space splits into nothing
     in_words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
+    # Only a character that stays joined to a letter before it can continue a word. Punctuation does not.
     continuations = [f"##{letter}" for letter in alphabet if len(in_words(normalise(f"a{letter}"))) == 1]
     fixed = [*WORDPIECE_SPECIALS.values(), *alphabet, *continuations]
     trainer = trainers.WordPieceTrainer(
@@ -183,7 +184,7 @@ def unknown_share(tokenizer: Any, texts: list[str]) -> float:
 def check_unknown_share(name: str, tokenizer: Any, task: TaskData) -> float:
     """Return `unknown_share` for a sample of the task's text, and refuse a tokenizer that loses most."""
     splits = [*task.corpus, *task.splits.values()]
-    rows = (row for split in splits[:1] for row in split.subset(SAMPLED_ROWS, 0).texts())
+    rows = (row for split in splits[:1] for row in split.subset(SAMPLED_ROWS, seed=0).texts())
     share = unknown_share(tokenizer, [text[:SAMPLED_CHARACTERS] for row in rows for text in row])
     if share > 0.5:
         raise InputError(

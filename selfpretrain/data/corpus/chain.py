@@ -25,8 +25,8 @@ def tfidf(sentences: Iterable[str]) -> Any:
     vectors = vectoriser.fit_transform(sentences)
     vectors.data[vectors.indices == vectoriser.vocabulary_[""]] = 0
     vectors.eliminate_zeros()
-    lengths = np.sqrt(vectors.power(2).sum(1)).A1
-    vectors.data /= np.repeat(lengths, np.diff(vectors.indptr))
+    norms = np.sqrt(vectors.power(2).sum(1)).A1
+    vectors.data /= np.repeat(norms, np.diff(vectors.indptr))
     return vectors
 
 
@@ -44,7 +44,7 @@ class InvertedIndex:
         self.counts = np.diff(by_word.indptr).astype(np.int64)
         order = np.lexsort((-by_word.data, np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)))
         self.sentences, self.weights = by_word.indices[order], by_word.data[order]
-        self.starts = self.counts.cumsum() - self.counts
+        self.starts = self.counts.cumsum() - self.counts  # a word has `counts[word]` entries, from `starts[word]` on
         # Scratch arrays, by sentence and by word. They are all zeros between calls.
         self.sums, self.query = (np.zeros(size, np.float32) for size in vectors.shape)
 
@@ -135,12 +135,12 @@ def chain(vectors: Any, example_ids: np.ndarray, exact: bool | None = None) -> n
         if step >= next_cleanup:  # at every 2% of what is left, so that cleaning up costs 50 passes in all
             index.drop(used)
             next_cleanup = step + max(100, (count - step) // 50)
-        siblings = slice(firsts[current], ends[current])
+        siblings = slice(firsts[current], ends[current])  # the sentences of this example, excluded for one search
         before, used[siblings] = used[siblings].copy(), True
         following = most_similar(index, current, used, entries)
         used[siblings] = before
         if following is None:
-            earliest += int(used[earliest:].argmin())
+            earliest += int(used[earliest:].argmin())  # the first unused sentence
             start = earliest if example_ids[earliest] != example_ids[current] else siblings.stop
             if used[start:].all():
                 return insert_leftovers(order[:step], np.flatnonzero(~used), example_ids)

@@ -1,5 +1,6 @@
 """Word vectors from co-occurrence counts: the SVD of positive pointwise mutual information. This takes seconds."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ SMOOTHING = 0.75  # exponent of the context's frequency, as in word2vec. Without
 
 def neighbour_counts(corpus: Corpus, size: int) -> sparse.coo_array:
     """Return how often each two tokens stand near each other in one sequence. Nearer ones count more."""
-    rows = np.arange(0, len(corpus), -(-len(corpus.tokens) // MOST_TOKENS))
+    rows = np.arange(0, len(corpus), step=math.ceil(len(corpus.tokens) / MOST_TOKENS))
     without_specials = [
         corpus.tokens[corpus.starts[row] + 1 : corpus.starts[row] + corpus.lengths[row] - 1] for row in rows
     ]
@@ -31,13 +32,10 @@ def neighbour_counts(corpus: Corpus, size: int) -> sparse.coo_array:
 
 
 def spelling_similarity(pieces: list[str]) -> sparse.csr_array:
-    """Return the cosine of the character n-grams of each two different pieces.
-
-    It is cubed, so that only close relatives count.
-    """
+    """Return the cosine of the character n-grams of each two different pieces, cubed so that only close ones count."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    spelt = [piece[2:] if piece.startswith("##") else f"<{piece}" for piece in pieces]
+    spelt = [piece[2:] if piece.startswith("##") else f"<{piece}" for piece in pieces]  # < marks a word's start
     ngrams = sparse.csr_array(
         TfidfVectorizer(analyzer="char", ngram_range=(3, 5), dtype=np.float32).fit_transform(spelt)
     )
@@ -68,7 +66,7 @@ def counted_vectors(corpus: Corpus, tokenizer: Any, width: int) -> tuple[np.ndar
         from sklearn.utils.extmath import randomized_svd
 
         counts = neighbour_counts(corpus, size)
-        totals = counts.sum(1) + 1
+        totals = counts.sum(1) + 1  # so 1 for a token that has no neighbours
         contexts = totals**SMOOTHING / (totals**SMOOTHING).sum()
         counts.data = np.log(counts.data / totals[counts.row] / contexts[counts.col]).clip(min=0)
         counts.eliminate_zeros()

@@ -16,8 +16,8 @@ from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.tables.table import Report
 
 SHORTEST_DOCUMENT = 2000  # characters; shorter rows are joined with their neighbours
-# Neighbouring articles are alike, so a sample takes only a share of each row group: a tenth, or as much more
-# as keeps the text that is fetched within MOST_FETCHED bytes.
+# Neighbouring articles are alike, so a sample takes only a share of each Parquet row group: a tenth, or as much
+# more as keeps the text that is fetched within MOST_FETCHED bytes.
 LEAST_SHARE, MOST_FETCHED = 0.1, 2e9
 
 
@@ -97,8 +97,8 @@ def unseen_texts(rows: Iterable[Example], held_out: set[int], reading: Reading) 
 def store_outside(name: str, size: int | None, seed: int, held_out: set[int]) -> Stored:
     """Cache one entry of `outside_file` as documents.
 
-    A local file is stored whole, except for the texts in `held_out`. Of an hf:// pattern, about `size` bytes are
-    stored.
+    A local file is stored whole, except for the texts whose `loose_hash` is in `held_out`. Of an hf:// pattern, about
+    `size` bytes are stored, or all if that is None.
     """
     paths = [] if name.startswith(HUB_PREFIX) else expand([name])
 

@@ -1,4 +1,7 @@
-"""Lay tokenised text out as sequences. What does not fit carries on into the next sequence: no token is lost."""
+"""Lay tokenised text out as sequences. What does not fit carries on into the next sequence: no token is lost.
+
+`length` counts the special tokens, so one segment has room for `length - 2` tokens, and two for `length - 3`.
+"""
 
 import random
 import re
@@ -8,7 +11,8 @@ from collections.abc import Iterable, Iterator
 Line = list[int]  # the token ids of one text or sentence
 Segments = tuple[Line, Line]  # A and B, laid out as [CLS] A [SEP], and then B [SEP] if B has tokens
 
-# The pattern starts with the punctuation and then looks behind, which is much faster than the other way round.
+# A sentence ends at 。！？, or before a space at ! or ?, or at a dot after two letters, a space, a digit, a quote mark
+# or a bracket. The pattern starts with the punctuation and then looks behind, as that is much faster.
 SENTENCE_END = re.compile(r"[.!?。！？](?:(?<=[。！？])|(?:(?<=[^\W\d_]{2}\.)|(?<=[!?])|(?<=[ \d\"')]\.))(?=\s))")
 SHORT_SHARE, SINGLE_SHARE = 0.05, 0.1  # of ELECTRA's sequences: those of a random length, and those with one segment
 
@@ -51,8 +55,9 @@ def pack_segments(lines: Iterable[Line], length: int, seed: int) -> Iterator[Seg
     5% of the sequences aim for a random length, and 10% have one segment. The rest are split into two near the middle.
     """
     rng = random.Random(seed)
+    # A very long line comes in parts, so that its remainder is not copied whole for every sequence.
     source = (line[start : start + 4 * length] for line in lines for start in range(0, len(line), 4 * length))
-    waiting: deque[Line] = deque()
+    waiting: deque[Line] = deque()  # what did not fit into earlier sequences
     target = length
     while True:
         taken: list[Line] = []

@@ -35,6 +35,6 @@ def reordered(rows: Iterator[list[str]], rule: str, seed: int, folder: Path) -> 
             log.info("Chaining %s sentences by TF-IDF.", f"{len(example_ids):,}")
             order = chain(tfidf(map(read, range(len(example_ids)))), np.frombuffer(example_ids, np.int64))
         else:
-            order = np.random.default_rng([seed, 5]).permutation(len(example_ids))
+            order = np.random.default_rng([seed, 5]).permutation(len(example_ids))  # 5 names a stream of its own
         yield from ([read(index)] for index in order)
     path.unlink()

@@ -52,7 +52,7 @@ class Corpus:
 
     @property
     def token_counts(self) -> np.ndarray:
-        """How often each token id occurs."""
+        """How often each token id occurs. [CLS] and [SEP] count as 0."""
         return np.load(self.folder / "counts.npy")
 
     @property
@@ -85,7 +85,7 @@ class Corpus:
     @staticmethod
     def from_dataset(dataset: Any, tokenizer: Any) -> "Corpus":
         """Return the corpus behind the result of `as_dataset`. If a script has changed the rows, write a new one."""
-        if dataset.format["type"] == "custom":
+        if dataset.format["type"] == "custom":  # as `set_transform` leaves it
             raise InputError("Pretraining does not apply a dataset's transform. Use `map`, or edit the collator.")
         if (unchanged := cache_root() / "corpora" / dataset._fingerprint).is_dir():
             return Corpus(unchanged)
@@ -174,7 +174,7 @@ def build_corpus(
     word_cache: bool | None = None,
 ) -> Corpus:
     """Return the corpus of these splits. The other arguments are the recipe's keys; `order` is `sentence_order`."""
-    packing = objective if layout == "packed" else layout  # ELECTRA and RoBERTa each pack in their own way
+    packing = objective if layout == "packed" else layout  # "electra" and "mlm" (RoBERTa) pack in their own ways
 
     def build(folder: Path) -> None:
         rows = anonymized(corpus_texts(splits, seed if layout == "packed" else None))
@@ -202,7 +202,7 @@ def corpora_of(task: TaskData, recipe: Recipe, tokenizer: Any) -> tuple[Corpus, 
     assert settings.objective
     layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, recipe.data.split_seed)
     corpus = build_corpus(task.corpus, *layout, settings.sentence_order, settings.word_cache)
-    return corpus, build_corpus(held_out, *layout, None, settings.word_cache) if held_out else None
+    return corpus, build_corpus(held_out, *layout, order=None, word_cache=settings.word_cache) if held_out else None
 
 
 def trained_vocabulary(encoder: Encoder, corpus: list[Split]) -> Path:

@@ -19,7 +19,7 @@ def sample_of(splits: list[Split], size: int, seed: int) -> list[Split]:
     sizes = np.concatenate([split.sizes() for split in splits])
     if sizes.sum() < size:
         log.warning("warning: outside_file holds %s bytes of text, and the task %s.", f"{sizes.sum():,}", f"{size:,}")
-    order = np.random.default_rng([seed, 4]).permutation(len(sizes))
+    order = np.random.default_rng([seed, 4]).permutation(len(sizes))  # 4 names a random stream of its own
     chosen = np.zeros(len(sizes), bool)
     chosen[order[: np.searchsorted(sizes[order].cumsum(), size) + 1]] = True
     parts = np.split(chosen, np.cumsum(list(map(len, splits)))[:-1])

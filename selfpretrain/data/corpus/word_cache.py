@@ -36,6 +36,7 @@ def splits_at_spaces(backend: Tokenizer) -> bool:
     else:
         is_safe = splitter["type"] == "BertPreTokenizer" and steps <= LETTER_BY_LETTER
         is_safe &= all(step["type"] == "Split" for step in later)
+    # BPE dropout splits a word differently each time, and an ordinary added token may hold a space.
     return is_safe and not config["model"].get("dropout") and all(token["special"] for token in config["added_tokens"])
 
 

@@ -32,7 +32,7 @@ def read_glosses(database: Path) -> dict[str, str]:
     for name in DATA_FILES:
         for line in (database / name).read_text(encoding="utf-8").splitlines():
             if line[:1].isdigit():  # the licence at the top is indented
-                number = line.split(maxsplit=2)[1]
+                number = line.split(maxsplit=2)[1]  # a line is: OFFSET CLASS_NUMBER ... | GLOSS
                 glosses.setdefault(line.partition("|")[2].strip(), classes.get(number, number))
     return glosses
 

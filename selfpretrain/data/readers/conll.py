@@ -15,15 +15,15 @@ from selfpretrain.tasks.tables.tags import BARE, OUTSIDE, TAG, are_bare, from_br
 ONTONOTES_WORD, ONTONOTES_ENTITY = 3, 10  # column indices
 ENTITY_CELL = re.compile(r"\*\)?|\([A-Z_]+[*)]")  # OntoNotes' brackets: (PERSON*, *, *) and (GPE)
 HEADER_WORDS = {"word", "words", "token", "tokens", "form"}  # names of the first column, if the file has a header
-LABEL_STUDIO = " -X- _ "  # between the word and its tag, whose type may hold spaces
+LABEL_STUDIO_FILLER = " -X- _ "  # its export has this between the word and its tag, whose type may hold spaces
 
 
 def split_line(line: str) -> list[str]:
     """Split a line into cells, at tabs if it has any and else at spaces. A no-break space never separates."""
     line = line.strip(" \t\n")
-    if LABEL_STUDIO in line:
-        word, _, tag = line.partition(LABEL_STUDIO)
-        return [word, *LABEL_STUDIO.split(), tag]
+    if LABEL_STUDIO_FILLER in line:
+        word, _, tag = line.partition(LABEL_STUDIO_FILLER)
+        return [word, *LABEL_STUDIO_FILLER.split(), tag]
     return [cell.strip(" ") for cell in line.split("\t")] if "\t" in line else re.split(" +", line)
 
 
@@ -41,7 +41,7 @@ def find_tag_column(rows: list[list[str]]) -> int | None:
     """Return the index of the column of entity tags, or None.
 
     That is the last column of tags, as CoNLL-2003 has chunk tags before its entities. In a file that numbers its words
-    it is the first, as the later ones hold nested entities.
+    it is the first, as the later ones hold nested entities. Only the last column may have bare tags: PER for B-PER.
     """
     width = Counter(map(len, rows)).most_common(1)[0][0]
     found = []
@@ -84,8 +84,9 @@ def is_one_word_a_line(path: Path, head: list[str]) -> bool:
     In a script without spaces a sentence looks like one word. There, only blank lines show that the lines are words.
     """
     rows = word_rows(head)[:20]
+    # A comma within a word, unless that is a number, shows a CSV row.
     are_words = all(len(cells) == 1 and "," not in cells[0][1:-1].strip("0123456789,") for cells in rows)
-    may_be_sentences = any(len(cells[0]) > 3 and max(cells[0]) > "\u0e00" for cells in rows)
+    may_be_sentences = any(len(cells[0]) > 3 and max(cells[0]) > "\u0e00" for cells in rows)  # Thai or a later script
     return are_words and suffix(path) != ".csv" and (has_blank_lines(head) or not may_be_sentences)
 
 
@@ -137,7 +138,7 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
             cells = split_line(line)
             if line[0] in " \t" and len(cells) == width - 1 and word_column == 0:  # the word is a space
                 cells.insert(0, "")
-            if has_sentence_ids and sentence and cells[0] != sentence[-1][1][0]:
+            if has_sentence_ids and sentence and cells[0] != sentence[-1][1][0]:  # the previous word's first cell
                 yield sentence
                 sentence = []
             if not line.strip() or line.startswith("-DOCSTART-"):
@@ -145,7 +146,7 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
                     yield sentence
                 sentence = []
             elif number == 1 and cells[0].lower() in HEADER_WORDS and tag_column and not TAG.fullmatch(cells[-1]):
-                continue
+                continue  # a header
             elif is_word(line, cells):
                 sentence.append((number, cells))
         if sentence:
@@ -159,7 +160,7 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
                 return number, BadRow(f"its sentence has a tag {OUTSIDE}")
         record: Record = {"tokens": [cells[word_column] for _, cells in sentence]}
         if bracketed:
-            record[DOCUMENT] = sentence[0][1][0]
+            record[DOCUMENT] = sentence[0][1][0]  # the first word's first cell
         try:
             if tag_column is not None:
                 tags = [cells[tag_column] for _, cells in sentence]
@@ -175,5 +176,5 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
     if tag_column is None:
         return Table(str(path), rows, form, ["tokens"], fixed_columns=True)
     table = Table(str(path), rows, f"{form}, tags in column {tag_column + 1}", ["tokens", "tags"], fixed_columns=True)
-    is_label_studio = any(LABEL_STUDIO in line for line in head[:5])
+    is_label_studio = any(LABEL_STUDIO_FILLER in line for line in head[:5])
     return label_studio.conll_export(table, options) if is_label_studio else table

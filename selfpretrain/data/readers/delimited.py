@@ -117,7 +117,7 @@ def find_quoting(path: Path, encoding: str, separator: str, width: int) -> str:
         if cells is None or not well_formed.fullmatch(text) or are_whole_rows(raw_lines, separator, width):
             votes["raw"] += 1
         elif any(mark in value for value in cells for mark in ('"', "\n", separator)) or text.count('"') > 2:
-            votes["csv"] += 1
+            votes["csv"] += 1  # one quoted cell that needs no quoting may be a quotation, and so has no vote
         if votes.total() >= QUOTE_VOTES:
             break
     if min(votes["raw"], votes["csv"]) > max(2, votes.total() / 3):
@@ -134,7 +134,8 @@ def prediction_file_table(path: Path, encoding: str, separator: str, options: Da
     Its quoting and header are known, and the line ends inside its cells are kept exactly, as offsets may count them.
     """
     _, header_lines = next(parse_records(lines(path, encoding, exact=True), separator, strict=False))
-    is_unconverted = not header_lines[-1].endswith(("\r", "\r\n"))  # or some program has changed every line end
+    # We end rows with \n. Any other line end shows that some program has changed them all, also within cells.
+    is_unconverted = not header_lines[-1].endswith(("\r", "\r\n"))
 
     def grid() -> Grid:
         number = 1
@@ -153,7 +154,7 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
     width = usual_width(head, separator)[1]
     check_width(str(path), width)
     quoting = options.quoting or find_quoting(path, encoding, separator, width)
-    labels = repeated_cells(head, separator)
+    label_cells = repeated_cells(head, separator)
     remarks: dict[int, str] = {}
 
     def raw_grid() -> Grid:
@@ -168,7 +169,7 @@ def delimited_table(path: Path, encoding: str, head: list[str], separator: str, 
         """
         if options.quoting or len(raw_lines) < 3 or not are_whole_rows(raw_lines[:3], separator, width):
             return False
-        return all(labels & set(enumerate(line.rstrip("\n").split(separator))) for line in raw_lines[:2])
+        return all(label_cells & set(enumerate(line.rstrip("\n").split(separator))) for line in raw_lines[:2])
 
     def quoted_grid() -> Grid:
         number = 1

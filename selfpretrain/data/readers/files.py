@@ -37,7 +37,6 @@ def expand(names: list[str]) -> list[Path]:
 
 
 def is_clutter(relative: Path) -> bool:
-    """Return whether a path inside a data folder is something other than data."""
     return any(NOT_DATA.fullmatch(part) for part in relative.parts)
 
 

@@ -53,9 +53,9 @@ def memory_table(texts: Any, lists_are_words: bool = False) -> tuple[Table, list
     """Return a table of the texts, and the names of its text columns if the rows are pairs."""
     if isinstance(texts, pd.DataFrame):
         records = frame_records(texts)
-        return Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", column_names(texts), "row"), []
+        return Table("the DataFrame", lambda: enumerate(records, 1), "DataFrame", column_names(texts), unit="row"), []
     if not isinstance(texts, Iterable):
         raise InputError(f"Expected texts or a DataFrame, not {type(texts).__name__}.")
     records, pair_columns = sequence_records([texts] if isinstance(texts, str | Mapping) else texts, lists_are_words)
     columns = list(dict.fromkeys(name for record in records for name in record)) or ["text"]
-    return Table("the texts", lambda: enumerate(records, 1), "list", columns, "row"), pair_columns
+    return Table("the texts", lambda: enumerate(records, 1), "list", columns, unit="row"), pair_columns

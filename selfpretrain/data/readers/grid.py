@@ -31,7 +31,7 @@ def is_header(row: list[str], body: list[list[str]], known_names: set[str]) -> b
     `known_names` holds the familiar column names, and those that the user gave.
     """
     cells = [cell.strip() for cell in row]
-    are_all_names = known_names >= {*map(plain, cells)} - {""}
+    are_all_names = known_names >= {*map(plain, cells)} - {""}  # then a cell may recur below, and still be a name
     stands_out = False  # a cell is unlike its column of numbers, or of recurring values
     for position, cell in enumerate(cells):
         below = Counter(other[position].strip() for other in body if len(other) > position and other != row)
@@ -61,6 +61,7 @@ def find_header(head: list[tuple[int, list[str]]], source: str, options: Data) -
     known_names = KNOWN | {plain(name) for name in asked if not name.isdigit()}
     rows = [cells for _, cells in head]
     usual_filled = Counter(map(count_filled, rows)).most_common(1)[0][0]
+    # A row with a single cell is a title. A longer title is passed over only for a row with two known names.
     first = next(index for index, cells in enumerate(rows) if count_filled(cells) >= min(2, usual_filled))
     for index in range(first, min(len(rows), MAX_TITLE_ROWS)):
         name_count = sum(plain(cell) in known_names for cell in rows[index])
@@ -96,9 +97,9 @@ def grid_table(source: str, grid: Callable[[], Grid], form: str, options: Data, 
         raise InputError(f"{source}: no rows.")
     check_width(source, count_filled(head[0][1]))
     is_fenced = head[0][1][0].startswith(FENCE) and len(head[0][1]) == 1 and len(head) > 1
-    header_line, head = (head[0][0], head[1:]) if is_fenced else (0, head)
+    fence_line, head = (head[0][0], head[1:]) if is_fenced else (0, head)
     index = find_header(head, source, options)
-    header_line, header = (header_line, []) if index is None else head[index]
+    header_line, header = (fence_line, []) if index is None else head[index]
     width = len(header) or Counter(len(cells) for _, cells in head).most_common(1)[0][0]
     given_names = options.column_names or []
     columns = column_names(given_names if index is None and len(given_names) == width else header, width)

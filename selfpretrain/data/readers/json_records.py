@@ -12,7 +12,7 @@ from selfpretrain.tasks.tables.table import BadRow, Record, Rows, Table, mended
 
 MAX_DOCUMENT = 2_000_000_000  # characters; one JSON document has to be parsed whole
 PYTHON_START = re.compile(r"""\s*(\w+\s*=\s*)?\[\s*\(\s*["']""")  # as in: TRAIN_DATA = [("
-SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")  # the escape of one half of a UTF-16 pair, as in an emoji
 
 
 def parse_json(text: str) -> Any:
@@ -74,7 +74,7 @@ def records_of(document: Any, path: Path) -> list[Any]:
         if not nested and all(isinstance(value, dict) for value in values):
             if all(key.isdigit() for key in values[0]):  # pandas, orient="columns"
                 return [{name: cells.get(row) for name, cells in document.items()} for row in values[0]]
-            return [{"id": key, **value} for key, value in document.items()]
+            return [{"id": key, **value} for key, value in document.items()]  # records by their id
         if not nested:
             return [document]
     raise InputError(f"{path}: expected one list of records, or one record a line.")
@@ -83,7 +83,7 @@ def records_of(document: Any, path: Path) -> list[Any]:
 def python_list(text: str, path: Path) -> Any:
     """Parse the source code of a Python list. Only literals are read, and nothing is run."""
     try:
-        return parse_json(json.dumps(ast.literal_eval(text[text.index("[") :])))
+        return parse_json(json.dumps(ast.literal_eval(text[text.index("[") :])))  # through JSON, tuples become lists
     except (SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"{path}, line {getattr(error, 'lineno', 1)}: not one Python list of plain values.") from None
 

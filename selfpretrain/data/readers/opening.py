@@ -26,7 +26,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables.table import Rows, Table
 
 HEAD_LINES, HEAD_SIZE = 1000, 2_000_000  # the most lines and characters from which the format is detected
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{"\]]|\[\s*\[\s*")')
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{"\]]|\[\s*\[\s*")')  # as in {" or [{ or [" or [["
 JSON_LINES = (".jsonl", ".ndjson")
 
 
@@ -54,10 +54,10 @@ def find_format(path: Path, head: list[str]) -> str | None:
     if PYTHON_START.match(start):
         return "json"
     if JSON_START.match(start) or suffix(path) in (".json", *JSON_LINES):
-        records = [is_json_record(line) for line in nonblank[:20]] if len(nonblank) > 1 else []
-        whole_lines = sum(records) > 1 or records[:1] == [True] or suffix(path) in JSON_LINES
-        is_one_list = nonblank[0].lstrip().startswith("[") and records[:1] != [True]
-        return "jsonl" if whole_lines and not is_one_list else "json"
+        is_record = [is_json_record(line) for line in nonblank[:20]] if len(nonblank) > 1 else []
+        has_record_lines = sum(is_record) > 1 or is_record[:1] == [True] or suffix(path) in JSON_LINES
+        is_one_list = nonblank[0].lstrip().startswith("[") and is_record[:1] != [True]
+        return "jsonl" if has_record_lines and not is_one_list else "json"
     if is_fasttext(path, nonblank):
         return "fasttext"
     return "conll" if looks_like_conll(path, head) and not is_header_of_words(split_line(nonblank[0])) else None
@@ -112,7 +112,7 @@ def open_table(path: Path, options: Data) -> Table:
         return parquet_table(path, options)
     if suffix(path) == ".spacy":
         raise InputError(f"{path}: spaCy's binary format. Write each `doc.to_json()` as a line of JSON instead.")
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(b"PK\x03\x04"):  # a zip archive, which is what an xlsx file is
         from selfpretrain.data.readers.spreadsheet import xlsx_table
 
         return xlsx_table(path, options)

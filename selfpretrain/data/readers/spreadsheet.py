@@ -24,7 +24,7 @@ from selfpretrain.tasks.tables.table import Question, Table, mended
 DECIMALS = re.compile(r"(0+)\.(0+)")  # a number format such as 0.00
 LITERAL = r'"[^"0]*"|\\[^0]|[- ()]'  # a part of a number format that is shown as it is
 CODE = re.compile(rf"(?:0|{LITERAL})+")  # a number format such as 000 or "A-"000
-FRACTION = re.compile(r"\s*\d+\.\d*[1-9]\d*\s*")
+FRACTION = re.compile(r"\s*\d+\.\d*[1-9]\d*\s*")  # a decimal that is not a whole number
 
 
 class TypedText(str):
@@ -61,7 +61,6 @@ def shown_number(number: float, number_format: str) -> str:
 
 
 def cell_text(cell: Any) -> str:
-    """Return a cell of any type as text."""
     value = cell.value
     if isinstance(value, str):
         # An emoji may be escaped as two halves, which a trip through UTF-16 joins.
@@ -104,5 +103,5 @@ def xlsx_table(path: Path, options: Data) -> Table:
         table = without_escapes(table)
     for column in table.columns:
         if holds_codes(table.values(column)):
-            table.questions[column] = Question("classification", [], is_offered=False)
+            table.questions[column] = Question("classification", texts=[], is_offered=False)
     return table

@@ -43,7 +43,7 @@ class Export:
     ignored: set[str] = field(default_factory=set)  # what the file holds besides labels, for the report
     unreadable: dict[str, str] = field(default_factory=dict)  # by question, why its answers cannot be read
     asks_everything: bool = True  # annotators see every question, so leaving one open is the answer "none"
-    offsets: str | None = None  # how the tool counts an emoji, if that is known
+    offsets: str | None = None  # the unit of its spans, if known: "characters", or "utf-16" in which an emoji is two
 
     def add_bad_row(self, line: int, record: Record | BadRow) -> None:
         self.items.append((line, record if isinstance(record, BadRow) else BadRow(f"not laid out as in {self.tool}")))
@@ -87,11 +87,13 @@ def majority_answer(answers: list[Answer], kind: Kind, answer_type: AnswerType) 
     if any(2 * count == len(answers) for count in votes.values()):
         return None
     kept = frozenset(part for part, count in votes.items() if 2 * count > len(answers))
+    # If no label has a majority, the answer is "none" only if most annotators gave none.
     return kept if kept or 2 * answers.count(frozenset()) > len(answers) else None
 
 
 def as_cell(answer: Answer, kind: Kind) -> Any:
     """Return an answer in the form that a plain table's label column would have."""
+    # Spans are ordered by their start. It is compared as text, shorter first, because a file may hold anything there.
     parts = sorted(answer, key=lambda part: (len(str(part[0])), str(part)) if isinstance(part, tuple) else (0, part))
     if kind == "ner":
         return [dict(zip(("start", "end", "label", "text"), span, strict=True)) for span in parts]
@@ -101,7 +103,6 @@ def as_cell(answer: Answer, kind: Kind) -> Any:
 
 
 def ask_about_missing_labels(place: str, doubt: str) -> str:
-    """Return the message that asks the user for `--missing_labels`."""
     return (
         f"{place}: {doubt}. Pass --missing_labels absent to learn that such a text has no other label or entity, "
         "or --missing_labels unknown to use it as unlabelled text."

@@ -30,7 +30,7 @@ def documents_in(folder: Path, paths: list[Path]) -> list[Path]:
         return []
     if len(splits := sorted(filter(SPLIT.fullmatch, subfolders))) < 2:
         return documents
-    if any(len(path.relative_to(folder).parts) > 2 for path in documents):
+    if any(len(path.relative_to(folder).parts) > 2 for path in documents):  # as in train/CLASS/FILE
         raise InputError(f"{folder} holds the splits {', '.join(splits)}. Name one, and another with --test_file.")
     return []
 

@@ -11,8 +11,8 @@ from selfpretrain.tasks.tables.tags import are_tags
 
 QUESTIONS = ("label", "labels", "cats", "entities")
 TOOL_KEYS = {*QUESTIONS, "Comments", "relations", "annotations", "annotation_approver"}
-JOINED = re.compile(r"(?<=[^#])#(?=[^#])")
-EMPTY = "its list of labels is empty, which doccano also writes for a text that nobody has annotated"
+SEPARATOR = re.compile(r"(?<=[^#])#(?=[^#])")
+EMPTY_LIST_DOUBT = "its list of labels is empty, which doccano also writes for a text that nobody has annotated"
 USUAL_EMPTY_SHARE = 0.25  # the largest share of texts with no label that a finished project is taken to have
 
 
@@ -44,13 +44,13 @@ def is_doccano(table: Table) -> bool:
     if not is_marked(table):
         return table.form.startswith("JSON") and has_doccano_shape(table)
     lists = (isinstance(cell, list) for column in (*QUESTIONS, "annotations") for cell in table.values(column))
-    is_csv = table.columns[-2:] == ["label", "Comments"] and any(map(JOINED.search, map(str, table.values("label"))))
+    is_csv = table.columns[-2:] == ["label", "Comments"] and any(map(SEPARATOR.search, map(str, table.values("label"))))
     return "id" in table.columns and (any(lists) if table.form.startswith("JSON") else is_csv)
 
 
 def labels_in(cell: Any) -> list[Any]:
     """Return a cell's labels as a list. The CSV export joins them with `#`."""
-    return list(filter(None, JOINED.split(cell))) if isinstance(cell, str) else cell or []
+    return list(filter(None, SEPARATOR.split(cell))) if isinstance(cell, str) else cell or []
 
 
 def read_label(label: Any) -> tuple[AnswerType, Any]:
@@ -65,6 +65,7 @@ def read_label(label: Any) -> tuple[AnswerType, Any]:
 
 def item_of(line: int, record: Record, export: Export) -> Item:
     """Read one text. Old versions list all annotators' labels under `annotations`; newer ones write a file each."""
+    # Each entry is an annotator (None where the file names none), a question and a label.
     given = [(None, question, label) for question in QUESTIONS for label in labels_in(record.get(question))]
     given += [(label.get("user"), "label", label) for label in record.get("annotations") or []]
     annotators: dict[Any, dict[str, frozenset[Any]]] = defaultdict(dict)
@@ -74,10 +75,10 @@ def item_of(line: int, record: Record, export: Export) -> Item:
     if record.get("relations"):
         export.ignored.add("relations")
     fields = {"text" if key == "data" else key: cell for key, cell in record.items() if key not in TOOL_KEYS}
-    if not given and record.get("label") == "":
+    if not given and record.get("label") == "":  # an empty cell, as in CSV, is no answer at all
         return Item(line, record, fields)
     was_seen = given or record.get("annotation_approver")
-    return Item(line, record, fields, list(annotators.values()) or [{}], doubt=None if was_seen else EMPTY)
+    return Item(line, record, fields, list(annotators.values()) or [{}], doubt=None if was_seen else EMPTY_LIST_DOUBT)
 
 
 def looks_finished(items: list[Item]) -> bool:

@@ -92,12 +92,11 @@ def add_value(answers: dict[str, Answer], question: str, value: Record, export: 
 
 
 def answers_in(annotation: Record, export: Export) -> dict[str, Answer]:
-    """Return one annotation's answers, by question."""
     answers: dict[str, Answer] = {}
     for result in annotation.get("result") or []:
         question = result.get("from_name") or result["type"]
         add_value(answers, question, result.get("value") or {}, export)
-        export.texts.setdefault(question, [result.get("to_name")])
+        export.texts.setdefault(question, [result.get("to_name")])  # the tag that showed the text
     return answers
 
 
@@ -156,7 +155,7 @@ def find_texts(export: Export) -> None:
             if marked := field_of_spans(question, export):
                 export.texts[question] = passages = [marked]
             spans = (span for item in items for answers in item.answers for span in answers.get(question, ()))
-            if {span[2].lower() for span in spans} == {"answer"} and "question" in fields and passages:
+            if {label.lower() for _, _, label, _ in spans} == {"answer"} and "question" in fields and passages:
                 export.answer_types[question], export.texts[question] = "passages", [fields["question"], passages[0]]
 
 
@@ -261,14 +260,15 @@ def flat_questions(table: Table, differing: set[str], options: Data) -> list[str
     """Return the columns of a flat export that may hold labels.
 
     Only its cells tell a choice from a field of the task. If there are several such columns, the user is asked later.
+    `differing` is the result of `columns_that_differ`.
     """
     asked_for = set(map(column_names.plain, options.label_column_name or []))
-    asked: list[str] = []
-    found: list[str] = []
-    imported: list[str] = []
+    asked: list[str] = []  # named by the user
+    found: list[str] = []  # filled only in annotated tasks
+    imported: list[str] = []  # filled before annotation, and yet like labels
     for column in content_columns(table):
         cells = table.values(column)
-        is_structured = any(
+        is_structured = any(  # some cell holds more than the name of one choice
             value != {"choices": [cell]} and is_label(value) for cell in cells for value in result_values(cell)
         )
         if column_names.plain(column) in asked_for:
@@ -299,7 +299,6 @@ def flat_notes(table: Table, questions: list[str], differing: set[str], options:
 
 
 def flat_answers(record: Record, questions: list[str], export: Export) -> dict[str, Answer]:
-    """Return the answers in one row of a flat export, by question."""
     answers: dict[str, Answer] = {}
     for question in questions:
         for value in result_values(record.get(question)):

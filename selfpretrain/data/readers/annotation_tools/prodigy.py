@@ -1,4 +1,4 @@
-"""Read Prodigy's `db-out`. It has a line for each decision, so a text that was shown more than once has several."""
+"""Read Prodigy's `db-out`. It has a line, or task, for each decision, so a text that was shown twice has two."""
 
 from collections import defaultdict
 
@@ -7,7 +7,7 @@ from selfpretrain.tasks.tables.table import BadRow, Record, Table
 
 DECISIONS = {"accept", "reject", "ignore"}
 TOOL_KEYS = {"answer", "accept", "label", "spans", "tokens", "options", "config", "versions", "view_id", "sessions"}
-BINARY = "label"  # the question of the interface that shows one label, to be accepted or rejected
+BINARY_QUESTION = "label"  # the question of the interface that shows one label, to be accepted or rejected
 
 
 def is_prodigy(table: Table) -> bool:
@@ -25,7 +25,7 @@ def view_of(task: Record) -> str:
     """Return the interface in which a task was shown. Old exports do not name it, so their keys decide.
 
     Besides Prodigy's own names there are "both", for a choice together with spans, and "plain", for a bare accept or
-    reject.
+    reject. "ner" and "spans" ask about one span that a model suggested; in their "_manual" forms all are marked.
     """
     view = task.get("view_id") if task.get("_view_id") == "review" else task.get("_view_id")
     if view in ("choice", "classification", "ner", "spans", "ner_manual", "spans_manual"):
@@ -89,9 +89,9 @@ def add_answers(item: Item, tasks: list[Record], labels: set[str], export: Expor
         else:
             annotators[annotator] |= answers_in(task, export)
     for annotator, decisions in binary.items():
-        export.answer_types[BINARY], item.no_label_reason = "classes", "its suggested label was rejected"
+        export.answer_types[BINARY_QUESTION], item.no_label_reason = "classes", "its suggested label was rejected"
         if (answer := binary_answer(decisions, labels)) is not None:
-            annotators[annotator][BINARY] = answer
+            annotators[annotator][BINARY_QUESTION] = answer
         if set(decisions) != labels:
             item.doubt = "Prodigy did not ask about every label for this text"
     item.answers = list(annotators.values())

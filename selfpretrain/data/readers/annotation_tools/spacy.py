@@ -18,7 +18,8 @@ def is_spacy(table: Table) -> bool:
     has_other_labels = bool(
         set(map(column_names.plain, table.columns)) & {*column_names.LABELS, *column_names.LIKELY_LABELS}
     )
-    return "text" in table.columns and not has_other_labels and (has_cats or has_ents or "tuples" in table.form)
+    is_tuples = "tuples" in table.form  # as `json_records.json_table` describes them
+    return "text" in table.columns and not has_other_labels and (has_cats or has_ents or is_tuples)
 
 
 def is_version_2(table: Table) -> bool:
@@ -78,7 +79,7 @@ def tagged_table(table: Table) -> Table:
     def rows() -> Rows:
         for line, record in table.rows():
             if not isinstance(record, BadRow):
-                record = tagged_record(record.get("words") or [], record.get("entities") or [None])
+                record = tagged_record(record.get("words") or [], record.get("entities") or [None])  # None: unknown
             yield line, record
 
     form = f"{table.form}, spaCy"
@@ -103,6 +104,7 @@ def item_of(line: int, record: Record, classes: set[str], export: Export) -> Ite
             item.no_label_reason = "its cats are a model's scores, and not 0 or 1"
             return item
         chosen = frozenset(name for name, value in cats.items() if value)
+        # With the one class X, a text that lacks it has the class "not X".
         answers["cats"] = chosen or frozenset(f"not {name}" for name in classes if len(classes) == 1)
     item.answers = [answers] if answers else []
     return item

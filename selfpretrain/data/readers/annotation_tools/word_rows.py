@@ -14,7 +14,7 @@ SENTENCES = [f"{name}{end}" for name in ("sentence", "sent") for end in ("id", "
 DOCUMENTS = ("docid", "documentid", "document", "doc")
 TAGS = ("nertag", "nertags", "ner", "tag", "tags", "label", "labels", "entity", "bio", "iob")
 
-Sentence = list[tuple[int, Record | BadRow]]
+Sentence = list[tuple[int, Record | BadRow]]  # the line number and the row of each word
 
 
 def first_named(columns: list[str], names: Sequence[str]) -> str | None:
@@ -65,6 +65,7 @@ def word_rows_table(table: Table, options: Data) -> Table | None:
     if word_column and column_names.plain(word_column) not in WORDS and sentence_column in (None, word_column):
         return None
     cells = table.values(word_column)[:200] if word_column else []
+    # A cell that starts with [' or [" is a list of words, written as text.
     is_one_word = [isinstance(cell, str) and len(cell.split()) == 1 and cell[:2] not in ("['", '["') for cell in cells]
     if not word_column or options.kind not in (None, "ner") or sum(is_one_word) <= 0.9 * len(cells):
         return None
@@ -72,14 +73,15 @@ def word_rows_table(table: Table, options: Data) -> Table | None:
     tagged = [column for column in table.columns if are_tags(list(map(str, table.values(column))))]
     tag_column = given_column or first_named(tagged, TAGS) or next(reversed(tagged), None)
     is_named = column_names.plain(word_column) in WORDS
+    # With no column of tags, it takes `--kind ner`, sentence ids and a named column of words to be sure.
     if tag_column not in tagged and not (
         sentence_column and options.kind == "ner" and (is_named or options.text_column_names)
     ):
         return None
     keys = list(filter(None, [first_named(table.columns, DOCUMENTS), sentence_column]))
     if not keys and (ids := first_named(table.columns, ["id"])) and len(set(table.values(ids)[:2])) == 1:
-        keys = [ids]
-    if not keys and len(next(sentences(table, keys, True))) >= len(table.sample) > 200:
+        keys = [ids]  # an id that the first two words share is the sentence's
+    if not keys and len(next(sentences(table, keys, by_gaps=True))) >= len(table.sample) > 200:
         raise InputError(
             f"{table.source} has one word a row, and nothing ends its sentences. "
             "Add a column sentence_id, or an empty row after each."
