@@ -58,7 +58,6 @@ class Display:
         self.bar.set_description_str(line)
 
     def announce(self, step: str) -> None:
-        """Show that a new step has begun."""
         self.step = step
         self.draw()
 

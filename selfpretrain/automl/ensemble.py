@@ -51,7 +51,7 @@ class Ensemble:
         member.record()  # so that its type can be read
         member.logits = self.validation.logits_of(member, self.load(member.folder))
         self.members[member.name], self.scores[member.name] = member, self.validation.score(member.logits)
-        member.tried = member.tried or {"": self.scores[member.name]}
+        member.tried = member.tried or {"": self.scores[member.name]}  # "" names its only setting
         member.record()
         combination = self.combine(list(self.members.values()))
         if not self.is_clearly_worse(combination.score, self.highest):
@@ -79,7 +79,7 @@ class Ensemble:
         return self.combine(from_scratch) if from_scratch else None
 
     def is_clearly_worse(self, score: float, before: float) -> bool:
-        """Return whether a score is lower by two standard errors.
+        """Return whether a score is lower by two standard errors, as if it were an accuracy.
 
         A smaller fall is accepted, or one lucky member would shut out the rest.
         """
@@ -90,7 +90,7 @@ class Ensemble:
         """Make a combination the current one, and save it unless the folder holds a better one."""
         self.kept, self.highest = combination, max(self.highest, combination.score)
         saved_score = (read_stored(self.home / ENSEMBLE_FILE) or {}).get("validation")
-        if saved_score is None:
+        if saved_score is None:  # nothing is saved yet, or only the ensemble of another request
             with atomic_directory(self.home) as partial:
                 self.publish(partial)
         elif combination.score >= saved_score:  # a resumed fit adds its finished members again
@@ -98,7 +98,7 @@ class Ensemble:
 
     def finish(self) -> None:
         """Save the last combination, with the records that `--precision` and `familiarity` need."""
-        sample, weightings = self.train.subset(FAMILIARITY_ROWS, 0).examples(), self.kept.weightings
+        sample, weightings = self.train.subset(FAMILIARITY_ROWS, seed=0).examples(), self.kept.weightings
         words = Familiar.of_words(sample) if self.validation.scorer.kind.head == TEXTS else None
         families, logits = families_of([self.members[member.name] for member in weightings]), self.logits_of(weightings)
         records = calibration_records.records(self.kept.tuned, self.validation.held_out, families, logits, words)

@@ -51,7 +51,7 @@ DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
 def refund_test_reading(task: TaskData, budget: Deadline, reading_seconds: float) -> None:
     """Give the budget back the time that a test file took to read, so that its size does not decide what is trained."""
     test, train = task.splits["test"], task.splits["train"]
-    if test.stored is not train.stored:
+    if test.stored is not train.stored:  # the test rows have a file of their own
         test_rows = len(test) + len(task.left_out("test"))
         other_rows = len(task.splits["validation"]) + sum(map(len, task.corpus))
         budget.started += reading_seconds * test_rows / (test_rows + other_rows)
@@ -68,13 +68,13 @@ def steps_to_repeat(names: list[str], budget: Deadline, flags: dict[str, Any]) -
 
 
 def prepare(names: list[str], state: State, task: TaskData, scripts_dir: str | None) -> tuple[Facts, Options]:
-    """Measure the data and the device, and make the choices that hold for the whole fit. No file is written."""
+    """Measure the data and the device, and put the choices for the whole fit into `state`. No file is written."""
     budget, recipe = state.budget, state.recipe
     finished = migration.steps_that_made(state.stored_folders)
     if recipe.finetune.pretrained:
         finished |= {"pretrain"}
     requested = fit_request.planner_settings(recipe, state.flags)
-    if "random" in finished:
+    if "random" in finished:  # the fit began with our own encoder, so it goes on with it
         requested.setdefault("own_networks", True)
 
     with budget.paused():  # this may call the Hub
@@ -137,8 +137,9 @@ def run_fit(
     flags = fit_request.flags_of_earlier_fit(names, bool(budget_text)) | fit_request.original_defaults(output) | flags
     pretrained = fit_request.resolve_pretrained(names, flags)
     if budget_text or not any(map(is_recipe, names)):  # a recipe without a budget runs as it stands
-        is_quick = flags.get("finetune.pretrained") and not flags.get(PUBLISHED)
-        budget.seconds = parse_budget(budget_text or (BUDGET_WITHOUT_PRETRAINING if is_quick else DEFAULT_BUDGET))
+        skips_pretraining = flags.get("finetune.pretrained") and not flags.get(PUBLISHED)
+        default = BUDGET_WITHOUT_PRETRAINING if skips_pretraining else DEFAULT_BUDGET
+        budget.seconds = parse_budget(budget_text or default)
 
     # 2. The data, its split and the folder
     reading = Deadline()
@@ -150,8 +151,8 @@ def run_fit(
     if pretrained:
         other_inputs.append(model_identity(str(pretrained)))
     request, folder = fit_request.digest_and_folder(recipe, task, budget, other_inputs, output)
-    stored = migration.read_plan(folder) or {}
-    if stored and [Path(name).resolve() for name in names] == [(folder / RECIPE).resolve()]:
+    stored = migration.read_plan(folder) or {}  # plan.json, whose keys `State.save` writes
+    if stored and [Path(name).resolve() for name in names] == [(folder / RECIPE).resolve()]:  # its own recipe is named
         fit_request.check_resumable(folder, task, typed_flags, scripts_dir)
         request, flags = stored["request"], stored["flags"] | flags
         budget.seconds = parse_budget(budget_text) if budget_text else stored["budget"] or math.inf
@@ -183,10 +184,10 @@ def run_fit(
     with writing(folder), locked(folder):
         claim(folder, request, [candidate.name for candidate in options.portfolio] + ["against"])
         outputs.check(folder / SUMMARY, folder / REPORT)
-        if frames and frames.written:
+        if frames and frames.written:  # the recipe must name lasting copies of the DataFrames
             with_copies, task = split_data(frames.copy_into(folder, task, names), frames.copy_into(folder, task, flags))
             state.recipe.data = with_copies.data
-        if resumes and "done" not in stored:
+        if resumes and "done" not in stored:  # begun by a release that did not record its steps
             migration.remove_unfinished_finetuning(folder)
         state.save()
         sides_file = reuse.save_sides(folder, task, state.recipe.data)

@@ -53,7 +53,7 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
     """
     recipe = requested_recipe(names, flags)
     check_recipe(recipe)
-    task = load_task(recipe.data, "required")
+    task = load_task(recipe.data, labels="required")
     rows = sum(len(split) for split in task.splits.values() if split.stored is task.splits["train"].stored)
     if rows < FEWEST_ROWS:
         raise InputError(f"{task.reports[0].source}: fit needs {FEWEST_ROWS} labelled rows or more, and it has {rows}.")
@@ -79,7 +79,7 @@ def settle_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDa
 def split_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskData]:
     """Load the data with these flags, and check that it has a train, a validation and a test split."""
     recipe = requested_recipe(names, flags)
-    task = load_task(recipe.data, "required", quiet=True)
+    task = load_task(recipe.data, labels="required", quiet=True)
     if missing := [split for split in ("validation", "test") if split not in task.splits]:
         texts = "texts that --pretrained has not seen" if recipe.data.sides_file else "distinct texts or groups"
         raise InputError(
@@ -97,7 +97,7 @@ def leak_guard_flags(recipe: Recipe, pretrained: Path | None) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     if pretrained:
         flags["data.sides_file"] = reuse.earlier_sides_file(pretrained)
-    is_published = recipe.data.dataset_name or "task" in recipe.parts
+    is_published = recipe.data.dataset_name or "task" in recipe.parts  # a Hub data set, or a task that a recipe names
     if recipe.data.unseen_only is None and not is_published:
         flags["data.unseen_only"] = True
     return flags
@@ -106,6 +106,7 @@ def leak_guard_flags(recipe: Recipe, pretrained: Path | None) -> dict[str, Any]:
 def check_labels_differ(task: TaskData, recipe: Recipe) -> None:
     """Refuse training rows that all have the same label."""
     train = task.finetuning_rows("train", recipe)
-    if not KINDS[task.kind].columns and all(label == train.labels[0] for label in train.labels):
+    is_plain_text = not KINDS[task.kind].columns  # or pairs: the kinds whose columns need no finder of their own
+    if is_plain_text and all(label == train.labels[0] for label in train.labels):
         what = "one class only" if task.kind == "classification" else "the same label"
         raise InputError(f"{train.source}: all its training rows have {what}, so there is nothing to tell apart.")

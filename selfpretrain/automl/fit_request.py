@@ -54,7 +54,7 @@ def dotted_flags(names: list[str], flags: dict[str, Any], scripts_dir: str | Non
     A flag that names no stage goes to finetuning. One about the machine, such as `device`, goes to pretraining too.
     """
     if scripts_dir:
-        unknown = [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), True)]
+        unknown = [key for key in flags if "." not in key and not type_of_flag(SHORT.get(key, key), check_trainer=True)]
         if unknown:
             raise InputError(
                 f"--{unknown[0]}: unknown key. Write a script's own as --pretrain.extra.KEY or --finetune.extra.KEY."
@@ -105,7 +105,7 @@ def flags_of_earlier_fit(names: list[str], has_budget: bool) -> dict[str, Any]:
     if not (stored := plan_of_named_recipe(names)):
         return {}
     for_published = {f"finetune.{key}" for key in FOR_PUBLISHED_IF_ASKED}
-    chosen_by_fit = ["fit.validation_rows"] if "done" in stored else SETTLED_BY_OLD_FITS
+    chosen_by_fit = ["fit.validation_rows"] if "done" in stored else SETTLED_BY_OLD_FITS  # old ones lack `done`
     reset = {key: stored["flags"].get(key) for key in chosen_by_fit} if has_budget else {}
     return reset | {key: value for key, value in stored["flags"].items() if key in for_published}
 
@@ -117,7 +117,7 @@ def planner_settings(recipe: Recipe, flags: dict[str, Any]) -> dict[str, Any]:
         settings["published_length"] = recipe.finetune.max_seq_length
     if recipe.finetune.max_eval_samples:
         settings["validation_rows"] = recipe.finetune.max_eval_samples
-    given = {key for key, value in flags.items() if str(value) not in ("None", "0")}
+    given = {key for key, value in flags.items() if str(value) not in ("None", "0")}  # those switch a thing off
     given -= {"pretrain.objective", *PRETRAINING_ON_THE_MACHINE}  # `fit` sets those itself
     if any(key.startswith(ABOUT_OWN_NETWORKS) for key in given):
         settings.setdefault("own_networks", True)
@@ -125,7 +125,7 @@ def planner_settings(recipe: Recipe, flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def original_defaults(output: str | None) -> dict[str, Any]:
-    """Return some defaults as they were when the fit in this folder began, so that it keeps its words and its split."""
+    """Return some defaults as they were when the fit in this folder began, so that it reads and splits as it did."""
     folder = Path(output or "")
     has_begun = any(folder.glob("*/run.json")) or (folder / SUMMARY).is_file()
     if not output or not has_begun or not read_plan(folder) or not (folder / RECIPE).is_file():
@@ -140,7 +140,7 @@ def carry_over(earlier: Recipe, recipe: Recipe, flags: dict[str, Any]) -> None:
     if PUBLISHED not in flags and not recipe.fit.published_encoder and earlier.fit.published_encoder:
         log.info("The earlier fit had a published encoder, so this one has too. Pass --published null to leave it out.")
         flags[PUBLISHED] = earlier.fit.published_encoder
-    if (kept := renames.parse(earlier.data.rename)) and flags.get(RENAME, True) is not None:
+    if (kept := renames.parse(earlier.data.rename)) and (RENAME not in flags or flags[RENAME] is not None):
         log.info("The earlier fit had %s, so this one has too. Pass --rename null to drop it.", renames.as_flag(kept))
         flags[RENAME] = renames.written(renames.one_after_another(kept, renames.parse(recipe.data.rename)))
 
@@ -188,7 +188,7 @@ def digest_and_folder(
     """
     stages = [
         identity_of(recipe, "pretrain", task, pretraining_start(recipe)),
-        identity_of(recipe, "finetune", task, None),
+        identity_of(recipe, "finetune", task, start=None),
     ]
     settings = [{key: value} for key, value in recipe.section("fit").items() if key not in ("tapt_run", "against")]
     seconds = budget.seconds if budget.is_set else None

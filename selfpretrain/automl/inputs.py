@@ -60,7 +60,7 @@ class Inputs:
     def sample(self, rows: int | None) -> list[Example]:
         """Return a stratified sample of the labelled training rows, or all of them if `rows` is None."""
         rows = max(rows or len(self.train), FEWEST_ROWS)
-        return self.examples if rows >= len(self.train) else list(self.train.subset(rows, 0).examples())
+        return self.examples if rows >= len(self.train) else list(self.train.subset(rows, seed=0).examples())
 
     def score(self, logits: np.ndarray) -> float:
         """Return the validation score of logits for the validation rows."""

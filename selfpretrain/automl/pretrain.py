@@ -38,14 +38,14 @@ def pretrain_within(texts: Any, options: dict[str, Any], frames: FrameFiles) -> 
     flags = {flag_key(SHORT.get(flag, flag), "pretrain"): value for flag, value in flags.items()}
     flags["pretrain.objective"] = possible_objectives(requested_recipe([file], flags))[0]
     recipe = requested_recipe([file], flags)
-    task = load_task(recipe.data, "unused")
+    task = load_task(recipe.data, labels="unused")
     request = digest([identity_of(recipe, "pretrain", task, pretraining_start(recipe)), budget.seconds])
     folder = Path(output or Path("runs", "fit", f"text-{request[:12]}"))
     with locked(folder):
         stored = claim(folder, request, ["pretrain"])
         file, flags = frames.copy_into(folder, task, file), frames.copy_into(folder, task, flags)
         recipe = requested_recipe([file], flags)
-        task = load_task(recipe.data, "unused", quiet=True)
+        task = load_task(recipe.data, labels="unused", quiet=True)
         state = State(folder, request, flags, budget, recipe)
         if stored:
             state.go_on_from(stored)
@@ -55,7 +55,15 @@ def pretrain_within(texts: Any, options: dict[str, Any], frames: FrameFiles) -> 
                 state.is_sized = True
             state.save()
             with Worker() as worker:
-                scripts = Scripts(worker, folder, folder / RECIPE, "", flags, state.note, shows_progress=True)
+                scripts = Scripts(
+                    worker,
+                    folder,
+                    folder / RECIPE,
+                    finetuning_script="",
+                    flags=flags,
+                    note=state.note,
+                    shows_progress=True,
+                )
                 pretrain(scripts, state.recipe, "pretrain", Deadline(budget.left - CLOSING_SHARE * budget.seconds))
             state.save()
     return folder / "pretrain"

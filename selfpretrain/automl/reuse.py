@@ -81,7 +81,7 @@ def earlier_sides_file(source: Path) -> str | None:
 def save_sides(folder: Path, task: TaskData, options: Data) -> Path:
     """Write this fit's sides file, and return its path. It keeps the earlier fit's rows that this one lacks, too."""
     sides = {split: hashes_of([task.splits[split]]) for split in ("validation", "test")}
-    held_out = np.concatenate([task.splits[split].marks["repeat"] for split in sides])
+    held_out = np.concatenate([task.splits[split].marks["repeat"] for split in sides])  # the hashes of their texts
     sides["train"] = hashes_of(task.corpus)
     earlier = read_sides(options)
     sides = {split: np.union1d(hashes, earlier.get(split, hashes)) for split, hashes in sides.items()}

@@ -1,4 +1,8 @@
-"""Run the training scripts on a fit's recipe. This is where a step becomes a command line."""
+"""Run the training scripts on a fit's recipe. This is where a step becomes a command line.
+
+When the clock shortens a run, its result has `revised_ends`: pairs of the step at which the end was moved, and the new
+last step. Given back as a flag, they make another run follow the same schedule.
+"""
 
 import logging
 import time
@@ -41,7 +45,7 @@ def as_flags(changes: Changes) -> list[str]:
 
 
 def validation_logits(run: Path) -> np.ndarray:
-    """Return the logits that a script saved for the validation rows."""
+    """Return a run's table of logits for the validation rows. Questions and choices save it apart from `logits`."""
     with np.load(run / "validation_logits.npz") as arrays:
         return arrays.get("table", arrays.get("logits", np.zeros(0)))
 
@@ -96,8 +100,8 @@ class Scripts:
             return None
         result, folder = self.result(name), self.folder / name
         member = Member(folder, "network", max(result["seconds"], timer.spent), outside_weights(str(folder)))
-        member.tried = {"": result["metrics"]["validation"][result["metric"]]}
-        member.logits = validation_logits(folder) if is_new else None
+        member.tried = {"": result["metrics"]["validation"][result["metric"]]}  # "" names its only setting
+        member.logits = validation_logits(folder) if is_new else None  # with None, the ensemble computes them
         member.settings = {"revised_ends": result.get("revised_ends")}
         return member
 

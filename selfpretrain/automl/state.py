@@ -98,7 +98,7 @@ class State:
     done: list[Done] = field(default_factory=list)
     current: Step | None = None
     repeated: list[Step] = field(default_factory=list)  # an earlier fit's steps, to take in place of a plan
-    stored_folders: list[str] = field(default_factory=list)  # that a fit from before the planner had finished
+    stored_folders: list[str] = field(default_factory=list)  # finished under a release that recorded no steps
     fit_seconds: float | None = None  # once the last step is done
     notes: list[str] = field(default_factory=list)
 
@@ -114,7 +114,7 @@ class State:
             changed = {key: value for key, value in self.flags.items() if is_incidental(key.partition(".")[2])}
             asked, self.recipe = self.recipe, load_recipe(str(self.folder / RECIPE), changed, "finetune")
             self.recipe.data, self.recipe.fit.against = asked.data, asked.fit.against
-        if "done" not in stored:
+        if "done" not in stored:  # begun by a release that did not record its steps
             stored = stored | progress_before_planner(self.folder, stored)
             for key in keys_to_plan_anew(self.flags) if self.budget.is_set else ():
                 setattr(self.recipe.fit, key, None)
@@ -138,6 +138,7 @@ class State:
 
         plan.json marks the folder as a fit's, so it comes first. It says `is_sized` only once the recipe is there.
         """
+        # `blends` tells `predict` that this fit makes an ensemble, and so must not be used without it.
         stored = {"format": FORMAT, "request": self.request, "blends": True, "notes": self.notes}
         stored |= {"budget": self.budget.seconds if self.budget.is_set else None, "spent": self.budget.spent}
         stored["flags"] = {key: value for key, value in self.flags.items() if is_remembered(key)}

@@ -32,7 +32,7 @@ class ValidationSet:
     """The validation rows, with the means to score logits for them and to fit ensemble weights on them."""
 
     scorer: Scorer
-    examples: list[Example]  # as the members are shown them
+    examples: list[Example]  # as the members are shown them: for tagging, without unknown punctuation
     groups: list[int]  # duplicates of a row share a number
     balanced: bool  # whether the classes are weighted
 

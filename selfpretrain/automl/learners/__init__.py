@@ -66,8 +66,6 @@ if TYPE_CHECKING:
 
 
 class Learner(Protocol):
-    """What the module of a learner has."""
-
     def train(self, step: "Step", inputs: "Inputs", deadline: "Deadline") -> "list[Member]": ...
 
 

@@ -17,7 +17,7 @@ from selfpretrain.models.suited_settings import suit_pretraining
 from selfpretrain.storage import write_atomically
 
 BATCH, LENGTH, MOST_EPOCHS = 32, 128, 20  # of the pretraining. The length is in tokens.
-FEWEST_STEPS = 200  # a new head takes the first third of them
+FEWEST_STEPS = 200  # a new masked-LM head takes the first third of them
 HEAD_COST = 1.4  # the time of a masked-LM step, as a multiple of a finetuning step's
 SHARED = ("seed", *OF_THE_MACHINE)  # the settings that it takes from the fit's own pretraining
 
@@ -43,7 +43,8 @@ def planned_steps(step: Step, inputs: Inputs) -> int | None:
     """Return the steps of further pretraining, or None if it is not worth trying on this text."""
     if steps := step.settings.get("pretraining_steps") or step.settings.get("asked"):
         return int(steps)
-    # A tagger would learn characters with spaces between them, and then be given running text.
+    # `step.start` means the related checkpoint, which is finetuned as it is.
+    # With unspaced words, a tagger would learn characters with spaces between them, and then be given running text.
     if step.start or most_steps(inputs) < FEWEST_STEPS or encoder_files.has_unspaced_words(inputs):
         return None
     # The clock would shrink a far longer schedule together with the head's warm-up, so it is planned to fit.

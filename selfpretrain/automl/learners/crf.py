@@ -32,7 +32,7 @@ class CrfTrainer(pycrfsuite.Trainer):
         tags = scorer.decoder.split(scorer.truth(examples), examples)
         self.iterations = ITERATIONS
         counts = Counter(name for words in sentences for features in features_of(words) for name in features)
-        self.known, self.width = Known.among(counts, 1, MOST_FEATURES), scorer.width
+        self.known, self.width = Known.among(counts, fewest=1, most=MOST_FEATURES), scorer.width
         for words, tag_ids in zip(sentences, tags, strict=True):
             ids = map(self.known.of, features_of(words))
             self.append([[str(known) for known in word if known] for word in ids], list(map(str, tag_ids)))
@@ -58,8 +58,8 @@ class CrfTrainer(pycrfsuite.Trainer):
             for (row, tag), weight in entries.items():
                 table[int(row), int(tag)] = weight
         unseen = [tag for tag in range(self.width) if str(tag) not in learnt.labels]
-        weights[self.known.of([ALWAYS])[0], unseen] = NEVER_SEEN
-        used = weights.any(1) | (np.arange(len(weights)) == 0)
+        weights[self.known.of([ALWAYS])[0], unseen] = NEVER_SEEN  # every word has that feature, so it is the bias
+        used = weights.any(1) | (np.arange(len(weights)) == 0)  # id 0, for unknown features, has no hash and must stay
         return Crf(Known(self.known.hashes[used[1:]]), weights[used], transitions)
 
 

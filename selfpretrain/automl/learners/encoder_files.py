@@ -12,7 +12,7 @@ from selfpretrain_runtime.encoding import Tokenizer
 from selfpretrain_runtime.members.network import Forward
 from selfpretrain_runtime.words import UNSPACED
 
-SAMPLE_ROWS = 256  # that are looked at to tell the script
+SAMPLE_ROWS = 256  # that are looked at to tell the writing system
 
 
 def save_encoder(tokenizer: Tokenizer, run: Forward, folder: Path) -> None:

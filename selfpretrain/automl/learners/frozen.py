@@ -66,7 +66,7 @@ def vectors_of(name: str, length: int, device: str | None) -> Vectors:
     tokenizer, run, config = load_encoder(name, device)
     stored = pooling_and_prompt(name, config)
     declared = declared_conventions(name) or Conventions(
-        stored.get("pooling", "mean"), 0, prompt=stored.get("prompt", "")
+        stored.get("pooling", "mean"), length=0, prompt=stored.get("prompt", "")
     )
     try:
         pooling = pooling_for(name, declared)
@@ -106,19 +106,19 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
 
     # The validation rows come first, as only the training rows can be cut short.
     held_out, most = embedded(validation), step.settings.get("rows", MOST_ROWS)
-    examples, found = embedded_in_time(vectors, inputs, paired, most, Deadline(EMBEDDING_SHARE * deadline.left))
-    train, centre = linear.Labelled.of(inputs.scorer, examples, inputs.validation.balanced), found.mean(0)
-    matrix, held_out = features(found, centre, paired), features(held_out, centre, paired)
+    examples, train_vectors = embedded_in_time(vectors, inputs, paired, most, Deadline(EMBEDDING_SHARE * deadline.left))
+    train, centre = linear.Labelled.of(inputs.scorer, examples, inputs.validation.balanced), train_vectors.mean(0)
+    matrix, held_out = features(train_vectors, centre, paired), features(held_out, centre, paired)
     tuning = Deadline(max(deadline.left, TUNING_SECONDS))
     weights, bias, tried = linear.search_strengths(
         METHOD, matrix, held_out, train, inputs.score, tuning, step.settings.get("fits")
     )
     settings = {"rows": len(examples), "fits": len(tried)}
 
-    has_time = tuning.spent / len(tried) < max(deadline.left, TUNING_SECONDS)
+    has_time = tuning.spent / len(tried) < max(deadline.left, TUNING_SECONDS)  # for one more linear model
     strength, names = float(max(tried, key=tried.__getitem__)), named_classes(inputs, train) if has_time else []
     for weight in NAME_WEIGHTS if names else ():
-        named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, False)] * weight])
+        named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, paired=False)] * weight])
         truth = np.concatenate([train.truth, inputs.scorer.truth(names * weight)])
         new_weights, new_bias = linear.fit_weights(METHOD, named, dataclasses.replace(train, truth=truth), strength)
         score = inputs.score(held_out @ new_weights + new_bias)

@@ -51,10 +51,10 @@ class Labelled:
 
     @classmethod
     def of(cls, scorer: Scorer, examples: list[Example], balanced: bool, cased: bool = False) -> "Labelled":
-        """Convert examples. Multiple choice becomes a yes or no for each choice."""
+        """Convert examples. Multiple choice, whose rows of logits compete, becomes a yes or no for each choice."""
         rows, truth = text_rows(examples), scorer.truth(examples)
         if scorer.decoder.rows_compete:
-            return cls("multilabel", rows, truth, 1, balanced, cased)
+            return cls("multilabel", rows, truth, width=1, balanced=balanced, cased=cased)
         return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced, cased)
 
     @property
@@ -78,7 +78,7 @@ def tfidf_units(train: Labelled) -> list[Unit]:
     return units + FOR_PAIRS if train.paired else units
 
 
-TFIDF = Method(tfidf_units, 0.3)
+TFIDF = Method(tfidf_units, first_strength=0.3)
 
 
 def stacked(parts: Iterable[Entries]) -> Any:
@@ -100,10 +100,10 @@ def learn_vocabulary(unit: Unit, train: Labelled) -> tuple[Vocabulary, Any]:
     texts = sides(train.rows, paired)
     counts = [count(chunk, unit, folding) for chunk in in_chunks(texts, COUNTED_AT_ONCE)]
     hashes, document_counts = np.unique(np.concatenate([part.columns for part in counts]), return_counts=True)
-    most = int(MOST_WEIGHTS / train.width / (4 if paired else 1))
+    most = int(MOST_WEIGHTS / train.width / (4 if paired else 1))  # a pair has four columns for each n-gram
     commonest = np.sort(np.argsort(-document_counts, kind="stable")[:most])
     kept = commonest[document_counts[commonest] >= (2 if len(train.rows) > MANY_ROWS else 1)]
-    if unit == "numbers":  # which are counted as they stand
+    if unit == "numbers":  # they are counted unmasked, and a model must not store the long ones, which may be private
         kept = kept[np.isin(hashes[kept], count(list(map(normalized, texts)), unit, folding).columns)]
     idf = 1 + np.log((1 + len(texts)) / (1 + document_counts[kept]))
     vocabulary = Vocabulary(unit, folding, hashes[kept], idf.astype(np.float32))
@@ -190,7 +190,7 @@ def search_strengths(
 def tuned(
     method: Method, train: Labelled, validation: list[list[str]], score: Score, deadline: Deadline
 ) -> tuple[Linear, dict[str, float]]:
-    """Train a linear model outside a fit. Return it with each strength's validation score."""
+    """Train a linear model outside a fit, as the benchmarks do. Return it with each strength's validation score."""
     vocabularies, matrix = learn_features(method, train)
     held_out = matrix_of(vocabularies, validation, train.paired)
     weights, bias, tried = search_strengths(method, matrix, held_out, train, score, deadline)

@@ -20,7 +20,7 @@ def log_count_ratios(matrix: Any, is_positive: np.ndarray) -> np.ndarray:
     return np.log(inside / inside.sum()) - np.log(outside / outside.sum())
 
 
-NBSVM = linear.Method(lambda train: ["phrases"], 0.01, log_count_ratios)
+NBSVM = linear.Method(lambda train: ["phrases"], first_strength=0.01, scales=log_count_ratios)
 
 
 def methods_for(kind: TaskKind) -> dict[str, linear.Method]:

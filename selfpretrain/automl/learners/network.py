@@ -30,6 +30,7 @@ def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         member = scripts.finetune(step.name, changes, deadline if scripts.is_timed("finetune") else Deadline())
         return [member] if member else []
 
+    # `learning_rates` are kept as for a pretrained encoder, so that `self` can take over those of `random`.
     [factor] = [1] if step.start else sizing.rates_from_random([1], inputs.recipe.finetune)
     rates = [factor * rate for rate in settings.get("learning_rates") or rates_to_try(inputs, deadline)]
     best, *others = scripts.tune(step.name, changes, rates, deadline)

@@ -34,7 +34,7 @@ def pretrain(scripts: Scripts, recipe: Recipe, name: str, deadline: Deadline) ->
             )
             shutil.rmtree(scripts.folder / name)
     settings.revised_ends = scripts.result(name).get("revised_ends")  # so that the script repeats it from the recipe
-    return Member(scripts.folder / name, None)
+    return Member(scripts.folder / name, type=None)
 
 
 def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:

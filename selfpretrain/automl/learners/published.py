@@ -43,7 +43,7 @@ ON_A_BUDGET = SHORT_RUN_SETTINGS | {"save_steps": 0.25, "logging_steps": LOGGED_
 FEWEST_TOKENS_A_STEP = 200  # with fewer, the optimizer's own work would be much of a step
 ENOUGH_STEPS = 400  # with fewer, a hurried run takes smaller batches
 FEWEST_EPOCHS, MOST_EPOCHS = 4, 10
-UNHURRIED_EPOCHS = 3  # with time for fewer, it is trained in a hurry
+UNHURRIED_EPOCHS = 3  # with time for fewer, it is trained in a hurry: no dropout, and perhaps smaller batches
 ROWS_TO_SPARE = 3  # it tokenizes at most so many times the rows that it is expected to read
 RELATED_RATE = 0.5  # of the suitable learning rate, for a checkpoint that has learnt a similar task already
 
@@ -122,7 +122,8 @@ def scripts_with(recipe: Recipe, inputs: Inputs, name: str) -> Scripts:
 def finetune(step: Step, inputs: Inputs, start: str, deadline: Deadline) -> list[Member]:
     """Finetune the checkpoint `start` at one learning rate.
 
-    A step that repeats or matches an earlier one has that one's choices in its settings.
+    A step that repeats or matches an earlier one has that one's choices in its settings. `step.start` is set only if
+    the step builds on the related checkpoint.
     """
     settings, labelled = dict(step.settings), len(inputs.train)
     if "hurries" not in settings:
@@ -140,7 +141,7 @@ def finetune(step: Step, inputs: Inputs, start: str, deadline: Deadline) -> list
         f"{factor * recipe.finetune.trainer_settings.learning_rate:.2g}"
     )
     scripts = scripts_with(recipe, inputs, step.family or step.name)
-    if "seed" in settings:
+    if "seed" in settings:  # it repeats an earlier step with another seed
         deadline = deadline if scripts.is_timed("finetune") else Deadline()
         member = scripts.finetune(step.name, changes | {"learning_rate": learning_rate}, deadline)
         return [member] if member else []

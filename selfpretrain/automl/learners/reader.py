@@ -49,9 +49,11 @@ def tagging_dataset(
     counts = Counter(name for words in sentences for word in words for name in spelling(word))
     counts.update(pair for words in sentences for pair in character_pairs(words) if pair)
     known, tags = Known.among(counts, FEWEST_TO_TAG, MOST_FEATURES), scorer.decoder.classes
-    sizes = Sizes(len(known), 0, states.width if states else 0, 96, 96, 1, 0.4, tags)
+    width = states.width if states else 0
+    sizes = Sizes(len(known), numbers=0, states=width, embedding=96, hidden=96, layers=1, dropout=0.4, tags=tags)
     targets = scorer.decoder.split(scorer.truth(examples), examples)
-    return ReaderDataset(Reader(known, tags, None, states, Network(sizes).run), sizes, examples, targets, deadline)
+    reader = Reader(known, tags, matcher=None, states=states, run=Network(sizes).run)
+    return ReaderDataset(reader, sizes, examples, targets, deadline)
 
 
 def answering_dataset(
@@ -62,11 +64,13 @@ def answering_dataset(
     matcher, passages = Matcher.learn(shown), sorted({example["context"] for example in shown})
     words = Counter(word for text in passages for word in dict.fromkeys([NO_ANSWER, *passage_of(text).words]))
     counts = Counter(name for example in shown for name in matcher.question_features(example["question"]))
+    # The questions' counts are scaled up, so that one threshold serves them and the passages.
     counts = Counter({name: count * FEWEST_TO_ANSWER // FEWEST_ASKED for name, count in counts.items()})
     for word, count in words.items():
         counts.update(dict.fromkeys(outline(word), count))
     known = Known.among(counts, min(FEWEST_TO_ANSWER, 2 + len(passages) // 20), MOST_FEATURES)
-    sizes = Sizes(len(known), matching.WIDTH, states.width if states else 0, 32, 64, 1, 0.15, [])
+    width = states.width if states else 0
+    sizes = Sizes(len(known), matching.WIDTH, width, embedding=32, hidden=64, layers=1, dropout=0.15, tags=[])
     reader = Reader(known, [], matcher, states, Network(sizes).run)
     return ReaderDataset(reader, sizes, examples, list(map(answer_rows, examples)), deadline)
 
@@ -99,6 +103,7 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
     order = np.random.default_rng(0).permutation(len(inputs.examples))  # as the time may not reach for all of them
     examples, preparing = [inputs.examples[place] for place in order], Deadline(PREPARING_SHARE * deadline.left)
     prepare = DATASETS[inputs.scorer.kind.head]
+    # With an encoder, only the clock limits the rows.
     rows = step.settings.get("rows") or (None if step.start or step.encoder else len(inputs.sample(step.rows)))
     dataset = prepare(inputs.scorer, examples[:rows], states_for(step, inputs), preparing)
     validating = VALIDATING_COST * dataset.seconds_a_row * len(inputs.validation.examples)

@@ -43,7 +43,8 @@ class Sample:
 def shortened(sample: Sample, sentences: np.ndarray, rng: np.random.Generator) -> Sample:
     """Leave out most sentences that match the question poorly, which halves the work.
 
-    The logits of those that stay are boosted, so that they stand in for all.
+    The logits of those that stay are boosted, so that they stand in for all. `sentences` has the number of each word's
+    sentence, and 0 for the place that stands for no answer.
     """
     is_always_kept = sample.row.numbers[:, LIKELY_SENTENCE].any(1) | (sentences == 0)
     is_always_kept |= (sentences >= sentences[sample.targets[0]]) & (sentences <= sentences[sample.targets[1]])
@@ -71,7 +72,7 @@ class ReaderDataset:
                 break
         self.samples, self.seconds_a_row = list(map(Sample, rows, targets)), timer.spent / len(rows)
         self.tag_loss = ValidTagLoss(reader.tags)
-        if reader.matcher:  # no answer is sentence 0
+        if reader.matcher:  # it answers questions. The place for no answer comes first, as sentence 0.
             self.sentences = [
                 np.pad(1 + passage_of(example["context"]).sentences, (1, 0)) for example in examples[: len(rows)]
             ]

@@ -23,7 +23,7 @@ from selfpretrain_runtime.system import in_chunks
 log = logging.getLogger(__name__)
 
 ROWS_A_CHUNK = 32  # predicted between two looks at the clock
-FIRST_VERDICT, MOST_ROWS = 96, 320  # training rows: before it may be given up, and in all
+FEWEST_ROWS, MOST_ROWS = 96, 320  # training rows: before it may be given up, and in all
 FOLDS = 5  # of the cross-validation on those rows
 TRIAL_SHARE = 0.45  # of its time. The validation rows take the rest.
 # One step that changes nothing has the script calibrate, score and save it as any other run.
@@ -36,11 +36,11 @@ def head_mapping(logits: np.ndarray, truth: np.ndarray, classes: int) -> np.ndar
     Returns a row for each of the user's classes: the weights of those logits, and then a bias.
     """
     mapping, seen = np.zeros((classes, logits.shape[1] + 1)), np.unique(truth)
-    mapping[:, -1] = np.where(np.isin(range(classes), seen), 0, -np.log(len(truth)))
+    mapping[:, -1] = np.where(np.isin(range(classes), seen), 0, -np.log(len(truth)))  # an unseen class is made unlikely
     if len(seen) > 1:
         model = LogisticRegression(C=0.1).fit(logits, truth)
         rows = np.c_[model.coef_, model.intercept_]
-        mapping[seen] = np.r_[-rows, rows] / 2 if len(seen) == 2 else rows
+        mapping[seen] = np.r_[-rows, rows] / 2 if len(seen) == 2 else rows  # for two classes, sklearn gives one row
     return mapping
 
 
@@ -54,7 +54,7 @@ def out_of_fold_score(logits: np.ndarray, examples: list[Example], inputs: Input
 
 
 def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] | None:
-    """Learn the head's mapping from some training rows. Return it flat, or None if the cheap models do as well."""
+    """Learn the head's mapping from some training rows. Return it flat, or None if an earlier step scored as well."""
     network = dataclasses.replace(open_network(str(step.encoder), inputs.device)[0], limits=Limits(step.length))
     order = stratified_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:MOST_ROWS]
     examples: list[Example] = []
@@ -63,7 +63,7 @@ def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] 
         parts.append(network.logits(chunk))
         examples += chunk
         is_last = deadline.left < 0 or len(examples) == len(order)
-        if is_last or len(examples) >= FIRST_VERDICT:
+        if is_last or len(examples) >= FEWEST_ROWS:
             score = out_of_fold_score(np.concatenate(parts), examples, inputs)
             if score <= (step.to_beat or 0):
                 log.info(

@@ -68,7 +68,7 @@ def unlabelled_splits(inputs: Inputs) -> list[Split]:
         for split in inputs.task.corpus
     ]
     width = len(inputs.examples[0]["text"])
-    return [split.subset(MOST_ROWS, 0) for split in rest if split and len(next(split.examples())["text"]) == width]
+    return [split.subset(MOST_ROWS, seed=0) for split in rest if split and len(next(split.examples())["text"]) == width]
 
 
 def is_self_training(inputs: Inputs) -> bool:
@@ -104,9 +104,8 @@ def labelled_by(
     rows, parts = [], []
     for chunk in in_chunks(itertools.islice(texts_to_learn(inputs), most), ROWS_A_CHUNK):
         examples = [{"text": row} for row in chunk]
-        with torch.autocast(
-            "cpu", torch.bfloat16, devices.defaults_of("cpu").bf16 and inputs.scorer.decoder.names_classes
-        ):
+        is_regression = not inputs.scorer.decoder.names_classes
+        with torch.autocast("cpu", torch.bfloat16, enabled=devices.defaults_of("cpu").bf16 and not is_regression):
             parts.append(ensemble_logits(weightings, {name: model.logits(examples) for name, model in models.items()}))
         rows += chunk
         if deadline.left < 0:
@@ -120,7 +119,7 @@ def settings_for(step: Step, inputs: Inputs) -> dict[str, Any]:
     On new text, noise lets a student pass its teacher. On variations it should copy the teacher, with every layer.
     """
     settings = inputs.recipe.finetune
-    has_batch_layout = (
+    has_batch_layout = (  # the user has divided the batch into passes, so its size stays
         settings.trainer_settings.gradient_accumulation_steps or settings.trainer_settings.per_device_train_batch_size
     )
     changes = {
@@ -158,8 +157,8 @@ def write_targets(step: Step, inputs: Inputs, teachers: list[Member], file: Path
     most = step.settings.get("rows") or step.settings.get("asked") or most_rows(inputs)
     rows, logits = labelled_by(teachers, inputs, most, labelling)
     sharpens = is_self_training(inputs) and inputs.scorer.kind.has_one_class
-    probabilities = inputs.scorer.decoder.probabilities(logits * (SHARPENING if sharpens else 1), [])
-    write_soft_targets(file, rows, logits if probabilities is None else probabilities)
+    probabilities = inputs.scorer.decoder.probabilities(logits * (SHARPENING if sharpens else 1), examples=[])
+    write_soft_targets(file, rows, logits if probabilities is None else probabilities)  # regression has none
     if sharpens and not step.encoder:
         inputs.load_or_train(LINEAR_STUDENT, partial(linear_student, inputs, rows, logits))
     return len(rows)

@@ -34,7 +34,7 @@ WEIGHTS_PER_LAYER = 12  # times the square of the hidden size: 4 for attention, 
 
 def is_english(task: TaskData) -> bool:
     """Return whether the text is English. Terse or mixed text is not, which is safe: multilingual encoders read it."""
-    texts = (text for row in task.corpus[0].subset(2000, 0).examples() for text in KINDS[task.kind].texts(row))
+    texts = (text for row in task.corpus[0].subset(2000, seed=0).examples() for text in KINDS[task.kind].texts(row))
     words = [word for text in texts for word in words_in(text[:1000].lower()) if word[0].isalpha()]
     return sum(word in ENGLISH_STOP_WORDS for word in words) >= ENGLISH_SHARE * len(words)
 

@@ -28,7 +28,8 @@ def corpus_tokens(task: TaskData) -> float:
     """Estimate the tokens of the pretraining text. A passage counts once, however many questions it has."""
     total = 0.0
     for split in filter(len, task.corpus):
-        total += len(np.unique(split.marks["repeat"])) * sizing.text_lengths(task, split).mean()
+        distinct_texts = len(np.unique(split.marks["repeat"]))
+        total += distinct_texts * sizing.text_lengths(task, split).mean()
     return float(total)
 
 

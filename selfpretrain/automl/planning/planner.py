@@ -39,7 +39,9 @@ class Step:
     rows: int | None = None  # that it can read in its time, or None for any number
     like_seconds: float = 0  # the expected time of the run in which it must match an earlier step
     to_beat: float | None = None  # the best validation score so far
-    settings: Mapping[str, Any] = field(default_factory=dict)  # the learner's own choices, which make it repeat a run
+    # The learner's own choices, which make it repeat a run. The planner may add `seed`, `asked` (the user's value for
+    # the candidate's `option`) and, for a student, `arm` (the settings of the step that it starts from).
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def outline(self) -> dict[str, Any]:
@@ -206,7 +208,7 @@ class Planner:
     def step_of(self, candidate: Candidate, claim: Claim, seconds: float) -> Step:
         """Return the step for a candidate that was given so many seconds."""
         requested, encoder = self.requested(candidate), self.encoder_of(candidate)
-        has_fixed_length = isinstance(requested, int) and not isinstance(requested, bool)
+        has_fixed_length = isinstance(requested, int) and not isinstance(requested, bool)  # as in `--tapt_steps 500`
         matched = self.best_of(candidate.seeds_of or candidate.like)
         if has_fixed_length:
             limit = math.inf

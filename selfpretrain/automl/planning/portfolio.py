@@ -78,7 +78,7 @@ def read_portfolio(kind: str, scripts_dir: str | None = None) -> list[Candidate]
     try:
         stored = yaml.safe_load(file.read_bytes())
         if isinstance(stored, list):  # the format of earlier releases. What the user took out of it stays out.
-            kept = {"related", *(row["name"] for row in stored)}
+            kept = {"related", *(row["name"] for row in stored)}  # that format had no `related` to take out
             return [candidate for candidate in read_portfolio(kind) if candidate.name in kept]
         candidates = candidates_in(stored, kind)
     except KeyError as error:

@@ -99,7 +99,8 @@ def choose_setup(facts: Facts, budget: float, requested: Mapping[str, Any]) -> S
     """Return the setup for a budget in seconds. `requested` has what the user has set in the recipe's fit section."""
     own_networks = requested.get("own_networks", has_time_for_own_networks(facts, budget))
     if not facts.encoders:
-        seconds_per_row = OWN_NETWORKS * facts.seconds_per_row(0, LENGTHS[-1], trains=False)
+        # Our own encoder is not sized yet, so only the overhead of each token is counted.
+        seconds_per_row = OWN_NETWORKS * facts.seconds_per_row(weights=0, length=LENGTHS[-1], trains=False)
         return Setup(own_networks, choose_validation_rows(facts, seconds_per_row, budget, requested))
     seconds = budget * (FINETUNING_SHARE_BESIDE_OWN if own_networks else FINETUNING_SHARE)
     finetuned, frozen = choose_encoders(facts, seconds)

@@ -17,7 +17,7 @@ from selfpretrain.data.splits import Split
 from selfpretrain.data.task import TaskData
 from selfpretrain.tasks import KINDS
 
-MODEL_WEIGHTS = {"tiny": 0.26e6, "mini": 3.1e6, "small": 9.4e6}  # of each model part, outside its embeddings
+MODEL_WEIGHTS = {"tiny": 0.26e6, "mini": 3.1e6, "small": 9.4e6}  # of each `--model`, outside its embeddings
 TOKENS_PER_WEIGHT = 15  # a larger model is worth it only if the text can give it this many
 # The time must give it this many. mini draws level with tiny at about two, but its finetuning then costs more.
 TOKENS_PER_WEIGHT_IN_TIME = {"mini": 5, "small": 15}
@@ -51,8 +51,8 @@ class Pace:
 
 
 def text_lengths(task: TaskData, split: Split | None = None) -> np.ndarray:
-    """Estimate the tokens in each of a sample of rows. It counts bytes, as non-Latin characters take more tokens."""
-    sample = (split or task.corpus[0]).subset(2000, 0).examples()
+    """Estimate the tokens in each of a sample of rows, two special ones included. Bytes count, for non-Latin text."""
+    sample = (split or task.corpus[0]).subset(2000, seed=0).examples()
     return np.array([len(" ".join(KINDS[task.kind].texts(row)).encode()) for row in sample]) / CHARACTERS_PER_TOKEN + 2
 
 
@@ -61,7 +61,7 @@ def has_many_classes(task: TaskData) -> bool:
 
 
 def choose_for_task(task: TaskData, labelled_rows: int, weighted: bool = False) -> dict[str, Any]:
-    """Return the finetuning settings that follow from the kind of task and the number of labels."""
+    """Return the finetuning settings for the kind of task and the number of labels. `weighted` means class weights."""
     chosen = {"finetune.batch_size": 64 if labelled_rows > 5000 else 32} | KINDS[task.kind].fit_settings
     if has_many_classes(task) and not weighted:
         chosen["finetune.label_smoothing_factor"] = 0.1
@@ -95,7 +95,7 @@ def choose_lengths(lengths: np.ndarray, model: str, task: TaskData) -> dict[str,
 
 def choose_model(tiny_pace: Pace, corpus_tokens: float, seconds: float) -> str:
     """Return the largest model for which there is both enough time and enough text."""
-    tiny_tokens = seconds / tiny_pace.epoch_seconds * corpus_tokens
+    tiny_tokens = seconds / tiny_pace.epoch_seconds * corpus_tokens  # that tiny could read in the time
     for name in ("small", "mini"):
         weights = MODEL_WEIGHTS[name]
         has_time = tiny_tokens * MODEL_WEIGHTS["tiny"] / weights >= TOKENS_PER_WEIGHT_IN_TIME[name] * weights
@@ -137,7 +137,7 @@ def lower_learning_rate(learning_rate: float) -> float:
 
 
 def choose_losses(pace: Pace, seconds: float) -> dict[str, Any]:
-    """Switch the gist loss off in a run of few epochs, where it only slows the masked loss down."""
+    """Switch the gist loss (a bag-of-words loss on the first token) off if epochs are few: it slows the masked loss."""
     return {"pretrain.gist_weight": 0} if seconds / pace.epoch_seconds < FEWEST_PASSES_FOR_GIST else {}
 
 
@@ -152,7 +152,7 @@ def choose_pretraining(pace: Pace, held_out_share: float, seconds: float) -> dic
         "save_steps": round(min(0.25, SECONDS_BETWEEN_SAVES / seconds), 6),
     }
     evaluation_seconds = pace.epoch_seconds * held_out_share / 2
-    if evaluation_seconds < 0.01 * seconds:
+    if evaluation_seconds < 0.01 * seconds:  # four evaluations then take under 4% of the run
         chosen["eval_steps"] = 0.25
     else:
         chosen["eval_strategy"] = "no"  # it is still evaluated at the end

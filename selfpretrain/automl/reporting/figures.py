@@ -41,7 +41,7 @@ def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any]
     if any(sum(f"eval_{metric}" in entry for entry in history) > 1 for history in histories.values()):
         finetuning[f"eval_{metric}"] = f"validation {metric}"
     titles = list(finetuning.values())
-    rows = [[names[0], names[-1]] for names in (losses, titles) if names]
+    rows = [[names[0], names[-1]] for names in (losses, titles) if names]  # a lone panel spans both columns
     figure = Figure(figsize=(9, 2.7 * len(rows)), layout="constrained")
     panels = figure.subplot_mosaic(rows)  # type: ignore[arg-type]
     for key in losses:

@@ -73,7 +73,7 @@ class TestEvaluator:
     def __init__(self, executor: Executor) -> None:
         self.inputs, self.ensemble, self.scorer = executor.inputs, executor.ensemble, executor.inputs.scorer
         self.examples = list(self.inputs.task.splits["test"].examples())
-        self.shown = self.scorer.decoder.shown(self.examples)  # as the members are shown them
+        self.shown = self.scorer.decoder.shown(self.examples)  # a tagger is not shown unknown punctuation
         self.logits_of = functools.cache(self.apply)
         # `apply` fills these in for each network, by its name.
         self.decoders: dict[str, Decoder] = {}  # a network decodes in its own way when it is alone
@@ -180,7 +180,7 @@ def choose_arms(best_by_step: dict[str, Member], options: Options) -> dict[str, 
 def choose_model(ensemble: Ensemble, arms: dict[str, Member]) -> tuple[Member | None, str | None]:
     """Return the best network on validation, which becomes `model/`, and the arm that it comes from.
 
-    In a tie, a student wins, as it has trained for longer.
+    In a tie, a student wins, as it has trained for longer. It has no family, unlike the arm that it comes from.
     """
 
     def ranked(names: tuple[str, ...]) -> list[str]:
@@ -189,7 +189,7 @@ def choose_model(ensemble: Ensemble, arms: dict[str, Member]) -> tuple[Member | 
     own, published = ranked(OWN_ARMS), ranked(PUBLISHED_ARMS)
     if not own and not published:
         return None, None
-    worse_families = [arms[name].family for name in own[1:]]
+    worse_families = [arms[name].family for name in own[1:]]  # of `self` and `random`, only the better may be chosen
     networks = [run for run in ensemble.members.values() if run.type == "network" and run.family not in worse_families]
     fallback = arms[(own + published)[0]]  # for an edited script, whose networks cannot join the ensemble
     network = max(networks, key=lambda run: (ensemble.scores[run.name], not run.family), default=fallback)

@@ -34,7 +34,7 @@ def rare_classes(task: TaskData, train: Split) -> dict[str, list[str]]:
         return {"to_learn": [], "to_test": []}
 
     def counts(split: Split) -> Counter[str]:
-        names = (item[0] for label in split.labels if label is not None for item in mentions(label))
+        names = (name for label in split.labels if label is not None for name, *_ in mentions(label))
         return Counter(task.classes[task.class_ids[name]] if name in task.class_ids else name for name in names)
 
     in_train, in_test = counts(train), counts(task.splits["test"])

@@ -17,6 +17,7 @@ TEMPLATE = Path(__file__).with_name("templates") / "fit.html.jinja"
 
 def report_page(folder: Path, summary: dict[str, Any], task: TaskData, scored: dict[str, Scored]) -> str:
     """Return the page of a finished fit. `scored` has the test predictions of each arm and system."""
+    # The arms with a learning rate are those that a script finetuned.
     runs = {name: arm["run"] for name, arm in summary["arms"].items() if "learning_rate" in arm}
     histories = {name: read_json(folder / run / RESULT)["history"] for name, run in runs.items()}
     pretraining = read_json(folder / "pretrain" / RESULT)["history"] if "self" in runs else []

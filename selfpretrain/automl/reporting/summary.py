@@ -141,6 +141,7 @@ def summarise(
 ) -> dict[str, Any]:
     """Return the part of the summary that follows from the test scores. `seconds` is the time that the fit had."""
     metric, train = KINDS[task.kind].metric(task.metric), task.finetuning_rows("train", recipe)
+    # The arms with a learning rate are those that a script finetuned.
     runs = {name: arm.details["run"] for name, arm in arms.items() if "learning_rate" in arm.details}
     if "self" in arms:
         runs["pretrain"] = "pretrain"

@@ -172,7 +172,7 @@ def verdicts(summary: dict[str, Any], results: Results, seconds: float, reused: 
     lines = {}
     for name, difference in summary["differences"].items():
         if name not in COMPARED_WITH_SELF or (name == "tapt" and "tapt_gain" in summary):
-            continue
+            continue  # with `tapt_gain`, that arm is compared with `offshelf` instead
         loser = by_outcome(difference, name, "self", "")
         if short := first_short(efforts.get(loser, [])):  # it might have won with more time
             lines[name] = (
@@ -185,7 +185,7 @@ def verdicts(summary: dict[str, Any], results: Results, seconds: float, reused: 
     pretrained, random = results["self"], results["random"]
     if too_short := too_short_to_tell(pretraining, [finetuning["self"], finetuning["random"]], seconds, reused):
         lines["random"] = too_short
-    elif "revised_ends" in pretrained | random:
+    elif "revised_ends" in pretrained | random:  # the clock shortened one of them
         lines["random"] += unequal_steps(pretrained["steps"], random["steps"])
     if "tfidf" in lines and epochs_of(pretrained) < 1:
         seen = f"{epochs_of(pretrained):.0%} of the {pretrained['rows']['train']:,}"

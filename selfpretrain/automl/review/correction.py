@@ -43,7 +43,7 @@ def records_of(table: Table) -> dict[int, Record]:
 
 def label_columns(table: Table, reviewed: Table, keys: list[row_keys.Key | None], options: Data) -> list[str]:
     """Return the label columns: those that the user names, or else those that `review` read or added."""
-    labels = asked_label(table, options, False) or asked_label(reviewed, options, True)
+    labels = asked_label(table, options, required=False) or asked_label(reviewed, options, required=True)
     if not labels and (digests := {key.columns for key in keys if key}):
         # A row key has only a digest of their names. Try each column, and each run of yes-or-no columns.
         binary = [name for name in table.columns if holds_binary(table, name)]
@@ -51,7 +51,7 @@ def label_columns(table: Table, reviewed: Table, keys: list[row_keys.Key | None]
         guesses = [[name] for name in reviewed.columns] + runs
         labels = next((names for names in guesses if row_keys.columns_digest(names) in digests), None)
     elif not labels:
-        labels = find_columns(table, options, options.kind, "optional", {}).label
+        labels = find_columns(table, options, options.kind, labels="optional", trained={}).label
     if not labels or not set(labels) <= set(reviewed.columns):
         raise InputError(f"{reviewed.source}: cannot tell which column has the decisions. Name it with --label.")
     if labels[0] not in table.columns and any(cell_at(record, labels[0]) is not None for record in table.sample):
@@ -93,7 +93,7 @@ class Decisions:
         self.finder = RecordFinder(table, records, labels)
         self.columns = [LabelColumn(table, records, name) for name in labels]
         self.changes: dict[int, Record] = {}  # the new label cells and `checked` of each decided record, by its index
-        # Each reviewed record before and after. An edit that is marked as checked is surely meant, and does not show.
+        # Each reviewed record before and after. An edit marked as checked is surely meant, so it counts as no change.
         self.unconfirmed_edits: list[tuple[Record, Record]] = []
 
     def read(self, row: Record, is_checked: bool, where: str) -> None:
@@ -155,7 +155,7 @@ def correct_file(name: str, reviewed_name: str, output: str, flags: dict[str, An
     """Write a copy of the original file with the reviewed file's decisions. Return the message for the user."""
     outputs = Outputs("correct", expand([name, reviewed_name]), pop_switch(flags, "overwrite"))
     outputs.check(Path(output))
-    options = inputs.reading_options(flags, None)
+    options = inputs.reading_options(flags, kind=None)
     if options.rename:
         raise InputError("--rename: `correct` changes only the rows that were reviewed. Pass --rename to `fit`.")
     table, reviewed = open_original(name, options), open_reviewed(reviewed_name)

@@ -23,7 +23,7 @@ DOUBTFUL_DEVIATIONS = 2.5
 
 
 def labelled_options(scorer: Scorer, example: Example) -> np.ndarray:
-    """Return the option that the label takes in each decision."""
+    """Return the option that the label takes in each decision. For choices and answers, that is a row of the logits."""
     truth = scorer.truth([example])
     return truth.argmax(0) if scorer.decoder.rows_compete else truth.ravel().astype(int)
 
@@ -32,7 +32,8 @@ def doubt_of(scorer: Scorer, logits: np.ndarray, example: Example) -> float:
     """Return the largest log ratio of another option's probability to the label's, scaled so that 1 is doubtful."""
     if scorer.kind.head == ANSWERS:  # answers that overlap differ only in where people would end them
         [answer] = scorer.decoder.predictions(logits, [example])
-        if compare_answer(answer["prediction"], example["label"]["text"])[1]:
+        _, f1 = compare_answer(answer["prediction"], example["label"]["text"])
+        if f1:
             return 0
     options, labelled = scorer.decoder.decisions(logits), labelled_options(scorer, example)
     known = np.flatnonzero(labelled < options.shape[1])  # the model has no logit for a class that is new to it

@@ -47,6 +47,7 @@ class RecordFinder:
     def __init__(self, table: Table, records: list[Record], labels: list[str]) -> None:
         self.source, self.records = table.source, records
         self.columns = [name for name in table.columns if name not in (*labels, *named(table, [CHECKED]))]
+        # The column with the most characters is taken for the text.
         self.text_column = max(self.columns, key=lambda name: sum(len(str(cell)) for cell in table.values(name)))
         self.id_columns = named(table, column_names.IDS)[:1]
         self.digests = list(map(row_keys.cells_digest, records))

@@ -65,7 +65,7 @@ def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
     chosen = held_out.copy()
     with config_context(working_memory=MEGABYTES_TO_SEARCH):
         chosen[search.kneighbors(words[held_out], return_distance=False)] = True
-    chosen[:OTHER_TEXTS] = True
+    chosen[:OTHER_TEXTS] = True  # the texts come in random order
     return chosen
 
 
@@ -81,6 +81,7 @@ def cross_validate(scorer: Scorer, examples: list[Example], folds: np.ndarray, c
         for name, predict in predictors.items():
             by_fold[name].append(predict(folds == fold))
     fold_of_row = np.repeat(folds, logit_rows)
+    # The parts come fold by fold, and this undoes that sorting.
     in_file_order = np.argsort(np.argsort(fold_of_row[fold_of_row != NEVER], kind="stable"))
     logits = {name: np.concatenate(parts)[in_file_order] for name, parts in by_fold.items()}
 

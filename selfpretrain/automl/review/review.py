@@ -80,7 +80,7 @@ def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Column
 
 
 def row_hashes(rows: list[Row], kind: Kind) -> np.ndarray:
-    """Return the hashes by which a split would recognise each row and its duplicates."""
+    """Return the hashes by which a split would recognise each row and its duplicates. data/store.py explains each."""
     return np.array([marks_of(kind, row.example | {"id": "", "group": None}) for row in rows], MARKS)
 
 
@@ -97,6 +97,7 @@ def group_duplicates(rows: list[Row], kind: Kind, with_near_duplicates: bool) ->
 
 
 def doubts_of(rows: list[Row], scorer: Scorer) -> np.ndarray:
+    """Return the doubt of each row's label. At 1 or more, the label is doubtful."""
     return doubt.doubts(scorer, [row.logits for row in rows], [row.example for row in rows])
 
 

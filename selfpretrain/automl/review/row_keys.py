@@ -17,8 +17,6 @@ PATTERN = re.compile(r"row(\d+)-([0-9a-f]{12})-([0-9a-f]{6})-([0-9a-f]{8})")
 
 
 class Key(NamedTuple):
-    """The four parts of a row key."""
-
     row_index: int  # in the original file, from 0
     cells: str  # a digest of the row in that file
     columns: str  # a digest of the names of the label columns
@@ -34,7 +32,10 @@ def exact_text(cell: Any) -> str:
 
 
 def cells_digest(record: Record) -> str:
-    """Return a digest of a row. Names with a dot are left out, as a flag may have made a column of a nested field."""
+    """Return a digest of a row. Names with a dot are left out, as a flag may have made a column of a nested field.
+
+    So are those with a NUL, under which a file's parser keeps notes of its own.
+    """
     cells = record.get(ORIGINAL, record).items()
     return digest([str(cell) for name, cell in cells if not {"\0", "."} & set(name) and not is_blank(cell)])[:12]
 
