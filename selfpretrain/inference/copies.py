@@ -38,13 +38,13 @@ def write_delimited(table: Table, records: list[Record], columns: list[str], end
     """Write a CSV or TSV with the separator, the line ends and the encoding of the original."""
     header = columns if table.has_header else [f"column_{name}" if name.isdigit() else name for name in columns]
     rows = [header, *([record.get(name) or "" for name in columns] + record.get(EXTRA, []) for record in records)]
-    if has_probabilities(table.columns):  # the reader took our apostrophes off
+    if has_probabilities(table.columns):  # `predict` wrote it, and reading it undid the escaping of formulas
         rows = [list(map(escape, row)) for row in rows]
     start = next(blocks(Path(table.source).expanduser()), b"")
     separator = next((mark for mark, word in SEPARATORS.items() if table.form.startswith(word)), ",")
     if ending == ".tsv":
         separator = "\t"
-    elif separator == "\t" and not table.source.lower().endswith(".csv"):
+    elif separator == "\t" and not table.source.lower().endswith(".csv"):  # only a tabbed .csv keeps its tabs
         separator = ","
     line_end = "\r\n" if b"\r" in start.partition(b"\n")[0] else "\n"
     encoding = table.encoding or ("utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8")
@@ -66,19 +66,20 @@ def write_workbook(table: Table, changes: dict[int, Record], columns: list[str],
 
     found = SHEET.fullmatch(table.form)
     assert found
+    sheet_name, header_row = found[1], int(found[2])
     with open_bytes(Path(table.source).expanduser()) as source:
         book, formulas = openpyxl.load_workbook(source, data_only=True), openpyxl.load_workbook(source)
     for cell in (cell for worksheet in formulas.worksheets for row in worksheet.iter_rows() for cell in row):
         if cell.data_type == "f" and (same := book[cell.parent.title][cell.coordinate]).value is None:
             same.value = cell.value
-    sheet = book[found[1]]
+    sheet = book[sheet_name]
     added = [name for name in columns if name not in table.columns]
     places = {name: place for place, name in enumerate(table.columns, 1)}
     places |= {name: place for place, name in enumerate(added, sheet.max_column + 1)}
-    for line, cells in ({int(found[2]): {name: name for name in added}} | changes).items():
+    for line, cells in ({header_row: {name: name for name in added}} | changes).items():
         for name, value in cells.items():
             cell = sheet.cell(line, places[name])
-            is_number = type(value) is str and PLAIN_NUMBER.fullmatch(value)  # and not a text cell's
+            is_number = type(value) is str and PLAIN_NUMBER.fullmatch(value)  # a cell that was `TypedText` stays text
             cell.value = float(value) if is_number else value and str(value)
             cell.data_type = "s" if value and not is_number else cell.data_type  # and never a formula
     book.save(file)

@@ -29,13 +29,13 @@ def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
     file = network.file(IDENTITY)
     identity = (file and read_stored(file) or {}).get("identity", {})
 
-    # A head for whole texts trains the first token to stand for the text, and so does the gist loss.
+    # A head for whole texts trains the first token to stand for the text, and so does `side_losses.gist_loss`.
     name = (config.architectures or [""])[0]
     has_gist = name.endswith("MaskedLM") and bool(identity.get("pretrain.gist_weight"))
     has_head = name.endswith(("SequenceClassification", "MultipleChoice"))
     reads_first = has_head and getattr(config, "classifier_pooling", None) != "mean"  # ModernBERT's can read the mean
     pooling = "first" if has_gist or reads_first else "mean"
-    # A pretraining run's tokenizer allows every position, also those that the run never trained.
+    # A run from random weights has no `start`. Its tokenizer allows every position, also those that it never trained.
     trained_length = identity.get("pretrain.max_seq_length") if "start" not in identity else None
     return Conventions(pooling, trained_length or min(longest, USUAL_LENGTH), windows=True)
 
@@ -61,7 +61,8 @@ class Embedder:
         self.pooling = pooling_for(saved.network, self.conventions)
         self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
         prepare_texts(self.tokenizer, self.conventions)
-        self.states = TorchForward(load_weights(transformers.AutoModel, saved.network, config), None, placement.device)
+        encoder = load_weights(transformers.AutoModel, saved.network, config)
+        self.states = TorchForward(encoder, head=None, device=placement.device)
         self.truncated = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:

@@ -44,7 +44,7 @@ def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) ->
     """Read a file as a task whose test split is its labelled rows."""
     _, options = labelled_files.open_labelled(saved, system, name, flags)
     source = file_source("test", [name], options)
-    stored = store(source, options, options.kind, "required", labelled_files.layout_of_training(system))
+    stored = store(source, options, options.kind, labels="required", layout=labelled_files.layout_of_training(system))
     for report in stored.reading.reports:
         report.log()
     if options.group_near_copies:
@@ -58,7 +58,7 @@ def read_task(saved: Saved, system: System, name: str, flags: dict[str, Any]) ->
 
 
 def find_unseen(system: System, task: TaskData) -> dict[str, int]:
-    """Return the labels that the model lacks, with their numbers of rows. Refuse a file that has no others."""
+    """Return the labels that the model lacks, with their numbers of rows. Refuse a file that has only such labels."""
     labels = [example["label"] for example in task.splits["test"].examples()]
     unseen = labelled_files.unseen_classes(system, labels, task.class_ids)
     if unseen and all(labelled_files.classes_in(system, label) <= set(unseen) for label in labels):
@@ -117,7 +117,7 @@ class Contender:
 
 
 def other_contender(name: str, first: Contender, typed: list[str] | None, placement: Placement) -> Contender:
-    """Load the model of `--against`. It also gets the renames that the first model was trained with."""
+    """Load the model of `--against`. It gets the renames of the first model's training, then `typed` (`--rename`)."""
     other = Contender.of(Saved(name), labelled_files.all_renames(first.saved, typed), placement)
     if other.system.kind != first.system.kind:
         raise InputError(f"--against: {name} is a {other.system.kind} model, and not a {first.system.kind} one.")
@@ -131,7 +131,7 @@ def learnt_by(contenders: list[Contender]) -> np.ndarray | None:
 
 
 def unseen_rows(split: Split, learnt: np.ndarray) -> Split:
-    """Return the rows that repeat no training row, not even under other numbers."""
+    """Drop repeats of training rows. If enough remain, also drop those that differ by numbers, case or punctuation."""
     split = split.where(~split.is_among(learnt))
     return split.without_copies(np.isin(split.wordings(), learnt))
 
@@ -202,7 +202,6 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
     check_output(row_outputs, output)
 
     # 2. Load the models, and read the file
-
     placement, typed = Placement.pop_from(flags), labelled_files.typed_renames(flags)
     first = Contender.of(Saved(model), renames.parse(typed), placement)
     contenders = [first, other_contender(against, first, typed, placement)] if against else [first]

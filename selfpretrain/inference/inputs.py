@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def reading_options(flags: dict[str, Any], kind: TaskKind | None) -> Data:
     """Turn a command's flags into the options for reading its input."""
-    flags = flags | {"learn_word_rules": None} | ({"kind": kind.name} if kind else {})  # a model has its own rules
+    flags = flags | {"learn_word_rules": None} | ({"kind": kind.name} if kind else {})  # a tagger stores its own
     return requested_recipe([], flags, check_trainer=False).data
 
 
@@ -48,23 +48,23 @@ def open_input(name: str, options: Data, with_labels: bool = False) -> Table:
 
 def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str, Any]) -> Columns:
     """Find the columns to predict from: those asked for, else those of training, else the obvious ones."""
-    trained = trained if "text_columns" in trained else {}
-    # Any labels in the file are only passed on, so doubt about them must not stop it.
+    trained = trained if "text_columns" in trained else {}  # a model from elsewhere has no stored layout
+    # Labels are only passed on, so doubt about them, such as how answers number the choices, must not stop it.
     options = dataclasses.replace(options, choice_answers="text", rename=None)
-    columns = find_columns(table, options, options.kind if kind.columns else "text", "unused", trained)
+    columns = find_columns(table, options, options.kind if kind.columns else "text", labels="unused", trained=trained)
     return dataclasses.replace(columns, label=[], spans=columns.raw_text and bool(trained.get("spans")))
 
 
 def columns_to_embed(table: Table, options: Data, trained: dict[str, Any]) -> Columns:
     """Find the columns to embed. Any text will do, whatever the model was trained for."""
-    is_comparable = "text_columns" in trained and trained.get("kind") in ("classification", "multilabel", "regression")
-    layout: dict[str, Any] = trained | {"label_columns": []} if is_comparable else {}
-    columns = find_columns(table, dataclasses.replace(options, choice_answers="text"), options.kind, "unused", layout)
+    is_text_model = "text_columns" in trained and trained.get("kind") in ("classification", "multilabel", "regression")
+    layout: dict[str, Any] = trained | {"label_columns": []} if is_text_model else {}
+    options = dataclasses.replace(options, choice_answers="text")  # how answers number the choices does not matter
+    columns = find_columns(table, options, options.kind, labels="unused", trained=layout)
     return dataclasses.replace(columns, label=[])
 
 
 def announce(table: Table, columns: Columns) -> None:
-    """Log how a table is read."""
     log.info("%s: %s; text in %s", table.source, table.form, ", ".join(columns.text))
 
 

@@ -32,8 +32,7 @@ def all_renames(saved: Saved, typed: list[str] | None) -> renames.Renames:
 
 
 def typed_renames(flags: dict[str, Any]) -> list[str] | None:
-    """Return the values of `--rename`."""
-    return inputs.reading_options(flags, None).rename
+    return inputs.reading_options(flags, kind=None).rename
 
 
 def check_renames(typed: list[str] | None, saved: Saved, systems: list[System], in_file: set[str]) -> None:
@@ -53,7 +52,7 @@ def open_labelled(saved: Saved, system: System, name: str, flags: dict[str, Any]
         options.labels = options.labels or system.decoder.classes
     table, training = inputs.open_input(name, options, with_labels=True), saved.data_options
     inherited = {key: getattr(training, key) for key in AS_IN_TRAINING}
-    is_as_wide = len(table.columns) == system.trained.get("columns")
+    is_as_wide = len(table.columns) == system.trained.get("columns")  # only then do column numbers carry over
     for key in ("text_column_names", "label_column_name"):
         names = getattr(training, key) or []
         for path in names:
@@ -69,7 +68,7 @@ def classes_in(system: System, label: Any) -> set[str]:
     kind = KINDS[system.kind]
     if label is None or not kind.mentions or not system.decoder.names_classes:
         return set()
-    return {mention[0] for mention in kind.mentions(label)}
+    return {name for name, *_ in kind.mentions(label)}
 
 
 def unseen_classes(system: System, labels: Iterable[Any], class_ids: dict[str, int]) -> dict[str, int]:

@@ -100,8 +100,8 @@ class Model:
         options = inputs.reading_options(flags, kind) if flags else Data(kind=kind and kind.name)  # type: ignore[arg-type]
         if isinstance(texts, os.PathLike):
             return inputs.open_input(os.fspath(texts), options), options
-        table, sides = memory_table(texts, lists_are_words=bool(kind and kind.head == TAGS))
-        return table, dataclasses.replace(options, text_column_names=sides) if sides else options
+        table, pair_columns = memory_table(texts, lists_are_words=bool(kind and kind.head == TAGS))
+        return table, dataclasses.replace(options, text_column_names=pair_columns) if pair_columns else options
 
     def predict(
         self, texts: Any, all_probabilities: bool = False, min_probability: float | None = None, **flags: Any
@@ -112,7 +112,7 @@ class Model:
         predict_options = dataclasses.replace(
             predict_options, all_probabilities=all_probabilities, min_probability=min_probability
         )
-        labeller = Labeller(renamed_as_asked(system, options.rename, None), predict_options)
+        labeller = Labeller(renamed_as_asked(system, options.rename, from_training=None), predict_options)
         columns = inputs.input_columns(table, options, KINDS[system.kind], system.trained)
         with self._lock:
             rows = list(tables.predicted_rows(table, columns, labeller))
@@ -120,7 +120,7 @@ class Model:
         if isinstance(texts, pd.DataFrame):
             return texts.assign(**{name: [row[name] for row in rows] for name in added})
         index = texts.index if isinstance(texts, pd.Series) else None
-        return pd.DataFrame(rows, index, None if rows else [*table.columns, *added])
+        return pd.DataFrame(rows, index, columns=None if rows else [*table.columns, *added])
 
     def predict_proba(self, texts: Any, **flags: Any) -> np.ndarray:
         """Return a probability for each of `classes`, or for each choice. A row that cannot be read is NaN."""
@@ -143,7 +143,7 @@ class Model:
 
     def embed(self, texts: Any, **flags: Any) -> np.ndarray:
         """Return a vector of length 1 for each row. That of a row with no text is zero."""
-        table, options = self._open(texts, flags, None)
+        table, options = self._open(texts, flags, kind=None)
         with self._lock:
             embedder = self._loaded_embedder()
             columns = inputs.columns_to_embed(table, options, embedder.trained)

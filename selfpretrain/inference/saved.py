@@ -21,7 +21,10 @@ LABEL_READING = "label_reading"  # the key in an export's `System.trained` for h
 
 
 class Saved:
-    """The files behind a model's name. It loads no weights."""
+    """The files behind a model's name. It loads no weights.
+
+    A fit has two models: its ensemble, and in `model/` one network as a plain transformers ("stock") checkpoint.
+    """
 
     def __init__(self, name: str) -> None:
         self.name, self.is_local = name, Path(name).is_dir()
@@ -29,7 +32,7 @@ class Saved:
             raise InputError(f"{name} is a file. The model comes first: a run's folder, a fit's folder or a Hub id.")
         is_ensemble_folder = Path(name, ENSEMBLE_FILE).is_file()
         stock = Path(name).resolve().with_name("model") if is_ensemble_folder else Path(name, "model")
-        self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock transformers model
+        self.network = str(stock) if (stock / "config.json").is_file() else name  # the stock model's folder or id
 
     @property
     def is_export(self) -> bool:
@@ -75,8 +78,8 @@ class Saved:
         if self.is_local and Path(self.name, ENSEMBLE_FOLDER).is_dir() and not self.file("config.json"):
             return True
         if self.is_local and not self.file(SUMMARY):
-            return bool((read_plan(Path(self.name)) or {}).get("blends"))
-        return "validation" in (self.summary or {}).get("best", {})
+            return bool((read_plan(Path(self.name)) or {}).get("blends"))  # the oldest fits made no ensemble
+        return "validation" in (self.summary or {}).get("best", {})  # an ensemble's entry has that score
 
     @property
     def summary(self) -> dict[str, Any] | None:
@@ -98,6 +101,6 @@ class Saved:
         """Return the hashes of the texts whose labels it learnt, or None if they are not known."""
         if not self.is_local:
             return None
-        runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]
+        runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]  # a fit's runs from random weights
         records = (seen_by(folder) for folder in ([self.ensemble_folder] if self.ensemble_folder else []) + runs)
         return next((hashes for hashes in records if hashes is not None), None)

@@ -51,7 +51,7 @@ def network_files(saved: Saved) -> dict[Path, bytes]:
     if not (folder := network_folder(saved)):
         return {}
     has_safetensors = any(folder.glob(WEIGHTS[0]))
-    card = [CARD] if (folder / "modules.json").is_file() else []  # a sentence encoder's may ask for a prompt
+    card = [CARD] if (folder / "modules.json").is_file() else []  # a sentence encoder's card may name its prompt
     return read_files(folder, SETTINGS + card + (WEIGHTS if has_safetensors else OLDER_WEIGHTS))
 
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def warn_of_edits(folder: Path) -> None:
     """Warn if an edited script trained this network, as its edits are not applied here."""
-    code = (read_stored(folder / IDENTITY) or {}).get("code")
+    code = (read_stored(folder / IDENTITY) or {}).get("code")  # the digest of the script
     if code and code not in RELEASED:
         log.warning(
             "warning: an edited script made %s, and `predict` runs the stock model. "
@@ -52,7 +52,7 @@ def load_system(saved: Saved, placement: Placement) -> System:
 def class_names(system: System) -> set[str]:
     """Return the names of a system's classes. For entities, those are their types."""
     if KINDS[system.kind].head == TAGS:
-        return {tag[2:] for tag in system.decoder.classes if tag != "O"}
+        return {tag[2:] for tag in system.decoder.classes if tag != "O"}  # without B- or I-
     return set(system.decoder.classes if system.decoder.names_classes else [])
 
 

@@ -46,9 +46,9 @@ def added_names(table: Table, columns: Columns, labeller: Labeller) -> dict[str,
 
 
 def cells_of(record: Record | BadRow) -> Record:
-    """Return the cells of an input row that go into the output, without the reader's own notes."""
+    """Return the cells of an input row that go into the output, and a `BadRow`'s line if it has kept that."""
     cells = {} if isinstance(record, BadRow) else dict(record)
-    for key in (NOTE, ORIGINAL):
+    for key in (NOTE, ORIGINAL):  # the file reader's own notes
         cells.pop(key, None)
     if extra := record.args[1:] if isinstance(record, BadRow) else cells.pop(EXTRA, None):
         cells[EXTRA_COLUMN] = list(extra)
@@ -79,7 +79,7 @@ def pop_predict_options(flags: dict[str, Any]) -> PredictOptions:
     )
 
 
-def type_as_in(table: Table, labeller: Labeller) -> None:
+def match_label_type(table: Table, labeller: Labeller) -> None:
     """Have predictions take the type of the table's own labels, if it has any, so that the two compare equal."""
     column = labeller.system.trained.get("label_column")
     if labeller.label_type and column in table.columns and (cells := table.values(column)):
@@ -87,7 +87,10 @@ def type_as_in(table: Table, labeller: Labeller) -> None:
 
 
 def as_given(record: Any, columns: Columns, labeller: Labeller) -> Example:
-    """Return what the labeller needs of a row beyond its example: the text as the user wrote it."""
+    """Return what the labeller needs of a row beyond its example: the text as the user wrote it.
+
+    That is `spaced`, the words between its spaces, for a tagger, and `given`, the unstripped texts, for `--explain`.
+    """
     if columns.raw_text and not columns.spans:
         return {"spaced": items_of(record.get(columns.text[0]))}
     if labeller.options.explain:
@@ -98,7 +101,7 @@ def as_given(record: Any, columns: Columns, labeller: Labeller) -> Example:
 def predicted_rows(table: Table, columns: Columns, labeller: Labeller) -> Iterator[Record]:
     """Yield each row with its predictions. One that cannot be read keeps its place, with an empty prediction."""
     names = added_names(table, columns, labeller)
-    type_as_in(table, labeller)
+    match_label_type(table, labeller)
     for chunk in inputs.chunks(table, dataclasses.replace(columns, spans=columns.raw_text), "not predicted"):
         examples = [
             example | as_given(chunk.records[place], columns, labeller) for place, example in chunk.examples.items()
@@ -128,10 +131,8 @@ def write_predictions(labeller: Labeller, table: Table, options: Data, outputs: 
 
 def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any]) -> None:
     """Run `selfpretrain predict` on the file `name`. Without `output`, the rows go to standard output."""
-    outputs, predict_options = (
-        outputs_for("predict", model, name, output, pop_switch(flags, "overwrite")),
-        pop_predict_options(flags),
-    )
+    outputs = outputs_for("predict", model, name, output, pop_switch(flags, "overwrite"))
+    predict_options = pop_predict_options(flags)
     system = load_system(saved := Saved(model), Placement.pop_from(flags))
     options = inputs.reading_options(flags, KINDS[system.kind])
     system = renamed_as_asked(system, options.rename, options.rename and saved.data_options.rename)
@@ -146,8 +147,8 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
 
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
     """Run `selfpretrain embed` on the file `name`."""
-    outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), (".npy",))
-    embedder, options = Embedder(Saved(model), Placement.pop_from(flags)), inputs.reading_options(flags, None)
+    outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), endings=(".npy",))
+    embedder, options = Embedder(Saved(model), Placement.pop_from(flags)), inputs.reading_options(flags, kind=None)
     table = inputs.open_input(name, options)
     columns = inputs.columns_to_embed(table, options, embedder.trained)
     inputs.announce(table, columns)

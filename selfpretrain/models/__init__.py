@@ -19,6 +19,7 @@ Heads and losses
     masks.py               the steps of the masking collators
     output_layer.py        a head's last layer: reuse, prior bias and temperature scaling
     output_scale.py        standardised regression targets
+    discriminator.py       ELECTRA's discriminator head on any encoder
     linear_head.py         ELECTRA's one-layer classification head
     tag_loss.py            a CRF-style loss over valid BIO sequences
 

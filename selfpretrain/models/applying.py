@@ -44,7 +44,7 @@ def kind_of(name: str, config: Any) -> TaskKind:
         raise NoHead(f"{name} has no head that predicts labels. Finetune it first.")
     if trained_for == "multitask":
         raise NoHead(f"{name} holds several tasks. Name one of the models in its tasks folder.")
-    if not matching[0].columns:
+    if not matching[0].columns:  # a sequence classifier, whose head several kinds share
         return KINDS[kind_of_classifier(config)]
     return next((kind for kind in matching if kind.name == trained_for), matching[0])
 

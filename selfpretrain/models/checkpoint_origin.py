@@ -57,7 +57,7 @@ def steps_from_scratch(start: str) -> int | None:
     if folder is None:
         return None
     state = folder / "trainer_state.json"
-    run = folder.parent if state.is_file() else folder
+    run = folder.parent if state.is_file() else folder  # only a checkpoint-N inside a run has that file
     if not (run / IDENTITY).is_file():
         return None
     identity = read_json(run / IDENTITY).get("identity", {})

@@ -37,7 +37,7 @@ def cuda_defaults(memory: int, generation: int) -> DeviceDefaults:
     return DeviceDefaults(
         loader_workers=1,
         pin_memory=True,
-        tf32=from_ampere_on and torch.version.cuda is not None,
+        tf32=from_ampere_on and torch.version.cuda is not None,  # it is None on ROCm
         bf16=from_ampere_on,
         fused_kernels=True,
         memory=memory,
@@ -91,7 +91,7 @@ class Speed:
 @functools.cache
 def measured_speed(device_type: str, bf16: bool) -> Speed:
     """Measure a device by timing one feed-forward block. Training may be in bf16, and inference is always in fp32."""
-    with torch.random.fork_rng([]):
+    with torch.random.fork_rng(devices=[]):  # building it must not move a run's random numbers
         block = nn.Sequential(
             nn.Linear(PROBE_WIDTH, 4 * PROBE_WIDTH), nn.GELU(), nn.Linear(4 * PROBE_WIDTH, PROBE_WIDTH)
         )

@@ -19,7 +19,7 @@ def keep_mask(like: Tensor, probability: float) -> tuple[Tensor, float]:
     # Seeded from torch, so that torch.manual_seed and activation checkpointing still control the masks.
     words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((like.numel() + 3) // 4)
     draws = torch.from_numpy(words.view(np.int16)[: like.numel()]).view(like.shape)
-    mask = draws.ge_(dropped - LEVELS // 2).to(like.dtype)
+    mask = draws.ge_(dropped - LEVELS // 2).to(like.dtype)  # the draws are signed, and start at -LEVELS / 2
     return mask, LEVELS / (LEVELS - dropped)
 
 

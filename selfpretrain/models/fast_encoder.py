@@ -90,8 +90,8 @@ class FastEncoder(nn.Module):
         positions, first_token_only = options.pop("positions", None), options.pop("first_token_only", False)
         if options.pop("stock_layers", False):
             output = self.stock_forward(self, hidden, attention_mask=attention_mask, **options)
-            return pick_after_encoding(self, (), {"positions": positions}, output)
-        bias = None if attention_mask is None else attention_mask[:, :, :1]
+            return pick_after_encoding(self, args=(), kwargs={"positions": positions}, output=output)
+        bias = None if attention_mask is None else attention_mask[:, :, :1]  # every query has the same mask
         if bias is not None and bias.dtype == torch.bool:
             bias = torch.where(bias, 0.0, float("-inf"))
         if first_token_only:
@@ -126,7 +126,7 @@ def ask_for_first_token(model: Any, args: Any, kwargs: dict[str, Any]) -> tuple[
     heads = [part for part in (*model.children(), getattr(base, "pooler", None)) if part not in (base, None)]
     is_unchanged = all(is_stock(part) for head in heads for part in head.modules()) and not base._forward_hooks
     is_stock_model = type(model).__module__.startswith("transformers.")
-    reads_first = getattr(model.config, "summary_type", "first") == "first"
+    reads_first = getattr(model.config, "summary_type", "first") == "first"  # ELECTRA's multiple-choice head has others
     return args, kwargs | {"first_token_only": is_unchanged and is_stock_model and reads_first}
 
 

@@ -29,7 +29,7 @@ def stated_licence(name: str) -> str | None:
 
 
 def encoders_in(published: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return every encoder that the `published` entry of a fit's summary describes."""
+    """Return every encoder that the `published` entry of a fit's summary describes: itself and its `others`."""
     return [published, *published.get("others", [])] if published else []
 
 

@@ -56,7 +56,7 @@ def loading(name: str) -> Iterator[None]:
 def is_known_to_lack(repository: str, file: str, commit: str | None) -> bool:
     """Whether the local Hub cache records that the model has no such file."""
     if (known := try_to_load_from_cache(repository, file, revision=commit)) is not None:
-        return not isinstance(known, str)
+        return not isinstance(known, str)  # a path, or else the cache's marker for a missing file
     try:
         return file not in [listed.path for listed in get_cached_repo_tree(repository, revision=commit)]
     except CachedRepoTreeNotFoundError:
@@ -85,7 +85,7 @@ def model_file(name: str, file: str) -> Path | None:
 
 
 def download_model(name: str) -> str:
-    """Download one format of the weights, with any generator and tokenizer, and return the local folder."""
+    """Download one format of the weights, with any ELECTRA generator and tokenizer, and return the local folder."""
     if Path(name).is_dir():
         return name
     repository, commit = id_and_commit(name)
@@ -97,11 +97,11 @@ def download_model(name: str) -> str:
         return snapshot_download(repository, revision=commit, allow_patterns=wanted, ignore_patterns=unwanted)
 
 
-def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
-    """Call `kind.from_pretrained` on a folder, a Hub id or `ID@COMMIT`."""
+def from_pretrained(loader: Any, name: str, **options: Any) -> Any:
+    """Call `loader.from_pretrained` on a folder, a Hub id or `ID@COMMIT`."""
     source, commit = id_and_commit(name)
     with loading(name):
-        return kind.from_pretrained(source, **({"revision": commit} if commit else {}), **options)
+        return loader.from_pretrained(source, **({"revision": commit} if commit else {}), **options)
 
 
 def load_tokenizer(name: str, **options: Any) -> Any:
@@ -163,7 +163,7 @@ def row_names(config: Any) -> list[str]:
 
 
 def span_decoder_of(config: Any) -> dict[str, Any]:
-    """Return the settings that decode answer spans. A model that we did not train may give no answer."""
+    """Return the settings that decode answer spans. A model that we did not train is allowed to find no answer."""
     return dict(getattr(config, "span_decoder", {"null_score_diff_threshold": 0.0}))
 
 
@@ -190,14 +190,14 @@ def longest_input(config: Any) -> int:
     return int(getattr(config, "max_position_embeddings", 10**9)) - unused
 
 
-def load_weights(kind: Any, name: str, config: Any, require_head: bool = False, **options: Any) -> Any:
-    """Load a checkpoint as the model class `kind`, in fp32, and refuse it if any of the encoder's weights are missing.
+def load_weights(model_class: Any, name: str, config: Any, require_head: bool = False, **options: Any) -> Any:
+    """Load a checkpoint as `model_class`, in fp32, and refuse it if any of the encoder's weights are missing.
 
     With `require_head`, the head has to be in the checkpoint too. Otherwise `model.unexpectedly_new` lists the freshly
     initialised weights that deserve a warning.
     """
     options |= {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
-    model, info = from_pretrained(kind, name, **options)
+    model, info = from_pretrained(model_class, name, **options)
     missing = sorted({*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])})
     encoder = [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
     if encoder:

@@ -28,7 +28,7 @@ def choose_targets(
     Each row gets its `wanted` number, and at least one, of its `eligible` tokens: those with the lowest random `order`.
     `ids`, `eligible` and `order` are [rows, length], and `wanted` is [rows].
     """
-    slots = min(max(1, slots), ids.shape[1] - 1)
+    slots = min(max(1, slots), ids.shape[1] - 1)  # the MLM collator keeps its last random number for `wanted`
     positions = np.argsort(np.where(eligible, order, np.inf), axis=1, kind="stable")[:, :slots]
     counts = np.minimum(np.maximum(wanted, 1), eligible.sum(1))
     return positions, np.where(np.arange(slots) < counts[:, None], np.take_along_axis(ids, positions, 1), IGNORE)

@@ -18,7 +18,7 @@ MIN_MULTIPLICATIONS = 2**24  # for fewer, oneDNN takes longer to set itself up t
 
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Compute `F.linear` with oneDNN. It has no backward pass."""
-    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")  # with no fused activation
 
 
 @functools.cache
@@ -37,6 +37,7 @@ class OneDnnMode(TorchFunctionMode):
     """While it is active, every large `F.linear` goes through oneDNN."""
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # For `F.linear`, `args` begins with the states and the weight.
         if function is F.linear and not kwargs and args[0].numel() * len(args[1]) >= MIN_MULTIPLICATIONS:
             return linear(*args)
         return function(*args, **kwargs or {})

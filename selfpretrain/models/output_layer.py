@@ -26,7 +26,10 @@ def keep_rows(layer: nn.Linear, source: nn.Linear | None, rows: dict[int, int]) 
 
 
 def with_temperatures(weights: dict[str, Tensor], temperatures: Tensor) -> dict[str, Tensor]:
-    """Fold temperature scaling into a state dict: divide each logit by its entry of `temperatures`, [classes]."""
+    """Fold temperature scaling into a state dict: divide each logit by its entry of `temperatures`, [classes].
+
+    The output layer is taken to be the last matrix that has a row for each class.
+    """
     candidates = [name for name, values in weights.items() if values.ndim == 2 and len(values) == len(temperatures)]
     name = candidates[-1].removesuffix(".weight")
     weight, bias = weights[f"{name}.weight"], weights.get(f"{name}.bias")

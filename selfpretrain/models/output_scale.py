@@ -7,7 +7,7 @@ from torch import Tensor, nn
 class OutputScale:
     """Multiplies a new head's output by the labels' standard deviation, and adds their mean.
 
-    Prices or years are then as easy to learn as z-scores. A given `scale` is used in place of both.
+    Prices or years are then as easy to learn as z-scores. A given `scale` replaces the deviation, and adds no mean.
     """
 
     def __init__(self, model: nn.Module, labels: list[float], scale: float | None) -> None:

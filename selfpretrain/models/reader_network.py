@@ -17,7 +17,7 @@ from selfpretrain_runtime.members.network import Inputs
 class Sizes:
     """The network's hyperparameters, which are stored with its weights."""
 
-    features: int  # the number of feature ids
+    features: int  # the number of feature ids, of which 0 is padding
     numbers: int  # numeric features of each word, which say how it matches the question
     states: int  # the width of the encoder's hidden states, or 0 without an encoder
     embedding: int

@@ -187,7 +187,7 @@ def add_pooling_layer(model: Any) -> None:
     """
     config = model.config
     layers = next(part for part in model.base_model.modules() if isinstance(part, nn.ModuleList))
-    layer = copy.deepcopy(layers[-1], {id(config): config})
+    layer = copy.deepcopy(layers[-1], memo={id(config): config})  # the copy shares the model's config
     for weight in layer.parameters():
         weight.zero_()
     for norm in (part for part in layer.modules() if isinstance(part, nn.LayerNorm)):

@@ -55,7 +55,7 @@ def suitable_epochs(recipe: Recipe, task: TaskData) -> int:
 
 
 def is_for_whole_texts(task: TaskData) -> bool:
-    """Whether the task labels whole texts, and not their tokens or spans."""
+    """Whether the task labels whole texts, and not their tokens or spans. A multitask run, with `tasks`, does."""
     return bool(task.tasks) or KINDS[task.kind].whole_texts
 
 
@@ -92,7 +92,7 @@ def suit_finetuning(recipe: Recipe, start: str, task: TaskData) -> None:
             settings |= KINDS[task.kind].published_settings
         if not is_for_whole_texts(task):
             settings["batch_size"] = SMALL_BATCH
-        learning_rate = float(f"{learning_rate * short_run_lr_factor(task, True):.2g}")
+        learning_rate = float(f"{learning_rate * short_run_lr_factor(task, in_a_hurry=True):.2g}")
         epochs = round(HURRY_EPOCH_FACTOR * epochs, 1)
     if "finetune.learning_rate" not in (recipe.chosen or ()):
         settings |= {"learning_rate": learning_rate, "head_rate_factor": HEAD_LR_FACTOR}
@@ -111,7 +111,7 @@ def suit_pretraining(recipe: Recipe, start: str) -> None:
 
     A new head is first trained alone, even under a `model` part, as its noisy gradients would wreck the encoder.
     """
-    if recipe.chosen is None:
+    if recipe.chosen is None:  # a stored recipe, in which every key is set
         return
     config = load_config(start)
     settings: dict[str, Any] = {"max_seq_length": min(recipe.pretrain.max_seq_length, longest_input(config))}

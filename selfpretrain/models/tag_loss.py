@@ -16,7 +16,7 @@ MIN_PROBABILITY = 1e-20  # keeps the logarithm finite
 
 
 class ValidTagLoss:
-    """Cross-entropy for each word, plus a share of the log-probability that the predicted sequence is valid."""
+    """Cross-entropy for each word, plus a share of `log_partition`. At a share of 1, that sum is the CRF's loss."""
 
     def __init__(self, classes: list[str]) -> None:
         # [previous tag, tag], with a last row for the start of a sentence
@@ -28,7 +28,7 @@ class ValidTagLoss:
         This is the CRF's log partition function, computed by the scaled forward algorithm.
         """
         self.allowed = self.allowed.to(logits.device)
-        words_first = (labels == IGNORE).int().argsort(stable=True)
+        words_first = (labels == IGNORE).int().argsort(stable=True)  # moves each row's words ahead of its other tokens
         labels = labels.gather(1, words_first)
         probabilities = logits.take_along_dim(words_first[..., None], 1).softmax(-1)
         tags, is_word = labels.clamp(min=0), labels != IGNORE
@@ -36,7 +36,7 @@ class ValidTagLoss:
         # A window may begin inside an entity, so a word whose gold tag breaks the rule is unconstrained, as is padding.
         previous = F.pad(tags[:, :-1], (1, 0), value=len(self.allowed) - 1)
         is_free = 1 - self.allowed[previous, tags] * is_word
-        reachable, totals = self.allowed[-1], []
+        reachable, totals = self.allowed[-1], []  # for each tag, the chance that the valid path so far allows it next
         for emission, free in zip(probabilities.unbind(1), is_free[..., None].unbind(1), strict=True):
             reached = emission * (reachable + free * (1 - reachable)) + MIN_PROBABILITY
             totals.append(reached.sum(1, keepdim=True))

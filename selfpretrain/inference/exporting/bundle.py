@@ -20,7 +20,10 @@ PINNED = ("numpy", "onnxruntime", "regex", "safetensors", "tokenizers")  # the a
 
 
 def write_bundle(saved: Saved, system: System, figures: list[str], single: str | None, folder: Path) -> None:
-    """Copy the runtime into the folder, and render the templates. The card quotes `figures` and `single`."""
+    """Copy the runtime into the folder, and render the templates.
+
+    The card quotes `figures`, the lines on size, speed and score, and `single`, the remarks on the stock network.
+    """
     code = Path(selfpretrain_runtime.__file__).parent
     shutil.copytree(code, folder / code.name, ignore=shutil.ignore_patterns("__pycache__"))
     summary = saved.summary if saved.ensemble_folder else None

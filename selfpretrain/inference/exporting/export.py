@@ -93,7 +93,7 @@ def export_model(
     from selfpretrain.inference.exporting.single import kind_of_stock, write_single
 
     folder, outputs, saved = Path(output_dir), Outputs("export", [Path(name)], overwrite), Saved(name)
-    earlier = []  # of a system that was exported there before
+    earlier = []  # the files of a system that was exported there before
     if (folder / exported.FILE).is_file():
         earlier = files_in(folder, *SYSTEM_OUTPUTS, *NETWORK_OUTPUTS, f"{exported.MEMBERS}/*/*")
     has_network = network_only or not saved.ensemble_folder or bool(Saved(saved.network).file("config.json"))

@@ -27,7 +27,7 @@ MOST_WEIGHTS = 500e6  # an ONNX file holds 2 GB
 
 
 class Constant(torch.nn.Module):
-    """Stands in for a linear layer whose weights are all zero, as most are in the layer that takes a mean."""
+    """Stands in for a linear layer whose weights are all zero, as most are in that of `add_pooling_layer`."""
 
     def __init__(self, bias: Tensor) -> None:
         super().__init__()
@@ -98,7 +98,7 @@ def traced(module: Exported, tokenizer: Any) -> Any:
         )
     assert program
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of this machine
+        node.metadata_props.clear()  # stack traces, with local paths
     return program
 
 
@@ -128,9 +128,9 @@ class Graphs:
 
         options = onnxruntime.SessionOptions()  # this level folds constants, and uses only standard operators
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath, options.log_severity_level = str(path), 3
+        options.optimized_model_filepath, options.log_severity_level = str(path), 3  # 3 logs only errors
         with tempfile.TemporaryDirectory() as scratch:
-            # The program's own `save` would put large weights in a side file.
+            # The program's own `save` would put large weights in a side file. Opening the session writes `path`.
             onnx.save(program.model_proto, file := Path(scratch, path.name))
             session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 

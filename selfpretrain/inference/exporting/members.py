@@ -22,7 +22,6 @@ ROWS_CHECKED = 32
 
 
 def stored_decoder(decoder: Decoder) -> dict[str, Any]:
-    """Return a decoder as an export stores it."""
     return {"type": type(decoder).__name__} | dataclasses.asdict(decoder)
 
 
@@ -57,7 +56,7 @@ def write_description(system: System, folder: Path) -> None:
 
 def made_up_rows(system: System) -> list[Any]:
     """Return a short row and a long one, in the form that the system's kind of task takes."""
-    sides = len(system.trained.get("text_columns", [""]))
+    sides = len(system.trained.get("text_columns", [""]))  # 2 for pairs
     forms = {
         "ner": lambda text: text,
         "qa": lambda text: {"question": "Whose is it?", "context": text},

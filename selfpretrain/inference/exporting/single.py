@@ -34,9 +34,8 @@ def write_tokenizer(tokenizer: Any, limits: Limits, kind: TaskKind | None, folde
     standalone = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     standalone.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
     if kind and kind.head == ANSWERS:
-        standalone.enable_truncation(
-            limits.length, stride=min(limits.overlap, limits.length // 4), strategy="only_second"
-        )
+        stride = min(limits.overlap, limits.length // 4)  # it must be less than the room that the question leaves
+        standalone.enable_truncation(limits.length, stride=stride, strategy="only_second")
     else:
         standalone.enable_truncation(limits.length)
     standalone.save(str(folder / "tokenizer.json"))

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 FEWEST_ROWS = 400  # of validation. Fewer cannot show that the answers hold.
 MOST_LOSS, MOST_CHANGED = 0.001, 0.005  # the score that may be lost, and the share of answers that may change
 SAME_NUMBER = 0.1  # a predicted number counts as unchanged within so many standard deviations
-FEWEST_BYTES = 30e6  # of a network, for int8 to be faster
+FEWEST_BYTES_FOR_INT8 = 30e6  # a smaller network gains no speed
 TIMED_ROWS, TIMED_SECONDS = 40, 1.5  # at most, for one measurement of latency
 
 
@@ -53,7 +53,7 @@ class Version:
     model: Model
     folder: Path
     logits: np.ndarray  # on validation
-    seconds: float
+    seconds: float  # to predict one row
 
 
 @dataclasses.dataclass
@@ -108,7 +108,7 @@ class Trimmer:
         plain = self.whole.versions[name]
         if name not in self.in_int8:
             self.in_int8[name] = plain
-            if (plain.folder / GRAPH).is_file() and (plain.folder / GRAPH).stat().st_size >= FEWEST_BYTES:
+            if (plain.folder / GRAPH).is_file() and (plain.folder / GRAPH).stat().st_size >= FEWEST_BYTES_FOR_INT8:
                 log.info("Trying %s in int8.", name)
                 folder = shutil.copytree(plain.folder, self.scratch / name, ignore=shutil.ignore_patterns(GRAPH))
                 write_int8(plain.folder / GRAPH, folder / GRAPH)
@@ -141,7 +141,7 @@ class Trimmer:
         return self.whole if is_same else self.with_new_records(kept)
 
     def is_int8(self, version: Version) -> bool:
-        return version.folder.parent != self.folder / MEMBERS
+        return version.folder.parent != self.folder / MEMBERS  # int8 versions lie in `scratch`
 
     def refitted(self, versions: dict[str, Version]) -> Trial:
         """Return the trial of these members with their ensemble weights fitted anew."""
@@ -164,7 +164,8 @@ class Trimmer:
         if (whole_seconds := self.seconds_of(kept)) <= seconds:
             return kept
         versions = {name: self.smaller(name) for name in self.whole.versions}
-        room, tried = seconds - max(0, whole_seconds - kept.seconds), dict[frozenset[str], Trial]()
+        overhead = max(0, whole_seconds - kept.seconds)  # the time that a row takes outside the members
+        room, tried = seconds - overhead, dict[frozenset[str], Trial]()
 
         def trial_of(names: frozenset[str]) -> Trial:
             if names not in tried:
@@ -189,10 +190,8 @@ class Trimmer:
         """Return the trial with the records for `--precision` and `familiarity` made for its own members."""
         system, logits = trial.system, {name: version.logits for name, version in trial.versions.items()}
         scorer = dataclasses.replace(self.scorer, decoder=system.decoder)
-        families, combined = (
-            [{name: values} for name, values in logits.items()],
-            ensemble_logits(system.weightings, logits),
-        )
+        families = [{name: values} for name, values in logits.items()]
+        combined = ensemble_logits(system.weightings, logits)
         records = calibration_records.records(scorer, self.held_out, families, combined, system.familiar)
         trained = system.trained | dataclasses.asdict(system.decoder) | records
         return dataclasses.replace(trial, system=dataclasses.replace(system, trained=trained))

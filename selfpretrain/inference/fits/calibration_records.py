@@ -31,7 +31,7 @@ class HeldOut:
     examples: list[Example]  # as the members are shown them
     class_ids: dict[str, int]
     metric: str
-    balanced: bool
+    balanced: bool  # whether the classes are weighted
     groups: list[int]  # duplicates of a row share a number
 
     def as_json(self) -> str:
@@ -53,7 +53,7 @@ class HeldOut:
 def cross_fitted(scorer: Scorer, held_out: HeldOut, families: Families, ensemble: np.ndarray) -> np.ndarray:
     """Return each row's logits from ensemble weights that were fitted without it.
 
-    The ensemble's own logits would flatter the rows that its weights were fitted on.
+    The logits in `ensemble` flatter the rows that its weights were fitted on. They stay if rows are too few to fold.
     """
     examples, logits = held_out.examples, ensemble.copy()
     distinct, groups = np.unique(held_out.groups, return_inverse=True)
@@ -73,6 +73,7 @@ def records(
     """Return the records for `--precision` and `familiarity`, by their keys in `System.trained`.
 
     `families` are the members of the ensemble that answers, and `logits` are that ensemble's on validation.
+    `words` has the word counts of the training texts.
     """
     found, examples = {}, held_out.examples
     if "probability" in scorer.decoder.columns:

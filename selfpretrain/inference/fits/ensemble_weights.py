@@ -13,7 +13,8 @@ def calibrate(name: str, logits: np.ndarray, labels: Validation) -> Weighting:
     """Fit one member's temperature. For regression and multi-label tasks, fit offsets too."""
     if labels.kind != "regression":
         scale, offsets = fit_scale(logits, labels, with_offsets=labels.kind == "multilabel")
-        return Weighting(name, 1.0, 1 / scale, offsets)
+        return Weighting(name, weight=1.0, temperature=1 / scale, offset=offsets)
+    # A ridge regression of the labels on the member's numbers
     logits = logits[labels.rows].astype(float)
     centred, targets = logits[:, 0] - logits.mean(), labels.wanted[:, 0]
     pull = PULL * (targets.var() or 1.0)  # toward leaving the numbers as they are
@@ -22,8 +23,8 @@ def calibrate(name: str, logits: np.ndarray, labels: Validation) -> Weighting:
     return Weighting(name, 1.0, float(1 / slope), [float(mean - slope * logits.mean())])
 
 
-def first_guess(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
-    """Return the prior: equal weights for the members that are not clearly worse than the best."""
+def prior_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
+    """Return equal weights for the members whose loss is within two standard errors of the best one's."""
     losses = np.array([labels.losses(logits)[0] for logits in calibrated])
     behind = losses - losses[losses.sum(1).argmin()]
     is_level = behind.sum(1) <= 2 * behind.std(1) * np.sqrt(behind.shape[1])
@@ -35,7 +36,7 @@ def fit_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
 
     Numbers are combined about their mean, so that their origin plays no part.
     """
-    prior = first_guess(calibrated, labels)
+    prior = prior_weights(calibrated, labels)
     centre = labels.wanted.mean() * (labels.kind == "regression")  # 0 for any other kind
     centred = calibrated - centre
 
@@ -44,7 +45,7 @@ def fit_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
         distance = weights - prior
         return losses.sum() + PULL * distance @ distance, np.tensordot(centred, gradient, 2) + 2 * PULL * distance
 
-    weights = minimize_loss(loss, prior, [0.0] * len(prior))
+    weights = minimize_loss(loss, prior, lower_bounds=[0.0] * len(prior))
     return weights if weights.any() else prior
 
 
@@ -67,7 +68,7 @@ def fit_ensemble(families: list[dict[str, np.ndarray]], labels: Validation) -> l
 
     # The weights are stored as shares of one. What they added up to goes into the temperatures.
     total, chosen = float(weights.sum()), []
-    shift = (1 - total) * float(labels.wanted.mean()) * (labels.kind == "regression")
+    shift = (1 - total) * float(labels.wanted.mean()) * (labels.kind == "regression")  # `fit_weights` centred them
     for place, weight in zip(kept, weights.tolist(), strict=True):
         share = weight / total / len(members[place])
         for member in members[place]:

@@ -24,9 +24,9 @@ class Member:
     seconds: float = 0  # to train one like it
     outside_weights: list[str] = field(default_factory=list)  # the published checkpoints that it builds on
     tried: dict[str, float] = field(default_factory=dict)  # the validation score of each setting
-    facts: dict[str, Any] = field(default_factory=dict)  # for its arm in summary.json
+    facts: dict[str, Any] = field(default_factory=dict)  # what summary.json adds to its arm, such as its steps
     family: str = ""  # models that differ by their seed or learning rate alone share one ensemble weight
-    settings: dict[str, Any] = field(default_factory=dict)  # with these, its step repeats itself
+    settings: dict[str, Any] = field(default_factory=dict)  # with these, its step trains the same model again
     logits: np.ndarray | None = None  # on validation, if its training has made them
 
     @property

@@ -25,7 +25,8 @@ def read_plan(folder: Path) -> dict[str, Any] | None:
     """Return a fit's plan.json. One from before the planner has no `done`, and its folders show what was finished."""
     if not (stored := read_stored(folder / PLAN)):
         return None
-    # The oldest lists its decisions, which the recipe.yaml beside it holds too once a run has begun.
+    # The oldest plans list their decisions as `settings`, which recipe.yaml holds too once a run has begun.
+    # `is_sized` says that the recipe has those decisions, and `blends` that the fit makes an ensemble.
     if "is_sized" not in stored:
         has_begun = any(folder.glob("*/run.json")) and (folder / RECIPE).is_file()
         budget = USUAL_BUDGET if "pretrain.max_steps" in stored["settings"] else None
@@ -63,7 +64,7 @@ def read_member(folder: Path) -> Member | None:
 
 
 def finished_folders(fit: Path) -> list[str]:
-    """Return the names of the finished members and runs of a fit from before the planner."""
+    """Return the names of the finished members and runs of a fit from before the planner, less `--against`'s."""
     folders = [
         folder
         for folder in sorted(fit.glob("[!.]*/"))

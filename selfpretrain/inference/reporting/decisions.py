@@ -30,7 +30,7 @@ def answered(task: TaskData, scored: Scored, labeller: Labeller, familiarity: np
     """Return the coverage and the precision of the answers that `predict` gives with the same flags.
 
     `familiarity` is how like the training texts each row is. A model that is not a fit has none.
-    A "claim" is one answer that is given or held back: a row's class, or each of its labels or entities.
+    A class's `share` is its part of all the answers given, and `limit` is the probability that an answer needs.
     """
     options, scorer = labeller.options, Scorer(KINDS[task.kind], labeller.system.decoder, task.class_ids)
     is_sure, threshold = confidence(task, scored) >= (options.min_probability or 0), 0.0
@@ -48,6 +48,7 @@ def answered(task: TaskData, scored: Scored, labeller: Labeller, familiarity: np
     def figures(count: int, of: int, correct: int) -> dict[str, Any]:
         return {"count": count, "coverage": count / max(1, of), "precision": correct / count if count else None}
 
+    # The least precise class comes first, and one with no answer last. A choice or a span has the name "".
     classes = {
         name: figures(given[name], possible[name], right[name]) | {"share": given[name] / max(1, given.total())}
         for name in sorted(filter(None, possible), key=lambda name: right[name] / given[name] if given[name] else 2)

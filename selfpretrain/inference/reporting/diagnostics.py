@@ -59,7 +59,7 @@ def rows_right(task: TaskData, pairs: Pairs) -> np.ndarray:
     """Return for each pair of a label and a prediction whether the two match exactly."""
     if mentions := KINDS[task.kind].mentions:
         return np.array([mentions(label) == mentions(predicted) for label, predicted in pairs])
-    return np.array([compare_answer(predicted, label["text"])[0] for label, predicted in pairs], bool)
+    return np.array([compare_answer(predicted, label["text"])[0] for label, predicted in pairs], bool)  # for QA
 
 
 def coverage(task: TaskData, scored: Scored, pairs: Pairs) -> list[dict[str, float]] | None:

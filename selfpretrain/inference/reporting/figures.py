@@ -1,4 +1,4 @@
-"""The figures that the reports of `fit` and `evaluate` share. Users' labels stay out of them, and in escaped tables."""
+"""The figures that the reports of `fit` and `evaluate` share. They show no class name: only escaped tables do."""
 
 import base64
 import io

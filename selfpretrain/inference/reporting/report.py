@@ -51,7 +51,10 @@ def confusion(pairs: Pairs) -> dict[str, Any]:
 
 
 def render(template: Path, task: TaskData, scored: dict[str, Scored], variables: dict[str, Any]) -> str:
-    """Render a page from its `variables`, adding what both reports show of the errors of `scored["best"]`."""
+    """Render a page from its `variables`, adding what both reports show of the errors of `scored["best"]`.
+
+    `variables` must have `whose`, that system in words, and `model_error`, the calibration error of a fit's `model/`.
+    """
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
         autoescape=True,
@@ -76,13 +79,13 @@ def render(template: Path, task: TaskData, scored: dict[str, Scored], variables:
 
 def evaluation_page(findings: list[str], result: dict[str, Any], task: TaskData, scored: Scored, system: System) -> str:
     """Return the report.html of `evaluate`."""
-    has_own_errors = KINDS[task.kind].head == "TokenClassification"
+    is_tagger = KINDS[task.kind].head == "TokenClassification"  # `render` lists its errors, by entity
     variables = {
         "title": f"{Path(result['model']).resolve().name} on {Path(result['file']).name}",
         "findings": findings,
         "whose": "the model",
         "model_error": None,
-        "worst": None if has_own_errors else worst_errors(task, scored, labelled_pairs(task, scored), system),
+        "worst": None if is_tagger else worst_errors(task, scored, labelled_pairs(task, scored), system),
     }
     shown = {key: value for key, value in result.items() if key != "by_class"}  # `render` has its own
     return render(TEMPLATES / "evaluation.html.jinja", task, {"best": scored}, shown | variables)

@@ -33,7 +33,7 @@ def in_words(example: Example, label: Any) -> str:
     """Return a label or a prediction as text."""
     if "choices" in example:
         return example["choices"][label]
-    label = label["text"] if isinstance(label, dict) else label
+    label = label["text"] if isinstance(label, dict) else label  # a question's answers
     if isinstance(label, list):
         return ", ".join(dict.fromkeys(label))
     return f"{label:.4g}" if isinstance(label, float) else label
@@ -56,7 +56,7 @@ def marked_texts(system: System, example: Example) -> list[list[str]]:
         return [pieces_of(example[key], []) for key in ("question", "context") if key in example]
     [words] = explanations(system, [example], system.logits([example]))
     words = [word for word in words[:MOST_MARKED] if word["weight"] > 0 or system.kind == "regression"]
-    texts = enumerate(example["text"])
+    texts = enumerate(example["text"])  # a word's `side` says which text of a pair it is in
     return [pieces_of(text, [word for word in words if word.get("side", 0) == side]) for side, text in texts]
 
 
