@@ -33,7 +33,7 @@ def split_words(
     """Return the names and the flags. A flag with no value is true, and one with several is a list.
 
     `own` has the types of the flags that are not recipe keys. With `axes`, any recipe key after the first name may
-    list values, as the axis of a study does. `check_trainer=False` spares importing transformers for its types.
+    list several values for a study to try. `check_trainer=False` spares importing transformers for its types.
     """
     own = own or {}
     names: list[str] = []
@@ -43,7 +43,7 @@ def split_words(
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
             key = name.replace("-", "_")
-            earlier = words.get(key, []) if key == "rename" else []  # the one flag that people give again and again
+            earlier = words.get(key, []) if key == "rename" else []  # only --rename adds up when it is repeated
             words[key] = [*earlier, value] if equals else earlier
             key = None if equals else key
             continue

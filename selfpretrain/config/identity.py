@@ -13,13 +13,13 @@ INCIDENTAL = set(
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
     link learning_rates stop_on_collapse pad_to_max_length preprocessing_num_workers
     pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
-)  # The last four count through what they lead to: the weights, and an eased decay.
+)  # The last four count through what they lead to: the starting weights, and `eased_layer_decay`.
 INCIDENTAL_PREFIXES = (
     *("log_", "logging_", "trackio_", "hub_", "save_", "dataloader_", "ddp_", "torch_compile"),
     *("activation_checkpointing", "gradient_checkpointing"),
 )
-# These are incidental only in pretraining, which just watches its validation loss. Finetuning picks a checkpoint by it.
-PRETRAINING_ONLY = ("eval_", "do_eval", "do_predict")
+# Pretraining only watches its validation loss, while finetuning picks a checkpoint by its validation score.
+INCIDENTAL_IN_PRETRAINING = ("eval_", "do_eval", "do_predict")
 
 
 def is_incidental(key: str) -> bool:
@@ -28,7 +28,7 @@ def is_incidental(key: str) -> bool:
 
 def result_settings(recipe: Recipe, stage: str) -> dict[str, Any]:
     """Return the stage's settings that affect its result. Unset keys are left out, so a new key renames no run."""
-    ignored = PRETRAINING_ONLY if stage == "pretrain" else ()
+    ignored = INCIDENTAL_IN_PRETRAINING if stage == "pretrain" else ()
     settings = recipe.section(stage)
     for key, text in settings.pop("extra", {}).items():
         value = untyped(text)  # a command that does not know the key's type must arrive at the same hash

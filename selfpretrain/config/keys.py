@@ -46,7 +46,7 @@ def own_keys(section: str) -> dict[str, Any]:
 
 
 def type_of_flag(flag: str, check_trainer: bool) -> Any:
-    """Return the type of a flag's recipe key, or None if there is no such key."""
+    """Return the type of a flag's recipe key, or None. Without `check_trainer`, a key that is not ours is text."""
     key = flag.rpartition(".")[2]
     known = {name: kind for section in SECTIONS for name, kind in own_keys(section).items()}
     if key in PARTS or (key not in known and not check_trainer):
@@ -84,7 +84,7 @@ def checked(dotted: str, setting: Setting, check_trainer: bool) -> Any:
     known = own_keys(section)
     if key not in known and section in STAGES:
         if not check_trainer or key.startswith("extra."):
-            return setting.value
+            return setting.value  # still as text, as only transformers or the script knows its type
         known = known | trainer_keys()
     if key not in known:
         if key in REPLACED:

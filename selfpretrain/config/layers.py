@@ -98,13 +98,14 @@ def read_layer(path: Path) -> Layer:
 
 
 def recipe_folders(near: Path | None) -> list[Path]:
-    """Return where a name is looked up: beside the recipe `near`, in ./recipes, and among the shipped files."""
+    """Return where a name is looked up: beside the recipe `near`, one folder up, in ./recipes, and as shipped."""
     return [*([near.parent, near.parent.parent] if near else []), Path("recipes"), RECIPES]
 
 
 def default_layers(near: Path | None) -> list[Layer]:
-    """Return the shipped defaults.yaml, and then the nearest copy of it, which may lack newer keys."""
+    """Return two layers: the shipped defaults.yaml, and the user's copy of it, or else the shipped one again."""
     files = [folder / "defaults.yaml" for folder in recipe_folders(near) if folder.resolve().name == "recipes"]
+    # A copy may lack newer keys.
     return [read_layer(RECIPES / "defaults.yaml"), read_layer(next(file for file in files if file.is_file()))]
 
 

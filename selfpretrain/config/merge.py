@@ -1,4 +1,7 @@
-"""Merge the layers into one checked recipe: defaults, model, task, arm, the file, the flags."""
+"""Merge the layers into one checked recipe: defaults, model, task, arm, the file, the flags.
+
+A "stored" recipe is the recipe.yaml that `to_yaml` writes. It says `merged: true`, and takes no defaults or parts.
+"""
 
 import dataclasses
 import re
@@ -29,6 +32,7 @@ from selfpretrain.errors import InputError, suggestion
 from selfpretrain.storage import id_and_commit, read_json
 
 TASK_LIST = "data.tasks"
+DEFAULT_MODEL = "tiny"
 # A stored recipe gives these as absolute paths, if they name something on the disk.
 PATH_KEYS = "model_name_or_path generator_name_or_path pretrained published_encoder tapt_run against".split()
 PATH_KEYS += ["tokenizer_name", "config_name", "sides_file", "output_dir"]
@@ -69,12 +73,8 @@ class Recipe:
     fit: Fit
     file: str | None = None
     flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # by dotted key
-    origins: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # where the user set each key, as a flag or a line
-    chosen: set[str] | None = (
-        None  # the keys that are not left to defaults.yaml. In a stored recipe, None: all are set.
-    )
+    origins: dict[str, str] = dataclasses.field(default_factory=dict)  # the flag or line of each key that the user set
+    chosen: set[str] | None = None  # the keys not left to defaults.yaml. None in a stored recipe, which sets them all.
     by_kind: dict[tuple[str, str], Any] = dataclasses.field(default_factory=dict)  # by kind of task and dotted key
 
     def suit(self, kind: str | None) -> None:
@@ -115,7 +115,7 @@ class Recipe:
         return without_unset(values) | trainer
 
     def to_yaml(self) -> str:
-        """Return the whole recipe as one file that runs from any folder. The Hub token is left out."""
+        """Return the whole recipe as one file that runs from any folder, without `hub_token` and `link`."""
         sections = {name: values for name in SECTIONS if (values := self.section(name))}
         for values in (*sections.values(), *sections["data"].get("tasks", [])):
             values.pop("hub_token", None)
@@ -159,7 +159,7 @@ def part_layers(path: Path) -> list[Layer]:
 def named_checkpoint(written: Layer, arm: list[Layer], stage: str, follow_pretraining: bool) -> Setting | None:
     """Return the checkpoint that decides the model part. Finetuning takes the part that its own pretraining takes."""
     inits = [layer["finetune.init"].value for layer in (*arm, written) if "finetune.init" in layer]
-    follows = follow_pretraining and inits[-1:] in ([], ["pretrained"])
+    follows = follow_pretraining and inits[-1:] in ([], ["pretrained"])  # unset, `init` is `pretrained`
     pretraining = written.get("finetune.pretrained") or written.get("pretrain.model_name_or_path")
     return written.get(f"{stage}.model_name_or_path") or (pretraining if follows else None)
 
@@ -178,26 +178,29 @@ def model_layers(parts: dict[str, str], published: Setting | None, path: Path | 
         return layers
     del parts["model"]
     # Every arm must still be scored on the same rows.
-    splitting = [{key: setting for key, setting in layer.items() if key.startswith("data.")} for layer in layers]
+    data_layers = [{key: setting for key, setting in layer.items() if key.startswith("data.")} for layer in layers]
     if published_part := model_part_of(published):
         parts["model"] = published_part
-    return [*model_layers(parts, None, path), *splitting]
+    return [*model_layers(parts, None, path), *data_layers]
 
 
-def as_it_was_trained(checkpoint: Setting | None, written: Layer) -> Layer:
+def trained_lengths(checkpoint: Setting | None, written: Layer) -> Layer:
     """Return the lengths that a finetuned run was trained with, if it is now only scored or made to predict."""
     file = Path(str(checkpoint and checkpoint.value), "config.json")
     trains = written.get("finetune.do_train") or not written.keys() & {"finetune.do_predict", "finetune.do_eval"}
     if trains or not file.is_file() or not (stored := file.with_name("recipe.yaml")).is_file():
         return {}
-    kept = read_layer(stored) if "selfpretrain" in read_json(file) else {}
+    kept = read_layer(stored) if "selfpretrain" in read_json(file) else {}  # only finetuning writes that key
     return {key: kept[key] for key in READING_LENGTHS if key in kept}
 
 
 def stack_layers(
     path: Path | None, flags: Layer, stage: str, follow_pretraining: bool
 ) -> tuple[dict[str, str], list[Layer], Layer]:
-    """Return the names of the parts, all the layers from the lowest up, and the settings that the user wrote."""
+    """Return the names of the parts, all the layers from the lowest up, and the settings that the user wrote.
+
+    What stands in a shipped or a stored recipe does not count as written by the user.
+    """
     file = {current_key(key): setting for key, setting in read_layer(path).items()} if path else {}
     file = {key: setting for key, setting in file.items() if key.replace("finetune.", "fit.") not in RETIRED_KEYS}
     merged = file.pop("merged", None) is not None
@@ -210,12 +213,12 @@ def stack_layers(
         return parts, [file, *arm, flags], flags
     arm = part_layers(find_file(parts["arm"], "arms", path)) if "arm" in parts else []
     checkpoint = named_checkpoint(file | flags, arm, stage, follow_pretraining)
-    if "model" not in parts and (model := model_part_of(checkpoint) if checkpoint else "tiny"):
+    if "model" not in parts and (model := model_part_of(checkpoint) if checkpoint else DEFAULT_MODEL):
         parts = {"model": model, **parts}
     named = model_layers(parts, published_start(file | flags, arm), path)
     named += [*(part_layers(find_file(parts["task"], "tasks", path)) if "task" in parts else []), *arm]
     is_shipped = path and path.resolve().is_relative_to(RECIPES)
-    trained = as_it_was_trained((file | flags).get("finetune.model_name_or_path"), file | flags)
+    trained = trained_lengths((file | flags).get("finetune.model_name_or_path"), file | flags)
     return parts, [*default_layers(path), *named, trained, file, flags], flags if is_shipped else file | flags
 
 
@@ -229,7 +232,7 @@ def build_section(name: str, dotted: dict[str, Any]) -> Any:
         own["trainer"] = {key: value for key, value in values.items() if key not in own_keys(name)}
     try:
         return SECTIONS[name](**own)
-    except TypeError as error:
+    except TypeError as error:  # Python's message ends in the names of the missing fields
         raise InputError(f"The merged recipe's {name} section lacks {str(error).rpartition(': ')[2]}.") from None
 
 
@@ -242,7 +245,7 @@ def merge_layers(layers: list[Layer], check_trainer: bool) -> dict[str, Any]:
             for key, setting in layer.items()
             if key not in (*PARTS, TASK_LIST)
             and not key.startswith("tasks.")
-            and not (key in SECTIONS and setting.value is None)
+            and not (key in SECTIONS and setting.value is None)  # a heading with nothing under it
         }
         displaced = {other for key in typed if typed[key] is not None for other in DISPLACES.get(key, ())}
         values = {key: value for key, value in values.items() if key not in displaced} | typed
@@ -265,7 +268,7 @@ def chosen_keys(layers: list[Layer], path: Path | None) -> set[str] | None:
     """Return the value of `Recipe.chosen`."""
     if path and "merged" in read_layer(path):
         return None
-    shipped, copied, *others = layers
+    shipped, copied, *others = layers  # the first two are those of `default_layers`
     edited = {key for key, setting in copied.items() if key not in shipped or setting.value != shipped[key].value}
     return edited.union(*others)
 
@@ -299,9 +302,8 @@ def task_list(layers: list[Layer], path: Path | None) -> list[Data] | None:
         if key.startswith("tasks.") and (name := key.split(".")[1]) not in tasks:
             raise InputError(f"{setting.origin}: data.tasks has no task {name}.{suggestion(name, tasks)}")
         if tasks and key in ("data.train_file", "data.validation_file", "data.test_file", "data.dataset_name"):
-            raise InputError(
-                f"{setting.origin}: with data.tasks, name the task, as in --tasks.{next(iter(tasks))}.{key[5:]}."
-            )
+            flag = f"--tasks.{next(iter(tasks))}.{key.removeprefix('data.')}"
+            raise InputError(f"{setting.origin}: with data.tasks, name the task, as in {flag}.")
     return list(tasks.values()) or None
 
 

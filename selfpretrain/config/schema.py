@@ -1,6 +1,7 @@
 """The sections of a recipe, their keys and their types.
 
-Their values stand in recipes/defaults.yaml and the parts. docs/recipes.md and docs/data.md say what each key means.
+Their values stand in recipes/defaults.yaml and the parts. docs/recipes.md and docs/data.md say what most keys mean.
+The others are in method.md (small models), tasks.md (kinds of task, published encoders) and performance.md.
 """
 
 from dataclasses import dataclass, field, fields
@@ -187,8 +188,6 @@ class Stage:
 
 @dataclass(kw_only=True)
 class Pretrain(Stage):
-    """The section `pretrain`."""
-
     init: Literal["random", "published", "none"]
     layout: Literal["packed", "examples"]
     mask_rate: Annotated[float, Interval(ge=0.01, le=0.9)]
@@ -209,8 +208,6 @@ class Pretrain(Stage):
 
 @dataclass(kw_only=True)
 class Finetune(Stage):
-    """The section `finetune`."""
-
     init: Literal["pretrained", "random", "published", "released"]
     doc_stride: Whole
     n_best_size: Count

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 __path__ = [str(SHIPPED)]
 
 Objective = Literal["electra", "mlm"]
-Kind = Literal["classification", "multilabel", "regression", "ner", "qa", "choice", "text"]
+Kind = Literal["classification", "multilabel", "regression", "ner", "qa", "choice", "text"]  # `text` has no labels
 TaskOrTasks = Literal[Kind, "multitask"]
 
 

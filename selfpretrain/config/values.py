@@ -84,15 +84,16 @@ def convert(value: Any, annotation: Any) -> Any:
     allowed = options(annotation)
     if value is None and type(None) in allowed:
         return None
+    # `SchedulerType | str` means the enum alone, but `str | Literal[False]` allows any text.
     if any(map(choices, allowed)) and Literal[False] not in allowed:
-        allowed = tuple(option for option in allowed if option is not str)  # `SchedulerType | str` means the enum
+        allowed = tuple(option for option in allowed if option is not str)
     expected = []
     for option in (option for option in allowed if choices(option) or base_of(option) in WORDS):
         try:
             return checker(option).validate_python(value)
         except ValidationError as error:
             if error.errors()[0]["type"] in ("greater_than_equal", "less_than_equal"):
-                limits = get_args(option)[1]
+                limits = get_args(option)[1]  # the Interval of an `Annotated` number
                 bounds = f"between {limits.ge} and {limits.le}" if limits.le else f"at least {limits.ge}"
                 raise ValueError(bounds) from None
         expected.append(WORDS.get(base_of(option)) or f"one of {', '.join(map(str, choices(option)))}")

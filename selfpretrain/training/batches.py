@@ -49,8 +49,8 @@ class MicroBatch:
     """The part of one global batch that a process takes in one pass."""
 
     global_rows: np.ndarray  # the row numbers of the whole global batch
-    part: slice
-    seed: tuple[int, ...]  # the same for all the parts of a global batch
+    part: slice  # of `global_rows`
+    seed: tuple[int, ...]  # for masking, and the same for all the parts of a global batch
     step: int = 0  # the number of updates before this one. It is always 0 in evaluation.
 
     @property

@@ -29,7 +29,7 @@ class CheckpointCallback(TrainerCallback):
     def __init__(self, run: Run, accelerator: Any) -> None:
         self.run, self.accelerator = run, accelerator
         self.first_bad_step = torch.tensor(NEVER, device=accelerator.device)
-        self.saved_step = -1
+        self.saved_step = -1  # that of the newest checkpoint, or the one at which training began
         self.stop_request, self.stopping = StopRequest(), False
 
     def note_if_not_finite(self, loss: Tensor, step: int) -> None:
@@ -136,7 +136,7 @@ class Progress(ProgressCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **rest: Any) -> None:
         if self.training_bar is not None and "loss" in logs:
             self.training_bar.set_postfix_str(
-                f"loss {logs['loss']:.3f}, {logs['tokens_per_second']:,.0f} tokens/s", False
+                f"loss {logs['loss']:.3f}, {logs['tokens_per_second']:,.0f} tokens/s", refresh=False
             )
         if log.isEnabledFor(logging.INFO):
             super().on_log(args, state, control, logs, **rest)

@@ -19,17 +19,17 @@ def likely_cause(run: Run, state: Any) -> str:
         return "It learnt the training rows by heart. Try more labelled rows, and check the text and label columns."
     if state.global_step < FEW_STEPS:
         return f"It trained for only {state.global_step} steps. Raise num_train_epochs or max_steps."
-    pretrained = steps_from_scratch(run.start) if run.start else None
-    is_short = pretrained is not None and pretrained < SHORT_PRETRAINING
+    pretraining_steps = steps_from_scratch(run.start) if run.start else None
+    is_short = pretraining_steps is not None and pretraining_steps < SHORT_PRETRAINING
     if is_short and run.layer_decay < 0.9:
         return (
-            f"A layer_decay of {run.layer_decay:g} nearly freezes layers that had only {pretrained} steps of "
-            "pretraining. Try --layer_decay 1, or pretrain for longer."
+            f"A layer_decay of {run.layer_decay:g} nearly freezes layers that had only {pretraining_steps} steps "
+            "of pretraining. Try --layer_decay 1, or pretrain for longer."
         )
     rate = run.args.learning_rate
     advice = f"The training loss hardly fell. Try a learning_rate of {rate * 5:.2g}, and of {rate / 5:.2g}."
     if is_short:
-        advice += f" The checkpoint had only {pretrained} steps of pretraining, so compare it with --arm random."
+        advice += f" The checkpoint had only {pretraining_steps} steps of pretraining, so compare it with --arm random."
     return advice
 
 

@@ -39,21 +39,25 @@ class Clock(TrainerCallback):
         is_resumed = run.last_checkpoint and (run.folder / FILE).is_file()
         self.revisions: list[int] = read_json(run.folder / FILE) if is_resumed else list(given)  # step, end, step, ...
         self.planned_steps = 0  # without any revision
-        self.most_steps = 0  # that a revision may allow
+        self.most_steps = 0  # that a revision may allow: those planned, and at most the recipe's last revised end
         self.scoring_steps = 0.0  # the time of the scoring that follows the last step, in steps
         self.readings: deque[tuple[float, int]] = deque(maxlen=READINGS_KEPT)  # of the time and the step
 
     def revisions_until(self, step: int) -> list[tuple[int, int]]:
+        """Return the revisions made up to this step, each as its step and its new last step."""
         pairs = zip(self.revisions[::2], self.revisions[1::2], strict=True)
         planned = self.planned_steps
         return [(start, min(end, planned)) for start, end in pairs if start <= step and start < planned]
 
     def place_in_schedule(self, step: int) -> float:
-        """Return the step of the planned schedule whose learning rate this step gets."""
+        """Return the step of the planned schedule whose learning rate this step gets.
+
+        Each revision spreads the rest of the planned schedule evenly over the steps that it leaves.
+        """
         if not (revisions := self.revisions_until(step)):
             return step
         place, since, end = 0.0, 0, self.planned_steps
-        for start, new_end in [*revisions, (step, 0)]:
+        for start, new_end in [*revisions, (step, 0)]:  # the last pair only carries the sum on to `step`
             place += (self.planned_steps - place) * (start - since) / max(1, end - since)
             since, end = start, new_end
         return place

@@ -6,7 +6,7 @@ from selfpretrain.data.corpus.sequences import Corpus
 from selfpretrain.errors import CollapseError
 from selfpretrain.training.runs.run import Run
 
-# A healthy run may need this many steps, and this share of the run, to get below a constant's loss.
+# A healthy run may need this many steps, and this share of the run, to beat a model whose output is a constant.
 GRACE_STEPS, GRACE_SHARE = {"masked_loss": 200, "generator_loss": 200, "discriminator_loss": 2000}, 0.15
 
 
@@ -17,19 +17,20 @@ def entropy(share: float) -> float:
 
 
 def no_better_than_constant(metrics: dict[str, float], corpus: Corpus) -> dict[str, float]:
-    """Return the losses that a constant output would match, each with that constant's loss."""
+    """Return the losses that do not beat a constant output's by 1%, each with that constant's loss."""
     constant = dict.fromkeys(("masked_loss", "generator_loss"), corpus.facts["unigram_entropy"])
     constant["discriminator_loss"] = entropy(metrics.get("replaced_share", 0.5))
     return {name: bound for name, bound in constant.items() if metrics.get(name, 0) > 0.99 * bound}
 
 
 def no_better_than_counting(metrics: dict[str, float], corpus: Corpus, unchanged: float) -> dict[str, float]:
-    """Return the losses that a unigram model would match, each with that model's loss.
+    """Return the losses that do not beat a unigram model's by 3%, each with that model's loss.
 
-    It beats a constant: it copies the `unchanged` share of its targets, and knows that no special token is replaced.
+    That model beats a constant: it copies the `unchanged` share of its targets, which masking left as they were, and
+    it knows that no special token is replaced.
     """
     unigram = dict.fromkeys(("masked_loss", "generator_loss"), (1 - unchanged) * corpus.facts["unigram_entropy"])
-    ordinary = corpus.facts["tokens"] / corpus.lengths.sum()
+    ordinary = corpus.facts["tokens"] / corpus.lengths.sum()  # the share of the tokens that are not special
     unigram["discriminator_loss"] = ordinary * entropy(metrics.get("replaced_share", 0.5) / ordinary)
     return {name: bound for name, bound in unigram.items() if metrics.get(name, 0) > 0.97 * bound}
 
@@ -63,7 +64,7 @@ def warn_of_plateau(
 
 def stop_if_collapsed(metrics: dict[str, float], corpus: Corpus, step: int, steps: int) -> None:
     """Raise if a training loss stays at a constant's. The validation loss would not do: overfitting raises it too."""
-    uniform_loss = math.log(len(corpus.token_counts))
+    uniform_loss = math.log(len(corpus.token_counts))  # that of a blind guess. A loss far above it gets no grace.
     for name, bound in no_better_than_constant(metrics, corpus).items():
         if step >= max(GRACE_STEPS[name], GRACE_SHARE * steps) or metrics[name] > 1.5 * uniform_loss:
             raise CollapseError(

@@ -53,7 +53,7 @@ REFUSED = {
     "dtype": "weights are kept in float32. Pass --bf16 for mixed precision",
     "torch_dtype": "weights are kept in float32. Pass --bf16 for mixed precision",
 }
-TYPES: dict[str, Any] = {
+TYPES: dict[str, Any] = {  # of the flags that are not recipe keys, for `split_words`
     **dict.fromkeys([*RENAMED, *REFUSED, "task_name", "model_revision", "validation_split_percentage"], str),
     **dict.fromkeys([*ALWAYS_MET, *FIXED, "line_by_line"], bool),
 }
@@ -140,12 +140,10 @@ def as_recipe_flags(script: str, flags: Flags) -> Flags:
 
 
 def settle_batch_size(recipe: Recipe, stage: str) -> None:
-    """Make `batch_size` what Trainer would make it, if both of its factors are given and it is not."""
+    """Set a `batch_size` that was left to the defaults as Trainer would, if the rows and the passes are given."""
     settings = recipe.stage(stage)
-    rows, passes = (
-        settings.trainer_settings.per_device_train_batch_size,
-        settings.trainer_settings.gradient_accumulation_steps,
-    )
+    rows = settings.trainer_settings.per_device_train_batch_size
+    passes = settings.trainer_settings.gradient_accumulation_steps
     if rows and passes:
         recipe.fill(stage, {"batch_size": rows * passes * int(os.environ.get("WORLD_SIZE") or 1)})
         return
@@ -169,8 +167,8 @@ def recipe_from_command(argv: list[str], script: str, extra_types: dict[str, Any
     flags = {f"extra.{name}" if name in extra_types else name: value for name, value in flags.items()}
     flags = as_recipe_flags(script, flags)
 
-    names_data = names or any(name.removeprefix("data.") in DATA_SOURCES for name in flags)
-    if script == "swag" and not names_data:
+    is_data_named = names or any(name.removeprefix("data.") in DATA_SOURCES for name in flags)
+    if script == "swag" and not is_data_named:
         flags = SWAG | flags
     if stage == "pretrain" and flags.keys() & {"max_train_samples", "max_eval_samples"}:
         log.warning("warning: max_train_samples and max_eval_samples limit finetuning. Here, pass --max_corpus_mb.")

@@ -52,13 +52,13 @@ def record_input_format(run: Run, config: Any) -> None:
     # Unless the recipe says, a checkpoint goes on decoding as it did.
     valid_tags = decodes_valid_tags(config) if settings.valid_tags is None else settings.valid_tags
     if run.data.tasks:
-        record = {}
+        record = {}  # `export_task` gives each task's model its own
     elif run.trains:
         record = dict(run.finetuning_splits(run.data)["train"].input_format)
     else:
         trained = getattr(config, "selfpretrain", FROM_ELSEWHERE)
         record = next(iter(run.finetuning_splits(run.data).values())).text_layout | trained
-        run.data.cut = trained.get("cut", EVEN_CUT)
+        run.data.cut = trained.get("cut", EVEN_CUT)  # a multi-label task's threshold
     record |= {"kind": run.data.kind, "doc_stride": settings.doc_stride, "windows": bool(settings.windows)}
     config.selfpretrain = record | ({"valid_tags": True} if valid_tags else {})
 
@@ -150,12 +150,12 @@ class FinetuningTrainer(RunTrainer):
         return self.infer(**batch).logits
 
     def eval_batches(self, dataset: Any, columns: tuple[str, ...]) -> Iterator[tuple[np.ndarray, Batch]]:
-        """Yield this process's batches of like length, with their row numbers. One that does not count has none."""
+        """Yield this process's batches of like length, with their row numbers. A repeated batch comes with none."""
         by_length, inputs = np.argsort(token_counts(dataset), kind="stable"), select_columns(dataset, columns)
         size = self.run.settings.trainer_settings.per_device_eval_batch_size or min(self.most_rows, MOST_EVAL_ROWS)
         batches = [by_length[start : start + size] for start in range(0, len(by_length), size)]
         for rows, is_counted in self.batches_of_this_process(batches):
-            batch = collate_rows(inputs, self.data_collator, MicroBatch(rows, slice(None), ()))
+            batch = collate_rows(inputs, self.data_collator, MicroBatch(rows, part=slice(None), seed=()))
             yield rows if is_counted else rows[:0], batch
 
     def predict_logits(self, dataset: Any) -> list[np.ndarray]:
@@ -167,6 +167,7 @@ class FinetuningTrainer(RunTrainer):
 
     @torch.no_grad()
     def mean_loss(self, dataset: Any) -> float:
+        """Return the loss per target. Given a count of 1, `compute_loss` returns a batch's sum."""
         sums = []
         for rows, batch in self.eval_batches(dataset, INPUTS + self.target_columns):
             loss_sum = self.compute_loss(self.eval_model(), self.on_device(batch), num_items_in_batch=[1])
@@ -230,7 +231,7 @@ class FinetuningTrainer(RunTrainer):
         """
         scorer, outputs = self.scorer_of(task), self.outputs_of(features, logits)
         if "probability" not in scorer.decoder.columns or scorer.kind.score_network:
-            return 1.0
+            return 1.0  # it has no probabilities, or is not scored from the table of logits
         table, is_balanced = scorer.decoder.table(outputs), bool(self.run.recipe.finetune.class_weights)
         scale, _ = fit_scale(table, scorer.labels_to_fit(outputs.examples, is_balanced), with_offsets=False)
         temperature = float(np.clip(1 / scale, *TEMPERATURES))

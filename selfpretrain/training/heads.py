@@ -89,7 +89,7 @@ def reset_unmatched_head(run: Run, checkpoint: str, model_class: Any, model: Any
     keep_rows(layer, trained_layer, {labels.index(name): row for name, row in kept.items()})
     if not kept:
         model.config.architectures = [type(model.base_model).__name__]  # or `has_head` would count the old head
-    model.unexpectedly_new = []
+    model.unexpectedly_new = []  # RunTrainer warns of the weights listed here, and the warning below says more
 
     if new_labels := [name for name in labels if name not in kept]:
         listed = ", ".join(new_labels[:10]) + (", ..." if len(new_labels) > 10 else "")
@@ -104,7 +104,7 @@ def map_head(checkpoint: str, model_class: Any, model: Any, mapping: list[float]
     if not layer or not trained_layer or len(mapping) != layer.out_features * (trained_layer.out_features + 1):
         raise InputError(f"head_mapping: for each class, give a weight for each class of {checkpoint} and then a bias.")
     map_rows(layer, trained_layer, torch.tensor(mapping).reshape(layer.out_features, -1))
-    model.unexpectedly_new = []
+    model.unexpectedly_new = []  # or RunTrainer would warn that the head starts at random
 
 
 def load_model(run: Run, model_class: Any, config: Any) -> Any:

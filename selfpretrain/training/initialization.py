@@ -36,7 +36,7 @@ from selfpretrain.training.runs.run import Run
 
 log = logging.getLogger(__name__)
 
-MUCH_LARGER = 4  # times the layers and the width that a model part's settings were chosen for
+MUCH_LARGER = 4  # times the size, as layers times width, that a model part's settings were chosen for
 
 
 def trains_on_whole_texts(run: Run) -> bool:
@@ -83,18 +83,18 @@ def tokenizer_for(run: Run, **options: Any) -> Any:
     # A model that is resumed, or only scored, must go on seeing what it was trained on.
     if run.last_checkpoint or not run.trains:
         return tokenizer
-    if options.get("add_prefix_space"):
+    if options.get("add_prefix_space"):  # a tagger, whose texts come split into words
         space_before_words(tokenizer)
         tokenizer = for_unspaced_words(tokenizer) if run.recipe.finetune.unspaced_words else tokenizer
     checkpoint_prompt = getattr(load_config(run.start), "text_prefix", "") if run.start else ""
     if checkpoint_prompt and not run.recipe.encoder.replace_tokenizer:
-        drop_prompt(tokenizer)
+        drop_prompt(tokenizer)  # the checkpoint's tokenizer has that prefix built in
     prompt = prompt_for(run, checkpoint_prompt)
     return with_prompt(tokenizer, prompt) if prompt else tokenizer
 
 
 def record_pooling_and_prompt(run: Run, config: Any) -> None:
-    """Keep in the config what a sentence encoder declares. A classifier's pooling and prompt stay where they fit."""
+    """Keep in the config what a sentence encoder declares. Only a whole-text head keeps a prompt and pooling."""
     if run.start and (declared := pooling_and_prompt(run.start, config)):
         config.sentence_encoder = declared
     checkpoint_prompt = getattr(config, "text_prefix", "")
@@ -138,7 +138,7 @@ def config_for(run: Run, tokenizer: Any) -> Any:
     # A stock pipeline then truncates as this run did.
     tokenizer.model_max_length = length if run.stage == "finetune" else longest
     if run.script == "qa" and not run.trains:
-        config.span_decoder = span_decoder_of(config)
+        config.span_decoder = span_decoder_of(config)  # a model that we did not train gets the default
     return set_dropout(config, run.settings)
 
 

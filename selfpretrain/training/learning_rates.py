@@ -10,7 +10,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from selfpretrain.errors import InputError
 
 LAYER = re.compile(r"\.layers?\.(\d+)\.")  # finds the number of a layer in a parameter's name
-MOST_OF_A_RUN = 1 / 3  # the largest share of a run in which only the head learns
+MOST_FROZEN_SHARE = 1 / 3  # of a run, in which only the head learns
 
 
 def split_groups(optimizer: Optimizer, levels: dict[Tensor, int], factor: float) -> None:
@@ -51,7 +51,7 @@ def hold_encoder_back(scheduler: Any, steps: int, total_steps: int) -> None:
     """Freeze the encoder for `steps`, and raise its learning rate from 0 over as many again."""
     if not hasattr(scheduler, "lr_lambdas"):
         raise InputError("head_warmup_steps needs an lr_scheduler_type that goes by the step.")
-    frozen_steps = min(steps, MOST_OF_A_RUN * total_steps)
+    frozen_steps = min(steps, MOST_FROZEN_SHARE * total_steps)
 
     def held_back(schedule: Any) -> Any:
         return lambda step: schedule(step) * min(1, max(0, step / frozen_steps - 1))

@@ -25,6 +25,8 @@ from selfpretrain.training.heads import check_trainable, set_classes
 from selfpretrain.training.runs.run import Run
 from selfpretrain.training.trainer import Batch, Weights
 
+MIXING_STREAM = 3  # extends the seed, so that mixing draws other random numbers than `EpochOrder` does
+
 
 @dataclass
 class MultitaskDataset:
@@ -85,7 +87,7 @@ class MixedOrder:
         if self.mixing == "alternating":
             return np.stack(by_task, 1).reshape(self.steps, -1)
         if self.mixing == "proportional":
-            return np.random.default_rng([self.seed, number, 3]).permutation(np.concatenate(by_task))
+            return np.random.default_rng([self.seed, number, MIXING_STREAM]).permutation(np.concatenate(by_task))
         return np.concatenate(by_task)
 
 

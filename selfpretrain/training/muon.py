@@ -15,7 +15,7 @@ from selfpretrain.models import devices
 MOMENTUM = 0.95
 COEFFICIENTS = (3.4445, -4.7750, 2.0315)  # of the quintic Newton-Schulz iteration (Jordan et al., 2024)
 ITERATIONS = 5
-WIDE = 3  # from this many columns a row, iterating on the Gram matrix pays
+WIDE = 3  # once a matrix is this many times as wide as tall, iterating on its Gram matrix is faster
 
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:

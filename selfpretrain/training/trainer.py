@@ -46,7 +46,8 @@ class RunTrainer(Trainer):
     """A subclass sums its loss over a pass, and divides it by `self.counts(...)`, which cover the global batch.
 
     It takes Trainer's arguments, the script's `run` and `model_args`, and the `lengths` of its rows in tokens.
-    `self.args` is a copy of `args` in which a pass fits the device's memory, and DeepSpeed is switched on.
+    `self.args` is a copy of `args` with any DeepSpeed config switched on, and by default with no more rows in a pass
+    than `self.most_rows`, which suit the device's memory.
     """
 
     args: TrainingArguments
@@ -240,7 +241,7 @@ class RunTrainer(Trainer):
         metrics: dict[str, float] = {}
         if isinstance(dataset, dict):
             for name, part in dataset.items():
-                metrics |= self.evaluate(part, None, f"{metric_key_prefix}_{name}")
+                metrics |= self.evaluate(part, metric_key_prefix=f"{metric_key_prefix}_{name}")
             return metrics
         for name, value in self.metrics_of(self.predict_split(dataset)).items():
             metrics[f"{metric_key_prefix}_{name}"] = value
@@ -291,7 +292,7 @@ class RunTrainer(Trainer):
 
     def gather_weights(self) -> Weights | None:
         """Return the full state dict. Every process must call this, and under ZeRO-3 only the main one gets it."""
-        if not self.is_deepspeed_enabled or self.model_wrapped is self.model:
+        if not self.is_deepspeed_enabled or self.model_wrapped is self.model:  # no DeepSpeed engine wraps it
             weights = self.model.state_dict()
         elif weights := self.accelerator.get_state_dict(self.model_wrapped):
             # DeepSpeed copies each tensor apart, and a tied one would be saved twice.

@@ -20,7 +20,7 @@ from selfpretrain.training.runs.identity import text_name
 
 FILE = "README.md"
 PIPELINES = {"mlm": "fill-mask", "electra": "feature-extraction"}  # the pipeline tag for each pretraining objective
-STOCK = "It loads with stock `transformers`."  # all that older cards say about using a model
+STOCK = "It loads with stock `transformers`."  # in a finetuned model's older card, it stands for `how_to_use`
 
 
 def hub_id(name: str | None) -> str | None:
@@ -42,7 +42,7 @@ def add_base_model(card: ModelCard, folder: Path, summary: dict[str, Any]) -> No
     for origin in origins:
         if origin in known:
             licences.add(known[origin].replace(NOT_STATED, "unknown"))
-        elif id_and_commit(origin)[1]:
+        elif id_and_commit(origin)[1]:  # only a Hub model has a commit
             licences.add(stated_licence(origin) or "unknown")
         elif Path(start).name == origin:  # a folder is recorded by its name alone
             licences.add(stated_licence(start) or "unknown")
@@ -66,14 +66,14 @@ def metadata(recipe: Recipe, result: dict[str, Any], title: str, folder: Path) -
     """
     data, objective = recipe.data, result.get("objective")
     pipeline = PIPELINES[objective] if objective else KINDS[result["kind"]].pipeline
-    dataset = None if objective and data.outside_size else hub_id(data.dataset_name)
+    dataset = None if objective and data.outside_size else hub_id(data.dataset_name)  # outside text is not the task's
     measured = [
         EvalResult(
-            pipeline,
-            dataset,
-            dataset,
-            name,
-            round(value, 5),
+            task_type=pipeline,
+            dataset_type=dataset,
+            dataset_name=dataset,
+            metric_type=name,
+            metric_value=round(value, 5),
             dataset_config=data.dataset_config_name,
             dataset_split=split,
         )

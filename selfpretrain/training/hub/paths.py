@@ -74,11 +74,11 @@ def local_paths(runs: list[Path]) -> set[str]:
         for key, value in texts_in(read_record(file)):
             (local if is_local(key, value) else hub_ids).add(value)
     for file in existing_files(runs, [IDENTITY]):
-        # Here `start` is a Hub id, or the digest of a folder, and never a path.
+        # Here `start` is a Hub id, or the digest of a folder, and never a path. LOCAL_PREFIX stands in for none.
         hub_ids.add(read_record(file).get("identity", {}).get("start") or LOCAL_PREFIX)
     for file in existing_files(runs, [RESULT, "summary.json", "data_report.json"]):
         for key, value in texts_in(read_record(file)):
-            if key in ("folder", "source", "start") and value.partition(" (")[0] not in hub_ids:
+            if key in ("folder", "source", "start") and value.partition(" (")[0] not in hub_ids:  # as in `ID (train)`
                 local.add(value)
     return {spelling for path in local for spelling in spellings(path)} - hub_ids
 

@@ -44,7 +44,7 @@ def complete_steps(names: list[str]) -> set[int]:
 
 
 def replaced_checkpoints(new_steps: set[int], names: list[str]) -> list[str]:
-    """Return the checkpoint files that those of `new_steps` make needless. No steps stand for the finished model."""
+    """Return the files that the checkpoints of `new_steps` make needless. The finished model passes an empty set."""
     if new_steps and max(complete_steps(names), default=-1) > max(new_steps):
         return []  # another machine is further on
     return [name for name in names if IN_CHECKPOINT.fullmatch(name) and step_in(name) not in new_steps]

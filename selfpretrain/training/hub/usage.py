@@ -51,7 +51,7 @@ def suits_pipeline(task: TaskInfo) -> bool:
 
 def example_row(task: TaskInfo) -> Any:
     """Return a made-up input of the form that the task takes."""
-    if task["kind"] in EXAMPLES and not task.get("spans"):
+    if task["kind"] in EXAMPLES and not task.get("spans"):  # a tagger trained on spans takes text, and not words
         return EXAMPLES[task["kind"]]
     count = len(task.get("text_columns", []))
     return [f"Text {number + 1}" for number in range(count)] if count > 1 else "Some text"

@@ -19,8 +19,8 @@ from selfpretrain.training.runs.hardware import has_accelerator
 from selfpretrain.training.runs.launch import deepspeed_config
 from selfpretrain.training.runs.run import Run
 
-# The package acts on the settings that start with these. Trainer would upload and delete too much.
-OURS = ("push_to_hub", "hub_", "save_total_limit", "enable_jit_checkpoint", "resume_from_checkpoint", "do_")
+# The package itself acts on the settings that start with these. Given them, Trainer would upload and delete too much.
+WITHHELD = ("push_to_hub", "hub_", "save_total_limit", "enable_jit_checkpoint", "resume_from_checkpoint", "do_")
 
 
 class RunArguments(TrainingArguments):
@@ -43,7 +43,10 @@ def largest_divisor(number: int, limit: int) -> int:
 
 
 def split_batch(stage: Stage, processes: int, most_rows: int) -> tuple[int, int]:
-    """Return the rows in a pass and the accumulation steps that, on all the processes, make up `batch_size`."""
+    """Return the rows in a pass and the accumulation steps that, on all the processes, make up `batch_size`.
+
+    `most_rows` limits a pass only if the recipe sets neither of the two.
+    """
     share, remainder = divmod(stage.batch_size, processes)
     if remainder:
         raise InputError(
@@ -116,7 +119,7 @@ def argument_values(stage: Stage, folder: Path) -> dict[str, Any]:
 
     A model that is built while ZeRO-3 is on is sharded at once, so `final_arguments` switches it on afterwards.
     """
-    given = {key: value for key, value in stage.trainer.items() if value is not None and not key.startswith(OURS)}
+    given = {key: value for key, value in stage.trainer.items() if value is not None and not key.startswith(WITHHELD)}
     precision = precision_of(stage)
     if precision == "fp32":
         os.environ.pop("ACCELERATE_MIXED_PRECISION", None)  # the recipe decides, not the launcher's saved config
@@ -130,6 +133,7 @@ def argument_values(stage: Stage, folder: Path) -> dict[str, Any]:
         "fp16": precision == "fp16",
         "logging_nan_inf_filter": False,  # it would hide a NaN behind an average
         "restore_callback_states_from_checkpoint": True,
+        # Fused AdamW is the default. It also stands in for Muon, which `RunTrainer.create_optimizer` builds.
         "optim": "adamw_torch_fused" if given.get("optim", "muon") == "muon" else given["optim"],
     }
     return hardware_defaults(stage) | given | fixed

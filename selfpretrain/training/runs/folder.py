@@ -15,17 +15,13 @@ from filelock import FileLock, Timeout
 from selfpretrain.config.script_code import is_same_code
 from selfpretrain.errors import InputError
 from selfpretrain.outputs import refuse_taken
-from selfpretrain.records import (
-    FORMAT,
-    IDENTITY,
-    RESULT,
-    read_stored,
-)
+from selfpretrain.records import FORMAT, IDENTITY, RESULT, read_stored
 from selfpretrain.storage import read_json, write_json
 
 log = logging.getLogger(__name__)
 
 SEAL = "complete.json"  # lists a checkpoint's files. It is written last, so it marks the checkpoint as complete.
+# What a run writes, and so must not find in a folder that is not its own.
 RUN_FILES = """README.md recipe.yaml result.json data_report.json revised_ends.json seen.npy checkpoint-* generator
     tasks config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json
     vocab.txt vocab.json merges.txt *_predictions.jsonl *_logits.npz""".split()
@@ -38,7 +34,7 @@ MODEL_FILE = (
 SHARED_FILE = re.compile(rf"(generator/|tasks/[\w-]+/)?({MODEL_FILE})|README\.md|recipe\.yaml|run\.json|result\.json")
 CHECKPOINT_FILE = re.compile(
     rf"{MODEL_FILE}|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth|trainer_state\.json"
-    r"|latest|global_step\d+/\w+_states\.pt"
+    r"|latest|global_step\d+/\w+_states\.pt"  # DeepSpeed's
 )
 
 
@@ -48,7 +44,7 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
 
 
 def check_owner(folder: Path, identity: dict[str, Any], code: str) -> None:
-    """Refuse a folder that holds the work of anything but this very run."""
+    """Refuse a folder that holds the work of anything but this very run. `code` is its script's digest."""
     stored = read_stored(folder / IDENTITY)
     has_work = (folder / RESULT).exists() or checkpoints(folder)
     if stored and stored["identity"] == identity:
@@ -129,7 +125,7 @@ def checkpoints(folder: Path) -> list[Path]:
 
 
 def seal(checkpoint: Path, engine: str, best_step: int | None) -> None:
-    """Flush a checkpoint to the disk, and mark it as complete."""
+    """Flush a checkpoint to the disk, and mark it as complete. `engine` is what `launch.engine_name` gives."""
     sizes = {}
     for name in checkpoint_files(checkpoint):
         with (checkpoint / name).open("rb+") as file:

@@ -57,14 +57,15 @@ def rows_per_pass(config: Any, lengths: np.ndarray, device: torch.device, vocabu
 
     A GPU may use half of its memory. On a CPU, a pass should be large enough to be fast, and still fit the cache.
     """
-    memory = devices.defaults_of(device.type).memory
+    memory = devices.defaults_of(device.type).memory  # known only for CUDA
     length = int(lengths.max() if memory else np.quantile(lengths, 0.9))
+    # Roughly the numbers that a layer keeps for each token: copies of its state, and of its attention scores.
     per_layer = 18 * config.hidden_size + 3 * getattr(config, "num_attention_heads", 0) * length
     token_bytes = 4 * (config.num_hidden_layers * per_layer + 3 * vocabulary_share * config.vocab_size)
     if memory:
         tokens = 0.5 * memory / token_bytes
     else:
-        tokens = max(2048, 7e8 / token_bytes)  # 2,048 fill the matrix units; many more only miss the cache
+        tokens = max(2048, 7e8 / token_bytes)  # 2,048 fill the matrix units; past 700 MB, more only miss the cache
     return max(1, int(tokens // length))
 
 

@@ -48,14 +48,14 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
     identity["start"] = model_identity(start)
     if stage == "finetune" and recipe.finetune.soft_targets and Path(recipe.finetune.soft_targets).is_file():
         identity["finetune.soft_targets"] = file_digest(Path(recipe.finetune.soft_targets))
-    if not start:
+    if not start:  # a checkpoint brings its own architecture
         for key, value in recipe.section("encoder").items():
-            if not key.startswith(("published", "released")):
+            if not key.startswith(("published", "released")):  # these name the starts of other arms
                 identity[f"encoder.{key}"] = value
         identity["encoder.config_name"] = config_identity(recipe.encoder.config_name)
     identity["encoder.tokenizer_name"] = model_identity(recipe.encoder.tokenizer_name)
     identity["encoder.replace_tokenizer"] = recipe.encoder.replace_tokenizer if start else None
-    if stage == "pretrain" or not start:
+    if stage == "pretrain" or not start:  # random weights may get a vocabulary that is trained on the corpus
         identity["data.corpus"] = [split.fingerprint(labels=False) for split in task.corpus]
     if stage == "pretrain":
         identity["pretrain.generator_name_or_path"] = model_identity(recipe.pretrain.generator_name_or_path)
@@ -67,7 +67,8 @@ def identity_of(recipe: Recipe, stage: str, task: TaskData, start: str | None) -
             for place, (name, part) in enumerate(task.tasks.items())
         }
     if stage == "pretrain" or recipe.finetune.max_train_samples or recipe.finetune.max_eval_samples:
-        identity["data.split_seed"] = recipe.data.split_seed
+        identity["data.split_seed"] = recipe.data.split_seed  # it also draws samples, and orders text
+    # The round trip makes it equal to what is read back from run.json.
     return json.loads(json.dumps({key: value for key, value in identity.items() if value is not None}))
 
 

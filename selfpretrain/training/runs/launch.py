@@ -78,7 +78,7 @@ def deepspeed_config(stage: Stage, precision: str) -> dict[str, Any] | None:
             "overflow, so the model would barely train. Pass --bf16 in its place, or use fp16 with DDP."
         )
     config |= dict.fromkeys(FROM_RECIPE, "auto") | {"bf16": {"enabled": False}, "fp16": {"enabled": False}}
-    config["zero_force_ds_cpu_optimizer"] = False
+    config["zero_force_ds_cpu_optimizer"] = False  # or offloading would refuse the recipe's optimizer
     if precision != "fp32":
         config["torch_autocast"] = {"enabled": True, "dtype": "bfloat16" if precision == "bf16" else "float16"}
     if config.get("zero_optimization", {}).get("stage") == 3:

@@ -87,7 +87,7 @@ def claim_folder(run: Run, held: contextlib.ExitStack) -> None:
 
 
 def push_model(run: Run) -> None:
-    if run.uploads:
+    if run.uploads:  # only the main process has them
         run.uploads.wait()
         try:
             run.uploads.repository.push_model()
@@ -114,7 +114,7 @@ def check_before_reading(stage: Stage) -> None:
     if stage.link:
         folders.check_links(Path(stage.link).expanduser())
     processes = int(os.environ.get("WORLD_SIZE") or 1)
-    split_batch(stage, processes, 1)
+    split_batch(stage, processes, most_rows=1)  # called only for its refusals, as is `training_arguments`
     if processes == 1:  # building the arguments would join several processes up, and that has to wait
         training_arguments(stage, Path())
 
@@ -135,7 +135,7 @@ def prepare_run(script: str, parser: HfArgumentParser, argv: list[str]) -> Run:
     run.args = training_arguments(run.settings, run.folder)
     unset_hf_deepspeed_config()  # a launcher's settings may have switched it on, as those arguments were built
     check_launch(run.settings, run.args.world_size)
-    split_batch(run.settings, run.args.world_size, 1)  # refuses a batch that the processes cannot share
+    split_batch(run.settings, run.args.world_size, most_rows=1)  # refuses a batch that the processes cannot share
     if run.args.activation_checkpointing:
         run.settings.fast_layers = False  # only transformers' own layers can be checkpointed
     run.engine = engine_name(run.settings, run.args.world_size)

@@ -11,6 +11,7 @@ def possible_objectives(recipe: Recipe) -> list[Objective]:
         return [recipe.pretrain.objective]
     if recipe.encoder.model_type != "electra":
         return ["mlm"]
+    # Only the MLM script has the gist loss, in which a row's first token predicts its masked words.
     return ["mlm", "electra"] if recipe.pretrain.gist_weight else ["electra", "mlm"]
 
 

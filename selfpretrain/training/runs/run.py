@@ -47,7 +47,7 @@ class Run:
     uploads: Uploads | None = None
     warnings: dict[str, WarningCode] = field(default_factory=dict)  # by message
     started: float = field(default_factory=time.monotonic)
-    splits_by_task: dict[int, dict[str, Split]] = field(default_factory=dict)  # kept by `finetuning_splits`
+    splits_by_task: dict[int, dict[str, Split]] = field(default_factory=dict)  # `finetuning_splits`, by id(task)
 
     @property
     def stage(self) -> Literal["pretrain", "finetune"]:
@@ -116,10 +116,8 @@ class Run:
 
 def settle_evaluation_only(recipe: Recipe) -> None:
     """Make `--do_eval` alone only score a checkpoint. A stored recipe already says whether its run trains."""
-    flags, is_stored = (
-        recipe.pretrain.trainer_settings,
-        recipe.chosen is None and "pretrain.do_eval" not in recipe.origins,
-    )
+    flags = recipe.pretrain.trainer_settings
+    is_stored = recipe.chosen is None and "pretrain.do_eval" not in recipe.origins  # and `do_eval` is not a new flag
     if flags.do_eval and flags.do_train is None and pretraining_start(recipe) and not is_stored:
         recipe.pretrain.trainer["do_train"] = False
     if recipe.pretrain.trainer_settings.do_train is False and not pretraining_start(recipe):

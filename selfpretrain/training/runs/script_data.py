@@ -30,7 +30,7 @@ def load_data(script: str, recipe: Recipe) -> TaskData:
     if not pretraining:
         task = load_labelled(script, recipe)
     elif data.outside_size and not (data.dataset_name or data.train_file or data.unlabeled_file or data.tasks):
-        task = TaskData("text", {}, [], [], [])
+        task = TaskData("text", splits={}, corpus=[], found_classes=[], reports=[])  # there is only outside text
     else:
         task = load_task(data, labels_needed(recipe, "pretrain"))
     # Finetuning reads the outside text only to find its pretraining run.
@@ -84,9 +84,10 @@ def load_labelled(script: str, recipe: Recipe) -> TaskData:
     layout = layout_of_checkpoint(recipe)
     task = load_task(recipe.data, "required", script_kinds[0] if len(script_kinds) == 1 else None, layout=layout)
     if task.kind == "text" and "train" not in task.splits and (name := recipe.finetune.model_name_or_path):
+        # The files have no labels to show the kind, so the checkpoint decides it.
         from selfpretrain.models.loading import kind_of_classifier, load_config
 
-        task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), True, layout)
+        task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), quiet=True, layout=layout)
     check_kind(script, task.kind)
     for key in {key for kind in KINDS.values() for key in kind.keys} - set(KINDS[task.kind].keys):
         if getattr(recipe.finetune, key):

@@ -16,6 +16,8 @@ from selfpretrain.training.runs.folder import differences
 from selfpretrain.training.runs.identity import identity_of, run_folder, with_commits
 from selfpretrain.training.runs.objectives import possible_objectives
 
+MOST_DIFFERENCES, MOST_HINTS = 6, 5  # the keys in which a similar run may differ, and the runs that are named
+
 
 def published(recipe: Recipe) -> str:
     """Return the off-the-shelf model of the recipe's architecture."""
@@ -38,10 +40,10 @@ def similar_run_hints(identities: list[dict[str, Any]]) -> list[str]:
     for result in sorted(Path("runs", "pretrain").glob(f"*/{RESULT}")):
         stored_identity = (read_stored(result.with_name(IDENTITY)) or {}).get("identity", {})
         changed = min((differences(identity, stored_identity) for identity in identities), key=len)
-        if len(changed) <= 6 and all(key.startswith(("pretrain.", "encoder.")) for key in changed):
+        if len(changed) <= MOST_DIFFERENCES and all(key.startswith(("pretrain.", "encoder.")) for key in changed):
             flags = shlex.join(word for key in changed for word in (f"--{key}", str(stored_identity.get(key, "null"))))
             hints.append(f"To use {result.parent}, add: {flags}" if flags else f"Found {result.parent}")
-    return hints[:5]
+    return hints[:MOST_HINTS]
 
 
 def as_pretrained_by(objective: Objective, recipe: Recipe) -> Recipe:
@@ -71,7 +73,7 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
         raise InputError(f"Both {' and '.join(found)} fit this recipe. Pass --pretrain.objective electra or mlm.")
     if not found:
         command = recipe.command(f"pretrain_{objectives[0]}", "pretrain")
-        if KINDS[task.kind].columns and not recipe.data.kind:
+        if KINDS[task.kind].columns and not recipe.data.kind:  # run_qa.py implies its kind, and pretraining does not
             command += f" --kind {task.kind}"
         advice = [*similar_run_hints(identities), "To finetune any other checkpoint, pass --model_name_or_path."]
         raise InputError(

@@ -64,6 +64,7 @@ class Worker:
         self.process = None
 
     def send(self, *request: object) -> subprocess.Popen[str]:
+        """Send an action, a log file, a time limit, the folder of scripts, a script, and that script's arguments."""
         process = self.start()
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(request), file=process.stdin, flush=True)
