@@ -23,7 +23,7 @@ from selfpretrain.storage import digest
 from selfpretrain.tasks.tables.labels import class_name
 from selfpretrain.tasks.tables.table import is_blank
 
-TEST_SHARE = 0.05  # the caller scores the model, so `fit` holds out as few rows as it can report on
+TEST_SHARE = 0.05  # small, as the caller scores the model, and only `fit`'s own report needs test rows
 
 
 def text_frame(texts: Any) -> pd.DataFrame:
@@ -75,7 +75,7 @@ class TextEstimator(BaseEstimator):
         """Return X as a DataFrame. Fitting records its number of columns and any names, and later calls must match."""
         frame = text_frame(X)
         if fitting:
-            check_array(frame.to_numpy(), dtype=None, ensure_all_finite=False, estimator=self)  # it is not empty
+            check_array(frame.to_numpy(), dtype=None, ensure_all_finite=False, estimator=self)  # refuses an empty X
         if len(frame):
             table = X if isinstance(X, pd.DataFrame) else frame.to_numpy()
             validate_data(self, table, reset=fitting, skip_check_array=True)
@@ -109,7 +109,10 @@ class TextEstimator(BaseEstimator):
 
 
 class TextClassifier(ClassifierMixin, TextEstimator):
-    """A classifier of texts. `y` has a class for each row, or is a table of 0 and 1 with a column for each label."""
+    """A classifier of texts. `y` has a class for each row, or is a table of 0 and 1 with a column for each label.
+
+    For each of `classes_`, `names_` has its name in the fit's folder, and `shares_` its share of the training rows.
+    """
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -128,7 +131,7 @@ class TextClassifier(ClassifierMixin, TextEstimator):
             self.classes_, places, counts = np.unique(y, return_inverse=True, return_counts=True)
             self.shares_, self.names_ = counts / len(y), list(map(class_name, self.classes_))
             if len(set(self.names_)) < len(self.names_) or any(map(is_blank, self.names_)):
-                self.names_ = list(map(str, range(len(self.classes_))))  # as a file would not keep them apart
+                self.names_ = list(map(str, range(len(self.classes_))))  # a file would merge or drop such names
             # Numbers and booleans keep their type in the folder, for `selfpretrain.predict`.
             written = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else self.names_
             labels = [written[place] for place in places]
@@ -195,6 +198,6 @@ class TextEmbedder(TransformerMixin, TextEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         if hasattr(self, "n_features_in_"):  # older pickles lack it
-            OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # which checks them against those of `fit`
+            OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only to check `input_features`
         width = self.model_.embed([]).shape[1]
         return np.array([f"embedding{place}" for place in range(width)], object)

@@ -21,7 +21,7 @@ from selfpretrain.errors import InputError, writing
 CACHE_VERSION = 7
 
 # The cache may lie among the user's own files, so only entries in these folders, with names of this form, count as
-# ours. Only earlier releases wrote "frames".
+# ours. "sides" holds arrays about rows, such as which are copies. Only earlier releases wrote "frames".
 CACHE_KINDS = ("corpora", "datasets", "examples", "features", "frames", "sides", "vectors", "vocabularies", "wordnet")
 CACHE_ENTRY = re.compile(r"[0-9a-f]{32}(\.partial|\.lock)?")
 OWNER_BITS, OTHER_BITS = 0o700, 0o077  # the permissions of a file's owner, and of everybody else
@@ -136,6 +136,7 @@ def make_cache_private() -> None:
             with contextlib.suppress(FileNotFoundError):  # another job has just renamed it
                 if entry.is_dir() and not is_private(entry):
                     make_private(*entry.rglob("*"), entry)
+    # The root is ours only if it holds nothing else. `outputs.py` fills "written", and earlier releases left "metrics".
     if {path.name for path in root.iterdir()} <= {*CACHE_KINDS, "written", "metrics"}:
         make_private(root)
 

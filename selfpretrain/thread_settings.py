@@ -3,4 +3,4 @@
 import os
 
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # OpenMP's idle threads then spin only briefly before they sleep

@@ -10,7 +10,9 @@ from typing import Any, Protocol
 
 import regex
 
-Example = dict[str, Any]  # one row of a task, such as {"text": [...], "label": ...}
+# One row of a task. By kind it has `text` (a list of one or more), `tokens` (words to tag), `question` and `context`,
+# or `context` and `choices`. A labelled row has `label`. `serving/rows.py` explains `given`, `raw` and `spaced`.
+Example = dict[str, Any]
 Rows = dict[str, list[Any]]  # a batch, as one list for each column
 
 # From the name of a network's input to the attribute of a `tokenizers.Encoding` that holds it.

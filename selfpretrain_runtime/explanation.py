@@ -11,9 +11,9 @@ from selfpretrain_runtime.kinds.texts import Classes, Labels
 from selfpretrain_runtime.system import System
 from selfpretrain_runtime.words import WORD
 
-MOST_ALONE = 40  # words that are left out one by one, as each costs a pass through the model
-STRETCHES, KEPT_STRETCHES = 16, 4  # a longer text is split into stretches, and only the weightiest are looked into
-MOST_GIVEN = 10  # words in an explanation
+MOST_SINGLE_WORDS = 40  # that are left out one by one, as each costs a pass through the model
+STRETCHES, KEPT_STRETCHES = 16, 4  # a longer text is narrowed to its 4 weightiest stretches of 16, until it is short
+MOST_LISTED_WORDS = 10  # in an explanation
 
 
 class Word(NamedTuple):
@@ -42,11 +42,11 @@ def without(texts: list[str], words: list[Word]) -> Example:
 def support(system: System, logits: np.ndarray, full_logits: np.ndarray) -> np.ndarray:
     """Return how strongly each row of `logits` supports the answer that the full text got.
 
-    That is the answer's log-odds, or for regression the predicted number.
+    That is the answer's log-odds, or for regression the predicted number. `full_logits` is the full text's one row.
     """
     if isinstance(system.decoder, Classes):
         return logits[:, full_logits.argmax()] - logsumexp(np.delete(logits, full_logits.argmax(), 1), 1)
-    if isinstance(system.decoder, Labels):  # with no label given, it is the nearest
+    if isinstance(system.decoder, Labels):  # the mean over the labels given, or else the likeliest label
         return logits[:, (full_logits > logit(system.decoder.cut)) | (full_logits == full_logits.max())].mean(1)
     return logits[:, 0]
 
@@ -64,14 +64,14 @@ def explanation(system: System, texts: list[str], full_logits: np.ndarray) -> li
 
     if not (words := words_of(texts)):
         return []
-    while len(words) > MOST_ALONE:
-        size = -(-len(words) // STRETCHES)
+    while len(words) > MOST_SINGLE_WORDS:
+        size = -(-len(words) // STRETCHES)  # rounded up
         stretches = [words[start : start + size] for start in range(0, len(words), size)]
         words = [
             word for index in sorted(by_weight(weights_of(stretches))[:KEPT_STRETCHES]) for word in stretches[index]
         ]
     weights, found = weights_of([[word] for word in words]), []
-    for index in by_weight(weights)[:MOST_GIVEN]:
+    for index in by_weight(weights)[:MOST_LISTED_WORDS]:
         side, start, end = words[index]
         described = {"start": start, "end": end, "text": texts[side][start:end], "weight": float(weights[index])}
         found.append(described | ({"side": side} if len(texts) > 1 else {}))
@@ -81,7 +81,7 @@ def explanation(system: System, texts: list[str], full_logits: np.ndarray) -> li
 def most_readings(texts: list[str]) -> int:
     """Return how often the system reads a row, at most, to predict and explain it."""
     readings, words = 1, len(words_of(texts))
-    while words > MOST_ALONE:
+    while words > MOST_SINGLE_WORDS:
         readings, words = readings + STRETCHES, KEPT_STRETCHES * -(-words // STRETCHES)
     return readings + words
 

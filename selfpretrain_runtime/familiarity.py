@@ -19,10 +19,10 @@ from selfpretrain_runtime.members.ngrams import WORD, Folding, prepared
 
 KEY = "familiarity"  # in `System.trained`
 BUCKETS = 2**16  # that words are hashed into
-MOST_WORDS, FEWEST_TEXTS = 8000, 5  # the commonest words are counted, if they occur in so many texts
-LONGEST = 2000  # characters of a row that are read
+MOST_WORDS, FEWEST_TEXTS = 8000, 5  # only the commonest words are kept, and only if so many texts have them
+MOST_CHARACTERS = 2000  # of a row that are read
 MOST_RANKS = 1000  # validation scores that are stored
-WEIGHTS = (0.1, 2 / 3, 1 / 3)  # of the three signals, where the classes are many
+SIGNAL_WEIGHTS = (0.1, 2 / 3, 1 / 3)  # in the order of `signals`. The last two shrink with fewer classes.
 MIN_FAMILIARITY = 0.01  # with less familiarity, `--precision` gives no answer
 STRANGE, STRANGE_SHARE = 0.05, 0.25  # a file has drifted if that share of its rows is below that familiarity
 FEWEST_ROWS = 20  # of a file, to tell that it has drifted
@@ -30,7 +30,11 @@ FEWEST_ROWS = 20  # of a file, to tell that it has drifted
 
 def words_of(example: Example, folding: Folding) -> set[str]:
     """Return a row's distinct words. Numbers are left out: they may be private, and new ones show no new topic."""
-    return {word for word in WORD.findall(prepared(" ".join(example["text"])[:LONGEST], folding)) if word[0].isalpha()}
+    return {
+        word
+        for word in WORD.findall(prepared(" ".join(example["text"])[:MOST_CHARACTERS], folding))
+        if word[0].isalpha()
+    }
 
 
 def bucket_of(word: str) -> int:
@@ -42,11 +46,11 @@ class Familiar:
     """Gives each row its familiarity. The fields are stored with the model."""
 
     buckets: list[int]
-    commonness: list[int]  # for each bucket, log2 of the number of its texts
+    commonness: list[int]  # for each bucket, about log2 of the number of training texts that have its word
     centres: list[float]  # the means of the signals on validation
     scales: list[float]  # their weights, over their standard deviations
     ranked: list[float]  # the scores of validation rows, ascending
-    folding: Folding = "lower"  # an older model does not name its own
+    folding: Folding = "lower"  # the default is for older models, which stored none
 
     @classmethod
     def of_words(cls, train: Iterable[Example]) -> "Familiar":
@@ -54,11 +58,10 @@ class Familiar:
         counts = Counter(word for example in train for word in words_of(example, "caseless"))
         common = [(word, count) for word, count in counts.most_common(MOST_WORDS) if count >= FEWEST_TEXTS]
         commonness = dict(sorted((bucket_of(word), count.bit_length()) for word, count in common))
-        return cls(list(commonness), list(commonness.values()), [], [], [], "caseless")
+        return cls(list(commonness), list(commonness.values()), centres=[], scales=[], ranked=[], folding="caseless")
 
     @cached_property
-    def table(self) -> dict[int, int]:
-        """The commonness of each bucket."""
+    def commonness_by_bucket(self) -> dict[int, int]:
         return dict(zip(self.buckets, self.commonness, strict=True))
 
     @cached_property
@@ -66,10 +69,10 @@ class Familiar:
         return np.array(self.ranked)
 
     def signals(self, examples: list[Example], logits: np.ndarray) -> np.ndarray:
-        """Return three signals a row: its words' commonness, and its top logit's lead over the mean and the rest."""
+        """Return [rows, 3]: the words' mean commonness, the top logit's lead over the mean logit, and its log-odds."""
         commonness = []
         for example in examples:
-            by_word = [self.table.get(bucket_of(word), 0) for word in words_of(example, self.folding)]
+            by_word = [self.commonness_by_bucket.get(bucket_of(word), 0) for word in words_of(example, self.folding)]
             commonness.append(sum(by_word) / max(1, len(by_word)))
         ranked = -np.sort(-logits).T
         best = ranked[0]
@@ -85,9 +88,9 @@ class Familiar:
 
         With two classes or a number, the logits show only how close a call is, so they get no weight.
         """
-        signals, width = self.signals(validation, logits), logits.shape[1]
-        weights = np.array(WEIGHTS)
-        weights[1:] *= max(0, 1 - 2 / width) ** 2
+        signals, classes = self.signals(validation, logits), logits.shape[1]
+        weights = np.array(SIGNAL_WEIGHTS)
+        weights[1:] *= max(0, 1 - 2 / classes) ** 2
         fitted = Familiar(self.buckets, self.commonness, signals.mean(0).tolist(), [], [], self.folding)
         fitted.scales = (weights / signals.std(0).clip(1e-6)).tolist()
         scores = np.sort(fitted.scores(validation, logits))

@@ -15,7 +15,7 @@ from selfpretrain_runtime.kinds.texts import Classes, Labels, WholeText
 from selfpretrain_runtime.system import System
 
 WITHHELD = ("prediction", "answer_start", "entities")  # the columns that are left empty in an unsure row
-THINNED = "thinned"  # a temporary key in a row that has lost an answer to `--precision`, until it is counted
+LOST_AN_ANSWER = "thinned"  # a temporary key in a row: whether `--precision` withheld any of its answers
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,14 @@ class Labeller:
             sure[place] &= is_sure
         for place in np.flatnonzero(~sure).tolist():
             rows[place] |= {key: None for key in WITHHELD if key in rows[place]}
-        self.withheld += int(np.sum(~sure | [row.pop(THINNED, False) for row in rows])) if rows else 0
+        self.withheld += int(np.sum(~sure | [row.pop(LOST_AN_ANSWER, False) for row in rows])) if rows else 0
         return self.with_typed_labels(rows) if self.label_type else rows
 
     def predict_rows(self, examples: list[Example]) -> tuple[list[Prediction], np.ndarray]:
-        """Return each example's columns, and whether the model is confident enough to answer it."""
+        """Return each example's columns, and a mask that is false where the whole row is to be withheld.
+
+        `precision` also withholds single answers, such as one entity of several. Those are already left empty.
+        """
         sure = np.ones(len(examples), bool)
         if not examples:
             return [], sure
@@ -120,15 +123,13 @@ class Labeller:
             added["explanation"] = explanations(system, examples, logits)
         if self.promise:
             kept = [system.decoder.only_confident(row, self.promise.threshold) for row in rows]
-            rows = [kept_row | {THINNED: kept_row != row} for kept_row, row in zip(kept, rows, strict=True)]
+            rows = [kept_row | {LOST_AN_ANSWER: kept_row != row} for kept_row, row in zip(kept, rows, strict=True)]
         return [row | {name: added[name][place] for name in added} for place, row in enumerate(rows)], sure
 
     def per_class_columns(self, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
         """Return the columns for `all_probabilities` and `top_k`."""
-        probabilities, classes = (
-            np.asarray(self.system.decoder.probabilities(logits, examples)),
-            self.system.decoder.classes,
-        )
+        classes = self.system.decoder.classes
+        probabilities = np.asarray(self.system.decoder.probabilities(logits, examples))
         added: dict[str, Any] = dict(zip(self.class_columns, probabilities.T.tolist(), strict=False))
         if self.options.top_k:
             likeliest = np.argsort(-probabilities, 1, kind="stable")[:, : self.options.top_k]

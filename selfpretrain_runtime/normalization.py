@@ -13,24 +13,26 @@ from selfpretrain_runtime.encoding import Example
 DIGIT = "[0-9０-９٠-٩۰-۹०-९]"  # also full-width, Arabic, Persian and Devanagari
 DIGITS = re.compile(f"{DIGIT}+")
 DIGIT_GROUPS = re.compile(rf"{DIGIT}(?:[ \xa0./()\-–]{{0,3}}{DIGIT}){{6,}}")  # as in a card or phone number
-FEWEST_IN_A_ROW, FEWEST_IN_GROUPS = 7, 9  # digits of a long number. A date has eight.
+FEWEST_IN_A_ROW, FEWEST_IN_GROUPS = 7, 9  # digits that make a number long. A date has eight, and stays.
 # Decimals side by side, and a date with its hour, are no one number. A tagger's text has spaces around punctuation.
 DECIMAL = r"\d{1,4} ?\. ?\d{1,4}"
 SEVERAL_NUMBERS = re.compile(rf"{DECIMAL}(?: {DECIMAL})+|(?:19|20)\d\d ?- ?[01]\d ?- ?[0-3]\d [0-2]?\d")
 
-PART = "[A-Za-z0-9_À-ÖØ-öø-ɏ]"  # a letter or digit of an e-mail address
-EMAIL = rf"(?<!{PART}){PART}++(?:[.+%'-]{PART}++){{0,8}}@{PART}++(?:[.-]{PART}++)+"
+ALNUM = "[A-Za-z0-9_À-ÖØ-öø-ɏ]"  # a letter or digit of an e-mail address
+EMAIL = rf"(?<!{ALNUM}){ALNUM}++(?:[.+%'-]{ALNUM}++){{0,8}}@{ALNUM}++(?:[.-]{ALNUM}++)+"
 # A tagger's text has spaces around all punctuation.
-SPACED_EMAIL = rf"(?<!{PART}){PART}++(?: [.+-] {PART}++){{0,8}} @ {PART}++(?: [.-] {PART}++){{0,8}} \. [a-z]{{2,}}\b"
+SPACED_EMAIL = (
+    rf"(?<!{ALNUM}){ALNUM}++(?: [.+-] {ALNUM}++){{0,8}} @ {ALNUM}++(?: [.-] {ALNUM}++){{0,8}} \. [a-z]{{2,}}\b"
+)
 ADDRESSES = re.compile(f"{EMAIL}|{SPACED_EMAIL}")
-CHARACTER = re.compile(f"{PART}|{DIGIT}")
+MASKED_CHARACTER = re.compile(f"{ALNUM}|{DIGIT}")
 
 
 def replace_private(text: str, stand_in: Callable[[str], str]) -> str:
     """Replace each letter and digit of the text's e-mail addresses and long numbers with `stand_in` of it."""
 
     def replaced(found: re.Match[str]) -> str:
-        return CHARACTER.sub(lambda character: stand_in(character[0]), found[0])
+        return MASKED_CHARACTER.sub(lambda character: stand_in(character[0]), found[0])
 
     def replaced_if_long(found: re.Match[str]) -> str:
         if SEVERAL_NUMBERS.fullmatch(found[0]):
@@ -54,7 +56,7 @@ def one_form(text: str) -> str:
 
 
 def normalized(text: str) -> str:
-    """Return the normalised text. Its words stay as many, so an answer can be found in the text as it was given."""
+    """Return the normalised text. It has as many words as before, so an answer maps back to the text as given."""
     return replace_private(one_form(text), shape_of)
 
 

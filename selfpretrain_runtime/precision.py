@@ -32,12 +32,13 @@ def record(probabilities: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
     """Return the record to store: for each threshold, how many answers reach it, and how many of those are wrong.
 
     Both counts are of independent answers. `groups` numbers each answer's row, and duplicates have the same number.
+    `rows` counts the validation rows. The thresholds are stored as `limits`, in ascending order.
     """
     effect = design_effect(probabilities, is_right, groups)
     quantiles = (
         np.quantile(probabilities, np.arange(MOST_THRESHOLDS) / MOST_THRESHOLDS) if len(probabilities) else np.zeros(1)
     )
-    thresholds = np.unique(np.floor(quantiles * 1e6) / 1e6)
+    thresholds = np.unique(np.floor(quantiles * 1e6) / 1e6)  # rounded down, so that every answer reaches the first
     reaching = [is_right[probabilities >= threshold] for threshold in thresholds]
     counts = {"answers": [round(len(answers) / effect) for answers in reaching]}
     counts["wrong"] = [round(np.sum(answers == 0) / effect) for answers in reaching]
@@ -57,9 +58,9 @@ def is_shown(answers: int, wrong: int, precision: float) -> bool:
 
 def shortfall(stored: dict[str, Any], precision: float) -> str:
     """Return a sentence on why the record proves no such precision, and how many validation rows would."""
-    steps = [(answers, wrong) for answers, wrong in zip(stored["answers"], stored["wrong"], strict=True) if answers]
-    for factor in np.geomspace(1.1, 1000, 60):
-        if any(is_shown(int(factor * answers), round(factor * wrong), precision) for answers, wrong in steps):
+    counts = [(answers, wrong) for answers, wrong in zip(stored["answers"], stored["wrong"], strict=True) if answers]
+    for factor in np.geomspace(1.1, 1000, 60):  # try so many times the rows, with the same share of errors
+        if any(is_shown(int(factor * answers), round(factor * wrong), precision) for answers, wrong in counts):
             needed = math.ceil(factor * stored["rows"])
             return f"Its {stored['rows']:,} validation rows are too few. About {needed:,} like them would do"
     return "Even its surest answers on validation do not show it"

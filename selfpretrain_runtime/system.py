@@ -37,7 +37,7 @@ class Weighting:
     name: str  # of its folder
     weight: float
     temperature: float
-    offset: list[float]  # one a class
+    offset: list[float]  # added to each column of its logits
 
     def calibrated(self, logits: np.ndarray) -> np.ndarray:
         return logits / self.temperature + np.array(self.offset)
@@ -66,10 +66,10 @@ class System:
 
     kind: str
     decoder: Decoder
-    trained: dict[str, Any]  # stored facts of its training, such as the file's columns
+    trained: dict[str, Any]  # stored: how to read new rows, such as `text_columns`, and the calibration records
     weightings: list[Weighting]  # none for a network by itself
-    models: dict[str, Model]
-    merges: list[list[int]] | None = None  # after a renaming, the members' columns of each class
+    models: dict[str, Model]  # by the names in `weightings`, or else under ALONE
+    merges: list[list[int]] | None = None  # after `renamed`: for each new class, the members' columns that it joins
 
     @classmethod
     def of(
@@ -80,14 +80,13 @@ class System:
 
     @classmethod
     def of_ensemble(cls, stored: dict[str, Any], decoder: type[Decoder], load: Callable[[str], Model]) -> "System":
-        """Build the system that a blend.json describes. `load` takes a member's name."""
-        settings = {"valid_tags": True} | stored | stored["trained"]
+        """Build the system that a fit's blend.json describes. `load` returns the member that has a given name."""
+        decoder_settings = {"valid_tags": True} | stored | stored["trained"]
         models = {member["name"]: load(member["name"]) for member in stored["members"]}
-        return cls.of(stored["kind"], decoder.of(settings), stored["trained"], stored["members"], models)
+        return cls.of(stored["kind"], decoder.of(decoder_settings), stored["trained"], stored["members"], models)
 
     @classmethod
     def of_network(cls, kind: str, network: Network, trained: dict[str, Any]) -> "System":
-        """Build the system of one network alone."""
         return cls(kind, network.decoder, trained, [], {ALONE: network})
 
     @cached_property
@@ -105,7 +104,6 @@ class System:
         return replace(self, decoder=replace(self.decoder, classes=classes), merges=merges)
 
     def member_logits(self, examples: list[Example]) -> dict[str, np.ndarray]:
-        """Return each member's logits, by its name."""
         shown = self.decoder.shown(examples)
         return {name: logits_on(model, shown) for name, model in self.models.items()}
 
@@ -131,7 +129,7 @@ class System:
     @property
     def truncating_parts(self) -> list[Network | Vectors]:
         """The members, or parts of members, that truncate long texts."""
-        parts = [getattr(model, "vectors", model) for model in self.models.values()]
+        parts = [getattr(model, "vectors", model) for model in self.models.values()]  # a `Frozen` member has `vectors`
         return [part for part in parts if isinstance(part, Network | Vectors)]
 
     @contextlib.contextmanager

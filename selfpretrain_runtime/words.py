@@ -13,12 +13,12 @@ LETTER = rf"[\w--[{UNSPACED}]]"
 INVISIBLE = r"[\p{Format}&&\p{Default_Ignorable_Code_Point}]"  # soft hyphens, joiners and marks of direction
 # An invisible mark is no word of its own. The zero-width space is one, as it shows where Thai or Khmer words end.
 NO_WORD = rf"[\s[{INVISIBLE}--[\w\u200b]]]"
-# A run of letters and digits, or any other character with its marks. Without spaces, each character is a word.
+# A run of letters and digits, or any other character with its marks. In SCRIPTS, each character is a word.
 WORD = regex.compile(rf"{LETTER}+(?:[{INVISIBLE}--\w]+{LETTER}+)*|(?!{NO_WORD})\X", regex.V1)
 REMEMBERED_WORDS = 200_000  # the size of the caches that are keyed by word
 
 Bounds = list[tuple[int, int]]  # where each word starts and ends in its text
-# `line_breaks` says whether a break is a word. `prefixes` and `suffixes` are cut off the words that have them.
+# A tagger's stored rules: `line_breaks` says if a break is a word, and `prefixes` and `suffixes` are cut off words.
 WordRules = dict[str, Any]
 LINE_BREAK = "\n"
 
@@ -78,6 +78,6 @@ def letter_class(letter: str) -> str:
 
 @functools.lru_cache(REMEMBERED_WORDS)
 def shape(word: str) -> str:
-    """Return a word's shape: `BRCA1` gives `XX9`, and `Paris` gives `Xxx`."""
+    """Return a word's letter classes, at most two of each run: `BRCA1` gives `XX9`, and `Paris` gives `Xxx`."""
     runs = itertools.groupby(map(letter_class, word))
     return "".join(kind * min(2, len(list(run))) for kind, run in runs)[:40]

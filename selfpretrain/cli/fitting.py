@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.training.runs.stopping import stopped_by_sigterm
 
 DEMO = {"budget": "4m", "test_size": 5000, "max_train_samples": 2000, "output_dir": "runs/demo"}
-COMMAND_FLAGS = {"budget": str, "scripts": str, "overwrite": bool, "plan": bool}  # the flags that are no recipe keys
+COMMAND_FLAGS = {"budget": str, "scripts": str, "overwrite": bool, "plan": bool}  # those that are not recipe keys
 FIT_HELP = {
     "time and output": {
         "--budget TIME": "the time for reading, training and validation, such as 90s or 1h30m (default: 10m)",
@@ -68,7 +68,7 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
         tune_allocator()
     with stopped_by_sigterm():
         summary = run_fit(names, flags, budget)
-    if "text" in summary:  # --plan
+    if "text" in summary:  # with --plan, it holds the steps to print
         print(summary["text"])
         return
     from selfpretrain.automl.reporting.verdict import summary_text

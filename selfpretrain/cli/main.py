@@ -10,7 +10,7 @@ from selfpretrain.cli.parser import HelpWasShown, Parser
 from selfpretrain.config.scripts import SCRIPTS, load_script, remark_on_edits
 from selfpretrain.errors import InputError, exit_status, suggestion
 
-# The headings of --help. Each command is the function of that name in a module of selfpretrain.cli.
+# The headings of --help, with each command's (module, summary). It is the function of its name in that module of cli/.
 GROUPS = {
     "From a file to a model": {
         "check": ("data", "show how a file will be read, and train nothing"),
@@ -32,7 +32,7 @@ GROUPS = {
         "report": ("studies", "write a study's tables and figures"),
         "models": ("sharing", "list or download the models that the first paper released"),
     },
-    "The papers: training scripts": {name: ("", script.summary) for name, script in SCRIPTS.items()},  # run_NAME.py
+    "The papers: training scripts": {name: ("", script.summary) for name, script in SCRIPTS.items()},  # no module
     "Recipes and the cache": {
         "show": ("recipes", "print a recipe with its defaults and flags merged in"),
         "copy": ("recipes", "copy the scripts and recipes into a folder, to edit them"),

@@ -49,6 +49,7 @@ class Parser(argparse.ArgumentParser):
         self.show_help_if_asked(argv)
         from selfpretrain.config.flags import split_words
 
+        # Those of `list_flags` are left out, by their default. They are recipe keys, and stay in `flags`.
         declared = {
             flag.removeprefix("--"): bool if action.nargs in (0, "?") else str
             for action in self._actions

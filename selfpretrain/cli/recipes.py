@@ -27,8 +27,8 @@ def show(argv: list[str]) -> None:
     Parser("show", RECIPE_ARGUMENTS, about, epilog=RECIPE_KEYS).show_help_if_asked(argv)
     from selfpretrain.training.example_flags import recipe_from_command
 
-    recipe = recipe_from_command(argv, "pretrain_mlm")
-    recipe.suit(recipe.data.kind)
+    recipe = recipe_from_command(argv, "pretrain_mlm")  # so that a key which names no stage goes to pretraining
+    recipe.suit(recipe.data.kind)  # applies the settings for this kind of task
     print(recipe.to_yaml(), end="")
 
 

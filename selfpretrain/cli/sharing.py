@@ -44,7 +44,7 @@ def push(argv: list[str]) -> None:
         raise InputError(f"{folder} is not a run's folder: it has no {IDENTITY}.")
     stage = stage_of(run["script"])
     settings = load_recipe(str(folder / "recipe.yaml"), flags, stage).stage(stage).trainer_settings
-    if folder != Path(options.run):
+    if folder != Path(options.run):  # a fit, whose repository is not to be named after its run in model/
         settings.hub_model_id = settings.hub_model_id or Path(options.run).resolve().name
     if Path(options.run, ENSEMBLE_FOLDER, ENSEMBLE_FILE).is_file():
         push_fit(Path(options.run), settings, options.publish_ngrams)

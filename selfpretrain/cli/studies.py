@@ -14,7 +14,7 @@ from selfpretrain.storage import make_folder
 
 log = logging.getLogger(__name__)
 
-COMMAND_FLAGS = {"plan": bool, "workers": int, "output_dir": str, "scripts": str, "overwrite": bool}  # no recipe keys
+COMMAND_FLAGS = {"plan": bool, "workers": int, "output_dir": str, "scripts": str, "overwrite": bool}  # not recipe keys
 ARGUMENTS = "NAME [FILE.yaml ...] [--flag value ...]"
 OUTPUT_HELP = {
     "--output_dir DIR": "the folder for the plan, logs and report (default: runs/studies/NAME)",
@@ -41,7 +41,7 @@ CHANGES_HELP = {
 def named_study(argv: list[str], command: str) -> tuple[list[str], dict[str, Any], Path]:
     """Return the study's names or files, its flags, and the folder for its plan, logs and report."""
     names, flags = split_words(argv, COMMAND_FLAGS, axes=True)
-    if not names:
+    if not names:  # miniature.yaml only shrinks another study
         shipped = ", ".join(sorted({path.stem for path in (RECIPES / "studies").glob("*.yaml")} - {"miniature"}))
         raise InputError(f"usage: selfpretrain {command} NAME. The studies are {shipped}.")
     folder = pop_name(flags, "output_dir") or str(Path("runs", "studies", Path(names[0]).stem))
@@ -130,7 +130,7 @@ def report(argv: list[str]) -> None:
     from selfpretrain.studies.outline import latest_outline
 
     names, flags, folder = named_study(argv, "report")
-    flags.pop("workers", None)
+    flags.pop("workers", None)  # accepted, so that the flags of `study` can be repeated as they were
     outputs = outputs_in(folder, flags)
     stored = latest_outline(folder) if len(names) == 1 and not flags else None
     print_report(stored or outline_of(names, flags)[0], folder, outputs)

@@ -32,6 +32,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
     """Tokenize questions with their passages, as one feature for each window of a passage.
 
     In a feature, the passage's tokens begin at `first`. `starts` and `ends` hold their character offsets.
+    `cut` says that the question was truncated, to LONGEST_QUESTION or to under half of the feature.
     """
     rows: Rows = defaultdict(list)
     pairs = [tuple(map(composed, pair)) for pair in zip(batch["question"], batch["context"], strict=True)]
@@ -77,7 +78,7 @@ class SpanDecoder:
     def answer(self, context: str, spans: dict[tuple[int, int], float], null: float) -> dict[str, Any]:
         """Return the prediction for one question, from the scores of its spans and the `null` score of no answer."""
         if self.null_score_diff_threshold is not None or not spans:
-            spans[0, 0] = null - (self.null_score_diff_threshold or 0)
+            spans[0, 0] = null - (self.null_score_diff_threshold or 0)  # the empty span stands for no answer
         best = sorted(spans, key=lambda span: -spans[span])[: self.n_best_size]
         found = []
         for (start, end), probability in zip(best, softmax(np.array([spans[span] for span in best])), strict=True):
@@ -105,9 +106,7 @@ class SpanDecoder:
 
 @dataclass(frozen=True)
 class Answers(Decoder):
-    """The decoder for questions."""
-
-    span_decoder: dict[str, Any] = field(default_factory=dict)
+    span_decoder: dict[str, Any] = field(default_factory=dict)  # the fields of `SpanDecoder`
     columns = ("prediction", "answer_start", "probability")
     names_classes = False
     rows_compete = True
@@ -136,6 +135,7 @@ class Answers(Decoder):
         contexts, passages = [example["context"] for example in examples], []
         for place, context in enumerate(contexts):
             starts, ends = zip(*word_bounds(context), strict=True)
+            # The table's rows pass for one window whose tokens are the words. Row 0 is that of no answer.
             passages.append({"example": place, "first": 1, "starts": starts, "ends": ends})
         return SpanDecoder(**self.span_decoder).decode(passages, self.split(logits, examples), contexts)
 

@@ -15,8 +15,6 @@ def stack_choices(logits: list[np.ndarray]) -> np.ndarray:
 
 
 class Choices(Decoder):
-    """The decoder for multiple choice."""
-
     names_classes = False
     rows_compete = True
 

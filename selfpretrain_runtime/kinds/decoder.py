@@ -78,19 +78,17 @@ class Decoder:
         return np.array([np.min(row["probability"]) for row in predictions])
 
     def decisions(self, logits: np.ndarray) -> np.ndarray:
-        """Rearrange one example's table as [decisions, options]."""
+        """Rearrange one example's table as [decisions, options], such as [words, tags]. Each row is one softmax."""
         return logits.T if self.rows_compete else logits
 
     def only_confident(self, row: Prediction, threshold: float) -> Prediction:
         """Return the prediction with the answers below a probability threshold left empty."""
-        return (
-            row
-            if row["probability"] >= threshold
-            else row | {key: None for key in self.columns if key != "probability"}
-        )
+        if row["probability"] >= threshold:
+            return row
+        return row | {key: None for key in self.columns if key != "probability"}
 
     def renamed(self, name: str, names: dict[str, str]) -> str:
-        """Return the name of one class after a renaming."""
+        """Return the name of one class after a renaming. `names` maps old names to new ones."""
         return names.get(name, name) if self.names_classes else name
 
     def merged(self, logits: np.ndarray) -> np.ndarray:

@@ -16,10 +16,11 @@ from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.normalization import normalized_words
 
 MARK = regex.compile(r"[\p{P}`´]+")
-FEWEST_TO_LEARN = 5  # times that a mark stands outside entities
+FEWEST_TO_LEARN = 5  # a mark counts as learnt once it has stood outside entities so often
 IMPOSSIBLE = 30  # a tag whose logit is so far below the best is ruled out
 
-Marks = dict[str, Any]  # `outside` lists the marks that were learnt, and `inside` the others' contexts in entities
+# `outside` lists the learnt marks. `inside` has the `neighbourhoods` in which any other mark stood in an entity.
+Marks = dict[str, Any]
 
 
 def neighbourhoods(words: list[str], place: int) -> set[int]:
@@ -75,7 +76,7 @@ def with_marks_back(logits: np.ndarray, shown: list[bool], tags: list[str]) -> n
     for place in np.flatnonzero(np.logical_not(shown))[::-1]:
         is_between_words = first_word < place < last_word
         following = restored[place + 1] if is_between_words else np.where(continues, -IMPOSSIBLE, 0)
-        rest = logsumexp(following[~continues])
-        restored[place] = np.where(continues, following, rest - IMPOSSIBLE)
-        restored[place, outside] = rest
+        not_continuing = logsumexp(following[~continues])
+        restored[place] = np.where(continues, following, not_continuing - IMPOSSIBLE)
+        restored[place, outside] = not_continuing
     return restored

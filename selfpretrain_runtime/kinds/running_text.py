@@ -1,6 +1,7 @@
 """Tag scripts without spaces with a published encoder, whose tokens are longer than our one-character words.
 
-The encoder reads the running text. A word that begins no token continues the word before it.
+The encoder reads the running text, which is the words joined up again. A word that begins no token continues the
+word before it.
 """
 
 import itertools
@@ -12,8 +13,8 @@ from selfpretrain_runtime.encoding import Tokenizer, encode_untruncated
 from selfpretrain_runtime.words import LETTER, locate
 
 TWO_LETTERS = regex.compile(LETTER * 2, regex.V1)
-BLANK, SPACE_MARK = " \u200b\u3000", "▁"
-NEW_ENTITY = -6.0  # added to the logit of a B- inside a token. Another member can still outweigh it.
+BLANK, SPACE_MARK = " \u200b\u3000", "▁"  # the characters of a blank word, and SentencePiece's sign for a space
+NEW_ENTITY_PENALTY = -6.0  # added to the logit of a B- inside a token. Another member can still outweigh it.
 
 
 def reads_running_text(tokenizer: Tokenizer) -> bool:
@@ -60,5 +61,5 @@ def continuing_logits(logits: np.ndarray, classes: list[str]) -> np.ndarray:
     for begins, name in enumerate(classes):
         if name.startswith("B-") and (inside := f"I-{name[2:]}") in classes:
             found[classes.index(inside)] = np.logaddexp(logits[begins], logits[classes.index(inside)])
-            found[begins] += NEW_ENTITY
+            found[begins] += NEW_ENTITY_PENALTY
     return found

@@ -9,10 +9,10 @@ import numpy as np
 
 from selfpretrain_runtime.activations import softmax
 
-SENTENCES_A_PASS = 256
+SENTENCES_A_BATCH = 256
 LEAST_PROBABILITY = 1e-12  # keeps logarithms finite
 
-Algorithm = Callable[[list[np.ndarray], np.ndarray], list[np.ndarray]]  # on scores laid out by position
+Algorithm = Callable[[list[np.ndarray], np.ndarray], list[np.ndarray]]  # `viterbi` or `forward_backward`
 
 
 def may_follow(classes: list[str]) -> np.ndarray:
@@ -20,10 +20,10 @@ def may_follow(classes: list[str]) -> np.ndarray:
     return np.array([[tag[:2] != "I-" or tag[2:] == before[2:] for tag in classes] for before in [*classes, "O"]])
 
 
-def like_lengths(sentences: list[np.ndarray]) -> list[np.ndarray]:
+def batches_longest_first(sentences: list[np.ndarray]) -> list[np.ndarray]:
     """Return batches of sentence indices, longest first, so that those which reach any position are at the front."""
     order = np.argsort([-len(sentence) for sentence in sentences], kind="stable")
-    return np.split(order, range(SENTENCES_A_PASS, len(order), SENTENCES_A_PASS))
+    return np.split(order, range(SENTENCES_A_BATCH, len(order), SENTENCES_A_BATCH))
 
 
 def by_position(sentences: list[np.ndarray]) -> list[np.ndarray]:
@@ -59,7 +59,7 @@ def forward_backward(steps: list[np.ndarray], transitions: np.ndarray) -> list[n
     for step in emissions:
         reached = step * (forward[-1][: len(step)] @ factors[:-1] if forward else factors[-1])
         forward.append(reached / reached.sum(1, keepdims=True))
-    found, later = [], emissions[0][:0]
+    found, later = [], emissions[0][:0]  # no sentence goes on past the last position
     for step, before in zip(reversed(emissions), reversed(forward), strict=True):
         after = np.ones_like(step)
         after[: len(later)] = later @ factors[:-1].T
@@ -73,7 +73,7 @@ def forward_backward(steps: list[np.ndarray], transitions: np.ndarray) -> list[n
 def run_through(algorithm: Algorithm, sentences: list[np.ndarray], transitions: np.ndarray) -> list[np.ndarray]:
     """Run an algorithm on batches of sentences, and return its results in the sentences' own order."""
     found: dict[int, np.ndarray] = {}
-    for places in like_lengths(sentences):
+    for places in batches_longest_first(sentences):
         steps = by_position([sentences[place] for place in places])
         found.update(zip(places.tolist(), by_sentence(algorithm(steps, transitions)), strict=True))
     return [found[place] for place in range(len(sentences))]

@@ -33,7 +33,8 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
     """Tokenize sentences, as one feature for each window.
 
     The column `words` has the word's index at each word's first token, and IGNORE elsewhere. A word that several
-    windows show is marked in one only: that in which it is furthest from an edge.
+    windows show is marked in one only: that in which it is furthest from an edge. The column `running_text` is there if
+    the tokenizer reads the words joined up, as `running_text.py` describes.
     """
     sentences = [list(map(composed, visible(words))) for words in batch["tokens"]]
     if not reads_running_text(tokenizer):
@@ -51,15 +52,15 @@ def encode_words(tokenizer: Tokenizer, sentences: list[list[str]], limits: Limit
     rows: Rows = defaultdict(list)
     for example, encoding in enumerate(encode_untruncated(tokenizer, sentences, are_words=True)):
         span, word_ids = span_of(encoding, 0), encoding.word_ids
-        views = windows(len(span), limits.length - (len(encoding) - len(span)), limits.overlap)
-        middles = [(right.start + left.stop) // 2 for left, right in zip(views, views[1:], strict=False)]
-        borders = [0, *middles, len(span)]
-        for number, window in enumerate(views):
+        all_windows = windows(len(span), limits.length - (len(encoding) - len(span)), limits.overlap)
+        middles = [(right.start + left.stop) // 2 for left, right in itertools.pairwise(all_windows)]
+        borders = [0, *middles, len(span)]  # window n marks the words that begin from border n to the next
+        for number, window in enumerate(all_windows):
             words = [IGNORE] * (len(encoding) - len(span) + len(window))
             for place in span[borders[number] : borders[number + 1]]:
                 if place == span.start or word_ids[place] != word_ids[place - 1]:
                     words[place - window.start] = word_ids[place]
-            if number == 0 or max(words) != IGNORE:
+            if number == 0 or max(words) != IGNORE:  # a later window that marks no word is not needed
                 add_feature(rows, tokenizer, encoding, around(span, window), example=example, words=words)
     return dict(rows)
 
@@ -124,7 +125,7 @@ class Scheme:
     """How to read the tags of a network that was trained on another scheme than BIO."""
 
     tags: list[str]
-    readings: list[list[int]]  # [tag before, tag]: its place among the BIO tags. The last row is for a first word.
+    readings: list[list[int]]  # [tag before, tag]: its index in `Tags.classes`. The last row is for a first word.
 
     def in_bio(self, logits: np.ndarray, width: int) -> np.ndarray:
         """Convert a sentence's logits to BIO. Each word's tags are read as following the best tag of the one before."""
@@ -138,12 +139,10 @@ class Scheme:
 
 @dataclass(frozen=True)
 class Tags(Decoder):
-    """The decoder for entities."""
-
     valid_tags: bool = False  # every I- must continue an entity of its own type
     outside_offset: float = 0  # added to the logit of O. It moves the decisions, and not the probabilities.
-    temperature: float = 1  # applied after the marginals. In the head's weights, it would change the best sequence.
-    marks: Marks | None = None
+    temperature: float = 1  # divides the marginals. Folded into the head, it would change the best sequence.
+    marks: Marks | None = None  # the punctuation that training saw. None hides no mark.
     scheme: Scheme | None = None
 
     def encode(self, tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:

@@ -21,7 +21,7 @@ from selfpretrain_runtime.encoding import (
 )
 from selfpretrain_runtime.kinds.decoder import Decoder, Outputs, Prediction
 
-HEAD_SHARE = 0.25  # of a text of which only the ends are kept, as in Sun et al. (2019)
+HEAD_SHARE = 0.25  # with `Limits.ends`, the share of kept tokens that come from the start, as in Sun et al. (2019)
 EVEN_CUT = 0.5  # the multi-label threshold of a model that has stored no `cut` of its own
 
 
@@ -29,7 +29,7 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
     """Tokenize texts or pairs. A row's first text is segment A, and any others, joined, are segment B.
 
     A long row is truncated, longer side first, and marked in the column `cut`. With `limits.windows`, its longer side
-    is read in windows instead.
+    is read in windows instead. With `limits.ends`, that side loses its middle.
     """
     pairs = [(composed(first), composed(" ".join(rest))) if rest else composed(first) for first, *rest in batch["text"]]
     rows: Rows = defaultdict(list)
@@ -38,8 +38,8 @@ def encode(tokenizer: Tokenizer, batch: Rows, limits: Limits) -> Rows:
             add_feature(rows, tokenizer, encoding, [], example=example, cut=False)
             continue
         shorter, longer = sorted((span_of(encoding, 0), span_of(encoding, 1)), key=len)
-        room = len(shorter) + len(longer) - excess
-        kept = min(len(shorter), room // 2)
+        room = len(shorter) + len(longer) - excess  # for both sides, without the special tokens
+        kept = min(len(shorter), room // 2)  # of the shorter side, which is empty for a single text
         if limits.ends:
             head = int(HEAD_SHARE * (room - kept))
             middle = longer[head : len(longer) - (room - kept - head)]
@@ -103,6 +103,7 @@ class Labels(WholeText):
         return expit(np.where(logits > logit(self.cut), logits, -logits)).min(1)
 
     def decisions(self, logits: np.ndarray) -> np.ndarray:
+        # Each label is a decision between leaving it out, which scores the threshold, and giving it.
         return np.stack([np.full_like(logits[0], logit(self.cut)), logits[0]], 1)
 
     def only_confident(self, row: Prediction, threshold: float) -> Prediction:
@@ -113,7 +114,7 @@ class Labels(WholeText):
 
     def merged(self, logits: np.ndarray) -> np.ndarray:
         """Return the logit that any of the labels applies, as labels may occur together."""
-        minus_log_none = np.logaddexp(0, logits).sum(1)
+        minus_log_none = np.logaddexp(0, logits).sum(1)  # -log of the probability that none applies
         return minus_log_none + np.log(-np.expm1(-minus_log_none.clip(1e-30)))
 
 

@@ -41,9 +41,9 @@ class BiLstm:
 
     def __call__(self, batch: Inputs) -> np.ndarray:
         inputs = self.bag(batch["ids"])
-        if "from_states.weight" in self.arrays:
+        if "from_states.weight" in self.arrays:  # it has an encoder
             inputs = inputs + self.linear("from_states", batch["states"]) / 2
-        if batch["numbers"].shape[-1]:
+        if batch["numbers"].shape[-1]:  # it answers questions
             asked = np.broadcast_to(self.bag(batch["asked"])[..., None, :], inputs.shape)
             inputs = np.concatenate([inputs, asked, batch["numbers"]], -1)
         # Each row is reversed within its own length, so that padding reaches no word.

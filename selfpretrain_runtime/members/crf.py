@@ -15,8 +15,8 @@ from selfpretrain_runtime.normalization import normalized_words
 FILE = "crf.safetensors"
 ALWAYS = "always"  # every word has this feature, so its weights are the biases
 REACH = 2  # words to either side
-# Runs of neighbours, as their first and last offsets. They stand in for words where each character is one.
-WORD_RUNS, SHAPE_RUNS = ((-2, -1), (-1, 0), (0, 1), (1, 2)), ((-1, 0), (0, 1), (-1, 1))
+# N-grams around a word, as first and last offsets. In a script without spaces, they stand in for real words.
+WORD_NGRAMS, SHAPE_NGRAMS = ((-2, -1), (-1, 0), (0, 1), (1, 2)), ((-1, 0), (0, 1), (-1, 1))
 
 
 def features_of(words: list[str]) -> Iterator[list[str]]:
@@ -24,26 +24,24 @@ def features_of(words: list[str]) -> Iterator[list[str]]:
     spellings = list(map(spelling, words))
     lowers, shapes = (
         [*["start"] * REACH, *(word_spelling[index] for word_spelling in spellings), *["end"] * REACH]
-        for index in (0, 1)
+        for index in (0, 1)  # where `spelling` has the word in lower case, and its shape
     )
     for place, word_spelling in enumerate(spellings, REACH):
         features = [ALWAYS, *word_spelling]
         for offset in (*range(-REACH, 0), *range(1, REACH + 1)):
             features += [f"{offset} {lowers[place + offset]}", f"{offset} {shapes[place + offset]}"]
         features += [f"{offset} ends {lowers[place + offset][-3:]}" for offset in (-1, 1)]
-        for items, runs in ((lowers, WORD_RUNS), (shapes, SHAPE_RUNS)):
-            features += [f"{first} {' '.join(items[place + first : place + last + 1])}" for first, last in runs]
+        for items, ngrams in ((lowers, WORD_NGRAMS), (shapes, SHAPE_NGRAMS)):
+            features += [f"{first} {' '.join(items[place + first : place + last + 1])}" for first, last in ngrams]
         yield features
 
 
 @dataclass
 class Crf:
-    """The weights of a trained CRF."""
-
     known: Known
     weights: np.ndarray  # one row a feature id, and one column a tag
     transitions: np.ndarray  # [tag before, tag]
-    normalizes: bool = True  # an older model reads the words as they stand
+    normalizes: bool = True  # false in older models, which learnt without `normalized_words`
 
     def scores(self, words: list[str]) -> np.ndarray:
         """Return the emission scores of a sentence, as [words, tags]."""

@@ -19,17 +19,17 @@ FILE = "frozen.safetensors"
 
 
 def features(vectors: np.ndarray, centre: np.ndarray, paired: bool) -> np.ndarray:
-    """Return the linear model's features. For pairs, they compare the two sides.
+    """Return the linear model's features. For pairs, whose sides alternate by row, they compare the two.
 
     Some encoders put all their vectors close together, so the vectors are centred and normalised again.
     """
-    spread = unit(vectors - centre)
+    centred = unit(vectors - centre)
     if not paired:
-        return spread
-    first, second = halves(spread)
-    cosines = np.stack([np.multiply(*halves(version)).sum(1) for version in (vectors, spread)], 1)
-    both = first * second * np.sqrt(first.shape[1])
-    return np.hstack([first / 4, second / 4, abs(first - second) / 2, both / 4, cosines, in_bands(cosines[:, 1:])])
+        return centred
+    first, second = halves(centred)
+    cosines = np.stack([np.multiply(*halves(version)).sum(1) for version in (vectors, centred)], 1)
+    product = first * second * np.sqrt(first.shape[1])
+    return np.hstack([first / 4, second / 4, abs(first - second) / 2, product / 4, cosines, in_bands(cosines[:, 1:])])
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Vectors:
     run: Forward  # gives the last hidden states
     limits: Limits
     pooling: Pooling
-    prompt: str
+    prompt: str  # put before every text, for an encoder that was trained with one
     truncated: int = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:
@@ -60,7 +60,7 @@ class Frozen:
 
     vectors: Vectors
     paired: bool
-    centre: np.ndarray
+    centre: np.ndarray  # subtracted from every vector
     weights: np.ndarray  # one row a feature, and one column a class
     bias: np.ndarray
 

@@ -16,9 +16,9 @@ from selfpretrain_runtime.members.spelling import Known
 from selfpretrain_runtime.words import WORD, shape
 
 SENTENCE_ENDS = set(".!?。！？।؟")
-LONGEST_SENTENCE = 120  # words; Thai marks no ends
+LONGEST_SENTENCE = 120  # words, after which a sentence is ended anyway, as Thai has no full stops
 STEM = 5  # letters
-WINDOWS = (3, 8)  # words to one side
+WINDOWS = (3, 8)  # the matches within so many words before a word, and after it, are summed
 ASKING_OFFSETS = (-2, -1, 0, 1, 2, 3)  # from the question word, such as `which`
 MOST_WORDS = 500_000  # whose rarity is stored
 MOST_ASKING_WORDS = 10  # question words, such as `which`
@@ -73,6 +73,7 @@ def asking_words(questions: list[set[str]], passage_shares: dict[str, float]) ->
     in_all, chosen = Counter(word for question in questions for word in question), list[str]()
     while questions and len(chosen) < MOST_ASKING_WORDS:
         in_rest = Counter(word for question in questions for word in question)
+        # A word's merit falls steeply with the share of its questions that an earlier choice has covered.
         merits = {
             word: count * (count / in_all[word]) ** 4 / (0.5 + passage_shares.get(word, 0))
             for word, count in sorted(in_rest.items())
@@ -88,7 +89,7 @@ class Matcher:
 
     known: Known  # words
     rarity: np.ndarray  # by word id: the inverse document frequency, from 0 to 1
-    asking: np.ndarray  # by id: above 0 for words such as `which`
+    asking: np.ndarray  # by word id: above 0 for question words such as `which`, and highest for the likeliest
 
     @classmethod
     def learn(cls, examples: list[Example]) -> "Matcher":
@@ -101,11 +102,11 @@ class Matcher:
         shares = {word: count / len(passages) for word, count in in_passages.items()}
         askers = asking_words(list(filter(None, asked)), shares)
 
-        known = Known.among(in_passages + Counter(dict.fromkeys(askers, len(passages))), 2, MOST_WORDS)
+        known = Known.among(in_passages + Counter(dict.fromkeys(askers, len(passages))), fewest=2, most=MOST_WORDS)
         counts, asking = np.zeros((2, len(known)), np.float32)
         counts[known.of(in_passages)] = list(in_passages.values())
         asking[known.of(askers)] = range(len(askers), 0, -1)
-        counts[0] = asking[0] = 0
+        counts[0] = asking[0] = 0  # the id 0 stands for every unknown word
         return cls(known, 1 - np.log1p(counts) / np.float32(np.log1p(len(passages))), asking)
 
     def asking_place(self, question: list[str]) -> int:
@@ -133,33 +134,35 @@ class Matcher:
         passage, asked = passage_of(example["context"]), list(map(folded, WORD.findall(example["question"])))
         stems, at = list(map(stem, asked)), self.asking_place(asked)
         places = {word: place for place, word in enumerate(stems)}
-        where = np.array([places.get(word, -1) for word in passage.stems])  # in the question
+        where = np.array([places.get(word, -1) for word in passage.stems])  # its stem's place in the question, or -1
         found, rarity = where >= 0, self.rarity[self.known.of(passage.lowers)]
         exact = np.fromiter(map(set(asked).__contains__, passage.lowers), bool)
-        pairs = set(itertools.pairwise(stems))
-        opens_pair = np.array([*map(pairs.__contains__, itertools.pairwise(passage.stems)), False])
+        asked_bigrams = set(itertools.pairwise(stems))
+        opens_bigram = np.array([*map(asked_bigrams.__contains__, itertools.pairwise(passage.stems)), False])
 
         # A word counts for more if it is rare, both everywhere and in this passage.
         repeats = np.bincount(where[found], minlength=len(stems))[where] * found
         weights = found * (0.1 + rarity) / np.sqrt(np.maximum(1, repeats))
         question_weight = (0.1 + self.rarity[self.known.of(asked)]).sum()
         scores = self.sentence_scores(passage, weights)
-        pair_counts = np.bincount(passage.sentences, opens_pair)
-        ranks = np.argsort(np.argsort(-scores, kind="stable"))[passage.sentences]
+        bigram_counts = np.bincount(passage.sentences, opens_bigram)
+        ranks = np.argsort(np.argsort(-scores, kind="stable"))[passage.sentences]  # of each word's sentence
         by_sentence = [
             scores / question_weight,
             scores / max(scores.max(), 1e-6),
             shifted(scores, 1) / question_weight,
-            np.log1p(pair_counts),
+            np.log1p(bigram_counts),
         ]
 
         columns = [ranks == 0, ranks == 1, ranks == 2, *(values[passage.sentences] for values in by_sentence)]
-        columns += [found, exact, rarity, weights, opens_pair, shifted(opens_pair, 1), found / np.maximum(1, repeats)]
+        columns += [found, exact, rarity, weights]
+        columns += [opens_bigram, shifted(opens_bigram, 1), found / np.maximum(1, repeats)]
         running, positions = np.concatenate([[0], weights.cumsum()]) / question_weight, np.arange(len(where))
         for size in WINDOWS:
             before = running[positions] - running[np.maximum(0, positions - size)]
             after = running[np.minimum(len(where), positions + 1 + size)] - running[positions + 1]
             columns += [2 * before, 2 * after]
+        # Where the word stands in the question, and then whether it opens a sentence or is in the first one.
         columns += [found & (where == at + offset) for offset in ASKING_OFFSETS]
         columns += [found & (where < at), found & (where >= len(stems) - 2), found * where / len(stems)]
         columns += [passage.sentences != shifted(passage.sentences, 1), passage.sentences == 0]

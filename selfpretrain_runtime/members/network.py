@@ -45,7 +45,7 @@ def run_on(features: Rows, tokenizer: Tokenizer, run: Forward) -> list[np.ndarra
 
 
 def count_truncated(features: Rows) -> int:
-    """Return the number of examples that were truncated."""
+    """Count the examples that have a feature marked as `cut`. Features for tagging have no such column."""
     return len(set(itertools.compress(features["example"], features.get("cut", []))))
 
 

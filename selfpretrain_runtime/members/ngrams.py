@@ -15,8 +15,9 @@ from selfpretrain_runtime.members.pair_similarity import by_pair, in_bands, left
 from selfpretrain_runtime.normalization import normalized, one_form
 
 # Stored models depend on these rules. To change one, add a new unit.
-Unit = Literal["words", "phrases", "characters", "stems", "numbers"]
-Folding = Literal["caseless", "cased", "lower"]  # the last is that of older models, which masked nothing
+Unit = Literal["words", "phrases", "characters", "stems", "numbers"]  # what sort of n-gram is counted
+# How text is normalised. "lower" is that of older models, and masks no e-mail address or long number.
+Folding = Literal["caseless", "cased", "lower"]
 FOR_PAIRS: list[Unit] = ["stems", "numbers"]  # they only serve to compare the sides
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)  # in a script without spaces, each character is a word
@@ -30,7 +31,7 @@ def folded(text: str) -> str:
 
 
 def prepared(text: str, folding: Folding, hides_private: bool = True) -> str:
-    """Return the text that n-grams are cut from."""
+    """Return the text that n-grams are cut from. `hides_private` masks e-mail addresses and long numbers."""
     if folding == "lower":
         return folded(text)
     text = (normalized if hides_private else one_form)(unicodedata.normalize("NFKC", text))
@@ -67,28 +68,29 @@ def hashed(rows: Iterable[Iterable[str]]) -> tuple[np.ndarray, np.ndarray]:
 
 def hashed_characters(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return `hashed` of the texts' character n-grams. Splitting each distinct word once is several times faster."""
-    words, used, firsts = dict[str, int](), list[int](), []
+    word_ids, occurrences, text_starts = dict[str, int](), list[int](), []
     for text in texts:
-        firsts.append(len(used))
-        used += [words.setdefault(word, len(words)) for word in text.split() or [""]]
-    hashes, sizes = hashed(map(character_ngrams, words))
-    ends, sizes = sizes.cumsum()[used], sizes[used]
-    places = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
-    return hashes[places], np.add.reduceat(sizes, firsts)
+        text_starts.append(len(occurrences))
+        words = text.split() or [""]  # `reduceat` cannot sum an empty stretch
+        occurrences += [word_ids.setdefault(word, len(word_ids)) for word in words]
+    hashes, sizes = hashed(map(character_ngrams, word_ids))
+    ends, sizes = sizes.cumsum()[occurrences], sizes[occurrences]
+    places = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())  # each occurrence's range in `hashes`
+    return hashes[places], np.add.reduceat(sizes, text_starts)
 
 
 def count(texts: list[str], unit: Unit, folding: Folding) -> Entries:
     """Count the n-grams of each text. A column is a hash, and the cells are sorted by column and then by row."""
-    # The sides of a pair are compared by their real numbers, of which a model stores no long one.
+    # Numbers are left unmasked to compare the sides of a pair. A model still stores no long one.
     texts = [prepared(text, folding, hides_private=unit != "numbers") for text in texts]
     if unit == "characters":
         hashes, sizes = hashed_characters(texts)
-    elif unit in FOR_PAIRS:
+    elif unit in FOR_PAIRS:  # every text also gets the empty string, so that none is without a cell
         hashes, sizes = hashed(["", *words] for words in map(stems if unit == "stems" else numbers, texts))
     else:
         hashes, sizes = hashed(word_ngrams(text, LONGEST[unit]) for text in texts)
     rows = np.repeat(np.arange(len(texts)), sizes)
-    cells, counts = np.unique(hashes.astype(np.int64) << 32 | rows, return_counts=True)
+    cells, counts = np.unique(hashes.astype(np.int64) << 32 | rows, return_counts=True)  # column and row in one number
     return Entries(cells.astype(np.int32), (cells >> 32).astype(np.int32), counts.astype(np.float32), len(texts), 2**31)
 
 

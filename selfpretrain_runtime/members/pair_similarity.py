@@ -34,9 +34,10 @@ def overlaps(weighted: Entries) -> np.ndarray:
 
 
 def leftovers(rarities: Entries) -> np.ndarray:
-    """Return what one side has and the other lacks, as a sum and as its rarest word, and what they share.
+    """Return five columns a pair, from its words' rarities, which are from 0 to 1. `tanh` keeps sums in that range.
 
-    The rarities are from 0 to 1.
+    Two are the sums over the words that only one side has, the smaller first. Two are the rarest such word of each
+    side, in the same way. The last is the sum over the shared words.
     """
     is_shared = on_other_side(rarities) > 0
     alone, rarest = rarities.values * ~is_shared, np.zeros(rarities.height)

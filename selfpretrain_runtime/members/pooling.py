@@ -37,7 +37,7 @@ class Pooling:
 
     mode: str = "mean"  # or first, or max
     layers: list[Dense] = field(default_factory=list)
-    width: int | None = None  # only so many of the first numbers are kept
+    width: int | None = None  # the vector is truncated to so many dimensions
 
     def __call__(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """Return one vector of length 1 for each row. `mask` is the attention mask."""

@@ -25,7 +25,7 @@ from selfpretrain_runtime.words import REMEMBERED_WORDS, shape
 
 FILE = "reader.safetensors"
 NO_ANSWER = "no answer"  # stands before a passage's first word, and cannot be one of its words
-TAGGING_FEATURES = 3 + 2 * LONGEST_AFFIX + MOST_TRIGRAMS  # of a word, at most
+TAGGING_FEATURES = 3 + 2 * LONGEST_AFFIX + MOST_TRIGRAMS  # the most that `spelling` gives for a word
 WORDS_A_BATCH = 8192
 
 
@@ -45,7 +45,7 @@ class Row:
     ids: np.ndarray  # [words, features]
     numbers: np.ndarray  # [words, matching features]
     states: np.ndarray  # [words, states]
-    asked: list[int]  # the ids of features that hold for every word
+    asked: list[int]  # the ids of `Matcher.question_features`. A tagger has none.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -93,7 +93,7 @@ class Reader:
         self, known: Known, tags: list[str], matcher: Matcher | None, states: States | None, run: Forward
     ) -> None:
         self.known, self.tags, self.matcher, self.states, self.run = known, tags, matcher, states, run
-        self.normalizes = True  # an older model reads the words as they stand
+        self.normalizes = True  # false in older models, which learnt without `normalized_example`
         self.ids_of = functools.lru_cache(REMEMBERED_WORDS)(self.find_ids)
 
     def find_ids(self, word: str) -> list[int]:
@@ -109,21 +109,21 @@ class Reader:
         texts = [tuple(words_of(example)) for example in examples]
         distinct, opening = list(dict.fromkeys(texts)), [NO_ANSWER] if self.matcher else []
         vectors = self.states.of(list(map(list, distinct))) if self.states else None
-        shared = {}
+        by_text = {}
         for place, words in enumerate(distinct):
             states = vectors[place] if vectors else np.zeros((len(words), 0), np.float16)
             ids = np.array([self.ids_of(word) for word in (*opening, *words)], np.int32)
             if not self.matcher:
                 pairs = np.array(self.known.of(character_pairs(list(words))), np.int32)
-                ids = np.column_stack([ids, pairs[:-1], pairs[1:]])
-            shared[words] = ids, np.pad(states, ((len(opening), 0), (0, 0))) if opening else states
-        return [self.row(example, *shared[words]) for example, words in zip(examples, texts, strict=True)]
+                ids = np.column_stack([ids, pairs[:-1], pairs[1:]])  # the borders before and after each word
+            by_text[words] = ids, np.pad(states, ((len(opening), 0), (0, 0))) if opening else states
+        return [self.row(example, *by_text[words]) for example, words in zip(examples, texts, strict=True)]
 
     def row(self, example: Example, ids: np.ndarray, states: np.ndarray) -> Row:
         """Add to a passage's inputs those that depend on the question."""
         if not self.matcher:
-            return Row(ids, states[:, :0], states, [])
-        numbers = np.pad(self.matcher.match(example), ((1, 0), (0, 0)))
+            return Row(ids, numbers=states[:, :0], states=states, asked=[])
+        numbers = np.pad(self.matcher.match(example), ((1, 0), (0, 0)))  # zeros for NO_ANSWER
         return Row(ids, numbers, states, self.known.of(self.matcher.question_features(example["question"])))
 
     def logits(self, examples: list[Example]) -> np.ndarray:
@@ -144,7 +144,7 @@ class Reader:
     def load(cls, folder: Path, states: Callable[[], States]) -> "Reader":
         """Load a reader. `states` is called to load its encoder, if it has one."""
         with safe_open(folder / FILE, "numpy") as file:
-            read, sizes = file.get_tensor, json.loads(file.metadata()["sizes"])
+            read, sizes = file.get_tensor, json.loads(file.metadata()["sizes"])  # `reader_network.Sizes`
             arrays = {key.removeprefix("network."): read(key) for key in file.keys() if key.startswith("network.")}
             matcher = None if sizes["tags"] else Matcher(Known(read("words")), read("rarity"), read("asking"))
             network = BiLstm(arrays, sizes["layers"])

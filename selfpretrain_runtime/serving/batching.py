@@ -13,7 +13,7 @@ from selfpretrain_runtime.serving.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
-ROWS_A_BATCH, WORK_A_BATCH = 128, 20_000  # work is in characters
+ROWS_A_BATCH, WORK_A_BATCH = 128, 20_000  # work is in characters to read, as `work.py` estimates it
 
 
 @dataclass
@@ -47,7 +47,10 @@ class Batcher:
         self.worker: asyncio.Task[None] | None = None
 
     async def predict(self, rows: list[Any], work: list[int], options: PredictOptions) -> list[Prediction]:
-        """Return one request's answers. If it is cancelled, the rows that still wait are never computed."""
+        """Return one request's answers. If it is cancelled, the rows that still wait are never computed.
+
+        Its parts are queued one at a time, so that other requests get their turn in between.
+        """
         answers = []
         for part, part_work in in_turns(rows, work):
             self.waiting.append(call := Call(part, part_work, options, asyncio.get_running_loop().create_future()))

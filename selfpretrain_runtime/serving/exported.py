@@ -61,7 +61,7 @@ class OnnxRun:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or min(cores(), MOST_THREADS)
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would take the next member's cores
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads would slow the next member
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
         self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         self.is_int8 = is_int8
@@ -98,7 +98,7 @@ class OnnxBackend:
     """The `Backend` for the folder of an exported member."""
 
     folder: Path
-    stored: dict[str, Any]  # its member.json
+    stored: dict[str, Any]  # its member.json, in which `padding` is the pad token's id and `width` the hidden size
     threads: int | None
 
     def encoder(self) -> tuple[PlainTokenizer, OnnxRun]:
@@ -129,9 +129,7 @@ def open_export(folder: Path, threads: int | None = None) -> System:
             raise ValueError("a later release wrote it")
         models = {name: open_member(folder / MEMBERS / name, threads) for name in stored["members"]}
     except ImportError as error:
-        raise InputError(
-            f"An export needs {error.name}. Run: pip install -r {folder / 'requirements.txt'}"
-        ) from None
+        raise InputError(f"An export needs {error.name}. Run: pip install -r {folder / 'requirements.txt'}") from None
     except Exception as error:  # each library has errors of its own
         raise InputError(f"{folder}: cannot load it ({error}). Copy the whole folder, or export again.") from None
     return System.of(stored["kind"], decoder_from(stored["decoder"]), stored["trained"], stored["weightings"], models)

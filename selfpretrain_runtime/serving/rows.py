@@ -21,7 +21,7 @@ class UnreadableRow(ValueError):
 
 
 def text_in(cell: Any) -> str:
-    """Return a cell as text. A lone surrogate, such as half an emoji, becomes `?`, as it does in a file."""
+    """Return a cell as text, or "" for None and NaN. A lone surrogate, such as half an emoji, becomes `?`."""
     if not isinstance(cell, str | Real | None):
         raise UnreadableRow("a text must be a string")
     return "" if cell is None or cell != cell else str(cell).encode("utf-8", "replace").decode()
@@ -57,7 +57,7 @@ def cells_in(row: Any, trained: Trained, *usual: list[str]) -> list[Any]:
 
 
 def whole_text(row: Any, trained: Trained) -> Example:
-    """Read a text or a pair."""
+    """Read a text or a pair. `given` keeps the texts unstripped, for the offsets of an explanation."""
     given = list(map(text_in, cells_in(row, trained, ["text1", "text2"], ["text"])))
     if (wanted := len(trained.get("text_columns", given))) != len(given):
         raise UnreadableRow(f"the model reads {wanted} text(s) a row, and this has {len(given)}")
@@ -67,7 +67,10 @@ def whole_text(row: Any, trained: Trained) -> Example:
 
 
 def sentence(row: Any, trained: Trained) -> Example:
-    """Read a sentence to tag, given as words or as raw text."""
+    """Read a sentence to tag, given as words or as `raw` text.
+
+    A model that learnt from tagged words, and not from character `spans`, also tags the words between spaces, `spaced`.
+    """
     cell = cells_in(row, trained, ["tokens"], ["text"])[0] if isinstance(row, dict) else row
     example: Example
     if (words := as_list(cell)) is not None:
@@ -99,7 +102,8 @@ def choice(row: Any, trained: Trained) -> Example:
         choices.pop()
     if len(choices) < 2 or not all(choices):
         raise UnreadableRow("fewer than two choices, or an empty one")
-    opening = text_in(row.get("sent2")).strip() if isinstance(row, dict) and "sent1" in row else ""  # as SWAG has it
+    # In SWAG's layout, `sent2` is the beginning of every choice.
+    opening = text_in(row.get("sent2")).strip() if isinstance(row, dict) and "sent1" in row else ""
     return {"context": text_in(context).strip(), "choices": [f"{opening} {text}".strip() for text in choices]}
 
 

@@ -27,7 +27,7 @@ from selfpretrain_runtime.serving.work import work_of
 
 STALL_SECONDS = 10  # that an upload may pause
 CLOSING_SECONDS = 20  # that requests get after SIGTERM. Kubernetes kills at 30.
-Row = Annotated[str | list[str] | dict[str, Any], SkipValidation]  # a bad one gets its error in its place
+Row = Annotated[str | list[str] | dict[str, Any], SkipValidation]  # a bad row gets an `error`, and not a 422
 
 
 # The body of a request, and one item of its response. A docstring here would be shown on the page /docs.
@@ -47,7 +47,7 @@ class Answer(BaseModel, extra="allow"):
 
 
 async def without_the_text(request: Request, error: Any) -> JSONResponse:
-    """Answer 422 to a malformed request without quoting it, as FastAPI's own handler would."""
+    """Answer 422 to a malformed request. FastAPI's own handler would quote the request's text."""
     return JSONResponse(
         {"detail": [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()]}, 422
     )
@@ -71,11 +71,11 @@ async def with_upload_timeout(app: ASGIApp, scope: Scope, receive: Receive, send
 
 @contextlib.asynccontextmanager
 async def until_gone(request: Request) -> AsyncIterator[None]:
-    """Cancel the work inside once its client has disconnected. After the body, no other message can come."""
+    """Cancel the work inside once its client has disconnected. Once the body is read, `receive` waits for that."""
 
     async def watch() -> None:
         await request.receive()
-        timeout.reschedule(0)
+        timeout.reschedule(0)  # a time in the past, so it expires at once
 
     watcher = asyncio.create_task(watch())
     try:
@@ -113,7 +113,7 @@ def app_for(predictor: Predictor, settings: Settings) -> FastAPI:
             raise HTTPException(503, "Too many requests are waiting.", {"Retry-After": "1"})
         options = PredictOptions(**query.model_dump(exclude={"inputs"}))
         try:
-            Labeller(predictor.system, options)
+            Labeller(predictor.system, options)  # only to check the options
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         work = [work_of(row, predictor.system, query.explain) for row in query.inputs]
@@ -133,12 +133,12 @@ def serve(predictor: Predictor, settings: Settings) -> None:
     except OSError as error:
         raise InputError(f"Cannot listen on --host {settings.host} --port {settings.port}: {error.strerror}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body would wait for an ACK
-    # An address may hold text too, so there is no access log.
     app = app_for(predictor, settings)
+    # A URL may hold the user's text, so there is no access log.
     config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=CLOSING_SECONDS)
     server = uvicorn.Server(config)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, server.handle_exit)  # uvicorn raises the signal again at its end
+        signal.signal(number, server.handle_exit)  # or uvicorn, which raises it again, would kill the process
     host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
     print(f"Serving on http://{host}:{listener.getsockname()[1]}/docs", file=sys.stderr, flush=True)
     server.run([listener])

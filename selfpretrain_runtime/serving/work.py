@@ -13,8 +13,8 @@ PILE_OF_ACCENTS = regex.compile(r"\p{M}{30,}")  # no language has so many on one
 
 
 def length_of(text: str) -> int:
-    """Return the length of a text as it is normalised, where one sign may stand for a whole phrase."""
-    sorting = sum(len(pile) ** 2 for pile in PILE_OF_ACCENTS.findall(text))  # which grows with the square
+    """Return a text's cost: its length under NFKC, which may expand one character into a whole phrase."""
+    sorting = sum(len(pile) ** 2 for pile in PILE_OF_ACCENTS.findall(text))  # NFKC sorts them in quadratic time
     return sorting + len(unicodedata.normalize("NFKC", PILE_OF_ACCENTS.sub("", text)))
 
 
