@@ -14,14 +14,12 @@ DEFAULT_ROWS, DEFAULT_TOKENS_PER_ROW = 100_000, 40
 ROBERTA_VOCAB_SIZE, BERT_VOCAB_SIZE = 50_265, 30_522
 # A guess at useful FLOP/s, from the paper's 3 GPU-days for ELECTRA-small and 6 for RoBERTa-base on V100s or A6000s.
 # It assumes that every pretraining row was full, and that finetuning runs at the same speed.
-NARROW_FLOPS_PER_SECOND, WIDE_FLOPS_PER_SECOND = 4.6e12, 3.05e13
+NARROW_FLOPS_PER_SECOND, WIDE_FLOPS_PER_SECOND = 4.6e12, 3.05e13  # from ELECTRA-small, and from RoBERTa-base
 MIN_WIDE_HIDDEN_SIZE = 512
 
 
 @dataclass
 class Cost:
-    """The estimated cost of one job."""
-
     flops: float
     gpu_hours: float
 
@@ -57,7 +55,7 @@ def epoch_size(recipe: Recipe, stage: str) -> tuple[float, float]:
 
 
 def flops_per_token(layers: int, width: int, intermediate: int, length: float) -> float:
-    """Return an encoder's FLOPs for one token, forward and backward: 6 a weight, and attention's two products."""
+    """Return an encoder's FLOPs for one token, forward and backward: 6 per weight, plus attention's two products."""
     return layers * (6 * (4 * width**2 + 2 * width * intermediate) + 12 * width * length)
 
 
@@ -67,13 +65,13 @@ def estimate(recipe: Recipe, stage: str) -> Cost:
     epoch_rows, epoch_tokens = epoch_size(recipe, stage)
     length = min(settings.max_seq_length, epoch_tokens / epoch_rows)
     if isinstance(settings, Pretrain) and (settings.layout == "packed" or recipe.data.outside_size):
-        length = settings.max_seq_length
+        length = settings.max_seq_length  # packed rows are full, and those of outside text are assumed to be
     steps = settings.trainer_settings.max_steps
     tokens = (
         steps * settings.batch_size * length if steps > 0 else settings.trainer_settings.num_train_epochs * epoch_tokens
     )
 
-    layers, width = encoder.num_hidden_layers or 12, encoder.hidden_size or 768
+    layers, width = encoder.num_hidden_layers or 12, encoder.hidden_size or 768  # else BERT-base's
     flops = flops_per_token(layers, width, encoder.intermediate_size or 4 * width, length)
     if isinstance(settings, Pretrain):
         vocab_size = encoder.vocab_size or (ROBERTA_VOCAB_SIZE if encoder.model_type == "roberta" else BERT_VOCAB_SIZE)

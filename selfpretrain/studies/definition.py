@@ -21,7 +21,9 @@ Settings = dict[str, Any]  # by dotted key, as text
 Axis = dict[str, Settings]  # the settings that each label stands for
 
 NAME_KEYS = ("recipe", "model", "task", "arm", "corpus")  # keys that take one name; `corpus` is the task to pretrain on
-LIST_KEYS = ("sets", "glue_sets", "checkpoints")  # the named lists that an axis may run over
+# The named lists that an axis may run over: data sets, GLUE tasks, and the models given as `model_name_or_path`.
+# Giving such models also puts the study's `checkpoint_grid` in place of its `grids`.
+LIST_KEYS = ("sets", "glue_sets", "checkpoints")
 STUDY_KEYS = ("title", "include", "seeds", "grids", "checkpoint_grid", "tables", "sets", "glue_sets")
 SCOPES = ("tasks", "arms")  # settings under these go to one task or arm only
 # The keys that a study must not set, each with the reason.
@@ -44,7 +46,7 @@ class Study:
     layouts: list[Layout] = field(default_factory=list)
     settings: Settings = field(default_factory=dict)  # for every job
     scoped: dict[tuple[str, str], Settings] = field(default_factory=dict)  # by ("tasks" or "arms", its name)
-    changes: list[str] = field(default_factory=list)  # what the later layers set, for the report
+    changes: list[str] = field(default_factory=list)  # as flags, what the layers after the first set; for the report
 
 
 def overlay(*layers: Settings) -> Settings:
@@ -67,8 +69,8 @@ def settings_for(key: str, setting: Setting) -> Settings:
         return {key: setting.value}
     if reason := FORBIDDEN_KEYS.get(key.rpartition(".")[2]):
         raise InputError(f"{setting.origin}: a study cannot set {key}; {reason}.")
-    if key.startswith("corpus."):
-        checked(key.replace("corpus", "data", 1), setting, True)
+    if key.startswith("corpus."):  # a key of the section `data`, for pretraining only
+        checked(key.replace("corpus", "data", 1), setting, check_trainer=True)
         return {key: setting.value}
     if "." not in key and key not in trainer_keys() and not any(key in own_keys(name) for name in SECTIONS):
         known = [*STUDY_KEYS, *trainer_keys(), *itertools.chain(*map(own_keys, SECTIONS))]
@@ -76,7 +78,7 @@ def settings_for(key: str, setting: Setting) -> Settings:
     sections = [name for name in SECTIONS if key in own_keys(name)] or STAGES
     keys = [key] if "." in key else [f"{section}.{key}" for section in sections]
     for dotted in keys:
-        checked(dotted, setting, True)
+        checked(dotted, setting, check_trainer=True)
     return dict.fromkeys(keys, setting.value)
 
 
@@ -152,7 +154,7 @@ def read_grids(given: Setting, lists: dict[str, list[str]], chosen: dict[str, Se
 
 
 def as_flag(key: str, value: Any) -> str:
-    """Return a setting as the flag that would give it, for the report's list of changes."""
+    """Return a setting as its flag, for the report's list of changes. `grids` and `tables` are only named."""
     return f"--{key}" if key in ("grids", "tables") else shlex.join([f"--{key}", *map(str, as_list(value))])
 
 
@@ -179,7 +181,7 @@ def load_study(names: list[str], flags: dict[str, Any]) -> Study:
     study, chosen = Study(paths[0].stem), {}
     for layer in layers:
         for key, setting in layer.items():
-            scope, name, inner = [*key.split(".", 2), "", ""][:3]
+            scope, name, inner = [*key.split(".", 2), "", ""][:3]  # as in `tasks.qqp.finetune.seed`
             axis = key.removeprefix("encoder.").removeprefix("data.")
             if axis in axes:
                 chosen[axis] = setting

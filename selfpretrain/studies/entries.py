@@ -77,6 +77,7 @@ def score_entry(cell: Cell, split: str, task: str | None) -> Entry:
     default_metrics = [kind.metrics[0] for kind in KINDS.values() if kind.metrics]
     for seed, result in runs.results.items():
         scores, prefix = result["metrics"].get(split, {}), f"{task}/" if task else ""
+        # A multitask run's scores are named `TASK/METRIC`. The task's kind is not known here, so try each default.
         candidates = [cell.metrics[task], *default_metrics] if task else [result["metric"]]
         if metric := next((name for name in candidates if f"{prefix}{name}" in scores), None):
             entry.values[seed], entry.metric = 100 * scores[prefix + metric], metric
@@ -136,7 +137,7 @@ def labelled_logits(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pair_score(folders: list[Path], form: str) -> float:
-    """Return two runs' error inconsistency on the test rows, or the accuracy of their calibrated ensemble."""
+    """Return two runs' error inconsistency or, if the table's `form` is `ensembles`, their accuracy together."""
     (logits, labels), (other_logits, other_labels) = (labelled_logits(folder, "test") for folder in folders)
     if logits.shape != other_logits.shape or not np.array_equal(labels, other_labels):
         raise InputError(

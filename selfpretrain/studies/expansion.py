@@ -1,6 +1,6 @@
 """Expand a study's grids into its cells, and the jobs that fill them.
 
-A `point` is the settings that one cell's labels stand for.
+A `point` is the settings that one cell's labels stand for. A `set` is a data set, and `corpus` the set to pretrain on.
 """
 
 import copy
@@ -38,7 +38,7 @@ class Cell:
 
     labels: dict[str, str]  # by axis
     choose_by: str | None  # the validation metric that picks the learning rate, if not the task's metric
-    metrics: dict[str, str | None]  # for a multitask run, each task's metric if one was asked for
+    metrics: dict[str, str | None]  # a multitask run's tasks, each with its metric if one was asked for; else empty
     has_extra_test: bool
     trials: list[Trial] = field(default_factory=list)
 
@@ -52,7 +52,7 @@ def task_settings(study: Study, name: str | None) -> Settings:
                 flags |= {f"tasks.{task}.{key.removeprefix('data.')}": value for key, value in settings.items()}
         return flags
     settings = study.scoped.get(("tasks", name), {})
-    is_users_own = settings and not is_task(name)
+    is_users_own = settings and not is_task(name)  # it has no file, so the study's settings are all there is
     return ({"data.name": name} if is_users_own else {"task": name}) | settings
 
 
@@ -90,7 +90,8 @@ def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None)
     choice = objective_choice(recipe)
     script = f"pretrain_{possible_objectives(recipe)[0]}"
     check_objective(script, recipe)
-    job = jobs.add(script, settings, recipe, None, [task or recipe.data.name or "", recipe.parts.get("arm", "self")])
+    name_words = [task or recipe.data.name or "", recipe.parts.get("arm", "self")]
+    job = jobs.add(script, settings, recipe, after=None, about=name_words)
     job.objective_choice = choice
     return job
 
@@ -102,14 +103,14 @@ def finetuning_script(recipe: Recipe, name: str) -> str:
             raise InputError(f"{name} has no test split. Pass --tasks.{data.name or name}.test_file, or test_size.")
     if recipe.data.tasks:
         return "multitask"
-    kind = recipe.data.kind or load_task(recipe.data, "required", quiet=True).kind
+    kind = recipe.data.kind or load_task(recipe.data, labels="required", quiet=True).kind
     if not (script := KINDS[kind].script):
         raise InputError(f"{name} has no labels to finetune on.")
     return script
 
 
 def released_settings(study: Study, point: Settings) -> Settings:
-    """Return the settings that pick the authors' released model for a cell's corpus.
+    """Return the settings that pick the model that the paper's authors released for a cell's corpus.
 
     Those models were pretrained on a whole data set in the standard way, so a study that varies pretraining is refused.
     """
@@ -140,7 +141,7 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
     if len(learning_rates) > 1 and data.validation_size == 0 and not data.validation_file:
         raise InputError(f"learning_rates: {name} has no validation split to pick one on. Pass --validation_size.")
     first_seed = stage.trainer_settings.seed
-    seeds = study.seeds if len(study.seeds) > 1 else range(first_seed, first_seed + study.seeds[0])
+    seeds = study.seeds if len(study.seeds) > 1 else range(first_seed, first_seed + study.seeds[0])  # one is a count
     cell = Cell(
         labels,
         choose_by=stage.trainer_settings.metric_for_best_model.removeprefix("eval_") or None,
@@ -148,6 +149,7 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
         has_extra_test=bool(data.extra_test_file or (data.extra_test_split and data.dataset_name)),
     )
     settings.pop("finetune.learning_rates", None)
+    # If the recipe names neither a learning rate nor a `model`, the script suits the rate to the checkpoint.
     has_learning_rate = stage.learning_rates or "finetune.learning_rate" in (recipe.chosen or ())
     script_chooses = recipe.follows_checkpoint and not has_learning_rate
     for learning_rate, seed in itertools.product(dict.fromkeys(learning_rates), dict.fromkeys(seeds)):

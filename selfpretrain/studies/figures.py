@@ -55,7 +55,7 @@ def heatmap_figure(table: Table) -> Figure:
             is_dark = entry.values and scale(entry.mean) > 0.55
             axes.text(x, y, text, ha="center", va="center", size=8, color="white" if is_dark else "black")
     if columns[-1] == MEAN:
-        axes.axvline(len(columns) - 1.5, color="white", linewidth=4)
+        axes.axvline(len(columns) - 1.5, color="white", linewidth=4)  # a gap before that column
     axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right")
     axes.set_yticks(range(len(rows)), [" ".join(row) for row in table.rows])
     names = {"task": "Finetuned on", "corpus": "Pretrained on"}
@@ -96,7 +96,6 @@ FIGURES = {"means": means_figure, "heatmap": heatmap_figure, "lines": lines_figu
 
 
 def figure_files(layout: Layout, folder: Path) -> list[Path]:
-    """Return the paths of a figure's PNG and PDF."""
     return [folder / f"{layout.figure_name or layout.name}.{ending}" for ending in ("png", "pdf")]
 
 
@@ -107,6 +106,6 @@ def draw(table: Table, folder: Path, outputs: Outputs) -> Path:
     with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = FIGURES[str(table.layout.figure)](table)
         for path in paths:
-            with outputs.file(path) as partial:
-                figure.savefig(partial, format=path.suffix[1:], dpi=150)
+            with outputs.file(path) as temporary_path:
+                figure.savefig(temporary_path, format=path.suffix[1:], dpi=150)
     return paths[0]

@@ -23,7 +23,7 @@ LATEX_ESCAPES = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",
+    "[": "{[}",  # this and * would be read as options of the \\ that ends the row before
     "*": "{*}",
     "±": r"$\pm$",
     "†": r"$^\dagger$",

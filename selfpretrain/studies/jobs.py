@@ -47,6 +47,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
+        """Whether it left a result, and the Hub has no newer commit of a model that it descends from."""
         return (self.link / RESULT).is_file() and not is_outdated(self.link)
 
     @property
@@ -75,7 +76,7 @@ def affects_result(key: str, stage: str) -> bool:
 def recipe_of(settings: Settings) -> Recipe:
     """Return the recipe that a job with these settings would load."""
     flags = {key: value for key, value in settings.items() if key.partition(".")[0] not in ("recipe", "corpus")}
-    return load_recipe(settings.get("recipe"), flags, "finetune")
+    return load_recipe(settings.get("recipe"), flags, stage="finetune")
 
 
 def script_arguments(settings: Settings) -> list[str]:
@@ -93,7 +94,7 @@ def script_arguments(settings: Settings) -> list[str]:
 def missing_files(data: Data) -> list[str]:
     """Return a message for each local data file that is missing, and the recipe's advice on where to get them."""
     names = [name for key in FILE_KEYS for name in getattr(data, key) or [] if not name.startswith(HUB_PREFIX)]
-    if data.test_label_file and data.test_file:
+    if data.test_label_file and data.test_file:  # its path is relative to the test file's folder
         names.append(str(Path(data.test_file[0]).parent / data.test_label_file))
     problems = []
     for name in names:
@@ -144,11 +145,10 @@ class Jobs:
         ]
         start = after.name if after else list(map(self.model_identity, checkpoints))
         data = self.data_key(dataclasses.asdict(recipe.data))
-        code = " ".join(filter(None, [script, self.edit_digest(script)]))
+        code = " ".join(filter(None, [script, self.edit_digest(script)]))  # an unedited script has no digest
         identity: list[Any] = [code, encoder, data, result_settings(recipe, stage), start]
-        if (
-            recipe.follows_checkpoint
-        ):  # a default then adapts to the checkpoint, and the same value set by hand does not
+        # Defaults may adapt to the checkpoint where the same values set by hand do not, so it matters which were set.
+        if recipe.follows_checkpoint:
             identity.append(sorted(key for key in recipe.chosen or () if affects_result(key, stage)))
         key = digest(identity)[:10]
         if key not in self.by_key:

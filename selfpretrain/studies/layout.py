@@ -21,9 +21,10 @@ class Layout:
     columns: str  # the axis whose labels name a column
     title: str = ""
     note: str = ""
+    # A benefit is the gain over RANDOM, in percent of a reference arm's gain. The last two forms score pairs of runs.
     form: Literal["scores", "benefits", "ensembles", "inconsistency"] = "scores"
-    split: Literal["test", "extra_test"] = "test"
-    benefit: str | None = None  # the label of the arm whose benefit is 100%
+    split: Literal["test", "extra_test"] = "test"  # `extra_test` is a second test split, as MNLI has
+    benefit: str | None = None  # the label of the reference arm. With `form: scores`, it adds a column of benefits
     mean: Literal["rows", "columns"] | None = None  # add the mean over these
     figure: Literal["means", "heatmap", "lines"] | None = None
     figure_name: str | None = None
@@ -34,7 +35,7 @@ class Layout:
 def read_layout(name: str, given: dict[str, typing.Any], origin: str) -> Layout:
     """Read and check one table's keys. `origin` says where they were written, for error messages."""
     types, given = typing.get_type_hints(Layout), dict(given)
-    columns, paper, only = (given.pop(key, None) for key in ("paper_columns", "paper", "only"))
+    paper_columns, paper, only = (given.pop(key, None) for key in ("paper_columns", "paper", "only"))
     for key, value in given.items():
         if key not in types:
             raise InputError(f"{origin}: unknown key {key}.{suggestion(key, types)}")
@@ -45,8 +46,8 @@ def read_layout(name: str, given: dict[str, typing.Any], origin: str) -> Layout:
     try:
         layout = Layout(name, **given, only=dict(only or {}))
         for row, numbers in (paper or {}).items():
-            pairs = numbers.items() if isinstance(numbers, dict) else zip(columns or [], numbers, strict=True)
-            layout.paper[row] = {column: float(number) for column, number in pairs if number}
+            pairs = numbers.items() if isinstance(numbers, dict) else zip(paper_columns or [], numbers, strict=True)
+            layout.paper[row] = {column: float(number) for column, number in pairs if number}  # text, or None
     except (TypeError, ValueError, AttributeError):
         raise InputError(
             f"{origin}: a table needs `rows` and `columns`. "
@@ -73,7 +74,7 @@ def read_layouts(tables: Setting | None, grids: list[list[str]]) -> list[Layout]
     if not isinstance(tables.value, dict) or not all(isinstance(given, dict) for given in tables.value.values()):
         raise InputError(f"{tables.origin}: tables maps each table's name to its keys.")
     layouts = [read_layout(name, given, f"{tables.origin}, table {name}") for name, given in tables.value.items()]
-    axes = {"task", *(axis for grid in grids for axis in grid)}
+    axes = {"task", *(axis for grid in grids for axis in grid)}  # a multitask run has tasks without that axis
     for layout in layouts:
         if unknown := {*layout.rows, layout.columns, *layout.only} - axes:
             raise InputError(f"{tables.origin}, table {layout.name}: no grid has the axis {unknown.pop()}.")

@@ -45,7 +45,7 @@ def place_cells(layout: Layout, cells: list[Cell]) -> Sources:
     for cell in cells:
         if layout.split == "extra_test" and not cell.has_extra_test:
             continue
-        for task in [*cell.metrics] or [""]:
+        for task in [*cell.metrics] or [""]:  # a multitask cell's tasks, and "" for any other cell
             labels = cell.labels | ({"task": task} if task else {})
             if layout.only.items() <= labels.items() and {*layout.rows, layout.columns} <= set(labels):
                 row = tuple(labels[axis] for axis in layout.rows)
@@ -59,7 +59,7 @@ def columns_of(sources: Sources) -> list[str]:
 
 
 def score_rows(layout: Layout, sources: Sources) -> tuple[Rows, dict[str, str]]:
-    """Return a table's scores, and each task's metric. Cells that share a place, as GLUE's eight do, are averaged."""
+    """Return a table's scores, and each task's metric. Cells that share a place, as GLUE's tasks may, are averaged."""
     metrics = {}
 
     def score(cell: Cell, task: str | None) -> Entry:

@@ -37,7 +37,7 @@ def text_columns(table: Table, is_requested: bool) -> list[str]:
         choices = [column for column in numbered if not holds_binary(table, column)]
     # An answer refers to the columns' names, and not to their order in the file. `ending2` comes before `ending10`.
     choices.sort(key=lambda column: (len(plain(column)), plain(column)))
-    context = named(table, ["sent1", *column_names.CONTEXTS])[:1]
+    context = named(table, ["sent1", *column_names.CONTEXTS])[:1]  # `sent1` is SWAG's name for it
     if context and (len(choices) > 1 or (choices and list_columns)):
         return context + choices
     # With no names to go by, take all columns of prose, if there are enough.
@@ -52,7 +52,7 @@ def label_column(table: Table, text: list[str]) -> list[str]:
     return table.columns[-1:] if is_last else named(table, column_names.ANSWERS)[:1]
 
 
-def find_numbering(table: Table, columns: Columns, in_training: str | None) -> str:
+def find_numbering(table: Table, columns: Columns, training_numbering: str | None) -> str:
     """Return whether the answers count the choices `from_0` or `from_1`.
 
     They count from 1 only if none is 0, and either the training file's did, or several equal the number of choices.
@@ -74,7 +74,7 @@ def find_numbering(table: Table, columns: Columns, in_training: str | None) -> s
             f"{table.source}: its answers may be the choices' numbers or their text. "
             "Pass --choice_answers from_0, from_1 or text."
         )
-    return "from_1" if 0 not in numbers and (equal_to_count > 1 or in_training == "from_1") else "from_0"
+    return "from_1" if 0 not in numbers and (equal_to_count > 1 or training_numbering == "from_1") else "from_0"
 
 
 def complete_columns(columns: Columns, table: Table, options: Data, trained: Layout) -> None:
@@ -117,11 +117,12 @@ def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
 
 def encode(tokenizer: Any, batch: Rows, limits: Limits) -> Rows:
     """Tokenize a batch for training: one row for each example, whose inputs hold one sequence for each choice."""
-    flat = Choices([]).encode(tokenizer, batch, limits)  # one row for each choice
+    flat = Choices(classes=[]).encode(tokenizer, batch, limits)  # one row for each choice
     rows: Rows = defaultdict(list)
     start = 0
     for example, choices in enumerate(batch["choices"]):
         row = {name: values[start : start + len(choices)] for name, values in flat.items()}
+        # `example` is the index in the batch, and `cut` says that some choice's sequence was truncated.
         totals = {"example": example, "cut": any(row["cut"]), "length": len(choices) * max(row["length"])}
         for name, value in (row | totals).items():
             rows[name].append(value)
@@ -187,5 +188,5 @@ CHOICE = TaskKind(
     has_one_class=True,
     tokens_a_row=160,  # the context is read again for each choice
     mentions=CLASSIFICATION.mentions,
-    confused=list,
+    confused=list,  # the pairs are (true, predicted) already
 )

@@ -37,7 +37,7 @@ def claims_of(scorer: Scorer, example: Example, row: Prediction) -> list[Claim]:
     if scorer.kind.head == TAGS:
         true_entities, found = entity_set(label), entity_probabilities(example, row)
         return [Claim(entity[0], found[entity], entity in true_entities) for entity in found]
-    if scorer.kind.has_one_class:
+    if scorer.kind.has_one_class:  # treat it as a multi-label prediction with one label
         label, predicted, probability = [label], [predicted], [probability]
     # The file and the model may spell a class differently.
     true_classes = {scorer.decoder.classes[scorer.class_ids[name]] for name in label if name in scorer.class_ids}

@@ -4,7 +4,7 @@ Two words recur in this folder:
 
 - An *example* is one row of a file after reading: a dict with the fields of `TaskKind.schema`. Its `label` is None if
   the row has none.
-- A *logit table* is a 2-D array that holds the logits of many examples, one after another. A text takes one row of it,
+- A *logit table*, or table of logits, is a 2-D array with the logits of many examples. A text takes one row of it,
   a tagged sentence one row for each word, a multiple-choice question one row for each choice, and a passage one row for
   "no answer" and one for each word. Every model gives its logits in this form, so that an ensemble can add them.
 """
@@ -59,7 +59,7 @@ class ColumnFinder:
 class TaskKind:
     """One kind of task. Code outside this folder uses these fields, so that it need not branch on a kind's name."""
 
-    name: TaskOrTasks
+    name: TaskOrTasks  # a `Kind`, or `multitask`
     title: str  # for reports
     script: str | None  # the NAME of the run_NAME.py that finetunes it; None for unlabelled text
     keys: tuple[str, ...] = ()  # the finetuning keys that this kind accepts and some other kinds refuse
@@ -91,7 +91,8 @@ class TaskKind:
     truth: Callable[["Scorer", list[Example]], np.ndarray]  # the targets, one for each row of the logit table
     likelihood: TaskOrTasks = "classification"  # the kind whose loss calibrates each row of the logit table
     score: Callable[["Scorer", np.ndarray, list[Prediction], list[Example]], Scored]  # takes the logit table
-    score_network: Callable[["Scorer", Outputs], Scored] | None = None  # if a lone network is scored by its tokens
+    # Replaces `score` for a network outside an ensemble, if that answers in tokens where the logit table has words.
+    score_network: Callable[["Scorer", Outputs], Scored] | None = None
     tuning: Tuning = lambda scorer, logits, examples: {}  # applied to every model, such as a multi-label threshold
     blend_tuning: Tuning = lambda scorer, logits, examples: {}  # applied after that, to ensembles only
     # Takes a metric's name, `Scored.arrays` and the pairs. Returns that metric as a function for the bootstrap.
@@ -102,11 +103,11 @@ class TaskKind:
 
     # --- For `fit`, `study` and their reports
     fit_settings: dict[str, Any] = field(default_factory=dict)  # recipe keys for the networks that `fit` pretrains
-    published_settings: dict[str, Any] = field(default_factory=dict)  # finetuning keys for `--published` and `--hurry`
+    published_settings: dict[str, Any] = field(default_factory=dict)  # finetuning keys for `fit --published`, `--hurry`
     # The baseline that ignores the text. Takes the training examples and some others, and returns their logit table.
     guess: Callable[["Scorer", list[Example], list[Example]], np.ndarray] | None = None
     guessing: str = ""  # that baseline, in words
-    tokens_a_row: int | None = None  # a typical example's tokens, where the size of the text would underestimate them
+    tokens_a_row: int | None = None  # for a study's cost: an example's typical tokens, if some text is read repeatedly
     # For scores by class: a label's classes or entities, each as a tuple that starts with the name of its class.
     mentions: Callable[[Any], set[tuple[Any, ...]]] | None = None
     confused: Callable[[Pairs], Pairs] | None = None  # gives (true class, predicted class) for a confusion matrix

@@ -76,7 +76,7 @@ def text_column_of_spans(table: Table, options: Data, asked: list[str] | None) -
     """
     spans = span_columns(table)
     usual_names = column_names.LABELS + column_names.LIKELY_LABELS + column_names.TAGS + column_names.SPANS
-    if not spans or set(asked_label(table, options, False) or named(table, usual_names)) - set(spans):
+    if not spans or set(asked_label(table, options, required=False) or named(table, usual_names)) - set(spans):
         return []
     return asked or raw_text_column(table, spans)
 
@@ -101,6 +101,7 @@ def complete_columns(columns: Columns, table: Table, options: Data, trained: Lay
     cells = [cell for column in columns.label for cell in table.values(column)]
     has_spans = any(holds_spans(table, column) for column in columns.label)
     has_tags = not has_spans and any(written_list(cell) != [] for cell in cells)
+    # With no label cell to go by, they are spans if training's were, or if an annotation tool exported the column.
     expects_spans = trained.get("spans") or set(columns.label) & set(table.questions)
     columns.spans = columns.raw_text and not has_tags and bool(cells or expects_spans)
     columns.word_rules = trained.get("word_rules")
@@ -157,7 +158,7 @@ def printed_example(example: Example) -> Example | None:
 
 
 def decodes_valid_tags(config: Any) -> bool:
-    """Return whether a model was trained with `valid_tags`, by its transformers config."""
+    """Return whether a transformers config records `valid_tags`: that every I- tag must continue an entity."""
     return bool(getattr(config, "selfpretrain", {}).get("valid_tags"))
 
 
@@ -195,7 +196,7 @@ NER = TaskKind(
     blend_tuning=ner_metrics.tune_outside_offset,
     statistic=ner_metrics.statistic,
     compared=ner_metrics.label_and_prediction,
-    fit_settings={
+    fit_settings={  # docs/tasks.md and docs/method.md explain these keys
         "finetune.spelling": True,
         "finetune.position_shift": 30,
         "finetune.embedding_noise": 0.3,

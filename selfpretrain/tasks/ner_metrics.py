@@ -21,7 +21,7 @@ MIN_F1_GAIN = 0.003  # an offset that gains less may only be lucky
 
 
 def label_and_prediction(example: Example, row: Prediction) -> tuple[Any, Any]:
-    """Return both as character spans if the example has such, since tags cannot express every span. Else as tags."""
+    """Return both as character spans if the example has them, since tags cannot express every span. Else as tags."""
     if example.get("entities") is None:
         return example["label"], row["prediction"]
     return example["entities"], row["entities"]
@@ -35,7 +35,7 @@ def entity_set(label: list[Any]) -> set[Entity]:
 
 
 def entity_probabilities(example: Example, row: Prediction) -> dict[Entity, float]:
-    """Return the predicted entities, in the units of the example's own. Each is as probable as its least sure word."""
+    """Return the predicted entities, with ends as in `entity_set`. Each is as probable as its least sure word."""
     if example.get("entities") is None:
         entities = entities_of(row["prediction"])
         return {(name, start, end): min(row["probability"][start:end]) for name, start, end in entities}
@@ -91,7 +91,7 @@ def tune_outside_offset(scorer: Scorer, logits: np.ndarray, examples: list[Examp
     scores: dict[float, float] = {}
     for offset in OUTSIDE_OFFSETS:
         scores[offset] = scorer.but(outside_offset=offset).score(logits, examples)
-        if scores[offset] < max(scores.values()) - MIN_F1_GAIN:
+        if scores[offset] < max(scores.values()) - MIN_F1_GAIN:  # past the peak
             break
     good_enough = max(scores.values()) - MIN_F1_GAIN
     return {"outside_offset": next(offset for offset in scores if scores[offset] >= good_enough)}

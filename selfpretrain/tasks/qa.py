@@ -143,7 +143,7 @@ def answer_rows(example: Example) -> np.ndarray:
     """Return the rows of an example's logit table at which its first answer starts and ends. Row 0 is "no answer"."""
     starts, ends = map(list, zip(*word_bounds(example["context"]), strict=True))
     starts[0], ends[-1] = 0, len(example["context"])  # so that no answer lies outside the words
-    return np.array(answer_positions(1, starts, ends, example["label"]))
+    return np.array(answer_positions(first=1, starts=starts, ends=ends, answers=example["label"]))
 
 
 def longest_answer(labels: list[Any]) -> int:
@@ -153,7 +153,7 @@ def longest_answer(labels: list[Any]) -> int:
 
 
 def decoding(settings: Finetune, labels: list[Any]) -> dict[str, Any]:
-    """Return how an ensemble picks its span. By default it may give no answer only if a training question had none."""
+    """Return how an ensemble picks its span. By default it may abstain only if a training question had no answer."""
     may_abstain = settings.version_2_with_negative
     if may_abstain is None:
         may_abstain = any(label and not label["text"] for label in labels)
@@ -213,6 +213,7 @@ def score_network(scorer: Scorer, outputs: Outputs) -> Scored:
     lengths = np.array([feature["length"] for feature in outputs.features])
     logits = np.concatenate([window[:length] for window, length in zip(outputs.logits, lengths, strict=True)])
     scored = score(scorer, logits, scorer.decoder.by_tokens(outputs), outputs.examples)
+    # The logits of all windows' tokens end to end, each window's number of tokens, and the index of its example
     scored.arrays = {"logits": logits, "lengths": lengths, "examples": outputs.owners}
     scored.arrays["table"] = scorer.decoder.table(outputs)  # the logit table, which an ensemble needs
     return scored

@@ -72,7 +72,7 @@ class Scorer:
         """Return the targets to which temperatures and ensemble weights are fitted. `balanced` adds class weights."""
         from selfpretrain.tasks.metrics.calibration import Validation  # slow to import
 
-        if self.decoder.rows_compete:
+        if self.decoder.rows_compete:  # the softmax runs over an example's rows: its choices, or its passage's words
             sizes = np.array([self.decoder.rows_of(example) for example in examples])
             return Validation.of_competing_rows(self.truth(examples), sizes)
         return Validation.of(self.kind.likelihood, self.truth(examples), self.width, balanced)

@@ -80,10 +80,11 @@ def check_binary_columns(table: Table, label_columns: list[str], kind: Kind | No
 def detect_label_format(columns: Columns, table: Table, options: Data, kind: Kind | None, labels: str) -> None:
     """Set the kind of task in `columns`, and how the cells of its one label column are written."""
     [name] = columns.label
-    cells, where, question = table.values(name), f"{table.source}, column {name}", table.questions.get(name)
+    cells, where = table.values(name), f"{table.source}, column {name}"
+    question = table.questions.get(name)  # what the file's format says about this column, if anything
     # Whether every row has exactly one class is judged on the whole file, and not on the sample.
     if kind != "regression" and not question and (length := vector_length(cells)):
-        is_one_hot = all(sum(binary_vector(cell) or [True]) == 1 for cell in table.all_values(name))
+        is_one_hot = all(sum(vector) == 1 for cell in table.all_values(name) if (vector := binary_vector(cell)))
         columns.vector, columns.kind = length, kind or ("classification" if is_one_hot else "multilabel")
         return
     are_lists = bool(cells) and all(written_list(cell) is not None for cell in cells)
@@ -93,7 +94,7 @@ def detect_label_format(columns: Columns, table: Table, options: Data, kind: Kin
 
     if not kind and options.label_delimiter:
         kind = "multilabel"
-    typed_as_text = bool(question and not question.is_offered)  # a spreadsheet stores the cells as text
+    typed_as_text = bool(question and not question.is_offered)  # a spreadsheet stores its decimals as text
     try:
         columns.kind = kind or find_kind(cells, where, options.decimal, typed_as_text)
     except InputError:
@@ -159,7 +160,7 @@ def score(scorer: Scorer, logits: np.ndarray, _: list[Prediction], examples: lis
     from selfpretrain.tasks.text_metrics import score_texts
 
     labels = [example.get("label") for example in examples]
-    threshold = getattr(scorer.decoder, "cut", EVEN_CUT)
+    threshold = getattr(scorer.decoder, "cut", EVEN_CUT)  # only a multi-label decoder has one
     return score_texts(scorer.kind.name, logits, labels, scorer.class_ids, threshold)
 
 
@@ -185,7 +186,6 @@ def guess_frequencies(scorer: Scorer, train: list[Example], examples: list[Examp
 
 
 def guess_mean(scorer: Scorer, train: list[Example], examples: list[Example]) -> np.ndarray:
-    """Predict the mean training label for every example."""
     return np.full((len(examples), 1), scorer.truth(train).mean())
 
 
@@ -224,7 +224,7 @@ CLASSIFICATION = text_kind(
     guessing="always guessing the commonest class",
     has_one_class=True,
     mentions=lambda label: {(str(label),)},
-    confused=list,
+    confused=list,  # the pairs are (true, predicted) already
 )
 MULTILABEL = text_kind(
     "multilabel",

@@ -34,7 +34,8 @@ MAX_AUC_EDGES = 100  # between the bins of that approximation
 def targets(kind: TaskOrTasks, labels: list[Any], class_ids: dict[str, int], width: int) -> np.ndarray:
     """Convert labels to what a head with `width` outputs is trained on: class ids, multi-hot rows or floats.
 
-    A class that the head lacks gets the id `width`, and is left out of a multi-hot row.
+    A class that the head lacks gets the id `width`, and is left out of a multi-hot row. A label of None gets a
+    placeholder, which the caller must mask.
     """
     if kind == "regression":
         return np.array([label or 0.0 for label in labels], np.float32)
@@ -131,9 +132,9 @@ def score_texts(
     if not labelled.any():
         return scored
     scored.metrics = compute_metrics(kind, logits[labelled], truth[labelled], threshold)
-    if (truth[labelled] != truth[labelled][0]).any():
+    if (truth[labelled] != truth[labelled][0]).any():  # neither check means anything if all labels are alike
         by_kind = {"classification": logits.argmax(1), "multilabel": logits > logit(threshold)}
-        predicted = by_kind.get(kind, logits.round(3))
+        predicted = by_kind.get(kind, logits.round(3))  # a regression's, without negligible differences
         scored.constant = bool((predicted == predicted[0]).all())
         scored.near_chance = skill(kind, logits[labelled], truth[labelled], scored.metrics) < NEAR_CHANCE_SKILL
     return scored
@@ -171,7 +172,8 @@ def micro_auc(logits: np.ndarray, truth: np.ndarray) -> Statistic:
     skipped, and the small error that this makes on the whole split is corrected in every resample.
     """
     edges = np.unique(logits[truth > 0])
-    step = -(-len(edges) // MAX_AUC_EDGES) if logits.size > MAX_EXACT_LOGITS else 1
+    step = -(-len(edges) // MAX_AUC_EDGES) if logits.size > MAX_EXACT_LOGITS else 1  # rounded up
+    # The sum is 2i + 1 for a logit that equals edge i, and 2i for one in the gap below that edge.
     bins = sum(np.searchsorted(edges[:: max(1, step)], logits, side) for side in ("left", "right"))
     bin_and_row = np.ravel(bins), np.repeat(np.arange(len(truth)), truth.shape[1])
     # Two [bins, rows] matrices, which count each row's positive and negative labels in each bin

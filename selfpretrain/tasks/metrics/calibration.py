@@ -30,7 +30,10 @@ class Validation:
 
     @classmethod
     def of(cls, kind: TaskOrTasks, truth: np.ndarray, width: int, balanced: bool = False) -> "Validation":
-        """Build the targets where each row is a prediction of its own, as for a text or a word to tag."""
+        """Build the targets where each row is a prediction of its own, as for a text or a word to tag.
+
+        `width` is the number of classes, and the id of any class that the model lacks. `balanced` adds class weights.
+        """
         rows = np.flatnonzero(truth < width) if kind == "classification" else np.arange(len(truth))
         truth = truth[rows]
         if kind == "regression":

@@ -17,7 +17,7 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 
     Unlike `calibration.fit_scale`, this follows the paper, and does not smooth the labels.
     """
-    known = labels < logits.shape[1]
+    known = labels < logits.shape[1]  # a class that the model lacks has the id after its last
     logits, labels = logits[known].astype(np.float64), labels[known]
 
     def loss(log_temperature: float) -> float:

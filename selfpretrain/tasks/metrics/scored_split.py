@@ -17,7 +17,9 @@ class Scored:
 
     metrics: dict[str, float]  # empty for a split with no labels
     predictions: list[dict[str, Any]]  # one for each example, in input order
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # `logits`, and what else the kind keeps with them
+    # `logits`, and what the kind keeps with them. Whole texts add `labels` (the targets), `labelled` (a mask of the
+    # rows that have one) and, for multi-label, `cut` (the threshold). `table` is the logit table, if `logits` is not.
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
     constant: bool = False  # the model gave one and the same answer to rows whose labels differ
     near_chance: bool = False  # the model is hardly better than guessing
     parts: dict[str, "Scored"] = field(default_factory=dict)  # each task's result, in a multitask run

@@ -11,13 +11,13 @@ PAIRS = [
     ("text1", "text2"),
     ("texta", "textb"),
     ("sentencea", "sentenceb"),
-    ("1string", "2string"),
+    ("1string", "2string"),  # MRPC's `#1 String` and `#2 String`
 ]
 TEXTS = ["text", "sentence", "commenttext", "tweet", "utterance"]
 LIKELY_TEXTS = "review comment content body message description title question document summary subject query".split()
-# Words within a longer heading, which suggest that its column is a text, or is not
-SECOND_TEXTS = "answer abstract headline passage context response reply details narrative claim evidence".split()
-TEXT_WORDS = {*TEXTS, *LIKELY_TEXTS, *SECOND_TEXTS}
+# Words within a longer heading. One of TEXT_WORDS suggests a text. A last word in NOT_TEXTS suggests anything else.
+OTHER_TEXT_WORDS = "answer abstract headline passage context response reply details narrative claim evidence".split()
+TEXT_WORDS = {*TEXTS, *LIKELY_TEXTS, *OTHER_TEXT_WORDS}
 NOT_TEXTS = "id name company author user customer date time url address city category product source".split()
 
 LABELS = ["label", "labels", "goldlabel"]
@@ -38,7 +38,7 @@ CHOICE = re.compile(r"(ending|choice|option|answer|sol)(\d+|[a-h])|[a-h]")  # a 
 ANSWERS = ["label", "answer", "answerkey", "correct", "gold"]
 
 # Question answering
-SPANS = ["answers", "answer", "answertext"]
+SPANS = ["answers", "answer", "answertext"]  # a passage's spans; NER's are under ENTITIES
 
 # The names by which a reader tells a header from a first row of data
 KNOWN = {name for pair in PAIRS for name in pair}.union(

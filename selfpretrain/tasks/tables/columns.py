@@ -18,6 +18,7 @@ Layout = dict[str, Any]  # how the first training file was read (see `layouts.la
 CHECKED, MARK = "checked", "x"  # the column in which a person confirms a row's label, and what they usually write there
 YES = set("x 1 y yes true ok checked ✓ ✔ ✅ ☑ ja oui si sí sì wahr vrai".split())
 NO = set("0 n no false nein non falsch faux".split())
+EMOJI_STYLE = "\ufe0f"  # an invisible character that may follow a tick
 MAX_NAME_WORDS = 6  # on average, in a column of names
 PAIR_SIDE = re.compile(r"left|right|first|second|[\W_]?[12ab]$|^[12ab][\W_]")  # as in `title_left` or `q2`
 STRAY_RATIO = 500  # a column called `label` may be a mistake if another likely one has this many times as many cells
@@ -51,7 +52,7 @@ class Columns:
     bare_tags: bool = False  # tags have no B- or I-
 
     # Question answering
-    answer_start: str | None = None
+    answer_start: str | None = None  # the column with a bare answer's offset in the passage
     is_impossible: str | None = None  # the column that marks questions with no answer
 
     # Multiple choice
@@ -89,7 +90,7 @@ class Columns:
 
 def is_marked(cell: Any, where: str) -> bool:
     """Return whether a cell of the column CHECKED says yes. A comment there is refused, lest it confirm a label."""
-    word = "no" if is_blank(cell) else str(cell).strip().casefold().removesuffix(".0").removesuffix("\ufe0f")
+    word = "no" if is_blank(cell) else str(cell).strip().casefold().removesuffix(".0").removesuffix(EMOJI_STYLE)
     if word not in YES | NO:
         raise InputError(
             f"{where}: its cell in {CHECKED} is neither a yes nor a no. Write {MARK} to confirm the label, or leave it "
@@ -178,7 +179,8 @@ def require_unique(table: Table, found: list[str], purpose: str, flag: str) -> l
 def is_prose(cells: list[Any]) -> bool:
     """Return whether the cells look like text to read: varied strings of several words, with enough letters."""
     texts = [cell for cell in cells if isinstance(cell, str) and written_list(cell) is None]
-    if not texts or len(texts) < len(cells) / 2 or len(set(texts)) < min(len(texts) / 4, 300):
+    is_varied = len(set(texts)) >= min(len(texts) / 4, 300)
+    if not texts or len(texts) < len(cells) / 2 or not is_varied:
         return False
     # From Thai on, Unicode's scripts may be written without spaces, so their letters count as words.
     words = [len(text.split()) + sum(letter > "\u0e00" and letter.isalpha() for letter in text[:20]) for text in texts]
@@ -260,7 +262,7 @@ def find_label(table: Table, taken: list[str], required: bool) -> list[str]:
     """
     added = added_columns(table.columns)
     for name in named(table, [CHECKED]):
-        if {str(cell).lower() for cell in table.values(name)} <= {MARK}:
+        if {str(cell).lower() for cell in table.values(name)} <= {MARK}:  # with other values, it may be a label
             taken = [*taken, name]
     found = find_free_label(table, taken + added, required)
     return find_free_label(table, taken, required) if not found and len(added) == 1 else found
@@ -282,7 +284,7 @@ def find_free_label(table: Table, taken: list[str], required: bool) -> list[str]
         found += [column for column in likely if len(table.values(column)) > STRAY_RATIO * filled]
     if not found:
         found = likely
-        if len(found) == 1 and holds_binary(table, found[0]):  # it may be one of a set
+        if len(found) == 1 and holds_binary(table, found[0]):  # it may be one of a multi-label task's 0/1 columns
             found = [column for column in free if holds_binary(table, column) and not is_identifier(table, column)]
         elif len(found) == 1 and required and 0 < (filled := len(table.values(found[0]))) < len(table.sample) / 2:
             # A name is weak evidence for a column that is mostly empty.

@@ -27,7 +27,7 @@ from selfpretrain.tasks.tables.labels import (
 )
 
 FEW_CLASSES = 20  # a column with more different numbers than this may hold amounts
-LIST_SEPARATORS = ",;|\n\t，、；"
+LIST_SEPARATORS = ",;|\n\t，、；"  # each character is one
 DOUBTFUL_SEPARATORS = ("/", "+", "&", " and ", " ")  # these stand within the name of one class just as often
 HASH_JOINED = re.compile(r"\w#\w")
 HUNDREDS = re.compile(r"-?[1-9]\d\d")  # 950 beside 1.050 suggests that the dot separates thousands
@@ -44,7 +44,7 @@ def find_kind(cells: list[Any], where: str, decimal: str | None = None, typed_as
 
     `decimal` is the user's `--decimal`. `typed_as_text` says that a spreadsheet stores the cells as text.
     """
-    if any(written_list(cell) is not None or " __label__" in str(cell) for cell in cells):
+    if any(written_list(cell) is not None or " __label__" in str(cell) for cell in cells):  # a second fastText label
         return "multilabel"
     names = [plain_digits(class_name(cell)) for cell in cells if not isinstance(cell, dict)]
     if not decimal:
@@ -149,7 +149,7 @@ def find_decimal(cells: list[Any], where: str) -> str:
         return "."
     if not all(map(THOUSANDS["."].fullmatch, commas)):  # some comma cannot separate thousands, so the majority decides
         return "," if len(commas) >= sum("," not in number for number in dotted) else "."
-    if dotted:
+    if dotted:  # every comma could separate thousands, so the dots are the decimal marks
         return "."
     raise InputError(
         f"{where}: the comma in {commas[0]} may mark decimals or thousands. Pass --decimal , or --decimal ."
@@ -202,7 +202,8 @@ def refuse_doubtful_separators(cells: Iterable[Any], where: str, is_multilabel: 
         joined = [parts for parts in split_cells if len(parts) > 1]
         recur = 2 * sum(all(uses[part] > 1 for part in parts) for parts in joined) > len(joined)
         occur_alone = 2 * sum(parts <= distinct for parts in joined) > len(joined)
-        if occur_alone or (recur and (is_multilabel or len(distinct) > 2 * len(uses))):
+        has_many_combinations = len(distinct) > 2 * len(uses)  # for so few different parts
+        if occur_alone or (recur and (is_multilabel or has_many_combinations)):
             otherwise = "--label_delimiter ," if is_multilabel else "--kind classification"
             raise InputError(
                 f"{where}: a cell may hold several labels, joined by '{separator}'. "

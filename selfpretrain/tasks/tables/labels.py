@@ -59,7 +59,7 @@ def class_name(cell: Any) -> str:
     """Return a cell as a class name, which is always text. `1.0` and `1` are one class; `01` and `1,000` are others."""
     if isinstance(cell, list | dict):
         raise BadRow("several labels where one is expected")
-    text = unicodedata.normalize("NFC", mended(str(decoded(cell))).strip()).removeprefix("__label__")
+    text = unicodedata.normalize("NFC", mended(str(decoded(cell))).strip()).removeprefix("__label__")  # fastText's
     if (whole := ZERO_DECIMALS.fullmatch(text)) and not ("," in text and ROUND_THOUSANDS.fullmatch(text)):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
@@ -74,7 +74,7 @@ def written_list(cell: Any) -> list[Any] | None:
     # NumPy writes ['a' 'b'] with no commas, which Python would read as ['ab'].
     if QUOTED.sub("", text[1:-1]).isspace():
         text = f"[{','.join(QUOTED.findall(text))}]"
-    elif re.fullmatch(r"\[(\s|\d\.?|True|False)+]", text):
+    elif re.fullmatch(r"\[(\s|\d\.?|True|False)+]", text):  # and [0 1], [0. 1.] or [True False]
         return text[1:-1].split()
     for parse in (json.loads, ast.literal_eval):
         try:
@@ -146,7 +146,7 @@ def parse_number(cell: Any, decimal: str) -> float:
         other = "," if decimal == "." else "."
         if THOUSANDS[decimal].fullmatch(text):
             text = text.replace(other, "")
-        text = "" if other in text or not NUMBER.fullmatch(text) else text.replace(",", ".")
+        text = "" if other in text or not NUMBER.fullmatch(text) else text.replace(",", ".")  # "" is refused below
     try:
         value = float(text)
     except ValueError:

@@ -49,10 +49,12 @@ def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, tr
         options = dataclasses.replace(options, label_column_name=[name], text_column_names=texts)
 
     group = None
-    if options.group_column_name and (labels != "optional" or matching(table, options.group_column_name)):
+    may_lack_group = labels == "optional"  # a test file
+    if options.group_column_name and (not may_lack_group or matching(table, options.group_column_name)):
         [group] = resolve(table, [options.group_column_name], "group_column_name")
 
-    follows_training = bool(trained) and not (kind and KINDS[kind].columns)  # other kinds find their own columns
+    # Texts and pairs take their columns from training. A kind with a `ColumnFinder` finds its own.
+    follows_training = bool(trained) and not (kind and KINDS[kind].columns)
     if follows_training:
         options = with_training_columns(table, options, trained)
     columns = structured_columns(table, options, kind, labels, trained)
@@ -97,11 +99,12 @@ def structured_columns(table: Table, options: Data, kind: Kind | None, labels: s
     for name, candidate in KINDS.items():
         if not (finder := candidate.columns):
             continue
-        text = finder.find_text(table, kind == name)
+        is_requested = kind == name
+        text = finder.find_text(table, is_requested)
         if kind is None and finder.find_text_by_cells:
             text = finder.find_text_by_cells(table, options, asked) or text
-        is_recognised = kind is None and text and asked in (None, text)
-        if kind != name and not is_recognised:
+        is_recognised = kind is None and text and asked in (None, text)  # unless the user named other columns
+        if not is_requested and not is_recognised:
             continue
         text = asked or text
         if len(text) not in finder.text_count:
@@ -109,7 +112,7 @@ def structured_columns(table: Table, options: Data, kind: Kind | None, labels: s
                 f"{table.source} ({table.form}): for {name}, name {finder.text_order} "
                 f"with --text_column_names. {listing(table)}"
             )
-        label = asked_label(table, options, labels == "required")
+        label = asked_label(table, options, required=labels == "required")
         columns = Columns(cast(Kind, name), text, finder.find_label(table, text) if label is None else label)
         finder.complete(columns, table, options, trained)
         return columns

@@ -39,7 +39,7 @@ def wrong_ends(span: Span, text: str, start: int, end: int) -> int:
 
 def better_unit(spans: list[tuple[Span, str]]) -> str | None:
     """Return the unit that fits these spans better, each with its text. None if the two fit equally well."""
-    for_characters = 0
+    for_characters = 0  # how many more ends look wrong as UTF-16 than as characters
     for span, text in spans:
         as_characters, as_utf16 = readings(span, text).values()
         if as_characters != as_utf16:

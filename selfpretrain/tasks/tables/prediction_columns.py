@@ -25,5 +25,5 @@ def added_columns(columns: list[str]) -> list[str]:
 
 
 def has_probabilities(columns: list[str]) -> bool:
-    """Return whether we wrote this table. Unlike our quoting, its columns survive being saved by a spreadsheet."""
+    """Return whether `predict` or `review` wrote this table, going by its columns, which a spreadsheet preserves."""
     return any(map(PROBABILITY.fullmatch, added_columns(columns)))

@@ -79,7 +79,7 @@ def find_offset_unit(table: Table, text_column: str, label_column: str) -> str |
 def require_unambiguous_offsets(table: Table, text_column: str, label_column: str) -> None:
     """Refuse a table whose unit is unknown, if the place of some span depends on it."""
     for line, span, _ in spans_after_emoji(table, text_column, label_column):
-        if not isinstance(span["mention"], str):
+        if not isinstance(span["mention"], str):  # the entity's own text would show which reading is right
             raise InputError(
                 f"{table.source}, {table.unit} {line}: an entity follows an emoji, which tools count as one character "
                 "or as two. Pass --offsets characters, or --offsets utf-16 for a tool that runs in a browser."
@@ -93,7 +93,7 @@ def character_bounds(span: Span, text: str, offsets: str | None, remark: Remark)
     """Return a span's start and end in characters. Its mention, if it has one, outranks the file's unit."""
     bounds, mention, unit = readings(span, text), span["mention"], offsets or "characters"
     if isinstance(mention, str):
-        fitting = [name for name in (unit, *bounds) if is_mention(text, *bounds[name], mention)]
+        fitting = [name for name in (unit, *bounds) if is_mention(text, *bounds[name], mention)]  # `unit` first
         if not fitting:
             # A tool may have counted each line end as two characters where the file has one, or the other way round.
             line_ends = text.count("\n", 0, span["end"] + 1)

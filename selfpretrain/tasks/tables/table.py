@@ -69,13 +69,13 @@ Rows = Iterator[tuple[int, Record | BadRow]]  # each with its line number
 
 @dataclass
 class Question:
-    """A column that the file format itself marks as labels, such as one question of an annotation project."""
+    """What a file's format says about a label column. An annotation project has one for each question that it asks."""
 
     kind: Kind
     texts: list[str]  # the text columns that it is about, if that is known
     refusal: str | None = None  # the error to raise if it is chosen, because its labels cannot be used as they stand
     offsets: str | None = None  # the unit of the tool's character spans, if known: `characters` or `utf-16`
-    is_offered: bool = True  # False if the format shows what kind of label the column would be, but not that it is one
+    is_offered: bool = True  # as the label. False for a spreadsheet's column of decimals that are typed as text
 
 
 @dataclass
@@ -152,7 +152,6 @@ class Table:
 
 
 def check_width(source: str, columns: int) -> None:
-    """Refuse a table with too many columns."""
     if columns > MAX_COLUMNS:
         raise InputError(f"{source}: {columns:,} columns, over the limit of {MAX_COLUMNS:,}.")
 

@@ -29,7 +29,7 @@ def are_tags(cells: list[str]) -> bool:
 def mark_and_type(tag: str, number: int, bare: bool) -> tuple[str, str | None]:
     """Split a tag into its mark and its entity type. `number` is its word's, for the error message."""
     if bare and tag != "O" and BARE.fullmatch(tag):
-        return "I", tag
+        return "I", tag  # so that neighbouring words of one type form one entity
     if tag in ("O", "B", "I"):
         return tag, None if tag == "O" else "ENTITY"
     if found := MARK_FIRST.fullmatch(tag) or MARK_LAST.fullmatch(tag):
