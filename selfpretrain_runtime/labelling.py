@@ -94,7 +94,8 @@ class Labeller:
         differing = [place for place, row in enumerate(examples) if row.get("spaced") not in (None, row.get("tokens"))]
         spaced_rows, spaced_sure = self.predict_rows([{"tokens": examples[place]["spaced"]} for place in differing])
         for place, row, is_sure in zip(differing, spaced_rows, spaced_sure, strict=True):
-            rows[place] |= row
+            lost_an_answer = rows[place].get(LOST_AN_ANSWER) or row.get(LOST_AN_ANSWER)
+            rows[place] |= row | {LOST_AN_ANSWER: bool(lost_an_answer)}
             sure[place] &= is_sure
         for place in np.flatnonzero(~sure).tolist():
             rows[place] |= {key: None for key in WITHHELD if key in rows[place]}

@@ -199,7 +199,7 @@ def load_tasks(options: Data, labels: str) -> TaskData:
         together.corpus += [task.corpus[0].subset(rows_each, options.split_seed)] if rows_each else task.corpus
     if options.unlabeled_file:
         unlabelled = load_task(dataclasses.replace(options, tasks=None), "unused").corpus
-        held_out = together.of_role("validation") + together.of_role("test")
+        held_out = [split for name in ("validation", *TEST_SPLITS) for split in together.of_role(name)]
         together.corpus += [without_held_out(split, held_out) for split in unlabelled]
     together.corpus = limit_corpus(together.corpus, options, quiet=False)
     return together

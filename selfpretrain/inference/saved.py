@@ -15,6 +15,7 @@ from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, S
 from selfpretrain.inference.fits.migration import read_plan
 from selfpretrain.models.loading import loading, model_file
 from selfpretrain.records import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
+from selfpretrain.storage import id_and_commit
 from selfpretrain_runtime.serving import exported
 
 LABEL_READING = "label_reading"  # the key in an export's `System.trained` for how its training files were read
@@ -58,8 +59,9 @@ class Saved:
         """Return the path of a subfolder, downloaded if need be."""
         if self.is_local:
             return Path(self.name, name)
+        repository, commit = id_and_commit(self.name)
         with loading(self.name):
-            return Path(snapshot_download(self.name, allow_patterns=f"{name}/*"), name)
+            return Path(snapshot_download(repository, revision=commit, allow_patterns=f"{name}/*"), name)
 
     @cached_property
     def ensemble_folder(self) -> Path | None:

@@ -16,6 +16,7 @@ from selfpretrain.inference.fits.member import MODEL_FILES
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.loading import loading
 from selfpretrain.records import IDENTITY
+from selfpretrain.storage import id_and_commit
 from selfpretrain_runtime.serving import exported
 
 # They are named one by one, as a model's folder also holds predictions, checkpoints and perhaps the user's own data.
@@ -42,7 +43,8 @@ def network_folder(saved: Saved) -> Path | None:
     if not (config := saved.file("config.json")):
         return None
     with contextlib.suppress(InputError), loading(saved.name):  # offline, the model still predicts
-        snapshot_download(saved.name, revision=config.parent.name, allow_patterns=[*SETTINGS, *WEIGHTS, CARD])
+        repository, _ = id_and_commit(saved.name)
+        snapshot_download(repository, revision=config.parent.name, allow_patterns=[*SETTINGS, *WEIGHTS, CARD])
     return config.parent
 
 

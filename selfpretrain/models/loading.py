@@ -199,7 +199,8 @@ def load_weights(model_class: Any, name: str, config: Any, require_head: bool = 
     options |= {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
     model, info = from_pretrained(model_class, name, **options)
     missing = sorted({*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])})
-    encoder = [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
+    prefix = "" if model.base_model is model else f"{model.base_model_prefix}."  # an AutoModel is the encoder itself
+    encoder = [key for key in missing if key.startswith(prefix) and "pooler" not in key]
     if encoder:
         raise InputError(f"{name} lacks {len(encoder)} of the encoder's weights, such as {encoder[0]}.")
     if require_head and missing:

@@ -52,6 +52,14 @@ def label_column(table: Table, text: list[str]) -> list[str]:
     return table.columns[-1:] if is_last else named(table, column_names.ANSWERS)[:1]
 
 
+def choice_cells(record: Record, columns: Columns) -> list[Any]:
+    """Return a row's choices: one from each column, or else one column's list, which a map may have under `text`."""
+    cells = [record.get(column) for column in columns.text[1:]]
+    if len(cells) != 1:
+        return cells
+    return written_list(cells[0].get("text") if isinstance(cells[0], dict) else cells[0]) or []
+
+
 def find_numbering(table: Table, columns: Columns, training_numbering: str | None) -> str:
     """Return whether the answers count the choices `from_0` or `from_1`.
 
@@ -62,10 +70,7 @@ def find_numbering(table: Table, columns: Columns, training_numbering: str | Non
         answer = str(record.get(columns.label[0])).strip().removesuffix(".0")
         if not answer.isdigit():
             continue
-        cells = [record.get(column) for column in columns.text[1:]]
-        if len(cells) == 1:
-            cells = written_list(cells[0]) or []
-        choices = [str(cell).strip() for cell in cells]
+        choices = [str(cell).strip() for cell in choice_cells(record, columns)]
         numbers.append(int(answer))
         equal_to_count += int(answer) == len(choices)
         equal_to_a_choice += answer in choices
@@ -101,10 +106,7 @@ def read_answer(cell: Any, choices: list[str], numbering: str | None) -> int | N
 
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
-    cells = [record.get(column) for column in columns.text[1:]]
-    if len(cells) == 1:  # a list, or a map that has the list under `text`
-        cells = written_list(cells[0].get("text") if isinstance(cells[0], dict) else cells[0]) or []
-    choices = [text_of(cell) for cell in cells]
+    choices = [text_of(cell) for cell in choice_cells(record, columns)]
     while choices and not choices[-1]:  # a row may have fewer choices than the table has columns
         choices.pop()
     if len(choices) < 2 or not all(choices):

@@ -23,7 +23,7 @@ class Settings:
     max_rows: int = flag(1000, "a request with more rows gets a 413")
     max_characters: int = flag(100_000, "a request that has the model read more gets a 413")
     max_waiting: int = flag(256, "with this many requests waiting, the next gets a 503")
-    threads: int | None = flag(None, "for a network; by default, the cores that the process may use")
+    threads: int | None = flag(None, "for a network; by default, the cores that the process may use, up to 8")
 
     def __post_init__(self) -> None:
         for name in ("max_bytes", "max_rows", "max_characters", "max_waiting"):

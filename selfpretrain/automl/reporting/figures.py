@@ -50,7 +50,8 @@ def curves_figure(pretraining: list[dict[str, float]], histories: dict[str, Any]
         panels[key].set_title(f"Pretraining: {key.replace('_', ' ')}")
     for key, title in finetuning.items():
         for name, history in histories.items():
-            curve(panels[title], history, key, TITLES[name], COLOURS[name], ".-" if key == "loss" else "o-")
+            style = ".-" if key == "loss" else "o-"
+            curve(panels[title], history, key, TITLES.get(name, name), COLOURS.get(name, "grey"), style)
         panels[title].set_title(f"Finetuning: {title}")
     for axes in panels.values():
         axes.set_xlabel("step")

@@ -127,7 +127,7 @@ def conll_table(path: Path, encoding: str, head: list[str], options: Data) -> Ta
             return True
         if tag_column is None:
             return len(cells) == 1
-        if bracketed or len(cells) != width:
+        if bracketed or len(cells) != width or tag_column >= width:
             return False
         return bool(tag_pattern.fullmatch(cells[tag_column])) or (cells[0] != "#" and "\t" in line)
 

@@ -132,7 +132,8 @@ def plan_run(script: str, recipe: Recipe) -> Run:
         settle_evaluation_only(recipe)
     data = load_data(script, recipe)
     flags = recipe.stage(stage).trainer_settings
-    trains = flags.do_train or not (flags.do_eval or flags.do_predict)  # a model that is only scored stays as it is
+    only_scores = flags.do_train is False or flags.do_eval or flags.do_predict
+    trains = flags.do_train or not only_scores  # a model that is only scored stays as it is
     if trains:
         recipe.suit(data.kind)
         for dotted, value in settings_from_labels(recipe, data).items():

@@ -125,3 +125,9 @@ def test_each_kind_of_task_gives_its_text_to_the_corpus():
     assert corpus([{"question": q, "context": "p"} for q in "ab"]) == [["p"], ["a"], ["b"]]
     assert corpus([{"ctx": "c", "endings": ["x", "y"], "label": 0}]) == [["c", "x", "y"]]
     assert corpus([{"tokens": ["a", "b"], "ner_tags": ["O", "O"]}]) == [["a b"]]
+
+
+def test_answers_count_from_one_when_the_choices_are_in_a_map():
+    rows = [{"question": f"q {n}", "choices": {"text": ["a", "b", "c"]}, "answer": 1 + n % 3} for n in range(12)]
+    found, remarks = examples("a.jsonl", rows, kind="choice")
+    assert [row["label"] for row in found] == [0, 1, 2] * 4 and not remarks
