@@ -1,4 +1,8 @@
-"""Arrange a study's cells into the tables that its layouts ask for."""
+"""Arrange a study's cells into the tables that its layouts ask for.
+
+A cell is one point of a study's grid, such as an arm on a task, with all its runs. A number in a table is an entry.
+A benefit is a score's gain over the arm `random`, in percent of a reference arm's gain.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -31,7 +35,7 @@ class Table:
     layout: Layout
     rows: Rows
     metrics: dict[str, str]  # by task
-    skipped: dict[str, int]  # the number of test rows that the scores leave out, by task
+    skipped: dict[str, int]  # the number of test rows that were skipped as unusable when the file was read, by task
     sizes: dict[str, str]  # the size of each arm's model, if they differ
 
     @property
@@ -43,7 +47,7 @@ def place_cells(layout: Layout, cells: list[Cell]) -> Sources:
     """Find the row and column of each cell that belongs in a table. A multitask cell has a place for each task."""
     sources: Sources = {}
     for cell in cells:
-        if layout.split == "extra_test" and not cell.has_extra_test:
+        if layout.split == "extra_test" and not cell.has_extra_test:  # a second test split, such as MNLI's mismatched
             continue
         for task in [*cell.metrics] or [""]:  # a multitask cell's tasks, and "" for any other cell
             labels = cell.labels | ({"task": task} if task else {})
@@ -75,7 +79,7 @@ def score_rows(layout: Layout, sources: Sources) -> tuple[Rows, dict[str, str]]:
 
 
 def pair_rows(layout: Layout, sources: Sources) -> Rows:
-    """Return a table with a column for each pair of columns, beginning with each column paired with itself."""
+    """Score each pair of columns by ensemble accuracy or error inconsistency. A column with itself pairs its seeds."""
     columns = columns_of(sources)
     pairs = [*zip(columns, columns, strict=True), *itertools.combinations(columns, 2)]
     rows: Rows = {row: {} for row in sources}
@@ -126,7 +130,7 @@ def unequal_sizes(cells: list[Cell]) -> dict[str, str]:
     """
     sizes_by_arm: dict[str, set[str]] = {}
     for cell in cells:
-        arm = cell.labels.get("arm") or cell.labels.get("corpus")
+        arm = cell.labels.get("arm") or cell.labels.get("corpus")  # studies of corpora list their baselines there too
         if arm and (size := model_size(cell)):
             sizes_by_arm.setdefault(arm, set()).add(size)
     if any(len(sizes) > 1 for sizes in sizes_by_arm.values()):

@@ -1,4 +1,8 @@
-"""Precision, recall and F1 of named entities. As in seqeval, an entity is right only if its type and both ends are."""
+"""Precision, recall and F1 of named entities. As in seqeval, an entity is right only if its type and both ends are.
+
+An example that was read as running text has that text in `raw` and, if it is labelled, its character spans in
+`entities`. One that was read as words and tags has neither.
+"""
 
 from collections import Counter
 from typing import Any
@@ -98,7 +102,7 @@ def tune_outside_offset(scorer: Scorer, logits: np.ndarray, examples: list[Examp
 
 
 def statistic(metric: str, arrays: Any, pairs: Pairs) -> Statistic:
-    """Return F1 as a function of row numbers, for the bootstrap."""
+    """Return F1 as a function of row numbers, for the bootstrap. It needs only the pairs, and `metric` is always F1."""
     sets = [(entity_set(label), entity_set(predicted)) for label, predicted in pairs]
     twice_right, total = np.array([(2 * len(true & found), len(true) + len(found)) for true, found in sets]).T
     return lambda rows: twice_right[rows].sum() / max(1, total[rows].sum())

@@ -1,5 +1,6 @@
 """Targets and metrics for the kinds in text.py: classification, multi-label classification and regression.
 
+`kind` is one of those three, though it has the wider type of `TaskKind.name`, from which it usually comes.
 `logits` has a row for each text, and `truth` is what `targets` returns for the same texts.
 """
 
@@ -13,7 +14,7 @@ from scipy.special import expit, log_softmax, logit
 from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from selfpretrain.config.scripts import Kind, TaskOrTasks
+from selfpretrain.config.scripts import TaskOrTasks
 from selfpretrain.tasks.metrics.comparison import Statistic
 from selfpretrain.tasks.metrics.offline_metrics import Classification, MultiLabel, Regression
 from selfpretrain.tasks.metrics.scored_split import NEAR_CHANCE_SKILL, Scored
@@ -140,11 +141,14 @@ def score_texts(
     return scored
 
 
-# --- The same metrics for the bootstrap, which computes each a thousand times. `evaluate` would be far too slow.
+# --- The same metrics for the bootstrap, which computes each a thousand times. Hugging Face's `evaluate` is too slow.
 
 
-def bootstrap_statistic(kind: Kind, metric: str, arrays: Any) -> Statistic:
-    """Return a metric of `Scored.arrays` as a function of row numbers, which count only the labelled rows."""
+def bootstrap_statistic(kind: TaskOrTasks, metric: str, arrays: Any) -> Statistic:
+    """Return a metric of `Scored.arrays` as a function of row numbers, which count only the labelled rows.
+
+    `metric` is one of the kind's `metrics`, but never `loss`, which `data.metric` does not accept.
+    """
     labelled = arrays["labelled"]
     logits, truth = arrays["logits"][labelled], arrays["labels"][labelled]
     if metric == "micro_auc":
@@ -160,7 +164,7 @@ def bootstrap_statistic(kind: Kind, metric: str, arrays: Any) -> Statistic:
         counts = class_counts(truth, predicted)
         from_counts = partial(macro_f1, every_class=kind == "multilabel") if metric == "macro_f1" else matthews
         return lambda rows: from_counts(*counts(rows))
-    transform = rankdata if metric == "spearman" else np.asarray
+    transform = rankdata if metric == "spearman" else np.asarray  # the only other metric left is "pearson"
     return lambda rows: float(np.nan_to_num(np.corrcoef(transform(truth[rows]), transform(predicted[rows]))[0, 1]))
 
 

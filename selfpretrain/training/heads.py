@@ -63,19 +63,21 @@ def set_labels(run: Run, config: Any) -> None:
     """
     task, kind = run.data, KINDS[run.data.kind]
     is_finetuned = has_head(config, kind.head)
-    if is_finetuned and not run.trains:
+    if is_finetuned and not run.trains:  # the decoder's classes are `row_names`, but with foreign tags turned into BIO
         use_checkpoint_classes(run, task, decoder_of(config, kind).classes)
         return
+    # Reuse the ids of an earlier head, unless the user has set their order in `data.labels`. A resumed run always does.
+    # If the names do not fit the files, `adopt_classes` changes nothing, and the task keeps its own classes.
     if run.last_checkpoint:
         task.adopt_classes(row_names(load_config(run.last_checkpoint)))
     elif is_finetuned and set(row_names(config)) == set(task.classes) and not run.recipe.data.labels:
-        task.adopt_classes(row_names(config))  # so that the ids stay as they were
+        task.adopt_classes(row_names(config))
     check_trainable(task)
     set_classes(config, task.classes)
 
 
 def reset_unmatched_head(run: Run, checkpoint: str, model_class: Any, model: Any) -> None:
-    """Keep a row of a trained output layer only if the task has a label of the same name, and reset the others."""
+    """A classifier's output layer has a row of weights for each label. Keep those that the task has; reset the rest."""
     trained_config, head, layer = load_config(checkpoint), KINDS[run.data.kind].head, output_layer(model)
     if not layer or not any(has_head(trained_config, kind.head) for kind in KINDS.values()):
         return
@@ -88,7 +90,8 @@ def reset_unmatched_head(run: Run, checkpoint: str, model_class: Any, model: Any
     trained_layer = output_layer(load_weights(model_class, checkpoint, trained_config)) if kept else None
     keep_rows(layer, trained_layer, {labels.index(name): row for name, row in kept.items()})
     if not kept:
-        model.config.architectures = [type(model.base_model).__name__]  # or `has_head` would count the old head
+        # run_finetune.py asks `has_head` whether the head is new, and scales a new one to a regression's labels.
+        model.config.architectures = [type(model.base_model).__name__]
     model.unexpectedly_new = []  # RunTrainer warns of the weights listed here, and the warning below says more
 
     if new_labels := [name for name in labels if name not in kept]:
@@ -121,7 +124,8 @@ def load_model(run: Run, model_class: Any, config: Any) -> Any:
             reset_unmatched_head(run, run.start, model_class, model)
     else:
         model = model_class.from_config(config) if hasattr(model_class, "from_config") else model_class(config)
-        if run.recipe.encoder.wired_heads:  # this initialisation looks at no text, so the random baseline gets it too
+        # This presets the attention heads of the first layer. It looks at no text, so the random baseline gets it too.
+        if run.recipe.encoder.wired_heads:
             wire_heads(model, run.data.is_paired)
     if settings.pool_by_mean is not None and trains_on_whole_texts(run):
         set_pooling(model, settings.pool_by_mean)

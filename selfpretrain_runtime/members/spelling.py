@@ -35,7 +35,8 @@ def spelling(word: str) -> tuple[str, ...]:
 def character_pairs(words: list[str]) -> list[str]:
     """Return a feature for each border between words, the two ends included.
 
-    It is the bigram of two characters of a script without spaces, where it stands in for a word, and empty elsewhere.
+    Text in a script without spaces is split into single characters beforehand, so two neighbours together are the
+    nearest thing to a real word. The feature names such a pair, and is empty at any other border.
     """
     pairs = map("".join, itertools.pairwise(["", *words, ""]))
     return [f"pair={pair}" if TWO_UNSPACED.fullmatch(pair) else "" for pair in pairs]

@@ -104,7 +104,7 @@ def corpus_texts(splits: list[Split], seed: int | None = None) -> Iterator[list[
         return itertools.chain.from_iterable(split.texts() for split in splits)
     random = np.random.default_rng(seed)
     streams = [Split(split.stored, random.permutation(split.rows)).texts() for split in splits]
-    # A split of questions yields more rows than it has examples, so each stream is drained at the end.
+    # A split of questions also yields each passage as a row, so it outlasts its turns and is drained at the end.
     turns = random.permutation(np.repeat(np.arange(len(splits)), [len(split) for split in splits]))
     return itertools.chain((next(streams[turn]) for turn in turns), *streams)
 
@@ -178,7 +178,7 @@ def build_corpus(
 
     def build(folder: Path) -> None:
         rows = anonymized(corpus_texts(splits, seed if layout == "packed" else None))
-        if order:
+        if order:  # "shuffled" or "tfidf". `reordered` splits the texts into sentences itself.
             rows = reordered(rows, order, seed, folder)
         elif packing == "electra":
             rows = ([sentence for text in row for sentence in sentences(text)] for row in rows)
@@ -210,6 +210,7 @@ def trained_vocabulary(encoder: Encoder, corpus: list[Split]) -> Path:
     if not (encoder.vocabulary and encoder.vocab_size and corpus):
         raise InputError("encoder needs tokenizer_name, or else vocabulary, vocab_size and a training split.")
     has_segments, min_count = encoder.type_vocab_size != 1, encoder.min_piece_count or 0
+    # `single_characters` makes each character a token in scripts without spaces, such as Japanese and Thai.
     lowercase, single_characters = bool(encoder.lowercase), bool(encoder.single_characters)
     settings = (encoder.vocabulary, encoder.vocab_size, lowercase, has_segments, min_count, single_characters)
 

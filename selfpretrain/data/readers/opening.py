@@ -51,7 +51,7 @@ def find_format(path: Path, head: list[str]) -> str | None:
     if not (nonblank := [line for line in head if line.strip()]):
         return None
     start = "".join(line[:100] for line in nonblank[:3])
-    if PYTHON_START.match(start):
+    if PYTHON_START.match(start):  # spaCy's training tuples as Python source, which `json_table` reads too
         return "json"
     if JSON_START.match(start) or suffix(path) in (".json", *JSON_LINES):
         is_record = [is_json_record(line) for line in nonblank[:20]] if len(nonblank) > 1 else []
@@ -60,6 +60,7 @@ def find_format(path: Path, head: list[str]) -> str | None:
         return "jsonl" if has_record_lines and not is_one_list else "json"
     if is_fasttext(path, nonblank):
         return "fasttext"
+    # A header that names a word column and a sentence column marks a delimited table, though its rows look like CoNLL.
     return "conll" if looks_like_conll(path, head) and not is_header_of_words(split_line(nonblank[0])) else None
 
 
@@ -80,6 +81,7 @@ def text_file_table(path: Path, encoding: str, options: Data) -> Table:
     head = head_of(path, encoding)
     if not any(line.strip() for line in head):
         raise InputError(f"{path}: no rows.")
+    # A table that `predict` or `review` wrote is known by its header. Its cells could mislead the guesses below.
     if not options.file_format and (separator := prediction_file_separator(head)):
         return prediction_file_table(path, encoding, separator, options)
     if sum("\0" in line for line in head) > len(head) / 4:
@@ -119,6 +121,8 @@ def open_table(path: Path, options: Data) -> Table:
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path}: an old or encrypted Office file. Save it as xlsx or CSV.")
     encoding = find_encoding(path, options.encoding)
+    # `predict` keeps the surplus cells of an overlong row in a column. Put them back, so that the row is skipped again.
+    # Its output may be JSON, or saved anew by a spreadsheet, so every format is checked. Other tables pass unchanged.
     table = restore_extra_cells(text_file_table(path, encoding, options))
     if not encoding.startswith("utf-8"):
         table.encoding = encoding

@@ -10,7 +10,8 @@ from selfpretrain.config.schema import Data
 from selfpretrain.config.scripts import Kind
 from selfpretrain.tasks.tables.table import NOTE, ORIGINAL, BadRow, Question, Record, Rows, Table
 
-# "several" is always multilabel, and "classes" only if some row has several. "pair" is the choice of one of two texts.
+# "several" is always multilabel, and "classes" only if some row has several.
+# "pair" is the choice of one of two texts, and its label is the class "left" or "right".
 # "spans" are entities, and "passages" are spans that answer a question.
 AnswerType = Literal["classes", "several", "pair", "spans", "passages", "number"]
 Span = tuple[Any, Any, str, str | None]  # start, end, label, and its text where the tool gives that

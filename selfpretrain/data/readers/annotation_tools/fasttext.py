@@ -8,7 +8,8 @@ from selfpretrain.data.readers.files import lines, suffix
 from selfpretrain.tasks.tables.table import Record, Rows, Table
 
 LABEL = re.compile(r"(?<!\S)__label__(\S+)")
-# A separator next to the label would make it a cell of a table.
+# `__label__a,text` and `text, __label__a` are rows of a CSV, and do not match. A comma is allowed only with a space
+# after it, as in `__label__a, text`, or before a last label with a space on both sides, as in `text , __label__a`.
 LABEL_FIRST = re.compile(r"""\s*"?__label__[^\s,;|"]+(,?\s|$)""")
 LABEL_LAST = re.compile(r"(?<![,;|]) __label__\S+\s*$| , __label__\S+\s*$")
 COMMA_AFTER = re.compile(r"\s*(__label__\S+?) ?,(?=\s)")
@@ -29,7 +30,8 @@ def record_of(line: str, has_commas: bool) -> Record:
     `has_commas` is for files with a comma after each label, which fastText's example scripts leave when they convert a
     CSV.
     """
-    if line.startswith(('"__label__', '" ')) and line.rstrip().endswith('"'):  # doccano quotes a line with a comma
+    # doccano writes the labels, a space and the text, and quotes a line with a comma. With no label, it starts `" `.
+    if line.startswith(('"__label__', '" ')) and line.rstrip().endswith('"'):
         line = next(csv.reader([line]))[0]
     labels = []
     while has_commas and (found := COMMA_AFTER.match(line)):
