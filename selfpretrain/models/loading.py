@@ -10,7 +10,12 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import HfApi, get_cached_repo_tree, hf_hub_download, snapshot_download, try_to_load_from_cache
-from huggingface_hub.errors import CachedRepoTreeNotFoundError, EntryNotFoundError, LocalEntryNotFoundError
+from huggingface_hub.errors import (
+    CachedRepoTreeNotFoundError,
+    EntryNotFoundError,
+    HfHubHTTPError,
+    LocalEntryNotFoundError,
+)
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
@@ -73,8 +78,10 @@ def model_file(name: str, file: str) -> Path | None:
             return None
         try:
             return Path(hf_hub_download(repository, file, revision=commit))
-        except LocalEntryNotFoundError:
-            if is_known_to_lack(repository, file, commit):
+        except LocalEntryNotFoundError as error:
+            # A mirror of the Hub may answer with a plain 404, which the client takes for a lost connection.
+            is_not_found = isinstance(error.__cause__, HfHubHTTPError) and error.__cause__.response.status_code == 404
+            if is_not_found or is_known_to_lack(repository, file, commit):
                 return None
             raise InputError(
                 f"{name} is not a folder, the Hub cannot be reached, and the cache does not say whether it has {file}. "
