@@ -29,6 +29,7 @@ CHANGES_HELP = {
     "--sets TASK ...": "the data sets; a new name is a set of your own",
     "--glue_sets TASK ...": "the GLUE tasks",
     "--seeds N": "how many seeds to finetune with, or a list of several seeds",
+    "--pretraining_seeds": "give each seed a pretraining of its own too",
     "--model NAME": "the model to pretrain, such as tiny",
     "--arm NAME ...": "the arms to run; `released` finetunes the authors' models instead of pretraining",
     "--published HUB_ID": "the published model of the arms offshelf and tapt",

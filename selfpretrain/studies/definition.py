@@ -24,7 +24,17 @@ NAME_KEYS = ("recipe", "model", "task", "arm", "corpus")  # keys that take one n
 # The named lists that an axis may run over: data sets, GLUE tasks, and the models given as `model_name_or_path`.
 # Giving such models also puts the study's `checkpoint_grid` in place of its `grids`.
 LIST_KEYS = ("sets", "glue_sets", "checkpoints")
-STUDY_KEYS = ("title", "include", "seeds", "grids", "checkpoint_grid", "tables", "sets", "glue_sets")
+STUDY_KEYS = (
+    "title",
+    "include",
+    "seeds",
+    "pretraining_seeds",
+    "grids",
+    "checkpoint_grid",
+    "tables",
+    "sets",
+    "glue_sets",
+)
 SCOPES = ("tasks", "arms")  # settings under these go to one task or arm only
 # The keys that a study must not set, each with the reason.
 FORBIDDEN_KEYS = {
@@ -42,6 +52,7 @@ class Study:
     name: str
     title: str = ""
     seeds: list[int] = field(default_factory=lambda: [1])  # a single number says how many seeds to run
+    pretraining_seeds: bool = False  # whether each seed also has a pretraining of its own
     grids: list[dict[str, Axis]] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
     settings: Settings = field(default_factory=dict)  # for every job
@@ -195,6 +206,8 @@ def load_study(names: list[str], flags: dict[str, Any]) -> Study:
     study.seeds = typed("seeds", given["seeds"], list[int]) if "seeds" in given else study.seeds
     if not study.seeds or min(study.seeds) < 0 or study.seeds == [0]:
         raise InputError(f"{given['seeds'].origin}: seeds is how many seeds to run, or a list of several seeds.")
+    if "pretraining_seeds" in given:
+        study.pretraining_seeds = typed("pretraining_seeds", given["pretraining_seeds"], bool)
     study.grids = read_grids(given["grids"], lists, chosen)
     study.layouts = read_layouts(given.get("tables"), [list(grid) for grid in study.grids])
     return study

@@ -74,9 +74,10 @@ def settings_of(study: Study, point: Settings, task: str | None) -> Settings:
     return settings
 
 
-def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None) -> Job:
-    """Add and return the pretraining job that a cell's finetuning starts from."""
-    task = point.get("corpus", study.settings.get("corpus", task))
+def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None, kind: str | None) -> Job:
+    """Add and return the pretraining job that a cell's finetuning starts from. `kind` is that of the cell's task."""
+    corpus = point.get("corpus", study.settings.get("corpus", task))
+    task, kind = corpus, kind if corpus == task else None
     settings = settings_of(study, point, task)
     settings |= {
         key.replace("corpus", "data", 1): value for key, value in settings.items() if key.startswith("corpus.")
@@ -87,6 +88,8 @@ def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None)
         dropped = {key for key in settings if key == "task" or key.startswith("data.")} - set(KEPT_WITHOUT_TASK)
         settings = {key: value for key, value in settings.items() if key not in dropped}
         recipe = recipe_of(settings)
+    if task:
+        recipe.suit(kind or recipe.data.kind)
     choice = objective_choice(recipe)
     script = f"pretrain_{possible_objectives(recipe)[0]}"
     check_objective(script, recipe)
@@ -96,17 +99,17 @@ def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None)
     return job
 
 
-def finetuning_script(recipe: Recipe, name: str) -> str:
-    """Return the name of the script that finetunes on a recipe's data. Refuse data that cannot be scored."""
+def finetuning_script(recipe: Recipe, name: str) -> tuple[str, str | None]:
+    """Return the script that finetunes on a recipe's data, and its kind of task. Refuse data that cannot be scored."""
     for data in recipe.data.tasks or [recipe.data]:
         if not (data.dataset_name or data.test_file or data.test_size):
             raise InputError(f"{name} has no test split. Pass --tasks.{data.name or name}.test_file, or test_size.")
     if recipe.data.tasks:
-        return "multitask"
+        return "multitask", None
     kind = recipe.data.kind or load_task(recipe.data, labels="required", quiet=True).kind
     if not (script := KINDS[kind].script):
         raise InputError(f"{name} has no labels to finetune on.")
-    return script
+    return script, kind
 
 
 def released_settings(study: Study, point: Settings) -> Settings:
@@ -133,15 +136,21 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
         settings |= released_settings(study, point)
         recipe = recipe_of(settings)
     stage, data, name = recipe.finetune, recipe.data, task or recipe.data.name or "data"
-    script, pretraining = finetuning_script(recipe, name), None
-    if stage.init == "pretrained" and not stage.model_name_or_path:
-        pretraining = pretraining_job(jobs, study, point, task)
-        settings["finetune.model_name_or_path"] = str(pretraining.link)
+    script, kind = finetuning_script(recipe, name)
+    recipe.suit(kind)  # as the script will, so that a job's name and learning rate follow from what it really does
     learning_rates = stage.learning_rates or [stage.trainer_settings.learning_rate]
     if len(learning_rates) > 1 and data.validation_size == 0 and not data.validation_file:
         raise InputError(f"learning_rates: {name} has no validation split to pick one on. Pass --validation_size.")
     first_seed = stage.trainer_settings.seed
     seeds = study.seeds if len(study.seeds) > 1 else range(first_seed, first_seed + study.seeds[0])  # one is a count
+    pretraining_by_seed: dict[int, Job] = {}
+    if stage.init == "pretrained" and not stage.model_name_or_path and study.pretraining_seeds:
+        pretraining_by_seed = {
+            seed: pretraining_job(jobs, study, point | {"pretrain.seed": seed}, task, kind) for seed in seeds
+        }
+    elif stage.init == "pretrained" and not stage.model_name_or_path:
+        pretraining_by_seed = dict.fromkeys(seeds, pretraining_job(jobs, study, point, task, kind))
+
     cell = Cell(
         labels,
         choose_by=stage.trainer_settings.metric_for_best_model.removeprefix("eval_") or None,
@@ -155,7 +164,10 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
     for learning_rate, seed in itertools.product(dict.fromkeys(learning_rates), dict.fromkeys(seeds)):
         trial_recipe = copy.deepcopy(recipe)
         trial_recipe.finetune.trainer |= {"learning_rate": learning_rate, "seed": seed}
-        trial_settings = settings | {"finetune.learning_rate": learning_rate, "finetune.seed": seed}
+        trial_settings = dict(settings)
+        if pretraining := pretraining_by_seed.get(seed):
+            trial_settings["finetune.model_name_or_path"] = str(pretraining.link)
+        trial_settings |= {"finetune.learning_rate": learning_rate, "finetune.seed": seed}
         if script_chooses:
             del trial_settings["finetune.learning_rate"]
         job = jobs.add(script, trial_settings, trial_recipe, pretraining, [name, recipe.parts.get("arm", "self")])

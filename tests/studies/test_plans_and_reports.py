@@ -227,3 +227,11 @@ def test_the_plan_lists_missing_files_once_and_says_what_its_hours_assume(capsys
 def test_each_gpu_gets_a_worker():
     assert [env["CUDA_VISIBLE_DEVICES"] for env in worker_environments(["2", "5"], None)] == ["2", "5"]
     assert [env["CUDA_VISIBLE_DEVICES"] for env in worker_environments(["2", "5"], 3)] == ["2", "5", "2"]
+
+
+def test_each_seed_can_have_a_pretraining_of_its_own():
+    _, jobs = expand("table2 --sets qqp --arm self --seeds 3 --pretraining_seeds")
+    seed_of = {job.name: job.arguments[job.arguments.index("--seed") + 1] for job in jobs}
+    finetunings = [job for job in jobs if job.depends_on]
+    assert len(jobs) - len(finetunings) == 3 and len(finetunings) == 6
+    assert all(seed_of[job.name] == seed_of[job.depends_on] for job in finetunings)
