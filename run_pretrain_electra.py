@@ -255,13 +255,14 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
             compute_metrics=compute_metrics,
             run=run,
             model_args=model_args,
+            export=model.export,
             sampler=sampler,
         )
 
         # 5. Train. `finish` then scores the final weights on the validation split, and saves them.
         if training_args.do_train:
             trainer.train(resume_from_checkpoint=run.last_checkpoint)
-        return trainer.finish(save=lambda weights: model.export(run.folder, weights))
+        return trainer.finish()
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from selfpretrain.models import small_corpus
 from selfpretrain.models.fast_encoder import use_fast_layers
 from selfpretrain.models.loading import load_weights
 from selfpretrain.models.masks import choose_targets, masked_rows, ordinary_tokens
+from selfpretrain.models.small_corpus.cloze_questions import cloze_loss
 from selfpretrain.models.small_corpus.sampled_vocabulary import score_sampled, wanted_ids
 from selfpretrain.models.small_corpus.side_losses import gist_loss, overlap_loss
 from selfpretrain.models.vocabulary_loss import logits_at, score_masked
@@ -49,6 +50,7 @@ class ModelArguments(CommonModelArguments):
     sampled_vocabulary: int | None = HfArg(help="Use a sampled softmax with this many negative tokens.")
     gist_weight: float | None = HfArg(help="Weight of the loss that matches the first token to its row's masked words.")
     overlap_weight: float | None = HfArg(help="Weight of the loss that asks whether a word is in the other segment.")
+    cloze_weight: float | None = HfArg(help="Weight of the loss that finds the answers of made-up questions.")
 
 
 @dataclass(kw_only=True)
@@ -101,7 +103,7 @@ class MaskedLMPredictions(NamedTuple):
 
 
 class MaskedLMTrainer(PretrainingTrainer):
-    """A Trainer with the masked-LM loss, and the small models' two auxiliary losses."""
+    """A Trainer with the masked-LM loss, and the small models' auxiliary losses."""
 
     model_args: ModelArguments
 
@@ -127,6 +129,7 @@ class MaskedLMTrainer(PretrainingTrainer):
         weights: dict[str, Any] = {
             "gist_loss": self.model_args.gist_weight,
             "overlap_loss": self.model_args.overlap_weight,
+            "cloze_loss": self.model_args.cloze_weight,
         }
         for name, auxiliary_sum in auxiliary_sums.items():
             loss = loss + weights[name] * auxiliary_sum / counts.rows
@@ -141,13 +144,16 @@ class MaskedLMTrainer(PretrainingTrainer):
           Without `sampled_vocabulary`, they are the whole vocabulary.
         - `batch_labels`, for the gist loss: the masked words of every row in the global batch.
         - `asked` and `overlaps`, for the overlap loss: some positions, and whether their word is in the other segment.
+        - `answers`, for the cloze loss: the first and the last token of the answer to each row's made-up question.
         """
-        # The last layer runs only at the first token, the masked ones, and those that the overlap loss asks about.
+        # The last layer runs only where a loss reads it. The cloze loss reads every token.
         positions, empty = batch["positions"], batch["positions"][:, :0]
-        groups = [torch.zeros_like(positions[:, :1]), positions, batch.get("asked", empty)]
+        rows, length = batch["input_ids"].shape
+        everywhere = torch.arange(length, device=positions.device).expand(rows, -1) if "answers" in batch else empty
+        groups = [torch.zeros_like(positions[:, :1]), positions, batch.get("asked", empty), everywhere]
         # `small_corpus.negatives` has made the output layer return its input, so these are still hidden states.
         states = logits_at(model, encoder_inputs, torch.cat(groups, 1), self.model_args.fast_loss)
-        first_states, masked_states, overlap_states = states.split([group.shape[1] for group in groups], 1)
+        first_states, masked_states, overlap_states, all_states = states.split([group.shape[1] for group in groups], 1)
 
         # Given token ids, that layer returns their rows of its weight and bias, in the dtype of `states`.
         softmax_ids, gist_ids = wanted_ids(batch["negatives"]), batch.get("batch_labels", empty).clamp(min=0).flatten()
@@ -159,6 +165,8 @@ class MaskedLMTrainer(PretrainingTrainer):
                 auxiliary_sums["gist_loss"] = gist_loss(first_states[:, 0], vectors[size:], batch)
             if "overlaps" in batch:
                 auxiliary_sums["overlap_loss"] = overlap_loss(overlap_states, batch["overlaps"])
+            if "answers" in batch:
+                auxiliary_sums["cloze_loss"] = cloze_loss(all_states, batch["attention_mask"], batch["answers"])
         return scores, auxiliary_sums
 
 
@@ -195,7 +203,7 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
         use_gist = bool(model_args.gist_weight)
         use_overlap = bool(model_args.overlap_weight and run.data.is_paired and corpus.has_segments)
         sampler = None  # draws the negatives of each batch
-        if model_args.sampled_vocabulary or use_gist or use_overlap:
+        if model_args.sampled_vocabulary or use_gist or use_overlap or model_args.cloze_weight:
             sampler = small_corpus.negatives(model, corpus, model_args.sampled_vocabulary)
 
         # 4. Trainer
@@ -209,15 +217,17 @@ def main(argv: list[str] | None = None) -> dict[str, Any]:
             compute_metrics=compute_metrics,
             run=run,
             model_args=model_args,
+            export=lambda folder, weights: model.save_pretrained(folder, state_dict=weights),
             sampler=sampler,
             use_gist=use_gist,
             use_overlap=use_overlap,
+            use_cloze=bool(model_args.cloze_weight),
         )
 
         # 5. Train. `finish` then scores the final weights on the validation split, and saves them.
         if training_args.do_train:
             trainer.train(resume_from_checkpoint=run.last_checkpoint)
-        return trainer.finish(save=lambda weights: model.save_pretrained(run.folder, state_dict=weights))
+        return trainer.finish()
 
 
 if __name__ == "__main__":

@@ -16,3 +16,10 @@ finetune:
   layer_decay: 0.6               # the embeddings learn at about an eighth of the head's rate
   layer_decay_steps: 1000        # of pretraining; a checkpoint with fewer has less to preserve, and gets less decay
   random_layer_decay: 1          # random weights have nothing to preserve
+qa:
+  pretrain.max_seq_length: 88    # short passages teach more in the time, and the skill holds for longer ones
+  pretrain.batch_size: 32
+  pretrain.learning_rate: 3e-3
+  pretrain.max_steps: 6000
+  finetune.learning_rate: 2e-3
+  finetune.layer_decay: 0.85

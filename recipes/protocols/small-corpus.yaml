@@ -49,3 +49,9 @@ ner:
 
 qa:
   encoder.single_characters: true
+  encoder.window_heads: true
+  pretrain.cloze_weight: 2
+  pretrain.mask_rate: 0.1        # more would hide the words that a question must be matched by
+  pretrain.gist_weight: 0
+  pretrain.overlap_weight: 0
+  finetune.num_train_epochs: 3

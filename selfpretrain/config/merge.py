@@ -49,7 +49,8 @@ DISPLACES = {
     "encoder.vocabulary": ("encoder.tokenizer_name",),
     "encoder.tokenizer_name": ("encoder.vocabulary",),
     **{f"{stage}.num_train_epochs": (f"{stage}.max_steps", f"{stage}.revised_ends") for stage in STAGES},
-    **{f"{stage}.max_steps": (f"{stage}.revised_ends",) for stage in STAGES},
+    "finetune.max_steps": ("finetune.revised_ends",),
+    "pretrain.max_steps": ("pretrain.revised_ends", "pretrain.extended_at"),
 }
 
 
@@ -256,7 +257,11 @@ def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
     """Take out the settings that stand under a kind of task, such as `ner:`. Return those that no later layer sets."""
     found: dict[tuple[str, str], Any] = {}
     for layer in layers:
-        found = {(kind, key): value for (kind, key), value in found.items() if key not in layer}
+        overruled = {
+            *layer,
+            *(other for key in layer if layer[key].value is not None for other in DISPLACES.get(key, ())),
+        }
+        found = {(kind, key): value for (kind, key), value in found.items() if key not in overruled}
         for name in list(layer):
             kind, _, key = name.partition(".")
             if kind in get_args(Kind) and "." in key:

@@ -44,6 +44,7 @@ class Encoder:
     lowercase: bool | None = None
     single_characters: bool | None = None
     wired_heads: bool | None = None
+    window_heads: bool | None = None
     published: str | None = None
     published_generator: str | None = None
     replace_tokenizer: bool | None = None
@@ -199,6 +200,8 @@ class Pretrain(Stage):
     sampled_vocabulary: Whole | None = None
     gist_weight: Amount | None = None
     overlap_weight: Amount | None = None
+    cloze_weight: Amount | None = None
+    extended_at: list[int] | None = None
     stop_on_collapse: bool | None = None
     sentence_order: Literal["shuffled", "tfidf"] | None = None
     generator_name_or_path: str | None = None

@@ -88,7 +88,7 @@ class Split:
         """Yield the examples as dictionaries, without importing `datasets`."""
         return self.stored.examples(self.rows)
 
-    def texts(self) -> Iterator[list[str]]:
+    def texts(self, with_questions: bool = True) -> Iterator[list[str]]:
         """Yield the texts of each row, for a pretraining corpus.
 
         In question answering each question is a row of its own, and so is each passage, but only once.
@@ -101,7 +101,8 @@ class Split:
         for index, (context, question) in enumerate(rows):
             if index in first_with_passage:
                 yield [context]
-            yield [question]
+            if with_questions:
+                yield [question]
 
     def sizes(self) -> np.ndarray:
         """Return the size in bytes of each row of `texts`."""

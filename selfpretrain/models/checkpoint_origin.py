@@ -11,6 +11,20 @@ from selfpretrain.errors import InputError
 from selfpretrain.records import IDENTITY, RESULT, read_stored
 from selfpretrain.storage import id_and_commit, read_json
 
+EXPORT = "export"  # in a checkpoint of an edited pretraining script: the model as that script exports it
+
+
+def exported(checkpoint: str) -> str:
+    """Return the folder to finetune a checkpoint from, which is its script's own export if it has one."""
+    is_exported = Path(checkpoint, "trainer_state.json").is_file() and Path(checkpoint, EXPORT).is_dir()
+    return str(Path(checkpoint, EXPORT)) if is_exported else checkpoint
+
+
+def local_records(name: str) -> Path:
+    """Return the folder that tells of a local model's training. For a checkpoint's export, that is the checkpoint."""
+    folder = Path(name).resolve()
+    return folder.parent if folder.name == EXPORT and (folder.parent / "trainer_state.json").is_file() else folder
+
 
 def download_records(name: str) -> Path | None:
     """Download a Hub model's run.json and result.json, and return their folder. None if it is not one of our runs."""
@@ -53,7 +67,7 @@ def find_pretrained(name: str) -> Path:
 
 def steps_from_scratch(start: str) -> int | None:
     """Return a checkpoint's training steps if we pretrained it from random weights, and otherwise None."""
-    folder = Path(start).resolve() if Path(start).is_dir() else download_records(start)
+    folder = local_records(start) if Path(start).is_dir() else download_records(start)
     if folder is None:
         return None
     state = folder / "trainer_state.json"
@@ -100,7 +114,7 @@ def commit_of(name: str | None) -> str | None:
 
 def run_of(name: str) -> Path | None:
     """Return the folder of our run that a model or a checkpoint belongs to, or None if we did not train it."""
-    folder = Path(name).resolve() if Path(name).is_dir() else download_records(name)
+    folder = local_records(name) if Path(name).is_dir() else download_records(name)
     if folder and (folder / "trainer_state.json").is_file():
         folder = folder.parent
     return folder if folder and (folder / IDENTITY).is_file() else None

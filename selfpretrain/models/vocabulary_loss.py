@@ -76,7 +76,7 @@ def logits_at(model: Callable[..., Any], inputs: dict[str, Any], positions: Tens
 
     With `fast`, the last layer and the head run only there. Otherwise they run everywhere, and the logits are gathered.
     """
-    if fast and positions.shape[1] != inputs["input_ids"].shape[1]:  # if equal, the logits would pass for dense below
+    if fast and positions.shape[1] < inputs["input_ids"].shape[1]:  # if equal, the logits would pass for dense below
         logits = model(**inputs, positions=positions).logits
     else:
         logits = model(**inputs).logits

@@ -253,8 +253,8 @@ QA = TaskKind(
     score_network=score_network,
     statistic=statistic,
     fit_settings={
-        "pretrain.max_seq_length": 128,
-        "pretrain.batch_size": 64,  # most rows of the corpus are questions, which are short
+        "pretrain.max_seq_length": 88,  # short passages teach more in the time, and the skill holds for longer ones
+        "pretrain.batch_size": 32,
         "finetune.batch_size": 32,
     },
     tokens_a_row=170,  # the passage is read again for each question

@@ -88,9 +88,8 @@ class CheckpointCallback(TrainerCallback):
             folders.seal(
                 Path(args.output_dir, f"checkpoint-{state.global_step}"), self.run.engine, state.best_global_step
             )
-            folders.keep_newest(
-                self.run.folder, self.run.settings.trainer_settings.save_total_limit, state.best_global_step
-            )
+            kept_steps = [state.best_global_step, *self.run.extended_at]  # an extended run keeps its earlier models
+            folders.keep_newest(self.run.folder, self.run.settings.trainer_settings.save_total_limit, kept_steps)
             if self.run.uploads:
                 self.run.uploads.add_newest(self.stopping)
         if self.stopping:

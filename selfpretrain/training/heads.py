@@ -126,7 +126,7 @@ def load_model(run: Run, model_class: Any, config: Any) -> Any:
         model = model_class.from_config(config) if hasattr(model_class, "from_config") else model_class(config)
         # This presets the attention heads of the first layer. It looks at no text, so the random baseline gets it too.
         if run.recipe.encoder.wired_heads:
-            wire_heads(model, run.data.is_paired)
+            wire_heads(model, run.data.is_paired, run.recipe.encoder.window_heads)
     if settings.pool_by_mean is not None and trains_on_whole_texts(run):
         set_pooling(model, settings.pool_by_mean)
     if settings.freeze_words:  # they can be most of the weights, and the optimizer would visit them all each step

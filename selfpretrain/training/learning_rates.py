@@ -1,6 +1,7 @@
 """Learning rates that differ by layer or between the encoder and a new head, and ELECTRA's schedule."""
 
 import re
+from bisect import bisect_left
 from typing import Any
 
 from torch import Tensor
@@ -70,3 +71,16 @@ def decaying_warmup_schedule(optimizer: Optimizer, warmup_steps: int, total_step
         return max(0, 1 - step / total_steps) * warmup
 
     return LambdaLR(optimizer, factor)
+
+
+def one_after_another(schedules: list[LambdaLR], starts: list[int]) -> LambdaLR:
+    """Return a schedule that follows each of these from its start on.
+
+    The step at which one starts still has the last rate of the one before, as the checkpoint of that step has.
+    """
+
+    def factor(step: int) -> float:
+        part = max(0, bisect_left(starts, step) - 1)
+        return schedules[part].lr_lambdas[0](step - starts[part])
+
+    return LambdaLR(schedules[0].optimizer, factor)

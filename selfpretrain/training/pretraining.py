@@ -1,21 +1,30 @@
 """The Trainer that the two pretraining scripts build on: masked batches, logged metrics and the validation loss."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+from transformers.integrations.deepspeed import set_hf_deepspeed_config
 
+from selfpretrain.config.script_code import RELEASED
 from selfpretrain.data.corpus.sequences import Corpus
+from selfpretrain.errors import InputError
+from selfpretrain.models.checkpoint_origin import EXPORT
 from selfpretrain.models.masks import ordinary_tokens
+from selfpretrain.models.small_corpus.cloze_questions import ClozeQuestions
 from selfpretrain.models.small_corpus.sampled_vocabulary import Candidates
 from selfpretrain.training.batches import MicroBatch
 from selfpretrain.training.collapse import stop_if_collapsed, warn_of_collapse, warn_of_plateau
 from selfpretrain.training.evaluation import LogitsAndLabels, SplitPrediction
+from selfpretrain.training.learning_rates import one_after_another
 from selfpretrain.training.masking import MaskedBatchBuilder
 from selfpretrain.training.trainer import Batch, RunTrainer, Weights
 from selfpretrain_runtime.encoding import IGNORE
@@ -51,15 +60,18 @@ class RunningSums:
 class PretrainingTrainer(RunTrainer):
     """A subclass writes `compute_loss`. For `predict`, its outputs have `logits` and `labels`, one row a sequence.
 
-    `sampler`, `use_gist` and `use_overlap` add to each batch what the small models' losses need.
+    `export` writes the final model into a folder, given its weights.
+    `sampler` and the `use_` switches add to each batch what the small models' losses need.
     """
 
     def __init__(
         self,
         *,
+        export: Callable[[Path, Weights], None],
         sampler: Candidates | None = None,
         use_gist: bool = False,
         use_overlap: bool = False,
+        use_cloze: bool = False,
         **trainer_arguments: Any,
     ) -> None:
         tokenizer = trainer_arguments["processing_class"]
@@ -69,8 +81,12 @@ class PretrainingTrainer(RunTrainer):
             self.clock.reserve_scoring(Corpus.from_dataset(self.eval_dataset, tokenizer).lengths.sum(), self.lengths)
         is_ordinary = ordinary_tokens(tokenizer)
         if not sampler:  # the auxiliary losses are computed along with the sampled softmax
-            use_gist = use_overlap = False
-        self.build_batch = MaskedBatchBuilder(self.data_collator, is_ordinary, sampler, use_gist, use_overlap)
+            use_gist = use_overlap = use_cloze = False
+        cloze = None
+        if use_cloze:
+            cloze = ClozeQuestions(tokenizer, self.corpus.token_counts, self.run.settings.max_seq_length)
+        self.export = export
+        self.build_batch = MaskedBatchBuilder(self.data_collator, is_ordinary, sampler, use_gist, use_overlap, cloze)
 
         self.since_log = RunningSums()
         self.recording = RunningSums()  # where `record` adds. Outside a step or an evaluation, it is thrown away.
@@ -95,6 +111,22 @@ class PretrainingTrainer(RunTrainer):
 
     def counts(self, inputs: Batch, num_items_in_batch: Any) -> Counts:
         return Counts(*super().counts(inputs, num_items_in_batch))
+
+    def new_scheduler(self, total_steps: int, optimizer: Any) -> Any:
+        """Give each extension of a run a whole schedule of its own, with a warmup, after those of the earlier parts."""
+        starts = [0, *(self.run.recipe.pretrain.extended_at or [])]
+        lengths = np.diff([*starts, total_steps]).tolist()
+        if len(starts) == 1:
+            return super().new_scheduler(total_steps, optimizer)
+        if min(lengths) < 1:
+            raise InputError("extended_at: list rising steps that are all below max_steps.")
+        parts = []
+        for length in lengths:
+            self.lr_scheduler = None
+            parts.append(super().new_scheduler(length, optimizer))
+        if not isinstance(parts[0], LambdaLR):
+            raise InputError("Extending a run needs an lr_scheduler_type that goes by the step.")
+        return one_after_another(parts, starts)
 
     def record(self, name: str, total: Tensor, per: Literal["masked", "tokens", "rows"] | Tensor) -> None:
         """Add a metric to the log and to evaluation: `total` over `per`, each summed over passes and processes."""
@@ -175,8 +207,21 @@ class PretrainingTrainer(RunTrainer):
                 warn_of_collapse(self.run, metrics, self.corpus, self.state.global_step)
         return prediction
 
-    def finish(self, save: Callable[[Weights], None]) -> dict[str, Any]:
-        """Score the final weights, hand them to `save`, and mark the run finished. Return its result."""
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Save a checkpoint. An edited script may change the weights as it exports them, so its export is added."""
+        super().save_model(output_dir, _internal_call)
+        if self.run.code in RELEASED or not output_dir:
+            return
+        weights = self.gather_weights()
+        if self.is_world_process_zero():
+            assert weights
+            self.export(Path(output_dir, EXPORT), copy.deepcopy(weights))  # training goes on with the originals
+            self.processing_class.save_pretrained(Path(output_dir, EXPORT))
+        if self.is_deepspeed_enabled:  # gathering the weights switched its config off
+            set_hf_deepspeed_config(self.args.hf_deepspeed_config)
+
+    def finish(self) -> dict[str, Any]:
+        """Score the final weights, export them, and mark the run finished. Return its result."""
         is_scored = self.last_validation and self.last_validation[0] == self.state.global_step
         if self.eval_dataset and not is_scored:
             self.evaluate()
@@ -186,4 +231,4 @@ class PretrainingTrainer(RunTrainer):
             warn_of_plateau(self.run, self.recorded_metrics(totals), self.corpus, unchanged_share, self.is_past_warmup)
         metrics = self.metrics_of(self.last_validation[1]) if self.last_validation else {}
         details = {"objective": self.run.recipe.pretrain.objective, "corpus_tokens": self.corpus.facts["tokens"]}
-        return self.save_run(save, {"validation": metrics}, details)
+        return self.save_run(partial(self.export, self.run.folder), {"validation": metrics}, details)

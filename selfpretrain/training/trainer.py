@@ -214,16 +214,20 @@ class RunTrainer(Trainer):
                 split_off_head(self.optimizer, self.model, settings.head_rate_factor or 1)
         return self.optimizer
 
+    def new_scheduler(self, total_steps: int, optimizer: Any) -> Any:
+        """Return Trainer's schedule, or Google's for `decay_during_warmup`."""
+        if self.run.settings.decay_during_warmup and self.args.lr_scheduler_type == "linear":
+            return decaying_warmup_schedule(optimizer, self.args.get_warmup_steps(total_steps), total_steps)
+        return super().create_scheduler(total_steps, optimizer)
+
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
-        settings = self.run.settings
-        if self.lr_scheduler is None and settings.decay_during_warmup and self.args.lr_scheduler_type == "linear":
-            warmup_steps = self.args.get_warmup_steps(num_training_steps)
-            self.lr_scheduler = decaying_warmup_schedule(optimizer or self.optimizer, warmup_steps, num_training_steps)
-        scheduler = super().create_scheduler(num_training_steps, optimizer)
-        if settings.head_warmup_steps:
-            hold_encoder_back(scheduler, settings.head_warmup_steps, num_training_steps)
-        self.clock.attach(scheduler, num_training_steps)
-        return scheduler
+        if self.lr_scheduler is None:
+            self.lr_scheduler = self.new_scheduler(num_training_steps, optimizer or self.optimizer)
+        if self.run.settings.head_warmup_steps:
+            first_part = (self.run.extended_at or [num_training_steps])[0]
+            hold_encoder_back(self.lr_scheduler, self.run.settings.head_warmup_steps, first_part)
+        self.clock.attach(self.lr_scheduler, num_training_steps)
+        return self.lr_scheduler
 
     # Evaluation
 

@@ -159,3 +159,9 @@ def test_the_lists_of_keys_that_mypy_cannot_check_name_real_keys():
     known = {*trainer_keys(), *(key for section in SECTIONS for key in own_keys(section))}
     assert {*READ_BY_SCRIPTS, *READING_KEYS, *(key for kind in KINDS.values() for key in kind.keys)} <= known
     assert {key.name for key in dataclasses.fields(TrainerSettings)} <= set(trainer_keys())
+
+
+def test_a_flag_displaces_the_setting_of_a_kind_of_task():
+    recipe = load("--model tiny --num_train_epochs 2")
+    recipe.suit("qa")
+    assert "max_steps" not in recipe.pretrain.trainer and recipe.pretrain.batch_size == 32

@@ -174,7 +174,7 @@ def test_commands_run_a_local_script_only_when_told(capsys, caplog):
         caplog.clear()
         capsys.readouterr()
         assert main(words) == 0 and "./run_pretrain_mlm.py differs from the shipped script" in caplog.text
-    assert "Pretraining by MLM, as the recipe's gist loss needs it" in caplog.text
+    assert "Pretraining by MLM, as the recipe's auxiliary losses need it" in caplog.text
 
     shipped_job = capsys.readouterr().out.splitlines()[0]
     assert main([*study, "--scripts", "."]) == 0

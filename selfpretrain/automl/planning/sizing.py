@@ -172,8 +172,6 @@ def pace_of(recipe: Recipe, facts: Facts) -> Pace:
     """Estimate the speed of pretraining with this recipe."""
     length = recipe.pretrain.max_seq_length
     tokens_per_step = recipe.pretrain.batch_size * np.minimum(facts.token_counts, length).mean()
-    if not facts.whole_texts and facts.paired:  # questions are pretrained on apart from passages, and are most rows
-        tokens_per_step /= 3
     step_seconds = tokens_per_step * facts.seconds_per_token(own_weights(recipe), trains=True)
     return Pace(float(step_seconds), float(facts.corpus_tokens / tokens_per_step))
 

@@ -172,12 +172,16 @@ def build_corpus(
     seed: int,
     order: str | None = None,
     word_cache: bool | None = None,
+    with_questions: bool = True,
 ) -> Corpus:
     """Return the corpus of these splits. The other arguments are the recipe's keys; `order` is `sentence_order`."""
     packing = objective if layout == "packed" else layout  # "electra" and "mlm" (RoBERTa) pack in their own ways
 
     def build(folder: Path) -> None:
-        rows = anonymized(corpus_texts(splits, seed if layout == "packed" else None))
+        if with_questions:
+            rows = anonymized(corpus_texts(splits, seed if layout == "packed" else None))
+        else:
+            rows = anonymized(row for split in splits for row in split.texts(with_questions=False))
         if order:  # "shuffled" or "tfidf". `reordered` splits the texts into sentences itself.
             rows = reordered(rows, order, seed, folder)
         elif packing == "electra":
@@ -193,7 +197,8 @@ def build_corpus(
         write_corpus(folder, with_special_tokens(sequences, tokenizer), tokenizer)
 
     texts = [split.fingerprint(labels=False) for split in splits]
-    return Corpus(cached("corpora", [texts, tokenizer_digest(tokenizer), packing, length, seed, order], build))
+    key = [texts, tokenizer_digest(tokenizer), packing, length, seed, order, with_questions]
+    return Corpus(cached("corpora", key, build))
 
 
 def corpora_of(task: TaskData, recipe: Recipe, tokenizer: Any) -> tuple[Corpus, Corpus | None]:
@@ -201,8 +206,9 @@ def corpora_of(task: TaskData, recipe: Recipe, tokenizer: Any) -> tuple[Corpus, 
     settings, held_out = recipe.pretrain, task.of_role("validation")
     assert settings.objective
     layout = (tokenizer, settings.layout, settings.objective, settings.max_seq_length, recipe.data.split_seed)
-    corpus = build_corpus(task.corpus, *layout, settings.sentence_order, settings.word_cache)
-    return corpus, build_corpus(held_out, *layout, order=None, word_cache=settings.word_cache) if held_out else None
+    with_questions = not (settings.cloze_weight and settings.objective == "mlm")  # cloze questions take their place
+    build = partial(build_corpus, word_cache=settings.word_cache, with_questions=with_questions)
+    return build(task.corpus, *layout, settings.sentence_order), build(held_out, *layout) if held_out else None
 
 
 def trained_vocabulary(encoder: Encoder, corpus: list[Split]) -> Path:

@@ -6,6 +6,7 @@ Pretraining
     __init__.py             word embeddings initialised from co-occurrence counts (PPMI and SVD)
     wiring.py               the first layer's attention, initialised to look at neighbours and at matching words
     sampled_vocabulary.py   sampled softmax with importance correction
+    cloze_questions.py      made-up questions on the passages, with a span loss
     side_losses.py          a contrastive bag-of-words loss, and a word overlap loss for pairs
 
 Finetuning
@@ -37,7 +38,7 @@ def initialise(networks: list[Any], recipe: Recipe, corpus: Corpus, tokenizer: A
     """
     count_embeddings(networks[-1], recipe.pretrain.count_embeddings, corpus, tokenizer)
     for network in networks if recipe.encoder.wired_heads else []:
-        wire_heads(network, paired)
+        wire_heads(network, paired, recipe.encoder.window_heads)
 
 
 @torch.no_grad()
@@ -73,7 +74,7 @@ def negatives(masked_lm: Any, corpus: Corpus, size: int | None) -> Candidates | 
     """
     if not has_plain_output_layer(masked_lm):
         model_type = masked_lm.config.model_type
-        log.warning("sampled_vocabulary, gist_weight and overlap_weight are off: they do not fit a %s.", model_type)
+        log.warning("sampled_vocabulary and the auxiliary losses are off: they do not fit a %s.", model_type)
         return None
     defer_output(masked_lm)
     return Candidates(corpus.token_counts, size)

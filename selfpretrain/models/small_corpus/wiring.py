@@ -16,6 +16,8 @@ from selfpretrain.models.fast_encoder import BERT_LIKE
 log = logging.getLogger(__name__)
 
 OFFSETS = (-1, 1, -2, 2)  # the neighbour that each positional head attends to
+WINDOW_OFFSETS = (-3, 3, 0)  # the centre of the tokens that each window head attends to
+FAST_FREQUENCIES = 3  # that a window head leaves out
 MAX_FREQUENCIES, FREQUENCY_RATIO = 8, 0.55  # of the sinusoids. Each has this share of the frequency of the one before.
 AMPLITUDE = 2  # of the position and segment columns, in standard deviations of the word embeddings
 CANCELLING = 0.7  # a matching head subtracts this share, squared, of the word that it finds
@@ -28,11 +30,13 @@ def rotation(frequencies: Tensor, offset: int) -> Tensor:
 
 
 @torch.no_grad()
-def wire_heads(model: Any, paired: bool) -> None:
+def wire_heads(model: Any, paired: bool, window_heads: bool | None = None) -> None:
     """Make each head of the first layer attend to one neighbour of a token.
 
     With `paired`, half of the heads attend to the same word in the other segment instead. The embeddings' last columns
     are given over to a sinusoidal position encoding, and the column before them to the segment.
+    With `window_heads`, all heads but one of the second layer attend to a few tokens before, after or around a token.
+    They can then count the matches near it, which is how an answer is found.
     """
     if model.config.model_type not in BERT_LIKE:
         log.warning("wired_heads is off: it needs BERT's layers, which a %s does not have.", model.config.model_type)
@@ -64,6 +68,15 @@ def wire_heads(model: Any, paired: bool) -> None:
     for head in range(heads - matching):
         query[head, : len(sinusoids)] += rotation(frequencies, OFFSETS[head % len(OFFSETS)]) @ sinusoids
         key[head, : len(sinusoids)] += sinusoids
+    if window_heads and len(base.encoder.layer) > 1:
+        second = base.encoder.layer[1].attention.self
+        queries, keys = (part.weight.view(heads, head_size, -1) for part in (second.query, second.key))
+        # Without its fastest sinusoids, a head's attention is a broad bump in place of one position.
+        slow = (torch.arange(len(frequencies)) >= FAST_FREQUENCIES).repeat(2)[:, None]
+        for head in range(heads - 1):
+            centre = WINDOW_OFFSETS[head % len(WINDOW_OFFSETS)]
+            queries[head, : len(sinusoids)] += slow * (rotation(frequencies, centre) @ sinusoids)
+            keys[head, : len(sinusoids)] += slow * sinusoids
     # A matching head's query and key are one random projection of the word, and the segment with opposite signs.
     for head in range(heads - matching, heads):
         projection = nn.init.orthogonal_(torch.empty(head_size - 1, segment)) @ columns[:segment]

@@ -33,7 +33,7 @@ MODEL_FILE = (
 )
 SHARED_FILE = re.compile(rf"(generator/|tasks/[\w-]+/)?({MODEL_FILE})|README\.md|recipe\.yaml|run\.json|result\.json")
 CHECKPOINT_FILE = re.compile(
-    rf"{MODEL_FILE}|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth|trainer_state\.json"
+    rf"(export/(generator/)?)?({MODEL_FILE})|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth|trainer_state\.json"
     r"|latest|global_step\d+/\w+_states\.pt"  # DeepSpeed's
 )
 
@@ -149,15 +149,15 @@ def remove(checkpoint: Path) -> None:
 
 def discard_broken(folder: Path) -> None:
     for checkpoint in checkpoints(folder):
-        if not is_whole(checkpoint):
+        if not is_whole(checkpoint) and not (checkpoint / RESULT).is_file():  # that is an extended run's earlier model
             log.warning("%s was not written whole, and is discarded.", checkpoint)
             remove(checkpoint)
 
 
-def keep_newest(folder: Path, count: int | None, best_step: int | None) -> None:
-    """Delete all but the newest `count` checkpoints and the best one."""
+def keep_newest(folder: Path, count: int | None, kept_steps: list[int | None]) -> None:
+    """Delete all but the newest `count` checkpoints and those of `kept_steps`."""
     for checkpoint in checkpoints(folder)[:-count] if count else []:
-        if checkpoint.name != f"checkpoint-{best_step}":
+        if step_of(checkpoint) not in kept_steps:
             remove(checkpoint)
 
 

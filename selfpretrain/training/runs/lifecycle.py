@@ -26,6 +26,7 @@ from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.hub.repository import Repository, Uploads
 from selfpretrain.training.runs import folder as folders
 from selfpretrain.training.runs.arguments import check_trackers, device_of, split_batch, training_arguments
+from selfpretrain.training.runs.extension import begin_extension
 from selfpretrain.training.runs.hardware import check_kernels, tune_allocator, unseen_gpu
 from selfpretrain.training.runs.launch import check_engine, check_launch, check_same_run, engine_name
 from selfpretrain.training.runs.run import Run, plan_run
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 # Keys that the package leaves to the scripts. One that a script never mentions has no effect there.
 READ_BY_SCRIPTS = set(
     """discriminator_weight generator_hidden_size generator_layers generator_name_or_path gist_weight overlap_weight
+    cloze_weight
     label_smoothing_factor n_best_size max_answer_length null_score_diff_threshold version_2_with_negative mixing
     windows doc_stride learning_rates""".split()
 )
@@ -56,8 +58,12 @@ def on_main_process(run: Run, action: Callable[[], None]) -> None:
 
 def claim_folder(run: Run, held: contextlib.ExitStack) -> None:
     """Lock the folder until `held` closes, write the run's records, and fetch any newer checkpoint from the Hub."""
-    folders.check_owner(run.folder, run.identity, run.code)
+    is_extended_in_place = run.extends is not None and run.extends.resolve() == run.folder.resolve()
+    if not is_extended_in_place:
+        folders.check_owner(run.folder, run.identity, run.code)
     held.enter_context(folders.locked(run.folder))
+    if run.extends:
+        begin_extension(run.extends, run.folder, run.recipe, run.identity, run.code, run.engine)
     folders.check_owner(run.folder, run.identity, run.code)  # another job may have finished there meanwhile
     finished = (run.folder / RESULT).is_file()
     has_no_digest = "code" not in (read_stored(run.folder / IDENTITY) or {})

@@ -11,8 +11,8 @@ def possible_objectives(recipe: Recipe) -> list[Objective]:
         return [recipe.pretrain.objective]
     if recipe.encoder.model_type != "electra":
         return ["mlm"]
-    # Only the MLM script has the gist loss, in which a row's first token predicts its masked words.
-    return ["mlm", "electra"] if recipe.pretrain.gist_weight else ["electra", "mlm"]
+    # Only the MLM script has the auxiliary losses.
+    return ["mlm", "electra"] if recipe.pretrain.gist_weight or recipe.pretrain.cloze_weight else ["electra", "mlm"]
 
 
 def objective_choice(recipe: Recipe) -> str:
@@ -21,7 +21,7 @@ def objective_choice(recipe: Recipe) -> str:
     if not others:
         reason = "pretrain.objective says so" if recipe.pretrain.objective else "the model is not an ELECTRA"
         return f"Pretraining by {chosen.upper()}, as {reason}."
-    reason = "the recipe's gist loss needs it" if recipe.pretrain.gist_weight else "the recipe has no gist loss"
+    reason = "the recipe's auxiliary losses need it" if chosen == "mlm" else "the recipe has no gist or cloze loss"
     return (
         f"Pretraining by {chosen.upper()}, as {reason}. For the other objective, pass --pretrain.objective {others[0]}."
     )

@@ -17,6 +17,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.models.suited_settings import suit_finetuning, suit_pretraining
 from selfpretrain.records import RESULT, WarningCode, read_stored
 from selfpretrain.training.hub.repository import Uploads
+from selfpretrain.training.runs.extension import settle_extension
 from selfpretrain.training.runs.identity import EASED_DECAY, eased_decay_entry, identity_of, run_folder, with_commits
 from selfpretrain.training.runs.objectives import check_objective
 from selfpretrain.training.runs.script_data import load_data, settings_from_labels
@@ -38,6 +39,7 @@ class Run:
     start: str | None  # the checkpoint that it starts from; None for random weights
     identity: dict[str, Any]  # all that decides its result. Two runs with the same identity are the same run.
     folder: Path
+    extends: Path | None = None  # the finished pretraining that it is about to go on from
     code: str = ""  # the digest of the script
     args: TrainingArguments = field(init=False)  # once the Trainer is built, these are the Trainer's
     finished: bool = False
@@ -57,6 +59,11 @@ class Run:
     def settings(self) -> Stage:
         """The recipe's section for this stage."""
         return self.recipe.stage(self.stage)
+
+    @property
+    def extended_at(self) -> list[int]:
+        """The steps at which a pretraining run had ended, and was extended."""
+        return (self.stage == "pretrain" and self.recipe.pretrain.extended_at) or []
 
     @property
     def result(self) -> dict[str, Any]:
@@ -148,5 +155,6 @@ def plan_run(script: str, recipe: Recipe) -> Run:
     if stage == "finetune":
         identity |= eased_decay_entry(recipe, identity, start)
     identity = with_commits(recipe, stage, identity)
+    extends = settle_extension(recipe, identity) if stage == "pretrain" else None
     folder = run_folder(recipe, stage, identity, start)
-    return Run(script, recipe, data, start, identity, folder)
+    return Run(script, recipe, data, start, identity, folder, extends)

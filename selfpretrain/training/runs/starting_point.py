@@ -9,9 +9,10 @@ from selfpretrain.config.merge import Recipe
 from selfpretrain.config.scripts import Objective
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.models.checkpoint_origin import find_pretrained
+from selfpretrain.models.checkpoint_origin import exported, find_pretrained
 from selfpretrain.records import IDENTITY, RESULT, read_stored
 from selfpretrain.tasks import KINDS
+from selfpretrain.training.runs.extension import settle_extension
 from selfpretrain.training.runs.folder import differences
 from selfpretrain.training.runs.identity import identity_of, run_folder, with_commits
 from selfpretrain.training.runs.objectives import possible_objectives
@@ -41,7 +42,11 @@ def similar_run_hints(identities: list[dict[str, Any]]) -> list[str]:
         stored_identity = (read_stored(result.with_name(IDENTITY)) or {}).get("identity", {})
         changed = min((differences(identity, stored_identity) for identity in identities), key=len)
         if len(changed) <= MOST_DIFFERENCES and all(key.startswith(("pretrain.", "encoder.")) for key in changed):
-            flags = shlex.join(word for key in changed for word in (f"--{key}", str(stored_identity.get(key, "null"))))
+            words = []
+            for key in changed:
+                value = stored_identity.get(key, "null")
+                words += [f"--{key}", *map(str, value if isinstance(value, list) else [value])]
+            flags = shlex.join(words)
             hints.append(f"To use {result.parent}, add: {flags}" if flags else f"Found {result.parent}")
     return hints[:MOST_HINTS]
 
@@ -66,6 +71,7 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
     for objective in objectives:
         settled = as_pretrained_by(objective, recipe)
         identities.append(identity := with_commits(settled, "pretrain", identity_of(settled, "pretrain", task, start)))
+        settle_extension(settled, identity)
         folder = run_folder(settled, "pretrain", identity, start)
         if (folder / RESULT).is_file() and (read_stored(folder / IDENTITY) or {}).get("identity") == identity:
             found[str(folder)] = settled.pretrain
@@ -80,7 +86,7 @@ def find_pretraining(recipe: Recipe, task: TaskData) -> str:
             "\n".join([f"This recipe has no finished pretraining run. Make it with:\n  {command}", *advice])
         )
     [(name, settings)] = found.items()
-    if start:  # so that the stored recipe finds it again
+    if start or settings.extended_at:  # so that the stored recipe finds it again
         recipe.pretrain = settings
     return name
 
@@ -89,8 +95,10 @@ def starting_point(recipe: Recipe, stage: str, task: TaskData) -> str | None:
     """Return the checkpoint that a stage starts from, or None for random weights."""
     if stage == "pretrain":
         return pretraining_start(recipe)
-    if recipe.finetune.model_name_or_path or recipe.finetune.init == "random":
-        return recipe.finetune.model_name_or_path
+    if recipe.finetune.model_name_or_path:
+        return exported(recipe.finetune.model_name_or_path)
+    if recipe.finetune.init == "random":
+        return None
     if recipe.finetune.pretrained:
         return str(find_pretrained(recipe.finetune.pretrained))
     if recipe.finetune.init == "released":
