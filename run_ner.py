@@ -46,9 +46,7 @@ class ModelArguments(CommonModelArguments):
     default, such as `my_weight: float = 0.0`.
     """
 
-    valid_tags: bool | None = HfArg(
-        help="Train and decode over valid BIO sequences only. Unset, the checkpoint decides."
-    )
+    valid_tags: bool | None = HfArg(help="Allow only valid BIO sequences of tags. Unset, the checkpoint decides.")
 
 
 @dataclass(kw_only=True)
