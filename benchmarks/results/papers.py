@@ -1,5 +1,6 @@
-"""Run both papers' studies in miniature: the five arms, and whether each claim holds at that scale."""
+"""Run both papers' studies on a CPU: the five arms, and whether each claim holds at that scale."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -10,11 +11,21 @@ from trials import Row
 
 from selfpretrain.config.layers import RECIPES
 from selfpretrain.studies.outline import Outline
-from selfpretrain.studies.tables import BENEFIT, MEAN, build_table
+from selfpretrain.studies.tables import BENEFIT, build_table
 from selfpretrain.tasks.metrics.comparison import interval
 
-MINIATURE, SECOND_PAPER = RECIPES / "studies" / "miniature.yaml", Path(__file__).with_name("second_paper.yaml")
-SETS = {"news": "AG News", "banking": "Banking77", "similarity": "STS-B", "restaurants": "MIT restaurant"}
+EQUAL_SIZE, MINIATURE = RECIPES / "studies" / "equal_size.yaml", RECIPES / "studies" / "miniature.yaml"
+SECOND_PAPER = Path(__file__).with_name("second_paper.yaml")
+SETS = {
+    "news": "AG News",
+    "banking": "Banking77",
+    "sentiment": "SST-2",
+    "duplicates": "Quora",
+    "similarity": "STS-B",
+    "citations": "SciCite",
+    "names": "WNUT-17",
+    "questions": "SQuAD",
+}
 CLASSIFICATION_SETS = ("news", "banking")
 ORDERED, FINETUNED = "news", ("news", "banking", "similarity")  # for the order of sentences
 MARGIN = 1  # points. A claim that two things are level holds if they differ by less.
@@ -22,14 +33,14 @@ Figures = dict[str, float]  # one row of a paper's table, by column
 
 
 def five_arms(data: Path) -> list[Row]:
-    outline = study("table2", MINIATURE, data)
+    outline = study("table2", EQUAL_SIZE, data)
     table, rows = build_table(outline.layouts[0], outline.cells), []
     for (name,), entries in table.rows.items():
         for arm, entry in entries.items():
-            if (name, arm) != (MEAN, BENEFIT):
+            if arm != BENEFIT:
                 about = {"data": SETS.get(name, "Mean"), "metric": table.metrics.get(name), "arm": arm}
                 scores = " ".join(f"{value:.2f}" for value in entry.values.values())
-                rows.append(about | {"size": table.sizes.get(arm), "test": scores})
+                rows.append(about | {"learning_rate": entry.learning_rate, "epochs": entry.epochs, "test": scores})
     return rows
 
 
@@ -48,8 +59,9 @@ def in_paper(outline: Outline, difference: Callable[[Figures], float], *needed: 
 
 def claims_on_arms(data: Path) -> list[Row]:
     """Test the claims of Table 2, on how the five arms compare."""
-    outline = study("table2", MINIATURE, data)
+    outline = study("table2", EQUAL_SIZE, data)
 
+    @functools.cache
     def mean(arm: str) -> Draws:
         return np.mean([score_draws(runs_of(outline, task=name, arm=arm)) for name in SETS], 0)
 
@@ -59,14 +71,14 @@ def claims_on_arms(data: Path) -> list[Row]:
     return [
         lead("Self-pretraining beats random weights", "random", 0),
         lead("It beats as much Wikipedia", "wikisub", 0),
-        lead("It rivals the published model", "offshelf", -MARGIN),
+        lead("It rivals the published model of its size", "offshelf", -MARGIN),
         lead("It rivals that model after TAPT", "tapt", -MARGIN),
     ]
 
 
 def claims_on_errors(data: Path) -> list[Row]:
     """Test the claims of Table 4, on error inconsistency and ensembles."""
-    outline = study("table4", MINIATURE, data, "--sets", *CLASSIFICATION_SETS)
+    outline = study("table4", EQUAL_SIZE, data, "--sets", *CLASSIFICATION_SETS)
     pairs = [("self", "self"), ("offshelf", "offshelf"), ("self", "offshelf")]
 
     def ours(difference: Callable[[Figures], float], form: str) -> Draws:

@@ -10,7 +10,7 @@ from typing import Any
 TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "docs" / "results.md"
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
-FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "Off the shelf", "tapt": "TAPT"}
+FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "BERT-tiny", "tapt": "TAPT"}
 TOOLS = {"published": "`fit --published auto`", "fit": "`fit`", "setfit": "SetFit", "autogluon": "AutoGluon"}
 TOOLS |= {"model2vec": "model2vec", "fasttext": "fastText"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
@@ -109,11 +109,10 @@ def gist_table(rows: list[Row]) -> list[list[str]]:
 
 
 def five_arms_table(rows: list[Row]) -> list[list[str]]:
-    lines = [["Data", "Metric", *FIVE_ARMS.values(), "Benefit %"]]
+    lines = [["Data", "Metric", *FIVE_ARMS.values()]]
     for arms in grouped(rows, "data"):
         lines.append([arms["self"]["data"], METRICS.get(arms["self"]["metric"], "")])
         lines[-1] += [shown(arms[arm]) for arm in FIVE_ARMS]
-        lines[-1].append(f"{score(arms['benefit %'])[0]:.0f}" if arms.get("benefit %", {}).get("test") else "")
     return lines
 
 

@@ -17,9 +17,11 @@ finetune:
   layer_decay_steps: 1000        # of pretraining; a checkpoint with fewer has less to preserve, and gets less decay
   random_layer_decay: 1          # random weights have nothing to preserve
 qa:
+  encoder.num_hidden_layers: 4   # matching the question and then looking around the matches takes depth
+  encoder.intermediate_size: 128 # so that the layers have as many weights as BERT-tiny's two
   pretrain.max_seq_length: 88    # short passages teach more in the time, and the skill holds for longer ones
   pretrain.batch_size: 32
   pretrain.learning_rate: 3e-3
-  pretrain.max_steps: 6000
+  pretrain.max_steps: 9000
   finetune.learning_rate: 2e-3
   finetune.layer_decay: 0.85

@@ -15,6 +15,7 @@ from selfpretrain.storage import make_folder
 log = logging.getLogger(__name__)
 
 COMMAND_FLAGS = {"plan": bool, "workers": int, "output_dir": str, "scripts": str, "overwrite": bool}  # not recipe keys
+LAYERS = {"miniature", "equal_size", "from_hub"}  # files that are given after a study's name
 ARGUMENTS = "NAME [FILE.yaml ...] [--flag value ...]"
 OUTPUT_HELP = {
     "--output_dir DIR": "the folder for the plan, logs and report (default: runs/studies/NAME)",
@@ -30,6 +31,7 @@ CHANGES_HELP = {
     "--glue_sets TASK ...": "the GLUE tasks",
     "--seeds N": "how many seeds to finetune with, or a list of several seeds",
     "--pretraining_seeds": "give each seed a pretraining of its own too",
+    "--search_seeds N": "search the learning rates and epochs with the first N seeds only",
     "--model NAME": "the model to pretrain, such as tiny",
     "--arm NAME ...": "the arms to run; `released` finetunes the authors' models instead of pretraining",
     "--published HUB_ID": "the published model of the arms offshelf and tapt",
@@ -42,8 +44,8 @@ CHANGES_HELP = {
 def named_study(argv: list[str], command: str) -> tuple[list[str], dict[str, Any], Path]:
     """Return the study's names or files, its flags, and the folder for its plan, logs and report."""
     names, flags = split_words(argv, COMMAND_FLAGS, axes=True)
-    if not names:  # miniature.yaml only shrinks another study
-        shipped = ", ".join(sorted({path.stem for path in (RECIPES / "studies").glob("*.yaml")} - {"miniature"}))
+    if not names:
+        shipped = ", ".join(sorted({path.stem for path in (RECIPES / "studies").glob("*.yaml")} - LAYERS))
         raise InputError(f"usage: selfpretrain {command} NAME. The studies are {shipped}.")
     folder = pop_name(flags, "output_dir") or str(Path("runs", "studies", Path(names[0]).stem))
     return names, flags, Path(folder).expanduser()
@@ -82,7 +84,8 @@ def study(argv: list[str]) -> None:
         ARGUMENTS,
         "Run every job of a table or figure, and write its report. If it is stopped, the same command resumes. NAME is "
         "table2, table3, table4, table5, table6, table7, figure2, figure3, glue, multitask, or a file of your own. "
-        "Add `miniature` after table2, table3, table4 or table7 to shrink it to what a CPU can run.",
+        "Add `miniature` after table2, table3, table4 or table7 to shrink it to what a CPU can run, or "
+        "`equal_size` after table2 to compare tiny with BERT-tiny.",
         epilog="Any other recipe key is a flag too, such as --pretrain.max_steps 500. So is each axis of the study, "
         "such as --order tfidf for table7. See docs/reproducing.md.",
     )
@@ -92,7 +95,7 @@ def study(argv: list[str]) -> None:
     from selfpretrain.studies.outline import PLANNED, STARTED
     from selfpretrain.studies.planning import array_files, plan_lines
     from selfpretrain.studies.report import report_files
-    from selfpretrain.studies.runner import run_jobs, visible_gpus, worker_environments
+    from selfpretrain.studies.runner import run_study, visible_gpus, worker_environments
 
     names, flags, folder = named_study(argv, "study")
     only_plans, scripts, workers = pop_switch(flags, "plan"), flags.get("scripts"), flags.pop("workers", None)
@@ -108,7 +111,8 @@ def study(argv: list[str]) -> None:
     if only_plans:
         print("\n".join(plan_lines(Path(names[0]).stem, jobs, folder, outputs)))
         return
-    failures = run_jobs(jobs, worker_environments(visible_gpus(), workers and int(workers)), folder / "logs")
+    environments = worker_environments(visible_gpus(), workers and int(workers))
+    failures = run_study(outline.cells, jobs, environments, folder / "logs")
     print_report(outline, folder, outputs)
     if failures:
         name, first = next(iter(failures.items()))

@@ -11,7 +11,7 @@ INCIDENTAL = set(
     per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps eval_accumulation_steps
     bf16 fp16 tf32 use_cpu device threads deepspeed accelerator_config full_determinism torch_empty_cache_steps
     fast_layers fast_loss word_cache tune_allocator push_to_hub resume_from_checkpoint enable_jit_checkpoint local_rank
-    link learning_rates stop_on_collapse pad_to_max_length preprocessing_num_workers
+    link learning_rates epoch_counts stop_on_collapse pad_to_max_length preprocessing_num_workers
     pretrained model_name_or_path generator_name_or_path layer_decay_steps""".split()
 )  # The last four count through what they lead to: the starting weights, and `eased_layer_decay`.
 INCIDENTAL_PREFIXES = (

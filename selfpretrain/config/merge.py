@@ -45,6 +45,7 @@ DISPLACES = {
     "data.train_file": tuple(f"data.dataset_{key}" for key in ("name", "config_name", "revision", "folder")),
     "data.dataset_name": ("data.train_file", "data.dataset_revision", "data.dataset_folder"),
     "finetune.learning_rate": ("finetune.learning_rates",),
+    "finetune.num_train_epochs": ("finetune.epoch_counts",),
     "finetune.layer_decay": ("finetune.random_layer_decay", "finetune.layer_decay_steps"),
     "encoder.vocabulary": ("encoder.tokenizer_name",),
     "encoder.tokenizer_name": ("encoder.vocabulary",),

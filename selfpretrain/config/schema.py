@@ -239,6 +239,7 @@ class Finetune(Stage):
     swap_pairs: bool | None = None
     label_scale: Annotated[float, Interval(ge=1e-9)] | None = None
     learning_rates: list[float] | None = None
+    epoch_counts: list[Annotated[float, Interval(ge=0.01)]] | None = None
     soft_targets: str | None = None
     pretrained: str | None = None
     patience: Count | None = None

@@ -8,12 +8,13 @@ import itertools
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from selfpretrain.config.keys import checked, own_keys, trainer_keys, typed
 from selfpretrain.config.layers import Setting, as_text, compose, entries, find_file
 from selfpretrain.config.merge import DISPLACES
-from selfpretrain.config.schema import SECTIONS, STAGES
+from selfpretrain.config.schema import SECTIONS, STAGES, Count
+from selfpretrain.config.scripts import Kind
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.studies.layout import Layout, read_layouts
 
@@ -29,6 +30,7 @@ STUDY_KEYS = (
     "include",
     "seeds",
     "pretraining_seeds",
+    "search_seeds",
     "grids",
     "checkpoint_grid",
     "tables",
@@ -53,6 +55,7 @@ class Study:
     title: str = ""
     seeds: list[int] = field(default_factory=lambda: [1])  # a single number says how many seeds to run
     pretraining_seeds: bool = False  # whether each seed also has a pretraining of its own
+    search_seeds: int | None = None  # how many seeds try every learning rate and number of epochs; by default, all
     grids: list[dict[str, Axis]] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
     settings: Settings = field(default_factory=dict)  # for every job
@@ -80,6 +83,9 @@ def settings_for(key: str, setting: Setting) -> Settings:
         return {key: setting.value}
     if reason := FORBIDDEN_KEYS.get(key.rpartition(".")[2]):
         raise InputError(f"{setting.origin}: a study cannot set {key}; {reason}.")
+    kind, _, inner = key.partition(".")
+    if kind in get_args(Kind) and inner:  # as in `ner.valid_tags`
+        return {f"{kind}.{dotted}": value for dotted, value in settings_for(inner, setting).items()}
     if key.startswith("corpus."):  # a key of the section `data`, for pretraining only
         checked(key.replace("corpus", "data", 1), setting, check_trainer=True)
         return {key: setting.value}
@@ -94,11 +100,12 @@ def settings_for(key: str, setting: Setting) -> Settings:
 
 
 def flatten(key: str, node: Any, origin: str, path: Path) -> dict[str, Setting]:
-    """Turn a YAML entry into dotted keys. Sections, `extra`, and the entries under `tasks` and `arms` are opened."""
+    """Turn a YAML entry into dotted keys. Sections, kinds, `extra`, and the entries of a scope are opened."""
     words = key.split(".")
     is_section = words[-1] in SECTIONS and len(words) in (1, 3)  # such as `finetune` or `tasks.qqp.finetune`
     is_scope = words[0] in SCOPES and len(words) < 3  # such as `tasks` or `tasks.qqp`
-    if not (is_section or is_scope or words[-1] == "extra"):
+    is_kind = words[-1] in get_args(Kind) and len(words) in (1, 3)  # such as `ner` or `arms.tapt.ner`
+    if not (is_section or is_scope or is_kind or words[-1] == "extra"):
         return {key: Setting(as_text(node, path), origin)}
     flat: dict[str, Setting] = {}
     for name, inner_origin, value in entries(node, path):
@@ -208,6 +215,8 @@ def load_study(names: list[str], flags: dict[str, Any]) -> Study:
         raise InputError(f"{given['seeds'].origin}: seeds is how many seeds to run, or a list of several seeds.")
     if "pretraining_seeds" in given:
         study.pretraining_seeds = typed("pretraining_seeds", given["pretraining_seeds"], bool)
+    if "search_seeds" in given:
+        study.search_seeds = typed("search_seeds", given["search_seeds"], Count)
     study.grids = read_grids(given["grids"], lists, chosen)
     study.layouts = read_layouts(given.get("tables"), [list(grid) for grid in study.grids])
     return study

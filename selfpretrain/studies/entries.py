@@ -11,7 +11,7 @@ import numpy as np
 from selfpretrain.errors import InputError
 from selfpretrain.records import RESULT, read_stored
 from selfpretrain.storage import read_json
-from selfpretrain.studies.expansion import Cell
+from selfpretrain.studies.expansion import Cell, Trial
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.metrics.comparison import benefit
 from selfpretrain.tasks.metrics.ensembles import ensemble_accuracy, error_inconsistency, fit_temperature
@@ -28,6 +28,7 @@ class Entry:
     partial: bool = False  # some of its jobs have not finished
     metric: str = ""
     learning_rate: float | None = None
+    epochs: float | None = None
     paper: float | None = None  # the number that the paper prints here
 
     @property
@@ -41,39 +42,52 @@ class Entry:
 
 @dataclass
 class BestRuns:
-    """A cell's finished runs at the learning rate that did best on validation."""
+    """A cell's finished runs with the hyperparameters that did best on validation."""
 
     learning_rate: float | None
+    epochs: float | None
     folders: dict[int, Path]  # by seed
     results: dict[int, dict[str, Any]]  # each run's result.json, by seed
-    partial: bool  # some of the cell's jobs, at any learning rate, have not finished
+    needed: list[Trial]  # the trials of the search, and those of the other seeds with these hyperparameters
+    partial: bool  # some of those have not finished
 
 
 def best_runs(cell: Cell) -> BestRuns:
-    """Choose a cell's learning rate by the mean validation score, and return its finished runs.
+    """Choose a cell's hyperparameters by the mean validation score of its search, and return their finished runs.
 
-    A learning rate that lost a seed, perhaps by diverging, ranks below those that did not.
+    Hyperparameters that lost a seed, perhaps by diverging, rank below those that did not.
     """
-    finished = [(trial, result) for trial in cell.trials if (result := read_stored(Path(trial.link, RESULT)))]
-    partial = len(finished) < len(cell.trials)
-    by_learning_rate: dict[float | None, BestRuns] = {}
-    for trial, result in finished:
-        runs = by_learning_rate.setdefault(trial.rate, BestRuns(trial.rate, {}, {}, partial))
-        runs.folders[trial.seed], runs.results[trial.seed] = Path(trial.link), result
+    results = {trial.link: result for trial in cell.trials if (result := read_stored(Path(trial.link, RESULT)))}
 
-    def rank(runs: BestRuns) -> tuple[int, float]:
-        results = list(runs.results.values())
-        metric = cell.choose_by or results[0]["metric"]
-        score = fmean(result["metrics"]["validation"].get(metric, 0) for result in results)
-        return len(results), -score if metric == "loss" else score
+    def finished_with(hyperparameters: Any) -> list[Trial]:
+        return [trial for trial in cell.trials if trial.hyperparameters == hyperparameters and trial.link in results]
 
-    return max(by_learning_rate.values(), key=rank, default=BestRuns(None, {}, {}, partial))
+    def rank(hyperparameters: Any) -> tuple[int, float]:
+        searched = [results[trial.link] for trial in finished_with(hyperparameters) if trial.searches]
+        if not searched:
+            return 0, 0
+        metric = cell.choose_by or searched[0]["metric"]
+        score = fmean(result["metrics"]["validation"].get(metric, 0) for result in searched)
+        return len(searched), -score if metric == "loss" else score
+
+    best = max(dict.fromkeys(trial.hyperparameters for trial in cell.trials), key=rank)
+    finished = finished_with(best)
+    needed = [trial for trial in cell.trials if trial.searches or trial.hyperparameters == best]
+    learning_rate, epochs = best if finished else (None, None)
+    return BestRuns(
+        learning_rate,
+        epochs,
+        folders={trial.seed: Path(trial.link) for trial in finished},
+        results={trial.seed: results[trial.link] for trial in finished},
+        needed=needed,
+        partial=any(trial.link not in results for trial in needed),
+    )
 
 
 def score_entry(cell: Cell, split: str, task: str | None) -> Entry:
     """Return a cell's scores on a split. For a multitask run, `task` says which task's."""
     runs = best_runs(cell)
-    entry = Entry(partial=runs.partial, learning_rate=runs.learning_rate)
+    entry = Entry(partial=runs.partial, learning_rate=runs.learning_rate, epochs=runs.epochs)
     default_metrics = [kind.metrics[0] for kind in KINDS.values() if kind.metrics]
     for seed, result in runs.results.items():
         scores, prefix = result["metrics"].get(split, {}), f"{task}/" if task else ""

@@ -5,11 +5,14 @@ A `point` is the settings that one cell's labels stand for. A `set` is a data se
 
 import copy
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import get_args
 
 from selfpretrain.config.layers import find_file
 from selfpretrain.config.merge import Recipe
+from selfpretrain.config.scripts import Kind
 from selfpretrain.data.task import load_task
 from selfpretrain.errors import InputError, suggestion
 from selfpretrain.studies.definition import Settings, Study, overlay
@@ -30,11 +33,17 @@ class Trial:
     rate: float | None  # the learning rate; None if the script chooses one to suit the checkpoint
     seed: int
     link: str  # the path of the link to the run's folder
+    epochs: float | None = None  # None unless the study searches `epoch_counts`
+    searches: bool = True  # if not, it is run only if the trials that do search find its hyperparameters best
+
+    @property
+    def hyperparameters(self) -> tuple[float | None, float | None]:
+        return self.rate, self.epochs
 
 
 @dataclass
 class Cell:
-    """One combination of a grid's labels, with a trial for each learning rate and seed. It is stored in study.json."""
+    """One combination of a grid's labels, with a trial for each seed and hyperparameters. study.json stores it."""
 
     labels: dict[str, str]  # by axis
     choose_by: str | None  # the validation metric that picks the learning rate, if not the task's metric
@@ -56,7 +65,14 @@ def task_settings(study: Study, name: str | None) -> Settings:
     return ({"data.name": name} if is_users_own else {"task": name}) | settings
 
 
-def settings_of(study: Study, point: Settings, task: str | None) -> Settings:
+def for_kind(settings: Settings, kind: str | None) -> Settings:
+    """Apply the settings that stand under this kind of task, and drop those that stand under any other."""
+    general = {key: value for key, value in settings.items() if key.partition(".")[0] not in get_args(Kind)}
+    own = {key.partition(".")[2]: value for key, value in settings.items() if key.partition(".")[0] == kind}
+    return overlay(general, own)
+
+
+def settings_of(study: Study, point: Settings, task: str | None, kind: str | None = None) -> Settings:
     """Return all the settings of a cell's jobs on one task.
 
     What an axis sets outranks the flags, because it is the experiment. The one exception is `--model`.
@@ -65,7 +81,7 @@ def settings_of(study: Study, point: Settings, task: str | None) -> Settings:
     point = {key: value for key, value in point.items() if key not in ignored}
     general = {key: value for key, value in study.settings.items() if key != "task"}
     arm = study.scoped.get(("arms", (general | point).get("arm", "self")), {})
-    settings = overlay(general, task_settings(study, task), arm, point)
+    settings = overlay(*(for_kind(layer, kind) for layer in (general, task_settings(study, task), arm, point)))
     if task is None and "recipe" in settings:  # a multitask recipe would refuse settings for a task that it lacks
         listed = {entry.name for entry in recipe_of({"recipe": settings["recipe"]}).data.tasks or []}
         settings = {k: v for k, v in settings.items() if not k.startswith("tasks.") or k.split(".")[1] in listed}
@@ -78,7 +94,7 @@ def pretraining_job(jobs: Jobs, study: Study, point: Settings, task: str | None,
     """Add and return the pretraining job that a cell's finetuning starts from. `kind` is that of the cell's task."""
     corpus = point.get("corpus", study.settings.get("corpus", task))
     task, kind = corpus, kind if corpus == task else None
-    settings = settings_of(study, point, task)
+    settings = settings_of(study, point, task, kind)
     settings |= {
         key.replace("corpus", "data", 1): value for key, value in settings.items() if key.startswith("corpus.")
     }
@@ -122,7 +138,7 @@ def released_settings(study: Study, point: Settings) -> Settings:
             raise InputError(f"arm: {study.name} varies {key}, and no model was released for that.")
     if not (corpus := point.get("corpus", study.settings.get("corpus"))):
         return {}
-    if not (name := recipe_of(task_settings(study, corpus)).data.released_name):
+    if not (name := recipe_of(for_kind(task_settings(study, corpus), None)).data.released_name):
         raise InputError(f"arm: no model was released for {corpus}.")
     return {"data.released_name": name}
 
@@ -130,17 +146,22 @@ def released_settings(study: Study, point: Settings) -> Settings:
 def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) -> Cell:
     """Add the jobs of one cell, and return the cell."""
     task = point.get("task", study.settings.get("task"))
-    settings = settings_of(study, point, task)
+    recipe = recipe_of(settings_of(study, point, task))
+    name = task or recipe.data.name or "data"
+    script, kind = finetuning_script(recipe, name)
+    settings = settings_of(study, point, task, kind)
     recipe = recipe_of(settings)
     if recipe.finetune.init == "released" and not recipe.finetune.model_name_or_path:
         settings |= released_settings(study, point)
         recipe = recipe_of(settings)
-    stage, data, name = recipe.finetune, recipe.data, task or recipe.data.name or "data"
-    script, kind = finetuning_script(recipe, name)
+    stage, data = recipe.finetune, recipe.data
     recipe.suit(kind)  # as the script will, so that a job's name and learning rate follow from what it really does
     learning_rates = stage.learning_rates or [stage.trainer_settings.learning_rate]
-    if len(learning_rates) > 1 and data.validation_size == 0 and not data.validation_file:
-        raise InputError(f"learning_rates: {name} has no validation split to pick one on. Pass --validation_size.")
+    for key in ("learning_rates", "epoch_counts"):
+        if len(getattr(stage, key) or []) > 1 and data.validation_size == 0 and not data.validation_file:
+            raise InputError(f"{key}: {name} has no validation split to pick one on. Pass --validation_size.")
+    if stage.epoch_counts and stage.trainer_settings.max_steps > 0:
+        raise InputError("epoch_counts: finetune.max_steps would overrule them. Set only one of the two.")
     first_seed = stage.trainer_settings.seed
     seeds = study.seeds if len(study.seeds) > 1 else range(first_seed, first_seed + study.seeds[0])  # one is a count
     pretraining_by_seed: dict[int, Job] = {}
@@ -158,20 +179,25 @@ def add_cell(jobs: Jobs, study: Study, labels: dict[str, str], point: Settings) 
         has_extra_test=bool(data.extra_test_file or (data.extra_test_split and data.dataset_name)),
     )
     settings.pop("finetune.learning_rates", None)
+    settings.pop("finetune.epoch_counts", None)
     # If the recipe names neither a learning rate nor a `model`, the script suits the rate to the checkpoint.
     has_learning_rate = stage.learning_rates or "finetune.learning_rate" in (recipe.chosen or ())
     script_chooses = recipe.follows_checkpoint and not has_learning_rate
-    for learning_rate, seed in itertools.product(dict.fromkeys(learning_rates), dict.fromkeys(seeds)):
+    epoch_counts: Sequence[float | None] = stage.epoch_counts or [None]
+    for learning_rate, epochs, seed in dict.fromkeys(itertools.product(learning_rates, epoch_counts, seeds)):
         trial_recipe = copy.deepcopy(recipe)
         trial_recipe.finetune.trainer |= {"learning_rate": learning_rate, "seed": seed}
         trial_settings = dict(settings)
+        if epochs:
+            trial_recipe.finetune.trainer["num_train_epochs"] = trial_settings["finetune.num_train_epochs"] = epochs
         if pretraining := pretraining_by_seed.get(seed):
             trial_settings["finetune.model_name_or_path"] = str(pretraining.link)
         trial_settings |= {"finetune.learning_rate": learning_rate, "finetune.seed": seed}
         if script_chooses:
             del trial_settings["finetune.learning_rate"]
         job = jobs.add(script, trial_settings, trial_recipe, pretraining, [name, recipe.parts.get("arm", "self")])
-        cell.trials.append(Trial(None if script_chooses else learning_rate, seed, str(job.link)))
+        searches = seed in seeds[: study.search_seeds]
+        cell.trials.append(Trial(None if script_chooses else learning_rate, seed, str(job.link), epochs, searches))
     return cell
 
 

@@ -11,10 +11,10 @@ from selfpretrain.studies.entries import NOT_PLANNED, Entry
 from selfpretrain.studies.tables import Table
 
 LEGEND = (
-    "Percent: the mean ± standard deviation over finetuning seeds, at the learning rate that did best on validation. "
+    "Percent: the mean ± standard deviation over seeds, with the hyperparameters that did best on validation. "
     "A figure in parentheses is the paper's. † marks an entry with unfinished jobs."
 )
-CSV_COLUMNS = ("ours", "deviation", "runs", "paper", "metric", "learning_rate", "status")  # after the labels
+CSV_COLUMNS = ("ours", "deviation", "runs", "paper", "metric", "learning_rate", "status", "epochs")  # after the labels
 LATEX_ESCAPES = {
     **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -107,7 +107,8 @@ def csv_table(table: Table) -> str:
             numbers = [entry.mean, entry.std, len(entry.values), entry.paper]
             rounded = [None if number is None else round(number, 4) for number in numbers]
             if status != NOT_PLANNED:
-                lines.append(map(spreadsheet_cell, [*row, column, *rounded, entry.metric, entry.learning_rate, status]))
+                about = [entry.metric, entry.learning_rate, status, entry.epochs]
+                lines.append(map(spreadsheet_cell, [*row, column, *rounded, *about]))
     header = list(map(spreadsheet_cell, [*table.layout.rows, table.layout.columns, *CSV_COLUMNS]))
     frame = pd.DataFrame(lines, columns=header, dtype=object)
     return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

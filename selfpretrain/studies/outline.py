@@ -7,6 +7,7 @@ from pathlib import Path
 from selfpretrain.errors import InputError
 from selfpretrain.records import FORMAT, RESULT, read_stored
 from selfpretrain.storage import write_json
+from selfpretrain.studies.entries import best_runs
 from selfpretrain.studies.expansion import Cell, Trial
 from selfpretrain.studies.layout import Layout
 
@@ -26,8 +27,8 @@ class Outline:
         write_json(path, {"format": FORMAT, **dataclasses.asdict(self)})
 
     def progress(self) -> tuple[int, int]:
-        """Return how many finetuning jobs have finished, and how many there are."""
-        links = {trial.link for cell in self.cells for trial in cell.trials}
+        """Return how many finetuning jobs have finished, and how many are needed."""
+        links = {trial.link for cell in self.cells for trial in best_runs(cell).needed}
         return sum(Path(link, RESULT).is_file() for link in links), len(links)
 
 

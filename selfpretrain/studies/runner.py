@@ -4,10 +4,14 @@ import contextlib
 import logging
 import os
 import time
+from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
+from selfpretrain.config.scripts import stage_of
 from selfpretrain.errors import InputError, RunError
+from selfpretrain.studies.entries import best_runs
+from selfpretrain.studies.expansion import Cell, Trial
 from selfpretrain.studies.jobs import Job
 from selfpretrain.training.runs.stopping import stopped_by_sigterm
 from selfpretrain.training.runs.worker import Worker
@@ -76,4 +80,22 @@ def run_jobs(jobs: list[Job], environments: list[dict[str, str]], logs: Path) ->
                     log.info("[%s/%s] finished %s in %.0f s", len(done), len(jobs), job.name, seconds)
     if waiting:
         log.error("%s jobs were not tried, as their pretraining failed.", len(waiting))
+    return failures
+
+
+def run_study(
+    cells: list[Cell], jobs: list[Job], environments: list[dict[str, str]], logs: Path
+) -> dict[str, Exception]:
+    """Run the pretraining and each cell's search, and then the other seeds with the hyperparameters that won."""
+    pretraining = [job for job in jobs if stage_of(job.script) == "pretrain"]
+
+    def jobs_of(trials: Iterable[Trial]) -> list[Job]:
+        links = {trial.link for trial in trials}
+        return [job for job in jobs if str(job.link) in links]
+
+    search = jobs_of(trial for cell in cells for trial in cell.trials if trial.searches)
+    failures = run_jobs(pretraining + search, environments, logs)
+    others = jobs_of(trial for cell in cells for trial in best_runs(cell).needed if not trial.searches)
+    if others := [job for job in others if job.name not in failures]:
+        failures |= run_jobs([job for job in pretraining if job.finished] + others, environments, logs)
     return failures

@@ -23,6 +23,7 @@ from selfpretrain.tasks.claims import precision_record
 from selfpretrain.tasks.metrics.calibration import fit_scale
 from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
 from selfpretrain.tasks.ner import decodes_valid_tags
+from selfpretrain.tasks.ner_metrics import tune_outside_offset
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.training.batches import MicroBatch
 from selfpretrain.training.callbacks import Patience
@@ -253,6 +254,8 @@ class FinetuningTrainer(RunTrainer):
         temperature = self.fit_temperature(task, features, logits)
         if decodes_valid_tags(self.model.config):
             record["temperature"] = temperature  # dividing the logits would change which sequence of tags is best
+            scorer, outputs = self.scorer_of(task), self.outputs_of(features, logits)
+            record |= tune_outside_offset(scorer, scorer.decoder.table(outputs), outputs.examples)
         else:
             self.temperatures = np.full(layer.out_features, temperature, np.float32)
         if task.kind == "multilabel":

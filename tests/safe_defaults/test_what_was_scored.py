@@ -189,3 +189,15 @@ def test_a_missing_or_damaged_file_is_named(capsys):
     shutil.rmtree("copy/best")
     assert main(["predict", "copy", data]) == 2 and "copy/best/blend.json is missing" in capsys.readouterr().err
     assert json.loads(Path("copy/summary.json").read_text())["best"]["members"]
+
+
+def test_a_tagger_that_misses_names_lowers_its_o_and_predicts_as_it_was_scored():
+    rng, rows = random.Random(0), tagged_rows(600)
+    for row in rows:  # the first word is a name less than half of the time, so the likeliest tag is always O
+        row["tokens"][0], row["tags"] = "Jo", [rng.choices(["O", "B-a"], [7, 3])[0], *["O"] * (len(row["tokens"]) - 1)]
+    files = ["--train_file", write("a.jsonl", rows[:400]), "--validation_file", write("b.jsonl", rows[400:])]
+    result = run("ner", *files, *LEARN, "--valid_tags", "--max_steps", 40, "--eval_strategy", "no", "--output_dir", "m")
+    assert result["metrics"]["validation"]["recall"] > 0.9
+    predicted = selfpretrain.predict("m", "b.jsonl")["prediction"]
+    names = [tags[0] == "B-a" for tags, row in zip(predicted, rows[400:], strict=True) if row["tags"][0] == "B-a"]
+    assert sum(names) / len(names) == pytest.approx(result["metrics"]["validation"]["recall"])

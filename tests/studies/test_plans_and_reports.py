@@ -12,7 +12,7 @@ import pytest
 from samples import topic_rows, write
 
 from selfpretrain.cli.main import main
-from selfpretrain.cli.studies import outline_of
+from selfpretrain.cli.studies import LAYERS, outline_of
 from selfpretrain.config.flags import split_words
 from selfpretrain.config.identity import result_settings
 from selfpretrain.config.layers import RECIPES
@@ -57,7 +57,7 @@ def entries(outline, table):
 
 
 def test_every_study_is_listed_here():
-    assert {path.stem for path in (RECIPES / "studies").glob("*.yaml")} == {*SIZES, "miniature"}
+    assert {path.stem for path in (RECIPES / "studies").glob("*.yaml")} == {*SIZES, *LAYERS}
 
 
 @pytest.mark.parametrize("name", SIZES)
@@ -235,3 +235,45 @@ def test_each_seed_can_have_a_pretraining_of_its_own():
     finetunings = [job for job in jobs if job.depends_on]
     assert len(jobs) - len(finetunings) == 3 and len(finetunings) == 6
     assert all(seed_of[job.name] == seed_of[job.depends_on] for job in finetunings)
+
+
+OWN_SET = "--sets t --tasks.t.train_file t.jsonl --tasks.t.test_size 0.2 --tasks.t.kind classification"
+
+
+def test_the_first_seed_searches_rates_and_epochs_and_the_others_count_only_at_its_choice():
+    write("t.jsonl", topic_rows(40))
+    flags = "--model tiny --arm random --learning_rates 1e-3 2e-3 --epoch_counts 2 5 --search_seeds 1"
+    outline, jobs = expand(f"table2 {OWN_SET} {flags}")
+    [cell] = outline.cells
+    assert len(jobs) == 12 and outline.progress() == (0, 6)
+    assert Counter(job.arguments[job.arguments.index("--num_train_epochs") + 1] for job in jobs) == {"2.0": 6, "5.0": 6}
+    for trial in cell.trials:
+        is_best = trial.hyperparameters == (2e-3, 2)
+        if trial.searches:
+            finish(trial, test=0.7 if is_best else 0.9, validation=0.6 if is_best else 0.5)
+        elif not is_best:  # as a Slurm array would leave them. They must not sway the choice.
+            finish(trial, test=0.9, validation=1.0)
+    row = entries(outline, "table2")["t", "random"]
+    assert [row[key] for key in ("ours", "learning_rate", "epochs", "status")] == ["70.0", "0.002", "2.0", "partial"]
+
+    for trial in cell.trials:
+        if not trial.searches and trial.hyperparameters == (2e-3, 2):
+            finish(trial, test=0.4, validation=0.1)
+    row = entries(outline, "table2")["t", "random"]
+    assert (float(row["ours"]), row["runs"], row["status"]) == (50, "3", "complete") and outline.progress() == (6, 6)
+
+
+def test_a_kinds_settings_reach_only_the_tasks_of_that_kind():
+    write("t.jsonl", topic_rows(40))
+    flags = "--model tiny --arm self --seeds 1 --classification.dropout 0.25 --arms.self.ner.valid_tags true"
+    _, jobs = expand(f"table2 {OWN_SET} {flags}")
+    assert len(jobs) == 2 and all("--dropout 0.25" in job.command and "valid_tags" not in job.command for job in jobs)
+
+
+@pytest.mark.slow
+def test_at_equal_size_every_arm_searches_alike_and_every_seed_has_its_own_pretraining():
+    write("encoder/config.json", json.dumps({"model_type": "bert", "num_hidden_layers": 2, "hidden_size": 128}))
+    outline, jobs = expand("table2 equal_size from_hub --published encoder")
+    assert len(outline.cells) == 8 * 5 and sum(job.script == "pretrain_mlm" for job in jobs) == 8 * 3 * 3
+    searches = {(cell.labels["task"], sum(trial.searches for trial in cell.trials)) for cell in outline.cells}
+    assert len(searches) == 8 and not any("data/" in job.command for job in jobs)

@@ -56,3 +56,15 @@ def test_a_study_survives_a_failure_and_an_interruption_and_repeats_nothing(caps
         with open(f"runs/studies/mine/{table}.csv") as file:
             rows = [row for row in csv.DictReader(file) if row["task"] == "topics"]
         assert len(rows) == count and all(float(row["ours"]) > 90 and row["status"] == "complete" for row in rows)
+
+
+def test_later_seeds_run_only_with_the_hyperparameters_that_won():
+    write("topics.jsonl", topic_rows(200))
+    command = ["study", "table2", "--sets", "t", "--tasks.t.train_file", "topics.jsonl", "--tasks.t.test_size", "0.2"]
+    command += [*SMALL, "--arm", "random", "--seeds", "2", "--search_seeds", "1", "--hidden_size", "64"]
+    command += ["--learning_rates", "3e-3", "--epoch_counts", "0.05", "12", "--finetune.batch_size", "8"]
+    assert main([*command, "--finetune.dropout", "0", "--finetune.eval_strategy", "no"]) == 0
+    with open("runs/studies/table2/table2.csv") as file:
+        row = next(csv.DictReader(file))
+    assert (row["epochs"], row["runs"], row["status"]) == ("12.0", "2", "complete") and float(row["ours"]) > 90
+    assert len(finished()) == 3

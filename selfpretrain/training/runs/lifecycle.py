@@ -40,7 +40,7 @@ READ_BY_SCRIPTS = set(
     """discriminator_weight generator_hidden_size generator_layers generator_name_or_path gist_weight overlap_weight
     cloze_weight
     label_smoothing_factor n_best_size max_answer_length null_score_diff_threshold version_2_with_negative mixing
-    windows doc_stride learning_rates""".split()
+    windows doc_stride learning_rates epoch_counts""".split()
 )
 
 
