@@ -9,6 +9,7 @@
 #   enough_rows   It is affordable if there is time to finetune it on this many rows (by default 24,000), or three epochs.
 #   frozen_rows   If none is affordable, it still serves as the frozen encoder for single texts, provided that there is
 #                 time to apply it to this many rows.
+#   for_names     `fit --classes` uses it while there are too few labels for a usual fit.
 #   weights       Its parameters outside the word embeddings, in millions. Its time is estimated from these.
 #   finetuned_on  The data of a similar task, for which it has a trained head. It is tried beside the chosen encoder.
 #   saw           Data sets that it was trained on. It is skipped if the data's path or Hub id contains one of these
@@ -74,6 +75,7 @@
   commit: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41
   licence: apache-2.0
   english: true
+  for_names: true
   weights: 11
 
 - name: FacebookAI/xlm-roberta-base
@@ -84,4 +86,5 @@
 - name: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   commit: e8f8c211226b894fcb81acc59f3b34ba3efd5f42
   licence: apache-2.0
+  for_names: true
   weights: 21

@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from selfpretrain.api import fit, load, predict
+from selfpretrain.api import evaluate, fit, load, predict
 from selfpretrain.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ __all__ = [
     "TextEmbedder",
     "TextRegressor",
     "__version__",
+    "evaluate",
     "fit",
     "load",
     "predict",

@@ -1,4 +1,4 @@
-"""The Python interface: `fit`, `load` and `predict`. Keyword arguments are the flags of the commands."""
+"""The Python interface: `fit`, `load`, `predict` and `evaluate`. Keyword arguments are the flags of the commands."""
 
 import os
 from pathlib import Path
@@ -73,3 +73,23 @@ def predict(
     model, data, output = map(os.fspath, (model, data, output))
     options |= {"all_probabilities": all_probabilities, "min_probability": min_probability}
     return predict_file(model, data, output, options)
+
+
+def evaluate(model: Any, data: Any, output_dir: Any = None, **options: Any) -> dict[str, Any]:
+    """Score a model on a labelled file or DataFrame, and return what the command writes to result.json.
+
+    With `output_dir`, that file and report.html are written there too.
+    """
+    from selfpretrain.automl.frame_files import frame_files
+    from selfpretrain.inference.evaluation import evaluate_file
+
+    if not is_path(model):
+        raise InputError("evaluate takes a model's folder or Hub id, where it finds which rows that was trained on.")
+    if not is_path(data) and not hasattr(data, "itertuples"):
+        raise InputError(f"evaluate takes a file or a DataFrame with labels, and not a {type(data).__name__}.")
+    prepare_for_forks()
+    with frame_files() as frames:
+        model, name, output_dir = frames.as_flag([model, data, output_dir])
+        flags = {key: frames.as_flag(value) for key, value in options.items()}
+        result, _ = evaluate_file(model, name, output_dir, flags, has_default_folder=False)
+    return result

@@ -1,4 +1,6 @@
-"""scikit-learn estimators. X is a list, an array or a Series of texts, or a table with a text in each column.
+"""scikit-learn estimators. X is a list, an array or a Series of texts, or a table.
+
+Every column of a table is a text, unless the options `text`, `features`, `time` or `group` name a DataFrame's columns.
 
 Users pickle these, so the names of the classes and of their attributes must stay.
 """
@@ -24,10 +26,30 @@ from selfpretrain.tasks.tables.labels import class_name
 from selfpretrain.tasks.tables.table import is_blank
 
 TEST_SHARE = 0.05  # small, as the caller scores the model, and only `fit`'s own report needs test rows
+OTHER_COLUMNS = ("features", "time", "group", "weight")  # the options that name columns which are not texts
+
+
+def has_own_names(table: Any) -> bool:
+    """Return whether X is a DataFrame whose columns have distinct texts as names."""
+    return isinstance(table, pd.DataFrame) and table.columns.is_unique and table.columns.inferred_type == "string"
+
+
+def as_names(option: Any) -> list[str]:
+    """Return an option that names columns as a list."""
+    return [option] if isinstance(option, str) else list([] if option is None else option)
+
+
+def free_name(name: str, frame: pd.DataFrame) -> str:
+    """Return a name for a new column, which the frame does not have in any letter case."""
+    while name.lower() in frame.columns.str.lower():
+        name = f"{name}_"
+    return name
 
 
 def text_frame(texts: Any) -> pd.DataFrame:
-    """Return X as a DataFrame of `text`, or of `text1`, `text2`, ... Columns count by position, as in scikit-learn."""
+    """Return X as a DataFrame. Columns without names of their own are called `text`, or `text1`, `text2`, ..."""
+    if has_own_names(texts):
+        return texts.reset_index(drop=True)
     if isinstance(texts, str):
         raise InputError("X is one text. Give a list of texts.")
     if sparse.issparse(texts):
@@ -90,12 +112,25 @@ class TextEstimator(BaseEstimator):
             )
         return flags
 
-    def _fit(self, texts: Any, labels: list[Any], **flags: Any) -> None:
+    def _text_columns(self, frame: pd.DataFrame) -> list[str]:
+        """Return the columns that the option `text` names, or else all that no other option names."""
+        others = [name for key in OTHER_COLUMNS for name in as_names(self._options.get(key))]
+        return as_names(self._options.get("text")) or [name for name in frame.columns if name not in others]
+
+    def _fit(self, texts: Any, labels: list[Any], label_name: Any, sample_weight: Any, **flags: Any) -> None:
         """Run `selfpretrain.fit`, and keep its summary and the loaded model."""
         frame = self._texts(texts, fitting=True)
         check_consistent_length(frame, labels)
-        table = frame.assign(label=labels)
-        defaults: dict[str, Any] = {"text": list(frame.columns), "label": "label"}
+        label = free_name(label_name if isinstance(label_name, str) and label_name.strip() else "label", frame)
+        table = frame.assign(**{label: labels})
+        defaults: dict[str, Any] = {"text": self._text_columns(frame), "label": label}
+        if sample_weight is not None:
+            weights = check_array(sample_weight, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight")
+            if weights.shape != (len(frame),) or not weights.any():
+                raise InputError("sample_weight needs one number for each row, and they must not all be zero.")
+            defaults["weight"] = free_name("weight", table)
+            table[defaults["weight"]] = weights.astype(float)
+        self.columns_ = list(frame.columns)
         if "test_file" not in self._options:
             defaults["test_size"] = max(2, round(TEST_SHARE * len(frame)))
         self.summary_ = api.fit(table, **self._flags(table, defaults | flags))
@@ -105,7 +140,9 @@ class TextEstimator(BaseEstimator):
         """Call a method of the loaded model on X."""
         check_is_fitted(self)
         frame = self._texts(texts, fitting=False)
-        return getattr(self.model_, method)(frame.to_numpy())
+        if not hasattr(self, "columns_") or not len(frame):  # an embedder, or an older pickle, reads them by position
+            return getattr(self.model_, method)(frame.to_numpy())
+        return getattr(self.model_, method)(frame.set_axis(self.columns_, axis=1))
 
 
 class TextClassifier(ClassifierMixin, TextEstimator):
@@ -119,7 +156,8 @@ class TextClassifier(ClassifierMixin, TextEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        label_name = getattr(y, "name", None)
         self.multilabel_ = is_multilabel(y)
         if self.multilabel_:
             indicators = np.asarray(y.toarray() if hasattr(y, "toarray") else y, bool)
@@ -135,7 +173,7 @@ class TextClassifier(ClassifierMixin, TextEstimator):
             # Numbers and booleans keep their type in the folder, for `selfpretrain.predict`.
             written = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else self.names_
             labels = [written[place] for place in places]
-        self._fit(X, labels, kind="multilabel" if self.multilabel_ else "classification")
+        self._fit(X, labels, label_name, sample_weight, kind="multilabel" if self.multilabel_ else "classification")
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -147,28 +185,29 @@ class TextClassifier(ClassifierMixin, TextEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
-        return (
-            (probabilities > self.model_.cut).astype(int)
-            if self.multilabel_
-            else self.classes_[probabilities.argmax(1)]
-        )
+        if self.multilabel_:
+            return (probabilities > self.model_.cut).astype(int)
+        offsets = dict(zip(map(class_name, self.model_.classes), self.model_.class_offsets, strict=True))
+        return self.classes_[(probabilities * np.exp([offsets.get(name, 0) for name in self.names_])).argmax(1)]
 
 
 class TextRegressor(RegressorMixin, TextEstimator):
     """A regressor of texts. A NaN in `y` marks a row that has no label."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         numbers = column_or_1d(y, dtype=float, warn=True)
         assert_all_finite(numbers, allow_nan=True, input_name="y")
         if np.isnan(numbers).all():
             raise InputError("y has no numbers.")
         self.mean_ = float(np.nanmean(numbers))
-        self._fit(X, numbers.tolist(), kind="regression")
+        self._fit(X, numbers.tolist(), getattr(y, "name", None), sample_weight, kind="regression")
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a number for each row. A row with no text gets the mean of the training labels."""
-        return np.nan_to_num(self._apply("predict", X)["prediction"].to_numpy(float), nan=self.mean_)
+        rows = self._apply("predict", X)
+        added = [name for name in rows if name.endswith("prediction")][-1]  # X may have a column of that name too
+        return np.nan_to_num(rows[added].to_numpy(float), nan=self.mean_)
 
 
 class TextEmbedder(TransformerMixin, TextEstimator):
@@ -184,7 +223,7 @@ class TextEmbedder(TransformerMixin, TextEstimator):
         from selfpretrain.automl.pretrain import pretrain_within
 
         folder: str | Path | None = self._options.get("pretrained")
-        frame = self._texts(X, fitting=True)
+        frame = text_frame(self._texts(X, fitting=True).to_numpy())
         if not folder:
             log_to_stderr()
             with frame_files() as frames:

@@ -18,7 +18,7 @@ from filelock import FileLock
 from selfpretrain.errors import InputError, writing
 
 # Part of every cache key. Raise it when the same input would be prepared differently.
-CACHE_VERSION = 8
+CACHE_VERSION = 9
 
 # The cache may lie among the user's own files, so only entries in these folders, with names of this form, count as
 # ours. "sides" holds arrays about rows, such as which are copies. Only earlier releases wrote "frames".

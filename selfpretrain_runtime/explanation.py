@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selfpretrain_runtime.activations import logit, logsumexp
+from selfpretrain_runtime.activations import logsumexp
 from selfpretrain_runtime.encoding import Example
+from selfpretrain_runtime.kinds.decoder import Prediction
 from selfpretrain_runtime.kinds.marks import MARK
 from selfpretrain_runtime.kinds.texts import Classes, Labels
+from selfpretrain_runtime.side_columns import side_columns_of
 from selfpretrain_runtime.system import System
 from selfpretrain_runtime.words import WORD
 
@@ -39,43 +41,57 @@ def without(texts: list[str], words: list[Word]) -> Example:
     return {"text": [text.strip() for text in texts]}
 
 
-def support(system: System, logits: np.ndarray, full_logits: np.ndarray) -> np.ndarray:
-    """Return how strongly each row of `logits` supports the answer that the full text got.
+def support(system: System, logits: np.ndarray, answer: Prediction, full_logits: np.ndarray) -> np.ndarray:
+    """Return how strongly each row of `logits` supports the answer that the whole row got.
 
-    That is the answer's log-odds, or for regression the predicted number. `full_logits` is the full text's one row.
+    That is the answer's log-odds, or for regression the predicted number. `full_logits` are those of the whole row.
     """
     if isinstance(system.decoder, Classes):
-        return logits[:, full_logits.argmax()] - logsumexp(np.delete(logits, full_logits.argmax(), 1), 1)
+        column = system.decoder.classes.index(answer["prediction"])
+        return logits[:, column] - logsumexp(np.delete(logits, column, 1), 1)
     if isinstance(system.decoder, Labels):  # the mean over the labels given, or else the likeliest label
-        return logits[:, (full_logits > logit(system.decoder.cut)) | (full_logits == full_logits.max())].mean(1)
+        is_given = np.isin(system.decoder.classes, answer["prediction"])
+        return logits[:, is_given if is_given.any() else full_logits == full_logits.max()].mean(1)
     return logits[:, 0]
 
 
-def explanation(system: System, texts: list[str], full_logits: np.ndarray) -> list[dict[str, Any]]:
-    """Return the words that weigh most for one row's answer, each with its offsets and its weight."""
+def explanation(system: System, example: Example, answer: Prediction, full_logits: np.ndarray) -> list[dict[str, Any]]:
+    """Return the words and the side columns that weigh most for one row's answer.
+
+    A word has its offsets, which refer to the texts as they were `given`, before stripping.
+    """
+    texts = example.get("given") or example["text"]
+
+    def falls(changes: list[Example]) -> np.ndarray:
+        logits = np.concatenate([full_logits[None], system.logits([example | change for change in changes])])
+        whole, *changed = support(system, logits, answer, full_logits)
+        return whole - np.array(changed)
 
     def weights_of(groups: list[list[Word]]) -> np.ndarray:
-        logits = system.logits([without(texts, group) for group in groups])
-        return support(system, full_logits[None], full_logits) - support(system, logits, full_logits)
+        return falls([without(texts, group) for group in groups])
 
     def by_weight(weights: np.ndarray) -> list[int]:
         """Return the indices, the heaviest first. For regression the sign is ignored."""
         return np.argsort(-(weights if system.decoder.names_classes else abs(weights)), kind="stable").tolist()
 
-    if not (words := words_of(texts)):
-        return []
+    words = words_of(texts)
     while len(words) > MOST_SINGLE_WORDS:
         size = -(-len(words) // STRETCHES)  # rounded up
         stretches = [words[start : start + size] for start in range(0, len(words), size)]
         words = [
             word for index in sorted(by_weight(weights_of(stretches))[:KEPT_STRETCHES]) for word in stretches[index]
         ]
-    weights, found = weights_of([[word] for word in words]), []
-    for index in by_weight(weights)[:MOST_LISTED_WORDS]:
-        side, start, end = words[index]
-        described = {"start": start, "end": end, "text": texts[side][start:end], "weight": float(weights[index])}
-        found.append(described | ({"side": side} if len(texts) > 1 else {}))
-    return found
+    parts: list[dict[str, Any]] = []
+    for side, start, end in words:
+        parts.append({"start": start, "end": end, "text": texts[side][start:end]})
+        parts[-1] |= {"side": side} if len(texts) > 1 else {}
+    changes, cells = [without(texts, [word]) for word in words], example.get("features", [])
+    for place, column in enumerate(side_columns_of(system.trained)):
+        if cells[place] is not None:  # a column is left out by emptying its cell
+            parts.append({"column": column.name})
+            changes.append({"features": [*cells[:place], None, *cells[place + 1 :]]})
+    weights = falls(changes) if changes else np.zeros(0)
+    return [parts[index] | {"weight": float(weights[index])} for index in by_weight(weights)[:MOST_LISTED_WORDS]]
 
 
 def most_readings(texts: list[str]) -> int:
@@ -86,8 +102,9 @@ def most_readings(texts: list[str]) -> int:
     return readings + words
 
 
-def explanations(system: System, examples: list[Example], logits: np.ndarray) -> list[list[dict[str, Any]]]:
-    """Return an explanation for each example. Offsets refer to the texts as they were `given`, before stripping."""
+def explanations(
+    system: System, examples: list[Example], logits: np.ndarray, answers: list[Prediction]
+) -> list[list[dict[str, Any]]]:
+    """Return an explanation for each example's answer."""
     with system.not_counting_truncation():
-        texts = [example.get("given") or example["text"] for example in examples]
-        return [explanation(system, row_texts, row_logits) for row_texts, row_logits in zip(texts, logits, strict=True)]
+        return [explanation(system, *row) for row in zip(examples, answers, logits, strict=True)]

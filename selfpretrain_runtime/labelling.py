@@ -1,11 +1,11 @@
 """Compute the columns that `predict` adds to a row, and withhold the answers of which the model is unsure."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from selfpretrain_runtime import precision
+from selfpretrain_runtime import precision, recall
 from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.errors import InputError
 from selfpretrain_runtime.explanation import explanations
@@ -27,6 +27,7 @@ class PredictOptions:
     precision: float | None = None
     top_k: int | None = None
     explain: bool = False
+    recall: str | None = None  # as CLASS=R
 
 
 def typed_classes(classes: list[str], label_type: str | None) -> list[Any]:
@@ -54,6 +55,12 @@ def check_options(options: PredictOptions, system: System) -> None:
         raise InputError(f"--top_k: a {system.kind} model has no classes of a whole row to suggest.")
     if options.top_k is not None and options.top_k < 1:
         raise InputError(f"--top_k must be 1 or more, not {options.top_k}.")
+    if options.recall is not None and not isinstance(decoder, Classes | Labels):
+        raise InputError(f"--recall: a {system.kind} model has no classes of a whole row to catch.")
+    if options.recall is not None and (options.precision is not None or options.min_probability):
+        raise InputError(
+            "--recall cannot be kept if answers are held back. Leave out --precision and --min_probability."
+        )
     if options.explain and not isinstance(decoder, WholeText):
         raise InputError(f"--explain is for single texts and pairs, and not for a {system.kind} model.")
 
@@ -68,6 +75,7 @@ class Labeller:
         check_options(options, system)
         self.system, self.options, self.drift = system, options, Drift()
         self.promise = None if options.precision is None else precision.promise(system.trained, options.precision)
+        self.catch = None if options.recall is None else recall.promise(system, options.recall)
         self.label_type = system.trained.get("label_type")
         self.withheld = 0  # rows so far in which an answer was withheld
 
@@ -112,6 +120,8 @@ class Labeller:
             return [], sure
         system, options = self.system, self.options
         logits, rows = system.apply(examples)
+        if self.catch:
+            rows = self.with_caught(rows, logits, examples, self.catch)
         if options.min_probability:
             sure = system.decoder.confidence(logits, rows) >= options.min_probability
         added: dict[str, Any] = self.per_class_columns(logits, examples) if self.class_columns or options.top_k else {}
@@ -121,11 +131,22 @@ class Labeller:
             if self.promise:
                 sure &= familiarity >= MIN_FAMILIARITY
         if options.explain:
-            added["explanation"] = explanations(system, examples, logits)
+            added["explanation"] = explanations(system, examples, logits, rows)
         if self.promise:
             kept = [system.decoder.only_confident(row, self.promise.threshold) for row in rows]
             rows = [kept_row | {LOST_AN_ANSWER: kept_row != row} for kept_row, row in zip(kept, rows, strict=True)]
         return [row | {name: added[name][place] for name in added} for place, row in enumerate(rows)], sure
+
+    def with_caught(
+        self, rows: list[Prediction], logits: np.ndarray, examples: list[Example], catch: recall.Catch
+    ) -> list[Prediction]:
+        """Give the class of `--recall` to every row in which it is probable enough."""
+        decoder = cast(Classes | Labels, self.system.decoder)
+        probabilities = decoder.probabilities(logits, examples)[:, catch.column].tolist()
+        return [
+            decoder.including(row, catch.column, probability) if probability >= catch.threshold else row
+            for row, probability in zip(rows, probabilities, strict=True)
+        ]
 
     def per_class_columns(self, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
         """Return the columns for `all_probabilities` and `top_k`."""

@@ -101,7 +101,7 @@ class System:
             return self
         classes = list(dict.fromkeys(wanted))
         merges = [[place for place, new_name in enumerate(wanted) if new_name == name] for name in classes]
-        return replace(self, decoder=replace(self.decoder, classes=classes), merges=merges)
+        return replace(self, decoder=self.decoder.merging(classes, merges), merges=merges)
 
     def member_logits(self, examples: list[Example]) -> dict[str, np.ndarray]:
         shown = self.decoder.shown(examples)

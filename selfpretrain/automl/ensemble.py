@@ -78,6 +78,11 @@ class Ensemble:
             return self.kept
         return self.combine(from_scratch) if from_scratch else None
 
+    def without_side_columns(self) -> Combination | None:
+        """Return the combination of the members that read only text, or None if no member reads more."""
+        of_text = [member for member in self.members.values() if member.type != "table"]
+        return self.combine(of_text) if 0 < len(of_text) < len(self.members) else None
+
     def is_clearly_worse(self, score: float, before: float) -> bool:
         """Return whether a score is lower by two standard errors, as if it were an accuracy.
 
@@ -121,7 +126,10 @@ class Ensemble:
         decoder = dataclasses.asdict(self.kept.tuned.decoder)
         stored = {"format": FORMAT, "kind": self.kept.tuned.kind.name, "classes": decoder.pop("classes")}
         stored |= {"members": list(map(dataclasses.asdict, self.kept.weightings)), "validation": self.kept.score}
-        write_json(home / ENSEMBLE_FILE, stored | {"trained": self.train.input_format | decoder | (records or {})})
+        write_json(
+            home / ENSEMBLE_FILE,
+            stored | {"trained": self.train.input_format | self.train.side_layout | decoder | (records or {})},
+        )
         for other in home.iterdir():
             if other.is_dir() and other.name not in names:
                 shutil.rmtree(other)

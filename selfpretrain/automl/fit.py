@@ -14,6 +14,7 @@ from typing import Any
 
 from selfpretrain import thread_settings  # noqa: F401
 from selfpretrain.automl import fit_request, reuse
+from selfpretrain.automl.class_names import class_flags
 from selfpretrain.automl.deadline import Deadline, parse_budget
 from selfpretrain.automl.display import plan_text
 from selfpretrain.automl.executor import Executor
@@ -31,7 +32,7 @@ from selfpretrain.automl.scripts import Scripts
 from selfpretrain.automl.state import State, claim, read_done
 from selfpretrain.automl.validation import ValidationSet
 from selfpretrain.config.flags import pop_name, pop_switch
-from selfpretrain.config.request import is_recipe
+from selfpretrain.config.request import is_recipe, requested_recipe
 from selfpretrain.data.task import TaskData, check_classes
 from selfpretrain.errors import RunError, writing
 from selfpretrain.inference.fits import migration
@@ -46,6 +47,7 @@ from selfpretrain.training.runs.worker import Worker
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
+NEED_FEATURES = ("table", "columns")  # the learners that run only with --features
 
 
 def refund_test_reading(task: TaskData, budget: Deadline, reading_seconds: float) -> None:
@@ -87,8 +89,11 @@ def prepare(names: list[str], state: State, task: TaskData, scripts_dir: str | N
         state.recipe, state.is_sized = sizing.sized_recipe(names, state.flags, task, facts, budget.seconds), True
     if state.setup.validation_rows < facts.validation_rows:
         state.recipe.fit.validation_rows = state.setup.validation_rows
+    portfolio = read_portfolio(task.kind, scripts_dir)
+    if not task.splits["train"].side_layout:
+        portfolio = [candidate for candidate in portfolio if candidate.learner not in NEED_FEATURES]
     return facts, Options(
-        portfolio=read_portfolio(task.kind, scripts_dir),
+        portfolio=portfolio,
         setup=state.setup,
         requested=requested,
         seed=state.recipe.finetune.trainer_settings.seed,
@@ -140,6 +145,14 @@ def run_fit(
         skips_pretraining = flags.get("finetune.pretrained") and not flags.get(PUBLISHED)
         default = BUDGET_WITHOUT_PRETRAINING if skips_pretraining else DEFAULT_BUDGET
         budget.seconds = parse_budget(budget_text or default)
+
+    if (recipe := requested_recipe(names, flags)).fit.classes:
+        from selfpretrain.automl.from_names import fit_from_names
+
+        flags |= class_flags(recipe)
+        fit_request.check_machine(recipe := requested_recipe(names, flags))
+        if summary := fit_from_names(recipe, flags, budget, output, outputs, only_plans):
+            return summary
 
     # 2. The data, its split and the folder
     reading = Deadline()

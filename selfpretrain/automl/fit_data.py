@@ -85,6 +85,10 @@ def split_data(names: list[str], flags: dict[str, Any]) -> tuple[Recipe, TaskDat
         raise InputError(
             f"{task.reports[0].source}: too few {texts} to hold out a {missing[0]} split. Pass --{missing[0]}_file."
         )
+    if not len(task.corpus[0]):
+        raise InputError(
+            f"{task.reports[0].source}: none of its training rows has a text. Name the column with --text."
+        )
     check_labels_differ(task, recipe)
     return recipe, task
 

@@ -19,10 +19,17 @@ FIT_HELP = {
         "--output_dir DIR": "the folder to leave; by default, a new one under runs/",
         "--overwrite": "also replace a report or summary in that folder that you have changed",
     },
+    "what to learn from, and what to aim at": {
+        "--metric NAME": "the metric that every choice serves, such as macro_f1",
+        "--features COL ...": "columns of numbers, categories or dates to read beside the text",
+        "--weight COL": "a column that says how much each row counts in training",
+        "--classes NAME ...|FILE": "start from the classes' names, with few labels or none; needs --published",
+    },
     "training, validation and test rows": {
         "--test_file FILE": "the test rows; by default, a fifth of the rows is held out, and at most 10,000",
         "--validation_file FILE": "the rows on which all choices are made; by default, held out too",
         "--group COL": "keep the rows of one customer or document on one side of the split",
+        "--time COL": "validate and test on the latest rows; --day_first true|false settles unclear dates",
         "--unlabeled FILE ...": "more text to pretrain on",
         "--max_train_samples N": "use only this many labels; pretraining still sees all the text",
     },
@@ -68,7 +75,7 @@ def fit_and_print(names: list[str], flags: dict[str, Any]) -> None:
         tune_allocator()
     with stopped_by_sigterm():
         summary = run_fit(names, flags, budget)
-    if "text" in summary:  # with --plan, it holds the steps to print
+    if "text" in summary:  # a plan, or a model from the classes' names, says itself what to print
         print(summary["text"])
         return
     from selfpretrain.automl.reporting.verdict import summary_text

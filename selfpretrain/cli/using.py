@@ -38,10 +38,11 @@ def add_device_flags(parser: Parser) -> Any:
 
 
 def add_threshold_flags(parser: Parser) -> None:
-    """Add the flags that leave uncertain predictions empty."""
-    group = parser.add_argument_group("answering only when sure")
+    """Add the flags that move the threshold of an answer."""
+    group = parser.add_argument_group("answering only when sure, or catching one class")
     group.add_argument("--precision", type=float, metavar="P", help="give only the answers that reach this precision")
     group.add_argument("--min_probability", type=float, metavar="P", help="leave less probable answers empty")
+    group.add_argument("--recall", metavar="CLASS=R", help="give one class to enough rows to catch that share of it")
 
 
 def keywords(options: Namespace, *positional: str) -> dict[str, Any]:
@@ -84,7 +85,8 @@ def evaluate(argv: list[str]) -> None:
     flags |= keywords(options, "model", "file", "output_dir")
     from selfpretrain.inference.evaluation import evaluate_file
 
-    print(evaluate_file(options.model, options.file, options.output_dir, flags))
+    _, findings = evaluate_file(options.model, options.file, options.output_dir, flags)
+    print(findings)
 
 
 def review(argv: list[str]) -> None:

@@ -14,6 +14,9 @@ SHORT = {
     "text": "text_column_names",
     "label": "label_column_name",
     "group": "group_column_name",
+    "features": "feature_column_names",
+    "time": "time_column_name",
+    "weight": "weight_column_name",
     "unlabeled": "unlabeled_file",
 }
 

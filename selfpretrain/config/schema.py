@@ -84,6 +84,10 @@ class Data:
     text_column_names: list[str] | None = None
     label_column_name: list[str] | None = None
     group_column_name: str | None = None
+    feature_column_names: list[str] | None = None
+    time_column_name: str | None = None
+    weight_column_name: str | None = None
+    day_first: bool | None = None
     labels: list[str] | None = None
     rename: list[str] | None = None
     validation_size: Amount | None = None
@@ -255,6 +259,7 @@ class Fit:
     reader_steps: Whole | None = None
     student_rows: Whole | None = None
     published_encoder: str | None = None  # what `--published` names
+    classes: list[str] | None = None
     own_networks: bool | None = None
     validation_rows: Count | None = None
     published_length: Count | None = None

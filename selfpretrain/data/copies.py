@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from selfpretrain.config.scripts import Kind
+from selfpretrain.data.examples import feature_texts
 from selfpretrain.data.near_copies import find_near_copies, plain_words
-from selfpretrain.data.store import Stored, short_hash
+from selfpretrain.data.store import NO_TEXT, Stored, short_hash
 from selfpretrain.storage import cached
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables.labels import Example
@@ -34,7 +35,7 @@ def compared_texts(stored: Stored, rows: np.ndarray) -> Iterator[str]:
 def wording_hash(kind: Kind, example: Example) -> int:
     """Return a hash that rows share if they differ only in numbers, case and punctuation."""
     text = " ".join(KINDS[kind].texts(example))
-    return short_hash("\0".join(["wording", *(plain_words(text) or [text])]))
+    return short_hash("\0".join(["wording", *(plain_words(text) or [text]), *feature_texts(example)]))
 
 
 def case_matters(marks: np.ndarray) -> bool:
@@ -53,6 +54,7 @@ def case_matters(marks: np.ndarray) -> bool:
 def tell_cases_apart(marks: np.ndarray) -> None:
     """Change the marks in place, so that texts which differ only by case are not duplicates."""
     is_one_text = marks["first"] == marks["repeat"]
+    marks["plain"] = np.where(marks["plain"] == marks["repeat"], marks["cased"], marks["plain"])
     marks["repeat"] = marks["cased"]
     for name in ("first", "last"):
         marks[name][is_one_text] = marks["cased"][is_one_text]
@@ -79,7 +81,7 @@ def copy_marks(marks: np.ndarray, texts: Iterable[str], cased: bool) -> np.ndarr
     for groups in (same_words, near):  # the wider group wins, unless it is a template
         _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
         hashes = np.where(is_template(groups, marks["stratum"]), hashes, marks["repeat"][firsts[groups]])
-    return hashes
+    return np.where(marks["plain"] == NO_TEXT, marks["repeat"], hashes)
 
 
 def mark_copies(stored: Stored) -> None:
@@ -113,6 +115,10 @@ def has_copy_among(stored: Stored, rows: np.ndarray, others: Stored, other_rows:
         marks = np.concatenate([stored.marks[rows], others.marks[other_rows]])
         texts = itertools.chain(compared_texts(stored, rows), compared_texts(others, other_rows))
         copies = copy_marks(marks, texts, others.is_cased)
+        # A model that reads features cannot recall a row by its text alone, so a copy must agree in those too.
+        examples = itertools.chain(stored.examples(rows), others.examples(other_rows))
+        if "features" in others.reading.layout:
+            copies ^= np.array([short_hash(repr(feature_texts(example))) for example in examples], np.uint64)
         np.save(folder / "found.npy", np.isin(copies[: len(rows)], copies[len(rows) :]))
 
     key = [

@@ -20,6 +20,7 @@ from selfpretrain.tasks.kind import TAGS
 from selfpretrain.tasks.tables.columns import Columns, listing
 from selfpretrain.tasks.tables.labels import MAX_CLASSES, Example, Remark, lookalikes
 from selfpretrain.tasks.tables.renames import rename_labels
+from selfpretrain.tasks.tables.side_columns import read_side_cells
 from selfpretrain.tasks.tables.table import EXTRA, NOTE, BadRow, LeftOut, Record, Report, Table, is_blank
 
 LOOKALIKE_ADVICE = "To train, spell them alike, or pass --exact_labels true if they do differ."
@@ -28,6 +29,11 @@ LOOKALIKE_ADVICE = "To train, spell them alike, or pass --exact_labels true if t
 def classes_of(kind: TaskOrTasks, example: Example) -> list[str]:
     """Return the class names in an example's label: none, one or several."""
     return [] if example["label"] is None else KINDS[kind].classes_in(example["label"])
+
+
+def feature_texts(example: Example) -> list[str]:
+    """Return an example's side columns as texts, to compare it with others. Most examples have none."""
+    return [cell or "" for cell in example.get("features") or []]
 
 
 def check_extra_cells(record: Record, table: Table, columns: Columns, remark: Remark) -> None:
@@ -50,7 +56,7 @@ def convert_row(record: Record | BadRow, table: Table, columns: Columns, remark:
     if EXTRA in record:
         check_extra_cells(record, table, columns, remark)
     kind = KINDS[columns.kind]
-    example = kind.example(record, columns, remark)
+    example = kind.example(record, columns, remark) | read_side_cells(record, columns, remark)
     return rename_labels(example, columns.renames, kind.head == TAGS, remark) if columns.renames else example
 
 

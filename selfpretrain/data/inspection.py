@@ -11,7 +11,7 @@ import numpy as np
 from selfpretrain.config.schema import Data
 from selfpretrain.config.scripts import Kind
 from selfpretrain.data.copies import case_matters, compared_text, copy_marks, tell_cases_apart
-from selfpretrain.data.examples import LOOKALIKE_ADVICE
+from selfpretrain.data.examples import LOOKALIKE_ADVICE, feature_texts
 from selfpretrain.data.sources import Reading, find_sources, read_source
 from selfpretrain.data.splits import find_groups
 from selfpretrain.data.store import MARKS, marks_of, short_hash
@@ -32,7 +32,7 @@ def readings(options: Data) -> Iterator[tuple[str, Reading, Iterator[Example]]]:
     layout: Layout = {}
     for split, source in find_sources(options).items():
         needs_labels = options.label_column_name and split in ("train", "validation") and kind != "text"
-        reading = Reading(None if split == "unlabeled" else kind, layout=layout)
+        reading = Reading(None if split == "unlabeled" else kind, layout=layout, unused_columns=[])
         yield split, reading, read_source(source, options, "required" if needs_labels else "optional", reading)
         kind, layout = kind or reading.kind, layout or reading.layout
 
@@ -69,7 +69,7 @@ class SplitStatistics:
             fields = fields[1:] if passage in self.passages else fields
             self.passages.add(passage)
         self.size += sum(len(text.encode()) + 1 for text in fields)
-        self.texts.append(short_hash(" ".join(words)))
+        self.texts.append(short_hash(" ".join([*words, *feature_texts(example)])))
         self.words[len(words)] += 1
         self.unlabelled += example["label"] is None
         if example["label"] is not None:
@@ -107,6 +107,8 @@ class SplitStatistics:
         yield f"{split}: {len(self.texts):,} rows, {self.skipped:,} skipped, {self.unlabelled:,} without a label{use}"
         for report in self.reading.reports:
             yield f"  {report.source}: {'; '.join(report.choices)}"
+        if split == "train" and (unused := self.reading.unused_columns):
+            yield f"  columns that --features could add, if new rows will have them: {', '.join(unused)}"
         if classes := self.reading.classes:
             shown = ", ".join(f"{name} {count:,}" for name, count in classes.most_common(MOST_CLASSES_SHOWN))
             rest = f", ... down to {min(classes.values()):,}" if len(classes) > MOST_CLASSES_SHOWN else ""

@@ -37,7 +37,9 @@ def save_seen(folder: Path, recipe: Recipe, stage: str, task: TaskData, start: s
     saved.
     """
     splits = training_splits(recipe, stage, task)
-    hashes = hashes_of(splits) if stage == "pretrain" else learnt_hashes(splits)
+    hashes = hashes_of(splits)  # a network reads no features, so it has seen any row with one of these texts
+    if stage == "finetune":
+        hashes = np.union1d(hashes, learnt_hashes(splits))
     if start and stage_of_run(Path(start)) == stage:
         if not Path(start, FILE).is_file():
             return

@@ -11,7 +11,7 @@ from typing import Any
 from selfpretrain.config.schema import Data
 from selfpretrain.config.scripts import Kind
 from selfpretrain.data.classes import label_type_of
-from selfpretrain.data.examples import classes_of, read_examples
+from selfpretrain.data.examples import classes_of, feature_texts, read_examples
 from selfpretrain.data.label_history import LabelHistory
 from selfpretrain.data.label_leakage import leak_warnings
 from selfpretrain.data.readers.annotation_tools.recognition import one_example_a_row
@@ -26,6 +26,7 @@ from selfpretrain.tasks.tables.columns import Columns, listing, matching
 from selfpretrain.tasks.tables.label_formats import find_list_separator
 from selfpretrain.tasks.tables.labels import NUMBER, Example
 from selfpretrain.tasks.tables.layouts import find_columns, layout_of
+from selfpretrain.tasks.tables.side_columns import candidate_features
 from selfpretrain.tasks.tables.table import Report, Table
 
 TEST_SPLITS = ("test", "extra_test")
@@ -57,6 +58,7 @@ class Reading:
     layout: dict[str, Any] = field(default_factory=dict)  # how the task's first table was read: see `layout_of`
     overruled: list[int] = field(default_factory=list)  # rows whose text recurs with another label that is checked
     used_columns: dict[str, list[str] | None] = field(default_factory=dict)  # by file; None where its format decides
+    unused_columns: list[str] | None = None  # that could be features. They are looked for only if this is a list.
 
 
 def file_source(split: str, names: list[str], options: Data) -> Source:
@@ -98,7 +100,8 @@ def find_sources(options: Data) -> dict[str, Source]:
 
 def unlabeled_columns(table: Table, options: Data) -> Columns:
     """Choose the text columns of an `unlabeled_file`, which need not have the task's own columns."""
-    options = dataclasses.replace(options, label_column_name=None, rename=None)
+    options = dataclasses.replace(options, label_column_name=None, rename=None, feature_column_names=None)
+    options.time_column_name = options.weight_column_name = None
     if options.group_column_name and not matching(table, options.group_column_name):
         options.group_column_name = None
     try:
@@ -132,6 +135,8 @@ def choose_columns(source: Source, table: Table, options: Data, labels: str, rea
     if reading.class_order and columns.renames:
         reading.class_order = list(dict.fromkeys(columns.renames.get(name, name) for name in reading.class_order))
     reading.layout = reading.layout or layout_of(table, columns) | label_layout(table, columns)
+    if reading.unused_columns == [] and columns.label and not (KINDS[columns.kind].columns or table.questions):
+        reading.unused_columns = candidate_features(table, columns)
     reading.used_columns[table.source] = None if table.questions or table.fixed_columns else columns.used
     return columns
 
@@ -172,7 +177,7 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
         kind = KINDS[columns.kind]
         for example, line, is_checked in read_examples(table, columns, report, options.max_bad_share):
             if history and not kind.shares_passages:
-                history.add(file_number, example, kind.texts(example), line, is_checked)
+                history.add(file_number, example, [*kind.texts(example), *feature_texts(example)], line, is_checked)
             if len(source.names) > 1 and not columns.id:
                 example["id"] = f"{Path(table.source).name}:{example['id']}"
             if source.split == "unlabeled":

@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from selfpretrain.data.copies import has_copy_among, wording_hash
-from selfpretrain.data.store import Stored
+from selfpretrain.data.store import NO_TEXT, Stored
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.kinds.marks import learn_marks
@@ -48,6 +48,16 @@ class Split:
         layout = self.stored.reading.layout
         kept = ("text_columns", "columns", "header", "spans", "word_rules", "label_column", "label_type")
         return {key: layout[key] for key in kept if key in layout}
+
+    @property
+    def side_layout(self) -> dict[str, Any]:
+        """How the columns of `--features` were read, if there are any. Only an ensemble saves this."""
+        layout = self.stored.reading.layout
+        return {"features": layout["features"]} if "features" in layout else {}
+
+    @property
+    def has_weights(self) -> bool:
+        return "weight" in next(self.examples(), {})
 
     @cached_property
     def input_format(self) -> dict[str, Any]:
@@ -123,8 +133,10 @@ class Split:
         A new question on a known passage counts as a new row.
         """
         marks = self.marks
-        whole, cased, first, last = (np.isin(marks[name], hashes) for name in ("repeat", "cased", "first", "last"))
-        return first & last if KINDS[self.stored.kind].shares_passages else whole | cased
+        if KINDS[self.stored.kind].shares_passages:
+            return np.isin(marks["first"], hashes) & np.isin(marks["last"], hashes)
+        by_text = np.isin(marks["plain"], hashes) & (marks["plain"] != NO_TEXT)
+        return np.isin(marks["repeat"], hashes) | np.isin(marks["cased"], hashes) | by_text
 
     @property
     def groups(self) -> np.ndarray:
@@ -160,15 +172,21 @@ class Split:
 
 def hashes_of(splits: list[Split]) -> np.ndarray:
     """Return the distinct hashes of the rows' texts. A pair has one for the whole, and one for each half."""
-    columns = [split.marks[name] for split in splits for name in ("repeat", "first", "last")]
+    columns = [split.marks[name] for split in splits for name in ("repeat", "plain", "first", "last")]
     return np.unique(np.concatenate([np.zeros(0, np.uint64), *columns]))
+
+
+def row_hashes_of(splits: list[Split]) -> np.ndarray:
+    """Return `hashes_of`, but for rows with features only the hashes that include those. Their text alone is no repeat."""
+    parts = [split.marks["repeat"] if split.side_layout else hashes_of([split]) for split in splits]
+    return np.unique(np.concatenate([np.zeros(0, np.uint64), *parts]))
 
 
 def learnt_hashes(splits: list[Split]) -> np.ndarray:
     """Return the hashes by which a model recognises its training rows, even where their numbers have changed."""
     # The `copy` mark is set only if `group_near_copies` is on. Wordings ignore case, so cased rows get none.
     wordings = [split.wordings() for split in splits if split.marks["copy"].any() and not split.stored.is_cased]
-    return np.unique(np.concatenate([hashes_of(splits), *wordings]))
+    return np.unique(np.concatenate([row_hashes_of(splits), *wordings]))
 
 
 def find_groups(marks: np.ndarray) -> np.ndarray:

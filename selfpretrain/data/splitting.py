@@ -13,8 +13,8 @@ import numpy as np
 from selfpretrain.config.schema import Data
 from selfpretrain.data.pieces import MANY_COPIES, group_with_wholes
 from selfpretrain.data.sources import TEST_SPLITS
-from selfpretrain.data.splits import Split, find_groups, hashes_of, learnt_hashes, stratified_order
-from selfpretrain.data.store import Stored
+from selfpretrain.data.splits import Split, find_groups, learnt_hashes, row_hashes_of, stratified_order
+from selfpretrain.data.store import NO_TEXT, Stored
 from selfpretrain.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,12 @@ def cut_splits(stored: dict[str, Stored], options: Data) -> tuple[dict[str, Spli
     sizes = {"test": options.test_size, "validation": options.validation_size}
     to_cut = [name for name in sizes if name not in splits and (sizes[name] is not None or name == "validation")]
     wanted = {name: rows_wanted(sizes[name], len(rows), f"{name}_size") for name in to_cut}
-    as_before = hold_out_as_before(train.marks, rows, wanted, sides, options.split_seed, stratify) if sides else {}
+    if options.time_column_name:
+        rows, latest = hold_out_latest(Split(train, rows), wanted, sides)
+        splits, to_cut = splits | latest, []
+    as_before = (
+        hold_out_as_before(train.marks, rows, wanted, sides, options.split_seed, stratify) if sides and to_cut else {}
+    )
     for name in to_cut:
         seed = [options.split_seed, list(sizes).index(name)]
         held = as_before[name] if sides else hold_out(train.marks, rows, wanted[name], seed, stratify)[1]
@@ -95,6 +100,28 @@ def hold_out(
     return rows[~held], rows[held]
 
 
+def hold_out_latest(labelled: Split, wanted: dict[str, int], sides: Sides) -> tuple[np.ndarray, dict[str, Split]]:
+    """Return the rows to train on, and each split in `wanted`, the first of which gets the latest rows.
+
+    Rows of one time stay together. A held-out row that is in the group of an earlier row is left out, and so is a test
+    row that the earlier fit in `sides` was trained on.
+    """
+    times, groups = labelled.marks["time"], labelled.groups
+    is_earlier, held = np.ones(len(times), bool), {}
+    for name in filter(wanted.__getitem__, wanted):
+        distinct, counts = np.unique(times[is_earlier], return_counts=True)
+        if len(distinct) < 2:
+            raise InputError(f"--time: {labelled.source} has too few different times to hold out a {name} split.")
+        rows_from = counts[::-1].cumsum()[::-1]  # how many rows have each time or a later one
+        start = distinct[1 + abs(rows_from[1:] - wanted[name]).argmin()]
+        is_held, is_earlier = is_earlier & (times >= start), times < start
+        is_new = ~np.isin(groups, groups[is_earlier])
+        if name == "test" and sides:
+            is_new &= ~labelled.is_among(sides["train"])
+        held[name] = labelled.where(is_held & is_new)
+    return labelled.rows[is_earlier], held
+
+
 def hold_out_as_before(
     marks: np.ndarray, rows: np.ndarray, wanted: dict[str, int], sides: Sides, seed: int, stratify: bool
 ) -> dict[str, np.ndarray]:
@@ -102,7 +129,8 @@ def hold_out_as_before(
     groups = find_groups(marks[rows])
 
     def was_in(name: str) -> np.ndarray:
-        return np.isin(groups, groups[np.isin(marks["repeat"][rows], sides[name])])
+        by_text = np.isin(marks["plain"][rows], sides[name]) & (marks["plain"][rows] != NO_TEXT)
+        return np.isin(groups, groups[by_text | np.isin(marks["repeat"][rows], sides[name])])
 
     held, is_placed = {}, was_in("train")
     for name in wanted:
@@ -133,13 +161,13 @@ def leave_out_duplicates(splits: dict[str, Split], sides: Sides) -> None:
     The test split also loses the training rows of the earlier fit in `sides`, and validation its duplicates of test
     rows. If validation has no rows left, it is removed from `splits`.
     """
-    trained = hashes_of([splits["train"].where(splits["train"].marks["labelled"])])
+    trained = row_hashes_of([splits["train"].where(splits["train"].marks["labelled"])])
     if test := splits.get("test"):
         splits["test"] = test.where(~test.is_among(np.union1d(trained, sides.get("train", trained))))
         if not splits["test"]:
             raise InputError(f"{test.source}: all its rows are also trained or pretrained on. Give other rows.")
     if validation := splits.pop("validation", None):
-        taken = np.union1d(trained, hashes_of([test] if test else []))
+        taken = np.union1d(trained, row_hashes_of([test] if test else []))
         if rest := validation.where(~validation.is_among(taken)):
             splits["validation"] = rest
 

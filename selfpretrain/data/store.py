@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from selfpretrain.config.schema import Data
 from selfpretrain.config.scripts import Kind
+from selfpretrain.data.examples import feature_texts
 from selfpretrain.data.sources import Reading, Source, read_source
 from selfpretrain.storage import cached, read_json, write_json
 from selfpretrain.tasks import KINDS
@@ -23,11 +24,13 @@ from selfpretrain.tasks.tables.table import Report
 
 BATCH = 1000  # rows in one Arrow record batch
 FETCHED_AT_ONCE = 10_000  # rows
+SIDE_FIELDS = {"features": pa.list_(pa.string()), "weight": pa.float64()}  # that only some tables have
 
 # A row's "marks" are these 64-bit hashes, and whether it has a label. With them, splits are cut, compared and
 # fingerprinted without reading any text. The first three ignore case and spacing. A hash that does not apply is 0.
 HASHES = (
-    "repeat",  # of the whole text, or of a question's passage. Duplicates share it.
+    "repeat",  # of the whole text and any features, or of a question's passage. Duplicates share it.
+    "plain",  # like "repeat", but without the features
     "first",  # of the first text of a pair, or of the only text
     "last",  # of the last text of a pair, or of the only text
     "cased",  # like "repeat", but case counts
@@ -38,12 +41,13 @@ HASHES = (
     "target",  # of the label alone, where it is a label of the whole text
     "stratum",  # of the class, in single-label classification. Splits and samples are stratified by it.
 )
-MARKS = np.dtype([(name, "<u8") for name in HASHES] + [("labelled", "?")])
+MARKS = np.dtype([(name, "<u8") for name in HASHES] + [("labelled", "?"), ("time", "<f8")])  # -inf for no time
 
 # The recipe keys that change how a file is read, and so are part of the cache key.
 READING_KEYS = """text_column_names label_column_name group_column_name max_bad_share file_format encoding delimiter
     quoting header sheet decimal label_delimiter choice_answers labels column_names skip_documents
-    test_label_file offsets missing_labels exact_labels rename learn_word_rules""".split()
+    test_label_file offsets missing_labels exact_labels rename learn_word_rules feature_column_names time_column_name
+    weight_column_name day_first""".split()
 
 
 def short_hash(text: str) -> int:
@@ -56,21 +60,31 @@ def loose_hash(text: str) -> int:
     return short_hash(" ".join(text.casefold().split()))
 
 
-def marks_of(kind: Kind, example: Example) -> tuple[int, ...]:
+NO_TEXT = loose_hash("")  # the mark "plain" of a row that has only features
+
+
+def marks_of(kind: Kind, example: Example) -> tuple[float, ...]:
     """Return an example's marks, in the order of the fields of `MARKS`."""
     texts, label, shares_passages = KINDS[kind].texts(example), example["label"], KINDS[kind].shares_passages
-    joined = "\x1f".join(texts)
+    texts, features = texts or [""], feature_texts(example)  # only a row with features may have no text
+    joined = "\x1f".join([*texts, *features])
     first = loose_hash(texts[0])
     last = first if len(texts) == 1 else loose_hash(texts[-1])
-    repeat = first if shares_passages or len(texts) == 1 else loose_hash(joined)
+    plain = first if shares_passages or len(texts) == 1 else loose_hash("\x1f".join(texts))
+    repeat = loose_hash(repr([plain, features])) if features else plain
     # The \0 keeps "cased" apart from "repeat" for a text in lower case.
-    cased = repeat if shares_passages else short_hash(" ".join(["\0", *joined.split()]))
+    cased = (
+        repeat
+        if shares_passages
+        else short_hash(" ".join(["\0", *joined.split()]) + (repr(features) if features else ""))
+    )
     group = short_hash(example["group"]) if example["group"] else 0
-    id_and_label = short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}")
+    id_and_label = short_hash(f"{example['id']}\x1f{label}{example.get('entities') or ''}{example.get('weight') or ''}")
     target = short_hash(str(label)) if KINDS[kind].whole_texts else 0
     stratum = target if kind == "classification" and label is not None else 0
     copy, text = 0, short_hash(joined)
-    return repeat, first, last, cased, copy, group, text, id_and_label, target, stratum, label is not None
+    hashes = repeat, plain, first, last, cased, copy, group, text, id_and_label, target, stratum
+    return *hashes, label is not None, example.get("time", -np.inf)
 
 
 @dataclass
@@ -120,7 +134,8 @@ def store_examples(key: Any, reading: Reading, read: Callable[[Reading], Iterato
         examples = read(reading)
         batch = list(itertools.islice(examples, BATCH))
         assert reading.kind  # reading the first rows has settled it
-        schema = pa.schema({"id": pa.string(), **KINDS[reading.kind].schema})
+        side_fields = {name: field for name, field in SIDE_FIELDS.items() if name in batch[0]}
+        schema = pa.schema({"id": pa.string(), **KINDS[reading.kind].schema, **side_fields})
         with pa.ipc.new_stream(folder / "examples.arrow", schema) as writer, (folder / "marks").open("wb") as marks:
             while batch:
                 writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))

@@ -15,7 +15,7 @@ from selfpretrain.data.copies import mark_all_copies
 from selfpretrain.data.sources import TEST_SPLITS, find_sources
 from selfpretrain.data.splits import Split
 from selfpretrain.data.splitting import cut_splits, without_held_out
-from selfpretrain.data.store import Stored, store
+from selfpretrain.data.store import NO_TEXT, Stored, store
 from selfpretrain.errors import InputError
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.tables.labels import in_order, lookalikes
@@ -65,6 +65,13 @@ class TaskData:
         rows = np.setdiff1d(np.flatnonzero(split.stored.marks["labelled"]), split.rows)
         was_cut_from_train = split.stored is self.splits["train"].stored
         return Split(split.stored, rows[:0] if was_cut_from_train else rows)
+
+    def late_repeats(self) -> int:
+        """Return how many of the latest rows `--time` has left out, as they repeat an earlier row or share its group."""
+        stored = self.splits["train"].stored
+        kept = sum(len(split) for split in self.splits.values() if split.stored is stored)
+        unused = int(stored.marks["labelled"].sum()) - len(stored.reading.overruled) - kept
+        return unused if "time" in stored.reading.layout else 0
 
     def of_role(self, name: str) -> list[Split]:
         """Return the splits of that name, such as "train": at most one, or one for each task of a multitask run."""
@@ -166,8 +173,10 @@ def load_task(
     # 3. The corpus is the training split, and all unlabelled text that repeats no held-out row.
     if "unlabeled" in stored:
         unlabelled.append(Split.whole(stored["unlabeled"]))
+    unlabelled = [split.where(split.marks["plain"] != NO_TEXT) for split in unlabelled]
     held_out = [split for name, split in splits.items() if name != "train"]
     corpus = [splits["train"]] if "train" in splits else []
+    corpus = [split.where(split.marks["plain"] != NO_TEXT) for split in corpus]
     corpus += [kept for split in unlabelled if len(kept := without_held_out(split, held_out))]
     if (extra_rows := sum(map(len, corpus[1:]))) and not quiet:
         log.info("%s rows with no label are text for pretraining.", f"{extra_rows:,}")

@@ -121,6 +121,8 @@ def other_contender(name: str, first: Contender, typed: list[str] | None, placem
     other = Contender.of(Saved(name), labelled_files.all_renames(first.saved, typed), placement)
     if other.system.kind != first.system.kind:
         raise InputError(f"--against: {name} is a {other.system.kind} model, and not a {first.system.kind} one.")
+    if other.system.trained.get("features", []) not in ([], first.system.trained.get("features")):
+        raise InputError(f"--against: {name} reads side columns that the first model does not. Name it first.")
     return other
 
 
@@ -186,11 +188,18 @@ def findings_of(result: dict[str, Any]) -> list[str]:
         lines += decisions.on_against(result["against"])
     if "answered" in result:
         lines += decisions.on_answered(result["answered"])
+    if "caught" in result:
+        lines.append(decisions.on_caught(result["caught"]))
     return lines
 
 
-def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str, Any]) -> str:
-    """Score a model on the labelled file `name`, write result.json and report.html, and return what to print."""
+def evaluate_file(
+    model: str, name: str, output_dir: str | None, flags: dict[str, Any], has_default_folder: bool = True
+) -> tuple[dict[str, Any], str]:
+    """Score a model on the labelled file `name`, and write result.json and report.html.
+
+    Return the result, and what to print. Without `output_dir` or a default folder, those two files are not written.
+    """
     # 1. Refuse a bad output before any work is done
     against, output = flags.pop("against", None), flags.pop("output", None)
     predict_options = tables.pop_predict_options(flags)
@@ -227,6 +236,8 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
         result["against"] = compare_with(contenders[1], task, result["metric"], scored)
     if labeller.promise or predict_options.min_probability is not None:
         result["answered"] = decisions.answered(task, scored, labeller, familiarity)
+    if labeller.catch:
+        result["caught"] = decisions.caught(task, scored, system, labeller.catch)
     result["notes"] = notes_on(result, system, task) + list(filter(None, [labeller.drift.remark()]))
     if result["rows_trained_on"]:
         result["metrics"]["all"] = diagnostics.metrics_of(
@@ -235,10 +246,11 @@ def evaluate_file(model: str, name: str, output_dir: str | None, flags: dict[str
 
     # 4. Write the results
     findings, folder = findings_of(result), Path(output_dir or default_folder(model, name, result))
-    outputs.write_text(folder / REPORT, evaluation_page(findings, result, task, scored, system))
-    outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
+    if output_dir or has_default_folder:
+        outputs.write_text(folder / REPORT, evaluation_page(findings, result, task, scored, system))
+        outputs.write_text(folder / RESULT, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
     if output:
         table, options = labelled_files.open_labelled(first.saved, system, name, flags)
         tables.write_predictions(Labeller(system, predict_options), table, options, row_outputs, output)
     notes = [f"Note: {note}" for note in result["notes"]]
-    return "\n".join([*findings, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])
+    return result, "\n".join([*findings, *notes, f"Result: {folder / RESULT}", f"Report: {folder / REPORT}"])

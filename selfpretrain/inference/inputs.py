@@ -49,6 +49,8 @@ def open_input(name: str, options: Data, with_labels: bool = False) -> Table:
 def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str, Any]) -> Columns:
     """Find the columns to predict from: those asked for, else those of training, else the obvious ones."""
     trained = trained if "text_columns" in trained else {}  # a model from elsewhere has no stored layout
+    if options.feature_column_names and "features" not in trained:
+        raise InputError("--features: this model reads only text. Of a fit, name the whole folder and not model/.")
     # Labels are only passed on, so doubt about them, such as how answers number the choices, must not stop it.
     options = dataclasses.replace(options, choice_answers="text", rename=None)
     columns = find_columns(table, options, options.kind if kind.columns else "text", labels="unused", trained=trained)
@@ -58,7 +60,7 @@ def input_columns(table: Table, options: Data, kind: TaskKind, trained: dict[str
 def columns_to_embed(table: Table, options: Data, trained: dict[str, Any]) -> Columns:
     """Find the columns to embed. Any text will do, whatever the model was trained for."""
     is_text_model = "text_columns" in trained and trained.get("kind") in ("classification", "multilabel", "regression")
-    layout: dict[str, Any] = trained | {"label_columns": []} if is_text_model else {}
+    layout: dict[str, Any] = trained | {"label_columns": [], "features": []} if is_text_model else {}
     options = dataclasses.replace(options, choice_answers="text")  # how answers number the choices does not matter
     columns = find_columns(table, options, options.kind, labels="unused", trained=layout)
     return dataclasses.replace(columns, label=[])

@@ -81,6 +81,11 @@ class Model:
         """The threshold of a multi-label model: it gives a label above this probability."""
         return self._with_head().trained.get("cut", EVEN_CUT)
 
+    @property
+    def class_offsets(self) -> list[float]:
+        """What is added to each class's log-probability to choose the answer. They are 0 unless the metric needs them."""
+        return self._with_head().trained.get("class_offsets") or [0.0] * len(self.classes)
+
     def _with_head(self) -> System:
         """Return the system, or raise the reason why this checkpoint cannot predict."""
         if isinstance(self._system, str):

@@ -13,8 +13,9 @@ from selfpretrain.tasks.ner_metrics import entity_probabilities, entity_set
 from selfpretrain.tasks.qa import compare_answer
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
-from selfpretrain_runtime import precision
+from selfpretrain_runtime import precision, recall
 from selfpretrain_runtime.kinds.decoder import Prediction
+from selfpretrain_runtime.kinds.texts import Classes, Labels
 
 
 class Claim(NamedTuple):
@@ -57,3 +58,12 @@ def precision_record(
     is_right = np.array([claim.is_right for claim in claims])
     claim_groups = np.repeat(groups, list(map(len, by_example)))
     return precision.record(probabilities, is_right, claim_groups, len(examples))
+
+
+def recall_record(scorer: Scorer, examples: list[Example], groups: list[int], logits: Any) -> dict[str, Any]:
+    """Return, under its key, what `--recall` needs of the validation rows. Only a model of classes has that."""
+    if not isinstance(scorer.decoder, Classes | Labels):
+        return {}
+    truth = scorer.truth(examples)
+    is_member = truth[:, None] == np.arange(scorer.width) if truth.ndim == 1 else truth > 0
+    return {recall.KEY: recall.record(scorer.decoder.probabilities(logits, examples), is_member, groups)}

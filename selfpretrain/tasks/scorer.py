@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from selfpretrain.tasks.metrics.calibration import Validation
 
 
+def row_weights(examples: list[Example]) -> np.ndarray | None:
+    """Return each example's `--weight`, scaled to a mean of 1, or None if they have none."""
+    if not any(example.get("weight") for example in examples):
+        return None
+    weights = np.array([example.get("weight") or 1 for example in examples], float)
+    return weights / weights.mean()
+
+
 @dataclass
 class Scorer:
     """A kind of task together with one model's decoder and classes.
@@ -31,6 +39,11 @@ class Scorer:
     def metric(self) -> str:
         """The name of the metric that `score` returns."""
         return self.kind.metric(self.asked_metric)
+
+    @property
+    def favours_rare_classes(self) -> bool:
+        """Whether the metric counts every class alike, so that linear models do best with class weights."""
+        return self.kind.name == "classification" and self.metric == "macro_f1"
 
     @property
     def width(self) -> int:
@@ -75,7 +88,11 @@ class Scorer:
         if self.decoder.rows_compete:  # the softmax runs over an example's rows: its choices, or its passage's words
             sizes = np.array([self.decoder.rows_of(example) for example in examples])
             return Validation.of_competing_rows(self.truth(examples), sizes)
-        return Validation.of(self.kind.likelihood, self.truth(examples), self.width, balanced)
+        labels = Validation.of(self.kind.likelihood, self.truth(examples), self.width, balanced)
+        labels.needs_offsets = self.favours_rare_classes
+        if (weights := row_weights(examples)) is not None:
+            labels.importance = labels.importance * weights[labels.rows, None]
+        return labels
 
     def one_hot(self, positions: list[np.ndarray], examples: list[Example]) -> np.ndarray:
         """Return an array shaped like the logit table, with a 1 at each example's position among its own rows.

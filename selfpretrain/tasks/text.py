@@ -44,17 +44,19 @@ from selfpretrain_runtime.kinds.texts import encode as encode  # for the scripts
 # --- Reading
 
 
-def whole_text_columns(table: Table, options: Data, kind: Kind | None, labels: str, group: str | None) -> Columns:
-    """Find a table's text and label columns, and its kind unless that is given. `find_columns` explains `labels`."""
+def whole_text_columns(table: Table, options: Data, kind: Kind | None, labels: str, taken: list[str]) -> Columns:
+    """Find a table's text and label columns outside `taken`, and its kind unless that is given.
+
+    `find_columns` explains `labels`.
+    """
     text = asked_text(table, options)
     label = [] if kind == "text" else asked_label(table, options, labels == "required")
     if clash := set(text or []) & set(label or []):
         raise InputError(f"{table.source}: {clash.pop()} is named as both text and label.")
 
-    group_columns = [group] if group else []
-    text = text or find_text(table, (label or []) + group_columns)
+    text = text or find_text(table, (label or []) + taken)
     if label is None:
-        label = find_label(table, text + group_columns, labels != "unused")
+        label = find_label(table, text + taken, labels != "unused")
     columns = Columns(kind or "text", text, label)
     if len(label) > 1:
         check_binary_columns(table, label, kind, labels)
@@ -111,9 +113,9 @@ def detect_label_format(columns: Columns, table: Table, options: Data, kind: Kin
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     texts = [text_of(record.get(column)) for column in columns.text]
-    if not any(texts):
+    if not any(texts) and all(is_blank(record.get(column.name)) for column in columns.features):
         raise NoText("no text")
-    if not all(texts):
+    if any(texts) and not all(texts):
         remark("one of its texts is empty")
     return {"text": texts, "label": read_label(record, columns, remark)}
 
@@ -161,7 +163,9 @@ def score(scorer: Scorer, logits: np.ndarray, _: list[Prediction], examples: lis
 
     labels = [example.get("label") for example in examples]
     threshold = getattr(scorer.decoder, "cut", EVEN_CUT)  # only a multi-label decoder has one
-    return score_texts(scorer.kind.name, logits, labels, scorer.class_ids, threshold)
+    decoder = scorer.decoder
+    chosen = decoder.chosen(logits) if isinstance(decoder, Classes) and decoder.class_offsets else None
+    return score_texts(scorer.kind.name, logits, labels, scorer.class_ids, threshold, chosen)
 
 
 def statistic(kind: Kind, metric: str, arrays: Any, _: Pairs) -> Statistic:
@@ -170,11 +174,11 @@ def statistic(kind: Kind, metric: str, arrays: Any, _: Pairs) -> Statistic:
     return bootstrap_statistic(kind, metric, arrays)
 
 
-def tune_threshold(scorer: Scorer, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
-    """Choose a multi-label decoder's threshold, which it stores as `cut`."""
-    from selfpretrain.tasks.text_metrics import best_threshold
+def tune_decisions(scorer: Scorer, logits: np.ndarray, examples: list[Example]) -> dict[str, Any]:
+    """Return the decoder's fields that serve the metric best: a multi-label threshold, or offsets for the classes."""
+    from selfpretrain.tasks.metrics.decision_rules import tune_class_offsets, tune_threshold
 
-    return {"cut": best_threshold(logits, scorer.truth(examples))}
+    return (tune_class_offsets if scorer.kind.has_one_class else tune_threshold)(scorer, logits, examples)
 
 
 def guess_frequencies(scorer: Scorer, train: list[Example], examples: list[Example]) -> np.ndarray:
@@ -220,6 +224,7 @@ CLASSIFICATION = text_kind(
     classes_in=lambda label: [label],
     fewest_classes=2,
     decoder=Classes,
+    tuning=tune_decisions,
     guess=guess_frequencies,
     guessing="always guessing the commonest class",
     has_one_class=True,
@@ -234,7 +239,7 @@ MULTILABEL = text_kind(
     metrics=("micro_auc", "macro_f1", "accuracy", "loss"),
     classes_in=list,
     decoder=Labels,
-    tuning=tune_threshold,
+    tuning=tune_decisions,
     guess=guess_frequencies,
     guessing="always guessing how common each label is",
     mentions=lambda label: {(name,) for name in label},

@@ -89,9 +89,12 @@ def threshold_margins(arrays: Any) -> np.ndarray:
 
 
 def compute_metrics(
-    kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, threshold: float = EVEN_CUT
+    kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, threshold: float = EVEN_CUT, chosen: Any = None
 ) -> dict[str, float]:
-    """Return the kind's metrics and its mean loss. Every row must have a label."""
+    """Return the kind's metrics and its mean loss. Every row must have a label.
+
+    `chosen` has each row's predicted class, if that need not be the likeliest.
+    """
     logits = logits.astype(np.float64)
     if kind == "regression":
         return Regression.score(logits[:, 0], truth) | {"loss": float(np.mean((logits[:, 0] - truth) ** 2))}
@@ -103,7 +106,7 @@ def compute_metrics(
         return metrics | {"micro_f1": float(micro_f1), "loss": float(loss)}
     known = np.flatnonzero(truth < logits.shape[1])  # a class that the model lacks is an error, but has no loss
     loss = -log_softmax(logits, 1)[known, truth[known]].sum() / max(1, len(known))
-    return Classification.score(logits.argmax(1), truth) | {"loss": float(loss)}
+    return Classification.score(logits.argmax(1) if chosen is None else chosen, truth) | {"loss": float(loss)}
 
 
 def skill(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, metrics: dict[str, float]) -> float:
@@ -122,7 +125,12 @@ def skill(kind: TaskOrTasks, logits: np.ndarray, truth: np.ndarray, metrics: dic
 
 
 def score_texts(
-    kind: TaskOrTasks, logits: np.ndarray, labels: list[Any], class_ids: dict[str, int], threshold: float = EVEN_CUT
+    kind: TaskOrTasks,
+    logits: np.ndarray,
+    labels: list[Any],
+    class_ids: dict[str, int],
+    threshold: float = EVEN_CUT,
+    chosen: Any = None,
 ) -> Scored:
     """Score a split on those of its rows whose label is not None. `Scorer` adds the predictions."""
     truth = targets(kind, labels, class_ids, logits.shape[1])
@@ -130,9 +138,11 @@ def score_texts(
     scored = Scored({}, [], {"logits": logits, "labels": truth, "labelled": labelled})
     if kind == "multilabel":
         scored.arrays["cut"] = np.array(threshold)
+    if chosen is not None:
+        scored.arrays["chosen"], chosen = chosen, chosen[labelled]
     if not labelled.any():
         return scored
-    scored.metrics = compute_metrics(kind, logits[labelled], truth[labelled], threshold)
+    scored.metrics = compute_metrics(kind, logits[labelled], truth[labelled], threshold, chosen)
     if (truth[labelled] != truth[labelled][0]).any():  # neither check means anything if all labels are alike
         by_kind = {"classification": logits.argmax(1), "multilabel": logits > logit(threshold)}
         predicted = by_kind.get(kind, logits.round(3))  # a regression's, without negligible differences
@@ -155,6 +165,8 @@ def bootstrap_statistic(kind: TaskOrTasks, metric: str, arrays: Any) -> Statisti
         return micro_auc(logits, truth)
     if kind == "multilabel":
         predicted = threshold_margins(arrays)[labelled] > 0
+    elif "chosen" in arrays:
+        predicted = arrays["chosen"][labelled]
     else:
         predicted = logits[:, 0] if kind == "regression" else logits.argmax(1)
     if metric == "accuracy":

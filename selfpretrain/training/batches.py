@@ -26,16 +26,25 @@ class BatchOrder(Protocol):
 
 
 class EpochOrder:
-    """Every row comes once an epoch. The last batch is filled up with rows from the epoch's start."""
+    """Every row comes once an epoch. The last batch is filled up with rows from the epoch's start.
 
-    def __init__(self, lengths: np.ndarray, batch_size: int, strategy: str, seed: int) -> None:
-        self.lengths, self.batch_size, self.seed = lengths, batch_size, seed
+    With `weights`, an epoch is as long, but each row comes as often as its weight says.
+    """
+
+    def __init__(
+        self, lengths: np.ndarray, batch_size: int, strategy: str, seed: int, weights: np.ndarray | None = None
+    ) -> None:
+        self.lengths, self.batch_size, self.seed, self.weights = lengths, batch_size, seed, weights
         self.strategy = strategy  # Trainer's train_sampling_strategy
         self.steps = math.ceil(len(lengths) / batch_size)
 
     def epoch(self, number: int) -> np.ndarray:
         random = np.random.default_rng([self.seed, number])
         rows = np.arange(len(self.lengths)) if self.strategy == "sequential" else random.permutation(len(self.lengths))
+        if self.weights is not None:  # systematic resampling, which adds the least noise
+            ends = np.cumsum(self.weights[rows]) / self.weights.mean()
+            drawn = np.searchsorted(ends, np.arange(len(rows)) + random.random()).clip(max=len(rows) - 1)
+            rows = random.permutation(rows[drawn])
         rows = np.resize(rows, self.steps * self.batch_size)
         if self.strategy != "group_by_length":
             return rows.reshape(self.steps, -1)

@@ -19,13 +19,13 @@ from selfpretrain.models.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.models.small_corpus.position_shift import add_position_shift
 from selfpretrain.models.small_corpus.spelt_embeddings import SpeltEmbeddings
 from selfpretrain.tasks import KINDS
-from selfpretrain.tasks.claims import precision_record
+from selfpretrain.tasks.claims import precision_record, recall_record
 from selfpretrain.tasks.metrics.calibration import fit_scale
 from selfpretrain.tasks.metrics.scored_split import Scored, save_scored
 from selfpretrain.tasks.ner import decodes_valid_tags
 from selfpretrain.tasks.ner_metrics import tune_outside_offset
 from selfpretrain.tasks.scorer import Scorer
-from selfpretrain.training.batches import MicroBatch
+from selfpretrain.training.batches import BatchOrder, EpochOrder, MicroBatch
 from selfpretrain.training.callbacks import Patience
 from selfpretrain.training.chance_warnings import warn_of_chance
 from selfpretrain.training.evaluation import LogitsAndLabels, SplitPrediction
@@ -118,6 +118,17 @@ class FinetuningTrainer(RunTrainer):
         """The columns that reach `compute_loss` beside the model's inputs. `--label_names` adds a script's own."""
         return (*TARGETS, *(self.args.label_names or ()))
 
+    def batch_order(self) -> BatchOrder:
+        """Draw the rows in proportion to their `--weight`, if they have one. The loss then needs no weights."""
+        split = self.run.finetuning_splits(self.run.data).get("train")
+        if not split or not split.has_weights or self.run.recipe.finetune.soft_targets:
+            return super().batch_order()
+        weights = np.array(split.dataset["weight"][:], float)[self.train_dataset["example"][:]]
+        strategy = self.args.train_sampling_strategy
+        return EpochOrder(
+            self.lengths, self.global_batch_size, strategy, self.order_seed, np.nan_to_num(weights, nan=1)
+        )
+
     def batch_builder(self) -> Callable[[MicroBatch], Batch]:
         dataset = select_columns(self.train_dataset, INPUTS + self.target_columns)
         return partial(collate_rows, dataset, self.data_collator)
@@ -189,7 +200,8 @@ class FinetuningTrainer(RunTrainer):
 
     def scorer_of(self, task: TaskData) -> Scorer:
         kind = KINDS[task.kind]
-        return Scorer(kind, decoder_of(self.model.config, kind), task.class_ids).but(classes=task.classes, cut=task.cut)
+        decoder = decoder_of(self.model.config, kind)
+        return Scorer(kind, decoder, task.class_ids, task.metric).but(classes=task.classes, cut=task.cut)
 
     def outputs_of(self, features: Features, logits: list[np.ndarray]) -> Outputs:
         """Return the logits with what decoding them needs: each window's offsets, and its example."""
@@ -236,7 +248,8 @@ class FinetuningTrainer(RunTrainer):
         table, is_balanced = scorer.decoder.table(outputs), bool(self.run.recipe.finetune.class_weights)
         scale, _ = fit_scale(table, scorer.labels_to_fit(outputs.examples, is_balanced), with_offsets=False)
         temperature = float(np.clip(1 / scale, *TEMPERATURES))
-        task.cut = scorer.kind.tuning(scorer, table / temperature, outputs.examples).get("cut", task.cut)
+        if task.kind == "multilabel":
+            task.cut = scorer.kind.tuning(scorer, table / temperature, outputs.examples)["cut"]
         return temperature
 
     @property
@@ -264,11 +277,13 @@ class FinetuningTrainer(RunTrainer):
         return logits, self.score_logits(task, features, logits)
 
     def record_precision(self, validation: Scored) -> None:
-        """Keep in the config how often validation answers were right, for `predict --precision`."""
+        """Keep in the config how often validation answers were right, for `predict --precision` and `--recall`."""
         scorer, split = self.scorer_of(self.run.data), self.run.finetuning_splits(self.run.data)["validation"]
+        examples, groups = list(split.examples()), split.groups.tolist()
         if "probability" in scorer.decoder.columns:
-            record = precision_record(scorer, list(split.examples()), split.groups.tolist(), validation.predictions)
+            record = precision_record(scorer, examples, groups, validation.predictions)
             self.model.config.selfpretrain[precision.KEY] = record
+        self.model.config.selfpretrain |= recall_record(scorer, examples, groups, validation.arrays.get("logits"))
 
     def split_details(self, datasets: Any) -> dict[str, Any]:
         """Return for result.json the examples in each split, and the share of them that was truncated."""

@@ -91,6 +91,10 @@ class Decoder:
         """Return the name of one class after a renaming. `names` maps old names to new ones."""
         return names.get(name, name) if self.names_classes else name
 
+    def merging(self, classes: list[str], merges: list[list[int]]) -> "Decoder":
+        """Return the decoder for new classes. `merges` has for each the columns of the old classes that it joins."""
+        return dataclasses.replace(self, classes=classes)
+
     def merged(self, logits: np.ndarray) -> np.ndarray:
         """Combine the logits of several classes into that of the one class which they become."""
         return logsumexp(logits, 1)

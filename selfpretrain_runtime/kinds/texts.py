@@ -1,7 +1,7 @@
 """Single texts and pairs, each with a class, a set of labels or a number."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -70,15 +70,30 @@ class WholeText(Decoder):
         return mean_by_example(outputs.logits, outputs.owners)
 
 
+@dataclass(frozen=True)
 class Classes(WholeText):
     """The decoder for classification."""
+
+    class_offsets: list[float] | None = None  # added to the logits. They move the decisions, and not the probabilities.
+
+    def chosen(self, logits: np.ndarray) -> np.ndarray:
+        """Return the column of each row's answer."""
+        return (logits + np.array(self.class_offsets or 0, logits.dtype)).argmax(-1)
+
+    def merging(self, classes: list[str], merges: list[list[int]]) -> "Classes":
+        offsets = self.class_offsets and [min(self.class_offsets[place] for place in places) for places in merges]
+        return replace(self, classes=classes, class_offsets=offsets)
+
+    def including(self, row: Prediction, column: int, probability: float) -> Prediction:
+        """Return the prediction with this class as its answer."""
+        return {"prediction": self.classes[column], "probability": probability}
 
     def probabilities(self, logits: np.ndarray, examples: list[Example]) -> np.ndarray:
         return softmax(logits, 1)
 
     def predictions(self, logits: np.ndarray, examples: list[Example]) -> list[Prediction]:
-        probabilities = self.probabilities(logits, examples)
-        return [{"prediction": self.classes[row.argmax()], "probability": float(row.max())} for row in probabilities]
+        answers = zip(self.chosen(logits), self.probabilities(logits, examples), strict=True)
+        return [{"prediction": self.classes[column], "probability": float(row[column])} for column, row in answers]
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,12 @@ class Labels(WholeText):
                 {"prediction": [self.classes[index] for index in given], "probability": probabilities[given].tolist()}
             )
         return rows
+
+    def including(self, row: Prediction, column: int, probability: float) -> Prediction:
+        """Return the prediction with this label among its answers."""
+        given = dict(zip(row["prediction"], row["probability"], strict=True)) | {self.classes[column]: probability}
+        names = sorted(given, key=self.classes.index)
+        return {"prediction": names, "probability": [given[name] for name in names]}
 
     def confidence(self, logits: np.ndarray, predictions: list[Prediction]) -> np.ndarray:
         return expit(np.where(logits > logit(self.cut), logits, -logits)).min(1)

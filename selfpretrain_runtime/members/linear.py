@@ -49,7 +49,8 @@ class Linear:
         for vocabulary in self.vocabularies:
             arrays |= {f"{vocabulary.unit}.hashes": vocabulary.hashes, f"{vocabulary.unit}.rarity": vocabulary.rarity}
         units = " ".join(vocabulary.unit for vocabulary in self.vocabularies)
-        save_file(arrays, folder / FILE, {"units": units, "folding": self.vocabularies[0].folding})
+        folding = self.vocabularies[0].folding if self.vocabularies else "caseless"
+        save_file(arrays, folder / FILE, {"units": units, "folding": folding})
 
     @classmethod
     def load(cls, folder: Path) -> "Linear":

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from selfpretrain_runtime.encoding import Tokenizer
 from selfpretrain_runtime.errors import InputError
-from selfpretrain_runtime.members import crf, frozen, linear, reader
+from selfpretrain_runtime.members import crf, frozen, linear, reader, table
 from selfpretrain_runtime.members.network import Forward, Network
 from selfpretrain_runtime.system import Model
 
@@ -48,6 +48,11 @@ MEMBER_TYPES = {
         model_class=linear.Linear,
         files=(linear.FILE,),
         load=lambda folder, backend: linear.Linear.load(folder),
+    ),
+    "table": MemberType(
+        model_class=table.Table,
+        files=(linear.FILE, table.FILE),
+        load=lambda folder, backend: table.Table.load(folder),
     ),
     "crf": MemberType(
         model_class=crf.Crf,

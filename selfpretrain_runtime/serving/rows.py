@@ -10,6 +10,7 @@ from selfpretrain_runtime.encoding import Example
 from selfpretrain_runtime.kinds.answers import Answers
 from selfpretrain_runtime.kinds.choices import Choices
 from selfpretrain_runtime.kinds.tags import Tags
+from selfpretrain_runtime.side_columns import side_columns_of
 from selfpretrain_runtime.system import System
 from selfpretrain_runtime.words import WORD, words_to_tag
 
@@ -56,14 +57,28 @@ def cells_in(row: Any, trained: Trained, *usual: list[str]) -> list[Any]:
     raise UnreadableRow(f"it needs {', or else '.join(dict.fromkeys(map(' and '.join, layouts)))}")
 
 
+def features_in(row: Any, trained: Trained) -> list[str | None]:
+    """Read the side columns of a row, which must then be a dict that has them all."""
+    features = []
+    for column in side_columns_of(trained):
+        try:
+            features.append(column.read(column_in(row, column.name)))
+        except KeyError:
+            raise UnreadableRow(f"it needs the column {column.name}, which may be null") from None
+        except ValueError as problem:
+            raise UnreadableRow(str(problem)) from None
+    return features
+
+
 def whole_text(row: Any, trained: Trained) -> Example:
     """Read a text or a pair. `given` keeps the texts unstripped, for the offsets of an explanation."""
     given = list(map(text_in, cells_in(row, trained, ["text1", "text2"], ["text"])))
     if (wanted := len(trained.get("text_columns", given))) != len(given):
         raise UnreadableRow(f"the model reads {wanted} text(s) a row, and this has {len(given)}")
-    if not any(texts := [text.strip() for text in given]):
+    texts, features = [text.strip() for text in given], features_in(row, trained)
+    if not any(texts) and not any(features):
         raise UnreadableRow("no text")
-    return {"text": texts, "given": given}
+    return {"text": texts, "given": given} | ({"features": features} if features else {})
 
 
 def sentence(row: Any, trained: Trained) -> Example:

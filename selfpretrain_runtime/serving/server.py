@@ -35,6 +35,7 @@ class Query(BaseModel, extra="forbid", json_schema_extra={"examples": [{"inputs"
     inputs: list[Row] = Field(description="Each row is a text, a list of texts or of words, or an object of columns.")
     precision: float | None = Field(None, description="Leave empty the answers that fall short of this precision.")
     min_probability: float | None = Field(None, description="Leave empty the rows that are less sure.")
+    recall: str | None = Field(None, description="CLASS=R gives that class to enough rows to catch that share of it.")
     all_probabilities: bool = Field(False, description="Add a probability for each class.")
     top_k: int | None = Field(None, description="Add this many of the likeliest classes, as `suggestions`.")
     explain: bool = Field(False, description="Add the words that weigh most, as `explanation`.")

@@ -30,4 +30,5 @@ def work_of(row: Any, system: System, explain: bool) -> int:
         return length_of(example["question"]) + length_of(example["context"])
     if "tokens" in example:
         return length_of(" ".join(example["tokens"]))
-    return sum(map(length_of, example["text"])) * (most_readings(example["text"]) if explain else 1)
+    readings = most_readings(example["text"]) + len(example.get("features", [])) if explain else 1
+    return sum(map(length_of, [*example["text"], *filter(None, example.get("features", []))])) * readings

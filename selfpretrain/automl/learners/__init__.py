@@ -15,8 +15,7 @@ How to add a learner
 
     def train(step: Step, inputs: Inputs, deadline: Deadline) -> list[Member]:
         def train_into(folder: Path) -> Member:
-            # `rows` has the examples with their labels. `balanced` says whether the classes are weighted equally.
-            rows = linear.Labelled.of(inputs.scorer, inputs.sample(step.rows), inputs.validation.balanced)
+            rows = linear.labelled_for(inputs, inputs.sample(step.rows))  # the texts, with their labels and weights
             vocabulary, matrix = linear.learn_vocabulary("characters", rows)  # or "words"; sparse TF-IDF
             weights, bias = linear.fit_weights(linear.TFIDF, matrix, rows, strength=1.0)  # or any solver of yours
             Linear([vocabulary], rows.paired, weights, bias).save(folder)  # [features, classes] and [classes]
@@ -49,7 +48,7 @@ A list of `Member`, the best first, or an empty list if it made nothing. `Member
 the folder, scores it on the validation rows, and calibrates its logits, which may be on any scale.
 
 `type` says how the folder is read. It is a key of `MEMBER_TYPES` in selfpretrain_runtime/members/types.py: "linear",
-"crf", "frozen", "reader" or "network". Only a model that is none of these needs more: that file says how to add one.
+"table", "crf", "frozen", "reader" or "network". Only a model that is none of these needs more: that file says how to add one.
 """
 
 import importlib

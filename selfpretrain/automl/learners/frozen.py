@@ -1,14 +1,13 @@
 """A linear probe on the published encoder's vectors. It takes seconds, and shows early what that encoder knows."""
 
-import dataclasses
 import logging
-import re
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 from tokenizers import normalizers
 
+from selfpretrain.automl.class_names import in_words
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.learners import encoder_files, linear
@@ -48,10 +47,10 @@ NAME_WEIGHTS = (1, 4)  # as how many rows a class's name may count
 
 
 def named_classes(inputs: Inputs, train: linear.Labelled) -> list[Example]:
-    """Return each class's name as one more example of it, if labels are few. `card_arrival` reads as two words."""
+    """Return each class's name as one more example of it, if labels are few."""
     if train.paired or train.kind == "regression" or len(train.rows) > FEW_A_CLASS * train.width:
         return []
-    names = {name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip() for name in inputs.scorer.decoder.classes}
+    names = {name: in_words(name) for name in inputs.scorer.decoder.classes}
     is_single = inputs.scorer.kind.has_one_class
     named = [{"text": [words], "label": name if is_single else [name]} for name, words in names.items() if words]
     # A held-out row may be no more than its class's name. It would then be scored on itself.
@@ -107,7 +106,7 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
     # The validation rows come first, as only the training rows can be cut short.
     held_out, most = embedded(validation), step.settings.get("rows", MOST_ROWS)
     examples, train_vectors = embedded_in_time(vectors, inputs, paired, most, Deadline(EMBEDDING_SHARE * deadline.left))
-    train, centre = linear.Labelled.of(inputs.scorer, examples, inputs.validation.balanced), train_vectors.mean(0)
+    train, centre = linear.labelled_for(inputs, examples), train_vectors.mean(0)
     matrix, held_out = features(train_vectors, centre, paired), features(held_out, centre, paired)
     tuning = Deadline(max(deadline.left, TUNING_SECONDS))
     weights, bias, tried = linear.search_strengths(
@@ -119,8 +118,9 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
     strength, names = float(max(tried, key=tried.__getitem__)), named_classes(inputs, train) if has_time else []
     for weight in NAME_WEIGHTS if names else ():
         named = np.vstack([matrix, *[features(embedded(text_rows(names)), centre, paired=False)] * weight])
-        truth = np.concatenate([train.truth, inputs.scorer.truth(names * weight)])
-        new_weights, new_bias = linear.fit_weights(METHOD, named, dataclasses.replace(train, truth=truth), strength)
+        new_weights, new_bias = linear.fit_weights(
+            METHOD, named, linear.labelled_for(inputs, examples + names * weight), strength
+        )
         score = inputs.score(held_out @ new_weights + new_bias)
         if score > max(tried.values()):
             weights, bias = new_weights, new_bias

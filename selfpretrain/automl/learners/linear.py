@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from selfpretrain.automl.inputs import Inputs
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.scripts import TaskOrTasks
 from selfpretrain.inference.fits.member import Member
-from selfpretrain.tasks.scorer import Scorer
+from selfpretrain.tasks.scorer import Scorer, row_weights
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.text_metrics import class_weights
 from selfpretrain_runtime.members.entries import Entries
@@ -48,6 +48,7 @@ class Labelled:
     width: int  # the number of logits
     balanced: bool  # whether the classes are weighted
     cased: bool = False
+    row_weights: np.ndarray | None = None  # from --weight, with a mean of 1
 
     @classmethod
     def of(cls, scorer: Scorer, examples: list[Example], balanced: bool, cased: bool = False) -> "Labelled":
@@ -55,11 +56,22 @@ class Labelled:
         rows, truth = text_rows(examples), scorer.truth(examples)
         if scorer.decoder.rows_compete:
             return cls("multilabel", rows, truth, width=1, balanced=balanced, cased=cased)
-        return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced, cased)
+        return cls(scorer.kind.likelihood, rows, truth, scorer.width, balanced, cased, row_weights(examples))
+
+    def of_rows(self, chosen: np.ndarray) -> "Labelled":
+        """Return the labels and the weights of some rows, to fit on the same rows of a matrix."""
+        weights = None if self.row_weights is None else self.row_weights[chosen]
+        return replace(self, truth=self.truth[chosen], row_weights=weights)
 
     @property
     def paired(self) -> bool:
         return any(len(row) > 1 for row in self.rows)
+
+
+def labelled_for(inputs: Inputs, examples: list[Example]) -> Labelled:
+    """Return some of a fit's training rows as a linear model takes them."""
+    balanced = inputs.validation.balanced or inputs.scorer.favours_rare_classes
+    return Labelled.of(inputs.scorer, examples, balanced, inputs.keeps_case)
 
 
 @dataclass(frozen=True)
@@ -132,7 +144,7 @@ def fit_weights(method: Method, matrix: Any, train: Labelled, strength: float) -
     """Fit ridge regression, or a one-against-all SVM. Return the weights, as [features, classes], and the biases."""
     weights, bias = np.zeros((matrix.shape[1], train.width), np.float32), np.zeros(train.width, np.float32)
     if train.kind == "regression":
-        ridge = Ridge(alpha=1 / strength).fit(matrix, train.truth)
+        ridge = Ridge(alpha=1 / strength).fit(matrix, train.truth, train.row_weights)
         weights[:, 0], bias[0] = ridge.coef_, ridge.intercept_
         return weights, bias
     is_multilabel = train.kind == "multilabel"
@@ -143,6 +155,7 @@ def fit_weights(method: Method, matrix: Any, train: Labelled, strength: float) -
             bias[column] = -NEVER_SEEN if is_positive[0] else NEVER_SEEN
             continue
         by_row = np.where(is_positive, by_class[column], 1) if is_multilabel else by_class[train.truth]
+        by_row = by_row if train.row_weights is None else by_row * train.row_weights
         scales, scaled = np.ones(matrix.shape[1]), matrix
         if method.scales:
             scales = method.scales(matrix, is_positive)
@@ -202,7 +215,7 @@ def train(step: Step, inputs: Inputs, deadline: Deadline, method: Method = TFIDF
 
     def train_into(folder: Path) -> Member:
         examples = inputs.sample(step.rows)
-        labelled = Labelled.of(inputs.scorer, examples, inputs.validation.balanced, inputs.keeps_case)
+        labelled = labelled_for(inputs, examples)
         vocabularies, matrix = learn_features(method, labelled)
         held_out = matrix_of(vocabularies, text_rows(inputs.validation.examples), labelled.paired)
         weights, bias, tried = search_strengths(

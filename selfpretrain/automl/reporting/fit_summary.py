@@ -15,6 +15,7 @@ from selfpretrain.automl.ensemble import Combination, Ensemble
 from selfpretrain.automl.executor import Executor
 from selfpretrain.automl.planning.encoders import origin_of
 from selfpretrain.automl.planning.planner import Options
+from selfpretrain.automl.reporting.columns_verdict import columns_findings, told_by_each_column
 from selfpretrain.automl.reporting.outside_verdict import NO_OUTSIDE_WEIGHTS
 from selfpretrain.automl.reporting.page import report_page
 from selfpretrain.automl.reporting.summary import Entry, summarise
@@ -258,6 +259,8 @@ def score_systems(evaluator: TestEvaluator, network: Member | None, published: d
         raise RunError("No model was trained. Give a larger --budget, or pass --own_networks true.")
     if (published or evaluator.inputs.recipe.fit.tapt_run) and (own := ensemble.without_outside_weights()):
         systems["own"] = evaluator.score_ensemble(own)[0]
+    if text_alone := ensemble.without_side_columns():
+        systems["text_alone"] = evaluator.score_ensemble(text_alone)[0]
     return systems
 
 
@@ -290,6 +293,9 @@ def conclude(
     summary |= {"model_arm": model_arm, "budget_seconds": budget, "seconds": round(state.budget.spent)}
     summary |= {"fit_seconds": round(state.fit_seconds or 0, 1), "steps": steps_taken(state)}
     findings = []
+    if task.splits["train"].side_layout:
+        summary["told_by_column"] = told_by_each_column(executor.inputs)
+        findings += columns_findings(summary)
     if earlier := recipe.finetune.pretrained:
         summary["pretrained"], note = reuse.describe_pretraining(earlier, state.folder, task)
         notes = [note, *notes]

@@ -20,7 +20,7 @@ from selfpretrain.automl.reporting.verdict import (
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.config.schema import FILE_KEYS
 from selfpretrain.data.readers.files import expand
-from selfpretrain.data.splits import hashes_of
+from selfpretrain.data.splits import row_hashes_of
 from selfpretrain.data.task import TaskData
 from selfpretrain.inference.reporting import diagnostics
 from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample
@@ -36,11 +36,12 @@ from selfpretrain.training.runs.results import versions
 MOST_FILES_LISTED = 50  # in the provenance, for one name on the command line
 # Each of these keys of the summary is the score of the first, less that of the second.
 GAINS = {"reader_gain": ("reader", "plain_reader"), "outside_gain": ("best", "own"), "tapt_gain": ("tapt", "offshelf")}
+GAINS["columns_gain"] = ("best", "text_alone")
 
 
 @dataclass
 class Entry:
-    """Something that was scored on the test rows: an arm, or one of the systems `best`, `model` and `own`."""
+    """Something that was scored on the test rows: an arm, or one of the systems `best`, `model`, `own` and `text_alone`."""
 
     scored: Scored
     details: dict[str, Any]  # further keys for its place in the summary
@@ -107,8 +108,10 @@ def notes_on_rows(task: TaskData, labels: int) -> list[str]:
     test, train, notes = task.splits["test"], task.splits["train"], []
     if labels < len(train):
         notes.append(f"Every model was given the labels of {labels:,} of the {len(train):,} training rows.")
-    if shared := int(test.is_among(hashes_of([train])).sum()):
+    if shared := int(test.is_among(row_hashes_of([train])).sum()):
         notes.append(f"The split is kept as it was given, and {shared:,} of its test rows repeat a training row.")
+    if late := task.late_repeats():
+        notes.append(f"Of the latest rows, {late:,} repeat an earlier one or share its group, and were left out.")
     if duplicates := len(task.left_out("validation")):
         notes.append(f"Validation rows that repeat a training or test row ({duplicates:,}) were left out.")
     return notes

@@ -233,7 +233,7 @@ def headline(summary: dict[str, Any]) -> str:
 
 def score_rows(summary: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
     """Return the title and the summary's entry of everything that has a test score, by its name."""
-    systems = {"best": "Best system", "model": "model/ alone", "own": "Your data alone"}
+    systems = {"best": "Best system", "model": "model/ alone", "own": "Your data alone", "text_alone": "The text alone"}
     rows = {name: (title, summary[name]) for name, title in systems.items() if name in summary}
     return rows | {name: (TITLES.get(name, name), arm) for name, arm in summary["arms"].items()}
 

@@ -3,7 +3,6 @@
 This is five-fold cross-validation of the linear members and the CRF, which are then combined as `fit` combines them.
 """
 
-import dataclasses
 from collections.abc import Callable
 from itertools import compress
 
@@ -40,7 +39,7 @@ def linear_predictor(
 
     def predict(held_out: np.ndarray) -> np.ndarray:
         rows = np.repeat(held_out, logit_rows)
-        others = dataclasses.replace(labelled, truth=labelled.truth[~rows])
+        others = labelled.of_rows(~rows)
         weights, bias = linear.fit_weights(method, matrix[~rows], others, method.first_strength)
         return matrix[rows] @ weights + bias
 

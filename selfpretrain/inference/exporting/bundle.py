@@ -13,6 +13,7 @@ from selfpretrain.inference.exporting.members import made_up_rows
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.licences import credit
 from selfpretrain_runtime.members.types import MEMBER_TYPES, type_name_of
+from selfpretrain_runtime.side_columns import side_columns_of
 from selfpretrain_runtime.system import System
 
 TEMPLATES = ("requirements.txt", "Dockerfile", ".dockerignore", "README.md")
@@ -32,11 +33,12 @@ def write_bundle(saved: Saved, system: System, figures: list[str], single: str |
         "kind": system.kind,
         "figures": figures,
         "single": single,
-        "score": summary and f"{summary['metric']} of {100 * best['score']:.1f}",
+        "score": summary and best["score"] is not None and f"{summary['metric']} of {100 * best['score']:.1f}",
         "credit": credit(best.get("outside_weights", []), (summary or {}).get("published", {})),
         "holds_ngrams": any(MEMBER_TYPES[type_name_of(model)].holds_text for model in system.models.values()),
         "rows": json.dumps(made_up_rows(system)[:1], ensure_ascii=False),
         "pinned": {name: import_module(name).__version__ for name in PINNED},  # onnxruntime-gpu has that module too
+        "reads_dates": any(column.type == "date" for column in side_columns_of(system.trained)),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
     }
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))

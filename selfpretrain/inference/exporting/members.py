@@ -14,6 +14,7 @@ from selfpretrain_runtime.members.network import Network
 from selfpretrain_runtime.members.types import MEMBER_TYPES, type_name_of
 from selfpretrain_runtime.serving import exported
 from selfpretrain_runtime.serving.rows import example_of
+from selfpretrain_runtime.side_columns import side_columns_of
 from selfpretrain_runtime.system import Model, System
 
 # Texts that an export is checked on, beside the first few validation rows.
@@ -63,6 +64,9 @@ def made_up_rows(system: System) -> list[Any]:
         "choice": lambda text: {"context": text, "choices": ["It is hers.", "It is not."]},
     }
     as_row = forms.get(system.kind, lambda text: text if sides == 1 else [text] * sides)
+    if features := side_columns_of(system.trained):
+        empty_cells = {column.name: None for column in features}
+        return [dict.fromkeys(system.trained["text_columns"], text) | empty_cells for text in (SHORT, LONG)]
     return [as_row(SHORT), as_row(LONG)]
 
 

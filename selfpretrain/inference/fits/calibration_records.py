@@ -10,7 +10,7 @@ import numpy as np
 
 from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.records import FORMAT, read_stored
-from selfpretrain.tasks.claims import precision_record
+from selfpretrain.tasks.claims import precision_record, recall_record
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime import familiarity, precision
@@ -70,13 +70,15 @@ def cross_fitted(scorer: Scorer, held_out: HeldOut, families: Families, ensemble
 def records(
     scorer: Scorer, held_out: HeldOut, families: Families, logits: np.ndarray, words: Familiar | None
 ) -> dict[str, Any]:
-    """Return the records for `--precision` and `familiarity`, by their keys in `System.trained`.
+    """Return the records for `--precision`, `--recall` and `familiarity`, by their keys in `System.trained`.
 
     `families` are the members of the ensemble that answers, and `logits` are that ensemble's on validation.
     `words` has the word counts of the training texts.
     """
     found, examples = {}, held_out.examples
     if "probability" in scorer.decoder.columns:
-        predictions = scorer.decoder.predictions(cross_fitted(scorer, held_out, families, logits), examples)
+        out_of_fold = cross_fitted(scorer, held_out, families, logits)
+        predictions = scorer.decoder.predictions(out_of_fold, examples)
         found[precision.KEY] = precision_record(scorer, examples, held_out.groups, predictions)
+        found |= recall_record(scorer, examples, held_out.groups, out_of_fold)
     return found | ({familiarity.KEY: words.ranked_on(examples, logits)} if words else {})

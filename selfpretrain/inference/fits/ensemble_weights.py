@@ -10,9 +10,9 @@ LEAST_WEIGHT = 0.04  # a member with less is not worth its time in `predict`
 
 
 def calibrate(name: str, logits: np.ndarray, labels: Validation) -> Weighting:
-    """Fit one member's temperature. For regression and multi-label tasks, fit offsets too."""
+    """Fit one member's temperature. For regression, multi-label tasks and macro-F1, fit offsets too."""
     if labels.kind != "regression":
-        scale, offsets = fit_scale(logits, labels, with_offsets=labels.kind == "multilabel")
+        scale, offsets = fit_scale(logits, labels, with_offsets=labels.kind == "multilabel" or labels.needs_offsets)
         return Weighting(name, weight=1.0, temperature=1 / scale, offset=offsets)
     # A ridge regression of the labels on the member's numbers
     logits = logits[labels.rows].astype(float)

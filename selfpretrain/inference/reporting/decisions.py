@@ -15,6 +15,8 @@ from selfpretrain.tasks.metrics.scored_split import Scored
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain_runtime.familiarity import MIN_FAMILIARITY
 from selfpretrain_runtime.labelling import Labeller
+from selfpretrain_runtime.recall import Catch
+from selfpretrain_runtime.system import System
 
 MOST_NAMED = 5  # classes in one sentence
 FEWEST_TO_NAME = 5  # answers of a class, for its precision to be quoted
@@ -70,6 +72,30 @@ def on_answered(found: dict[str, Any]) -> list[str]:
     if worst:
         lines.append(f"The least precise classes are {', '.join(worst[:MOST_NAMED])}.")
     return lines
+
+
+def caught(task: TaskData, scored: Scored, system: System, catch: Catch) -> dict[str, Any]:
+    """Return the recall and the precision that one class gets under `--recall`."""
+    name, examples = system.decoder.classes[catch.column], list(task.splits["test"].examples())
+    probabilities = np.asarray(system.decoder.probabilities(scored.arrays["logits"], examples))[:, catch.column]
+    pairs = labelled_pairs(task, scored)
+    is_true, was_given = (
+        np.array([name in (side if isinstance(side, list) else [side]) for side in sides])
+        for sides in zip(*pairs, strict=True)
+    )
+    is_given = was_given | (probabilities >= catch.threshold)
+    right = int(np.sum(is_true & is_given))
+    counts = {"rows": int(is_true.sum()), "given": int(is_given.sum())}
+    shares = {"recall": right / max(1, counts["rows"]), "precision": right / max(1, counts["given"])}
+    return {"class": name, "limit": catch.threshold, **counts, **shares}
+
+
+def on_caught(found: dict[str, Any]) -> str:
+    """Put what `caught` found into a sentence."""
+    return (
+        f"With --recall, it catches {found['recall']:.1%} of the {found['rows']:,} rows of {found['class']}. It gives "
+        f"that class to {found['given']:,} rows, and {found['precision']:.1%} of those are right."
+    )
 
 
 def against(task: TaskData, metric: str, scored: Scored, other_task: TaskData, other: Scored) -> dict[str, Any]:

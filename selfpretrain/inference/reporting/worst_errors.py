@@ -54,7 +54,8 @@ def marked_texts(system: System, example: Example) -> list[list[str]]:
     """Return each of a row's texts in pieces, with the words marked that weighed most for the prediction."""
     if "text" not in example:
         return [pieces_of(example[key], []) for key in ("question", "context") if key in example]
-    [words] = explanations(system, [example], system.logits([example]))
+    [parts] = explanations(system, [example], *system.apply([example]))
+    words = [part for part in parts if "column" not in part]
     words = [word for word in words[:MOST_MARKED] if word["weight"] > 0 or system.kind == "regression"]
     texts = enumerate(example["text"])  # a word's `side` says which text of a pair it is in
     return [pieces_of(text, [word for word in words if word.get("side", 0) == side]) for side, text in texts]

@@ -27,6 +27,7 @@ class Validation:
     importance: np.ndarray  # the loss weight of each row or, for multi-label, of each cell
     rows: np.ndarray  # the rows of the logit table that count: not those of a class that no model was trained on
     sizes: np.ndarray | None = None  # each example's number of rows, if the softmax runs over those
+    needs_offsets: bool = False  # whether models may be biased toward rare classes, which calibration must undo
 
     @classmethod
     def of(cls, kind: TaskOrTasks, truth: np.ndarray, width: int, balanced: bool = False) -> "Validation":

@@ -11,6 +11,7 @@ from selfpretrain.tasks.tables import column_names
 from selfpretrain.tasks.tables.labels import NUMBER, class_name, is_binary, written_list
 from selfpretrain.tasks.tables.prediction_columns import EXTRA_COLUMN, added_columns
 from selfpretrain.tasks.tables.table import Record, Table, is_blank
+from selfpretrain_runtime.side_columns import SideColumn
 from selfpretrain_runtime.words import WordRules
 
 Layout = dict[str, Any]  # how the first training file was read (see `layouts.layout_of`); empty if there is none
@@ -37,7 +38,11 @@ class Columns:
     renames: dict[str, str] = field(default_factory=dict)  # old class name -> new
     asks_about_lookalikes: bool = False  # refuse the table if two classes look like two spellings of one
 
+    time: SideColumn | None = None  # the latest rows are held out
+    weight: SideColumn | None = None  # how much each row counts in training
+
     # Texts and pairs
+    features: list[SideColumn] = field(default_factory=list)  # that the model reads beside the text
     decimal: str = "."  # the decimal mark
     label_separator: str | None = None  # between the classes in a multi-label cell
     vector: int = 0  # the length of a label that is a list of 0 and 1, and otherwise 0
@@ -72,7 +77,8 @@ class Columns:
     def used(self) -> list[str]:
         """All the columns that are read."""
         others = (self.id, self.group, self.answer_start, self.is_impossible, self.choice_opening, self.checked)
-        return [*self.text, *self.label, *filter(None, others)]
+        side_columns = [column.name for column in (*self.features, self.time, self.weight) if column]
+        return [*self.text, *self.label, *filter(None, others), *side_columns]
 
     def describe(self) -> str:
         """Return a summary for the user, such as "classification; text in review; label in stars"."""
@@ -85,7 +91,10 @@ class Columns:
             label.append("as types with no prefix")
         if self.vector:
             label.append("as 0/1 vectors")
-        return f"{self.kind}; text in {', '.join(self.text)}; {', '.join(label)}"
+        summary = f"{self.kind}; text in {', '.join(self.text)}; {', '.join(label)}"
+        if self.features:
+            summary += "; features in " + ", ".join(f"{column.name} ({column.type})" for column in self.features)
+        return summary + (f"; time in {self.time.name}" if self.time else "")
 
 
 def is_marked(cell: Any, where: str) -> bool:

@@ -20,6 +20,7 @@ from selfpretrain.tasks.tables.columns import (
     named,
     resolve,
 )
+from selfpretrain.tasks.tables.side_columns import find_features, find_numeric
 from selfpretrain.tasks.tables.spans import require_unambiguous_offsets
 from selfpretrain.tasks.tables.table import Table
 from selfpretrain.tasks.text import whole_text_columns
@@ -36,6 +37,8 @@ def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, tr
         trained: The layout of the first training file, if this is a later one. The two must be read alike.
     """
     asked = [*(options.text_column_names or []), *(options.label_column_name or []), options.group_column_name or ""]
+    asked += [*(options.feature_column_names or []), options.time_column_name or "", options.weight_column_name or ""]
+    asked += [column["name"] for column in trained.get("features", [])]
     for path in (*asked, *trained.get("text_columns", []), *trained.get("label_columns", [])):
         table.add_nested_column(path)
 
@@ -53,16 +56,26 @@ def find_columns(table: Table, options: Data, kind: Kind | None, labels: str, tr
     if options.group_column_name and (not may_lack_group or matching(table, options.group_column_name)):
         [group] = resolve(table, [options.group_column_name], "group_column_name")
 
+    features = find_features(table, options, trained)
+    time, weight = (find_numeric(table, options, flag, trained) for flag in ("time", "weight"))
+    taken = [*filter(None, [group]), *(column.name for column in (*features, time, weight) if column)]
+
     # Texts and pairs take their columns from training. A kind with a `ColumnFinder` finds its own.
     follows_training = bool(trained) and not (kind and KINDS[kind].columns)
     if follows_training:
         options = with_training_columns(table, options, trained)
     columns = structured_columns(table, options, kind, labels, trained)
-    columns = columns or whole_text_columns(table, options, kind, labels, group)
+    columns = columns or whole_text_columns(table, options, kind, labels, taken)
     if follows_training:
         align_with_training(columns, table, options, trained)
     if columns.spans and columns.label and not columns.offsets and labels != "unused":
         require_unambiguous_offsets(table, columns.text[0], columns.label[0])
+
+    if (features or weight) and KINDS[columns.kind].columns:
+        raise InputError(f"--features and --weight are for classes and numbers, and {table.source} is {columns.kind}.")
+    if clash := [column.name for column in features if column.name in columns.text + columns.label]:
+        raise InputError(f"--features: {clash[0]} is the text or the label of {table.source}.")
+    columns.features, columns.time, columns.weight = features, time, weight
 
     # What does not depend on the kind of task
     is_first_training_file = labels == "required" and not trained
@@ -124,7 +137,8 @@ def structured_columns(table: Table, options: Data, kind: Kind | None, labels: s
 
 def layout_of(table: Table, columns: Columns) -> Layout:
     """Return what later files need to know of how this one was read. A trained model stores it."""
-    of_spans = {"spans": columns.spans, "word_rules": columns.word_rules}
+    optional: Layout = {"spans": columns.spans, "word_rules": columns.word_rules}
+    optional |= {"features": list(map(vars, columns.features)), "time": columns.time and vars(columns.time)}
     return {
         "text_columns": columns.text,
         "label_columns": columns.label,
@@ -132,7 +146,7 @@ def layout_of(table: Table, columns: Columns) -> Layout:
         "columns": len(table.columns),
         "header": table.has_header,
         "choice_answers": columns.choice_answers,
-    } | {key: value for key, value in of_spans.items() if value}
+    } | {key: value for key, value in optional.items() if value}
 
 
 def with_training_columns(table: Table, options: Data, trained: Layout) -> Data:
