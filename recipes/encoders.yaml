@@ -9,7 +9,7 @@
 #   enough_rows   It is affordable if there is time to finetune it on this many rows (by default 24,000), or three epochs.
 #   frozen_rows   If none is affordable, it still serves as the frozen encoder for single texts, provided that there is
 #                 time to apply it to this many rows.
-#   for_names     `fit --classes` uses it while there are too few labels for a usual fit.
+#   for_names     `fit --classes` may use it while there are too few labels for a usual fit.
 #   weights       Its parameters outside the word embeddings, in millions. Its time is estimated from these.
 #   finetuned_on  The data of a similar task, for which it has a trained head. It is tried beside the chosen encoder.
 #   saw           Data sets that it was trained on. It is skipped if the data's path or Hub id contains one of these
@@ -44,6 +44,7 @@
   english: true
   kinds: [classification, multilabel, regression]
   most_labels: 3000
+  for_names: true
   weights: 85
 
 - name: answerdotai/ModernBERT-base

@@ -1,4 +1,4 @@
-"""Find the probability threshold for `--recall CLASS=R`, with a confidence bound for the luck of the validation rows."""
+"""Find the probability threshold for `--recall`, with a confidence bound for the luck of the validation rows."""
 
 import math
 from dataclasses import dataclass
@@ -68,5 +68,5 @@ def promise(system: System, request: str) -> Catch:
     needed = math.ceil(math.log(SIGNIFICANCE) / math.log(recall))
     raise InputError(
         f"--recall: the model cannot promise {recall:g}. It was validated on {stored['rows']:,} rows of {name}, and "
-        f"that takes {needed:,} or more. Train it with a larger --validation_size."
+        f"that takes {needed:,} or more. Train it with a larger --validation_size and --validation_rows."
     )

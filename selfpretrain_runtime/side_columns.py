@@ -14,9 +14,13 @@ import regex
 MISSING = {"na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "?"}  # in a column of numbers or dates
 AROUND_NUMBER = regex.compile(r"[\p{Sc}%\s'’]")  # currency signs, and what some countries put between thousands
 THOUSANDS = {".": regex.compile(r"-?\d{1,3}(,\d{3})+(\.\d*)?"), ",": regex.compile(r"-?\d{1,3}(\.\d{3})+(,\d*)?")}
-# A date must name its year, month and day. dateutil alone would take `5` or `May` for one.
-WHOLE_DATE = regex.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|(?=.*\p{L}{3})(?=.*\b\d{1,2}(st|nd|rd|th)?\b).*\b\d{4}\b")
-YEAR_FIRST = regex.compile(r"\d{4}")
+# A date must name its year and its month. dateutil alone would take `5` or `May` for one.
+WHOLE_DATE = regex.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4} | \d{4}-\d\d$ | \d{1,2}[-\ ]\p{L}{3}[-\ ]\d\d | .*\p{L}{3}.*\b\d{4}\b",
+    regex.VERBOSE,
+)
+DAY_AND_MONTH = regex.compile(r"\s*(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}")  # in either order
+CALENDAR_SECONDS = (-6e10, 2.5e11)  # the years 68 to 9892. Databases write dates beyond these for "never".
 
 
 def number_in(text: str, decimal: str) -> float:
@@ -30,14 +34,22 @@ def number_in(text: str, decimal: str) -> float:
 
 
 @functools.lru_cache(10_000)
-def seconds_in(text: str, day_first: bool) -> float:
-    """Return a date as seconds since 1970, or raise ValueError. A date with no time zone is taken to be in UTC."""
+def seconds_in(text: str, day_first: bool | None) -> float:
+    """Return a date as seconds since 1970, or raise ValueError. A date with no time zone is taken to be in UTC.
+
+    A date that contradicts `day_first` is refused, and so is one that needs it where it is None.
+    """
     from dateutil import parser  # only an export with a column of dates installs it
 
     if not WHOLE_DATE.match(text):
         raise ValueError
+    if match := DAY_AND_MONTH.match(text):
+        first, second = map(int, match.groups())
+        is_unclear = first != second and max(first, second) <= 12
+        if is_unclear if day_first is None else (second if day_first else first) > 12:
+            raise ValueError
     try:
-        date = parser.parse(text, dayfirst=day_first and not YEAR_FIRST.match(text))
+        date = parser.parse(text, default=datetime(2000, 1, 1), dayfirst=bool(match and day_first))
     except OverflowError:
         raise ValueError from None
     return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
@@ -50,7 +62,7 @@ class SideColumn:
     name: str
     type: Literal["number", "date", "category"]
     decimal: str = "."
-    day_first: bool = False
+    day_first: bool | None = None  # None if training had no date that shows it
 
     def read(self, cell: Any) -> str | None:
         """Return a cell's standard text, or None if it is empty. A ValueError names the column, and not the cell."""
@@ -77,5 +89,5 @@ def side_columns_of(trained: dict[str, Any]) -> list[SideColumn]:
 
 def calendar_of(seconds: float) -> list[str]:
     """Return a date's month, day of the week and hour, as categories."""
-    date = datetime.fromtimestamp(seconds, UTC)
+    date = datetime.fromtimestamp(min(max(seconds, CALENDAR_SECONDS[0]), CALENDAR_SECONDS[1]), UTC)
     return [f"month {date.month}", f"weekday {date.weekday()}", f"hour {date.hour}"]

@@ -30,10 +30,12 @@ class NearestRow:
 
     def __init__(self, frame):
         rows = frame.copy()
+        rows = rows[rows.pop("weight") > 0] if "weight" in rows else rows
         self.labels = rows.pop("label").tolist() if "label" in rows else []
         self.points = numbers_in(rows)
         self.label_sets = [label if isinstance(label, list) else [label] for label in self.labels]
         self.classes = sorted({name for label in self.label_sets for name in label}, key=str, reverse=True)
+        self.class_offsets = [0] * len(self.classes)
 
     def nearest(self, rows):
         return cdist(numbers_in(rows), self.points).argmin(1)

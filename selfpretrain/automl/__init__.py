@@ -7,6 +7,8 @@ the manual and the stored files call the *blend*. An *arm* is a member that the 
 Before training
     fit_request.py    The user's flags, what carries over from an earlier fit, and the output folder
     fit_data.py       Reading and splitting the data
+    class_names.py    `--classes`: the names and descriptions of the classes
+    from_names.py     The whole fit, while `--classes` has too few labels for the usual one
     frame_files.py    DataFrames in place of files
     reuse.py          `--pretrained`: taking over an earlier pretraining and its split
     planning/         What to train, and for how long. recipes/fit.yaml lists the candidates

@@ -8,12 +8,12 @@ from selfpretrain.config.schema import Data
 from selfpretrain.data.readers.opening import open_tables
 from selfpretrain.errors import InputError
 from selfpretrain.tasks.tables import column_names
-from selfpretrain.tasks.tables.columns import named
+from selfpretrain.tasks.tables.columns import named, without_predictions
 from selfpretrain.tasks.tables.labels import class_name, text_of
 from selfpretrain.tasks.tables.table import EXTRA, BadRow
 
 SEPARATOR = "\t"  # between a name and its description, in a recipe's `classes`
-HEADINGS = {"name", "names", "class", "classes", "label", "labels", "category", "intent", "topic"}
+HEADINGS = {"name", "names", "class", "classes", "label", "labels", "category", "categories", "intent", "topic"}
 
 
 def in_words(name: str) -> str:
@@ -30,7 +30,8 @@ def read_entries(file: str) -> list[str]:
                 raise InputError(f"{file}, {table.unit} {line}: expected a class's name, and at most a description.")
             cells = [text_of(record.get(name)) for name in table.columns]
             cells = re.split(r"\t|: ", cells[0], maxsplit=1) if len(cells) == 1 else cells
-            is_heading = not entries and cells[0].lower() in HEADINGS and table.form != "text"
+            is_heading = not entries and len(table.columns) > 1 and cells[1].lower().startswith("descr")
+            is_heading |= not entries and set(in_words(cells[0]).lower().split()) <= HEADINGS
             if cells[0] and not is_heading:
                 entries.append(SEPARATOR.join(filter(None, map(str.strip, cells))))
     return entries
@@ -43,13 +44,17 @@ def descriptions_of(entries: list[str]) -> dict[str, str]:
 
 
 def label_column(recipe: Recipe, classes: list[str]) -> str:
-    """Return the column of any labels: one that holds only the classes, or else the one that `review` would add."""
+    """Return the column of any labels. If there is none, return the name that `review` gives the one it adds.
+
+    It has the usual name, or else mostly holds the classes. A label there that is no class is then reported.
+    """
     table = next(iter(open_tables(recipe.data.train_file or [], recipe.data)))
-    for name in table.columns:
-        labels = set(map(class_name, table.values(name) or table.all_values(name)))
-        if labels and labels <= set(classes):
+    known, usual = {name.casefold() for name in classes}, named(table, column_names.LABELS)
+    for name in [*usual, *without_predictions(table, table.columns)]:
+        cells = [cell for cell in table.values(name) or table.all_values(name) if not isinstance(cell, list | dict)]
+        if cells and (name in usual or 2 * sum(class_name(cell).casefold() in known for cell in cells) > len(cells)):
             return name
-    return next(iter(named(table, column_names.LABELS)), "label")
+    return next(iter(usual), "label")
 
 
 def class_flags(recipe: Recipe) -> dict[str, Any]:

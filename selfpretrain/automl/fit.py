@@ -47,7 +47,6 @@ from selfpretrain.training.runs.worker import Worker
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET, BUDGET_WITHOUT_PRETRAINING = "10m", "5m"
-NEED_FEATURES = ("table", "columns")  # the learners that run only with --features
 
 
 def refund_test_reading(task: TaskData, budget: Deadline, reading_seconds: float) -> None:
@@ -89,11 +88,8 @@ def prepare(names: list[str], state: State, task: TaskData, scripts_dir: str | N
         state.recipe, state.is_sized = sizing.sized_recipe(names, state.flags, task, facts, budget.seconds), True
     if state.setup.validation_rows < facts.validation_rows:
         state.recipe.fit.validation_rows = state.setup.validation_rows
-    portfolio = read_portfolio(task.kind, scripts_dir)
-    if not task.splits["train"].side_layout:
-        portfolio = [candidate for candidate in portfolio if candidate.learner not in NEED_FEATURES]
     return facts, Options(
-        portfolio=portfolio,
+        portfolio=read_portfolio(task.kind, scripts_dir),
         setup=state.setup,
         requested=requested,
         seed=state.recipe.finetune.trainer_settings.seed,
@@ -151,7 +147,7 @@ def run_fit(
 
         flags |= class_flags(recipe)
         fit_request.check_machine(recipe := requested_recipe(names, flags))
-        if summary := fit_from_names(recipe, flags, budget, output, outputs, only_plans):
+        if summary := fit_from_names(recipe, flags, budget, output, outputs, only_plans, frames):
             return summary
 
     # 2. The data, its split and the folder

@@ -11,7 +11,7 @@ from selfpretrain.errors import InputError
 from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, SUMMARY
 from selfpretrain.inference.fits.member import MODEL_FILES
 from selfpretrain.inference.fits.migration import type_of_member
-from selfpretrain.models.licences import credit
+from selfpretrain.models.licences import credit, escape_markdown
 from selfpretrain.records import read_stored
 from selfpretrain.storage import read_json
 from selfpretrain.training.hub import card, usage
@@ -19,6 +19,7 @@ from selfpretrain.training.hub.paths import Scrubber
 from selfpretrain.training.hub.remote import Remote
 from selfpretrain.training.hub.repository import Repository
 from selfpretrain_runtime.members.types import member_type_named
+from selfpretrain_runtime.side_columns import side_columns_of
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,9 @@ def fit_card(folder: Path, summary: dict[str, Any], licence_notice: str, scrubbe
     """Return the repository's model card: that of `model/`, and then a section on the ensemble."""
     network = card.card_for_hub(folder / "model", scrubber, remote.name, remote.revision, summary)
     code = usage.package_code(usage.task_info(folder / "model"), usage.whole_repository(remote.name, remote.revision))
+    if columns := side_columns_of(read_json(folder / ENSEMBLE_FOLDER / ENSEMBLE_FILE)["trained"]):
+        listed = ", ".join(escape_markdown(column.name) for column in columns)
+        code += f"\n\nIn place of each text, give it a dict that also has these columns: {listed}."
     text = (
         f"{network}\n## The best system\n\n"
         "The scores above are those of the network at the root of this repository. The blend in `best/` has a test "

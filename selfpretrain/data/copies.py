@@ -108,17 +108,23 @@ def mark_all_copies(stored: dict[str, Stored]) -> None:
         mark_copies(part)
 
 
+def feature_hashes(stored: Stored, rows: np.ndarray) -> np.ndarray:
+    """Return a hash of each row's features."""
+    return np.array([short_hash(repr(feature_texts(example))) for example in stored.examples(rows)], np.uint64)
+
+
 def has_copy_among(stored: Stored, rows: np.ndarray, others: Stored, other_rows: np.ndarray) -> np.ndarray:
     """Return for each of `rows` whether a near copy of it is among the `other_rows` of another source."""
+
+    compares_features = "features" in others.reading.layout and stored.kind != "text"  # which is unlabelled
 
     def save(folder: Path) -> None:
         marks = np.concatenate([stored.marks[rows], others.marks[other_rows]])
         texts = itertools.chain(compared_texts(stored, rows), compared_texts(others, other_rows))
         copies = copy_marks(marks, texts, others.is_cased)
         # A model that reads features cannot recall a row by its text alone, so a copy must agree in those too.
-        examples = itertools.chain(stored.examples(rows), others.examples(other_rows))
-        if "features" in others.reading.layout:
-            copies ^= np.array([short_hash(repr(feature_texts(example))) for example in examples], np.uint64)
+        if compares_features:
+            copies ^= np.concatenate([feature_hashes(stored, rows), feature_hashes(others, other_rows)])
         np.save(folder / "found.npy", np.isin(copies[: len(rows)], copies[len(rows) :]))
 
     key = [

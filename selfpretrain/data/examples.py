@@ -56,7 +56,8 @@ def convert_row(record: Record | BadRow, table: Table, columns: Columns, remark:
     if EXTRA in record:
         check_extra_cells(record, table, columns, remark)
     kind = KINDS[columns.kind]
-    example = kind.example(record, columns, remark) | read_side_cells(record, columns, remark)
+    example = kind.example(record, columns, remark)
+    example |= read_side_cells(record, columns, example, remark)
     return rename_labels(example, columns.renames, kind.head == TAGS, remark) if columns.renames else example
 
 

@@ -160,6 +160,8 @@ def read_source(source: Source, options: Data, labels: str, reading: Reading) ->
     is_kind_guessed, history = reading.kind is None, None
     if source.split != "train":  # or held-out entities would decide how their own texts are split into words
         options = dataclasses.replace(options, learn_word_rules=None)
+    if source.split in TEST_SPLITS:  # scores are not weighted
+        options = dataclasses.replace(options, weight_column_name=None)
     for file_number, table in enumerate(source.tables()):
         table = one_example_a_row(
             table, dataclasses.replace(options, kind=reading.kind), classes=reading.layout.get("asked_about")

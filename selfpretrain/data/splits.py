@@ -145,7 +145,8 @@ class Split:
 
     def wordings(self) -> np.ndarray:
         """Return a hash for each row that ignores numbers, case and punctuation."""
-        return np.array([wording_hash(self.stored.kind, example) for example in self.examples()], np.uint64)
+        hashes = np.array([wording_hash(self.stored.kind, example) for example in self.examples()], np.uint64)
+        return np.where(self.marks["plain"] == NO_TEXT, self.marks["repeat"], hashes)
 
     def has_copy_in(self, other: "Split") -> np.ndarray:
         """Return for each row whether `other` has a near copy of it."""
@@ -177,7 +178,7 @@ def hashes_of(splits: list[Split]) -> np.ndarray:
 
 
 def row_hashes_of(splits: list[Split]) -> np.ndarray:
-    """Return `hashes_of`, but for rows with features only the hashes that include those. Their text alone is no repeat."""
+    """Return `hashes_of`, but only the whole row's hash if it has features, as its text alone makes no repeat."""
     parts = [split.marks["repeat"] if split.side_layout else hashes_of([split]) for split in splits]
     return np.unique(np.concatenate([np.zeros(0, np.uint64), *parts]))
 

@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 
 from selfpretrain.config.schema import Data
+from selfpretrain.data.copies import feature_hashes
 from selfpretrain.data.pieces import MANY_COPIES, group_with_wholes
 from selfpretrain.data.sources import TEST_SPLITS
 from selfpretrain.data.splits import Split, find_groups, learnt_hashes, row_hashes_of, stratified_order
@@ -106,7 +107,10 @@ def hold_out_latest(labelled: Split, wanted: dict[str, int], sides: Sides) -> tu
     Rows of one time stay together. A held-out row that is in the group of an earlier row is left out, and so is a test
     row that the earlier fit in `sides` was trained on.
     """
-    times, groups = labelled.marks["time"], labelled.groups
+    marks = labelled.marks
+    if labelled.side_layout:  # a near copy must agree in its features too
+        marks["copy"] ^= feature_hashes(labelled.stored, labelled.rows) * (marks["copy"] != 0)
+    times, groups = marks["time"], find_groups(marks)
     is_earlier, held = np.ones(len(times), bool), {}
     for name in filter(wanted.__getitem__, wanted):
         distinct, counts = np.unique(times[is_earlier], return_counts=True)

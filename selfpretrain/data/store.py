@@ -68,6 +68,8 @@ def marks_of(kind: Kind, example: Example) -> tuple[float, ...]:
     texts, label, shares_passages = KINDS[kind].texts(example), example["label"], KINDS[kind].shares_passages
     texts, features = texts or [""], feature_texts(example)  # only a row with features may have no text
     joined = "\x1f".join([*texts, *features])
+    if not any(texts):  # different rows may well have the same few categories, so only its id makes this one a repeat
+        features = [*features, example["id"]]
     first = loose_hash(texts[0])
     last = first if len(texts) == 1 else loose_hash(texts[-1])
     plain = first if shares_passages or len(texts) == 1 else loose_hash("\x1f".join(texts))

@@ -67,7 +67,7 @@ class TaskData:
         return Split(split.stored, rows[:0] if was_cut_from_train else rows)
 
     def late_repeats(self) -> int:
-        """Return how many of the latest rows `--time` has left out, as they repeat an earlier row or share its group."""
+        """Return how many late rows `--time` has left out, as they repeat an earlier row or share its group."""
         stored = self.splits["train"].stored
         kept = sum(len(split) for split in self.splits.values() if split.stored is stored)
         unused = int(stored.marks["labelled"].sum()) - len(stored.reading.overruled) - kept

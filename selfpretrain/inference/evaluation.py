@@ -122,7 +122,10 @@ def other_contender(name: str, first: Contender, typed: list[str] | None, placem
     if other.system.kind != first.system.kind:
         raise InputError(f"--against: {name} is a {other.system.kind} model, and not a {first.system.kind} one.")
     if other.system.trained.get("features", []) not in ([], first.system.trained.get("features")):
-        raise InputError(f"--against: {name} reads side columns that the first model does not. Name it first.")
+        raise InputError(
+            f"--against: {name} reads other side columns than the first model. Evaluate each by itself, or name a "
+            "model of the text alone second."
+        )
     return other
 
 

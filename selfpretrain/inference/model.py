@@ -83,7 +83,7 @@ class Model:
 
     @property
     def class_offsets(self) -> list[float]:
-        """What is added to each class's log-probability to choose the answer. They are 0 unless the metric needs them."""
+        """What is added to each class's log-probability to choose the answer. Only some metrics need any."""
         return self._with_head().trained.get("class_offsets") or [0.0] * len(self.classes)
 
     def _with_head(self) -> System:

@@ -113,7 +113,7 @@ def detect_label_format(columns: Columns, table: Table, options: Data, kind: Kin
 
 def read_example(record: Record, columns: Columns, remark: Remark) -> Example:
     texts = [text_of(record.get(column)) for column in columns.text]
-    if not any(texts) and all(is_blank(record.get(column.name)) for column in columns.features):
+    if not any(texts) and not columns.features:
         raise NoText("no text")
     if any(texts) and not all(texts):
         remark("one of its texts is empty")

@@ -67,6 +67,7 @@ class SideEncoder:
         ranks = self.ranks(examples)
         bumps = (1 - 4 * abs(ranks[..., None] - np.linspace(0, 1, 5))).clip(0).reshape(len(examples), -1)
         numbers = np.nan_to_num(np.hstack([4 * (ranks - 0.5), bumps]))
+        numbers = np.pad(numbers, [(0, 0), (0, 1)])  # with a column of zeros, there is always a feature to fit
         return Entries.side_by_side([self.one_hot(examples), Entries.of_dense(numbers)])
 
     def for_trees(self, examples: list[Example], linear_logits: np.ndarray) -> np.ndarray:

@@ -20,15 +20,20 @@ from selfpretrain_runtime.side_columns import SideColumn
         (SideColumn("x", "number"), [None, "", " ", float("nan"), "N/A"]),
         (SideColumn("x", "category"), [15, 15.0, "15", "15.00"]),
         (SideColumn("x", "category"), ["New York", "new  york "]),
-        (SideColumn("x", "date", day_first=True), ["03/02/2015", "3.2.15", "2015-02-03", "2015/2/3", "3 Feb 2015"]),
-        (SideColumn("x", "date"), ["2015-02-03T12:00:00+01:00", "2/3/2015 11:00", "Feb 3, 2015 11:00 am"]),
+        (
+            SideColumn("x", "date", day_first=True),
+            ["03/02/2015", "3.2.15", "2015-02-03", "2015/2/3", "3 Feb 2015", "03-Feb-15"],
+        ),
+        (SideColumn("x", "date"), ["2015-02-03T12:00:00+01:00", "Feb 3, 2015 11:00 am"]),
     ],
 )
 def test_one_value_reads_the_same_however_it_is_written(column, alike):
     assert len({column.read(cell) for cell in alike}) == 1
 
 
-@pytest.mark.parametrize(("kind", "cell"), [("number", "15,50"), ("number", "inf"), ("date", "May"), ("date", "15")])
+@pytest.mark.parametrize(
+    ("kind", "cell"), [("number", "15,50"), ("number", "inf"), ("date", "May"), ("date", "15"), ("date", "2/3/2015")]
+)
 def test_a_cell_that_could_be_misread_is_refused_without_being_quoted(kind, cell):
     with pytest.raises(ValueError, match=f"^its x is not a {kind}$"):
         SideColumn("x", kind).read(cell)
@@ -81,7 +86,7 @@ def test_two_rows_are_repeats_only_if_their_features_agree_too():
     files = {"train_file": [write("a.jsonl", train)], "test_file": [write("b.jsonl", test)]}
     options = Data(**files, feature_column_names=["price"], unseen_only=True, group_near_copies=True)
     task = load_task(options, "required")
-    assert task.left_out("test").rows.tolist() == [0, 4]
+    assert task.left_out("test").rows.tolist() == [0]
     assert all(texts == ["thanks"] for split in task.corpus for texts in split.texts())
 
 
@@ -100,3 +105,14 @@ def test_weighted_rows_come_as_often_as_their_weights_say():
     order = EpochOrder(np.ones(64), 8, "random", 0, weights)
     counts = sum(np.bincount(order.epoch(number).ravel(), minlength=64) for number in range(200))
     np.testing.assert_allclose(counts / 200, weights, atol=0.12)
+
+
+def test_rows_without_text_and_recurring_texts_with_other_features_are_held_out_like_any_others():
+    rows = [
+        {"text": "thanks a lot" * (n % 2), "price": n % 2 * n, "when": n, "label": "ab"[n % 3 % 2]} for n in range(100)
+    ]
+    common = {"train_file": [write("a.jsonl", rows)], "feature_column_names": ["price"], "group_near_copies": True}
+    by_time = load_task(Data(**common, time_column_name="when", test_size=20), "required")
+    assert by_time.splits["test"].rows.tolist() == list(range(80, 100))
+    at_random = load_task(Data(**common, test_size=40), "required")
+    assert 10 < sum(at_random.splits["test"].rows % 2 == 0) < 30

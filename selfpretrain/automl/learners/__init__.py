@@ -48,7 +48,8 @@ A list of `Member`, the best first, or an empty list if it made nothing. `Member
 the folder, scores it on the validation rows, and calibrates its logits, which may be on any scale.
 
 `type` says how the folder is read. It is a key of `MEMBER_TYPES` in selfpretrain_runtime/members/types.py: "linear",
-"table", "crf", "frozen", "reader" or "network". Only a model that is none of these needs more: that file says how to add one.
+"table", "crf", "frozen", "reader" or "network".
+Only a model that is none of these needs more: that file says how to add one.
 """
 
 import importlib

@@ -29,9 +29,9 @@ EMBEDDING_SHARE = 0.85  # of its time
 ROUNDS = 4  # with more, classes whose texts overlap drift away from their names
 SHARPNESS = 40  # the inverse temperature with which texts are assigned to classes
 LOGIT_SCALE = 20  # turns a cosine into a logit, as sentence encoders are trained to
-NEIGHBOURS = 10  # a text takes the mean assignment of so many texts, itself included
+NEIGHBOURS = 20  # a text takes the mean assignment of so many texts, itself included
 NAME_AS_ROWS = 2  # a name counts as this many labelled rows
-PULL, PULL_PER_LABEL = 0.5, 0.15  # how strongly a class is held to its name and its labelled rows
+PULL, PULL_PER_LABEL = 0.4, 0.15  # how strongly a class is held to its name and its labelled rows
 
 
 def class_centres(vectors: np.ndarray, names: np.ndarray, labels: np.ndarray) -> np.ndarray:

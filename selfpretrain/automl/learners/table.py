@@ -20,11 +20,12 @@ from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.members import table
 from selfpretrain_runtime.members.linear import Linear, text_rows
 from selfpretrain_runtime.members.ngrams import Vocabulary
-from selfpretrain_runtime.side_columns import side_columns_of
+from selfpretrain_runtime.side_columns import SideColumn, side_columns_of
 
 TYPES = {"category": table.CATEGORY, "number": table.NUMBER, "date": table.DATE}
 KNOTS = 33  # quantiles that are kept of each number
-SIDE_SCALE = 0.4  # of the columns' features. At 1, a single category would weigh as much as all the words of a text.
+DIGITS = 5  # that are kept of each of those. The model must not give away a whole account number.
+SIDE_SCALE = 0.7  # of the columns' features. At 1, a single category would weigh as much as all the words of a text.
 FOLDS = 4
 TREE = {"max_depth": 3, "min_samples_leaf": 20, "max_features": 0.5}
 NODES = 15  # at most, in a tree of that depth
@@ -32,15 +33,18 @@ MOST_TREES, PATIENCE = 300, 25  # boosting stops once so many trees in a row hav
 SHRINKAGE = 0.05  # the share of each tree's step that is taken
 
 
-def learn_encoder(inputs: Inputs, examples: list[Example]) -> table.SideEncoder:
-    """Learn the numbers' quantiles, and the categories that occur more than once."""
-    types = np.array([TYPES[column.type] for column in side_columns_of(inputs.train.side_layout)])
+def learn_encoder(columns: list[SideColumn], examples: list[Example]) -> table.SideEncoder:
+    """Learn the numbers' quantiles and the categories."""
+    types = np.array([TYPES[column.type] for column in columns])
     numbers = [column[~np.isnan(column)] for column in table.numbers_of(examples, types).T]
     knots = [np.quantile(column if len(column) else [0], np.linspace(0, 1, KNOTS)) for column in numbers]
+    for place in np.flatnonzero(types[types != table.CATEGORY] == table.NUMBER):
+        knots[place] = np.array([float(f"{knot:.{DIGITS}g}") for knot in knots[place]])
     hashes = np.array([value for row in examples for value in table.categories_of(row["features"], types)], np.uint64)
     categories, counts = np.unique(hashes, return_counts=True)
-    common = np.argsort(-counts[counts > 1], kind="stable")[: table.COMMON_CATEGORIES]
-    return table.SideEncoder(types, np.reshape(knots, (-1, KNOTS)), categories[counts > 1], common)
+    is_kept = counts >= (2 if len(examples) > linear.MANY_ROWS else 1)
+    common = np.argsort(-counts[is_kept], kind="stable")[: table.COMMON_CATEGORIES]
+    return table.SideEncoder(types, np.reshape(knots, (-1, KNOTS)), categories[is_kept], common)
 
 
 def out_of_fold_logits(matrix: Any, train: linear.Labelled, strength: float) -> np.ndarray:
@@ -94,7 +98,10 @@ def boost(train: Boosted, held_out: Boosted, most: int, deadline: Deadline) -> t
 def train_into(step: Step, inputs: Inputs, deadline: Deadline, reads_text: bool, folder: Path) -> Member:
     """Tune the linear model, boost trees from it if there is time, and save both."""
     examples, validation = inputs.sample(step.rows), inputs.validation.examples
-    train, encoder = linear.labelled_for(inputs, examples), learn_encoder(inputs, examples)
+    train, encoder = (
+        linear.labelled_for(inputs, examples),
+        learn_encoder(side_columns_of(inputs.train.side_layout), examples),
+    )
     matrix, held_out = (SIDE_SCALE * linear.stacked([encoder.for_linear(rows)]) for rows in (examples, validation))
     side_width, vocabularies = matrix.shape[1], list[Vocabulary]()
     if reads_text and any(map(any, train.rows)):

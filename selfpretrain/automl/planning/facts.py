@@ -38,6 +38,7 @@ class Facts:
     training_speed: float  # likewise
     counting_speed: float  # tokens per second that the CPU turns into n-gram features
     encoders: tuple[Encoder, ...] = ()  # the published ones that suit the language and the task, the best first
+    has_features: bool = False  # whether the rows have side columns
 
     def tokens_per_row(self, length: float = math.inf) -> float:
         """Return how many tokens of a row a network reads on average, if its longest input is `length`."""

@@ -58,4 +58,5 @@ def measure(task: TaskData, recipe: Recipe, encoders: tuple[Encoder, ...] = ()) 
         training_speed=speed.to_train,
         counting_speed=counting_speed(),
         encoders=encoders,
+        has_features=bool(task.corpus[0].side_layout),
     )

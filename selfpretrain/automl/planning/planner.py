@@ -21,6 +21,7 @@ FEW_EPOCHS = 4  # a candidate may take this many, even if that is past its `enou
 SLACK_SHARE = 0.1  # of the time that is left: the most by which a step may overrun its estimate
 MOST_LABELS_FOR_RELATED = 5000  # with more, a larger encoder gains more than the related checkpoint's head start
 LEAST_ROWS_FROM_RELATED = 40  # to finetune the related checkpoint on. It needs few, as its head is trained already.
+NEED_FEATURES = ("table", "columns")  # the learners that run only with --features
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ class Planner:
         """Return whether the user's settings allow a candidate, and the setup has the encoder that it needs."""
         if self.requested(candidate) == 0 or (candidate.only_if_asked and not self.requested(candidate)):
             return False
+        if candidate.learner in NEED_FEATURES:
+            return self.facts.has_features
         if candidate.extra and self.seconds == math.inf and not self.is_required(candidate):
             return False
         if candidate.network == "own":

@@ -5,5 +5,6 @@ summary.py           Intervals, paired differences and provenance
 label_counts.py      What follows from the labels alone: the score of guessing, and the rare classes
 verdict.py           Whether pretraining helped, and the closing message
 outside_verdict.py   What a published model added
+columns_verdict.py   What the side columns added
 page.py, figures.py  report.html
 """

@@ -41,7 +41,7 @@ GAINS["columns_gain"] = ("best", "text_alone")
 
 @dataclass
 class Entry:
-    """Something that was scored on the test rows: an arm, or one of the systems `best`, `model`, `own` and `text_alone`."""
+    """Something that was scored on the test rows: an arm, or a system such as `best` or `model`."""
 
     scored: Scored
     details: dict[str, Any]  # further keys for its place in the summary

@@ -7,17 +7,19 @@ from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
+from scipy import sparse
 from sklearn import config_context
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
-from selfpretrain.automl.learners import crf, linear, nbsvm
+from selfpretrain.automl.learners import crf, linear, nbsvm, table
 from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.progress import progress
 from selfpretrain.tasks.kind import TAGS
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.members.ngrams import folded, word_ngrams
+from selfpretrain_runtime.side_columns import SideColumn
 from selfpretrain_runtime.system import ensemble_logits
 
 FOLDS = 5
@@ -31,11 +33,19 @@ FoldPredictor = Callable[[np.ndarray], np.ndarray]
 
 
 def linear_predictor(
-    method: linear.Method, scorer: Scorer, examples: list[Example], logit_rows: np.ndarray, cased: bool
+    method: linear.Method,
+    scorer: Scorer,
+    examples: list[Example],
+    logit_rows: np.ndarray,
+    cased: bool,
+    columns: list[SideColumn],
 ) -> FoldPredictor:
     """Return the predictor of a linear model. `logit_rows` has the number of rows of logits of each example."""
     labelled = linear.Labelled.of(scorer, examples, balanced=False, cased=cased)
     _, matrix = linear.learn_features(method, labelled)  # this uses no label, so the folds can share it
+    if columns and not method.scales:  # NB-SVM's ratios are for counts alone
+        side = table.SIDE_SCALE * linear.stacked([table.learn_encoder(columns, examples).for_linear(examples)])
+        matrix = sparse.hstack([matrix, side], "csr")
 
     def predict(held_out: np.ndarray) -> np.ndarray:
         rows = np.repeat(held_out, logit_rows)
@@ -68,12 +78,14 @@ def texts_to_learn(texts: list[str], held_out: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def cross_validate(scorer: Scorer, examples: list[Example], folds: np.ndarray, cased: bool) -> list[np.ndarray]:
+def cross_validate(
+    scorer: Scorer, examples: list[Example], folds: np.ndarray, cased: bool, columns: list[SideColumn]
+) -> list[np.ndarray]:
     """Return the ensemble's out-of-fold logits for each example whose fold is not `NEVER`."""
     logit_rows = np.array(list(map(scorer.decoder.rows_of, examples)))
     predictors = {"crf": crf_predictor(scorer, examples)} if scorer.kind.head == TAGS else {}
     for name, method in nbsvm.methods_for(scorer.kind).items():
-        predictors[name] = linear_predictor(method, scorer, examples, logit_rows, cased)
+        predictors[name] = linear_predictor(method, scorer, examples, logit_rows, cased, columns)
 
     by_fold: dict[str, list[np.ndarray]] = {name: [] for name in predictors}
     for fold in progress("Cross-validating", FOLDS, "folds", range(FOLDS)):
@@ -91,7 +103,12 @@ def cross_validate(scorer: Scorer, examples: list[Example], folds: np.ndarray, c
 
 
 def out_of_sample_logits(
-    scorer: Scorer, examples: list[Example], groups: np.ndarray, wanted: np.ndarray, cased: bool
+    scorer: Scorer,
+    examples: list[Example],
+    groups: np.ndarray,
+    wanted: np.ndarray,
+    cased: bool,
+    columns: list[SideColumn],
 ) -> list[np.ndarray]:
     """Return logits for the examples in the mask `wanted`. The work grows with their number, and hardly with the rest.
 
@@ -108,5 +125,5 @@ def out_of_sample_logits(
     folds[held_out] = np.arange(held_out.sum()) % FOLDS
 
     used = texts_to_learn(texts, held_out)[text_of]
-    logits = cross_validate(scorer, list(compress(examples, used)), folds[text_of][used], cased)
+    logits = cross_validate(scorer, list(compress(examples, used)), folds[text_of][used], cased, columns)
     return list(compress(logits, wanted[held_out[text_of]]))

@@ -17,7 +17,7 @@ from selfpretrain.data.classes import class_ids_for
 from selfpretrain.data.copies import case_matters, compared_text, copy_marks, tell_cases_apart, wording_hash
 from selfpretrain.data.examples import classes_of
 from selfpretrain.data.splits import find_groups
-from selfpretrain.data.store import MARKS, marks_of
+from selfpretrain.data.store import MARKS, NO_TEXT, marks_of
 from selfpretrain.errors import InputError
 from selfpretrain.inference import inputs, labelled_files, tables
 from selfpretrain.inference.placement import Placement
@@ -34,6 +34,7 @@ from selfpretrain.tasks.tables.labels import Example
 from selfpretrain.tasks.tables.layouts import find_columns
 from selfpretrain.tasks.tables.table import Record, Report, Table
 from selfpretrain_runtime.familiarity import MIN_FAMILIARITY
+from selfpretrain_runtime.side_columns import side_columns_of
 from selfpretrain_runtime.system import CHUNK, System
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ def scored_rows(system: System, chunk: inputs.Chunk, first: int, columns: Column
 
 def row_hashes(rows: list[Row], kind: Kind) -> np.ndarray:
     """Return the hashes by which a split would recognise each row and its duplicates. data/store.py explains each."""
-    return np.array([marks_of(kind, row.example | {"id": "", "group": None}) for row in rows], MARKS)
+    return np.array([marks_of(kind, row.example | {"id": str(row.index), "group": None}) for row in rows], MARKS)
 
 
 def group_duplicates(rows: list[Row], kind: Kind, with_near_duplicates: bool) -> None:
@@ -112,11 +113,12 @@ def maybe_trained_on(rows: list[Row], saved: Saved, scorer: Scorer) -> set[Row]:
     kind = cast(Kind, scorer.kind.name)
     hashes, wordings = row_hashes(rows, kind), np.array([wording_hash(kind, row.example) for row in rows], np.uint64)
     is_seen = np.isin(hashes["repeat"], seen) | np.isin(hashes["cased"], seen) | np.isin(wordings, seen)
+    is_seen |= hashes["plain"] == NO_TEXT  # such a row is known by its id, which may have changed
     seen_groups = {row.group for row in compress(rows, is_seen)}
     return {row for row in rows if row.group in seen_groups}
 
 
-def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> None:
+def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer, system: System) -> None:
     """Replace the logits of the `trained` rows with those from cross-validation among all the labelled `rows`."""
     if not trained:
         return
@@ -131,7 +133,9 @@ def judge_out_of_sample(trained: set[Row], rows: list[Row], scorer: Scorer) -> N
     wanted = np.array([row in trained for row in rows])
     groups = np.array([row.group for row in rows], np.uint64)
     cased = case_matters(row_hashes(rows, cast(Kind, scorer.kind.name)))
-    new_logits = out_of_sample_logits(scorer, [row.example for row in rows], groups, wanted, cased)
+    new_logits = out_of_sample_logits(
+        scorer, [row.example for row in rows], groups, wanted, cased, side_columns_of(system.trained)
+    )
     for row, logits in zip(compress(rows, wanted), new_logits, strict=True):
         row.logits, row.is_out_of_sample = logits, True
 
@@ -146,7 +150,9 @@ def check_labels(rows: list[Row], saved: Saved, system: System, scorer: Scorer) 
     for row in rows:
         row.is_judged = set(classes_of(KINDS[system.kind].name, row.example)) <= set(scorer.class_ids)
     known = [row for row in rows if row.is_judged]
-    judge_out_of_sample({row for row in maybe_trained_on(known, saved, scorer) if not row.is_checked}, known, scorer)
+    judge_out_of_sample(
+        {row for row in maybe_trained_on(known, saved, scorer) if not row.is_checked}, known, scorer, system
+    )
 
     # A model that has seen few rows of a class would doubt them all, so its doubt says nothing.
     doubts = doubts_of(rows, scorer)

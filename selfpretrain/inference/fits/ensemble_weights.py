@@ -16,11 +16,13 @@ def calibrate(name: str, logits: np.ndarray, labels: Validation) -> Weighting:
         return Weighting(name, weight=1.0, temperature=1 / scale, offset=offsets)
     # A ridge regression of the labels on the member's numbers
     logits = logits[labels.rows].astype(float)
-    centred, targets = logits[:, 0] - logits.mean(), labels.wanted[:, 0]
+    targets, weights = labels.wanted[:, 0], labels.importance[:, 0]
+    own_mean = np.average(logits[:, 0], weights=weights)
+    centred = logits[:, 0] - own_mean
     pull = PULL * (targets.var() or 1.0)  # toward leaving the numbers as they are
-    slope = max(LEAST_SCALE, (centred @ targets + pull) / (centred @ centred + pull))
-    mean = (targets.sum() + PULL * logits.mean()) / (len(targets) + PULL)
-    return Weighting(name, 1.0, float(1 / slope), [float(mean - slope * logits.mean())])
+    slope = max(LEAST_SCALE, (weights * centred @ targets + pull) / (weights * centred @ centred + pull))
+    mean = (weights @ targets + PULL * own_mean) / (weights.sum() + PULL)
+    return Weighting(name, 1.0, float(1 / slope), [float(mean - slope * own_mean)])
 
 
 def prior_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
@@ -37,7 +39,7 @@ def fit_weights(calibrated: np.ndarray, labels: Validation) -> np.ndarray:
     Numbers are combined about their mean, so that their origin plays no part.
     """
     prior = prior_weights(calibrated, labels)
-    centre = labels.wanted.mean() * (labels.kind == "regression")  # 0 for any other kind
+    centre = labels.centre
     centred = calibrated - centre
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -68,7 +70,7 @@ def fit_ensemble(families: list[dict[str, np.ndarray]], labels: Validation) -> l
 
     # The weights are stored as shares of one. What they added up to goes into the temperatures.
     total, chosen = float(weights.sum()), []
-    shift = (1 - total) * float(labels.wanted.mean()) * (labels.kind == "regression")  # `fit_weights` centred them
+    shift = (1 - total) * labels.centre  # `fit_weights` centred them
     for place, weight in zip(kept, weights.tolist(), strict=True):
         share = weight / total / len(members[place])
         for member in members[place]:

@@ -53,6 +53,11 @@ class Validation:
         wanted = (1 - smoothing) * truth + smoothing / np.repeat(sizes, sizes)[:, None]
         return cls("choice", wanted, np.ones((len(truth), 1)), np.arange(len(truth)), sizes)
 
+    @property
+    def centre(self) -> float:
+        """The weighted mean of a regression's labels, and 0 for any other kind."""
+        return float(np.average(self.wanted, weights=self.importance)) if self.kind == "regression" else 0.0
+
     def losses(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each prediction's negative log-likelihood, and the gradient of their sum for the logits.
 

@@ -9,6 +9,7 @@ ways, the code here never guesses: it raises an `InputError` that names the flag
     columns.py              `Columns`, its result, and the rules that tell text and label columns from others.
     column_names.py         The usual names of such columns.
     prediction_columns.py   The columns that `predict` and `review` add, which must not be taken for labels.
+    side_columns.py         The columns of `--features`, `--time` and `--weight`.
     label_formats.py        What a label column holds as a whole: classes, lists of classes or numbers.
     labels.py               Parsing a single cell.
     renames.py              `--rename OLD=NEW`.
