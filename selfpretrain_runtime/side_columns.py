@@ -19,7 +19,7 @@ WHOLE_DATE = regex.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4} | \d{4}-\d\d$ | \d{1,2}[-\ ]\p{L}{3}[-\ ]\d\d | .*\p{L}{3}.*\b\d{4}\b",
     regex.VERBOSE,
 )
-DAY_AND_MONTH = regex.compile(r"\s*(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}")  # in either order
+DAY_AND_MONTH = regex.compile(r"^\s*(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}")  # in either order
 CALENDAR_SECONDS = (-6e10, 2.5e11)  # the years 68 to 9892. Databases write dates beyond these for "never".
 
 
@@ -49,7 +49,10 @@ def seconds_in(text: str, day_first: bool | None) -> float:
         if is_unclear if day_first is None else (second if day_first else first) > 12:
             raise ValueError
     try:
-        date = parser.parse(text, default=datetime(2000, 1, 1), dayfirst=bool(match and day_first))
+        # A zone's abbreviation is ignored, as its meaning would depend on the machine.
+        date = parser.parse(
+            text, default=datetime(2000, 1, 1), dayfirst=bool(match and day_first), tzinfos=lambda _, offset: offset
+        )
     except OverflowError:
         raise ValueError from None
     return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()

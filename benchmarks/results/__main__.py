@@ -8,7 +8,7 @@ from budgets import budgets, fit
 from compute import ablation, compute, gist
 from finetuning import finetuning
 from paper_recipes import paper_recipes
-from papers import claims, five_arms, multitask
+from papers import claims, equal_size, five_arms, multitask
 from plots import update_images
 from replication import all_labels, transfer
 from rivals import rivals
@@ -21,7 +21,7 @@ from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
 TIMED = (fit, rivals, finetuning, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
-UNTIMED = (five_arms, claims, multitask, gist, transfer, all_labels, paper_recipes)
+UNTIMED = (equal_size, five_arms, claims, multitask, gist, transfer, all_labels, paper_recipes)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 
 

@@ -1,6 +1,5 @@
 """Run both papers' studies on a CPU: the five arms, and whether each claim holds at that scale."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -11,12 +10,12 @@ from trials import Row
 
 from selfpretrain.config.layers import RECIPES
 from selfpretrain.studies.outline import Outline
-from selfpretrain.studies.tables import BENEFIT, build_table
+from selfpretrain.studies.tables import BENEFIT, MEAN, build_table
 from selfpretrain.tasks.metrics.comparison import interval
 
-EQUAL_SIZE, MINIATURE = RECIPES / "studies" / "equal_size.yaml", RECIPES / "studies" / "miniature.yaml"
-SECOND_PAPER = Path(__file__).with_name("second_paper.yaml")
-SETS = {
+MINIATURE, SECOND_PAPER = RECIPES / "studies" / "miniature.yaml", Path(__file__).with_name("second_paper.yaml")
+EQUAL_SIZE = RECIPES / "studies" / "equal_size.yaml"
+EQUAL_SIZE_SETS = {
     "news": "AG News",
     "banking": "Banking77",
     "sentiment": "SST-2",
@@ -26,6 +25,7 @@ SETS = {
     "names": "WNUT-17",
     "questions": "SQuAD",
 }
+SETS = {"news": "AG News", "banking": "Banking77", "similarity": "STS-B", "restaurants": "MIT restaurant"}
 CLASSIFICATION_SETS = ("news", "banking")
 ORDERED, FINETUNED = "news", ("news", "banking", "similarity")  # for the order of sentences
 MARGIN = 1  # points. A claim that two things are level holds if they differ by less.
@@ -33,12 +33,24 @@ Figures = dict[str, float]  # one row of a paper's table, by column
 
 
 def five_arms(data: Path) -> list[Row]:
+    outline = study("table2", MINIATURE, data)
+    table, rows = build_table(outline.layouts[0], outline.cells), []
+    for (name,), entries in table.rows.items():
+        for arm, entry in entries.items():
+            if (name, arm) != (MEAN, BENEFIT):
+                about = {"data": SETS.get(name, "Mean"), "metric": table.metrics.get(name), "arm": arm}
+                scores = " ".join(f"{value:.2f}" for value in entry.values.values())
+                rows.append(about | {"size": table.sizes.get(arm), "test": scores})
+    return rows
+
+
+def equal_size(data: Path) -> list[Row]:
     outline = study("table2", EQUAL_SIZE, data)
     table, rows = build_table(outline.layouts[0], outline.cells), []
     for (name,), entries in table.rows.items():
         for arm, entry in entries.items():
-            if arm != BENEFIT:
-                about = {"data": SETS.get(name, "Mean"), "metric": table.metrics.get(name), "arm": arm}
+            if arm != BENEFIT and entry.values:
+                about = {"data": EQUAL_SIZE_SETS.get(name, "Mean"), "metric": table.metrics.get(name), "arm": arm}
                 scores = " ".join(f"{value:.2f}" for value in entry.values.values())
                 rows.append(about | {"learning_rate": entry.learning_rate, "epochs": entry.epochs, "test": scores})
     return rows
@@ -59,20 +71,20 @@ def in_paper(outline: Outline, difference: Callable[[Figures], float], *needed: 
 
 def claims_on_arms(data: Path) -> list[Row]:
     """Test the claims of Table 2, on how the five arms compare."""
-    outline = study("table2", EQUAL_SIZE, data)
+    miniature, equal = study("table2", MINIATURE, data), study("table2", EQUAL_SIZE, data)
 
-    @functools.cache
-    def mean(arm: str) -> Draws:
-        return np.mean([score_draws(runs_of(outline, task=name, arm=arm)) for name in SETS], 0)
-
-    def lead(words: str, arm: str, above: float) -> Row:
-        return claim(words, in_paper(outline, lambda row: row["self"] - row[arm]), mean("self") - mean(arm), above)
+    def lead(words: str, outline: Outline, arm: str, above: float) -> Row:
+        sets = SETS if outline is miniature else EQUAL_SIZE_SETS
+        ours, theirs = (
+            np.mean([score_draws(runs_of(outline, task=name, arm=one)) for name in sets], 0) for one in ("self", arm)
+        )
+        return claim(words, in_paper(outline, lambda row: row["self"] - row[arm]), ours - theirs, above)
 
     return [
-        lead("Self-pretraining beats random weights", "random", 0),
-        lead("It beats as much Wikipedia", "wikisub", 0),
-        lead("It rivals the published model of its size", "offshelf", -MARGIN),
-        lead("It rivals that model after TAPT", "tapt", -MARGIN),
+        lead("Self-pretraining beats random weights", miniature, "random", 0),
+        lead("It beats as much Wikipedia", miniature, "wikisub", 0),
+        lead("It rivals the published model", equal, "offshelf", -MARGIN),
+        lead("It rivals that model after TAPT", equal, "tapt", -MARGIN),
     ]
 
 

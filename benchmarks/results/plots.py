@@ -3,12 +3,13 @@
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from tables import PAGE, RECIPES, TOOLS, Row, grouped, load, score
+from tables import FIVE_ARMS, PAGE, RECIPES, TOOLS, Row, grouped, load, score
 
 from selfpretrain.automl.reporting.figures import COLOURS
 
 IMAGES = PAGE.parent / "images"
 SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
+ARM_COLOURS = COLOURS | {"wikisub": "#7fb3e8", "offshelf": COLOURS["against"]}
 ARM_STYLES = {  # the label, the marker, the colour, and the shift within a task's row
     "self": ("Ours, after minutes on the task's text", "o", COLOURS["self"], -0.08),
     "tapt": ("BERT-tiny, further pretrained on that text", "D", COLOURS["tapt"], 0.16),
@@ -50,6 +51,21 @@ def rivals_plot(rows: list[Row]) -> Figure:
 
 
 def five_arms_plot(rows: list[Row]) -> Figure:
+    sets = grouped(rows, "data")
+    figure = Figure(figsize=(9, 3.1), layout="constrained")
+    axes = figure.subplots()
+    for place, (arm, title) in enumerate(FIVE_ARMS.items()):
+        places, scores = np.arange(len(sets)) + 0.18 * (place - 2), np.array([score(by_arm[arm]) for by_arm in sets])
+        label = f"{title}\n{sets[0][arm]['size']}"
+        bars = axes.bar(places, scores[:, 0], 0.165, yerr=scores[:, 1], color=ARM_COLOURS[arm], label=label)
+        axes.bar_label(bars, fmt="%.1f", size=7.5, padding=1)
+    axes.set_xticks(range(len(sets)), [by_arm["self"]["data"] for by_arm in sets])
+    axes.set(ylim=(0, 100), ylabel="Test score, %")
+    figure.legend(loc="outside upper center", ncols=len(FIVE_ARMS), frameon=False, fontsize=9)
+    return figure
+
+
+def equal_size_plot(rows: list[Row]) -> Figure:
     """Plot each arm's lead over BERT-tiny, with a row for each task. The axis is compressed past five points."""
     sets = grouped(rows, "data")
     figure = Figure(figsize=(9, 4.6), layout="constrained")
@@ -57,9 +73,13 @@ def five_arms_plot(rows: list[Row]) -> Figure:
     published = np.array([score(by_arm["offshelf"])[0] for by_arm in sets])
     axes.axvline(0, color=COLOURS["against"], label="BERT-tiny, as published")
     for arm, (label, marker, colour, shift) in ARM_STYLES.items():
-        means, deviations = np.array([score(by_arm[arm]) for by_arm in sets]).T
+        if not any(arm in by_arm for by_arm in sets):
+            continue
+        means, deviations = np.array(
+            [score(by_arm[arm]) if arm in by_arm else (None, None) for by_arm in sets], float
+        ).T
         leads, places = means - published, np.arange(len(sets)) + shift
-        axes.errorbar(leads, places, xerr=deviations, fmt=marker, color=colour, label=label)
+        axes.errorbar(leads, places, xerr=np.nan_to_num(deviations), fmt=marker, color=colour, label=label)
         if arm == "self":
             for lead, place in zip(leads, places, strict=True):
                 axes.annotate(f"{lead:+.1f}", (lead, place), (0, 5), textcoords="offset points", ha="center", size=9)
@@ -144,6 +164,7 @@ def transfer_plot(rows: list[Row]) -> Figure:
 
 
 PLOTS = {
+    "equal_size": equal_size_plot,
     "five_arms": five_arms_plot,
     "rivals": rivals_plot,
     "sizes": sizes_plot,

@@ -10,7 +10,7 @@ from typing import Any
 TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "docs" / "results.md"
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
-FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "BERT-tiny", "tapt": "TAPT"}
+FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "Off the shelf", "tapt": "TAPT"}
 TOOLS = {"published": "`fit --published auto`", "fit": "`fit`", "setfit": "SetFit", "autogluon": "AutoGluon"}
 TOOLS |= {"model2vec": "model2vec", "fasttext": "fastText"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
@@ -109,10 +109,22 @@ def gist_table(rows: list[Row]) -> list[list[str]]:
 
 
 def five_arms_table(rows: list[Row]) -> list[list[str]]:
-    lines = [["Data", "Metric", *FIVE_ARMS.values()]]
+    lines = [["Data", "Metric", *FIVE_ARMS.values(), "Benefit %"]]
     for arms in grouped(rows, "data"):
         lines.append([arms["self"]["data"], METRICS.get(arms["self"]["metric"], "")])
         lines[-1] += [shown(arms[arm]) for arm in FIVE_ARMS]
+        lines[-1].append(f"{score(arms['benefit %'])[0]:.0f}" if arms.get("benefit %", {}).get("test") else "")
+    return lines
+
+
+def equal_size_table(rows: list[Row]) -> list[list[str]]:
+    titles = FIVE_ARMS | {"offshelf": "BERT-tiny"}
+    arms = [arm for arm in titles if any(row["arm"] == arm for row in rows)]
+    lines = [["Data", "Metric", *(titles[arm] for arm in arms), "Self minus BERT-tiny"]]
+    for by_arm in grouped(rows, "data"):
+        lines.append([by_arm["self"]["data"], METRICS.get(by_arm["self"]["metric"], "")])
+        lines[-1] += [shown(by_arm.get(arm)) or "not run" for arm in arms]
+        lines[-1].append(f"{score(by_arm['self'])[0] - score(by_arm['offshelf'])[0]:+.1f}")
     return lines
 
 
@@ -187,6 +199,7 @@ def neighbours_table(rows: list[Row]) -> list[list[str]]:
 
 
 LAYOUTS = {
+    "equal_size": equal_size_table,
     "five_arms": five_arms_table,
     "claims": claims_table,
     "wrong_labels": wrong_labels_table,

@@ -111,4 +111,6 @@ def csv_table(table: Table) -> str:
                 lines.append(map(spreadsheet_cell, [*row, column, *rounded, *about]))
     header = list(map(spreadsheet_cell, [*table.layout.rows, table.layout.columns, *CSV_COLUMNS]))
     frame = pd.DataFrame(lines, columns=header, dtype=object)
+    if frame.iloc[:, -1].isna().all():  # the study did not search the epochs
+        frame = frame.iloc[:, :-1]
     return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

@@ -116,3 +116,19 @@ def test_rows_without_text_and_recurring_texts_with_other_features_are_held_out_
     assert by_time.splits["test"].rows.tolist() == list(range(80, 100))
     at_random = load_task(Data(**common, test_size=40), "required")
     assert 10 < sum(at_random.splits["test"].rows % 2 == 0) < 30
+
+
+@pytest.mark.parametrize(
+    ("cell", "found"),
+    [
+        ("2020-01-15", "date"),
+        ("2020/3/18", "date"),
+        ("24-02-2015 11:35", "date"),
+        ("1.234.567", "number"),
+        ("330XX", "category"),
+    ],
+)
+def test_a_columns_type_is_told_from_its_cells(cell, found):
+    file = write("a.jsonl", [row | {"x": cell} for row in topic_rows(20)])
+    task = load_task(Data(train_file=[file], feature_column_names=["x"]), "required")
+    assert [column["type"] for column in task.splits["train"].side_layout["features"]] == [found]

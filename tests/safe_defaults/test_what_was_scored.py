@@ -66,9 +66,10 @@ def test_a_tagger_that_is_tuned_for_f1_still_gives_calibrated_probabilities():
     rows = [row for row in tagged_rows(1800) if "B-fruit" in row["tags"]]
     rows = [row if rng.random() < 0.35 else row | {"tags": ["O"] * len(row["tags"])} for row in rows]
     quick_fit(write("a.jsonl", rows), "--reader_steps", 0, "--validation_size", 150)
-    predicted = selfpretrain.predict("out", [f"we saw {word}" for word in TOPICS["fruit"]])
+    texts = [" ".join(row["tokens"]) for row in tagged_rows(300, seed=1) if "B-fruit" in row["tags"]]
+    predicted = selfpretrain.predict("out", texts)
     probabilities = [span["probability"] for spans in predicted["entities"] for span in spans]
-    assert len(probabilities) >= 4 and np.mean(probabilities) == pytest.approx(0.35, abs=0.12)
+    assert len(probabilities) > len(texts) / 2 and np.mean(probabilities) == pytest.approx(0.35, abs=0.12)
 
 
 def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys):
@@ -196,7 +197,9 @@ def test_a_tagger_that_misses_names_lowers_its_o_and_predicts_as_it_was_scored()
     for row in rows:  # the first word is a name less than half of the time, so the likeliest tag is always O
         row["tokens"][0], row["tags"] = "Jo", [rng.choices(["O", "B-a"], [7, 3])[0], *["O"] * (len(row["tokens"]) - 1)]
     files = ["--train_file", write("a.jsonl", rows[:400]), "--validation_file", write("b.jsonl", rows[400:])]
-    result = run("ner", *files, *LEARN, "--valid_tags", "--max_steps", 40, "--eval_strategy", "no", "--output_dir", "m")
+    result = run(
+        "ner", *files, *LEARN, "--valid_tags", "--max_steps", 200, "--eval_strategy", "no", "--output_dir", "m"
+    )
     assert result["metrics"]["validation"]["recall"] > 0.9
     predicted = selfpretrain.predict("m", "b.jsonl")["prediction"]
     names = [tags[0] == "B-a" for tags, row in zip(predicted, rows[400:], strict=True) if row["tags"][0] == "B-a"]
