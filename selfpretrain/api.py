@@ -40,7 +40,7 @@ def load(model: Any, device: str | None = None, threads: int | None = None, use_
     `device` is cpu, cuda or mps, and by default the machine's GPU if it has one.
     """
     from selfpretrain.inference.model import Model
-    from selfpretrain.inference.placement import Placement
+    from selfpretrain.models.placement import Placement
 
     return Model(os.fspath(model), Placement.pop_from({"device": device, "threads": threads, "use_cpu": use_cpu}))
 

@@ -29,6 +29,16 @@ class Tokenizer(Protocol):
 
 
 @dataclass
+class PlainTokenizer:
+    """A `Tokenizer` that is made without transformers."""
+
+    backend_tokenizer: Any
+    model_input_names: list[str]
+    pad_token_id: int
+    model_max_length: int = 10**9
+
+
+@dataclass
 class Limits:
     """How many tokens a network reads at once, and what becomes of a longer text."""
 

@@ -21,6 +21,7 @@ from selfpretrain.inference.fits.layout import RECIPE
 from selfpretrain.inference.fits.loading import load_member
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.inference.fits.migration import read_member, read_plan
+from selfpretrain.models.placement import Placement
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.system import ensemble_logits, logits_on
 
@@ -57,7 +58,10 @@ class Record:
         ).is_file() and self.validation.scorer.kind.name == "classification":
             return np.load(scored)["logits"]
         if not (file := member.folder / TEST_LOGITS).is_file():
-            np.save(file, logits_on(load_member(member.folder, None), self.validation.scorer.decoder.shown(self.test)))
+            np.save(
+                file,
+                logits_on(load_member(member.folder, Placement()), self.validation.scorer.decoder.shown(self.test)),
+            )
         return np.load(file)
 
     def score(self, without: set[str]) -> float:

@@ -30,7 +30,7 @@ class Executor:
 
     def __init__(self, state: State, inputs: Inputs) -> None:
         self.state, self.inputs, self.display = state, inputs, Display(state.budget)
-        load = partial(load_member, device=inputs.device)
+        load = partial(load_member, placement=inputs.placement)
         self.ensemble = ensemble.Ensemble(state.folder / ENSEMBLE_FOLDER, inputs.train, inputs.validation, load)
         self.best_by_step: dict[str, Member] = {}
         self.joining_seconds = LEAST_JOINING_SECONDS  # the longest that a member has taken to join the ensemble

@@ -15,12 +15,18 @@ from selfpretrain.data.splits import Split
 from selfpretrain.data.task import TaskData
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.inference.fits.migration import read_member
+from selfpretrain.models.placement import Placement
 from selfpretrain.outputs import atomic_directory
 from selfpretrain.storage import follow_umask
 from selfpretrain.tasks.scorer import Scorer
 from selfpretrain.tasks.tables.labels import Example
 
 FEWEST_ROWS = 300  # in a sample to learn from, however short the time is
+
+
+def placement_of(recipe: Recipe) -> Placement:
+    """Return the device and the threads that a fit applies its networks on."""
+    return Placement(recipe.finetune.requested_device, recipe.finetune.threads)
 
 
 @dataclass
@@ -43,9 +49,8 @@ class Inputs:
         return self.validation.scorer
 
     @property
-    def device(self) -> str | None:
-        """The device that the user has asked for, or None to choose one."""
-        return self.recipe.finetune.requested_device
+    def placement(self) -> Placement:
+        return placement_of(self.recipe)
 
     @property
     def keeps_case(self) -> bool:

@@ -4,7 +4,7 @@ import logging
 
 from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import load_task
-from selfpretrain.models.loading import download_model
+from selfpretrain.models.files import download_model
 from selfpretrain.storage import cache_root
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.initialization import config_for, load_corpora, tokenizer_for

@@ -72,7 +72,7 @@ def models(argv: list[str]) -> None:
     for name in names:
         if not (found := [model for model, data in released.items() if name in (model, data)]):
             raise InputError(f"{name} is not among the released models.{suggestion(name, RELEASED_DATA)}")
-        from selfpretrain.models.loading import download_model
+        from selfpretrain.models.files import download_model
 
         for model in found:
             print(f"{model}\t{download_model(model)}")

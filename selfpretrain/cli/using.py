@@ -68,6 +68,7 @@ def embed(argv: list[str]) -> None:
     about = "Write one unit vector for each row, in order."
     parser = model_parser("embed", "MODEL FILE --output FILE", about, TEXT_FLAG)
     parser.add_argument("--output", required=True, metavar="FILE", help="a .npy file")
+    parser.add_argument("--fast", action="store_true", help="compute in int8 on a CPU, at about twice the speed")
     options, flags = parser.parse_with_keys(argv)
     from selfpretrain.inference.tables import embed_file
 
@@ -119,7 +120,7 @@ def export(argv: list[str]) -> None:
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="the folder to write")
     exclusive = parser.add_mutually_exclusive_group()
     exclusive.add_argument(
-        "--exact", action="store_true", help="drop no member of the blend, and quantize none to int8"
+        "--exact", action="store_true", help="keep the blend as it was scored: drop, average and round nothing"
     )
     exclusive.add_argument(
         "--max_latency_ms",
@@ -130,7 +131,7 @@ def export(argv: list[str]) -> None:
     exclusive.add_argument("--network_only", action="store_true", help="write only model/ as ONNX, for other tools")
     options = parser.parse_args(argv)
     from selfpretrain.inference.exporting.export import export_model
-    from selfpretrain.inference.placement import Placement
+    from selfpretrain.models.placement import Placement
 
     trimming = (options.network_only, options.exact, options.max_latency_ms)
     placement = Placement(options.device or "cpu", options.threads)
@@ -150,9 +151,9 @@ def serve(argv: list[str]) -> None:
     settings = Settings.of(options)
     if not all(map(importlib.util.find_spec, ("fastapi", "fastapi_offline", "uvicorn"))):
         raise InputError("serve needs the extra `serve`. Install it with: pip install fastapi fastapi-offline uvicorn")
-    from selfpretrain.inference.placement import Placement
     from selfpretrain.inference.saved import Saved
     from selfpretrain.inference.system import load_system, renamed_as_asked
+    from selfpretrain.models.placement import Placement
     from selfpretrain_runtime.serving import server
     from selfpretrain_runtime.serving.predictor import Predictor
 

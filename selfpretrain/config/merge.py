@@ -254,7 +254,7 @@ def merge_layers(layers: list[Layer], check_trainer: bool) -> dict[str, Any]:
     return values
 
 
-def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
+def take_kinds_settings(layers: list[Layer], check_trainer: bool) -> dict[tuple[str, str], Any]:
     """Take out the settings that stand under a kind of task, such as `ner:`. Return those that no later layer sets."""
     found: dict[tuple[str, str], Any] = {}
     for layer in layers:
@@ -266,7 +266,7 @@ def take_kinds_settings(layers: list[Layer]) -> dict[tuple[str, str], Any]:
         for name in list(layer):
             kind, _, key = name.partition(".")
             if kind in get_args(Kind) and "." in key:
-                found[kind, key] = checked(key, layer.pop(name), check_trainer=True)
+                found[kind, key] = checked(key, layer.pop(name), check_trainer)
     return found
 
 
@@ -332,7 +332,7 @@ def load_recipe(
     path = find_file(file, "self") if file else None
     given = {flag_key(flag, stage): Setting(value, f"--{flag}") for flag, value in flags.items()}
     parts, layers, written = stack_layers(path, given, stage, follow_pretraining)
-    by_kind = take_kinds_settings(layers)
+    by_kind = take_kinds_settings(layers, check_trainer)
     values = merge_layers(layers, check_trainer) | {TASK_LIST: task_list(layers, path)}
     if values.get("encoder.tokenizer_name") and "encoder.tokenizer_name" in given:
         values.setdefault("encoder.replace_tokenizer", True)  # so that the stored recipe means the same

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import transformers
 from tokenizers import normalizers
 
-from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
-from selfpretrain.models.applying import TorchForward
-from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.models import onnx_graph
+from selfpretrain.models.applying import open_forward
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.placement import Placement
+from selfpretrain.models.plain_loading import plain_config, plain_tokenizer
 from selfpretrain.models.sentence_encoders import Conventions, declared_conventions, normalise_first, pooling_for
 from selfpretrain.records import IDENTITY, read_stored
 from selfpretrain.tasks import text
@@ -51,18 +52,19 @@ def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
 class Embedder:
     """An encoder, loaded to embed. Called with the texts of some rows, it returns their vectors."""
 
-    def __init__(self, saved: Saved, placement: Placement) -> None:
-        placement.prepare_torch()
-        config = load_config(saved.stock_model())
-        check_encoder(saved.name, config)
+    def __init__(self, saved: Saved, placement: Placement, fast: bool = False) -> None:
+        config = plain_config(saved.stock_model())
+        if not onnx_graph.knows(config):
+            from selfpretrain.models.loading import check_encoder
+
+            check_encoder(saved.name, config)
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
-        self.tokenizer = load_tokenizer(saved.network)
+        self.tokenizer = plain_tokenizer(saved.network)
         self.conventions = conventions_of(saved, self.tokenizer, config)
         self.pooling = pooling_for(saved.network, self.conventions)
         self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
         prepare_texts(self.tokenizer, self.conventions)
-        encoder = load_weights(transformers.AutoModel, saved.network, config)
-        self.states = TorchForward(encoder, head=None, device=placement.device)
+        self.states = open_forward(saved.network, None, self.tokenizer, placement, int8=fast)
         self.truncated = 0  # texts so far that were truncated
 
     def forward(self, inputs: Inputs) -> np.ndarray:

@@ -18,7 +18,7 @@ from selfpretrain.data.store import store
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.inference import labelled_files, tables
-from selfpretrain.inference.placement import Placement
+from selfpretrain.models.placement import Placement
 from selfpretrain.inference.reporting import decisions, diagnostics
 from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample
 from selfpretrain.inference.reporting.report import evaluation_page

@@ -12,11 +12,11 @@ from selfpretrain.data.readers.frames import memory_table
 from selfpretrain.errors import InputError
 from selfpretrain.inference import inputs, snapshot, tables
 from selfpretrain.inference.embedding import Embedder
-from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, renamed_as_asked
 from selfpretrain.machine import fork_safe_lock
-from selfpretrain.models.applying import NoHead
+from selfpretrain.models.config_facts import NoHead
+from selfpretrain.models.placement import Placement
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.kind import ANSWERS, TAGS, TaskKind
 from selfpretrain.tasks.tables.table import Table
@@ -48,12 +48,13 @@ class Model:
 
     def _load(self, saved: Saved) -> None:
         """Load the system. A checkpoint with no head only embeds, and `_system` then holds the reason."""
-        self._embedder: Embedder | None = None
+        self._embedders: dict[bool, Embedder] = {}  # by whether it is the fast one
         self._system: System | str
         try:
             self._system = load_system(saved, self._placement)
         except NoHead as reason:
-            self._system, self._embedder = str(reason).replace(saved.name, self._name), Embedder(saved, self._placement)
+            self._system = str(reason).replace(saved.name, self._name)
+            self._embedders[False] = Embedder(saved, self._placement)
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the model's files. Of its device, only "cpu" is kept, as a pickle may open without this GPU."""
@@ -92,12 +93,12 @@ class Model:
             raise InputError(self._system)
         return self._system
 
-    def _loaded_embedder(self) -> Embedder:
+    def _loaded_embedder(self, fast: bool) -> Embedder:
         """Return the embedder. Most models never embed, so it is loaded on demand."""
-        if self._embedder is None:
+        if fast not in self._embedders:
             with snapshot.unpacked(self._files, self._name) as saved:
-                self._embedder = Embedder(saved, self._placement)
-        return self._embedder
+                self._embedders[fast] = Embedder(saved, self._placement, fast)
+        return self._embedders[fast]
 
     def _open(self, texts: Any, flags: dict[str, Any], kind: TaskKind | None) -> tuple[Table, Data]:
         """Return the input as a table, with the options for reading it."""
@@ -146,10 +147,10 @@ class Model:
         width = max(part.shape[1] for part in (empty, *parts))  # rows differ in their number of choices
         return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts] or [empty])
 
-    def embed(self, texts: Any, **flags: Any) -> np.ndarray:
-        """Return a vector of length 1 for each row. That of a row with no text is zero."""
+    def embed(self, texts: Any, fast: bool = False, **flags: Any) -> np.ndarray:
+        """Return a vector of length 1 for each row. That of a row with no text is zero. `fast` computes in int8."""
         table, options = self._open(texts, flags, kind=None)
         with self._lock:
-            embedder = self._loaded_embedder()
+            embedder = self._loaded_embedder(fast)
             columns = inputs.columns_to_embed(table, options, embedder.trained)
             return np.concatenate([embedder([]), *tables.embedded_chunks(table, columns, embedder)])

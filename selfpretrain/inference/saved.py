@@ -4,16 +4,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import numpy as np
-from huggingface_hub import snapshot_download
 
 from selfpretrain.config.merge import load_recipe
 from selfpretrain.config.schema import Data
-from selfpretrain.data.seen_texts import seen_by
 from selfpretrain.errors import InputError
 from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, SUMMARY
 from selfpretrain.inference.fits.migration import read_plan
-from selfpretrain.models.loading import loading, model_file
+from selfpretrain.models.files import model_file, reading
 from selfpretrain.records import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
 from selfpretrain.storage import id_and_commit
 from selfpretrain_runtime.serving import exported
@@ -60,8 +59,10 @@ class Saved:
         if self.is_local:
             return Path(self.name, name)
         repository, commit = id_and_commit(self.name)
-        with loading(self.name):
-            return Path(snapshot_download(repository, revision=commit, allow_patterns=f"{name}/*"), name)
+        with reading(self.name):
+            return Path(
+                huggingface_hub.snapshot_download(repository, revision=commit, allow_patterns=f"{name}/*"), name
+            )
 
     @cached_property
     def ensemble_folder(self) -> Path | None:
@@ -101,6 +102,8 @@ class Saved:
 
     def trained_on(self) -> np.ndarray | None:
         """Return the hashes of the texts whose labels it learnt, or None if they are not known."""
+        from selfpretrain.data.seen_texts import seen_by  # slow to import
+
         if not self.is_local:
             return None
         runs = [Path(self.network), *sorted(Path(self.name).glob("random-*"))]  # a fit's runs from random weights

@@ -8,13 +8,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+import huggingface_hub
 
 from selfpretrain.errors import InputError
 from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER
 from selfpretrain.inference.fits.member import MODEL_FILES
 from selfpretrain.inference.saved import Saved
-from selfpretrain.models.loading import loading
+from selfpretrain.models.files import reading
 from selfpretrain.records import IDENTITY
 from selfpretrain.storage import id_and_commit
 from selfpretrain_runtime.serving import exported
@@ -42,9 +42,11 @@ def network_folder(saved: Saved) -> Path | None:
         return Path(saved.network)
     if not (config := saved.file("config.json")):
         return None
-    with contextlib.suppress(InputError), loading(saved.name):  # offline, the model still predicts
+    with contextlib.suppress(InputError), reading(saved.name):  # offline, the model still predicts
         repository, _ = id_and_commit(saved.name)
-        snapshot_download(repository, revision=config.parent.name, allow_patterns=[*SETTINGS, *WEIGHTS, CARD])
+        huggingface_hub.snapshot_download(
+            repository, revision=config.parent.name, allow_patterns=[*SETTINGS, *WEIGHTS, CARD]
+        )
     return config.parent
 
 

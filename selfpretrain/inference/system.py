@@ -6,9 +6,9 @@ from pathlib import Path
 from selfpretrain.config.script_code import RELEASED
 from selfpretrain.inference.fits.layout import ENSEMBLE_FILE
 from selfpretrain.inference.fits.loading import load_member
-from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.applying import open_network
+from selfpretrain.models.placement import Placement
 from selfpretrain.records import IDENTITY, read_stored
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.kind import TAGS
@@ -38,13 +38,13 @@ def load_system(saved: Saved, placement: Placement) -> System:
     if saved.is_export:
         placement.check_for_export()
         return open_export(Path(saved.name), placement.threads)
-    placement.prepare_torch()
+    placement.check_device()
     if folder := saved.ensemble_folder:
         stored = read_stored(folder / ENSEMBLE_FILE) or {}
         return System.of_ensemble(
-            stored, KINDS[stored["kind"]].decoder, lambda name: load_member(folder / name, placement.device)
+            stored, KINDS[stored["kind"]].decoder, lambda name: load_member(folder / name, placement)
         )
-    network, kind, trained = open_network(saved.stock_model(), placement.device)
+    network, kind, trained = open_network(saved.stock_model(), placement)
     warn_of_edits(Path(saved.network))
     return System.of_network(kind.name, network, trained)
 

@@ -12,10 +12,10 @@ from selfpretrain.config.schema import Data
 from selfpretrain.data.classes import label_type_of
 from selfpretrain.inference import inputs
 from selfpretrain.inference.embedding import Embedder
-from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, renamed_as_asked
 from selfpretrain.inference.writers import array_writer, outputs_for, row_writer
+from selfpretrain.models.placement import Placement
 from selfpretrain.outputs import Outputs
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.ner import items_of
@@ -148,7 +148,8 @@ def predict_file(model: str, name: str, output: str | None, flags: dict[str, Any
 def embed_file(model: str, name: str, output: str, flags: dict[str, Any]) -> None:
     """Run `selfpretrain embed` on the file `name`."""
     outputs = outputs_for("embed", model, name, output, pop_switch(flags, "overwrite"), endings=(".npy",))
-    embedder, options = Embedder(Saved(model), Placement.pop_from(flags)), inputs.reading_options(flags, kind=None)
+    embedder = Embedder(Saved(model), Placement.pop_from(flags), fast=pop_switch(flags, "fast"))
+    options = inputs.reading_options(flags, kind=None)
     table = inputs.open_input(name, options)
     columns = inputs.columns_to_embed(table, options, embedder.trained)
     inputs.announce(table, columns)

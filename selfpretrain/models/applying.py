@@ -1,111 +1,61 @@
-"""Wrap a finetuned checkpoint as the NumPy-in, NumPy-out function that `selfpretrain_runtime` predicts with."""
+"""Turn a checkpoint into the NumPy-in, NumPy-out function that `selfpretrain_runtime` predicts with.
 
-import os
+Every network that is applied outside training comes from `open_forward`, which chooses its engine.
+"""
+
 from typing import Any
 
-import numpy as np
-import torch
-import transformers
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
 
-from selfpretrain.errors import InputError
-from selfpretrain.models.devices import pick_device
-from selfpretrain.models.fast_encoder import use_fast_layers
-from selfpretrain.models.loading import (
-    decoder_of,
-    kind_of_classifier,
-    load_config,
-    load_tokenizer,
-    load_weights,
-    longest_input,
-)
-from selfpretrain.models.onednn import fastest_products
-from selfpretrain.tasks import KINDS
-from selfpretrain.tasks.kind import CHOICES, TEXTS, TaskKind
-from selfpretrain_runtime.encoding import Limits
-from selfpretrain_runtime.members.network import Inputs, Network
+from selfpretrain.models import onnx_graph
+from selfpretrain.models.config_facts import decoder_of, kind_of, limits_of
+from selfpretrain.models.files import model_file
+from selfpretrain.models.onnx_nodes import Nodes
+from selfpretrain.models.placement import Placement
+from selfpretrain.models.plain_loading import plain_config, plain_tokenizer
+from selfpretrain.tasks.kind import TaskKind
+from selfpretrain_runtime.encoding import Tokenizer
+from selfpretrain_runtime.members.network import Forward, Network
+from selfpretrain_runtime.members.onnx_run import OnnxRun
 
-DEFAULT_DOC_STRIDE = 128  # tokens that two windows share, for a model that we did not train
+WEIGHTS = "model.safetensors"
+SMALL_BYTES = 30e6  # of weights. A smaller network gains little from a GPU, or from int8.
+MOST_GRAPH_BYTES = 2e9  # that ONNX's format holds
 
 
-class NoHead(InputError):
-    """The checkpoint loads, but has no head that `predict` can use."""
+def built_graph(name: str, head: str | None, tokenizer: Tokenizer, int8: bool = False) -> Nodes | None:
+    """Return a checkpoint as an ONNX graph, or None if it takes torch to run it, or to say what is wrong with it."""
+    config = plain_config(name)
+    if not onnx_graph.knows(config) or not (file := model_file(name, WEIGHTS)):
+        return None
+    try:
+        weights = load_file(file)
+        if sum(4 * values.size for values in weights.values()) > MOST_GRAPH_BYTES:
+            return None
+        return onnx_graph.graph_of(config, weights, head, tokenizer.model_input_names, int8)
+    except (KeyError, SafetensorError):
+        return None
 
 
-def kind_of(name: str, config: Any) -> TaskKind:
-    """Return the kind of task that a checkpoint's head solves. Raise NoHead if there is none."""
-    classes = config.architectures or []
-    matching = [kind for kind in KINDS.values() if any(class_name.endswith(kind.head) for class_name in classes)]
-    trained_for = getattr(config, "selfpretrain", {}).get("kind")
-    if trained_for and not matching:
-        raise NoHead(
-            f"{name} has a model class that only its training script defines. Run that script with --do_predict."
-        )
-    if not matching:
-        raise NoHead(f"{name} has no head that predicts labels. Finetune it first.")
-    if trained_for == "multitask":
-        raise NoHead(f"{name} holds several tasks. Name one of the models in its tasks folder.")
-    if not matching[0].columns:  # a sequence classifier, whose head several kinds share
-        return KINDS[kind_of_classifier(config)]
-    return next((kind for kind in matching if kind.name == trained_for), matching[0])
+def open_forward(
+    name: str, head: str | None, tokenizer: Tokenizer, placement: Placement, int8: bool = False
+) -> Forward:
+    """Load a checkpoint as a function that gives the logits of `head`, or with no head its last hidden states."""
+    file = model_file(name, WEIGHTS)
+    is_small = file is not None and file.stat().st_size < SMALL_BYTES
+    if placement.is_cpu(is_small) and (graph := built_graph(name, head, tokenizer, int8)):
+        return OnnxRun(graph.model.SerializeToString(), placement.threads, matrices=graph.matrices)
+    from selfpretrain.models.torch_forward import TorchForward
+
+    return TorchForward(name, head, placement)
 
 
-def limits_of(tokenizer: Any, config: Any) -> Limits:
-    """Return a checkpoint's maximum input length, and how it splits longer texts into windows."""
-    trained = getattr(config, "selfpretrain", {})
-    length = min(tokenizer.model_max_length, longest_input(config))
-    return Limits(length, trained.get("doc_stride", DEFAULT_DOC_STRIDE), trained.get("windows"))
-
-
-def output_of(model: Any, inputs: dict[str, torch.Tensor], head: str | None) -> list[torch.Tensor]:
-    """Run the model, and return its logits, or for questions its start and end logits.
-
-    With no `head`, return the last hidden state, [rows, length, width].
-    """
-    if head == CHOICES:  # a row is one choice with its context, so there may be any number of choices
-        inputs = {name: values[:, None] for name, values in inputs.items()}
-    output = model(**inputs)
-    if head is None:
-        return [output.last_hidden_state]
-    return [output.logits] if "logits" in output else [output.start_logits, output.end_logits]
-
-
-class TorchForward:
-    """A model as a function from NumPy inputs to NumPy outputs.
-
-    It moves to its device at the first call, so a process may fork until then.
-    """
-
-    def __init__(self, model: Any, head: str | None, device: str | None) -> None:
-        for weight in model.parameters():  # they are memory-mapped from a file, which may be overwritten
-            weight.data = weight.data.clone()
-        use_fast_layers(model, first_token_only=head in (TEXTS, CHOICES))
-        self.model, self.head, self.device = model.eval(), head, device
-        self.process: int | None = None  # the id of the process that moved it to its device
-
-    def move_to_device(self) -> None:
-        """Move the model to its device, once. A forked process cannot use its parent's GPU."""
-        if self.process is None:
-            self.model.to(pick_device(self.device))
-            self.process = os.getpid()
-        elif self.process != os.getpid() and self.model.device.type != "cpu":
-            raise InputError('This model ran on a GPU before the process forked. Fork first, or pass device="cpu".')
-
-    @torch.no_grad()
-    def __call__(self, inputs: Inputs) -> np.ndarray:
-        self.move_to_device()
-        tensors = {name: torch.from_numpy(values).to(self.model.device) for name, values in inputs.items()}
-        with fastest_products(self.model.device.type):
-            first, *others = output_of(self.model, tensors, self.head)
-        return (torch.stack([first, *others], -1) if others else first).float().cpu().numpy()
-
-
-def open_network(name: str, device: str | None) -> tuple[Network, TaskKind, dict[str, Any]]:
+def open_network(name: str, placement: Placement) -> tuple[Network, TaskKind, dict[str, Any]]:
     """Load a checkpoint for prediction. Return it, its kind of task, and the `selfpretrain` part of its config."""
-    config = load_config(name)
+    config = plain_config(name)
     kind = kind_of(name, config)
-    tokenizer = load_tokenizer(name, **kind.tokenizer_options)
-    model = load_weights(getattr(transformers, f"AutoModelFor{kind.head}"), name, config, require_head=True)
-    network = Network(
-        tokenizer, TorchForward(model, kind.head, device), decoder_of(config, kind), limits_of(tokenizer, config)
-    )
+    tokenizer = plain_tokenizer(name, **kind.tokenizer_options)
+    run = open_forward(name, kind.head, tokenizer, placement)
+    network = Network(tokenizer, run, decoder_of(config, kind), limits_of(tokenizer, config))
     return network, kind, getattr(config, "selfpretrain", {})

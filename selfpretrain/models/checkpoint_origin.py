@@ -47,7 +47,7 @@ def is_pretraining(folder: Path) -> bool:
 def find_pretrained(name: str) -> Path:
     """Return the finished pretraining run that `name` is, contains or started from."""
     if not Path(name).is_dir():
-        from selfpretrain.models.loading import download_model
+        from selfpretrain.models.files import download_model
 
         folder = Path(download_model(name))
     else:

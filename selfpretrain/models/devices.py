@@ -1,6 +1,5 @@
 """Choose the device that runs a network, give each type of device its defaults, and measure its speed."""
 
-import contextlib
 import functools
 import time
 from dataclasses import dataclass
@@ -102,7 +101,7 @@ def measured_speed(device_type: str, bf16: bool) -> Speed:
         states = torch.ones(tokens, PROBE_WIDTH, device=device_type, requires_grad=True)
         started = time.perf_counter()
         with torch.set_grad_enabled(trains), torch.autocast(device_type, torch.bfloat16, bf16 and trains):
-            with contextlib.nullcontext() if trains else fastest_products(device_type):
+            with fastest_products(device_type):
                 total = block(states).float().sum()
         if trains:
             total = torch.autograd.grad(total, [states, *block.parameters()])[0].sum()

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 from huggingface_hub import ModelCard
 
-from selfpretrain.models.loading import model_file
+from selfpretrain.models.files import model_file
 
 NOT_STATED = "not stated"
 

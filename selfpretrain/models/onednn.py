@@ -1,8 +1,7 @@
-"""Send a CPU's fp32 matrix products through oneDNN, where that is faster, as on recent AMD cores."""
+"""Send torch's fp32 matrix products through oneDNN on the CPUs where its default, MKL, is slow."""
 
 import contextlib
 import functools
-import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -11,39 +10,59 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-PROBE_TOKENS, PROBE_WIDTH = 256, 384
-MIN_SPEEDUP = 1.3  # over torch's default product
 MIN_MULTIPLICATIONS = 2**24  # for fewer, oneDNN takes longer to set itself up than it saves
-
-
-def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Compute `F.linear` with oneDNN. It has no backward pass."""
-    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")  # with no fused activation
 
 
 @functools.cache
 def is_faster() -> bool:
-    """Time one product both ways, and return whether oneDNN is clearly faster on this CPU."""
-    if not torch.backends.mkldnn.is_available():
-        return False
-    states, weight = torch.ones(PROBE_TOKENS, PROBE_WIDTH), torch.ones(PROBE_WIDTH, PROBE_WIDTH)
-    default, onednn = (
-        min(timeit.repeat(functools.partial(product, states, weight), number=1)) for product in (F.linear, linear)
-    )
-    return default > MIN_SPEEDUP * onednn
+    """Whether this is an AMD core with AVX-512, which MKL leaves unused there.
+
+    No timing decides it, as a resumed run must round as it did before.
+    """
+    features = torch.cpu.get_capabilities()
+    is_amd = features.get("sse4a")  # no other maker's cores have these instructions
+    return bool(is_amd and features.get("avx512_f") and torch.backends.mkldnn.is_available())
+
+
+def product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Compute `F.linear` with oneDNN, without gradients."""
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")  # with no fused activation
+
+
+class Linear(torch.autograd.Function):
+    """`F.linear`, with the products of both passes in oneDNN."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(states, weight)
+        return product(states, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        states, weight = context.saved_tensors
+        by_token, (for_states, for_weight, for_bias) = gradient.flatten(0, -2), context.needs_input_grad
+        return (
+            product(gradient, weight.T) if for_states else None,
+            product(by_token.T, states.flatten(0, -2).T) if for_weight else None,
+            by_token.sum(0) if for_bias else None,
+        )
 
 
 class OneDnnMode(TorchFunctionMode):
-    """While it is active, every large `F.linear` goes through oneDNN."""
+    """While it is active, every large `F.linear` in fp32 goes through oneDNN."""
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # For `F.linear`, `args` begins with the states and the weight.
-        if function is F.linear and not kwargs and args[0].numel() * len(args[1]) >= MIN_MULTIPLICATIONS:
-            return linear(*args)
+        if function is F.linear and not kwargs and not torch.is_autocast_enabled("cpu"):
+            states, weight, bias = (*args, None)[:3]
+            if (
+                states.dtype == torch.float32
+                and states.ndim > 1
+                and states.numel() * len(weight) >= MIN_MULTIPLICATIONS
+            ):
+                return Linear.apply(states, weight, bias)
         return function(*args, **kwargs or {})
 
 
 def fastest_products(device_type: str) -> contextlib.AbstractContextManager[Any]:
-    """Return a context for fp32 inference, which uses oneDNN if that pays on this device. It gives no gradients."""
-    applies = device_type == "cpu" and not torch.is_autocast_enabled("cpu") and is_faster()
-    return OneDnnMode() if applies else contextlib.nullcontext()
+    """Return a context for a forward pass in fp32, which uses oneDNN if that pays on this device."""
+    return OneDnnMode() if device_type == "cpu" and is_faster() else contextlib.nullcontext()

@@ -1,22 +1,17 @@
 """Use a sentence-transformers model without that library.
 
 This reads the pooling, prompt and Dense layers that such a model declares. It can also build the prompt into the
-tokenizer and mean pooling into the encoder, so that a stock classifier finetuned from the model needs no extra code.
+tokenizer, so that a stock classifier finetuned from the model needs no extra code.
 """
 
-import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from tokenizers import normalizers, pre_tokenizers
-from torch import nn
-from transformers import PreTrainedTokenizerFast
-from transformers.modeling_utils import load_state_dict
 
 from selfpretrain.errors import InputError
-from selfpretrain.models.loading import model_file
+from selfpretrain.models.files import model_file
 from selfpretrain.storage import read_json
 from selfpretrain_runtime.members.pooling import ACTIVATIONS, Dense, Pooling
 
@@ -24,11 +19,8 @@ from selfpretrain_runtime.members.pooling import ACTIVATIONS, Dense, Pooling
 # the sum by the root of the length equals the mean, unless a Dense layer comes between.
 POOLINGS = {"cls": "first", "cls_token": "first", "max": "max", "max_tokens": "max"}
 POOLINGS |= dict.fromkeys(("mean", "mean_tokens", "mean_sqrt_len_tokens"), "mean")
-# Model types whose attention can be made uniform. MPNet and DeBERTa add a relative position bias in every layer.
-POOLING_LAYER_TYPES = ("bert", "roberta", "xlm-roberta", "camembert", "electra", "distilbert")
 # E5's settings declare no prompt, but its card asks for this one, also where the vectors are features.
 QUERY_PROMPT, QUERY_PROMPT_ON_CARD = "query: ", b'should start with "query: "'
-MEAN_WEIGHT = 256  # so large that a token's own residual hardly counts beside the mean, yet safe in fp16
 
 
 @dataclass
@@ -86,6 +78,8 @@ class UnknownPooling(InputError):
 
 def dense_layer(name: str, folder: str) -> Dense:
     """Load the Dense module in one of a model's subfolders."""
+    from transformers.modeling_utils import load_state_dict
+
     activation = read_settings(name, f"{folder}/config.json").get("activation_function", "Tanh").rpartition(".")[2]
     if activation not in ACTIVATIONS:
         raise UnknownPooling(name, activation)
@@ -128,6 +122,8 @@ def as_generic_tokenizer(tokenizer: Any) -> Any:
 
     A model's own tokenizer class rebuilds the normalizer and the pre-tokenizer when it is loaded.
     """
+    from transformers import PreTrainedTokenizerFast
+
     kept = {key: getattr(tokenizer, key) for key in ("model_input_names", "model_max_length", "padding_side")}
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, **kept, **tokenizer.special_tokens_map)
 
@@ -153,51 +149,3 @@ def drop_prompt(tokenizer: Any) -> None:
     """Undo `with_prompt`."""
     _prompt, *rest = tokenizer.backend_tokenizer.normalizer
     tokenizer.backend_tokenizer.normalizer = normalizers.Sequence(rest)
-
-
-def can_pool_by_mean(config: Any) -> bool:
-    """Whether a stock classifier of this type can be made to use mean pooling."""
-    return config.model_type in POOLING_LAYER_TYPES or hasattr(config, "classifier_pooling")
-
-
-def set_pooling(model: Any, by_mean: bool) -> None:
-    """Make a sequence classifier pool by the mean of its tokens, or by the first token."""
-    config = model.config
-    if by_mean and not can_pool_by_mean(config):
-        raise InputError(
-            f"pool_by_mean: a {config.model_type} model cannot use mean pooling. Pass --pool_by_mean false."
-        )
-    if hasattr(config, "classifier_pooling"):  # ModernBERT's head can do either
-        config.classifier_pooling = "mean" if by_mean else "cls"
-    elif by_mean and not getattr(config, "pooling_layer", False):
-        add_pooling_layer(model)
-
-
-def drop_pooling_layer(config: Any) -> None:
-    """Remove the layer of `add_pooling_layer` from a config, as it gives every token the same state."""
-    if getattr(config, "pooling_layer", False):
-        config.num_hidden_layers, config.pooling_layer = config.num_hidden_layers - 1, False
-
-
-@torch.no_grad()
-def add_pooling_layer(model: Any) -> None:
-    """Append a stock Transformer layer that computes mean pooling, since stock heads read only the first token.
-
-    Its queries and keys are zero, so it attends uniformly, and its value and output projections are identities.
-    """
-    config = model.config
-    layers = next(part for part in model.base_model.modules() if isinstance(part, nn.ModuleList))
-    layer = copy.deepcopy(layers[-1], memo={id(config): config})  # the copy shares the model's config
-    for weight in layer.parameters():
-        weight.zero_()
-    for norm in (part for part in layer.modules() if isinstance(part, nn.LayerNorm)):
-        norm.reset_parameters()
-    _query, _key, value, output, *_ = (part for part in layer.modules() if isinstance(part, nn.Linear))
-    nn.init.eye_(value.weight)
-    nn.init.eye_(output.weight).mul_(MEAN_WEIGHT)
-    layers.append(layer)
-    config.num_hidden_layers, config.pooling_layer = len(layers), True
-
-    if pooler := getattr(model.base_model, "pooler", None):  # it was trained on the first token's state, not the mean
-        nn.init.eye_(pooler.dense.weight)
-        nn.init.zeros_(pooler.dense.bias)

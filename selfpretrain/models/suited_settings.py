@@ -12,8 +12,10 @@ from transformers import AutoModelForMaskedLM
 
 from selfpretrain.config.merge import Recipe
 from selfpretrain.data.task import TaskData
-from selfpretrain.models.loading import check_encoder, load_config, load_weights, longest_input
-from selfpretrain.models.sentence_encoders import can_pool_by_mean, pooling_and_prompt
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.loading import check_encoder, load_config, load_weights
+from selfpretrain.models.pooling_layer import can_pool_by_mean
+from selfpretrain.models.sentence_encoders import pooling_and_prompt
 from selfpretrain.tasks import KINDS
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import logit
 
 from selfpretrain.config.schema import Data
 from selfpretrain.config.scripts import Kind
@@ -37,6 +36,7 @@ from selfpretrain.tasks.tables.labels import (
     written_list,
 )
 from selfpretrain.tasks.tables.table import BadRow, NoText, Record, Table, is_blank
+from selfpretrain_runtime.activations import logit
 from selfpretrain_runtime.kinds.decoder import Prediction
 from selfpretrain_runtime.kinds.texts import EVEN_CUT, Classes, Labels, Numbers
 from selfpretrain_runtime.kinds.texts import encode as encode  # for the scripts

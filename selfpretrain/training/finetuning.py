@@ -13,7 +13,7 @@ from torch import Tensor
 from selfpretrain.data.features import INPUTS, TARGETS, Features, select_columns, token_counts
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
-from selfpretrain.models.loading import FROM_ELSEWHERE, decoder_of
+from selfpretrain.models.config_facts import FROM_ELSEWHERE, decoder_of
 from selfpretrain.models.output_layer import output_layer, start_at_shares, with_temperatures
 from selfpretrain.models.small_corpus.embedding_noise import add_embedding_noise
 from selfpretrain.models.small_corpus.position_shift import add_position_shift

@@ -8,9 +8,10 @@ import transformers
 from selfpretrain.data.classes import same_names
 from selfpretrain.data.task import TaskData, check_classes
 from selfpretrain.errors import InputError
-from selfpretrain.models.loading import decoder_of, load_config, load_weights, row_names
+from selfpretrain.models.config_facts import decoder_of, row_names
+from selfpretrain.models.loading import load_config, load_weights
 from selfpretrain.models.output_layer import keep_rows, map_rows, output_layer
-from selfpretrain.models.sentence_encoders import set_pooling
+from selfpretrain.models.pooling_layer import set_pooling
 from selfpretrain.models.small_corpus.wiring import wire_heads
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.initialization import trains_on_whole_texts

@@ -13,24 +13,18 @@ from transformers import ElectraForMaskedLM
 from selfpretrain.data.corpus.sequences import Corpus, corpora_of, trained_vocabulary
 from selfpretrain.data.vocabulary import check_unknown_share, space_before_words
 from selfpretrain.errors import InputError
+from selfpretrain.models.config_facts import longest_input, span_decoder_of
 from selfpretrain.models.configs import apply_overrides, config_from_name
 from selfpretrain.models.loading import (
     check_encoder,
     load_config,
     load_tokenizer,
     load_weights,
-    longest_input,
     new_config,
     set_dropout,
-    span_decoder_of,
 )
-from selfpretrain.models.sentence_encoders import (
-    drop_pooling_layer,
-    drop_prompt,
-    for_unspaced_words,
-    pooling_and_prompt,
-    with_prompt,
-)
+from selfpretrain.models.pooling_layer import drop_pooling_layer
+from selfpretrain.models.sentence_encoders import drop_prompt, for_unspaced_words, pooling_and_prompt, with_prompt
 from selfpretrain.models.suited_settings import is_for_whole_texts
 from selfpretrain.training.runs.run import Run
 

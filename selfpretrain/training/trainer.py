@@ -4,6 +4,7 @@ It adds what a fair comparison needs: the same update with any gradient accumula
 that follow from the seed alone, exact resuming, and a stop at the first NaN.
 """
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -182,6 +183,15 @@ class RunTrainer(Trainer):
         self.tokens_seen += totals[-1]  # type: ignore[assignment]
         # Gradients are averaged over processes, so each divides by its share of the global count.
         return send(batches), send(totals[:-1].clamp(min=1) / self.args.world_size)
+
+    def compute_loss_context_manager(self) -> contextlib.ExitStack:
+        """Run a forward pass in fp32 with the CPU's fastest products, unless something else replays or rewrites it."""
+        stack, args = super().compute_loss_context_manager(), self.args
+        if not (
+            args.bf16 or args.fp16 or args.torch_compile or args.gradient_checkpointing or self.is_deepspeed_enabled
+        ):
+            stack.enter_context(fastest_products(args.device.type))
+        return stack
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
         loss = super().training_step(model, inputs, num_items_in_batch)

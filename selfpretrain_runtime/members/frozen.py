@@ -64,9 +64,11 @@ class Frozen:
     weights: np.ndarray  # one row a feature, and one column a class
     bias: np.ndarray
 
+    def features_of(self, examples: list[Example]) -> np.ndarray:
+        return features(self.vectors.of(sides(text_rows(examples), self.paired)), self.centre, self.paired)
+
     def logits(self, examples: list[Example]) -> np.ndarray:
-        vectors = self.vectors.of(sides(text_rows(examples), self.paired))
-        return features(vectors, self.centre, self.paired) @ self.weights + self.bias
+        return self.features_of(examples) @ self.weights + self.bias
 
     def save(self, folder: Path) -> None:
         """Save the linear model and the pooling. The encoder's own files are saved by its learner."""

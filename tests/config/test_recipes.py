@@ -14,7 +14,8 @@ from selfpretrain.config.layers import RECIPES
 from selfpretrain.config.schema import SECTIONS, TrainerSettings
 from selfpretrain.data.store import READING_KEYS
 from selfpretrain.errors import InputError
-from selfpretrain.models.loading import longest_input, new_config
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.loading import new_config
 from selfpretrain.tasks import KINDS
 from selfpretrain.training.example_flags import recipe_from_command
 from selfpretrain.training.runs.arguments import training_arguments

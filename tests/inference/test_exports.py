@@ -20,11 +20,11 @@ import selfpretrain
 import selfpretrain_runtime
 from selfpretrain.cli.main import main
 from selfpretrain.errors import InputError
-from selfpretrain.inference.exporting import trimming
+from selfpretrain.inference.exporting import trimming, versions
 from selfpretrain.inference.exporting.graphs import write_int8
 from selfpretrain.inference.fits.calibration_records import HeldOut
 from selfpretrain_runtime.kinds.texts import Classes
-from selfpretrain_runtime.serving.exported import OnnxRun
+from selfpretrain_runtime.members.onnx_run import OnnxRun
 from selfpretrain_runtime.serving.predictor import Predictor
 from selfpretrain_runtime.serving.server import app_for
 from selfpretrain_runtime.serving.settings import Settings
@@ -67,11 +67,13 @@ def test_only_a_member_that_changes_no_answers_goes_unless_there_is_a_time_limit
         members = apply.system.models.values() if hasattr(apply, "system") else [apply.__self__]
         return sum(item.milliseconds for item in members) / 1000
 
-    monkeypatch.setattr(trimming, "seconds_for_one", seconds)
+    for module in (trimming, versions):
+        monkeypatch.setattr(module, "seconds_for_one", seconds)
     members = {"slow": Noisy(1, 1, 10), "copy": Noisy(1, 1, 20), "quick": Noisy(1.5, 2), "other": Noisy(1.5, 3)}
     rows = [{"text": [str(place)], "label": str(label)} for place, label in enumerate(TRUTH)]
     held_out = HeldOut(rows, {"0": 0, "1": 1}, "accuracy", False, list(range(len(rows))))
-    trimmer = trimming.Trimmer(system_of([0.55, 0.005, 0.22, 0.225], **members), held_out, Path(), Path(), 1)
+    workshop = versions.Workshop(Path(), rows, None, Path(), 1)
+    trimmer = trimming.Trimmer(system_of([0.55, 0.005, 0.22, 0.225], **members), held_out, Path(), workshop)
     assert list(trimmer.harmlessly().versions) == ["slow", "quick", "other"]
     fast = trimmer.within(0.005)
     assert list(fast.versions) == ["quick", "other"] and 0.85 < fast.score < trimmer.whole.score
@@ -89,7 +91,7 @@ def test_an_export_serves_by_itself_and_answers_what_is_under_way_when_stopped()
     assert main(["export", "m", "--output_dir", "d"]) == 2 and Path("d/members/network/stray.txt").is_file()
 
     write_int8(Path("d/model.onnx"), Path("small.onnx"))
-    run, ids = OnnxRun(Path("small.onnx"), 1, is_int8=True), np.array([[2, 9, 22, 3, 0], [2, 30, 31, 32, 3]])
+    run, ids = OnnxRun(Path("small.onnx"), 1, one_at_a_time=True), np.array([[2, 9, 22, 3, 0], [2, 30, 31, 32, 3]])
     inputs = {"input_ids": ids, "attention_mask": (ids > 0).astype(np.int64), "token_type_ids": 0 * ids}
     assert (run(inputs)[0] == run({name: item[:1, :4] for name, item in inputs.items()})[0]).all()
     assert run(inputs) == pytest.approx(OnnxRun(Path("d/model.onnx"), 1)(inputs), abs=0.3)

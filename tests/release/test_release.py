@@ -24,6 +24,7 @@ from samples import largest_gap, read_lines, stored
 
 from selfpretrain.cli.main import main
 from selfpretrain.inference.fits.loading import load_member
+from selfpretrain.models.placement import Placement
 
 pytestmark = pytest.mark.slow
 
@@ -139,7 +140,7 @@ def test_the_third_releases_fits_and_export_predict_what_they_did(exports):
     for name, model in [("published", "service"), *((name, f"fits/{name}") for name in EXPORTS)]:
         assert main(["predict", model, EXPORTS[name][0], "--output", "now.jsonl"]) == 0
         assert_same_predictions("now.jsonl", f"predicted/{name}.jsonl")
-    assert load_member(Path("fits/published/frozen"), "cpu").vectors.pooling.mode == "max"
+    assert load_member(Path("fits/published/frozen"), Placement()).vectors.pooling.mode == "max"
     for name, flags in EXPORTS.items():
         then = stored(f"fits/{name}/summary.json")
         assert main(["fit", *flags, "--output_dir", f"fits/{name}"]) == 0

@@ -17,6 +17,8 @@ import selfpretrain
 from selfpretrain.automl.deadline import Deadline
 from selfpretrain.automl.learners import reader
 from selfpretrain.inference.fits.loading import load_word_states
+from selfpretrain.models.loading import load_tokenizer
+from selfpretrain.models.placement import Placement
 from selfpretrain.models.reader_network import Network
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.scorer import Scorer
@@ -35,10 +37,13 @@ def fit():
     tags = selfpretrain.load("fit/model").classes
     rows = [row | {"label": row["tags"]} for row in tagged_rows(40)]
     dataset = reader.tagging_dataset(
-        Scorer(KINDS["ner"], Tags(tags)), rows, load_word_states("fit/model", "cpu"), Deadline()
+        Scorer(KINDS["ner"], Tags(tags)),
+        rows,
+        load_word_states("fit/model", load_tokenizer("fit/model"), Placement()),
+        Deadline(),
     )
     (folder := Path("fit/best/reader")).mkdir()
-    reader.save(dataset.reader, Network(dataset.sizes), folder)
+    reader.save(dataset.reader, Network(dataset.sizes), "fit/model", folder)
     members = [
         {"name": name, "weight": 0.5, "temperature": 1, "offset": [0] * len(tags)} for name in ("network", "reader")
     ]
@@ -118,16 +123,18 @@ def ask_workers():
         return pool.map(answer, range(2), chunksize=1)
 
 
-def slow_call(*_):
+def slow_call(inputs):
     is_predicting.set()
     threading.Event().wait(0.3)
+    return run(inputs)
 
 
 wanted = answer()
 found = ask_workers()
 
 is_predicting = threading.Event()
-models[0]._system.models["network"].run.model.register_forward_hook(slow_call)
+network = models[0]._system.models["network"]
+run, network.run = network.run, slow_call
 thread = threading.Thread(target=models[0].predict, args=["iron"])
 thread.start()
 is_predicting.wait()

@@ -20,12 +20,13 @@ from selfpretrain.automl.learners.encoder_files import save_encoder
 from selfpretrain.cli.main import main
 from selfpretrain.config.scripts import load_script
 from selfpretrain.errors import RunError
-from selfpretrain.inference.fits.loading import TorchBackend
-from selfpretrain.models.loading import model_file
-from selfpretrain.models.sentence_encoders import set_pooling
+from selfpretrain.inference.fits.loading import CheckpointBackend
+from selfpretrain.models.files import model_file
+from selfpretrain.models.placement import Placement
+from selfpretrain.models.pooling_layer import set_pooling
 from selfpretrain.models.suited_settings import suitable_learning_rate
 from selfpretrain_runtime.members.frozen import Frozen
-from selfpretrain_runtime.serving.exported import OnnxRun
+from selfpretrain_runtime.members.onnx_run import OnnxRun
 
 pytestmark = pytest.mark.slow
 
@@ -236,11 +237,13 @@ def test_embed_the_frozen_member_and_an_export_make_vectors_as_the_model_declare
     wanted = F.normalize(dense(model(**inputs).last_hidden_state.mean(1)).tanh()[:, :8]).detach().numpy()
     np.testing.assert_allclose(selfpretrain.load("st").embed(texts), wanted, atol=1e-5)
 
-    vectors, folder = frozen.vectors_of("st", 64, "cpu"), Path("member")
-    save_encoder(vectors.tokenizer, vectors.run, folder)
+    vectors, folder = frozen.vectors_of("st", 64, Placement()), Path("member")
+    save_encoder("st", vectors.tokenizer, folder)
     Frozen(vectors, False, np.zeros(8), np.eye(8), np.zeros(8)).save(folder)
     np.testing.assert_allclose(
-        Frozen.load(folder, *TorchBackend(folder, "cpu").encoder()).logits([{"text": texts}]), wanted, atol=1e-5
+        Frozen.load(folder, *CheckpointBackend(folder, Placement()).encoder()).logits([{"text": texts}]),
+        wanted,
+        atol=1e-5,
     )
 
     assert main(["export", "st", "--output_dir", "d"]) == 0

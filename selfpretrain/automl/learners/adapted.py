@@ -12,7 +12,8 @@ from selfpretrain.automl.state import OF_THE_MACHINE
 from selfpretrain.config.merge import Recipe, load_recipe
 from selfpretrain.errors import CollapseError
 from selfpretrain.inference.fits.member import Member
-from selfpretrain.models.loading import load_config, longest_input
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.loading import load_config
 from selfpretrain.models.suited_settings import suit_pretraining
 from selfpretrain.storage import write_atomically
 

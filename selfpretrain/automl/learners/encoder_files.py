@@ -7,17 +7,16 @@ import regex
 from safetensors.torch import save_model
 
 from selfpretrain.automl.inputs import Inputs
-from selfpretrain.models.applying import TorchForward
+from selfpretrain.models.torch_forward import load_model
 from selfpretrain_runtime.encoding import Tokenizer
-from selfpretrain_runtime.members.network import Forward
 from selfpretrain_runtime.words import UNSPACED
 
 SAMPLE_ROWS = 256  # that are looked at to tell the writing system
 
 
-def save_encoder(tokenizer: Tokenizer, run: Forward, folder: Path) -> None:
+def save_encoder(name: str, tokenizer: Tokenizer, folder: Path) -> None:
     """Save a frozen encoder and its tokenizer in a member's folder, as a transformers checkpoint."""
-    encoder = cast(TorchForward, run).model  # its own `save_pretrained` would import DeepSpeed, for seconds
+    encoder = load_model(name, head=None)  # its own `save_pretrained` would import DeepSpeed, for seconds
     encoder.config.save_pretrained(folder)
     save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
     cast(Any, tokenizer).save_pretrained(folder)

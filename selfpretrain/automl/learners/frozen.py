@@ -15,10 +15,12 @@ from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.scripts import Kind
 from selfpretrain.data.copies import wording_hash
 from selfpretrain.data.splits import stratified_order
-from selfpretrain.inference.fits.loading import load_encoder
 from selfpretrain.inference.fits.member import Member
+from selfpretrain.models.applying import open_forward
 from selfpretrain.models.checkpoint_origin import outside_weights
-from selfpretrain.models.loading import longest_input
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.loading import load_config, load_tokenizer
+from selfpretrain.models.placement import Placement
 from selfpretrain.models.sentence_encoders import (
     Conventions,
     UnknownPooling,
@@ -60,9 +62,9 @@ def named_classes(inputs: Inputs, train: linear.Labelled) -> list[Example]:
     return [row for row in named if wording_hash(kind, row) not in held_out]
 
 
-def vectors_of(name: str, length: int, device: str | None) -> Vectors:
+def vectors_of(name: str, length: int, placement: Placement) -> Vectors:
     """Load an encoder with the pooling and the prompt that it declares. Without any, it gives its mean hidden state."""
-    tokenizer, run, config = load_encoder(name, device)
+    tokenizer, config = load_tokenizer(name), load_config(name)
     stored = pooling_and_prompt(name, config)
     declared = declared_conventions(name) or Conventions(
         stored.get("pooling", "mean"), length=0, prompt=stored.get("prompt", "")
@@ -75,6 +77,7 @@ def vectors_of(name: str, length: int, device: str | None) -> Vectors:
     if declared.lowercase:
         normalise_first(tokenizer, normalizers.Lowercase())
         tokenizer = as_generic_tokenizer(tokenizer)
+    run = open_forward(name, None, tokenizer, placement)
     return Vectors(
         tokenizer, run, Limits(min(length, declared.length or length, longest_input(config))), pooling, declared.prompt
     )
@@ -96,7 +99,7 @@ def embedded_in_time(
 
 def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
     """Embed the rows, tune the linear model, try the classes' names as examples, and save the best."""
-    vectors = vectors_of(str(step.encoder), step.length, inputs.device)
+    vectors = vectors_of(str(step.encoder), step.length, inputs.placement)
     validation = text_rows(inputs.validation.examples)
     paired = any(len(row) > 1 for row in text_rows(inputs.examples))
 
@@ -127,7 +130,7 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
         tried[f"{strength:g} with class names x{weight}"] = score
 
     Frozen(vectors, train.paired, centre, weights, bias).save(folder)
-    encoder_files.save_encoder(vectors.tokenizer, vectors.run, folder)
+    encoder_files.save_encoder(str(step.encoder), vectors.tokenizer, folder)
     origins = outside_weights(step.encoder) or [Path(str(step.encoder)).name]
     logits = held_out @ weights + bias
     return Member(folder, "frozen", outside_weights=origins, tried=tried, settings=settings, logits=logits)

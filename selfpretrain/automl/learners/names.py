@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from selfpretrain.automl.class_names import descriptions_of
 from selfpretrain.automl.deadline import Deadline
-from selfpretrain.automl.inputs import Inputs
+from selfpretrain.automl.inputs import Inputs, placement_of
 from selfpretrain.automl.learners import encoder_files, frozen
 from selfpretrain.automl.planning.planner import Step
 from selfpretrain.config.merge import Recipe
@@ -55,7 +55,7 @@ def class_centres(vectors: np.ndarray, names: np.ndarray, labels: np.ndarray) ->
 
 def train_into(step: Step, task: TaskData, labelled: Split, recipe: Recipe, deadline: Deadline, folder: Path) -> Member:
     """Embed the labelled rows and then as many others as there is time for, place the classes, and save the model."""
-    encoder = frozen.vectors_of(str(step.encoder), step.length, recipe.finetune.requested_device)
+    encoder = frozen.vectors_of(str(step.encoder), step.length, placement_of(recipe))
     most, rng = step.settings.get("rows", MOST_ROWS), np.random.default_rng(0)
     others = [
         split.where(~np.isin(split.rows, labelled.rows)) if split.stored is labelled.stored else split
@@ -79,7 +79,7 @@ def train_into(step: Step, task: TaskData, labelled: Split, recipe: Recipe, dead
 
     weights = (LOGIT_SCALE * centres.T).astype(np.float32)
     Frozen(encoder, False, centre, weights, np.zeros(len(names), np.float32)).save(folder)
-    encoder_files.save_encoder(encoder.tokenizer, encoder.run, folder)
+    encoder_files.save_encoder(str(step.encoder), encoder.tokenizer, folder)
     origins = outside_weights(step.encoder) or [Path(str(step.encoder)).name]
     return Member(folder, "frozen", outside_weights=origins, settings={"rows": len(vectors)})
 

@@ -22,7 +22,8 @@ from selfpretrain.data.vocabulary import check_unknown_share
 from selfpretrain.errors import CollapseError, InputError
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import commit_of
-from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights, longest_input
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer, load_weights
 from selfpretrain.models.suited_settings import (
     NO_DROPOUT,
     SHORT_RUN_SETTINGS,

@@ -20,7 +20,9 @@ from selfpretrain.errors import InputError
 from selfpretrain.inference.fits.loading import load_word_states
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.checkpoint_origin import outside_weights
+from selfpretrain.models.loading import load_tokenizer
 from selfpretrain.models.reader_network import Network, Sizes
+from selfpretrain.models.sentence_encoders import for_unspaced_words
 from selfpretrain.tasks.kind import ANSWERS, TAGS
 from selfpretrain.tasks.qa import answer_rows
 from selfpretrain.tasks.scorer import Scorer
@@ -78,24 +80,29 @@ def answering_dataset(
 DATASETS = {TAGS: tagging_dataset, ANSWERS: answering_dataset}
 
 
-def save(reader: Reader, network: Network, folder: Path) -> None:
+def save(reader: Reader, network: Network, encoder: str | None, folder: Path) -> None:
     """Save a reader's network, its feature tables, and any encoder."""
     arrays = {f"network.{name}": values.numpy() for name, values in network.state_dict().items()}
     save_file(arrays | reader.arrays(), folder / FILE, {"sizes": json.dumps(dataclasses.asdict(network.sizes))})
-    if states := reader.states:
-        encoder_files.save_encoder(states.tokenizer, states.run, folder)
+    if encoder and reader.states:
+        encoder_files.save_encoder(encoder, reader.states.tokenizer, folder)
+
+
+def encoder_of(step: Step, inputs: Inputs) -> str | None:
+    """Return the name of the step's encoder: a published one, our own pretrained one, or none."""
+    return str(inputs.folder / step.start) if step.start else step.encoder
 
 
 def states_for(step: Step, inputs: Inputs) -> States | None:
-    """Return the encoder that the step names: a published one, our own pretrained one, or none."""
-    source = str(inputs.folder / step.start) if step.start else step.encoder
-    if not source:
+    """Load the step's encoder, if it has one. Its tokenizer is changed here, and saved as it is changed."""
+    if not (name := encoder_of(step, inputs)):
         return None
-    unspaced = bool(step.encoder) and encoder_files.has_unspaced_words(inputs)
-    states = load_word_states(source, inputs.device, unspaced)
-    if not unspaced:  # not on loading, as a stored reader must go on seeing what it was trained on
-        space_before_words(states.tokenizer)
-    return states
+    tokenizer = load_tokenizer(name, add_prefix_space=True)
+    if step.encoder and encoder_files.has_unspaced_words(inputs):
+        tokenizer = for_unspaced_words(tokenizer)
+    else:
+        space_before_words(tokenizer)
+    return load_word_states(name, tokenizer, inputs.placement)
 
 
 def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> Member:
@@ -110,7 +117,7 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, folder: Path) -> 
     seed = step.settings.get("seed", inputs.recipe.finetune.trainer_settings.seed)
     steps = step.settings.get("steps") or step.settings.get("asked")
     network, steps = dataset.train(seed, Deadline(TRAINING_SHARE * (deadline.left - validating)), steps)
-    save(dataset.reader, network, folder)
+    save(dataset.reader, network, encoder_of(step, inputs), folder)
     facts = {"steps": steps, "planned_steps": dataset.wanted_steps, "steps_an_epoch": dataset.steps_an_epoch}
     origins = (outside_weights(step.encoder) or [Path(step.encoder).name]) if step.encoder else []
     settings = {"steps": steps, "rows": len(dataset.samples)}

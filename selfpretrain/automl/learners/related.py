@@ -15,7 +15,8 @@ from selfpretrain.automl.planning.planner import Step
 from selfpretrain.data.splits import stratified_order
 from selfpretrain.inference.fits.member import Member
 from selfpretrain.models.applying import open_network
-from selfpretrain.models.loading import load_config, longest_input
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.loading import load_config
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.encoding import Limits
 from selfpretrain_runtime.system import in_chunks
@@ -55,7 +56,7 @@ def out_of_fold_score(logits: np.ndarray, examples: list[Example], inputs: Input
 
 def find_mapping(step: Step, inputs: Inputs, deadline: Deadline) -> list[float] | None:
     """Learn the head's mapping from some training rows. Return it flat, or None if an earlier step scored as well."""
-    network = dataclasses.replace(open_network(str(step.encoder), inputs.device)[0], limits=Limits(step.length))
+    network = dataclasses.replace(open_network(str(step.encoder), inputs.placement)[0], limits=Limits(step.length))
     order = stratified_order(inputs.train.marks["stratum"], np.random.default_rng(0), rare_first=True)[:MOST_ROWS]
     examples: list[Example] = []
     parts = []

@@ -100,7 +100,7 @@ def labelled_by(
 ) -> tuple[list[Texts], np.ndarray]:
     """Return as many rows as the teachers' ensemble can label in time, and its logits for them."""
     weightings = inputs.validation.weightings(teachers)
-    models = {member.name: load_member(inputs.folder / member.name, inputs.device) for member in weightings}
+    models = {member.name: load_member(inputs.folder / member.name, inputs.placement) for member in weightings}
     rows, parts = [], []
     for chunk in in_chunks(itertools.islice(texts_to_learn(inputs), most), ROWS_A_CHUNK):
         examples = [{"text": row} for row in chunk]

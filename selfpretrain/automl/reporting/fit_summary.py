@@ -25,7 +25,6 @@ from selfpretrain.errors import RunError
 from selfpretrain.inference.fits import calibration_records, member
 from selfpretrain.inference.fits.layout import RECIPE, REPORT, SUMMARY
 from selfpretrain.inference.fits.member import Member
-from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system
 from selfpretrain.models.licences import credit, encoders_in
@@ -148,7 +147,7 @@ class TestEvaluator:
         """Score the ensemble in `best/`, and again with any test rows that were left out as duplicates."""
         entry, logits = self.score_ensemble(self.ensemble.kept)
         if duplicates := list(self.inputs.task.left_out("test").examples()):
-            placement = Placement(self.inputs.device, self.inputs.recipe.finetune.threads)
+            placement = self.inputs.placement
             system = load_system(Saved(str(self.ensemble.home)), placement)
             all_logits = np.concatenate([logits, system.logits(duplicates)])
             entry.details["score_on_all"] = self.ensemble.kept.tuned.score(all_logits, self.examples + duplicates)

@@ -20,7 +20,7 @@ from selfpretrain.data.splits import find_groups
 from selfpretrain.data.store import MARKS, NO_TEXT, marks_of
 from selfpretrain.errors import InputError
 from selfpretrain.inference import inputs, labelled_files, tables
-from selfpretrain.inference.placement import Placement
+from selfpretrain.models.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scorer_of
 from selfpretrain.inference.writers import outputs_for

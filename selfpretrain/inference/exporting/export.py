@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from selfpretrain.errors import InputError, writing
 from selfpretrain.inference.fits.calibration_records import HeldOut
 from selfpretrain.inference.labelled_files import AS_IN_TRAINING
-from selfpretrain.inference.placement import Placement
 from selfpretrain.inference.saved import LABEL_READING, Saved
 from selfpretrain.inference.system import load_system, warn_of_edits
+from selfpretrain.models.placement import Placement
 from selfpretrain.outputs import Outputs
 from selfpretrain_runtime.serving import exported
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-NEEDED_PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 KEPT_KEYS = (*AS_IN_TRAINING, "rename", "text_column_names", "label_column_name")  # how its files were read
 NETWORK_OUTPUTS = ("model.onnx", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "config.json")
 SYSTEM_OUTPUTS = (exported.FILE, "requirements.txt", "Dockerfile", ".dockerignore", "README.md")
@@ -38,6 +37,7 @@ def write_trimmed_system(
     """Export the system, trim it unless `exact`, and return the lines on its size, speed and score."""
     from selfpretrain.inference.exporting.members import write_description, write_system
     from selfpretrain.inference.exporting.trimming import FEWEST_ROWS, Trimmer
+    from selfpretrain.inference.exporting.versions import Workshop, put_in_place
 
     held_out = HeldOut.beside(saved.ensemble_folder) if saved.is_local and saved.ensemble_folder else None
     if limit_ms is not None and not held_out:
@@ -45,16 +45,22 @@ def write_trimmed_system(
     system = load_system(saved, placement)
     system.trained[LABEL_READING] = {key: getattr(saved.data_options, key) for key in KEPT_KEYS}
     system = write_system(saved, system, held_out.examples if held_out else [], graphs, folder, placement.threads)
-    if exact or not held_out:
+    if exact or not held_out or not saved.ensemble_folder:
         return ["Nothing was trimmed" + ("." if exact else ", as the model keeps no validation rows to check that on.")]
     log.info("Scoring each member on %s validation rows.", f"{len(held_out.examples):,}")
     with tempfile.TemporaryDirectory() as scratch:
-        trimmer = Trimmer(system, held_out, folder, Path(scratch), placement.threads)
+        trimmer = Trimmer(
+            system,
+            held_out,
+            folder,
+            Workshop(saved.ensemble_folder, held_out.examples, graphs, Path(scratch), placement.threads),
+        )
         kept = trimmer.harmlessly() if limit_ms is None else trimmer.within(limit_ms / 1000)
         figures = [f"Before: {trimmer.describe(trimmer.whole)}", f"After: {trimmer.describe(kept)}"]
-        if kept is trimmer.whole and len(held_out.examples) < FEWEST_ROWS:
-            figures.append(f"Nothing was trimmed, as it takes {FEWEST_ROWS} validation rows to check that.")
-        trimmer.put_in_place(kept)
+        if limit_ms is None and len(held_out.examples) < FEWEST_ROWS:
+            figures.append(f"No member was dropped, as it takes {FEWEST_ROWS} validation rows to check that.")
+        for name, version in kept.versions.items():
+            put_in_place(version, folder / exported.MEMBERS / name)
     write_description(kept.system, folder)
     return figures
 
@@ -86,8 +92,8 @@ def export_model(
     placement: Placement,
 ) -> str:
     """Export the model `name`, and return what to print. It is built in a scratch folder, and copied once checked."""
-    if not all(map(importlib.util.find_spec, NEEDED_PACKAGES)):
-        raise InputError(f"export needs the extra `onnx`. Install it with: pip install {' '.join(NEEDED_PACKAGES)}")
+    if not importlib.util.find_spec("onnxscript"):
+        raise InputError("export needs the extra `onnx`. Install it with: pip install onnxscript")
     from selfpretrain.inference.exporting.bundle import write_bundle
     from selfpretrain.inference.exporting.graphs import Graphs
     from selfpretrain.inference.exporting.single import kind_of_stock, write_single

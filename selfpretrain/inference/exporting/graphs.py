@@ -10,13 +10,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-import transformers
 from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor
 
 from selfpretrain.errors import InputError, RunError
-from selfpretrain.models.applying import output_of
-from selfpretrain.models.loading import load_config, load_weights
+from selfpretrain.models.torch_forward import load_model, output_of
 from selfpretrain.tasks.kind import ANSWERS
 from selfpretrain_runtime.members.pooling import Pooling
 
@@ -65,8 +63,7 @@ class Exported(torch.nn.Module):
 
     def __init__(self, name: str, head: str | None, inputs: list[str], pooling: Pooling | None = None) -> None:
         super().__init__()
-        loader = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
-        self.model = load_weights(loader, name, load_config(name, attn_implementation="eager"), require_head=bool(head))
+        self.model = load_model(name, head, attn_implementation="eager")
         if self.model.num_parameters() > MOST_WEIGHTS:
             raise InputError(f"{name} is too large to export: the limit is {MOST_WEIGHTS / 1e6:g} million weights.")
         spare_zero_weights(self.model)

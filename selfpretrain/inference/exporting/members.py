@@ -5,8 +5,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from selfpretrain.inference.exporting.graphs import Exported, Graphs, require_alike
+from selfpretrain.inference.exporting.graphs import Exported, Graphs, require_alike, write_int8
 from selfpretrain.inference.saved import Saved
+from selfpretrain.models.applying import built_graph
+from selfpretrain.models.config_facts import kind_of
+from selfpretrain.models.plain_loading import plain_config
 from selfpretrain.storage import write_json
 from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.kinds.decoder import Decoder
@@ -26,23 +29,32 @@ def stored_decoder(decoder: Decoder) -> dict[str, Any]:
     return {"type": type(decoder).__name__} | dataclasses.asdict(decoder)
 
 
-def write_member(model: Model, source: str, graphs: Graphs, folder: Path) -> None:
+def write_transformer(model: Model, source: str, graphs: Graphs, folder: Path, int8: bool) -> dict[str, Any]:
+    """Write a member's transformer as ONNX, if it has one, and return what member.json says of it."""
+    if not (encoder := MEMBER_TYPES[type_name_of(model)].transformer_of(model)):
+        return {}
+    tokenizer, config, file = encoder.tokenizer, plain_config(source), folder / exported.GRAPH
+    tokenizer.backend_tokenizer.save(str(folder / exported.TOKENIZER), pretty=False)
+    head = kind_of(source, config).head if isinstance(model, Network) else None
+    if graph := built_graph(source, head, tokenizer, int8):
+        graph.save(file)
+    else:
+        graphs.write(Exported(source, head, tokenizer.model_input_names), tokenizer, file)
+        if int8:
+            write_int8(file, file)
+    stored = {"inputs": tokenizer.model_input_names, "padding": tokenizer.pad_token_id, "width": config.hidden_size}
+    return stored | {"limits": dataclasses.asdict(encoder.limits), "int8": int8 and not graph}
+
+
+def write_member(model: Model, source: str, graphs: Graphs, folder: Path, int8: bool = False) -> None:
     """Export the member that was loaded from `source`: copy its arrays, and write any transformer as ONNX."""
     folder.mkdir(parents=True)
     stored: dict[str, Any] = {"type": type_name_of(model)}
-    member_type = MEMBER_TYPES[stored["type"]]
-    for name in member_type.files:
+    for name in MEMBER_TYPES[stored["type"]].files:
         shutil.copyfile(Path(source, name), folder / name)
     if isinstance(model, Network):
         stored["decoder"] = stored_decoder(model.decoder)
-    if encoder := member_type.transformer_of(model):
-        tokenizer = encoder.tokenizer
-        tokenizer.backend_tokenizer.save(str(folder / exported.TOKENIZER), pretty=False)
-        module = Exported(source, encoder.run.head, tokenizer.model_input_names)
-        graphs.write(module, tokenizer, folder / exported.GRAPH)
-        stored |= {"inputs": module.inputs, "padding": tokenizer.pad_token_id, "int8": False}
-        stored |= {"limits": dataclasses.asdict(encoder.limits), "width": module.model.config.hidden_size}
-    write_json(folder / exported.MEMBER, stored)
+    write_json(folder / exported.MEMBER, stored | write_transformer(model, source, graphs, folder, int8))
 
 
 def write_description(system: System, folder: Path) -> None:

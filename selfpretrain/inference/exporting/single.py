@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from selfpretrain.inference.embedding import conventions_of, prepare_texts
 from selfpretrain.inference.exporting.graphs import Exported, Graphs
 from selfpretrain.inference.saved import Saved
-from selfpretrain.models.applying import NoHead, kind_of, limits_of
+from selfpretrain.models.config_facts import NoHead, kind_of, limits_of
 from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer
 from selfpretrain.models.sentence_encoders import pooling_for
 from selfpretrain.storage import write_json

@@ -1,59 +1,38 @@
-"""Make an export smaller and faster by dropping members and quantising them to int8.
+"""Make an export smaller and faster: hold each encoder once, drop members, and round networks to int8.
 
-It goes as far as the answers on validation hold, or as far as a latency limit asks.
+It goes as far as the validation rows show no harm, or as far as a latency limit asks. Without a limit no timing decides
+anything, so the export does not depend on the CPU that made it.
 """
 
 import dataclasses
 import logging
-import shutil
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from selfpretrain.errors import InputError
-from selfpretrain.inference.exporting.graphs import write_int8
+from selfpretrain.inference.exporting.averaging import encoder_identity
+from selfpretrain.inference.exporting.versions import Version, Workshop, seconds_for_one
 from selfpretrain.inference.fits import calibration_records
 from selfpretrain.inference.fits.calibration_records import HeldOut
 from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
 from selfpretrain.inference.system import scorer_of
-from selfpretrain.storage import read_json, write_json
-from selfpretrain.tasks.tables.labels import Example
 from selfpretrain_runtime.labelling import Labeller, PredictOptions
-from selfpretrain_runtime.serving.exported import GRAPH, MEMBER, MEMBERS, open_member
-from selfpretrain_runtime.system import Model, System, ensemble_logits, logits_on
+from selfpretrain_runtime.members.frozen import Frozen
+from selfpretrain_runtime.members.network import Network
+from selfpretrain_runtime.serving.exported import MEMBERS
+from selfpretrain_runtime.system import System, ensemble_logits
 
 log = logging.getLogger(__name__)
 
 FEWEST_ROWS = 400  # of validation. Fewer cannot show that the answers hold.
-MOST_LOSS, MOST_CHANGED = 0.001, 0.005  # the score that may be lost, and the share of answers that may change
+MOST_LOSS, MOST_CHANGED = 0.001, 0.005  # to drop a member: the score that may be lost, and the answers that may change
 SAME_NUMBER = 0.1  # a predicted number counts as unchanged within so many standard deviations
-FEWEST_BYTES_FOR_INT8 = 30e6  # a smaller network gains no speed
-TIMED_ROWS, TIMED_SECONDS = 40, 1.5  # at most, for one measurement of latency
-
-
-def seconds_for_one(apply: Callable[[list[Example]], object], examples: list[Example]) -> float:
-    """Return the median latency of `apply` on a single example."""
-    seconds = list[float]()
-    for example in examples[:TIMED_ROWS]:
-        started = time.perf_counter()
-        apply([example])
-        seconds.append(time.perf_counter() - started)
-        if len(seconds) > 4 and sum(seconds) > TIMED_SECONDS:
-            break
-    return float(np.median(seconds))
-
-
-@dataclasses.dataclass
-class Version:
-    """One member, as it was exported or in int8."""
-
-    model: Model
-    folder: Path
-    logits: np.ndarray  # on validation
-    seconds: float  # to predict one row
+# For a far faster network: the score that may be lost, and the rise in the log loss that roughly goes with that.
+MOST_LOSS_FOR_SPEED, MOST_LOG_LOSS_RISE = 0.003, 0.03
+MOST_ROUNDING = 0.07  # of the logits' spread. Noise of that size costs under 0.3 points, of a correlation too.
 
 
 @dataclasses.dataclass
@@ -62,6 +41,8 @@ class Trial:
 
     system: System
     versions: dict[str, Version]
+    logits: np.ndarray
+    log_loss: float  # for numbers, the squared error
     score: float
     answers: list[Any]
 
@@ -73,17 +54,16 @@ class Trial:
 class Trimmer:
     """Searches for a smaller system. `whole` is the untrimmed one, which every trial is compared with."""
 
-    def __init__(self, system: System, held_out: HeldOut, folder: Path, scratch: Path, threads: int | None) -> None:
-        self.threads = threads
-        self.held_out, self.examples, self.folder, self.scratch = held_out, held_out.examples, folder, scratch
+    def __init__(self, system: System, held_out: HeldOut, folder: Path, workshop: Workshop) -> None:
+        self.held_out, self.examples, self.workshop = held_out, held_out.examples, workshop
         self.scorer = dataclasses.replace(scorer_of(system, held_out.class_ids), asked_metric=held_out.metric)
-        versions = {name: self.version(model, folder / MEMBERS / name) for name, model in system.models.items()}
+        self.labels = self.scorer.labels_to_fit(self.examples, held_out.balanced)
+        self.has_enough_rows = len(self.examples) >= FEWEST_ROWS
+        versions = {
+            name: workshop.measured(model, folder / MEMBERS / name, workshop.ensemble_folder / name)
+            for name, model in system.models.items()
+        }
         self.whole = self.trial(system, versions)
-        self.in_int8: dict[str, Version] = {}
-
-    def version(self, model: Model, folder: Path) -> Version:
-        """Measure a member's validation logits and its latency."""
-        return Version(model, folder, logits_on(model, self.examples), seconds_for_one(model.logits, self.examples))
 
     def trial(self, system: System, versions: dict[str, Version], **changes: Any) -> Trial:
         """Score the system with these versions of its members, and these changes to its fields."""
@@ -93,28 +73,23 @@ class Trimmer:
         logits = ensemble_logits(system.weightings, {name: version.logits for name, version in versions.items()})
         scored = dataclasses.replace(self.scorer, decoder=system.decoder).scored(logits, self.examples)
         answers = [row["prediction"] for row in scored.predictions]
-        return Trial(system, versions, scored.metrics[self.scorer.metric], answers)
+        log_loss = self.labels.losses(logits[self.labels.rows])[0].sum()
+        return Trial(system, versions, logits, log_loss, scored.metrics[self.scorer.metric], answers)
 
-    def holds(self, trial: Trial) -> bool:
-        """Return whether a trial keeps both the score and nearly all the answers. The score may be level by luck."""
+    def changed_share(self, trial: Trial, before: Trial) -> float:
+        """Return the share of the validation rows on which two trials answer differently."""
         if trial.system.kind == "regression":
-            changed = np.abs(np.subtract(trial.answers, self.whole.answers)) > SAME_NUMBER * np.std(self.whole.answers)
-        else:
-            changed = np.array([one != other for one, other in zip(trial.answers, self.whole.answers, strict=True)])
-        return trial.score >= self.whole.score - MOST_LOSS and changed.mean() <= MOST_CHANGED
+            return np.mean(np.abs(np.subtract(trial.answers, before.answers)) > SAME_NUMBER * np.std(before.answers))
+        return float(np.mean([one != other for one, other in zip(trial.answers, before.answers, strict=True)]))
 
-    def smaller(self, name: str) -> Version:
-        """Return a member's int8 version, or the member itself if it is too small to gain from that."""
-        plain = self.whole.versions[name]
-        if name not in self.in_int8:
-            self.in_int8[name] = plain
-            if (plain.folder / GRAPH).is_file() and (plain.folder / GRAPH).stat().st_size >= FEWEST_BYTES_FOR_INT8:
-                log.info("Trying %s in int8.", name)
-                folder = shutil.copytree(plain.folder, self.scratch / name, ignore=shutil.ignore_patterns(GRAPH))
-                write_int8(plain.folder / GRAPH, folder / GRAPH)
-                write_json(folder / MEMBER, read_json(folder / MEMBER) | {"int8": True})
-                self.in_int8[name] = self.version(open_member(folder, self.threads), folder)
-        return self.in_int8[name]
+    def holds(self, trial: Trial, before: Trial) -> bool:
+        """Return whether a trial keeps both the score and nearly all the answers. The score may be level by luck."""
+        return trial.score >= before.score - MOST_LOSS and self.changed_share(trial, before) <= MOST_CHANGED
+
+    def is_as_good(self, trial: Trial, before: Trial) -> bool:
+        """Return whether a trial nearly keeps the score, and also the log loss, which is far less noisy."""
+        keeps_score = round(before.score - trial.score, 9) <= MOST_LOSS_FOR_SPEED
+        return keeps_score and trial.log_loss <= (1 + MOST_LOG_LOSS_RISE) * before.log_loss
 
     def without(self, trial: Trial, name: str) -> Trial:
         """Return the trial with one member dropped, and the others' weights scaled up."""
@@ -123,31 +98,73 @@ class Trimmer:
         weightings = [dataclasses.replace(member, weight=member.weight / total) for member in rest]
         return self.trial(trial.system, trial.versions, weightings=weightings)
 
-    def harmlessly(self) -> Trial:
-        """Trim as far as the answers hold. Members that cost most for their weight are the first to go or shrink."""
-        kept = self.whole
-        if len(self.examples) < FEWEST_ROWS:
-            return kept
-        for member in sorted(
-            kept.system.weightings, key=lambda member: member.weight / self.whole.versions[member.name].seconds
-        ):
-            if len(kept.versions) > 1 and self.holds(trial := self.without(kept, member.name)):
-                kept = trial
-            elif self.holds(trial := self.trial(kept.system, kept.versions | {member.name: self.smaller(member.name)})):
-                kept = trial
-        is_same = kept.versions.keys() == self.whole.versions.keys() and not any(
-            map(self.is_int8, kept.versions.values())
-        )
-        return self.whole if is_same else self.with_new_records(kept)
+    def copies_of_encoders(self) -> list[dict[str, float]]:
+        """Return the ensemble weights of the members that hold one encoder, the largest first, for each such group."""
+        groups: dict[str, dict[str, float]] = {}
+        for member in sorted(self.whole.system.weightings, key=lambda member: -member.weight):
+            if (version := self.whole.versions[member.name]).graph_bytes:
+                groups.setdefault(encoder_identity(version.source), {})[member.name] = member.weight
+        return [group for group in groups.values() if len(group) > 1]
 
-    def is_int8(self, version: Version) -> bool:
-        return version.folder.parent != self.folder / MEMBERS  # int8 versions lie in `scratch`
+    def stand_ins(self, copies: dict[str, float]) -> Iterator[tuple[str, Version]]:
+        """Yield what might replace all the copies of an encoder: each of them, and averages of their weights."""
+        yield from ((name, self.whole.versions[name]) for name in copies)
+        networks = [name for name in copies if isinstance(self.whole.versions[name].model, Network)]
+        probes = [name for name in copies if isinstance(self.whole.versions[name].model, Frozen)]
+        others = [name for name in copies if name not in networks]
+        # An average keeps the head of its first member. Seeds have heads of their own, whose mean may be worse than
+        # either, so one average leaves the seeds out.
+        averages = [(*networks, *others), (networks[0], *others)] if networks else []
+        averages += [(*probes, *networks)] if probes else []
+        weightings = [member for member in self.whole.system.weightings if member.name in copies]
+        teacher = ensemble_logits(weightings, {name: self.whole.versions[name].logits for name in copies})
+        for names in dict.fromkeys(averages):
+            if len(names) > 1:
+                log.info("Averaging %s.", ", ".join(names))
+                shares = {name: copies[name] for name in names}
+                yield names[0], self.workshop.averaged(shares, teacher / sum(copies.values()))
+
+    def with_each_encoder_once(self) -> Trial:
+        """Replace the copies of each encoder by one that is as good. Of several, that which changes fewest answers."""
+        kept = self.whole
+        for copies in self.copies_of_encoders():
+            others = {name: version for name, version in kept.versions.items() if name not in copies}
+            trials = [self.refitted(others | {name: version}) for name, version in self.stand_ins(copies)]
+            as_good = [trial for trial in trials if self.is_as_good(trial, self.whole)]
+            kept = min(as_good, key=lambda trial: self.changed_share(trial, self.whole), default=kept)
+        return kept
+
+    def without_idle_members(self, before: Trial) -> Trial:
+        """Drop members while the answers hold. Those with a transformer are tried first, and the lightest first."""
+        kept = before
+        for member in sorted(
+            before.system.weightings, key=lambda member: (not before.versions[member.name].graph_bytes, member.weight)
+        ):
+            if len(kept.versions) > 1 and self.holds(trial := self.without(kept, member.name), before):
+                kept = trial
+        return kept
+
+    def rounded_to_int8(self, before: Trial) -> Trial:
+        """Put each large network in int8, if that adds little noise to the logits. Few rows suffice to measure it."""
+        kept, spread = before, np.std(before.logits - before.logits.mean(0))
+        for name, version in before.versions.items():
+            trial = self.trial(kept.system, kept.versions | {name: self.workshop.in_int8(version)})
+            is_close = np.sqrt(np.mean((trial.logits - before.logits) ** 2)) <= MOST_ROUNDING * spread
+            if is_close and (not self.has_enough_rows or self.is_as_good(trial, before)):
+                kept = trial
+        return kept
+
+    def harmlessly(self) -> Trial:
+        """Trim as far as the validation rows show no harm."""
+        kept = self.without_idle_members(self.with_each_encoder_once()) if self.has_enough_rows else self.whole
+        kept = self.rounded_to_int8(kept)
+        is_changed = len(kept.versions) < len(self.whole.versions) or any(one.changes for one in kept.versions.values())
+        return self.with_new_records(kept) if is_changed else self.whole
 
     def refitted(self, versions: dict[str, Version]) -> Trial:
         """Return the trial of these members with their ensemble weights fitted anew."""
         logits = {name: version.logits for name, version in versions.items()}
-        labels = self.scorer.labels_to_fit(self.examples, self.held_out.balanced)
-        weightings = fit_ensemble([{name: values} for name, values in logits.items()], labels)
+        weightings = fit_ensemble([{name: values} for name, values in logits.items()], self.labels)
         tuned = self.scorer.tuned_for_blend(ensemble_logits(weightings, logits), self.examples)
         return self.trial(self.whole.system, versions, weightings=weightings, decoder=tuned.decoder)
 
@@ -163,7 +180,9 @@ class Trimmer:
         kept = self.harmlessly()
         if (whole_seconds := self.seconds_of(kept)) <= seconds:
             return kept
-        versions = {name: self.smaller(name) for name in self.whole.versions}
+        versions = {
+            name: self.workshop.in_int8(version) for name, version in (self.whole.versions | kept.versions).items()
+        }
         overhead = max(0, whole_seconds - kept.seconds)  # the time that a row takes outside the members
         room, tried = seconds - overhead, dict[frozenset[str], Trial]()
 
@@ -199,12 +218,6 @@ class Trimmer:
     def describe(self, trial: Trial) -> str:
         """Return one line with a trial's size, latency, score and members."""
         size = sum(file.stat().st_size for version in trial.versions.values() for file in version.folder.iterdir())
-        names = [f"{name} (int8)" if self.is_int8(version) else name for name, version in trial.versions.items()]
+        names = [f"{name} ({'; '.join(one.changes)})" if one.changes else name for name, one in trial.versions.items()]
         figures = f"{size / 1e6:.1f} MB, {1000 * self.seconds_of(trial):.1f} ms a text"
         return f"{figures}, validation {self.scorer.metric} {100 * trial.score:.2f}: {', '.join(names)}"
-
-    def put_in_place(self, trial: Trial) -> None:
-        """Copy a trial's int8 members over their originals in the export."""
-        for name, version in trial.versions.items():
-            if self.is_int8(version):
-                shutil.copytree(version.folder, self.folder / MEMBERS / name, dirs_exist_ok=True)

@@ -1,13 +1,13 @@
-"""Load a member of a fit, with torch running any transformer that it has.
-
-torch and transformers are imported only for such a member, so that a fit's first linear models do not wait for them.
-"""
+"""Load a member of a fit."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from selfpretrain.inference.fits.migration import type_of_member
+from selfpretrain.models.applying import open_forward, open_network
+from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.placement import Placement
+from selfpretrain.models.plain_loading import plain_config, plain_tokenizer
 from selfpretrain.records import NETWORK_FILES, check_whole
 from selfpretrain_runtime.encoding import Limits, Tokenizer
 from selfpretrain_runtime.members.network import Forward, Network
@@ -18,40 +18,18 @@ from selfpretrain_runtime.system import Model
 WINDOW, OVERLAP = 128, 32  # tokens. The encoder under a BiLSTM reader reads long texts in such windows.
 
 
-def load_encoder(
-    name: str, device: str | None, unspaced: bool = False, **tokenizer_options: Any
-) -> tuple[Tokenizer, Forward, Any]:
-    """Return a checkpoint's tokenizer, a function that gives its last hidden states, and its config.
-
-    The function takes the tokenizer's arrays by name. `unspaced` is for languages such as Japanese, which have no
-    spaces between words. It changes the tokenizer itself, so a saved copy needs no such option.
-    """
-    import transformers
-
-    from selfpretrain.models.applying import TorchForward
-    from selfpretrain.models.loading import load_config, load_tokenizer, load_weights
-    from selfpretrain.models.sentence_encoders import for_unspaced_words
-
-    config, tokenizer = load_config(name), load_tokenizer(name, **tokenizer_options)
-    tokenizer = for_unspaced_words(tokenizer) if unspaced else tokenizer
-    encoder = load_weights(transformers.AutoModel, name, config)
-    return tokenizer, TorchForward(encoder, head=None, device=device), config
-
-
-def load_word_states(name: str, device: str | None, unspaced: bool = False) -> States:
+def load_word_states(name: str, tokenizer: Tokenizer, placement: Placement) -> States:
     """Load a checkpoint as the encoder that gives a reader one vector for each word."""
-    from selfpretrain.models.loading import longest_input
-
-    tokenizer, run, config = load_encoder(name, device, unspaced, add_prefix_space=True)
+    config, run = plain_config(name), open_forward(name, None, tokenizer, placement)
     return States(tokenizer, run, Limits(min(WINDOW, longest_input(config)), OVERLAP), config.hidden_size)
 
 
 @dataclass
-class TorchBackend:
+class CheckpointBackend:
     """The runtime's `Backend` for a member's folder that holds a transformers checkpoint."""
 
     folder: Path
-    device: str | None
+    placement: Placement
 
     def checkpoint(self) -> str:
         """Return the checkpoint's path, after checking that its files are whole."""
@@ -60,22 +38,21 @@ class TorchBackend:
 
     def network(self) -> Network:
         """Load the checkpoint with its task head."""
-        from selfpretrain.models.applying import open_network
-
-        network, _kind, _input_format = open_network(self.checkpoint(), self.device)
+        network, _kind, _input_format = open_network(self.checkpoint(), self.placement)
         return network
 
     def encoder(self) -> tuple[Tokenizer, Forward]:
         """Load the checkpoint without a head."""
-        tokenizer, forward, _config = load_encoder(self.checkpoint(), self.device)
-        return tokenizer, forward
+        tokenizer = plain_tokenizer(name := self.checkpoint())
+        return tokenizer, open_forward(name, None, tokenizer, self.placement)
 
     def word_states(self) -> States:
-        return load_word_states(self.checkpoint(), self.device)
+        name = self.checkpoint()
+        return load_word_states(name, plain_tokenizer(name, add_prefix_space=True), self.placement)
 
 
-def load_member(folder: Path, device: str | None) -> Model:
+def load_member(folder: Path, placement: Placement) -> Model:
     """Load the model in a member's folder, whatever its type."""
     member_type = member_type_named(type_of_member(folder))
     check_whole(folder, member_type.files)
-    return member_type.load(folder, TorchBackend(folder, device))
+    return member_type.load(folder, CheckpointBackend(folder, placement))

@@ -85,7 +85,8 @@ def load_labelled(script: str, recipe: Recipe) -> TaskData:
     task = load_task(recipe.data, "required", script_kinds[0] if len(script_kinds) == 1 else None, layout=layout)
     if task.kind == "text" and "train" not in task.splits and (name := recipe.finetune.model_name_or_path):
         # The files have no labels to show the kind, so the checkpoint decides it.
-        from selfpretrain.models.loading import kind_of_classifier, load_config
+        from selfpretrain.models.config_facts import kind_of_classifier
+        from selfpretrain.models.loading import load_config
 
         task = load_task(recipe.data, "required", kind_of_classifier(load_config(name)), quiet=True, layout=layout)
     check_kind(script, task.kind)
