@@ -22,6 +22,7 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from transformers.trainer_utils import PredictionOutput
 from transformers.training_args import TrainingArguments
 
+from selfpretrain.models.onednn import fastest_products
 from selfpretrain.storage import follow_umask
 from selfpretrain.training.batches import BatchLoader, BatchOrder, EpochOrder, MicroBatch
 from selfpretrain.training.callbacks import CheckpointCallback, CollatorGuard, Progress
@@ -295,7 +296,8 @@ class RunTrainer(Trainer):
     @torch.no_grad()
     def infer(self, **batch: Any) -> Any:
         """Return the model's outputs for a batch, in evaluation mode."""
-        return self.eval_model()(**self.on_device(batch))
+        with self.compute_loss_context_manager():
+            return self.eval_model()(**self.on_device(batch))
 
     # Saving
 
