@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 DATA ?= data
 
-.PHONY: setup demo quick test lint bench results gpu cluster
+.PHONY: setup demo quick test lint bench data results gpu cluster
 
 setup: .venv/installed
 
@@ -30,6 +30,9 @@ lint: setup
 bench: setup
 	$(BIN)/pip install --quiet --no-deps electra-pytorch==0.1.2
 	$(BIN)/python benchmarks/speed
+
+data: setup
+	$(BIN)/python benchmarks/fetch_data --data "$(DATA)"
 
 results: setup
 	$(BIN)/python benchmarks/results --data "$(DATA)"

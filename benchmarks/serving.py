@@ -1,4 +1,4 @@
-"""Time one text through a fit, its export and `pipeline()`. With --clients, also load-test the export's server."""
+"""Load-test the server of an export of a classifier, with one client and with many."""
 
 import argparse
 import asyncio
@@ -7,43 +7,16 @@ import random
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import pandas as pd
 import psutil
-from transformers import pipeline
 
-import selfpretrain
 import selfpretrain_runtime
 
-ROUNDS, TEXTS = 5, 40
-START = "import selfpretrain_runtime as r; r.load('.').predict(['Where is my card?'])"
 BAD = {b"{not json": 422, b'{"inputs": 7}': 422, json.dumps({"inputs": ["a"] * 5000}).encode(): 413}
 BAD_SHARE, OVERSIZED_BYTES = 0.02, 50_000_000
-
-
-def seconds_of(work: Callable[..., Any], *arguments: Any, **options: Any) -> float:
-    started = time.perf_counter()
-    work(*arguments, **options)
-    return time.perf_counter() - started
-
-
-def one_text(fit: Path, export: Path, texts: list[str]) -> None:
-    contenders = {
-        "The export": selfpretrain_runtime.load(export).predict,
-        "selfpretrain.load(FIT)": selfpretrain.load(fit).predict,
-        "pipeline() on model/": pipeline("text-classification", str(fit / "model")),
-    }
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for name in [*contenders] * ROUNDS:
-        seconds[name].append(median(seconds_of(contenders[name], [text]) for text in texts[:TEXTS]))
-    for name, times in seconds.items():
-        print(f"{name}: {1000 * median(times):.2f} ms, a ratio of {median(times) / median(seconds['The export']):.1f}")
-    starts = [seconds_of(subprocess.run, [sys.executable, "-c", START], cwd=export, check=True) for _ in range(ROUNDS)]
-    print(f"From starting Python to the export's first answer: {median(starts):.2f} s")
 
 
 async def post(connection: Any, body: bytes, length: int) -> tuple[int, bytes]:
@@ -101,15 +74,12 @@ def many_clients(export: Path, texts: list[str], clients: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fit", type=Path, help="of a classifier of single texts")
     parser.add_argument("export", type=Path)
     parser.add_argument("file", help="a CSV file with a column `text`")
-    parser.add_argument("--clients", type=int)
+    parser.add_argument("--clients", type=int, default=32)
     options = parser.parse_args()
     texts = pd.read_csv(options.file)["text"].sample(frac=1, random_state=0).tolist()[:1000]
-    one_text(options.fit, options.export, texts)
-    if options.clients:
-        many_clients(options.export, texts, options.clients)
+    many_clients(options.export, texts, options.clients)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def files_that_benchmarks_name():
     names = set(re.findall(r'(?:"|\bdata/)(\w+/[\w.-]+\.(?:csv|tsv|jsonl?|conll|annotated|txt|gz))\b', text))
     for folder, *pair in re.findall(r'\bfiles\(\s*"(\w+)", "(\S+)", "(\S+)"', text):
         names |= {f"{folder}/{name}" for name in pair}
-    return {name for name in names if not name.startswith("ncbi_disease/")}
+    return names
 
 
 def test_the_table_has_every_file_that_the_benchmarks_name(mirror):

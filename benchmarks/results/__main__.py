@@ -4,23 +4,19 @@ import argparse
 import sys
 from pathlib import Path
 
-from budgets import budgets, fit
-from compute import ablation, compute, gist
-from finetuning import finetuning
+from ablations import ablation, gist
 from paper_recipes import paper_recipes
 from papers import claims, equal_size, five_arms, multitask
 from plots import update_images
 from replication import all_labels, transfer
-from rivals import rivals
 from sets import FILES
-from sizes import sizes
 from tables import save, update_page
 from upkeep import label_next, neighbours, wrong_labels
 
 from selfpretrain.errors import InputError, exit_status
 
 # The timed parts come first, because later parts share their runs and would start them on a warm cache.
-TIMED = (fit, rivals, finetuning, budgets, sizes, compute, ablation, wrong_labels, label_next, neighbours)
+TIMED = (ablation, wrong_labels, label_next, neighbours)
 UNTIMED = (equal_size, five_arms, claims, multitask, gist, transfer, all_labels, paper_recipes)
 PARTS = {part.__name__: part for part in (*TIMED, *UNTIMED)}
 
@@ -34,7 +30,7 @@ def main() -> None:
     options = parser.parse_args()
     files = [options.data / value for flags in FILES.values() for key, value in flags.items() if key.endswith("_file")]
     if options.only and (missing := [path for path in files if not path.is_file()]):
-        raise InputError(f"{missing[0]}: no such file. docs/results.md lists what the data folder must hold.")
+        raise InputError(f"{missing[0]}: no such file. Run `python benchmarks/fetch_data` first.")
     for name in options.only or [None]:
         if name:
             save(name, PARTS[name](options.data.resolve()))

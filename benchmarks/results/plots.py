@@ -3,12 +3,11 @@
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from tables import FIVE_ARMS, PAGE, RECIPES, TOOLS, Row, grouped, load, score
+from tables import FIVE_ARMS, PAGE, RECIPES, Row, grouped, load, score
 
 from selfpretrain.automl.reporting.figures import COLOURS
 
 IMAGES = PAGE.parent / "images"
-SETTINGS = {"ours": ("tiny", COLOURS["self"]), "paper": ("The paper's settings, same size", COLOURS["tfidf"])}
 ARM_COLOURS = COLOURS | {"wikisub": "#7fb3e8", "offshelf": COLOURS["against"]}
 ARM_STYLES = {  # the label, the marker, the colour, and the shift within a task's row
     "self": ("Ours, after minutes on the task's text", "o", COLOURS["self"], -0.08),
@@ -17,37 +16,11 @@ ARM_STYLES = {  # the label, the marker, the colour, and the shift within a task
     "random": ("Ours, not pretrained", "x", COLOURS["random"], 0.04),
 }
 LEADS = (-40, -20, -10, -5, -2, 0, 2, 5, 10)
-TOOL_STYLES = {"published": ("o-", COLOURS["best"]), "fit": ("o-", COLOURS["self"])}
-TOOL_STYLES |= {"setfit": ("s--", COLOURS["random"]), "autogluon": ("^--", COLOURS["against"])}
-TOOL_STYLES |= {"model2vec": ("D", COLOURS["tapt"]), "fasttext": ("x", COLOURS["tfidf"])}
-MINUTES = (1, 2, 5, 10, 20, 60)
-SIZES = {"tiny": ("o-", COLOURS["self"]), "mini": ("s-", COLOURS["tfidf"]), "small": ("^-", COLOURS["best"])}
 
 
 def title_of(row: Row) -> str:
     """Return a panel's title: the data set and its number of labels."""
     return f"{row['data']}, {int(row['labels']):,} labels"
-
-
-def rivals_plot(rows: list[Row]) -> Figure:
-    sets = list(dict.fromkeys(map(title_of, rows)))
-    figure = Figure(figsize=(10, 3.5), layout="constrained")
-    for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
-        points = [row for row in rows if title_of(row) == name]
-        for arm, (style, colour) in TOOL_STYLES.items():
-            series = [row for row in points if row["arm"] == arm]
-            seconds, scores = [float(row["seconds"]) for row in series], [score(row)[0] for row in series]
-            axes.plot(seconds, scores, style, color=colour, markersize=5, label=TOOLS[arm].strip("`"))
-        scores = [score(row)[0] for row in points]
-        lowest = min(value for value in scores if value > 0.7 * max(scores))  # a run that failed would flatten the rest
-        axes.set(xscale="log", xlim=(10, 900), ylim=(lowest - 1, max(scores) + 1))
-        axes.set_title(name.replace(", held out", ""), size=10)
-        axes.set_xticks([15, 60, 180, 600], ["15 s", "1 min", "3 min", "10 min"], size=9)
-        axes.minorticks_off()
-    figure.axes[0].set_ylabel("Test accuracy, %")
-    figure.supxlabel("Time taken on one CPU core", size=10)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(TOOLS), frameon=False)
-    return figure
 
 
 def five_arms_plot(rows: list[Row]) -> Figure:
@@ -94,40 +67,6 @@ def equal_size_plot(rows: list[Row]) -> Figure:
     return figure
 
 
-def compute_plot(rows: list[Row]) -> Figure:
-    sets = list(dict.fromkeys(row["data"] for row in rows))
-    figure = Figure(figsize=(8, 3.3), layout="constrained")
-    for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
-        for arm, (label, colour) in SETTINGS.items():
-            series = [row for row in rows if (row["data"], row["arm"]) == (name, arm)]
-            minutes = [float(row["pretraining_seconds"]) / 60 for row in series]
-            scores = np.array(list(map(score, series)))
-            axes.errorbar(minutes, scores[:, 0], scores[:, 1], fmt="o-", capsize=3, color=colour, label=label)
-        [random] = [row for row in rows if (row["data"], row["arm"]) == (name, "random")]
-        axes.axhline(score(random)[0], color=COLOURS["random"], linestyle="--", label="No pretraining")
-        axes.set(xscale="log", title=title_of(random), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
-        axes.set_xticks([0.5, 1, 2, 4, 10, 20], ["0.5", "1", "2", "4", "10", "20"])
-        axes.minorticks_off()
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    return figure
-
-
-def sizes_plot(rows: list[Row]) -> Figure:
-    sets = list(dict.fromkeys(row["data"] for row in rows))
-    figure = Figure(figsize=(8, 3.3), layout="constrained")
-    for name, axes in zip(sets, figure.subplots(1, len(sets)), strict=True):
-        points = [row for row in rows if row["data"] == name]
-        for size, (style, colour) in SIZES.items():
-            series = [row for row in points if row["arm"] == size]
-            minutes = [float(row["pretraining_seconds"]) / 60 for row in series]
-            axes.plot(minutes, [score(row)[0] for row in series], style, color=colour, label=size)
-        axes.set(xscale="log", title=title_of(points[0]), xlabel="Minutes of pretraining", ylabel="Test accuracy, %")
-        axes.set_xticks(MINUTES, list(map(str, MINUTES)))
-        axes.minorticks_off()
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    return figure
-
-
 def paper_recipes_plot(rows: list[Row]) -> Figure:
     figure = Figure(figsize=(8, 3.3), layout="constrained")
     recipes = grouped(rows, "recipe", "steps")
@@ -166,9 +105,6 @@ def transfer_plot(rows: list[Row]) -> Figure:
 PLOTS = {
     "equal_size": equal_size_plot,
     "five_arms": five_arms_plot,
-    "rivals": rivals_plot,
-    "sizes": sizes_plot,
-    "compute": compute_plot,
     "transfer": transfer_plot,
     "paper_recipes": paper_recipes_plot,
 }

@@ -46,18 +46,8 @@ FILES |= {
         "text_column_names": ["6", "7"],
         "label_column_name": "5",
     },
-    "NCBI disease": {
-        "train_file": "ncbi_disease/train.conll",
-        "validation_file": "ncbi_disease/dev.conll",
-        "test_file": "ncbi_disease/test.conll",
-    },
     "MIT restaurant": {"train_file": "mit_restaurant/train.conll", "test_file": "mit_restaurant/test.conll"},
-    # A published encoder takes minutes of one core just to read the official test rows.
-    "AG News, held out": {"train_file": "agnews/train.jsonl", "test_size": 1500},
 }
-# What `fit` and its peers are given: a data set, and the most labels to use.
-COMPARED = [("Banking77", 770), ("AG News, held out", 1000), ("Banking77", None), ("SST-2", None)]
-FITTED = [*COMPARED, ("WNUT-17", None), ("SQuAD", None)]
 FEW_LABELS = {"WordNet": 2000, "AG News": 1000, "Banking77": 770}
 PRETRAINING_STEPS, MOST_VALIDATION_ROWS = 2500, 3000
 MOST_FINETUNING_TOKENS = 4e6  # in one run

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -11,8 +10,6 @@ TABLES, PAGE = Path(__file__).parent / "tables", Path(__file__).parents[2] / "do
 Row = dict[str, Any]
 ARMS = {"random": "Random", "tfidf": "TF-IDF", "wikisub": "WikiSub", "self": "Self"}
 FIVE_ARMS = {"random": "Random", "wikisub": "WikiSub", "self": "Self", "offshelf": "Off the shelf", "tapt": "TAPT"}
-TOOLS = {"published": "`fit --published auto`", "fit": "`fit`", "setfit": "SetFit", "autogluon": "AutoGluon"}
-TOOLS |= {"model2vec": "model2vec", "fasttext": "fastText"}
 RECIPES = {"electra": "ELECTRA", "roberta": "RoBERTa"}
 METRICS = {"accuracy": "Accuracy", "micro_auc": "Micro-AUC", "f1": "F1", "pearson": "Pearson"}
 
@@ -50,33 +47,6 @@ def shown(row: Row | None) -> str:
     return "" if mean is None else f"{mean:.1f}" if spread is None else f"{mean:.1f} ± {spread:.1f}"
 
 
-def clock(seconds: str) -> str:
-    """Format seconds as in `3m05s`."""
-    return "{}m{:02}s".format(*divmod(round(float(seconds)), 60))
-
-
-def fit_table(rows: list[Row]) -> list[list[str]]:
-    cheap = {"tfidf": "TF-IDF", "crf": "CRF", "plain_reader": "Reader"}
-    titles = {"random": "Random", "self": "Self", "best": "`fit`", "published": "With `--published auto`"}
-    lines = [["Data", "Labels", "Metric", "Cheap arm", *titles.values(), "Its encoder", "The slower fit took"]]
-    for row in rows:
-        lines.append([row["data"], f"{int(row['labels']):,}", METRICS[row["metric"]]])
-        lines[-1] += [f"{title} {float(row[name]):.1f}" for name, title in cheap.items() if row.get(name)]
-        lines[-1] += [f"{float(row[name]):.1f}" for name in titles]
-        lines[-1].append(row["encoder"].partition("@")[0].partition("/")[2])
-        lines[-1].append(clock(max(row["seconds"], row["published_seconds"], key=float)))
-    return lines
-
-
-def budgets_table(rows: list[Row]) -> list[list[str]]:
-    titles = {"best": "Best", "model": "`model/`", "self": "Self", "random": "Random", "tfidf": "TF-IDF"}
-    lines = [["Data", "Labels", "Size", "Took", "Pretraining steps", *titles.values()]]
-    for row in rows:
-        lines.append([row["data"], f"{int(row['labels']):,}", f"`{row['size']}`", clock(row["seconds"])])
-        lines[-1] += [f"{int(row['pretraining_steps']):,}", *(f"{float(row[name]):.1f}" for name in titles)]
-    return lines
-
-
 def arms_table(rows: list[Row]) -> list[list[str]]:
     lines = [["Data", "Labels", "Metric", *ARMS.values()]]
     for arms in grouped(rows, "data"):
@@ -86,20 +56,15 @@ def arms_table(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
-def timed_table(heading: str, keys: str) -> Callable[[list[Row]], list[list[str]]]:
-    """Return a layout that has a score and a pretraining time for each data set."""
-
-    def table(rows: list[Row]) -> list[list[str]]:
-        sets = list(dict.fromkeys(row["data"] for row in rows))
-        lines = [[heading, *(title for name in sets for title in (name, "Pretraining"))]]
-        for by_set in grouped(rows, keys, "data"):
-            lines.append([by_set[sets[0]]["arm"]])
-            for name in sets:
-                seconds = by_set[name]["pretraining_seconds"]
-                lines[-1] += [shown(by_set[name]), clock(seconds) if seconds else ""]
-        return lines
-
-    return table
+def ablation_table(rows: list[Row]) -> list[list[str]]:
+    whole, *_ = by_arm = grouped(rows, "arm", "data")
+    lines = [["Without", *whole, "Pretraining time"]]
+    for by_set in by_arm:
+        times = [
+            float(by_set[name]["pretraining_seconds"]) / float(whole[name]["pretraining_seconds"]) for name in whole
+        ]
+        lines.append([next(iter(by_set.values()))["arm"], *map(shown, by_set.values()), f"{fmean(times):.1f}×"])
+    return lines
 
 
 def gist_table(rows: list[Row]) -> list[list[str]]:
@@ -159,24 +124,6 @@ def paper_recipes_table(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
-def rivals_table(rows: list[Row]) -> list[list[str]]:
-    lines = [["Data", "Labels", "Budget", *TOOLS.values()]]
-    for arms in grouped(rows, "data labels budget"):
-        row = arms.get("published") or next(iter(arms.values()))
-        lines.append([row["data"], f"{int(row['labels']):,}", row["budget"]])
-        lines[-1] += [f"{shown(arms[arm])} in {arms[arm]['seconds']} s" if arm in arms else "" for arm in TOOLS]
-    return lines
-
-
-def finetuning_table(rows: list[Row]) -> list[list[str]]:
-    lines = [["Data", "Stock score", "Ours", "Epochs, stock / ours", "Speed against stock", "Against stock, sorted"]]
-    for row in rows:
-        lines.append([row["data"], f"{float(row['stock_score']):.1f}", shown({"test": row["scores"]})])
-        lines[-1].append(f"{row['stock_epochs']} / {row['epochs']}")
-        lines[-1] += [f"{int(row[key]) / int(row['seconds']):.1f}×" for key in ("unsorted_seconds", "stock_seconds")]
-    return lines
-
-
 def wrong_labels_table(rows: list[Row]) -> list[list[str]]:
     lines = [["First rows of `review`", "Flipped among them", "Share of the flipped rows found"]]
     for row in rows:
@@ -206,13 +153,8 @@ LAYOUTS = {
     "label_next": label_next_table,
     "neighbours": neighbours_table,
     "paper_recipes": paper_recipes_table,
-    "rivals": rivals_table,
-    "finetuning": finetuning_table,
-    "fit": fit_table,
-    "budgets": budgets_table,
     "all_labels": arms_table,
-    "compute": timed_table("Settings", "arm pretraining_steps"),
-    "ablation": timed_table("Without", "arm"),
+    "ablation": ablation_table,
     "gist": gist_table,
     "multitask": multitask_table,
 }

@@ -9,21 +9,30 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import look_alikes
 import numpy as np
 import pytest
 from huggingface_hub.utils import httpx
+from safetensors.numpy import load_file
 from samples import TOPICS, topic_rows, write
+from sklearn.linear_model import LogisticRegression
 
 import selfpretrain
 import selfpretrain_runtime
+from selfpretrain.automl.learners import frozen
+from selfpretrain.automl.learners.encoder_files import save_encoder
 from selfpretrain.cli.main import main
 from selfpretrain.errors import InputError
 from selfpretrain.inference.exporting import trimming, versions
+from selfpretrain.inference.exporting.averaging import distil, write_average
 from selfpretrain.inference.exporting.graphs import write_int8
 from selfpretrain.inference.fits.calibration_records import HeldOut
+from selfpretrain.inference.fits.member import Member
+from selfpretrain.models.placement import Placement
 from selfpretrain_runtime.kinds.texts import Classes
+from selfpretrain_runtime.members.frozen import Frozen
 from selfpretrain_runtime.members.onnx_run import OnnxRun
 from selfpretrain_runtime.serving.predictor import Predictor
 from selfpretrain_runtime.serving.server import app_for
@@ -220,3 +229,53 @@ def test_a_large_request_takes_turns_and_is_dropped_when_its_client_goes(leaves,
 
     asyncio.run(ask())
     assert list(map(len, member.batches)) == sizes
+
+
+def test_an_encoder_that_a_blend_holds_twice_is_exported_once_with_the_same_answers(monkeypatch):
+    monkeypatch.setattr(versions, "SMALL_BYTES", 0)
+    look_alikes.sentence_encoder("st", {"pooling_mode_mean_tokens": True}, 32, "")
+    rows = [{"text": [row["text"]], "label": row["label"]} for row in topic_rows(450)]
+    class_ids = {name: place for place, name in enumerate(TOPICS)}
+    vectors = frozen.vectors_of("st", 32, Placement())
+    for name, part in (("first", rows[:225]), ("second", rows[225:])):
+        probe = Frozen(vectors, False, np.zeros(32, np.float32), np.zeros((32, 3)), np.zeros(3))
+        linear = LogisticRegression(C=100).fit(probe.features_of(part), [class_ids[row["label"]] for row in part])
+        probe.weights, probe.bias = linear.coef_.T, linear.intercept_
+        save_encoder("st", vectors.tokenizer, folder := Path("fit/best", name))
+        probe.save(folder)
+        Member(folder, "frozen").record()
+    members = [{"name": name, "weight": 0.5, "temperature": 1, "offset": [0, 0, 0]} for name in ("first", "second")]
+    stored = {"format": 1, "kind": "classification", "classes": list(TOPICS), "members": members, "trained": {}}
+    write("fit/best/blend.json", json.dumps(stored))
+    held_out = HeldOut(rows, class_ids, "accuracy", False, list(range(len(rows))))
+    monkeypatch.setattr(HeldOut, "beside", lambda _: held_out)
+
+    assert main(["export", "fit", "--output_dir", "d"]) == 0
+    assert [file.parent.name for file in Path("d/members").glob("*/model.onnx")] == ["first"]
+    texts = [row["text"] for row in topic_rows(300, seed=1)]
+    whole, exported = (selfpretrain.load(name).predict_proba(texts) for name in ("fit", "d"))
+    assert (whole.argmax(1) == exported.argmax(1)).mean() > 0.97
+
+
+def test_weights_are_averaged_by_their_shares_and_a_head_stays_its_own():
+    bare, tuned = (
+        look_alikes.encoder("bare", seed=1),
+        look_alikes.encoder("tuned", "AutoModelForSequenceClassification"),
+    )
+    write_average({Path("tuned"): 0.3, Path("bare"): 0.1}, Path("mean"))
+    mean, key = load_file("mean/model.safetensors"), "encoder.layer.0.output.dense.weight"
+    assert mean[f"bert.{key}"] == pytest.approx(
+        0.75 * tuned.bert.state_dict()[key] + 0.25 * bare.state_dict()[key], abs=1e-7
+    )
+    for key in ("bert.pooler.dense.weight", "classifier.weight"):
+        assert mean[key] == pytest.approx(tuned.state_dict()[key], abs=1e-7)
+
+
+def test_a_probe_that_is_taught_the_validation_rows_is_judged_as_if_it_had_not_seen_them():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(60, 40))
+    teacher = features @ rng.normal(size=(40, 2)) + rng.normal(size=(60, 2))
+    probe = SimpleNamespace(features_of=lambda _: features, weights=np.zeros((40, 2)), bias=np.zeros(2))
+    correction = distil(probe, [{}] * 60, teacher)
+    taught = features @ probe.weights + probe.bias
+    assert np.std(taught - teacher) < 0.8 and 1.2 < np.std(taught + correction - teacher) < 2.5
