@@ -16,9 +16,9 @@ from selfpretrain.errors import InputError
 from selfpretrain.inference.evaluation import evaluate_file, read_task
 from selfpretrain.inference.fits import calibration_records
 from selfpretrain.inference.fits.ensemble_weights import fit_ensemble
-from selfpretrain.models.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scorer_of
+from selfpretrain.models.placement import Placement
 from selfpretrain.storage import read_json
 from selfpretrain.tasks.claims import claims_of
 from selfpretrain_runtime.explanation import Word, without, words_of

@@ -12,8 +12,8 @@ import numpy as np
 
 from selfpretrain.automl.fit_data import settle_data
 from selfpretrain.inference.exporting.export import export_model
-from selfpretrain.models.placement import Placement
 from selfpretrain.inference.system import scorer_of
+from selfpretrain.models.placement import Placement
 from selfpretrain.storage import digest, read_json
 from selfpretrain_runtime.serving.exported import open_export
 

@@ -24,9 +24,9 @@ from selfpretrain.config.merge import load_recipe
 from selfpretrain.data.splits import Split
 from selfpretrain.data.task import TaskData, load_task
 from selfpretrain.errors import InputError
-from selfpretrain.models.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scorer_of
+from selfpretrain.models.placement import Placement
 from selfpretrain.tasks.claims import recall_record
 from selfpretrain_runtime import recall
 

@@ -18,13 +18,13 @@ from selfpretrain.data.store import store
 from selfpretrain.data.task import TaskData
 from selfpretrain.errors import InputError
 from selfpretrain.inference import labelled_files, tables
-from selfpretrain.models.placement import Placement
 from selfpretrain.inference.reporting import decisions, diagnostics
 from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample
 from selfpretrain.inference.reporting.report import evaluation_page
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scored_by
 from selfpretrain.inference.writers import check_output
+from selfpretrain.models.placement import Placement
 from selfpretrain.outputs import Outputs
 from selfpretrain.records import FORMAT, RESULT
 from selfpretrain.storage import digest

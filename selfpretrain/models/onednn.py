@@ -38,7 +38,7 @@ class Linear(torch.autograd.Function):
         return product(states, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         states, weight = context.saved_tensors
         by_token, (for_states, for_weight, for_bias) = gradient.flatten(0, -2), context.needs_input_grad
         return (
@@ -53,12 +53,9 @@ class OneDnnMode(TorchFunctionMode):
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is F.linear and not kwargs and not torch.is_autocast_enabled("cpu"):
-            states, weight, bias = (*args, None)[:3]
-            if (
-                states.dtype == torch.float32
-                and states.ndim > 1
-                and states.numel() * len(weight) >= MIN_MULTIPLICATIONS
-            ):
+            states, weight, bias = args if len(args) == 3 else (*args, None)
+            is_large = states.ndim > 1 and states.numel() * len(weight) >= MIN_MULTIPLICATIONS
+            if is_large and states.dtype == torch.float32:
                 return Linear.apply(states, weight, bias)
         return function(*args, **kwargs or {})
 

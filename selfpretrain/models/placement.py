@@ -42,8 +42,10 @@ class Placement:
         return cls(device or ("cpu" if use_cpu else None), flags.pop("threads", None))
 
     def is_cpu(self, is_small: bool) -> bool:
-        """Whether a network runs on the CPU. A small one does by default, as it is done before a GPU would start."""
-        return self.device == "cpu" if self.device else is_small or not may_have_gpu()
+        """Whether a network runs on the CPU. By default a small one does, if a GPU would mean waiting for torch."""
+        if self.device:
+            return self.device == "cpu"
+        return (is_small and "torch" not in sys.modules) or not may_have_gpu()
 
     def check_device(self) -> None:
         """Refuse a device that is not there, even for a model with no network."""

@@ -239,7 +239,9 @@ def test_an_encoder_that_a_blend_holds_twice_is_exported_once_with_the_same_answ
     vectors = frozen.vectors_of("st", 32, Placement())
     for name, part in (("first", rows[:225]), ("second", rows[225:])):
         probe = Frozen(vectors, False, np.zeros(32, np.float32), np.zeros((32, 3)), np.zeros(3))
-        linear = LogisticRegression(C=100).fit(probe.features_of(part), [class_ids[row["label"]] for row in part])
+        linear = LogisticRegression(C=100, max_iter=1000).fit(
+            probe.features_of(part), [class_ids[row["label"]] for row in part]
+        )
         probe.weights, probe.bias = linear.coef_.T, linear.intercept_
         save_encoder("st", vectors.tokenizer, folder := Path("fit/best", name))
         probe.save(folder)

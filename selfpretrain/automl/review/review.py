@@ -20,10 +20,10 @@ from selfpretrain.data.splits import find_groups
 from selfpretrain.data.store import MARKS, NO_TEXT, marks_of
 from selfpretrain.errors import InputError
 from selfpretrain.inference import inputs, labelled_files, tables
-from selfpretrain.models.placement import Placement
 from selfpretrain.inference.saved import Saved
 from selfpretrain.inference.system import load_system, scorer_of
 from selfpretrain.inference.writers import outputs_for
+from selfpretrain.models.placement import Placement
 from selfpretrain.outputs import Outputs
 from selfpretrain.tasks import KINDS
 from selfpretrain.tasks.kind import ANSWERS, TAGS
