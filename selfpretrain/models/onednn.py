@@ -53,10 +53,10 @@ class OneDnnMode(TorchFunctionMode):
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is F.linear and not kwargs and not torch.is_autocast_enabled("cpu"):
-            states, weight, bias = args if len(args) == 3 else (*args, None)
+            states, weight = args[:2]
             is_large = states.ndim > 1 and states.numel() * len(weight) >= MIN_MULTIPLICATIONS
             if is_large and states.dtype == torch.float32:
-                return Linear.apply(states, weight, bias)
+                return Linear.apply(states, weight, args[2] if len(args) > 2 else None)
         return function(*args, **kwargs or {})
 
 
