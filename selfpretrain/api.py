@@ -37,7 +37,7 @@ def fit(data: Any, **options: Any) -> dict[str, Any]:
 def load(model: Any, device: str | None = None, threads: int | None = None, use_cpu: bool = False) -> "Model":
     """Load a fit's folder, a run or a Hub id once, to use it many times and from any thread or forked process.
 
-    `device` is cpu, cuda or mps, and by default the machine's GPU if it has one.
+    `device` is cpu, cuda or mps, and by default the machine's GPU, if it has one and the network gains from it.
     """
     from selfpretrain.inference.model import Model
     from selfpretrain.models.placement import Placement

@@ -27,14 +27,16 @@ MOST_GRAPH_BYTES = 2e9  # that ONNX's format holds
 def built_graph(name: str, head: str | None, tokenizer: Tokenizer, int8: bool = False) -> Nodes | None:
     """Return a checkpoint as an ONNX graph, or None if it takes torch to run it, or to say what is wrong with it."""
     config = plain_config(name)
-    if not onnx_graph.knows(config) or not (file := model_file(name, WEIGHTS)):
+    # The graph takes no padding, and the mask is what tells where that starts. Nor does it take a row of no tokens.
+    is_usual = "attention_mask" in tokenizer.model_input_names and tokenizer.backend_tokenizer.encode("").ids
+    if not (is_usual and onnx_graph.knows(config)) or not (file := model_file(name, WEIGHTS)):
         return None
     try:
         weights = load_file(file)
         if sum(4 * values.size for values in weights.values()) > MOST_GRAPH_BYTES:
             return None
         return onnx_graph.graph_of(config, weights, head, tokenizer.model_input_names, int8)
-    except (KeyError, SafetensorError):
+    except (KeyError, TypeError, SafetensorError, onnx_graph.Mismatch):  # NumPy has no type for bf16 weights
         return None
 
 

@@ -33,6 +33,7 @@ class Architecture:
     heads: dict[str, tuple[str, str, str]]  # for the heads that read the first token: layer, activation, layer
     layers: str = "encoder.layer"
     parts: str = BERT_PARTS
+    has_type_ids: bool = True
     positions_skip_padding: bool = False  # positions are counted on from the pad token's id
     settings: dict[str, str] = field(default_factory=dict)  # from BERT's names in a config to this type's
 
@@ -42,7 +43,7 @@ ARCHITECTURES = {
     "bert": Architecture("bert", {TEXTS: POOLER, CHOICES: POOLER}),
     "roberta": ROBERTA,
     "xlm-roberta": ROBERTA,
-    "mpnet": replace(ROBERTA, prefix="mpnet", parts=MPNET_PARTS),
+    "mpnet": replace(ROBERTA, prefix="mpnet", parts=MPNET_PARTS, has_type_ids=False),
     "electra": Architecture(
         "electra",
         {
@@ -55,17 +56,34 @@ ARCHITECTURES = {
         dict.fromkeys((TEXTS, CHOICES), ("pre_classifier", "Relu", "classifier")),
         layers="transformer.layer",
         parts=DISTILBERT_PARTS,
-        settings={"hidden_act": "activation", "num_hidden_layers": "n_layers", "num_attention_heads": "n_heads"},
+        has_type_ids=False,
+        settings={"hidden_size": "dim", "num_hidden_layers": "n_layers", "num_attention_heads": "n_heads"},
     ),
 }
+SIZES = "vocab_size max_position_embeddings pad_token_id hidden_size num_hidden_layers num_attention_heads".split()
 # The graph assumes these values wherever a config has the key.
 ASSUMED = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
 ASSUMED |= {"summary_type": "first", "summary_activation": "gelu", "summary_use_proj": True}
 
 
+class Mismatch(Exception):
+    """A checkpoint's weights do not have the sizes that its config gives."""
+
+
+def states_its_sizes(stored: dict[str, Any]) -> bool:
+    """Whether a config.json has all that a graph is built from, and leaves nothing to transformers' defaults."""
+    settings = ARCHITECTURES[stored["model_type"]].settings
+    return all(stored.get(settings.get(key, key)) is not None for key in SIZES)
+
+
 def knows(config: Any) -> bool:
     """Whether a graph can be built for a model with this config."""
     is_usual = all(getattr(config, key, value) == value for key, value in ASSUMED.items())
+    # transformers ignores these two settings where they differ.
+    if config.model_type == "mpnet":
+        is_usual &= getattr(config, "pad_token_id", 1) == 1
+    if config.model_type == "distilbert":
+        is_usual &= not hasattr(config, "layer_norm_eps")
     return config.model_type in ARCHITECTURES and is_usual
 
 
@@ -78,7 +96,7 @@ class EncoderGraph:
     def __init__(self, config: Any, weights: dict[str, np.ndarray], int8: bool) -> None:
         self.config, self.architecture, self.int8 = config, ARCHITECTURES[config.model_type], int8
         self.weights = {self.plain_name(name): values for name, values in weights.items()}
-        self.epsilon = getattr(config, "layer_norm_eps", 1e-12)
+        self.epsilon = float(getattr(config, "layer_norm_eps", 1e-12))
         self.nodes = Nodes()
 
     def plain_name(self, name: str) -> str:
@@ -127,12 +145,13 @@ class EncoderGraph:
         """Return the input of the first layer."""
         add, look_up = self.nodes.add, self.nodes.int8_look_up if self.int8 else self.nodes.look_up
         states = look_up("input_ids", self.weight("embeddings.word_embeddings"))
-        if "embeddings.token_type_embeddings.weight" in self.weights:
+        if self.architecture.has_type_ids:
             table = self.weight("embeddings.token_type_embeddings")
             states = add("Add", states, self.nodes.look_up("token_type_ids", table) if has_type_ids else table[0])
         states = add("Add", states, self.nodes.look_up(self.positions(), self.weight("embeddings.position_embeddings")))
         states = self.norm(states, "embeddings.LayerNorm")
-        return self.linear(states, "embeddings_project") if "embeddings_project.weight" in self.weights else states
+        is_narrower = self.weight("embeddings.LayerNorm").size != self.setting("hidden_size")  # as in a small ELECTRA
+        return self.linear(states, "embeddings_project") if is_narrower else states
 
     def position_bias(self) -> str:
         """Return what MPNet adds to the attention scores, [1, heads, length, length]."""
@@ -170,6 +189,16 @@ class EncoderGraph:
         inner = add("BiasGelu", self.product(attended, widen), self.bias(widen), domain=FUSED)
         return self.add_and_norm(attended, self.product(inner, narrow), narrow, output_norm)
 
+    def check_sizes(self, head: str | None) -> None:
+        """Raise a Mismatch where the graph would run, but answer for other classes or read past a table's end."""
+        rows = {"embeddings.word_embeddings": self.setting("vocab_size")}
+        rows["embeddings.position_embeddings"] = self.setting("max_position_embeddings")
+        if head in (TEXTS, TAGS):
+            rows[self.architecture.heads[TEXTS][-1] if head == TEXTS else "classifier"] = self.config.num_labels
+        has_whole_heads = self.setting("hidden_size") % self.setting("num_attention_heads") == 0
+        if not has_whole_heads or any(len(self.weight(part)) != wanted for part, wanted in rows.items()):
+            raise Mismatch
+
     def output(self, head: str | None, has_type_ids: bool) -> str:
         """Add the whole network, and return its logits. With no `head`, return the last hidden states."""
         states, layers = self.embeddings(has_type_ids), self.setting("num_hidden_layers")
@@ -188,6 +217,7 @@ class EncoderGraph:
 def graph_of(config: Any, weights: dict[str, np.ndarray], head: str | None, inputs: list[str], int8: bool) -> Nodes:
     """Return a checkpoint as an ONNX graph. `inputs` names what its tokenizer gives."""
     graph, has_type_ids = EncoderGraph(config, weights, int8), "token_type_ids" in inputs
+    graph.check_sizes(head)
     output = graph.output(head, has_type_ids)
     graph.nodes.finish(["input_ids", "token_type_ids"] if has_type_ids else ["input_ids"], output)
     return graph.nodes

@@ -17,7 +17,7 @@ DRIVER_TOOLS, DRIVER_FILES = ("nvidia-smi", "xpu-smi"), ("/dev/nvidiactl", "/dev
 def may_have_gpu() -> bool:
     """Whether torch may find a GPU here. Importing it takes seconds, so it is asked only where there is a driver."""
     has_driver = any(map(shutil.which, DRIVER_TOOLS)) or any(map(os.path.exists, DRIVER_FILES))
-    if not has_driver and sys.platform != "darwin":
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not (has_driver or sys.platform == "darwin"):
         return False
     import torch
 

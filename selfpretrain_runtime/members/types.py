@@ -18,7 +18,7 @@ from selfpretrain_runtime.system import Model
 
 
 class Backend(Protocol):
-    """Loads the transformer in one member's folder: with torch for a fit, and with ONNX Runtime for an export."""
+    """Loads the transformer in one member's folder: from a checkpoint for a fit, and from a graph for an export."""
 
     def network(self) -> Network:
         """Load it with its head for the task."""

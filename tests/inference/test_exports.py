@@ -277,7 +277,8 @@ def test_a_probe_that_is_taught_the_validation_rows_is_judged_as_if_it_had_not_s
     rng = np.random.default_rng(0)
     features = rng.normal(size=(60, 40))
     teacher = features @ rng.normal(size=(40, 2)) + rng.normal(size=(60, 2))
+    features, teacher = np.tile(features, (2, 1)), np.tile(teacher, (2, 1))  # a duplicate must not give a row away
     probe = SimpleNamespace(features_of=lambda _: features, weights=np.zeros((40, 2)), bias=np.zeros(2))
-    correction = distil(probe, [{}] * 60, teacher)
+    correction = distil(probe, [{}] * 120, teacher, groups=np.arange(120) % 60)
     taught = features @ probe.weights + probe.bias
     assert np.std(taught - teacher) < 0.8 and 1.2 < np.std(taught + correction - teacher) < 2.5

@@ -13,6 +13,8 @@ import transformers
 from samples import TOPICS, topic_rows, write
 
 import selfpretrain
+from selfpretrain.cli.main import main
+from selfpretrain.errors import InputError
 from selfpretrain.models.applying import open_forward
 from selfpretrain.models.loading import load_tokenizer
 from selfpretrain.models.onnx_graph import ARCHITECTURES
@@ -49,7 +51,7 @@ def batch(with_types):
 
 def outputs(head, inputs, int8=False):
     """Return the outputs of the graph and of torch, without the padding."""
-    run = open_forward("m", head, PlainTokenizer(None, list(inputs), 1), CPU, int8)
+    run = open_forward("m", head, PlainTokenizer(plain_tokenizer("m").backend_tokenizer, list(inputs), 1), CPU, int8)
     assert isinstance(run, OnnxRun)
     both = run(inputs), TorchForward("m", head, CPU)(inputs)
     return [values[inputs["attention_mask"] > 0] if values.ndim == 3 else values for values in both]
@@ -86,13 +88,52 @@ def test_what_the_graph_does_not_know_goes_to_torch(settings):
     assert isinstance(open_forward("m", None, plain_tokenizer("m"), CPU), TorchForward)
 
 
-@pytest.mark.parametrize("changes", [{}, {"do_lower_case": False}, {"split_special_tokens": True}])
-def test_a_tokenizer_is_read_as_transformers_reads_it_also_where_its_two_files_disagree(changes):
+def change(file, **changes):
+    Path(file).write_text(json.dumps(json.loads(Path(file).read_text()) | changes))
+
+
+def test_weights_in_bf16_are_read():
+    model = look_alikes.encoder("m").bfloat16()
+    write("t.csv", [{"text": "iron plum"}])
+    model.save_pretrained("m")
+    # In a new process, as NumPy knows bf16 once `onnx` has been imported.
+    subprocess.run([sys.executable, "-m", "selfpretrain", "embed", "m", "t.csv", "--output", "v.npy"], check=True)
+    model.float().save_pretrained("m")
+    np.testing.assert_allclose(np.load("v.npy"), selfpretrain.load("m").embed(["iron plum"]), atol=1e-4)
+
+
+@pytest.mark.parametrize("changes", [{"id2label": {0: "a", 1: "b"}}, {"max_position_embeddings": 512}])
+def test_a_config_that_does_not_fit_its_weights_is_refused(changes):
+    look_alikes.encoder("m", "AutoModelForSequenceClassification", labels="abc")
+    change("m/config.json", **changes)
+    with pytest.raises(InputError):
+        open_forward("m", TEXTS, plain_tokenizer("m"), CPU)
+
+
+def test_a_network_that_needs_torch_is_exported_by_tracing():
+    labels = list(TOPICS)
+    look_alikes.encoder(
+        "m", "AutoModelForSequenceClassification", labels=labels, hidden_act="relu", initializer_range=0.3
+    )
+    assert main(["export", "m", "--output_dir", "d"]) == 0
+    texts = [row["text"] for row in topic_rows(10)]
+    np.testing.assert_allclose(*(selfpretrain.load(name).predict_proba(texts) for name in "md"), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_plain"),
+    [
+        ({}, True),
+        ({"split_special_tokens": True}, True),
+        ({"do_lower_case": False}, False),
+        ({"extra_special_tokens": ["plúm"]}, False),
+    ],
+)
+def test_a_tokenizer_is_read_as_transformers_reads_it_also_where_its_two_files_disagree(changes, is_plain):
     look_alikes.save_tokenizer("m")
-    file = Path("m/tokenizer_config.json")
-    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+    change("m/tokenizer_config.json", **changes)
     ours, theirs, pair = plain_tokenizer("m"), load_tokenizer("m"), ("Iron [SEP] plúm", "東 nile")
-    assert isinstance(ours, transformers.BertTokenizer if "do_lower_case" in changes else PlainTokenizer)
+    assert isinstance(ours, PlainTokenizer if is_plain else transformers.BertTokenizer)
     assert ours.backend_tokenizer.encode(*pair).ids == theirs(*pair)["input_ids"]
     assert (ours.model_input_names, ours.model_max_length) == (theirs.model_input_names, 64)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from selfpretrain.inference.fits import member
 from selfpretrain.models.applying import WEIGHTS
@@ -20,6 +21,7 @@ from selfpretrain_runtime.members.frozen import Frozen
 from selfpretrain_runtime.system import in_chunks
 
 PENALTIES = np.logspace(-3, 2, 11)  # of the ridge regression
+FOLDS = 20
 
 
 def encoder_identity(checkpoint: Path) -> str:
@@ -60,15 +62,18 @@ def write_average(shares: dict[Path, float], folder: Path) -> None:
     save_file({name: values / totals[name] for name, values in sums.items()}, folder / WEIGHTS, {"format": "pt"})
 
 
-def distil(probe: Frozen, examples: list[Example], teacher: np.ndarray) -> np.ndarray:
+def distil(probe: Frozen, examples: list[Example], teacher: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Change a probe's linear model, so that its logits for the examples come near the teacher's.
 
     Returns what to add to its logits on these examples, for each to be as if the probe had not been taught that row.
+    `groups` has a number for each row of logits, which its duplicates share.
     """
     features = np.concatenate([probe.features_of(chunk) for chunk in in_chunks(examples)]).astype(float)
     lacking = teacher - (features @ probe.weights + probe.bias)
-    ridge = RidgeCV(PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True).fit(features, lacking)
+    _, distinct = np.unique(groups, return_index=True)
+    penalty = RidgeCV(PENALTIES).fit(features[distinct], lacking[distinct]).alpha_
+    ridge = Ridge(penalty).fit(features, lacking)
     probe.weights = (probe.weights + ridge.coef_.T.reshape(probe.weights.shape)).astype(np.float32)
     probe.bias = (probe.bias + ridge.intercept_).astype(np.float32)
-    left_out = ridge.cv_results_[..., list(PENALTIES).index(ridge.alpha_)]
+    left_out = cross_val_predict(ridge, features, lacking, groups=groups, cv=GroupKFold(min(FOLDS, len(distinct))))
     return left_out.reshape(teacher.shape) - ridge.predict(features).reshape(teacher.shape)

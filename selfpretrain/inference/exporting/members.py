@@ -9,6 +9,7 @@ from selfpretrain.inference.exporting.graphs import Exported, Graphs, require_al
 from selfpretrain.inference.saved import Saved
 from selfpretrain.models.applying import built_graph
 from selfpretrain.models.config_facts import kind_of
+from selfpretrain.models.loading import load_tokenizer
 from selfpretrain.models.plain_loading import plain_config
 from selfpretrain.storage import write_json
 from selfpretrain.tasks.tables.labels import Example
@@ -39,10 +40,11 @@ def write_transformer(model: Model, source: str, graphs: Graphs, folder: Path, i
     if graph := built_graph(source, head, tokenizer, int8):
         graph.save(file)
     else:
-        graphs.write(Exported(source, head, tokenizer.model_input_names), tokenizer, file)
+        graphs.write(Exported(source, head, tokenizer.model_input_names), load_tokenizer(source), file)
         if int8:
             write_int8(file, file)
     stored = {"inputs": tokenizer.model_input_names, "padding": tokenizer.pad_token_id, "width": config.hidden_size}
+    # The key `int8` marks a traced graph in int8, which rounds by the whole batch and so takes one row at a time.
     return stored | {"limits": dataclasses.asdict(encoder.limits), "int8": int8 and not graph}
 
 

@@ -84,12 +84,16 @@ class Trimmer:
 
     def holds(self, trial: Trial, before: Trial) -> bool:
         """Return whether a trial keeps both the score and nearly all the answers. The score may be level by luck."""
-        return trial.score >= before.score - MOST_LOSS and self.changed_share(trial, before) <= MOST_CHANGED
+        is_level = trial.score >= before.score - MOST_LOSS and self.keeps_score(trial)
+        return is_level and self.changed_share(trial, before) <= MOST_CHANGED
 
-    def is_as_good(self, trial: Trial, before: Trial) -> bool:
-        """Return whether a trial nearly keeps the score, and also the log loss, which is far less noisy."""
-        keeps_score = round(before.score - trial.score, 9) <= MOST_LOSS_FOR_SPEED
-        return keeps_score and trial.log_loss <= (1 + MOST_LOG_LOSS_RISE) * before.log_loss
+    def is_as_good(self, trial: Trial) -> bool:
+        """Return whether a trial nearly keeps the whole system's score, and also its log loss, which is less noisy."""
+        return self.keeps_score(trial) and trial.log_loss <= (1 + MOST_LOG_LOSS_RISE) * self.whole.log_loss
+
+    def keeps_score(self, trial: Trial) -> bool:
+        """Return whether all the steps so far, taken together, cost little of the whole system's score."""
+        return round(self.whole.score - trial.score, 9) <= MOST_LOSS_FOR_SPEED
 
     def without(self, trial: Trial, name: str) -> Trial:
         """Return the trial with one member dropped, and the others' weights scaled up."""
@@ -118,11 +122,12 @@ class Trimmer:
         averages += [(*probes, *networks)] if probes else []
         weightings = [member for member in self.whole.system.weightings if member.name in copies]
         teacher = ensemble_logits(weightings, {name: self.whole.versions[name].logits for name in copies})
+        groups = np.repeat(self.held_out.groups, list(map(self.scorer.decoder.rows_of, self.examples)))
         for names in dict.fromkeys(averages):
             if len(names) > 1:
                 log.info("Averaging %s.", ", ".join(names))
                 shares = {name: copies[name] for name in names}
-                yield names[0], self.workshop.averaged(shares, teacher / sum(copies.values()))
+                yield names[0], self.workshop.averaged(shares, teacher / sum(copies.values()), groups)
 
     def with_each_encoder_once(self) -> Trial:
         """Replace the copies of each encoder by one that is as good. Of several, that which changes fewest answers."""
@@ -130,7 +135,7 @@ class Trimmer:
         for copies in self.copies_of_encoders():
             others = {name: version for name, version in kept.versions.items() if name not in copies}
             trials = [self.refitted(others | {name: version}) for name, version in self.stand_ins(copies)]
-            as_good = [trial for trial in trials if self.is_as_good(trial, self.whole)]
+            as_good = [trial for trial in trials if self.is_as_good(trial)]
             kept = min(as_good, key=lambda trial: self.changed_share(trial, self.whole), default=kept)
         return kept
 
@@ -150,7 +155,7 @@ class Trimmer:
         for name, version in before.versions.items():
             trial = self.trial(kept.system, kept.versions | {name: self.workshop.in_int8(version)})
             is_close = np.sqrt(np.mean((trial.logits - before.logits) ** 2)) <= MOST_ROUNDING * spread
-            if is_close and (not self.has_enough_rows or self.is_as_good(trial, before)):
+            if is_close and (not self.has_enough_rows or self.is_as_good(trial)):
                 kept = trial
         return kept
 

@@ -83,15 +83,15 @@ class Workshop:
             return version
         return self.exported(version.source, (*version.changes, "int8"), int8=True)
 
-    def averaged(self, shares: dict[str, float], teacher: np.ndarray) -> Version:
+    def averaged(self, shares: dict[str, float], teacher: np.ndarray, groups: np.ndarray) -> Version:
         """Return the first of these members, with its weights averaged with the others' by their shares.
 
-        If it is a linear probe, it is then taught the validation logits `teacher`.
+        If it is a linear probe, it is then taught the validation logits `teacher`. `groups` is as for `distil`.
         """
         source = self.scratch / f"average-{len(self.made)}" / next(iter(shares))
         write_average({self.ensemble_folder / name: share for name, share in shares.items()}, source)
         if isinstance(probe := load_member(source, Placement("cpu", self.threads)), Frozen):
-            self.corrections[source] = distil(probe, self.examples, teacher)
+            self.corrections[source] = distil(probe, self.examples, teacher, groups)
             probe.save(source)
         return self.exported(source, (f"averaged with {' and '.join(list(shares)[1:])}",), int8=False)
 
