@@ -86,7 +86,8 @@ def read_tokenizer(name: str, options: dict[str, Any]) -> PlainTokenizer | None:
     if not (length and is_complete(name, backend, settings) and needs_no_changes(backend, settings, options)):
         return None
     backend.encode_special_tokens = settings.get("split_special_tokens", False)
-    return PlainTokenizer(backend, inputs, backend.token_to_id(settings["pad_token"]), length)
+    padding: Any = backend.token_to_id(settings["pad_token"])  # `is_complete` has found it
+    return PlainTokenizer(backend, inputs, padding, length)
 
 
 def plain_tokenizer(name: str, **options: Any) -> Any:
