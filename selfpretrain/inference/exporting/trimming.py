@@ -88,8 +88,9 @@ class Trimmer:
         return is_level and self.changed_share(trial, before) <= MOST_CHANGED
 
     def is_as_good(self, trial: Trial) -> bool:
-        """Return whether a trial nearly keeps the whole system's score, and also its log loss, which is less noisy."""
-        return self.keeps_score(trial) and trial.log_loss <= (1 + MOST_LOG_LOSS_RISE) * self.whole.log_loss
+        """Return whether a trial nearly keeps the whole system's log loss, and its score if the rows can show that."""
+        keeps_log_loss = trial.log_loss <= (1 + MOST_LOG_LOSS_RISE) * self.whole.log_loss
+        return keeps_log_loss and (self.keeps_score(trial) or not self.has_enough_rows)
 
     def keeps_score(self, trial: Trial) -> bool:
         """Return whether all the steps so far, taken together, cost little of the whole system's score."""
@@ -155,7 +156,7 @@ class Trimmer:
         for name, version in before.versions.items():
             trial = self.trial(kept.system, kept.versions | {name: self.workshop.in_int8(version)})
             is_close = np.sqrt(np.mean((trial.logits - before.logits) ** 2)) <= MOST_ROUNDING * spread
-            if is_close and (not self.has_enough_rows or self.is_as_good(trial)):
+            if is_close and self.is_as_good(trial):
                 kept = trial
         return kept
 
