@@ -1,25 +1,32 @@
 """Embed rows with any encoder: one vector of length 1 for each."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import normalizers
+from tokenizers import Tokenizer, normalizers
 
-from selfpretrain.inference.saved import Saved
+from selfpretrain.inference.saved import SINGLE_GRAPH, Saved
 from selfpretrain.models import onnx_graph
 from selfpretrain.models.applying import open_forward
 from selfpretrain.models.config_facts import longest_input
+from selfpretrain.models.files import reading
+from selfpretrain.models.onnx_nodes import onnx_messages
 from selfpretrain.models.placement import Placement
 from selfpretrain.models.plain_loading import plain_config, plain_tokenizer
 from selfpretrain.models.sentence_encoders import Conventions, declared_conventions, normalise_first, pooling_for
 from selfpretrain.records import IDENTITY, read_stored
+from selfpretrain.storage import read_json
 from selfpretrain.tasks import text
-from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.encoding import Limits, PlainTokenizer
 from selfpretrain_runtime.kinds.texts import mean_by_example
-from selfpretrain_runtime.members.network import Inputs, count_truncated, run_on
+from selfpretrain_runtime.members.network import Forward, count_truncated, run_on
+from selfpretrain_runtime.members.onnx_run import OnnxRun
+from selfpretrain_runtime.members.pooling import Pooling
 
 USUAL_LENGTH = 512  # tokens, for a model that states no limit
+VECTORS = "vectors"  # their name in an exported graph
 
 
 def conventions_of(saved: Saved, tokenizer: Any, config: Any) -> Conventions:
@@ -49,10 +56,22 @@ def prepare_texts(tokenizer: Any, conventions: Conventions) -> None:
         normalise_first(tokenizer, normalizers.Prepend(conventions.prompt))
 
 
+def vector_width(pooling: Pooling, config: Any) -> int:
+    return int(pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1])
+
+
 class Embedder:
     """An encoder, loaded to embed. Called with the texts of some rows, it returns their vectors."""
 
     def __init__(self, saved: Saved, placement: Placement, fast: bool = False) -> None:
+        self.truncated = 0  # texts so far that were truncated
+        if saved.exported_embedding:
+            self.open_export(Path(saved.name), saved.exported_embedding, placement)
+        else:
+            self.open_checkpoint(saved, placement, fast)
+        prepare_texts(self.tokenizer, self.conventions)
+
+    def open_checkpoint(self, saved: Saved, placement: Placement, fast: bool) -> None:
         config = plain_config(saved.stock_model())
         if not onnx_graph.knows(config):
             from selfpretrain.models.loading import check_encoder
@@ -61,14 +80,23 @@ class Embedder:
         self.trained: dict[str, Any] = getattr(config, "selfpretrain", {})
         self.tokenizer = plain_tokenizer(saved.network)
         self.conventions = conventions_of(saved, self.tokenizer, config)
-        self.pooling = pooling_for(saved.network, self.conventions)
-        self.width = self.pooling(np.ones((1, 1, config.hidden_size)), np.ones((1, 1))).shape[1]
-        prepare_texts(self.tokenizer, self.conventions)
-        self.states = open_forward(saved.network, None, self.tokenizer, placement, int8=fast)
-        self.truncated = 0  # texts so far that were truncated
+        pooling = pooling_for(saved.network, self.conventions)
+        self.width = vector_width(pooling, config)
+        states = open_forward(saved.network, None, self.tokenizer, placement, int8=fast)
+        self.forward: Forward = lambda inputs: pooling(states(inputs), inputs["attention_mask"])
 
-    def forward(self, inputs: Inputs) -> np.ndarray:
-        return self.pooling(self.states(inputs), inputs["attention_mask"])
+    def open_export(self, folder: Path, stored: dict[str, Any], placement: Placement) -> None:
+        """Load an export's single network. It computes the vectors, also where it gives only logits to other tools."""
+        placement.check_for_export()
+        with reading(str(folder)):
+            self.trained = read_json(folder / "config.json").get("selfpretrain", {})
+            backend = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
+            model = onnx_messages().ModelProto.FromString((folder / SINGLE_GRAPH).read_bytes())
+        del model.graph.output[:]
+        model.graph.output.add(name=VECTORS)
+        self.tokenizer = PlainTokenizer(backend, [given.name for given in model.graph.input], stored["padding"])
+        self.conventions, self.width = Conventions(**stored["conventions"]), stored["width"]
+        self.forward = OnnxRun(model.SerializeToString(), placement.threads)
 
     def truncation_warning(self) -> str | None:
         """Return a warning about the texts that were truncated since the last call, or None."""

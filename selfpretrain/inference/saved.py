@@ -14,10 +14,12 @@ from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER, S
 from selfpretrain.inference.fits.migration import read_plan
 from selfpretrain.models.files import model_file, reading
 from selfpretrain.records import IDENTITY, NETWORK_FILES, RESULT, check_whole, read_stored
-from selfpretrain.storage import id_and_commit
+from selfpretrain.storage import id_and_commit, read_json
 from selfpretrain_runtime.serving import exported
 
 LABEL_READING = "label_reading"  # the key in an export's `System.trained` for how its training files were read
+SINGLE_GRAPH = "model.onnx"  # an export's single network
+EMBEDDING = "selfpretrain_embedding"  # the key in its config.json for how it embeds
 
 
 class Saved:
@@ -38,10 +40,21 @@ class Saved:
     def is_export(self) -> bool:
         return Path(self.name, exported.FILE).is_file()
 
+    @cached_property
+    def exported_embedding(self) -> dict[str, Any] | None:
+        """How an export's single network embeds, or None if this is no such export."""
+        config = Path(self.name, "config.json")
+        if not (config.is_file() and Path(self.name, SINGLE_GRAPH).is_file()):
+            return None
+        with reading(self.name):
+            return read_json(config).get(EMBEDDING)
+
     def stock_model(self) -> str:
         """Return the name of the plain transformers checkpoint, or raise an InputError that says why there is none."""
         if self.is_export:
-            raise InputError(f"{self.name} is an export, which only predicts. Name the folder that it was made from.")
+            raise InputError(
+                f"{self.name} is an export, which holds no checkpoint. Name the folder that it was made from."
+            )
         if self.is_local and self.ensemble_folder and self.network == self.name:
             if self.summary and "model" not in self.summary:
                 raise InputError(f"{self.name} has no model/, as its `fit` finetuned nothing. Give that more --budget.")

@@ -13,7 +13,7 @@ import huggingface_hub
 from selfpretrain.errors import InputError
 from selfpretrain.inference.fits.layout import ENSEMBLE_FILE, ENSEMBLE_FOLDER
 from selfpretrain.inference.fits.member import MODEL_FILES
-from selfpretrain.inference.saved import Saved
+from selfpretrain.inference.saved import SINGLE_GRAPH, Saved
 from selfpretrain.models.files import reading
 from selfpretrain.records import IDENTITY
 from selfpretrain.storage import id_and_commit
@@ -62,6 +62,8 @@ def network_files(saved: Saved) -> dict[Path, bytes]:
 def model_files(saved: Saved) -> dict[str, bytes]:
     """Return all of a model's files by their paths. An ensemble is laid out as `fit` leaves it, beside `model/`."""
     files = read_files(Path(saved.name), EXPORT) if saved.is_export else network_files(saved)
+    if saved.exported_embedding:
+        files |= read_files(Path(saved.name), [SINGLE_GRAPH, "config.json", "tokenizer.json"])
     if saved.ensemble_folder:
         files = {"model" / path: content for path, content in files.items()}
         files |= {

@@ -121,6 +121,20 @@ def test_a_network_that_needs_torch_is_exported_by_tracing():
 
 
 @pytest.mark.parametrize(
+    "auto", ["AutoModelForMaskedLM", "AutoModelForSequenceClassification", "AutoModelForMultipleChoice"]
+)
+def test_an_export_embeds_as_its_checkpoint_does(auto):
+    look_alikes.encoder("m", auto, initializer_range=0.3)
+    assert main(["export", "m", "--output_dir", "d"]) == 0
+    texts = [row["text"] for row in topic_rows(10)] + ["iron plum " * 100]
+    write("t.csv", [{"text": text} for text in texts])
+    wanted = selfpretrain.load("m").embed(texts)
+    np.testing.assert_allclose(selfpretrain.load("d").embed(texts), wanted, atol=1e-4)
+    assert main(["embed", "d", "t.csv", "--output", "v.npy"]) == 0
+    np.testing.assert_allclose(np.load("v.npy"), wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("changes", "is_plain"),
     [
         ({}, True),

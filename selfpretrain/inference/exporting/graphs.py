@@ -14,6 +14,7 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor
 
 from selfpretrain.errors import InputError, RunError
+from selfpretrain.inference.embedding import VECTORS
 from selfpretrain.models.torch_forward import load_model, output_of
 from selfpretrain.tasks.kind import ANSWERS
 from selfpretrain_runtime.members.pooling import Pooling
@@ -59,7 +60,7 @@ def pooled(states: Tensor, mask: Tensor, pooling: Pooling) -> Tensor:
 
 
 class Exported(torch.nn.Module):
-    """The module that is traced. Without a head it gives the last hidden states, or with a `pooling`, vectors."""
+    """The module that is traced. It gives a head's logits and a `pooling`'s vectors, or else the last hidden states."""
 
     def __init__(self, name: str, head: str | None, inputs: list[str], pooling: Pooling | None = None) -> None:
         super().__init__()
@@ -68,14 +69,19 @@ class Exported(torch.nn.Module):
             raise InputError(f"{name} is too large to export: the limit is {MOST_WEIGHTS / 1e6:g} million weights.")
         spare_zero_weights(self.model)
         self.head, self.inputs, self.pooling = head, inputs, pooling
-        names = {None: ["vectors" if pooling else "states"], ANSWERS: ["start_logits", "end_logits"]}
-        self.outputs = names.get(head, ["logits"])
+        names = {None: [] if pooling else ["states"], ANSWERS: ["start_logits", "end_logits"]}
+        self.outputs = names.get(head, ["logits"]) + ([VECTORS] if pooling else [])
         self.eval()
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
-        outputs = output_of(self.model, inputs, self.head)
-        return (pooled(outputs[0], inputs["attention_mask"], self.pooling),) if self.pooling else tuple(outputs)
+        if not self.pooling:
+            return tuple(output_of(self.model, inputs, self.head))
+        encoded = []
+        with self.model.base_model.register_forward_hook(lambda _, __, output: encoded.append(output[0])):
+            outputs = output_of(self.model, inputs, self.head)
+        vectors = pooled(encoded[0], inputs["attention_mask"], self.pooling)
+        return (*outputs, vectors) if self.head else (vectors,)
 
 
 def traced(module: Exported, tokenizer: Any) -> Any:
@@ -135,7 +141,15 @@ class Graphs:
         found = session.run(None, {name: batch[name].numpy() for name in module.inputs})
         with torch.no_grad():
             wanted = module(*(batch[name] for name in module.inputs))
-        require_alike(np.stack(wanted), np.stack(found), "a network")
+        for original, exported in zip(wanted, found, strict=True):
+            require_alike(original.numpy(), exported, "a network")
+
+
+def hide_vectors(path: Path) -> None:
+    """Leave a graph with only its logits as outputs, as other tools expect. `embed` still finds the vectors by name."""
+    graph = onnx.load(path)
+    del graph.graph.output[-1]
+    onnx.save(graph, path)
 
 
 def write_int8(source: Path, path: Path) -> None:

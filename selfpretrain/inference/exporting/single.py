@@ -1,20 +1,23 @@
 """Export the stock network by itself, at the top of the folder, as onnxruntime, Optimum and transformers.js read it."""
 
 import shutil
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from selfpretrain.inference.embedding import conventions_of, prepare_texts
-from selfpretrain.inference.exporting.graphs import Exported, Graphs
-from selfpretrain.inference.saved import Saved
+from selfpretrain.errors import InputError
+from selfpretrain.inference.embedding import VECTORS, conventions_of, prepare_texts, vector_width
+from selfpretrain.inference.exporting.graphs import Exported, Graphs, hide_vectors
+from selfpretrain.inference.saved import EMBEDDING, SINGLE_GRAPH, Saved
 from selfpretrain.models.config_facts import NoHead, kind_of, limits_of
 from selfpretrain.models.loading import check_encoder, load_config, load_tokenizer
-from selfpretrain.models.sentence_encoders import pooling_for
+from selfpretrain.models.sentence_encoders import Conventions, pooling_for
 from selfpretrain.storage import write_json
 from selfpretrain.tasks.kind import ANSWERS, TAGS, TaskKind
 from selfpretrain_runtime.encoding import Limits
+from selfpretrain_runtime.members.pooling import Pooling
 
 
 def kind_of_stock(saved: Saved) -> TaskKind | None:
@@ -62,24 +65,39 @@ def remarks(saved: Saved, kind: TaskKind | None, limits: Limits, trained: dict[s
     return lines
 
 
+def embedding_of(saved: Saved, tokenizer: Any, config: Any, is_needed: bool) -> tuple[Conventions, Pooling | None]:
+    """Return how the network embeds. A classifier whose declared modules `embed` refuses is exported without that."""
+    try:
+        conventions = conventions_of(saved, tokenizer, config)
+        return conventions, pooling_for(saved.network, conventions)
+    except InputError:
+        if is_needed:
+            raise
+        return Conventions("first", 0), None
+
+
 def write_single(saved: Saved, graphs: Graphs, folder: Path) -> str:
     """Write the network's graph, tokenizer and config, and return what to tell the user about them."""
     kind, config = kind_of_stock(saved), load_config(saved.network)
     tokenizer = load_tokenizer(saved.network, **(kind.tokenizer_options if kind else {}))
+    conventions, pooling = embedding_of(saved, tokenizer, config, is_needed=not kind)
     if kind:
-        limits, pooling = limits_of(tokenizer, config), None
+        limits = limits_of(tokenizer, config)
     else:
-        conventions = conventions_of(saved, tokenizer, config)
         prepare_texts(tokenizer, conventions)
+        conventions = replace(conventions, prompt="", lowercase=False)  # the tokenizer now sees to these
         limits = Limits(conventions.length, windows=conventions.windows)
-        pooling = pooling_for(saved.network, conventions)
     module = Exported(saved.network, kind.head if kind else None, tokenizer.model_input_names, pooling)
-    graphs.write(module, tokenizer, folder / "model.onnx")
+    graphs.write(module, tokenizer, folder / SINGLE_GRAPH)
+    outputs = [name for name in module.outputs if not kind or name != VECTORS]
+    if outputs != module.outputs:
+        hide_vectors(folder / SINGLE_GRAPH)
+    if pooling:
+        embedding = {"conventions": asdict(conventions), "padding": tokenizer.pad_token_id}
+        setattr(config, EMBEDDING, embedding | {"width": vector_width(pooling, config)})
     (folder / "onnx").mkdir()
-    shutil.copyfile(folder / "model.onnx", folder / "onnx" / "model.onnx")  # where transformers.js looks
+    shutil.copyfile(folder / SINGLE_GRAPH, folder / "onnx" / SINGLE_GRAPH)  # where transformers.js looks
     write_tokenizer(tokenizer, limits, kind, folder)
     config.to_json_file(folder / "config.json", use_diff=True)
-    signature = (
-        f"model.onnx is the stock network alone, from {', '.join(module.inputs)} to {', '.join(module.outputs)}."
-    )
+    signature = f"{SINGLE_GRAPH} is the stock network alone, from {', '.join(module.inputs)} to {', '.join(outputs)}."
     return " ".join([signature, *remarks(saved, kind, limits, getattr(config, "selfpretrain", {}))])
