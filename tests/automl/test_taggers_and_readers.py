@@ -31,7 +31,7 @@ def scores_of_reader(scorer, rows, train_rows, steps, folder):
     dataset = reader.DATASETS[scorer.kind.head](scorer, rows[:train_rows], None, Deadline())
     network, taken = dataset.train(0, Deadline(), steps)
     assert taken == steps
-    reader.save(dataset.reader, network, folder)
+    reader.save(dataset.reader, network, None, folder)
     return scorer.scored(Reader.load(folder, None).logits(rows[train_rows:]), rows[train_rows:]).metrics
 
 
