@@ -22,7 +22,7 @@ from selfpretrain.inference.reporting import decisions, diagnostics
 from selfpretrain.inference.reporting.diagnostics import labelled_pairs, resample
 from selfpretrain.inference.reporting.report import evaluation_page
 from selfpretrain.inference.saved import Saved
-from selfpretrain.inference.system import load_system, scored_by
+from selfpretrain.inference.system import load_system, scored_by, scorer_of
 from selfpretrain.inference.writers import check_output
 from selfpretrain.models.placement import Placement
 from selfpretrain.outputs import Outputs
@@ -159,6 +159,19 @@ def compare_with(other_model: Contender, task: TaskData, metric: str, scored: Sc
     return about_other | decisions.against(task, metric, scored, other_task, other)
 
 
+def metrics_of_all(
+    system: System, task: TaskData, every: Split, scored: Scored, logits: np.ndarray
+) -> dict[str, float]:
+    """Return the metrics with the trained-on rows too. The others are not predicted again: `logits` is their table."""
+    test = task.splits["test"]
+    trained_on = list(every.where(~np.isin(every.rows, test.rows)).examples())
+    more_logits, more_predictions = system.apply(trained_on)
+    on_all = scorer_of(system, task.class_ids).scored(
+        np.concatenate([logits, more_logits]), [*test.examples(), *trained_on], scored.predictions + more_predictions
+    )
+    return diagnostics.metrics_of(task, on_all)
+
+
 def result_of(model: str, name: str, task: TaskData, every: Split, scored: Scored) -> dict[str, Any]:
     """Return the part of result.json that needs only the predictions. `every` has the trained-on rows too."""
     metric = KINDS[task.kind].metric(task.metric)
@@ -228,7 +241,8 @@ def evaluate_file(
     if not test:
         raise InputError(f"{name}: the model was trained on all of these rows, so they cannot show how good it is.")
     unseen, examples = find_unseen(system, task), list(test.examples())
-    scored = scored_by(system, examples, task.class_ids)
+    logits, predictions = system.apply(examples)
+    scored = scorer_of(system, task.class_ids).scored(logits, examples, predictions)
     familiarity = labeller.drift.add(system.familiar.of(examples, scored.arrays["logits"])) if system.familiar else None
 
     result = result_of(model, name, task, every, scored)
@@ -243,9 +257,7 @@ def evaluate_file(
         result["caught"] = decisions.caught(task, scored, system, labeller.catch)
     result["notes"] = notes_on(result, system, task) + list(filter(None, [labeller.drift.remark()]))
     if result["rows_trained_on"]:
-        result["metrics"]["all"] = diagnostics.metrics_of(
-            task, scored_by(system, list(every.examples()), task.class_ids)
-        )
+        result["metrics"]["all"] = metrics_of_all(system, task, every, scored, logits)
 
     # 4. Write the results
     findings, folder = findings_of(result), Path(output_dir or default_folder(model, name, result))

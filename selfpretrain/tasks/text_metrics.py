@@ -16,7 +16,6 @@ from sklearn.metrics import roc_auc_score
 
 from selfpretrain.config.scripts import TaskOrTasks
 from selfpretrain.tasks.metrics.comparison import Statistic
-from selfpretrain.tasks.metrics.offline_metrics import Classification, MultiLabel, Regression
 from selfpretrain.tasks.metrics.scored_split import NEAR_CHANCE_SKILL, Scored
 from selfpretrain_runtime.kinds.texts import EVEN_CUT
 
@@ -95,6 +94,9 @@ def compute_metrics(
 
     `chosen` has each row's predicted class, if that need not be the likeliest.
     """
+    # Importing Hugging Face's `evaluate` imports torch, and much of this module serves commands that need neither.
+    from selfpretrain.tasks.metrics.offline_metrics import Classification, MultiLabel, Regression
+
     logits = logits.astype(np.float64)
     if kind == "regression":
         return Regression.score(logits[:, 0], truth) | {"loss": float(np.mean((logits[:, 0] - truth) ** 2))}

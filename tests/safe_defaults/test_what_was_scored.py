@@ -18,6 +18,7 @@ from transformers import pipeline
 
 import selfpretrain
 from selfpretrain.cli.main import main
+from selfpretrain_runtime.system import System
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_this_process")]
 
@@ -72,7 +73,7 @@ def test_a_tagger_that_is_tuned_for_f1_still_gives_calibrated_probabilities():
     assert len(probabilities) > len(texts) / 2 and np.mean(probabilities) == pytest.approx(0.35, abs=0.12)
 
 
-def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys):
+def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys, monkeypatch):
     rng = random.Random(0)
     words = [f"w{number}" for number in range(2000)]
     rows = [{"text": " ".join(rng.sample(words, 5)), "label": rng.choice("ab")} for _ in range(400)]
@@ -84,7 +85,10 @@ def test_rows_that_repeat_training_rows_are_not_in_the_headline(capsys):
     is_right = predicted["prediction"] == predicted["label"]
     assert (summary["best"]["score"], summary["best"]["score_on_all"]) == (is_right[160:].mean(), is_right.mean())
 
+    applied, apply = [], System.apply
+    monkeypatch.setattr(System, "apply", lambda system, examples: applied.extend(examples) or apply(system, examples))
     assert main(["evaluate", "out", test, "--output_dir", "scores"]) == 0
+    assert len(applied) == 260 + 30  # each row once, and then the errors that the report explains
     metrics = stored("scores/result.json")["metrics"]
     assert (metrics["test"]["accuracy"], metrics["all"]["accuracy"]) == (is_right[160:].mean(), is_right.mean())
     assert "On 100 rows" in capsys.readouterr().out
