@@ -20,6 +20,7 @@ WHOLE_DATE = regex.compile(
     regex.VERBOSE,
 )
 DAY_AND_MONTH = regex.compile(r"^\s*(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}")  # in either order
+MONTH_AND_YEAR = regex.compile(r"^(0?[1-9]|1[0-2])[-/.]((?:19|20)\d\d)$")
 CALENDAR_SECONDS = (-6e10, 2.5e11)  # the years 68 to 9892. Databases write dates beyond these for "never".
 
 
@@ -41,6 +42,7 @@ def seconds_in(text: str, day_first: bool | None) -> float:
     """
     from dateutil import parser  # only an export with a column of dates installs it
 
+    text = MONTH_AND_YEAR.sub(r"\2-\1-1", text)
     if not WHOLE_DATE.match(text):
         raise ValueError
     if match := DAY_AND_MONTH.match(text):

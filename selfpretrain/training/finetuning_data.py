@@ -22,6 +22,8 @@ def load_datasets(run: Run, task: TaskData | None = None) -> DatasetDict:
     splits = run.finetuning_splits(task or run.data)
     if "test" in splits and not splits["test"].marks["labelled"].any():
         run.warn(f"{splits['test'].source} has no labels, so it is predicted and not scored.", "not_scored")
+    if any(split.side_layout for split in splits.values()):
+        run.warn("A network reads only the text. The side columns are read by other members of a `fit`.", "unread_key")
     log.info("Rows: %s.", ", ".join(f"{len(split):,} {name}" for name, split in splits.items()))
     return DatasetDict({name: split.dataset for name, split in splits.items()})
 

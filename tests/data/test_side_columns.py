@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from samples import examples, topic_rows, write
+from samples import examples, run, topic_rows, write
 
 from selfpretrain.cli.main import main
 from selfpretrain.config.schema import Data
@@ -24,6 +24,7 @@ from selfpretrain_runtime.side_columns import SideColumn
             SideColumn("x", "date", day_first=True),
             ["03/02/2015", "3.2.15", "2015-02-03", "2015/2/3", "3 Feb 2015", "03-Feb-15"],
         ),
+        (SideColumn("x", "date"), ["02.2015", "2/2015", "02-2015", "2015-02", "Feb 2015"]),
         (SideColumn("x", "date"), ["2015-02-03T12:00:00+01:00", "Feb 3, 2015 11:00 am"]),
     ],
 )
@@ -72,6 +73,18 @@ def test_an_order_of_day_and_month_that_the_column_does_not_settle_is_asked_abou
         assert set(dated(dates, day_first=day_first, validation_size=10).splits["validation"].rows % 3) == {latest}
     with pytest.raises(InputError, match="some dates have the day first"):
         dated([*dates, "13/01/2020", "01/13/2020"])
+
+
+def test_months_that_look_like_numbers_are_split_by_their_year():
+    task = dated(["11.2019", "01.2020", "12.2019"] * 10, validation_size=10)
+    assert set(task.splits["validation"].rows % 3) == {1}
+
+
+def test_a_script_says_that_it_does_not_read_side_columns():
+    rows = [row | {"price": number} for number, row in enumerate(topic_rows(20))]
+    flags = ["--train_file", write("a.jsonl", rows), "--feature_column_names", "price", "--max_steps", 1]
+    warnings = run("finetune", *flags, "--arm", "random", "--output_dir", "out")["warnings"]
+    assert any("reads only the text" in warning for warning in warnings)
 
 
 def test_a_late_repeat_of_a_training_row_is_not_scored():

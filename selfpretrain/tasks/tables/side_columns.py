@@ -48,13 +48,13 @@ def detect(table: Table, name: str, options: Data) -> SideColumn:
     """Return how to read a column: as dates, as numbers, or else as categories."""
     filled = table.values(name) or list(table.all_values(name))
     cells = [cell for cell in filled if str(cell).strip().casefold() not in MISSING]
+    if holds_dates(cells):  # before numbers, by which 12.2019 would come after 01.2020
+        return in_table(SideColumn(name, "date"), table, name, options)
     if marks := [mark for mark in ".," if reads_as(SideColumn(name, "number", mark), cells)]:
         where = f"{table.source}, column {name}"
         return SideColumn(
             name, "number", marks[0] if len(marks) == 1 else options.decimal or find_decimal(cells, where)
         )
-    if holds_dates(cells):
-        return in_table(SideColumn(name, "date"), table, name, options)
     return SideColumn(name, "category")
 
 
