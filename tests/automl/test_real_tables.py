@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from samples import FILLER, TOPICS, quick_fit, read_lines, sentence, stored, topic_rows, write
 from sklearn.metrics import f1_score
+from sklearn.tree import DecisionTreeRegressor
 
 import selfpretrain
 import selfpretrain_runtime
+from selfpretrain.automl.learners import table
 from selfpretrain.cli.main import main
 from selfpretrain.errors import InputError
 from selfpretrain.tasks import KINDS
@@ -107,6 +109,29 @@ def test_side_columns_are_learnt_from_and_answer_alike_in_a_file_and_in_an_expor
     assert "python-dateutil" in open("e/requirements.txt").read()
     assert main(["review", "m", "a.jsonl", "--output", "r.csv"]) == 0
     assert selfpretrain.evaluate("m", "a.jsonl")["rows_trained_on"] == summary["rows"]["train"]
+
+
+def dated_rows(count):
+    """The label is the topic, except that weekends have a desk of their own."""
+    days = pd.date_range("2020-01-01", periods=count)
+    rows = [row | {"day": str(day.date())} for row, day in zip(topic_rows(count), days, strict=True)]
+    return [row | ({"label": "weekend"} if day.weekday() > 4 else {}) for row, day in zip(rows, days, strict=True)]
+
+
+def test_a_day_of_the_week_is_learnt_although_it_is_penalised_more(without_networks):
+    summary = selfpretrain.fit(write("a.jsonl", dated_rows(900)), label="label", features="day", output_dir="m")
+    assert summary["best"]["score"] > 0.97 > 0.8 > summary["text_alone"]["score"]
+
+
+def test_trees_that_lower_the_validation_score_are_left_out(without_networks, monkeypatch):
+    def always_the_first_class(train, *_):
+        leaf = DecisionTreeRegressor().fit([[0]], np.eye(1, train.logits.shape[1]))
+        return table.as_arrays([leaf.tree_], 100, train.logits.shape[1])
+
+    monkeypatch.setattr(table, "boost", always_the_first_class)
+    selfpretrain.fit(write("a.jsonl", dated_rows(900)), label="label", features="day", output_dir="m")
+    member = stored("m/table/member.json")
+    assert member["settings"]["trees"] == 0 and member["tried"][""] > 0.9
 
 
 def test_the_networks_train_beside_side_columns_and_a_column_that_tells_the_label_is_named(in_this_process):

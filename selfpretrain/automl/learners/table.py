@@ -26,8 +26,9 @@ TYPES = {"category": table.CATEGORY, "number": table.NUMBER, "date": table.DATE}
 KNOTS = 33  # quantiles that are kept of each number
 DIGITS = 5  # that are kept of each of those. The model must not give away a whole account number.
 SIDE_SCALE = 0.7  # of the columns' features. At 1, a single category would weigh as much as all the words of a text.
+CALENDAR_SCALE = 0.2  # of a date's month, weekday and hour. They seldom matter, and the trees see them if they do.
 FOLDS = 4
-TREE = {"max_depth": 3, "min_samples_leaf": 20, "max_features": 0.5}
+TREE = {"max_depth": 3, "min_samples_leaf": 50, "max_features": 0.5}
 NODES = 15  # at most, in a tree of that depth
 MOST_TREES, PATIENCE = 300, 25  # boosting stops once so many trees in a row have not lowered the validation loss
 SHRINKAGE = 0.05  # the share of each tree's step that is taken
@@ -45,6 +46,23 @@ def learn_encoder(columns: list[SideColumn], examples: list[Example]) -> table.S
     is_kept = counts >= (2 if len(examples) > linear.MANY_ROWS else 1)
     common = np.argsort(-counts[is_kept], kind="stable")[: table.COMMON_CATEGORIES]
     return table.SideEncoder(types, np.reshape(knots, (-1, KNOTS)), categories[is_kept], common)
+
+
+def side_scales(encoder: table.SideEncoder, examples: list[Example]) -> np.ndarray:
+    """Return a scale for each of the linear model's side features. A smaller scale is a stronger penalty."""
+    is_date = encoder.types == table.DATE
+    without_dates = [np.where(is_date, None, row["features"]).tolist() for row in examples]
+    others = np.array(
+        [value for cells in without_dates for value in table.categories_of(cells, encoder.types)], np.uint64
+    )
+    scales = np.full(encoder.for_linear(examples[:1]).width, SIDE_SCALE)
+    scales[np.flatnonzero(~np.isin(encoder.categories, others))] = CALENDAR_SCALE
+    return scales
+
+
+def side_matrix(encoder: table.SideEncoder, examples: list[Example], scales: np.ndarray) -> Any:
+    """Return the linear model's side features, scaled."""
+    return linear.stacked([encoder.for_linear(examples)]) @ sparse.diags(scales)
 
 
 def out_of_fold_logits(matrix: Any, train: linear.Labelled, strength: float) -> np.ndarray:
@@ -98,12 +116,11 @@ def boost(train: Boosted, held_out: Boosted, most: int, deadline: Deadline) -> t
 def train_into(step: Step, inputs: Inputs, deadline: Deadline, reads_text: bool, folder: Path) -> Member:
     """Tune the linear model, boost trees from it if there is time, and save both."""
     examples, validation = inputs.sample(step.rows), inputs.validation.examples
-    train, encoder = (
-        linear.labelled_for(inputs, examples),
-        learn_encoder(side_columns_of(inputs.train.side_layout), examples),
-    )
-    matrix, held_out = (SIDE_SCALE * linear.stacked([encoder.for_linear(rows)]) for rows in (examples, validation))
-    side_width, vocabularies = matrix.shape[1], list[Vocabulary]()
+    train = linear.labelled_for(inputs, examples)
+    encoder = learn_encoder(side_columns_of(inputs.train.side_layout), examples)
+    scales = side_scales(encoder, examples)
+    matrix, held_out = side_matrix(encoder, examples, scales), side_matrix(encoder, validation, scales)
+    vocabularies = list[Vocabulary]()
     if reads_text and any(map(any, train.rows)):
         vocabularies, ngrams = linear.learn_features(linear.TFIDF, train)
         matrix = sparse.hstack([ngrams, matrix], "csr")
@@ -122,14 +139,13 @@ def train_into(step: Step, inputs: Inputs, deadline: Deadline, reads_text: bool,
         scaling = calibrate(step.name, out_of_fold, labels)  # the trees' steps need true logits, and not SVM margins
         weights, bias = weights / scaling.temperature, scaling.calibrated(bias).astype(np.float32)
         starts = scaling.calibrated(out_of_fold), held_out @ weights + bias
-        trees = boost(
-            Boosted(encoder.for_trees(examples, starts[0]), starts[0], labels),
-            Boosted(encoder.for_trees(validation, starts[1]), starts[1], inputs.validation.labels),
-            most_trees,
-            deadline,
-        )
-        settings["trees"] = len(trees.feature)
-    weights[len(weights) - side_width :] *= SIDE_SCALE  # so that the saved model needs no scale
+        learnt = Boosted(encoder.for_trees(examples, starts[0]), starts[0], labels)
+        checked = Boosted(encoder.for_trees(validation, starts[1]), starts[1], inputs.validation.labels)
+        boosted = boost(learnt, checked, most_trees, deadline)
+        # Trees can lower the loss by favouring the common classes, and yet get fewer rows right.
+        if inputs.score(starts[1] + boosted(checked.features)) >= inputs.score(starts[1]):
+            trees, settings["trees"] = boosted, len(boosted.feature)
+    weights[-len(scales) :] *= scales[:, None]  # so that the saved model needs no scales
     table.Table(Linear(vocabularies, train.paired, weights, bias), encoder, trees).save(folder)
     return Member(folder, "table", facts={"rows": len(examples)}, settings=settings)
 

@@ -44,7 +44,8 @@ def linear_predictor(
     labelled = linear.Labelled.of(scorer, examples, balanced=False, cased=cased)
     _, matrix = linear.learn_features(method, labelled)  # this uses no label, so the folds can share it
     if columns and not method.scales:  # NB-SVM's ratios are for counts alone
-        side = table.SIDE_SCALE * linear.stacked([table.learn_encoder(columns, examples).for_linear(examples)])
+        encoder = table.learn_encoder(columns, examples)
+        side = table.side_matrix(encoder, examples, table.side_scales(encoder, examples))
         matrix = sparse.hstack([matrix, side], "csr")
 
     def predict(held_out: np.ndarray) -> np.ndarray:
