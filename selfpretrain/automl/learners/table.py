@@ -50,8 +50,10 @@ def learn_encoder(columns: list[SideColumn], examples: list[Example]) -> table.S
 
 def side_scales(encoder: table.SideEncoder, examples: list[Example]) -> np.ndarray:
     """Return a scale for each of the linear model's side features. A smaller scale is a stronger penalty."""
-    is_date = encoder.types == table.DATE
-    without_dates = [np.where(is_date, None, row["features"]).tolist() for row in examples]
+    without_dates = [
+        [None if kind == table.DATE else cell for kind, cell in zip(encoder.types, row["features"], strict=True)]
+        for row in examples
+    ]
     others = np.array(
         [value for cells in without_dates for value in table.categories_of(cells, encoder.types)], np.uint64
     )
