@@ -1,7 +1,7 @@
 """Detect which annotation tool wrote a table, and reshape the table to have one example in each row."""
 
 from selfpretrain.config.schema import Data
-from selfpretrain.data.readers.annotation_tools import doccano, label_studio, prodigy, spacy
+from selfpretrain.data.readers.annotation_tools import doccano, label_studio, label_studio_flat, prodigy, spacy
 from selfpretrain.data.readers.annotation_tools.answers import Export, export_table
 from selfpretrain.data.readers.annotation_tools.predictions import before_prediction
 from selfpretrain.data.readers.annotation_tools.word_rows import word_rows_table
@@ -17,8 +17,8 @@ def read_export(table: Table, options: Data, classes: list[str]) -> Export | Non
     """
     if set(options.label_column_name or []) & set(added_columns(table.columns)):
         return None
-    if label_studio.is_flat(table):
-        return label_studio.read_flat(table, options)
+    if label_studio_flat.is_flat(table):
+        return label_studio_flat.read_flat(table, options)
     table = before_prediction(table)
     if prodigy.is_prodigy(table) and options.label_column_name != ["answer"]:
         return prodigy.read_prodigy(table, classes)
